@@ -1,0 +1,34 @@
+//! snowflake_id: time-ordered 64-bit keys for PostgreSQL. See docs/architecture.md.
+#![deny(unsafe_code, clippy::undocumented_unsafe_blocks)]
+
+/// The generator, layouts and formats, in plain Rust.
+mod id;
+/// The SQL functions, and what they need of the server.
+mod pg;
+
+use std::sync::atomic;
+
+pgrx::pg_module_magic!(name, version);
+
+// The install script. Every SQL object is declared by hand in these files, in this order.
+pgrx::extension_sql_file!("../sql/schema.sql", bootstrap);
+pgrx::extension_sql_file!("../sql/layout.sql");
+pgrx::extension_sql_file!("../sql/generate.sql", requires = ["layout"]);
+pgrx::extension_sql_file!("../sql/read.sql", requires = ["generate"]);
+pgrx::extension_sql_file!("../sql/formats.sql", requires = ["read"]);
+pgrx::extension_sql_file!("../sql/operate.sql", requires = ["formats"]);
+pgrx::extension_sql_file!("../sql/registry.sql", requires = ["operate"]);
+pgrx::extension_sql_file!("../sql/columns.sql", requires = ["registry"]);
+pgrx::extension_sql_file!("../sql/check.sql", requires = ["columns"]);
+pgrx::extension_sql_file!("../sql/adopt.sql", requires = ["check"]);
+pgrx::extension_sql_file!("../sql/privileges.sql", finalize);
+
+/// What `cargo pgrx test` asks of the crate.
+#[cfg(test)]
+pub mod pg_test {
+    pub fn setup(_options: Vec<&str>) {}
+
+    pub fn postgresql_conf_options() -> Vec<&'static str> {
+        vec!["snowflake_id.datacenter_id = 3", "snowflake_id.worker_id = 7"]
+    }
+}

@@ -1,0 +1,47 @@
+//! The `snowflake_layout` type.
+
+use std::ffi::{CStr, CString};
+
+use pgrx::prelude::*;
+
+use super::errors::OrRaise;
+use super::sys::datum::{Message, Record};
+use super::time::timestamp;
+use crate::id::layout::Layout;
+use crate::id::presets::PRESETS;
+
+#[pg_extern(sql = false)]
+fn layout_in(text: &CStr) -> Layout {
+    Layout::parse(text.to_bytes()).or_raise()
+}
+
+#[pg_extern(sql = false)]
+fn layout_from_text(text: &[u8]) -> Layout {
+    Layout::parse(text).or_raise()
+}
+
+#[pg_extern(sql = false)]
+fn layout_out(layout: Layout) -> CString {
+    CString::new(layout.to_string()).expect("a spec has no NUL")
+}
+
+#[pg_extern(sql = false)]
+fn layout_recv(message: Message) -> Layout {
+    Layout::from_bytes(&message.0).or_raise()
+}
+
+#[pg_extern(sql = false)]
+fn layout_facts(layout: Layout) -> Record<5> {
+    Record([
+        layout.spec().into_datum(),
+        i32::from(layout.bits()).into_datum(),
+        layout.ids_per_second().into_datum(),
+        (1i64 << layout.node_bits()).into_datum(),
+        timestamp(layout.expires_at().unwrap_or(i64::MAX)).into_datum(),
+    ])
+}
+
+#[pg_extern(sql = false)]
+fn layout_presets() -> SetOfIterator<'static, Layout> {
+    SetOfIterator::new(PRESETS.map(|(_, layout)| layout))
+}

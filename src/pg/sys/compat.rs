@@ -1,0 +1,114 @@
+//! What differs between PostgreSQL versions.
+
+use std::ffi::{CStr, c_void};
+
+use pgrx::pg_sys;
+
+pub use version::*;
+
+#[cfg(any(feature = "pg17", feature = "pg18"))]
+mod version {
+    use super::*;
+
+    /// This backend's number, below `MaxBackends`.
+    pub fn backend_index() -> usize {
+        // SAFETY: reads a global of this backend.
+        unsafe { pg_sys::MyProcNumber as usize }
+    }
+
+    pub fn wait_event(name: &CStr) -> u32 {
+        // SAFETY: the name is a C string, and is copied.
+        unsafe { pg_sys::WaitEventExtensionNew(name.as_ptr()) }
+    }
+
+    /// Maps the segment of that name until the backend exits. The first caller creates it.
+    pub fn named_segment(name: &CStr, size: usize, init: Init) -> *mut c_void {
+        let mut found = false;
+        // SAFETY: the arguments are valid for the call, and `init` runs under the registry's lock.
+        unsafe { pg_sys::GetNamedDSMSegment(name.as_ptr(), size, Some(init), &mut found) }
+    }
+}
+
+#[cfg(any(feature = "pg15", feature = "pg16"))]
+mod version {
+    use super::*;
+
+    /// The place of `AddinShmemInitLock` in lwlocknames.txt.
+    const ADDIN_SHMEM_INIT_LOCK: usize = 21;
+
+    pub fn backend_index() -> usize {
+        // SAFETY: reads a global of this backend.
+        unsafe { pg_sys::MyBackendId as usize - 1 }
+    }
+
+    /// These versions have one wait event for all extensions.
+    pub fn wait_event(_name: &CStr) -> u32 {
+        pg_sys::PG_WAIT_EXTENSION
+    }
+
+    /// Without preloading, the main segment has only a few kB to spare, so it holds no more than
+    /// the handle of a dynamic one.
+    pub fn named_segment(name: &CStr, size: usize, init: Init) -> *mut c_void {
+        // SAFETY: the lock guards the handle, and an error releases it. The handle is stored last,
+        // so nobody attaches to a segment that is half made. No segment has handle 0.
+        unsafe {
+            let lock = &raw mut (*pg_sys::MainLWLockArray.add(ADDIN_SHMEM_INIT_LOCK)).lock;
+            pg_sys::LWLockAcquire(lock, pg_sys::LWLockMode::LW_EXCLUSIVE);
+            let mut found = false;
+            let handle: *mut pg_sys::dsm_handle =
+                pg_sys::ShmemInitStruct(name.as_ptr(), size_of::<pg_sys::dsm_handle>(), &mut found)
+                    .cast();
+            if !found {
+                *handle = 0;
+            }
+            let segment = if *handle == 0 {
+                let segment = pg_sys::dsm_create(size, 0);
+                init(pg_sys::dsm_segment_address(segment));
+                pg_sys::dsm_pin_segment(segment);
+                *handle = pg_sys::dsm_segment_handle(segment);
+                segment
+            } else {
+                pg_sys::dsm_attach(*handle)
+            };
+            assert!(!segment.is_null(), "a pinned segment stays");
+            pg_sys::dsm_pin_mapping(segment);
+            pg_sys::LWLockRelease(lock);
+            pg_sys::dsm_segment_address(segment)
+        }
+    }
+}
+
+/// Fills a new segment.
+pub type Init = unsafe extern "C-unwind" fn(*mut c_void);
+
+/// Whether the current user may call a function.
+pub fn may_execute(function: pg_sys::Oid) -> bool {
+    let execute = pg_sys::ACL_EXECUTE as pg_sys::AclMode;
+    // SAFETY: needs only a transaction, which planning has.
+    unsafe {
+        let user = pg_sys::GetUserId();
+        #[cfg(feature = "pg15")]
+        let result = pg_sys::pg_proc_aclcheck(function, user, execute);
+        #[cfg(not(feature = "pg15"))]
+        let result = pg_sys::object_aclcheck(pg_sys::ProcedureRelationId, function, user, execute);
+        result == pg_sys::AclResult::ACLCHECK_OK
+    }
+}
+
+/// Every setting, placeholders included.
+///
+/// # Safety
+/// The result holds only until a setting is defined, or the memory context is reset.
+pub unsafe fn all_settings<'a>() -> &'a [*mut pg_sys::config_generic] {
+    // SAFETY: the array has as many entries as the server says.
+    unsafe {
+        #[cfg(feature = "pg15")]
+        let (array, count) = (pg_sys::get_guc_variables(), pg_sys::GetNumConfigOptions());
+        #[cfg(not(feature = "pg15"))]
+        let (array, count) = {
+            let mut count = 0;
+            (pg_sys::get_guc_variables(&mut count), count)
+        };
+        std::slice::from_raw_parts(array, count as usize)
+    }
+}

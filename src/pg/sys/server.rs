@@ -1,0 +1,95 @@
+//! Facts about the server, the machine and the running statement.
+
+use std::ffi::CStr;
+use std::mem::MaybeUninit;
+
+use pgrx::pg_sys;
+
+use super::local::Local;
+
+#[inline(always)]
+fn read_clock(clock: libc::clockid_t) -> (i64, u32) {
+    let mut time = MaybeUninit::<libc::timespec>::uninit();
+    // SAFETY: with a valid clock and address the call can't fail, and so fills `time`.
+    let time = unsafe {
+        libc::clock_gettime(clock, time.as_mut_ptr());
+        time.assume_init()
+    };
+    (time.tv_sec, time.tv_nsec as u32)
+}
+
+/// Unix milliseconds. This is `SystemTime`'s clock, without its checks and conversions.
+#[inline(always)]
+pub fn now() -> i64 {
+    let (seconds, nanos) = read_clock(libc::CLOCK_REALTIME);
+    seconds * 1000 + i64::from(nanos / 1_000_000)
+}
+
+/// The last call's result, unless `fresh` is asked for or the kernel's timer has ticked since,
+/// which it does every 1 to 10 ms. Looking at that takes a fifth of the time of `now`.
+#[inline(always)]
+pub fn recent(fresh: bool) -> i64 {
+    static LAST: Local<((i64, u32), i64)> = Local::new(((0, 0), 0));
+    let (mut last, coarse) = (LAST.borrow_mut(), read_clock(libc::CLOCK_REALTIME_COARSE));
+    if fresh || last.0 != coarse {
+        *last = (coarse, now());
+    }
+    last.1
+}
+
+/// Microseconds on the steady clock, which unlike an `Instant` can be put in shared memory.
+pub fn monotonic() -> i64 {
+    let (seconds, nanos) = read_clock(libc::CLOCK_MONOTONIC);
+    seconds * 1_000_000 + i64::from(nanos / 1000)
+}
+
+/// True in a read-only transaction, which every transaction on a standby is.
+#[inline(always)]
+pub fn read_only() -> bool {
+    // SAFETY: reads a global of this backend.
+    unsafe { pg_sys::XactReadOnly }
+}
+
+pub fn superuser() -> bool {
+    // SAFETY: needs only a transaction, which every SQL function has.
+    unsafe { pg_sys::superuser() }
+}
+
+pub fn fsync_enabled() -> bool {
+    // SAFETY: reads a global of this backend.
+    unsafe { pg_sys::enableFsync }
+}
+
+pub fn database() -> u32 {
+    // SAFETY: reads a global of this backend.
+    unsafe { pg_sys::MyDatabaseId }.to_u32()
+}
+
+pub fn port() -> i32 {
+    // SAFETY: reads a global of this backend.
+    unsafe { pg_sys::PostPortNumber }
+}
+
+/// Signed, as `pg_control_system()` shows it.
+pub fn system_identifier() -> i64 {
+    // SAFETY: reads the control file's copy in shared memory, which a backend always has.
+    unsafe { pg_sys::GetSystemIdentifier() as i64 }
+}
+
+pub fn data_directory() -> &'static [u8] {
+    // SAFETY: the postmaster sets it once, to a C string.
+    unsafe { CStr::from_ptr(pg_sys::DataDir) }.to_bytes()
+}
+
+pub fn host_name() -> Vec<u8> {
+    let mut name = [0u8; 256];
+    // SAFETY: the buffer is as long as stated, which is enough for any host name.
+    unsafe { libc::gethostname(name.as_mut_ptr().cast(), name.len()) };
+    name.into_iter().take_while(|byte| *byte != 0).collect()
+}
+
+/// Whether the innermost running statement is of the given kind.
+pub fn running(command: pg_sys::CommandTag::Type) -> bool {
+    // SAFETY: the active portal is null or valid.
+    unsafe { pg_sys::ActivePortal.as_ref() }.is_some_and(|portal| portal.commandTag == command)
+}
