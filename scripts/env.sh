@@ -1,0 +1,118 @@
+# shellcheck shell=bash
+# Shared by the other scripts: which PostgreSQL to use, and where private copies of it go.
+set -euo pipefail
+cd "$(dirname "${BASH_SOURCE[0]}")/.."
+
+PGRX_VERSION=$(sed -n 's/^pgrx = .*"=\([0-9.]*\)".*/\1/p' Cargo.toml)
+
+# Outside the checkout, because root runs servers as nobody, who may not be able to read it.
+WORK=${SNOWFLAKE_WORK:-/var/tmp/snowflake_id-$(id -u)}
+umask 022
+mkdir -p "$WORK"
+PATH=$WORK/cargo-pgrx-$PGRX_VERSION/bin:$PATH
+
+die() {
+    echo "error: $*" >&2
+    exit 1
+}
+
+[[ -O $WORK && ! -L $WORK ]] || die "$WORK belongs to another user; set SNOWFLAKE_WORK"
+
+as_root() {
+    if ((EUID == 0)); then "$@"; else sudo "$@"; fi
+}
+
+# Installs those of the given Debian packages that are missing.
+apt_install() {
+    local package missing=()
+    for package; do
+        dpkg-query -W -f '${Status}' "$package" 2>/dev/null | grep -q 'ok installed' ||
+            missing+=("$package")
+    done
+    ((${#missing[@]})) || return 0
+    command -v apt-get >/dev/null || die "install your system's equivalent of: ${missing[*]}"
+    echo "Installing with apt-get: ${missing[*]}" >&2
+    as_root apt-get update -qq >&2
+    as_root env DEBIAN_FRONTEND=noninteractive \
+        apt-get install -qq -y --no-install-recommends "${missing[@]}" >&2
+}
+
+# Prints $PG_CONFIG, or else the newest supported server that is installed, if there is one.
+find_pg_config() {
+    local candidate
+    if [[ -n ${PG_CONFIG:-} ]]; then
+        command -v "$PG_CONFIG" || die "PG_CONFIG=$PG_CONFIG is not a program"
+        return
+    fi
+    for candidate in pg_config /usr/lib/postgresql/{18,17,16,15}/bin/pg_config; do
+        if [[ $("$candidate" --version 2>/dev/null) =~ \ 1[5-8] &&
+            -x $("$candidate" --bindir)/postgres ]]; then
+            command -v "$candidate"
+            return
+        fi
+    done
+}
+
+major_of() {
+    "$1" --version | sed -E 's/^PostgreSQL ([0-9]+).*/\1/'
+}
+
+# Sets PG_CONFIG, MAJOR, FEATURES and pgrx's environment for the chosen server.
+select_server() {
+    PG_CONFIG=$(find_pg_config)
+    [[ -n $PG_CONFIG ]] || die "found no PostgreSQL 15 to 18; install one, or set PG_CONFIG"
+    # Debian's /usr/bin/pg_config is a script that stands for the real one.
+    PG_CONFIG=$("$PG_CONFIG" --bindir)/pg_config
+    MAJOR=$(major_of "$PG_CONFIG")
+    ((MAJOR >= 15 && MAJOR <= 18)) || die "PostgreSQL $MAJOR is not supported; use 15 to 18"
+    # shellcheck disable=SC2034
+    FEATURES=(--no-default-features --features "pg$MAJOR")
+    export PGRX_HOME=$WORK/pgrx PGRX_PG_CONFIG_PATH=$PG_CONFIG
+    # Without this file, cargo would make pgrx's bindings again at every build.
+    mkdir -p "$PGRX_HOME"
+    [[ -e $PGRX_HOME/config.toml ]] || echo '[configs]' >"$PGRX_HOME/config.toml"
+}
+
+# Copies the chosen server under $1. PostgreSQL finds its folders relative to its programs, so the
+# copy keeps their full paths. Conda's builds don't, and have to be cloned.
+copy_server() {
+    local dir option prefix=${PG_CONFIG%/bin/pg_config} conda
+    if [[ -d $prefix/conda-meta ]]; then
+        conda=$(command -v micromamba || command -v conda) || die "cloning $prefix needs conda"
+        "$conda" create --quiet --yes --prefix "$1$prefix" --clone "$prefix" >&2
+        return
+    fi
+    for option in --bindir --pkglibdir --sharedir --includedir --includedir-server; do
+        dir=$("$PG_CONFIG" "$option")
+        mkdir -p "$1$dir"
+        cp -RP --remove-destination "$dir/." "$1$dir"
+    done
+    find "$1" -name 'snowflake_id*' ! -type d -delete
+    chmod -R a+rX "$1"
+}
+
+# Sets STAGED to the pg_config of a private copy of the chosen server, in which the extension can
+# be installed without touching the original.
+stage_server() {
+    local root
+    root=$WORK/pg$MAJOR-$({ "$PG_CONFIG" --version && echo "$PG_CONFIG"; } | cksum | cut -d' ' -f1)
+    STAGED=$root$PG_CONFIG
+    if [[ ! -e $root/complete ]]; then
+        rm -rf "$root"
+        copy_server "$root"
+        touch "$root/complete"
+    fi
+    # Installing must not reach the original, as it would if the copy still pointed there.
+    [[ $("$STAGED" --sharedir) == "$root"/* && $("$STAGED" --pkglibdir) == "$root"/* ]] ||
+        die "the PostgreSQL of $PG_CONFIG does not run from a copy"
+    export PGRX_PG_CONFIG_PATH=$STAGED
+}
+
+# Builds the extension into a private copy of the chosen server, where the test harness finds it.
+stage_extension() {
+    select_server
+    stage_server
+    cargo pgrx install --release --pg-config "$STAGED" "${FEATURES[@]}" >&2
+    SNOWFLAKE_BINDIR=$(dirname "$STAGED")
+    export SNOWFLAKE_BINDIR
+}

@@ -1,0 +1,38 @@
+//! `make demo`: fills a table from several connections, and shows what the IDs hold.
+
+use std::io::{IsTerminal, stdin, stdout};
+
+use harness::Server;
+
+const CREATE: &str =
+    "CREATE TABLE orders (id bigint PRIMARY KEY DEFAULT snowflake_nextval(), connection int)";
+
+fn main() {
+    let server = Server::new("snowflake_id.datacenter_id = 1\nsnowflake_id.worker_id = 7");
+    let show =
+        |sql: &str| println!("\n{}", harness::output(server.tool("psql").args(["-Xec", sql])));
+    println!("Started a throwaway server as datacenter 1, worker 7, and created the extension.");
+    show(CREATE);
+
+    println!("\nEight connections insert 50,000 rows each.");
+    std::thread::scope(|scope| {
+        for connection in 1..=8 {
+            let mut db = server.connect();
+            let insert = format!(
+                "INSERT INTO orders (connection) SELECT {connection} FROM generate_series(1, 1000)"
+            );
+            scope.spawn(move || (0..50).for_each(|_| drop(db.run(&insert))));
+        }
+    });
+    show("SELECT count(*) AS rows, count(DISTINCT id) AS distinct_ids FROM orders");
+    show("SELECT * FROM orders TABLESAMPLE BERNOULLI (0.01), snowflake_decode(id) LIMIT 8");
+    show("SELECT node_id, ids_issued, last_id, lead, clock_rollbacks FROM snowflake_status");
+
+    if stdin().is_terminal() && stdout().is_terminal() {
+        println!("\nThis is psql on that server. \\q stops it and removes it.");
+        // Ctrl-C is for psql.
+        // SAFETY: ignoring a signal runs no code.
+        unsafe { libc::signal(libc::SIGINT, libc::SIG_IGN) };
+        server.tool("psql").status().expect("psql runs");
+    }
+}

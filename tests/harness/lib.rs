@@ -1,0 +1,36 @@
+//! Throwaway PostgreSQL servers for the tests, the demos and the benchmark.
+//!
+//! `SNOWFLAKE_BINDIR` names the programs of a server that has the extension; the scripts set it.
+//! Everything here panics on failure.
+
+pub mod cluster;
+mod db;
+mod faults;
+mod load;
+mod process;
+mod replication;
+mod server;
+
+pub use db::Db;
+pub use load::{Load, assert_ascending, assert_distinct};
+pub use process::{bindir, output, program};
+pub use server::{Server, Setup};
+
+use std::time::{Duration, Instant};
+
+pub const HOUR: f64 = 3600.0;
+pub const DAY: f64 = 24.0 * HOUR;
+
+pub fn sleep_ms(ms: u64) {
+    std::thread::sleep(Duration::from_millis(ms));
+}
+
+/// Polls until `done`, for at most two minutes.
+#[track_caller]
+pub fn wait_until(what: &str, mut done: impl FnMut() -> bool) {
+    let start = Instant::now();
+    while !done() {
+        assert!(start.elapsed() < Duration::from_secs(120), "gave up waiting until {what}");
+        sleep_ms(10);
+    }
+}

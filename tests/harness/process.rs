@@ -1,0 +1,63 @@
+//! Running PostgreSQL's programs, which refuse to run as root.
+
+use std::env;
+use std::os::unix::process::CommandExt;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+const NOBODY: u32 = 65534;
+
+/// The folder that an environment variable names.
+pub fn bindir(variable: &str) -> PathBuf {
+    env::var_os(variable).unwrap_or_else(|| panic!("{variable} is not set; use make")).into()
+}
+
+fn is_root() -> bool {
+    // SAFETY: always succeeds.
+    unsafe { libc::geteuid() == 0 }
+}
+
+/// A command that runs as the servers' user, free of the caller's PostgreSQL environment.
+pub fn program(path: impl AsRef<Path>) -> Command {
+    let mut command = Command::new(path.as_ref());
+    for (name, _) in env::vars_os().filter(|(name, _)| name.to_string_lossy().starts_with("PG")) {
+        command.env_remove(name);
+    }
+    command.env_remove("RUST_BACKTRACE").env("TZ", "UTC").env("LC_ALL", "C").current_dir("/");
+    if is_root() {
+        command.uid(NOBODY).gid(NOBODY);
+    }
+    command
+}
+
+/// Gives a file to the servers' user.
+pub fn hand_over(path: &Path) {
+    if is_root() {
+        std::os::unix::fs::chown(path, Some(NOBODY), Some(NOBODY)).unwrap();
+    }
+}
+
+/// Runs a command, which must succeed, and returns what it printed.
+#[track_caller]
+pub fn output(command: &mut Command) -> String {
+    let done = command.output().unwrap_or_else(|error| panic!("{command:?}: {error}"));
+    let (out, err) = (String::from_utf8_lossy(&done.stdout), String::from_utf8_lossy(&done.stderr));
+    assert!(done.status.success(), "{command:?} failed:\n{out}\n{err}");
+    out.trim_end().into()
+}
+
+pub fn signal(pid: u32, signal: i32) {
+    // SAFETY: sends a signal, and touches no memory.
+    unsafe { libc::kill(pid as i32, signal) };
+}
+
+/// Makes the child end with the thread that started it, even if that is killed.
+pub fn tie_to_parent(command: &mut Command) {
+    // SAFETY: prctl is safe between fork and exec.
+    unsafe {
+        command.pre_exec(|| {
+            libc::prctl(libc::PR_SET_PDEATHSIG, libc::SIGQUIT);
+            Ok(())
+        })
+    };
+}

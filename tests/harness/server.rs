@@ -1,0 +1,243 @@
+//! A server in a temporary folder, on a private socket.
+
+use std::fs::{self, File, Permissions};
+use std::io::Write;
+use std::os::unix::fs::PermissionsExt;
+use std::os::unix::process::CommandExt;
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command};
+
+use postgres::Config;
+use tempfile::TempDir;
+
+use crate::process::{bindir, hand_over, output, program, signal, tie_to_parent};
+use crate::{Db, wait_until};
+
+/// How a server differs from the usual.
+#[derive(Clone, Default)]
+pub struct Setup {
+    /// Lines for postgresql.conf.
+    pub conf: String,
+    /// Options for the command line.
+    pub options: Vec<String>,
+    /// Runs it under libfaketime, this many seconds off the true time.
+    pub clock: Option<f64>,
+    pub bindir: Option<PathBuf>,
+    /// A command that the server's own is appended to, and that gives up root itself.
+    pub launcher: Vec<String>,
+    pub port: Option<u16>,
+}
+
+pub struct Server {
+    pub setup: Setup,
+    pub(crate) postmaster: Option<Child>,
+    dir: TempDir,
+}
+
+impl Setup {
+    pub fn new(conf: &str) -> Self {
+        Self { conf: conf.into(), ..Self::default() }
+    }
+
+    pub fn clock(self, offset: f64) -> Self {
+        Self { clock: Some(offset), ..self }
+    }
+
+    /// A server with no data directory yet.
+    pub fn blank(self) -> Server {
+        let dir = tempfile::Builder::new().permissions(Permissions::from_mode(0o700)).tempdir();
+        let server = Server { setup: self, postmaster: None, dir: dir.unwrap() };
+        hand_over(server.dir());
+        if let Some(offset) = server.setup.clock {
+            server.set_clock(offset);
+        }
+        server
+    }
+
+    /// A new server that has not been started.
+    pub fn init(self) -> Server {
+        let server = self.blank();
+        let options = ["--no-sync", "-k", "-Atrust", "-Upostgres", "-EUTF8", "--no-locale"];
+        output(server.tool("initdb").args(options).arg(server.data()));
+        server.append("postgresql.conf", "include = '../harness.conf'");
+        server
+    }
+
+    /// A running server with the extension in its database `postgres`.
+    pub fn start(self) -> Server {
+        let mut server = self.init();
+        server.start();
+        server.connect().run("CREATE EXTENSION snowflake_id");
+        server
+    }
+}
+
+impl Server {
+    pub fn new(conf: &str) -> Self {
+        Setup::new(conf).start()
+    }
+
+    /// A server whose clock can be set.
+    pub fn with_clock(conf: &str) -> Self {
+        Setup::new(conf).clock(0.0).start()
+    }
+
+    pub fn dir(&self) -> &Path {
+        self.dir.path()
+    }
+
+    pub fn data(&self) -> PathBuf {
+        self.dir().join("data")
+    }
+
+    pub fn port(&self) -> u16 {
+        self.setup.port.unwrap_or(5432)
+    }
+
+    pub fn conninfo(&self) -> String {
+        format!("host={} port={} user=postgres dbname=postgres", self.dir().display(), self.port())
+    }
+
+    pub fn log(&self) -> String {
+        String::from_utf8_lossy(&fs::read(self.dir().join("log")).unwrap_or_default()).into()
+    }
+
+    pub fn bindir(&self) -> PathBuf {
+        self.setup.bindir.clone().unwrap_or_else(|| bindir("SNOWFLAKE_BINDIR"))
+    }
+
+    /// One of PostgreSQL's programs, pointed at this server.
+    pub fn tool(&self, name: &str) -> Command {
+        let mut command = program(self.bindir().join(name));
+        command.env("PGHOST", self.dir()).env("PGPORT", self.port().to_string());
+        command.env("PGUSER", "postgres").env("HOME", self.dir()).current_dir(self.dir());
+        command
+    }
+
+    /// Writes a file in the server's folder, at once, and returns its path.
+    pub fn write(&self, name: &str, content: impl AsRef<[u8]>) -> PathBuf {
+        let mut draft = tempfile::NamedTempFile::new_in(self.dir()).unwrap();
+        draft.write_all(content.as_ref()).unwrap();
+        hand_over(draft.path());
+        draft.persist(self.dir().join(name)).unwrap();
+        self.dir().join(name)
+    }
+
+    /// Adds a line to a file in the data directory.
+    pub fn append(&self, name: &str, line: &str) {
+        let name = format!("data/{name}");
+        let old = fs::read_to_string(self.dir().join(&name)).unwrap_or_default();
+        self.write(&name, format!("{old}{line}\n"));
+    }
+
+    fn write_conf(&self, mark: u64) {
+        let (dir, port, conf) = (self.dir().display(), self.port(), &self.setup.conf);
+        let base = format!(
+            "listen_addresses = ''\nunix_socket_directories = '{dir}'\nport = {port}\n\
+             shared_buffers = 32MB\nfsync = off\ntimezone = UTC\nwal_keep_size = 256MB\n\
+             wal_retrieve_retry_interval = 100ms\njit = off\n\
+             dynamic_shared_memory_type = posix\nharness.mark = {mark}"
+        );
+        self.write("harness.conf", format!("{base}\n{conf}\n"));
+    }
+
+    /// Replaces the setup's `conf`, and returns once the server has reloaded it.
+    pub fn configure(&mut self, conf: &str) {
+        self.setup.conf = conf.into();
+        let mark = fastrand::u64(1..1 << 60);
+        self.write_conf(mark);
+        signal(self.pid(), libc::SIGHUP);
+        wait_until("the reload", || self.connect().int("SHOW harness.mark") as u64 == mark);
+    }
+
+    pub fn pid(&self) -> u32 {
+        self.postmaster.as_ref().expect("a running server").id()
+    }
+
+    pub fn start(&mut self) {
+        self.write_conf(0);
+        let postgres = self.bindir().join("postgres");
+        let mut command = program(&postgres);
+        if let [launcher, arguments @ ..] = &self.setup.launcher[..] {
+            command = Command::new(launcher);
+            command.args(arguments).arg(&postgres).current_dir("/");
+        }
+        let log = File::options().append(true).create(true).open(self.dir().join("log")).unwrap();
+        command.arg("-D").arg(self.data()).args(&self.setup.options);
+        command.stdout(log.try_clone().unwrap()).stderr(log);
+        self.fake_clock(&mut command);
+        // Out of reach of Ctrl-C, which in the demo is meant for psql.
+        tie_to_parent(command.process_group(0));
+        self.postmaster = Some(command.spawn().unwrap());
+        wait_until("the server starts", || {
+            let ended = self.postmaster.as_mut().unwrap().try_wait().unwrap();
+            assert!(ended.is_none(), "the server did not start:\n{}", self.log());
+            Db::open(&self.config()).is_ok()
+        });
+    }
+
+    pub(crate) fn end(&mut self, how: i32) {
+        if let Some(mut postmaster) = self.postmaster.take() {
+            if postmaster.try_wait().unwrap().is_none() {
+                signal(postmaster.id(), how);
+                postmaster.wait().unwrap();
+            }
+            self.forget_clock(postmaster.id());
+        }
+    }
+
+    pub fn stop(&mut self) {
+        self.end(libc::SIGINT);
+    }
+
+    pub fn restart(&mut self) {
+        self.stop();
+        self.start();
+    }
+
+    pub fn config(&self) -> Config {
+        self.conninfo().parse().unwrap()
+    }
+
+    pub fn connect(&self) -> Db {
+        self.connect_to("postgres")
+    }
+
+    pub fn connect_to(&self, database: &str) -> Db {
+        Db::open(self.config().dbname(database)).unwrap()
+    }
+
+    /// Connects as an ordinary role, which is made if need be.
+    pub fn connect_as(&self, role: &str) -> Db {
+        let _ = self.connect().try_text(&format!("CREATE ROLE {role} LOGIN"));
+        Db::open(self.config().user(role)).unwrap()
+    }
+
+    /// Makes a database with the extension, and connects to it.
+    pub fn add_database(&self, name: &str) -> Db {
+        self.connect().run(&format!("CREATE DATABASE {name}"));
+        let mut db = self.connect_to(name);
+        db.run("CREATE EXTENSION snowflake_id");
+        db
+    }
+
+    /// Runs an SQL script through psql, and returns what it printed.
+    #[track_caller]
+    pub fn psql(&self, database: &str, script: &str) -> String {
+        let path = self.write("script.sql", script);
+        output(
+            self.tool("psql").args(["-XAtq", "-vON_ERROR_STOP=1", "-d", database, "-f"]).arg(path),
+        )
+    }
+}
+
+impl Drop for Server {
+    fn drop(&mut self) {
+        self.end(libc::SIGQUIT);
+        if std::thread::panicking() {
+            let log = self.log();
+            let lines: Vec<&str> = log.lines().collect();
+            eprintln!("--- server log\n{}", lines[lines.len().saturating_sub(20)..].join("\n"));
+        }
+    }
+}

@@ -1,0 +1,71 @@
+//! What snowflake_check() reports.
+
+use harness::*;
+
+const CHECK: &str =
+    "SELECT severity, regexp_replace(problem, '\\d{8,}', 'N') FROM snowflake_check()";
+
+#[test]
+fn an_unset_node_is_the_only_finding_on_a_new_server() {
+    let mut server = Server::new("");
+    server.connect().expect(CHECK, "warning|nobody set the node number, so it is 0");
+    server.configure("snowflake_id.worker_id = 0");
+    server.connect().run(
+        "CREATE TABLE t (
+             id bigint PRIMARY KEY DEFAULT snowflake_nextval(),
+             uuid uuid UNIQUE DEFAULT snowflake_to_uuid(snowflake_nextval('js53'), 'js53'),
+             hidden bigint UNIQUE DEFAULT snowflake_encrypt(snowflake_nextval(), sha256('')),
+             bucket int DEFAULT snowflake_nextval() % 16,
+             exact float8 DEFAULT snowflake_nextval('js53'),
+             chosen bigint UNIQUE DEFAULT snowflake_nextval(current_setting('app.layout', true)),
+             shard bigint UNIQUE DEFAULT snowflake_nextval_as(3, 'instagram'),
+             words text DEFAULT 'public.snowflake_nextval(''x''::snowflake_layout)');
+         INSERT INTO t SELECT FROM generate_series(1, 5000)",
+    );
+    server.restart();
+    server.connect().expect(CHECK, "");
+}
+
+#[test]
+fn it_finds_faults_in_tables() {
+    let server = Server::new("snowflake_id.node_id = 40");
+    let mut db = server.connect();
+    db.run(
+        "CREATE DOMAIN small_id AS int DEFAULT snowflake_nextval();
+         CREATE TABLE \"Narrow\" (id int DEFAULT snowflake_nextval(), by_domain small_id);
+         CREATE TABLE t (id bigint PRIMARY KEY DEFAULT snowflake_nextval()) PARTITION BY RANGE (id);
+         CREATE TABLE t_all PARTITION OF t DEFAULT;
+         CREATE TABLE child (t_id int REFERENCES t);
+         INSERT INTO t VALUES (snowflake_min_id(now() + '1 day'));
+         CREATE TABLE old (id bigint DEFAULT snowflake_nextval('baidu'), js bigint DEFAULT snowflake_nextval('js53'))",
+    );
+    db.expect(
+        CHECK,
+        "error|layout \"baidu\" ran out at 2024-11-20 13:24:16+00
+error|node number 40 does not fit layout \"js53\"
+error|public.\"Narrow\".by_domain is public.small_id, which is too narrow for snowflake IDs
+error|public.\"Narrow\".id is integer, which is too narrow for snowflake IDs
+error|public.child.t_id is integer, which is too narrow for snowflake IDs
+error|public.t_all.id holds ID N, which is above the counter",
+    );
+
+    db.run("DROP TABLE \"Narrow\", child, old; CREATE ROLE watcher LOGIN IN ROLE pg_monitor");
+    server.connect_as("watcher").expect(
+        CHECK,
+        "notice|the IDs in public.t_all.id were not checked: permission denied for table t_all",
+    );
+    db.run("SELECT snowflake_advance(max(id)) FROM t");
+    assert!(db.run(CHECK).starts_with("warning|IDs lead the clock by 86"));
+    db.expect("SELECT count(*) FROM snowflake_check()", "1");
+}
+
+#[test]
+fn it_warns_five_years_before_a_layout_ends() {
+    let server = Server::with_clock("snowflake_id.worker_id = 1");
+    server.freeze_clock("2075-07-01 00:00:00");
+    server.connect().expect(CHECK, "");
+    server.freeze_clock("2075-08-01 00:00:00");
+    server
+        .connect()
+        .expect(CHECK, "warning|layout \"twitter\" runs out at 2080-07-10 17:30:30.209+00");
+}

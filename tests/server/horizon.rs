@@ -1,0 +1,153 @@
+//! The horizon's file and sequence: lost, unwritable, replaced, moved by hand.
+
+use std::fs::{self, Permissions};
+use std::os::unix::fs::{PermissionsExt, symlink};
+
+use harness::*;
+
+use crate::Seen;
+
+const FILE: &str = "data/snowflake_id.horizon";
+const NEXT: &str = "SELECT snowflake_nextval()";
+
+#[test]
+fn without_a_sound_file_the_databases_serve() {
+    let (mut server, mut seen) = (Server::with_clock(""), Seen::default());
+    let mut db = server.connect();
+    seen.draw(&mut db);
+    assert_eq!(db.notices(), "", "a new server warns of nothing");
+    server.set_clock(-HOUR);
+    let path = server.dir().join(FILE);
+    let harms: [(fn(&mut Vec<u8>), &str); 5] = [
+        (|_| {}, "is missing"),
+        (Vec::clear, "is damaged"),
+        (|bytes| bytes.truncate(20), "is damaged"),
+        (|bytes| bytes[12] ^= 0x40, "is damaged"),
+        (|bytes| bytes.push(0), "is damaged"),
+    ];
+    for (harm, warning) in harms {
+        server.stop();
+        let mut bytes = fs::read(&path).unwrap();
+        harm(&mut bytes);
+        server.write(FILE, bytes);
+        if warning == "is missing" {
+            fs::remove_file(&path).unwrap();
+        }
+        server.start();
+        let mut db = server.connect();
+        seen.draw(&mut db);
+        assert_eq!(db.notices().matches(warning).count(), 1);
+    }
+    server.restart();
+    let mut db = server.connect();
+    seen.draw(&mut db);
+    assert_eq!(db.notices(), "", "the file is sound again");
+}
+
+#[test]
+fn generation_stops_while_the_file_cannot_be_written() {
+    let (mut server, mut seen) = (Server::with_clock(""), Seen::default());
+    let (mut db, path) = (server.connect(), server.dir().join(FILE));
+    seen.draw(&mut db);
+
+    fs::set_permissions(&path, Permissions::from_mode(0o400)).unwrap();
+    server.set_clock(60.0);
+    db.fails(NEXT, "58030", "Permission denied");
+    fs::set_permissions(&path, Permissions::from_mode(0o600)).unwrap();
+    seen.draw(&mut db);
+
+    fs::remove_file(&path).unwrap();
+    symlink("/dev/full", &path).unwrap();
+    server.set_clock(120.0);
+    db.fails(NEXT, "53100", "No space left");
+    server.connect().fails(NEXT, "53100", "resumes by itself");
+    fs::remove_file(&path).unwrap();
+    seen.draw(&mut db);
+
+    // A file that can't be read may say anything, so it is not passed over.
+    fs::set_permissions(&path, Permissions::from_mode(0o000)).unwrap();
+    server.restart();
+    server.connect().fails(NEXT, "58030", "could not read");
+}
+
+#[test]
+fn new_connections_do_not_push_time_forward() {
+    let server = Server::new("");
+    server.add_database("other");
+    for database in ["postgres", "other"].repeat(10) {
+        server
+            .connect_to(database)
+            .holds("snowflake_timestamp(snowflake_nextval()) <= clock_timestamp()");
+    }
+}
+
+#[test]
+fn the_extension_is_dropped_and_created_under_open_connections() {
+    let (server, mut seen) = (Server::with_clock(""), Seen::default());
+    let (mut admin, mut db) = (server.connect(), server.connect());
+    server.freeze_clock("2040-01-01 00:00:00");
+    seen.draw(&mut db);
+    for redo in ["", "BEGIN; CREATE EXTENSION snowflake_id; SELECT snowflake_nextval(); ROLLBACK"] {
+        admin.run("DROP EXTENSION snowflake_id");
+        db.fails(NEXT, "42883", "");
+        admin.run(redo);
+        admin.run("CREATE EXTENSION snowflake_id");
+        // The new sequence must cover the very first ID, though the clock has not moved.
+        seen.draw(&mut db);
+        db.holds("horizon >= snowflake_timestamp(last_id) FROM snowflake_status");
+        seen.draw(&mut admin);
+    }
+}
+
+#[test]
+fn a_renamed_schema_is_an_error_and_not_a_gap() {
+    let server = Server::new("");
+    server.connect().run("ALTER SCHEMA snowflake_id RENAME TO elsewhere");
+    server.connect().fails(NEXT, "55000", "names back");
+}
+
+#[test]
+fn advance_is_lasting_and_reaches_cached_ranges() {
+    let mut server = Server::new("");
+    let (mut db, mut cached) = (server.connect(), server.connect());
+    server.add_database("other");
+    cached.run("SET snowflake_id.cache_size = 1000");
+    for days in [1, 400] {
+        cached.draw("snowflake_nextval()", 20);
+        let id = db.int(&format!("SELECT snowflake_make(now() + '{days} days', 1023, 4095)"));
+        db.run(&format!("BEGIN; SELECT snowflake_advance({id}); ROLLBACK"));
+        assert!(cached.next() > id);
+    }
+    let id = db.int("SELECT snowflake_max_id(now() + '500 days', 'js53')");
+    db.run(&format!("SELECT snowflake_advance({id}, 'js53'), snowflake_advance(0)"));
+    db.expect("SELECT clock_rollbacks, lead > '499 days' FROM snowflake_status", "0|t");
+    db.fails("SELECT snowflake_advance(-1)", "22003", "outside layout");
+    db.fails("SELECT snowflake_advance(9223372036854775807)", "2200H", "no tick above");
+    server.kill();
+    server.start();
+    assert!(server.connect_to("other").int("SELECT snowflake_nextval('js53')") > id);
+}
+
+#[test]
+fn a_far_horizon_stops_its_database_until_an_operator_decides() {
+    let server = Server::new("");
+    let (mut db, mut other) = (server.connect(), server.add_database("other"));
+    let set = |ms: &str| format!("SELECT setval('snowflake_id.horizon', {ms}), pg_sleep(0.002)");
+    let far = set("(extract(epoch FROM now() + '31 days') * 1000)::bigint");
+    for harm in [&far, &set("9223372036854775807")] {
+        db.next();
+        db.run(harm);
+        db.fails(NEXT, "55000", "over 30 days ahead");
+        db.holds("bool_or(severity = 'error' AND problem LIKE '%30 days%') FROM snowflake_check()");
+        other.holds("snowflake_timestamp(snowflake_nextval()) < clock_timestamp() + '5 s'");
+        other.run("SELECT snowflake_rewind()");
+        db.holds("snowflake_timestamp(snowflake_nextval()) < clock_timestamp() + '5 s'");
+    }
+
+    db.run(&far);
+    let error = db.fails(NEXT, "55000", "snowflake_advance");
+    let advice =
+        error.hint().unwrap().split_once("confirm with ").unwrap().1.split_once(". ").unwrap().0;
+    db.run(&format!("SELECT {advice}"));
+    db.holds("snowflake_timestamp(snowflake_nextval()) > now() + '30 days'");
+}
