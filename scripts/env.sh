@@ -1,5 +1,6 @@
 # shellcheck shell=bash
-# Shared by the other scripts: which PostgreSQL to use, and where private copies of it go.
+# Shared by the other scripts: which PostgreSQL to use, the tools to build for it, and private
+# copies of it to test in.
 set -euo pipefail
 cd "$(dirname "${BASH_SOURCE[0]}")/.."
 
@@ -30,7 +31,10 @@ apt_install() {
             missing+=("$package")
     done
     ((${#missing[@]})) || return 0
-    command -v apt-get >/dev/null || die "install your system's equivalent of: ${missing[*]}"
+    if ! command -v apt-get >/dev/null; then
+        echo "This needs your system's equivalent of: ${missing[*]}" >&2
+        return
+    fi
     echo "Installing with apt-get: ${missing[*]}" >&2
     as_root apt-get update -qq >&2
     as_root env DEBIAN_FRONTEND=noninteractive \
@@ -108,9 +112,50 @@ stage_server() {
     export PGRX_PG_CONFIG_PATH=$STAGED
 }
 
+# Installs what building needs: a server with its headers, a C compiler, libclang and cargo-pgrx.
+install_build_tools() {
+    command -v cargo >/dev/null || die "install Rust 1.95 or later; see https://rustup.rs"
+    local found newest
+    if command -v apt-get >/dev/null; then
+        found=$(find_pg_config)
+        if [[ -z $found ]]; then
+            as_root apt-get update -qq >&2
+            newest=$(apt-cache search --names-only '^postgresql-1[5-8]$' | cut -d' ' -f1 | sort | tail -n1)
+            [[ -n $newest ]] || die "apt has no PostgreSQL 15 to 18; install one and set PG_CONFIG"
+            apt_install "$newest"
+        fi
+        select_server
+        [[ $PG_CONFIG != /usr/lib/postgresql/* ]] || apt_install "postgresql-server-dev-$MAJOR"
+        apt_install build-essential libclang-dev libpq-dev libssl-dev pkg-config
+    else
+        echo "Building needs PostgreSQL 15 to 18 with its server headers, libpq, OpenSSL's headers," \
+            "pkg-config, a C compiler and libclang. Install any that are missing." >&2
+        select_server
+    fi
+    if [[ $(cargo pgrx --version 2>/dev/null) != "cargo-pgrx $PGRX_VERSION" ]]; then
+        echo "Installing cargo-pgrx $PGRX_VERSION into $WORK, which takes a few minutes" >&2
+        # Unoptimised, it builds in two thirds of the time.
+        CARGO_PROFILE_DEV_DEBUG=false cargo install --quiet --locked --debug \
+            --root "$WORK/cargo-pgrx-$PGRX_VERSION" "cargo-pgrx@$PGRX_VERSION"
+    fi
+}
+
+# Gives the servers of this run a folder, which goes when the script ends.
+make_scratch() {
+    TMPDIR=$(mktemp -d "$WORK/run.XXXX")
+    export TMPDIR
+    chmod 1777 "$TMPDIR"
+    trap 'rm -rf "$TMPDIR"' EXIT
+}
+
+# Builds the extension for the chosen server, into a folder that mirrors the server's.
+build_tree() {
+    rm -rf "$1"
+    cargo pgrx package --pg-config "$PG_CONFIG" --out-dir "$1" "${FEATURES[@]}"
+}
+
 # Builds the extension into a private copy of the chosen server, where the test harness finds it.
 stage_extension() {
-    select_server
     stage_server
     cargo pgrx install --release --pg-config "$STAGED" "${FEATURES[@]}" >&2
     SNOWFLAKE_BINDIR=$(dirname "$STAGED")

@@ -7,13 +7,14 @@ pub mod cluster;
 mod db;
 mod faults;
 mod load;
+pub mod manual;
 mod process;
 mod replication;
 mod server;
 
 pub use db::Db;
 pub use load::{Load, assert_ascending, assert_distinct};
-pub use process::{bindir, output, program};
+pub use process::{bindir, output, program, tie_to_parent};
 pub use server::{Server, Setup};
 
 use std::time::{Duration, Instant};

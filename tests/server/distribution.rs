@@ -2,7 +2,9 @@
 
 use harness::*;
 
-use crate::docs::example;
+use harness::manual::example;
+
+const PAGE: &str = "docs/many-servers.md";
 
 #[test]
 fn three_writers_merge_without_a_conflict() {
@@ -16,7 +18,7 @@ fn twins(conf: &str) -> [Server; 2] {
     [1, 2].map(|worker| {
         let server = Server::new(&format!("{conf}\nsnowflake_id.worker_id = {worker}"));
         server.connect().run("SELECT snowflake_advance(snowflake_min_id(current_date + 2))");
-        server.psql("postgres", &example("many-servers.md", "orders"));
+        server.psql("postgres", &example(PAGE, "sql orders"));
         server
     })
 }
@@ -25,7 +27,7 @@ fn twins(conf: &str) -> [Server; 2] {
 fn a_table_sharded_with_postgres_fdw() {
     let [east, west] = twins("");
     let coordinator = Server::new("snowflake_id.worker_id = 3");
-    let mut sql = example("many-servers.md", "sharding");
+    let mut sql = example(PAGE, "sql sharding");
     for (name, shard) in [("east.example.com", &east), ("west.example.com", &west)] {
         sql = sql.replace(name, &shard.dir().display().to_string());
     }
@@ -52,8 +54,8 @@ fn two_way_replication() {
     let servers = twins("wal_level = logical");
     let version = servers[0].connect().int("SHOW server_version_num");
     for (server, peer) in [(&servers[0], &servers[1]), (&servers[1], &servers[0])] {
-        peer.psql("postgres", &example("many-servers.md", "publish"));
-        let sql = example("many-servers.md", "subscribe")
+        peer.psql("postgres", &example(PAGE, "sql publish"));
+        let sql = example(PAGE, "sql subscribe")
             .replace("host=peer.example.com dbname=shop", &peer.conninfo());
         if version < 160000 {
             // As the manual says, this takes 16.

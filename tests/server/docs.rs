@@ -1,52 +1,63 @@
 //! Runs the manual's SQL.
 //!
-//! A page's `sql` blocks run in order on a new server. A line `-- => text` gives what the statement
-//! before it prints. A block with a name after `sql` needs more set-up, and has a test of its own.
+//! A page's `sql` blocks run in order on a new server. A line `-- => text` gives the last line that
+//! the statement before it prints. A block with a name after `sql` has a test of its own.
 
-use std::fs;
-use std::path::PathBuf;
-
+use harness::manual::{blocks, example, root};
 use harness::*;
 
-fn root() -> PathBuf {
-    PathBuf::from(env!("CARGO_MANIFEST_DIR")).join("..")
-}
-
-/// The page's blocks that have this name.
-fn blocks(page: &str, name: &str) -> Vec<String> {
-    let opening = format!("sql {name}");
-    let fenced = page.split("```").skip(1).step_by(2).filter_map(|block| block.split_once('\n'));
-    fenced.filter(|(info, _)| *info == opening.trim()).map(|(_, sql)| sql.into()).collect()
-}
-
-pub fn example(page: &str, name: &str) -> String {
-    blocks(&fs::read_to_string(root().join("docs").join(page)).unwrap(), name).remove(0)
+/// Returns how many results it checked.
+fn run_page(mut server: Server, page: &str, prelude: &str) -> usize {
+    server.start();
+    let script = blocks(page, "sql").concat().replace("-- => ", "\\qecho => ");
+    let printed = server.psql("postgres", &format!("{prelude}\n{script}"));
+    let lines: Vec<&str> = printed.lines().collect();
+    let results = lines.windows(2).filter_map(|pair| Some((pair[0], pair[1].strip_prefix("=> ")?)));
+    results.map(|(got, expected)| assert_eq!(got, expected, "{page}")).count()
 }
 
 #[test]
-fn the_examples_run_and_print_what_they_say() {
-    let pages = fs::read_dir(root().join("docs")).unwrap().map(|entry| entry.unwrap().path());
-    let mut checked = 0;
-    for path in pages
-        .chain([root().join("README.md")])
-        .filter(|path| path.extension() == Some("md".as_ref()))
-    {
-        let script = blocks(&fs::read_to_string(&path).unwrap(), "").concat();
-        if script.is_empty() {
-            continue;
-        }
-        let server = Server::new("");
-        if script.starts_with("CREATE EXTENSION") {
-            server.connect().run("DROP EXTENSION snowflake_id");
-        }
-        let printed = server.psql("postgres", &script.replace("-- => ", "\\qecho => "));
-        let lines: Vec<&str> = printed.lines().collect();
-        for pair in lines.windows(2) {
-            if let Some(expected) = pair[1].strip_prefix("=> ") {
-                assert_eq!(pair[0], expected, "{}", path.display());
-                checked += 1;
-            }
-        }
-    }
-    assert!(checked >= 10, "only {checked} results were checked");
+fn readme() {
+    assert!(run_page(Setup::new("").init(), "README.md", "") > 0);
+}
+
+#[test]
+fn manual() {
+    let names =
+        std::fs::read_dir(root().join("docs")).unwrap().map(|entry| entry.unwrap().file_name());
+    let pages = names.map(|name| format!("docs/{}", name.display()));
+    let checked: usize = pages
+        .filter(|page| !blocks(page, "sql").is_empty())
+        .map(|page| run_page(Setup::new("").init(), &page, "CREATE EXTENSION snowflake_id;"))
+        .sum();
+    assert!(checked >= 15, "only {checked} results were checked");
+}
+
+#[test]
+fn every_public_name_is_in_the_reference() {
+    let reference = std::fs::read_to_string(root().join("docs/reference.md")).unwrap();
+    let names = Server::new("").connect().run(
+        "LOAD 'snowflake_id';
+         SELECT proname::text FROM pg_proc WHERE pronamespace = 'public'::regnamespace
+         UNION SELECT relname FROM pg_class WHERE relnamespace = 'public'::regnamespace
+         UNION SELECT split_part(name, '.', 2) FROM pg_settings WHERE name LIKE 'snowflake%'",
+    );
+    let missing: Vec<&str> =
+        names.lines().filter(|name| !reference.contains(&format!("`{name}"))).collect();
+    assert_eq!(missing, [""; 0]);
+}
+
+#[test]
+fn the_key_stays_out_of_logs_and_definitions() {
+    let server = Server::new("log_statement = all");
+    server.psql("postgres", &example("docs/formats.md", "sql key"));
+    let mut admin = server.connect();
+    let key = admin.run("SELECT encode(key, 'hex') FROM private.id_key");
+    let mut app = server.connect_as("app");
+    app.fails("SELECT public_id(1)", "42501", "");
+    admin.run("GRANT EXECUTE ON FUNCTION public_id, private_id TO app");
+    app.holds("public_id(42) <> 42 AND private_id(public_id(42)) = 42");
+    app.fails("TABLE private.id_key", "42501", "");
+    let definitions = output(server.tool("pg_dump").args(["--schema-only", "postgres"]));
+    assert!(key.len() == 64 && !definitions.contains(&key) && !server.log().contains(&key));
 }

@@ -1,0 +1,35 @@
+# PG_CONFIG=/path/to/pg_config picks the server. CONTRIBUTING.md describes each target.
+export PG_CONFIG
+
+SEED ?= 1
+IDS ?= 100000000
+FAULTS ?= 200
+
+.PHONY: demo cluster-demo test test-clients soak bench install uninstall package lint
+
+demo:
+	@scripts/run snowflake_id_tests demo
+
+cluster-demo:
+	@scripts/run snowflake_id_tests cluster-demo
+
+test:
+	@scripts/test
+
+test-clients:
+	@scripts/test-clients
+
+soak:
+	@scripts/run snowflake_id_tests soak $(SEED) $(IDS) $(FAULTS)
+
+bench:
+	@scripts/run snowflake_id_bench bench $(SECTIONS)
+
+install uninstall:
+	@scripts/install $@
+
+package:
+	@scripts/package
+
+lint:
+	@scripts/lint

@@ -1,0 +1,47 @@
+//! `make bench`: prints Markdown tables, and draws the README's chart. See docs/benchmark.md.
+//!
+//! Arguments name the sections to run; none means all.
+
+mod bulk;
+mod calls;
+mod chart;
+mod contenders;
+mod inserts;
+mod measure;
+
+use harness::Setup;
+
+const SECTIONS: [&str; 7] = ["calls", "rates", "bulk-1m", "bulk-10m", "inserts", "idle", "keys"];
+const CONF: &str = "fsync = on\nshared_buffers = 2GB\nmax_wal_size = 8GB\nwal_keep_size = 0\n\
+                    autovacuum = off\nmax_parallel_workers_per_gather = 0\nsnowflake.node = 1\n\
+                    snowflake_id.worker_id = 1";
+
+fn main() {
+    let asked: Vec<String> = std::env::args().skip(1).collect();
+    if let Some(name) = asked.iter().find(|name| !SECTIONS.contains(&name.as_str())) {
+        panic!("no section is named {name}; they are {SECTIONS:?}");
+    }
+    let mut server = Setup::new(CONF).start();
+    let contenders = contenders::install(&mut server);
+    println!("{}", server.connect().run("SELECT version()"));
+
+    let mut panels = Vec::new();
+    for section in SECTIONS.into_iter().filter(|s| asked.is_empty() || asked.iter().any(|a| a == s))
+    {
+        match section {
+            "calls" => panels.push(("One call", calls::cost(&server, &contenders))),
+            "rates" => calls::rates(&server),
+            "bulk-1m" => {
+                let [copy, insert] = bulk::compare(&server, &contenders, 1_000_000, 7);
+                panels.extend([("COPY, 1M rows", copy), ("INSERT ... SELECT, 1M rows", insert)]);
+            }
+            "bulk-10m" => drop(bulk::compare(&server, &contenders, 10_000_000, 3)),
+            "inserts" => inserts::under_load(&server, &contenders),
+            "idle" => inserts::after_idling(&server, &contenders[..2]),
+            _ => bulk::keys(&server),
+        }
+    }
+    if let Ok(panels) = panels.try_into() {
+        chart::draw("docs/benchmark.svg", panels).expect("the chart can be written");
+    }
+}

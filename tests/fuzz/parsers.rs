@@ -1,0 +1,45 @@
+//! Feeds a layout and, after a `|`, a text to everything that parses. See CONTRIBUTING.md.
+#![no_main]
+
+#[allow(dead_code)]
+#[path = "../../src/id/mod.rs"]
+mod id;
+
+use std::sync::atomic;
+
+use id::formats::{self, Batch};
+use id::layout::Layout;
+
+libfuzzer_sys::fuzz_target!(|data: &[u8]| {
+    let mut parts = data.splitn(2, |byte| *byte == b'|');
+    let (spec, rest) = (parts.next().unwrap_or_default(), parts.next().unwrap_or_default());
+    let layout = Layout::parse(spec).or(Layout::from_bytes(spec)).unwrap_or(id::presets::TWITTER);
+    assert_eq!(Layout::parse(layout.to_string().as_bytes()), Ok(layout));
+
+    let text = String::from_utf8_lossy(rest);
+    let number = rest.first_chunk().map_or(0, |bytes| i64::from_le_bytes(*bytes));
+    let batch = Batch::new(&layout, 8 * 3_600_000_000);
+    let ids = [
+        Ok(number),
+        formats::from_base62(&text),
+        formats::from_base32(&text),
+        formats::from_objectid(&text, &layout),
+        batch.as_ref().map_err(Clone::clone).and_then(|batch| batch.read(&text)),
+        layout.make(number.into(), 0, 0),
+        Ok(layout.min_id(number.into())),
+        Ok(layout.max_id(number.into())),
+    ];
+    for id in ids.into_iter().flatten() {
+        let _ = layout.decode(id);
+        if let Ok(uuid) = formats::to_uuid(id, &layout) {
+            assert_eq!(formats::from_uuid(uuid, &layout), Ok(id));
+        }
+        if let Ok(batch) = &batch
+            && let Ok(text) = batch.spell(id, 1, 1)
+        {
+            assert_eq!(batch.read(&text), Ok(id));
+        }
+    }
+    let _ = id::node::parse_subnet(&text);
+    let _ = id::record::unseal::<4>("", rest);
+});
