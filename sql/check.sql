@@ -1,3 +1,29 @@
+CREATE FUNCTION snowflake_id.advance_hint(id bigint, layout snowflake_layout)
+RETURNS text LANGUAGE sql STABLE STRICT PARALLEL SAFE
+RETURN CASE
+    WHEN id >= snowflake_max_id('9999-01-01 UTC', layout) THEN
+        format('Layout "%s" has no room above it. Use the layout that made it.', layout)
+    ELSE
+        format('In layout "%1$s" its time is %2$s. If that layout made it, a superuser can run '
+               'snowflake_advance(%3$s, %1$L), which moves all IDs of this server past that time.',
+               layout, snowflake_timestamp(id, layout), id)
+END;
+COMMENT ON FUNCTION snowflake_id.advance_hint IS 'what to do about a stored ID above the counter';
+
+CREATE FUNCTION snowflake_id.exact_bits(type regtype, typmod integer)
+RETURNS numeric LANGUAGE sql STABLE STRICT PARALLEL SAFE
+RETURN CASE snowflake_id.base_type(type)
+    WHEN 'int2'::regtype THEN 15
+    WHEN 'int4'::regtype THEN 31
+    WHEN 'float4'::regtype THEN 24
+    WHEN 'float8'::regtype THEN 53
+    -- The length, or the precision less the scale, in digits.
+    WHEN 'varchar'::regtype THEN log(2, 10) * (nullif(typmod, -1) - 4)
+    WHEN 'bpchar'::regtype THEN log(2, 10) * (nullif(typmod, -1) - 4)
+    WHEN 'numeric'::regtype THEN log(2, 10) * ((nullif(typmod, -1) >> 16) - ((typmod - 4) & 65535))
+END;
+COMMENT ON FUNCTION snowflake_id.exact_bits IS 'how wide an ID a type holds, or null for any';
+
 CREATE FUNCTION snowflake_id.stored_id_problems(tbl regclass, col name, layout snowflake_layout)
 RETURNS TABLE (severity text, problem text, hint text)
 LANGUAGE plpgsql VOLATILE STRICT PARALLEL UNSAFE
@@ -12,8 +38,7 @@ BEGIN
         RETURN QUERY SELECT
             'error',
             format('%s.%I holds ID %s, which is above the counter', tbl, col, top),
-            format('New IDs would sort below it, and could meet it. Run snowflake_advance(%s, %L), '
-                   'or correct the clock of the server that made it.', top, layout);
+            'New IDs would sort below it, and could meet it. ' || snowflake_id.advance_hint(top, layout);
     END IF;
 EXCEPTION WHEN insufficient_privilege THEN
     RETURN QUERY SELECT
@@ -28,9 +53,16 @@ CREATE FUNCTION snowflake_check()
 RETURNS TABLE (severity text, problem text, hint text)
 LANGUAGE sql VOLATILE PARALLEL UNSAFE
 SET search_path = pg_catalog, pg_temp
+SET jit = off
 AS $$
     WITH generated AS MATERIALIZED (
-        SELECT * FROM snowflake_id.generated_columns()
+        SELECT * FROM snowflake_id.generated_columns() WHERE layout IS NOT NULL
+    ), holder AS MATERIALIZED (
+        SELECT holder.tbl, holder.col, atttypid, atttypmod, layout
+        FROM (SELECT array_agg(tbl) AS tbls, array_agg(col) AS cols FROM generated WHERE bare) AS keys
+        CROSS JOIN snowflake_id.referencing_columns(tbls, cols) AS holder
+        JOIN generated ON (generated.tbl, generated.col) = (key_tbl, key_col)
+        JOIN pg_attribute ON (attrelid, attname) = (holder.tbl, holder.col)
     ), layouts AS (
         SELECT used.*, facts.*
         FROM (SELECT layout, bool_or(own_node) AS own_node
@@ -45,7 +77,7 @@ AS $$
         SELECT CASE WHEN expires_at <= now() THEN 'error' ELSE 'warning' END,
                format('layout "%s" %s at %s', layout,
                       CASE WHEN expires_at <= now() THEN 'ran out' ELSE 'runs out' END, expires_at),
-               'Move its columns to a layout that lasts longer and gives larger IDs.'
+               'Drop its columns'' defaults, and adopt a layout that lasts longer and gives larger IDs.'
         FROM layouts
         WHERE expires_at < now() + interval '5 years'
 
@@ -57,17 +89,20 @@ AS $$
         WHERE own_node AND node_id >= nodes
 
         UNION ALL
+        SELECT 'error',
+               format('layout "%s" does not start until %s', layout, starts_at),
+               'Check the server''s clock, or use an earlier epoch.'
+        FROM layouts, @extschema@.snowflake_timestamp(0, layout) AS starts_at
+        WHERE starts_at > clock_timestamp()
+
+        UNION ALL
         SELECT DISTINCT 'error',
                format('%s.%I is %s, which is too narrow for snowflake IDs',
-                      holder.tbl, holder.col, format_type(atttypid, atttypmod)),
-               'Change it to bigint. snowflake_adopt() widens a key and all that references it.'
-        FROM generated
-        CROSS JOIN snowflake_id.layout_facts(layout)
-        CROSS JOIN snowflake_id.referencing_columns(tbl, col) AS holder
-        JOIN pg_attribute ON (attrelid, attname) = (holder.tbl, holder.col)
-        JOIN (VALUES ('int2'::regtype, 15), ('int4', 31), ('float4', 24), ('float8', 53))
-            AS narrow (type, bits) ON narrow.type = snowflake_id.base_type(atttypid)
-        WHERE bare AND narrow.bits < layout_facts.bits
+                      tbl, col, format_type(atttypid, atttypmod)),
+               'Change it to bigint. snowflake_adopt(), given the key''s layout, widens an integer key '
+               'and all that references it.'
+        FROM holder, snowflake_id.layout_facts(layout)
+        WHERE snowflake_id.exact_bits(atttypid, atttypmod) < least(bits, 63)
 
         UNION ALL
         -- Only where an index gives the greatest value at once.

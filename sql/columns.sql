@@ -1,5 +1,6 @@
 -- What the catalogs say of columns, for snowflake_check() and snowflake_adopt().
--- Their callers pin search_path to pg_catalog, so that all other names come out qualified.
+-- Their callers pin search_path to pg_catalog, so that all other names come out qualified, and turn
+-- off jit, which would take seconds over queries that run in milliseconds.
 
 CREATE FUNCTION snowflake_id.base_type(type regtype)
 RETURNS regtype LANGUAGE sql STABLE STRICT PARALLEL SAFE
@@ -13,39 +14,54 @@ BEGIN ATOMIC
 END;
 COMMENT ON FUNCTION snowflake_id.base_type IS 'the type under any domains';
 
-CREATE FUNCTION snowflake_id.generated_columns()
-RETURNS TABLE (tbl regclass, col name, layout snowflake_layout, own_node boolean, bare boolean)
+CREATE FUNCTION snowflake_id.generated_columns(among regclass[] DEFAULT NULL)
+RETURNS TABLE (tbl regclass, col name, expression text, layout snowflake_layout, own_node boolean, bare boolean)
 LANGUAGE sql STABLE PARALLEL SAFE
 SET search_path = pg_catalog, pg_temp
 SET standard_conforming_strings = on
+SET quote_all_identifiers = off
 AS $$
-    SELECT a.attrelid::regclass, a.attname,
-           coalesce(call[3], 'twitter')::@extschema@.snowflake_layout, call[2] = '(',
+    WITH caller AS MATERIALIZED (
+        SELECT DISTINCT classid, objid, extnamespace::regnamespace || '.' AS prefix
+        FROM pg_extension
+        JOIN pg_proc ON pronamespace = extnamespace
+        JOIN pg_depend ON (refclassid, refobjid) = ('pg_proc'::regclass, pg_proc.oid)
+        WHERE extname = 'snowflake_id' AND proname IN ('snowflake_nextval', 'snowflake_nextval_as')
+    ), drawn AS (
+        SELECT attrelid, attname, prefix, adbin, adrelid
+        FROM caller
+        JOIN pg_attrdef ON (classid, objid) = ('pg_attrdef'::regclass, oid)
+        JOIN pg_attribute ON (attrelid, attnum) = (adrelid, adnum)
+        UNION ALL
+        SELECT attrelid, attname, prefix, typdefaultbin, 0
+        FROM caller
+        JOIN pg_type ON (classid, objid) = ('pg_type'::regclass, oid)
+        JOIN pg_attribute ON atttypid = objid AND NOT atthasdef
+    ), wanted AS MATERIALIZED (
+        SELECT attrelid, attname, prefix, pg_get_expr(adbin, adrelid) AS expression
+        FROM drawn JOIN pg_class ON oid = attrelid
+        WHERE relkind IN ('r', 'p', 'f') AND NOT pg_is_other_temp_schema(relnamespace)
+          AND (among IS NULL OR attrelid = ANY (among))
+    )
+    SELECT attrelid, attname, expression,
+           CASE WHEN call IS NOT NULL THEN coalesce(call[3], 'twitter')::@extschema@.snowflake_layout END,
+           call[2] = '(',
            replace(expression, prefix || call[1], '') ~ '^[()]*(::[a-z ]+)?$'
-    FROM pg_attribute AS a
-    JOIN pg_class AS c ON c.oid = a.attrelid AND c.relkind IN ('r', 'p', 'f')
-    JOIN pg_type AS t ON t.oid = a.atttypid
-    LEFT JOIN pg_attrdef AS d ON (d.adrelid, d.adnum) = (a.attrelid, a.attnum)
-    CROSS JOIN coalesce(pg_get_expr(d.adbin, d.adrelid), pg_get_expr(t.typdefaultbin, 0)) AS expression
     -- A call with no layout or a constant one. Group 2 is "(", or "_as(" and the node number.
-    CROSS JOIN regexp_match(expression,
+    FROM wanted, regexp_match(expression,
         '\.(snowflake_nextval(\(|_as\((?:[^(),]|\([^()]*\))*(?:, )?)'
         '(?:(?:layout => )?''([^'']+)''::[^()'']*snowflake_layout)?\))') AS call
-    CROSS JOIN (SELECT extnamespace::regnamespace || '.'
-                FROM pg_extension WHERE extname = 'snowflake_id') AS home (prefix)
-    WHERE NOT a.attisdropped AND (a.atthasdef OR t.typdefaultbin IS NOT NULL)
-      AND NOT pg_is_other_temp_schema(c.relnamespace)
-      AND strpos(expression, prefix || call[1]) > 0
 $$;
 COMMENT ON FUNCTION snowflake_id.generated_columns IS
-    'the columns whose default draws an ID; bare if it is stored as drawn';
+    'the columns whose default draws an ID; bare if it is stored as drawn; nulls unless the layout is a constant';
 
-CREATE FUNCTION snowflake_id.referencing_columns(tbl regclass, col name)
-RETURNS TABLE (tbl regclass, col name) LANGUAGE sql STABLE STRICT PARALLEL SAFE
+CREATE FUNCTION snowflake_id.referencing_columns(tbls regclass[], cols name[])
+RETURNS TABLE (key_tbl regclass, key_col name, tbl regclass, col name)
+LANGUAGE sql STABLE STRICT PARALLEL SAFE
 SET search_path = pg_catalog, pg_temp
 AS $$
     -- A partition's columns can only change with its root's, so the root stands for it.
-    WITH RECURSIVE link AS (
+    WITH RECURSIVE link AS MATERIALIZED (
         SELECT coalesce(pg_partition_root(k.confrelid), k.confrelid::regclass) AS to_tbl,
                target.attname AS to_col,
                coalesce(pg_partition_root(k.conrelid), k.conrelid::regclass) AS tbl,
@@ -60,19 +76,19 @@ AS $$
         SELECT i.inhparent, a.attname, i.inhrelid, a.attname
         FROM pg_inherits AS i JOIN pg_attribute AS a ON a.attrelid = i.inhparent AND a.attnum > 0
         WHERE pg_partition_root(i.inhrelid) IS NULL
-    ), reached (tbl, col) AS (
-        SELECT $1, $2
+    ), reached (key_tbl, key_col, tbl, col) AS (
+        SELECT key.*, key.* FROM unnest(tbls, cols) AS key
         UNION
-        SELECT link.tbl, link.col
+        SELECT key_tbl, key_col, link.tbl, link.col
         FROM reached JOIN link ON (link.to_tbl, link.to_col) = (reached.tbl, reached.col)
     )
-    SELECT tbl, col FROM reached
+    TABLE reached
 $$;
 COMMENT ON FUNCTION snowflake_id.referencing_columns IS
-    'a column, and those that hold its values through foreign keys or inheritance';
+    'for each of some columns, itself and those that hold its values through foreign keys or inheritance';
 
 CREATE FUNCTION snowflake_id.family(tbl regclass)
-RETURNS SETOF regclass LANGUAGE sql STABLE STRICT PARALLEL SAFE
+RETURNS SETOF regclass LANGUAGE sql STABLE STRICT PARALLEL SAFE ROWS 10
 BEGIN ATOMIC
     WITH RECURSIVE member (oid) AS (
         SELECT tbl::oid
@@ -82,3 +98,18 @@ BEGIN ATOMIC
     SELECT oid FROM member;
 END;
 COMMENT ON FUNCTION snowflake_id.family IS 'a table, its partitions and its children';
+
+CREATE FUNCTION snowflake_id.holders(tbl regclass, col name)
+RETURNS TABLE (tbl regclass, col name, num smallint, type regtype, inherited boolean, narrow boolean)
+LANGUAGE sql STABLE STRICT PARALLEL SAFE ROWS 10
+SET search_path = pg_catalog, pg_temp
+AS $$
+    SELECT attrelid, attname, attnum, atttypid, attinhcount > 0,
+           snowflake_id.base_type(atttypid) = ANY ('{int2,int4}'::regtype[])
+    FROM pg_attribute
+    WHERE (attrelid, attname) IN (
+        SELECT snowflake_id.family(holder.tbl), holder.col
+        FROM snowflake_id.referencing_columns(ARRAY[$1], ARRAY[$2]) AS holder)
+$$;
+COMMENT ON FUNCTION snowflake_id.holders IS
+    'every column that holds a key''s values, partitions'' too; narrow if it must be widened';

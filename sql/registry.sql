@@ -154,6 +154,14 @@ BEGIN
         RAISE object_not_in_prerequisite_state USING
             MESSAGE = format('node %s is held by %s, port %s', $1, held.host, held.port),
             HINT = 'Reserve another, or stop that server and run snowflake_release_node().';
+    ELSIF held.node_id IS NOT NULL AND held.released_at IS NULL THEN
+        -- Another note means another user of the number.
+        IF $2 IS NULL OR $2 = held.note THEN
+            RETURN;
+        END IF;
+        RAISE object_not_in_prerequisite_state USING
+            MESSAGE = format('node %s is already reserved%s', $1, ': ' || held.note),
+            HINT = 'Reserve another, or run snowflake_release_node() first.';
     ELSIF held.issue_above > clock_timestamp() THEN
         RAISE WARNING 'an earlier holder of node % may have issued IDs up to %', $1, held.issue_above
             USING HINT = 'Do not generate with this number before then.';

@@ -20,7 +20,8 @@ pgrx::extension_sql_file!("../sql/operate.sql", requires = ["formats"]);
 pgrx::extension_sql_file!("../sql/registry.sql", requires = ["operate"]);
 pgrx::extension_sql_file!("../sql/columns.sql", requires = ["registry"]);
 pgrx::extension_sql_file!("../sql/check.sql", requires = ["columns"]);
-pgrx::extension_sql_file!("../sql/adopt.sql", requires = ["check"]);
+pgrx::extension_sql_file!("../sql/obstacles.sql", requires = ["check"]);
+pgrx::extension_sql_file!("../sql/adopt.sql", requires = ["obstacles"]);
 pgrx::extension_sql_file!("../sql/privileges.sql", finalize);
 
 /// What `cargo pgrx test` asks of the crate.

@@ -130,12 +130,12 @@ impl<'a> Batch<'a> {
         }
         let offset = i32::try_from(offset_micros / 1_000_000)
             .ok()
-            .filter(|seconds| offset_micros % 1_000_000 == 0 && seconds.unsigned_abs() < 86_400)
+            .filter(|seconds| offset_micros % 60_000_000 == 0 && seconds.unsigned_abs() < 86_400)
             .and_then(|seconds| Offset::from_seconds(seconds).ok())
             .ok_or_else(|| {
                 Kind::BadArgument.error(
                     format!("utc_offset of {} seconds is invalid", offset_micros as f64 / 1e6),
-                    "Use whole seconds, less than a day either way, such as '8 hours'.",
+                    "Use whole minutes, less than a day either way, such as '8 hours' or '-05:30'.",
                 )
             })?;
         Ok(Self { layout, offset })

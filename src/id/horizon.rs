@@ -203,8 +203,9 @@ impl Shared<'_> {
             return Ok(Some(stamp.horizon));
         }
         self.raise(self.believe(host, stamp, confirmed)?);
-        // On a new server no database has a horizon, and no file is expected.
-        if stamp.horizon > 0 && self.head.horizon.missing.swap(false, SeqCst) {
+        // A new server has no file either. It is missed once a database's horizon is beyond it.
+        let file = &self.head.horizon;
+        if stamp.horizon > file.time.load(SeqCst) && file.missing.swap(false, SeqCst) {
             host.report(Event::FileMissing);
         }
         Ok(None)

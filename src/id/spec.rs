@@ -2,7 +2,8 @@
 
 use std::fmt;
 
-use jiff::{Timestamp, civil::Date, tz::TimeZone};
+use jiff::civil::{Date, DateTime};
+use jiff::{Timestamp, tz::TimeZone};
 
 use super::error::{Quoted, Result, Time};
 use super::layout::{Layout, Parts, invalid};
@@ -18,7 +19,7 @@ impl Layout {
             let fault = format!("it has {} bytes, and the limit is {MAX_BYTES}", text.len());
             return Err(invalid(fault, EXAMPLE));
         }
-        let text = String::from_utf8_lossy(text).to_ascii_lowercase().replace(',', " ");
+        let text = String::from_utf8_lossy(text).to_ascii_lowercase().replace([',', ';'], " ");
         if text.contains('=') {
             return parse_spec(&text)?.check();
         }
@@ -130,6 +131,7 @@ fn parse_epoch(value: &str) -> Result<i64> {
     let joined = value.replace(' ', "");
     if let Ok(number) = joined.parse::<i64>() {
         return match joined.len() {
+            4 if (1900..2200).contains(&number) => Err(refuse("may be a year or milliseconds")),
             8 if joined.parse::<Date>().is_ok() => Err(refuse("may be a date or milliseconds")),
             10 if number > 0 => Err(refuse("may be seconds or milliseconds")),
             _ => Ok(number),
@@ -150,7 +152,10 @@ fn parse_epoch(value: &str) -> Result<i64> {
     match time {
         Ok(time) if time.subsec_nanosecond() % 1_000_000 == 0 => Ok(time.as_millisecond()),
         Ok(_) => Err(refuse("is not a whole millisecond")),
-        Err(_) if iso.parse::<jiff::civil::DateTime>().is_ok() => Err(refuse("has no UTC offset")),
-        Err(_) => Err(refuse("is neither Unix milliseconds nor ISO 8601")),
+        Err(_) => Err(refuse(match iso.parse::<DateTime>() {
+            Ok(local) if local.year() > 2199 => "is after 2199",
+            Ok(_) => "has no UTC offset",
+            Err(_) => "is neither Unix milliseconds nor ISO 8601",
+        })),
     }
 }

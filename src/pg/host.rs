@@ -37,8 +37,8 @@ impl Host for Postgres {
             );
         };
         match event {
-            Event::FileMissing => lost("is missing"),
-            Event::FileDamaged => lost("is damaged"),
+            Event::FileMissing => lost("was missing"),
+            Event::FileDamaged => lost("was damaged"),
             Event::ClockRollback { ms } => errors::log(
                 format!("snowflake_id: the clock went back by {ms} ms"),
                 "No ID repeats. snowflake_status shows the lead over the clock.",

@@ -88,6 +88,13 @@ fn next_time(layout: Layout) -> TimestampWithTimeZone {
 fn snowflake_advance(id: i64, layout: Layout) {
     require_operator("run snowflake_advance()");
     shared().advance(&Postgres, &layout, id).or_raise();
+    let time = layout.time_of(id).or_raise();
+    if time - Postgres.now() > ordinary_lead(Postgres.rules().max_drift) {
+        warn(
+            format!("IDs of every layout and database now have times after {}", Time(time)),
+            "If the ID or the layout was wrong, run snowflake_rewind().",
+        );
+    }
 }
 
 #[pg_extern(sql = false)]

@@ -51,7 +51,7 @@ fn only_what_a_format_makes_is_read() {
         let read = from_objectid(&text, &layout).ok();
         assert!(read.is_none_or(|id| to_objectid(id, &layout).unwrap() == text.trim()));
         assert!(from_uuid(rng.u128(..), &layout).is_err());
-        if let Ok(batch) = Batch::new(&layout, rng.i128(-90_000..90_000) * 1_000_000) {
+        if let Ok(batch) = Batch::new(&layout, rng.i128(-1500..1500) * 60_000_000) {
             let text = mangle(rng, &batch.spell(id, 0, 0).unwrap_or_default());
             let read = batch.read(&text).ok();
             assert!(

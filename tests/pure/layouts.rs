@@ -57,6 +57,8 @@ fn a_bad_spec_names_the_part_at_fault() {
         ("time=41 sequence=12 unit=10 epoch=0", "unit is \"10\""),
         ("time=41 sequence=12 unit=1.5ms epoch=0", "unit is \"1.5ms\""),
         ("time=41 sequence=12 epoch=1704067200", "may be seconds or milliseconds"),
+        ("time=41; sequence=12; epoch=2020", "may be a year or milliseconds"),
+        ("time=41 sequence=12 epoch=9999-12-31", "is after 2199"),
         ("time=41 sequence=12 epoch=20240101", "may be a date or milliseconds"),
         ("time=41 sequence=12 epoch=2024-01-01T08:00", "has no UTC offset"),
         ("time=41 sequence=12 epoch=2024-01-01 08", "neither Unix milliseconds nor ISO 8601"),

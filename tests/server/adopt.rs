@@ -200,6 +200,22 @@ fn what_stands_in_the_way_is_named() {
             "0A000",
             "inherited from s.p",
         ),
+        ("CREATE INDEX i ON t USING brin (id int4_bloom_ops)", "'t'", "2BP01", "index s.i has"),
+        (
+            "CREATE TYPE k AS (id int); CREATE TABLE r OF k (id REFERENCES t)",
+            "'t'",
+            "0A000",
+            "comes from type s.k",
+        ),
+        ("CREATE TABLE u (id int PRIMARY KEY REFERENCES t)", "'u'", "55000", "values from s.t"),
+        (
+            "CREATE TABLE u (id bigserial PRIMARY KEY) PARTITION BY RANGE (id);
+             CREATE TABLE u1 PARTITION OF u FOR VALUES FROM (1) TO (1000000)",
+            "'u'",
+            "23514",
+            "no partition for new IDs",
+        ),
+        ("", "'t', layout => 'time=41 sequence=12 epoch=2199-01-01'", "55000", "has not started"),
         ("CREATE TABLE u (id serial)", "'u'", "22023", "no primary key"),
         ("CREATE TABLE u (id uuid PRIMARY KEY)", "'u'", "42804", "of type uuid"),
         ("CREATE VIEW v AS SELECT 1", "'v'", "42809", "not a table"),
@@ -221,7 +237,11 @@ fn new_ids_must_land_above_the_old() {
     let mut db = server.connect();
     db.run("CREATE TABLE t (id bigserial PRIMARY KEY); INSERT INTO t VALUES (snowflake_max_id(now() + '1 day'))");
     refused(&server, &mut db, "'t'", "55000", "snowflake_advance(");
+    refused(&server, &mut db, "'t', layout => 'js53'", "55000", "has no room above it");
     db.run("SELECT snowflake_advance(max(id)) FROM t");
+    db.run("BEGIN ISOLATION LEVEL REPEATABLE READ");
+    db.fails("SELECT snowflake_adopt('t')", "25000", "READ COMMITTED");
+    db.run("ROLLBACK");
     adopt(&server, &mut db, "'t'");
     db.holds("true; INSERT INTO t DEFAULT VALUES RETURNING id > (SELECT max(id) FROM t)");
 }
@@ -238,5 +258,67 @@ fn it_runs_with_the_callers_rights() {
     admin.run("ALTER TABLE t OWNER TO app");
     refused(&server, &mut app, "'t'", "42501", "you do not own table public.theirs");
     admin.run("ALTER TABLE theirs OWNER TO app");
+    app.run("ALTER TABLE t ENABLE ROW LEVEL SECURITY, FORCE ROW LEVEL SECURITY");
+    refused(&server, &mut app, "'t'", "42501", "row-level security may hide");
+    app.run("ALTER TABLE t NO FORCE ROW LEVEL SECURITY");
     assert_eq!(adopt(&server, &mut app, "'t'").lines().count(), 3);
+}
+
+#[test]
+fn a_snowflake_default_is_not_replaced_unasked() {
+    let server = Server::new("quote_all_identifiers = on");
+    let mut db = server.connect();
+    for default in [
+        "snowflake_nextval('js53')",
+        "snowflake_nextval_as(3)",
+        "snowflake_nextval(current_setting('app.layout'))",
+        "snowflake_encrypt(snowflake_nextval(), sha256(''))",
+    ] {
+        db.run(&format!("CREATE TABLE t (id bigint PRIMARY KEY DEFAULT {default})"));
+        refused(&server, &mut db, "'t'", "55000", "already has the default");
+        db.run("ALTER TABLE t ALTER id DROP DEFAULT");
+        adopt(&server, &mut db, "'t'");
+        db.expect("SELECT count(*) FROM snowflake_adopt('t'); DROP TABLE t", "0");
+    }
+    db.run("CREATE TABLE t (id int PRIMARY KEY DEFAULT snowflake_nextval('js53'))");
+    assert_eq!(
+        adopt(&server, &mut db, "'t', layout => 'js53'"),
+        "ALTER TABLE public.t ALTER COLUMN id TYPE bigint;"
+    );
+    db.holds("true; INSERT INTO t DEFAULT VALUES RETURNING id < 2 ^ 53");
+}
+
+#[test]
+fn the_users_own_code_runs_as_usual_and_is_pointed_out() {
+    let server = Server::new("");
+    let mut db = server.connect();
+    db.run(
+        "CREATE TABLE audit (tag text);
+         CREATE FUNCTION audit() RETURNS event_trigger LANGUAGE plpgsql
+             AS 'BEGIN INSERT INTO audit VALUES (tg_tag); END';
+         CREATE FUNCTION pass() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN RETURN NEW; END';
+         CREATE FUNCTION half(int) RETURNS int IMMUTABLE RETURN $1 / 2;
+         CREATE TABLE t (id serial PRIMARY KEY CONSTRAINT positive CHECK (id > 0));
+         CREATE TRIGGER early BEFORE INSERT ON t FOR EACH ROW EXECUTE FUNCTION pass();
+         CREATE TABLE r (id bigint REFERENCES t, small int GENERATED ALWAYS AS (id) STORED)
+             PARTITION BY RANGE (id);
+         CREATE INDEX halves ON t (half(id))",
+    );
+    let before = schema(&server);
+    db.fails("SELECT snowflake_adopt('t')", "42883", "cannot adopt public.t: function");
+    assert_eq!(schema(&server), before);
+
+    db.run(
+        "DROP INDEX halves; CREATE EVENT TRIGGER audit ON ddl_command_end EXECUTE FUNCTION audit()",
+    );
+    adopt(&server, &mut db, "'t'");
+    assert_eq!(
+        db.notices(),
+        "table public.t will be locked and rewritten
+check that constraint positive on table public.t suits snowflake IDs
+check that generated column public.r.small suits snowflake IDs
+check that the partitioning of public.r suits snowflake IDs
+check that trigger early on table public.t suits snowflake IDs"
+    );
+    db.expect("SELECT count(*) FROM audit", "2");
 }

@@ -17,6 +17,8 @@ fn an_unset_node_is_the_only_finding_on_a_new_server() {
              hidden bigint UNIQUE DEFAULT snowflake_encrypt(snowflake_nextval(), sha256('')),
              bucket int DEFAULT snowflake_nextval() % 16,
              exact float8 DEFAULT snowflake_nextval('js53'),
+             digits numeric(19) DEFAULT snowflake_nextval(),
+             letters varchar(16) DEFAULT snowflake_nextval('js53'),
              chosen bigint UNIQUE DEFAULT snowflake_nextval(current_setting('app.layout', true)),
              shard bigint UNIQUE DEFAULT snowflake_nextval_as(3, 'instagram'),
              words text DEFAULT 'public.snowflake_nextval(''x''::snowflake_layout)');
@@ -32,19 +34,24 @@ fn it_finds_faults_in_tables() {
     let mut db = server.connect();
     db.run(
         "CREATE DOMAIN small_id AS int DEFAULT snowflake_nextval();
-         CREATE TABLE \"Narrow\" (id int DEFAULT snowflake_nextval(), by_domain small_id);
+         CREATE TABLE \"Narrow\" (id int DEFAULT snowflake_nextval(), by_domain small_id,
+             n numeric(20, 2) DEFAULT snowflake_nextval(), v varchar(18) DEFAULT snowflake_nextval());
          CREATE TABLE t (id bigint PRIMARY KEY DEFAULT snowflake_nextval()) PARTITION BY RANGE (id);
          CREATE TABLE t_all PARTITION OF t DEFAULT;
          CREATE TABLE child (t_id int REFERENCES t);
          INSERT INTO t VALUES (snowflake_min_id(now() + '1 day'));
-         CREATE TABLE old (id bigint DEFAULT snowflake_nextval('baidu'), js bigint DEFAULT snowflake_nextval('js53'))",
+         CREATE TABLE old (id bigint DEFAULT snowflake_nextval('baidu'), js bigint DEFAULT snowflake_nextval('js53'),
+             early bigint DEFAULT snowflake_nextval('time=41 worker=9 sequence=9 epoch=2199-01-01'))",
     );
     db.expect(
         CHECK,
         "error|layout \"baidu\" ran out at 2024-11-20 13:24:16+00
+error|layout \"time=41 worker=9 sequence=9 unit=1ms epoch=2199-01-01T00:00:00Z\" does not start until 2199-01-01 00:00:00+00
 error|node number 40 does not fit layout \"js53\"
 error|public.\"Narrow\".by_domain is public.small_id, which is too narrow for snowflake IDs
 error|public.\"Narrow\".id is integer, which is too narrow for snowflake IDs
+error|public.\"Narrow\".n is numeric(20,2), which is too narrow for snowflake IDs
+error|public.\"Narrow\".v is character varying(18), which is too narrow for snowflake IDs
 error|public.child.t_id is integer, which is too narrow for snowflake IDs
 error|public.t_all.id holds ID N, which is above the counter",
     );

@@ -51,6 +51,7 @@ fn bad_values_are_errors_with_a_hint() {
         ("to_batch_id(1, 100000, 0)", "22003", "tenant_id 100000"),
         ("to_batch_id(1, 0, -1)", "22003", "module -1"),
         ("to_batch_id(1, 0, 0, '1 month')", "22023", "less than a day"),
+        ("to_batch_id(1, 0, 0, '8')", "22023", "utc_offset of 8 seconds"),
         ("to_batch_id(1, 0, 0, layout => 'sonyflake')", "22023", "24 bits below the time"),
         ("encrypt(1, 'short')", "22023", "key has 5 bytes"),
         ("decrypt(-1, sha256(''))", "22003", "negative"),

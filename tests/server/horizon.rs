@@ -15,22 +15,26 @@ fn without_a_sound_file_the_databases_serve() {
     let (mut server, mut seen) = (Server::with_clock(""), Seen::default());
     let mut db = server.connect();
     seen.draw(&mut db);
-    assert_eq!(db.notices(), "", "a new server warns of nothing");
+    let mut copy = server.restore("copy", &server.dump("postgres"));
+    seen.draw(&mut copy);
+    assert_eq!(db.notices() + &copy.notices(), "", "a new server warns of nothing");
+    seen.draw(&mut db);
     server.set_clock(-HOUR);
     let path = server.dir().join(FILE);
-    let harms: [(fn(&mut Vec<u8>), &str); 5] = [
-        (|_| {}, "is missing"),
-        (Vec::clear, "is damaged"),
-        (|bytes| bytes.truncate(20), "is damaged"),
-        (|bytes| bytes[12] ^= 0x40, "is damaged"),
-        (|bytes| bytes.push(0), "is damaged"),
+    type Harm = fn(&mut Vec<u8>);
+    let harms: [(Harm, &str); 5] = [
+        (|_| {}, "was missing"),
+        (Vec::clear, "was damaged"),
+        (|bytes| bytes.truncate(20), "was damaged"),
+        (|bytes| bytes[12] ^= 0x40, "was damaged"),
+        (|bytes| bytes.push(0), "was damaged"),
     ];
     for (harm, warning) in harms {
         server.stop();
         let mut bytes = fs::read(&path).unwrap();
         harm(&mut bytes);
         server.write(FILE, bytes);
-        if warning == "is missing" {
+        if warning == "was missing" {
             fs::remove_file(&path).unwrap();
         }
         server.start();
@@ -116,6 +120,7 @@ fn advance_is_lasting_and_reaches_cached_ranges() {
         cached.draw("snowflake_nextval()", 20);
         let id = db.int(&format!("SELECT snowflake_make(now() + '{days} days', 1023, 4095)"));
         db.run(&format!("BEGIN; SELECT snowflake_advance({id}); ROLLBACK"));
+        assert!(db.notices().contains("every layout and database now have times after"));
         assert!(cached.next() > id);
     }
     let id = db.int("SELECT snowflake_max_id(now() + '500 days', 'js53')");

@@ -143,6 +143,8 @@ fn numbers_stop_at_1023_and_reserved_ones_are_passed_over() {
     db.run("SELECT snowflake_reserve_node(n, 'apps') FROM generate_series(0, 1022) AS n WHERE n <> 500");
     assert_eq!(["a", "b", "c", "a"].map(|host| claim(&mut db, host)), ["500", "1023", "", "500"]);
     db.fails("SELECT snowflake_reserve_node(500)", "55000", "held by a, port 5432");
+    db.run("SELECT snowflake_reserve_node(7), snowflake_reserve_node(7, 'apps')");
+    db.fails("SELECT snowflake_reserve_node(7, 'others')", "55000", "already reserved: apps");
     db.fails("SELECT snowflake_reserve_node(-1)", "22003", "start at 0");
     db.fails("SELECT snowflake_set_node_limit(NULL)", "22003", "start at 0");
     db.fails("SELECT snowflake_release_node(5000)", "22023", "not in the registry");
