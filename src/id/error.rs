@@ -14,6 +14,7 @@ pub enum Kind {
     /// The server is not configured to generate, or its clock can't be trusted.
     Refused,
     ReadOnly,
+    Parallel,
     NotPermitted,
     DiskFull,
     Io,

@@ -213,10 +213,13 @@ impl Shared<'_> {
 
     /// Moves both horizons beyond `time`, after `admit`, and returns where they stand. The file
     /// goes first, so that what this run writes to a database is never beyond the file.
-    pub(super) fn extend(&self, host: &impl Host, time: i64) -> Result<i64> {
-        if self.head.horizon.time.load(SeqCst) < time + MARGIN {
+    pub(super) fn extend(&self, host: &impl Host, mut time: i64) -> Result<i64> {
+        while self.head.horizon.time.load(SeqCst) < time + MARGIN {
             let clock = self.head.clock.high().max(host.now());
             self.save(host, time + STEP, clock, self.last_rewind())?;
+            // A restore may have set the database's horizon during the fsync.
+            self.admit(host, 0)?;
+            time = time.max(self.floor());
         }
         let stamp = host.write_database(self.head.horizon.time.load(SeqCst))?;
         // Forgetting the oldest database is safe: its horizon then counts as from elsewhere.

@@ -3,6 +3,7 @@
 use pgrx::pg_sys::panic::ErrorReport;
 use pgrx::{PgLogLevel, PgSqlErrorCode as Code};
 
+use super::sys::server;
 use crate::id::error::{Error, Kind, Result};
 
 pub trait OrRaise<T> {
@@ -26,24 +27,25 @@ pub fn raise(error: Error) -> ! {
         Kind::Exhausted => Code::ERRCODE_SEQUENCE_GENERATOR_LIMIT_EXCEEDED,
         Kind::Refused => Code::ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE,
         Kind::ReadOnly => Code::ERRCODE_READ_ONLY_SQL_TRANSACTION,
+        Kind::Parallel => Code::ERRCODE_INVALID_TRANSACTION_STATE,
         Kind::NotPermitted => Code::ERRCODE_INSUFFICIENT_PRIVILEGE,
         Kind::DiskFull => Code::ERRCODE_DISK_FULL,
         Kind::Io => Code::ERRCODE_IO_ERROR,
     };
-    report(PgLogLevel::ERROR, code, error.message, error.hint);
+    report(code, error.message, error.hint).report(PgLogLevel::ERROR);
     unreachable!("an ERROR does not return")
 }
 
 /// Tells the client and the log.
 pub fn warn(message: String, hint: &str) {
-    report(PgLogLevel::WARNING, Code::ERRCODE_WARNING, message, hint.into());
+    server::tell(PgLogLevel::WARNING, report(Code::ERRCODE_WARNING, message, hint.into()));
 }
 
 /// Tells the log alone.
 pub fn log(message: String, hint: &str) {
-    report(PgLogLevel::LOG_SERVER_ONLY, Code::ERRCODE_WARNING, message, hint.into());
+    server::tell(PgLogLevel::LOG_SERVER_ONLY, report(Code::ERRCODE_WARNING, message, hint.into()));
 }
 
-fn report(level: PgLogLevel, code: Code, message: String, hint: String) {
-    ErrorReport::new(code, message, "snowflake_id").set_hint(hint).report(level);
+fn report(code: Code, message: String, hint: String) -> ErrorReport {
+    ErrorReport::new(code, message, "snowflake_id").set_hint(hint)
 }

@@ -61,13 +61,20 @@ pub fn series_length(count: i64) -> Result<u64> {
 }
 
 pub fn require_writable(action: &str) -> Result<()> {
-    if !server::read_only() {
-        return Ok(());
+    if server::read_only() {
+        return Err(Kind::ReadOnly.error(
+            format!("cannot {action} in a read-only transaction"),
+            "Use a read-write transaction on the primary.",
+        ));
     }
-    Err(Kind::ReadOnly.error(
-        format!("cannot {action} in a read-only transaction"),
-        "Use a read-write transaction on the primary.",
-    ))
+    // A query's workers share their locks, so the generator's would not keep them apart.
+    if server::in_parallel_query() {
+        return Err(Kind::Parallel.error(
+            format!("cannot {action} during a parallel operation"),
+            "Mark the function that does so PARALLEL UNSAFE.",
+        ));
+    }
+    Ok(())
 }
 
 #[pg_extern(sql = false)]

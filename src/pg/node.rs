@@ -44,8 +44,10 @@ impl Published {
     /// Whether this connection has yet to read the reload that the published number came from.
     fn is_newer(&self) -> bool {
         let loaded_at = self.loaded_at.load(SeqCst);
-        let on_its_way = guc::loaded_at() < loaded_at
-            && (0..RELOAD_SPREAD).contains(&(server::now() - loaded_at));
+        // A background worker may ignore reloads for as long as it runs.
+        let spread = if server::in_background_worker() { i64::MAX } else { RELOAD_SPREAD };
+        let on_its_way =
+            guc::loaded_at() < loaded_at && (0..spread).contains(&(server::now() - loaded_at));
         self.fingerprint.load(SeqCst) != 0 && (guc::reload_pending() || on_its_way)
     }
 }

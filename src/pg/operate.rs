@@ -101,11 +101,15 @@ fn snowflake_advance(id: i64, layout: Layout) {
 fn snowflake_rewind() {
     require_operator("run snowflake_rewind()");
     let Some((from, to)) = shared().rewind(&Postgres).or_raise() else {
-        return notice!("neither the server nor this database was ahead of the clock");
+        return notice!(
+            "neither the server nor this database was ahead of the clock; \
+             run snowflake_check() in any that has not generated since a restore or a promotion"
+        );
     };
     warn(
         format!("IDs with times from {} to {} may be issued again", Time(from), Time(to)),
-        "snowflake_check() lists the keys that hold such IDs. Renumber those rows before then.",
+        "In each database, snowflake_check() lists the keys that hold IDs ahead of the clock. \
+         Renumber those rows before then.",
     );
     // The counters now stand one step ahead. Return when the clock has caught up.
     let until = Postgres.monotonic() + STEP * 1000;

@@ -28,6 +28,8 @@ pub struct World {
     /// How long a write of the file takes, in milliseconds.
     pub fsync: i64,
     pub fsyncs: u32,
+    /// A horizon that a restore sets during the next write of the file.
+    pub restoring: Option<i64>,
 }
 
 #[derive(Default)]
@@ -119,6 +121,10 @@ impl<'a> Host for Machine<'a> {
         world.file = Some(bytes.into());
         world.elapsed += world.fsync * 1000;
         world.fsyncs += 1;
+        if let Some(horizon) = world.restoring.take() {
+            world.lsn += 1;
+            world.databases[self.database] = Stamp { horizon, lsn: world.lsn };
+        }
         assert!(world.fsyncs < 10_000, "the file is written without end");
         Ok(())
     }

@@ -107,6 +107,16 @@ fn a_call_after_an_idle_spell_writes_the_file_once_and_a_slow_disk_gets_ahead() 
 }
 
 #[test]
+fn a_restore_during_a_write_of_the_file_is_not_overwritten() {
+    let (world, memory) = (Mutex::default(), Memory::default());
+    let machine = Machine::new(&world, &memory);
+    let restored = machine.now() + 3_600_000;
+    machine.world().restoring = Some(restored);
+    let id = machine.draw(&mut Session::new(machine.shared()), &TWITTER, 1).unwrap();
+    assert!(TWITTER.time_of(id).unwrap() > restored);
+}
+
+#[test]
 fn cycling_through_layouts_does_not_run_time_forward() {
     let (world, memory) = (Mutex::default(), Memory::default());
     let machine = Machine::new(&world, &memory);

@@ -26,6 +26,17 @@ fn steps_back_under_load_repeat_nothing_and_are_logged_once() {
 }
 
 #[test]
+fn a_cancel_while_a_rollback_is_logged_leaves_the_connection_usable() {
+    let server = Server::with_clock("");
+    let mut db = server.connect();
+    let first = db.next();
+    server.set_clock(-HOUR);
+    db.fails("SELECT pg_cancel_backend(pg_backend_pid()), snowflake_nextval()", "57014", "");
+    assert!(server.log().contains("the clock went back"));
+    assert!(db.next() > first);
+}
+
+#[test]
 fn a_frozen_clock_is_no_outage() {
     for drift in ["0", "1s"] {
         let server = Server::with_clock(&format!("snowflake_id.max_drift = {drift}"));

@@ -3,7 +3,8 @@
 use std::ffi::CStr;
 use std::mem::MaybeUninit;
 
-use pgrx::pg_sys;
+use pgrx::PgLogLevel;
+use pgrx::pg_sys::{self, panic::ErrorReport};
 
 use super::local::Local;
 
@@ -48,6 +49,23 @@ pub fn monotonic() -> i64 {
 pub fn read_only() -> bool {
     // SAFETY: reads a global of this backend.
     unsafe { pg_sys::XactReadOnly }
+}
+
+pub fn in_parallel_query() -> bool {
+    // SAFETY: reads the state of the transaction, which every SQL function has.
+    unsafe { pg_sys::IsInParallelMode() }
+}
+
+pub fn in_background_worker() -> bool {
+    // SAFETY: reads a global of this backend.
+    unsafe { pg_sys::IsBackgroundWorker }
+}
+
+/// Sends a message that is no error. The server then acts on any pending cancel, which pgrx does
+/// not expect there: unguarded, it would skip the callers' destructors.
+pub fn tell(level: PgLogLevel, report: ErrorReport) {
+    // SAFETY: a cancel jumps only over pgrx's frames, and leaks the strings that they hold.
+    unsafe { pg_sys::ffi::pg_guard_ffi_boundary(|| report.report(level)) }
 }
 
 pub fn superuser() -> bool {
