@@ -218,7 +218,7 @@ RETURNS SETOF text LANGUAGE sql STABLE STRICT PARALLEL SAFE
 SET search_path = pg_catalog, pg_temp
 AS $$
     WITH holder AS (SELECT * FROM snowflake_id.holders($1, $2))
-    SELECT pg_describe_object(tableoid, oid, 0)
+    SELECT pg_describe_object(pg_constraint.tableoid, oid, 0)
     FROM holder JOIN pg_constraint ON conrelid = tbl AND num = ANY (conkey)
     WHERE contype = 'c' AND conislocal
     UNION

@@ -3,6 +3,7 @@
 use std::io::{IsTerminal, stdin, stdout};
 
 use harness::Server;
+use nix::sys::signal::{SigSet, Signal};
 
 const CREATE: &str =
     "CREATE TABLE orders (id bigint PRIMARY KEY DEFAULT snowflake_nextval(), connection int)";
@@ -30,9 +31,9 @@ fn main() {
 
     if stdin().is_terminal() && stdout().is_terminal() {
         println!("\nThis is psql on that server. \\q stops it and removes it.");
+        let mut psql = server.tool("psql").spawn().expect("psql starts");
         // Ctrl-C is for psql.
-        // SAFETY: ignoring a signal runs no code.
-        unsafe { libc::signal(libc::SIGINT, libc::SIG_IGN) };
-        server.tool("psql").status().expect("psql runs");
+        SigSet::from(Signal::SIGINT).thread_block().expect("a signal can be blocked");
+        psql.wait().expect("psql ends");
     }
 }

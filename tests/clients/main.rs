@@ -92,9 +92,9 @@ fn pgbouncer_in_transaction_mode() {
         example(PAGE, "ini").replace("host=db.example.com", &format!("host={dir} dbname=postgres"));
     let local =
         format!("unix_socket_dir = {dir}\nauth_type = trust\nauth_file = {}", users.display());
-    let mut command = program("/usr/sbin/pgbouncer");
-    tie_to_parent(command.arg(server.write("pgbouncer.ini", ini + &local)).stderr(Stdio::null()));
-    let mut pooler = command.spawn().unwrap();
+    let mut command = program(TIED[0]);
+    command.args([TIED[1], "/usr/sbin/pgbouncer"]).arg(server.write("pgbouncer.ini", ini + &local));
+    let mut pooler = command.stderr(Stdio::null()).spawn().unwrap();
     let connect =
         || Db::open(&format!("host={dir} port=6432 user=postgres dbname=shop").parse().unwrap());
     wait_until("PgBouncer listens", || connect().is_ok());

@@ -4,6 +4,8 @@ use std::fs;
 use std::path::PathBuf;
 use std::process::Command;
 
+use nix::sys::signal::Signal;
+
 use crate::process::signal;
 use crate::{Db, Server, wait_until};
 
@@ -50,7 +52,7 @@ impl Server {
     pub fn kill_backend(&self) {
         let ready = || self.log().matches("ready to accept connections").count();
         let (before, mut victim) = (ready(), self.connect());
-        signal(victim.int("SELECT pg_backend_pid()") as u32, libc::SIGKILL);
+        signal(victim.int("SELECT pg_backend_pid()") as u32, Signal::SIGKILL);
         wait_until("the server recovers", || ready() > before && Db::open(&self.config()).is_ok());
     }
 
@@ -58,18 +60,18 @@ impl Server {
     pub fn kill(&mut self) {
         let postmaster = self.pid();
         // Stopped, it neither starts nor reaps children, so their numbers stay theirs.
-        signal(postmaster, libc::SIGSTOP);
+        signal(postmaster, Signal::SIGSTOP);
         wait_until("the postmaster stops", || status(postmaster).is_some_and(|s| s.0 == 'T'));
         let children: Vec<u32> = fs::read_dir("/proc")
             .unwrap()
             .filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok())
             .filter(|pid| status(*pid).is_some_and(|(_, parent)| parent == postmaster))
             .collect();
-        children.iter().for_each(|pid| signal(*pid, libc::SIGKILL));
+        children.iter().for_each(|pid| signal(*pid, Signal::SIGKILL));
         wait_until("its children end", || {
             children.iter().all(|pid| status(*pid).is_none_or(|(state, _)| state == 'Z'))
         });
-        self.end(libc::SIGKILL);
+        self.end(Signal::SIGKILL);
     }
 }
 

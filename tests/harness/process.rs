@@ -5,7 +5,13 @@ use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
+use nix::sys::signal::{Signal, kill};
+use nix::unistd::{Pid, Uid};
+
 const NOBODY: u32 = 65534;
+
+/// Goes before a command to make it end with the thread that started it, even if that is killed.
+pub const TIED: [&str; 2] = ["setpriv", "--pdeathsig=QUIT"];
 
 /// The folder that an environment variable names.
 pub fn bindir(variable: &str) -> PathBuf {
@@ -13,8 +19,7 @@ pub fn bindir(variable: &str) -> PathBuf {
 }
 
 fn is_root() -> bool {
-    // SAFETY: always succeeds.
-    unsafe { libc::geteuid() == 0 }
+    Uid::effective().is_root()
 }
 
 /// A command that runs as the servers' user, free of the caller's PostgreSQL environment.
@@ -46,18 +51,7 @@ pub fn output(command: &mut Command) -> String {
     out.trim_end().into()
 }
 
-pub fn signal(pid: u32, signal: i32) {
-    // SAFETY: sends a signal, and touches no memory.
-    unsafe { libc::kill(pid as i32, signal) };
-}
-
-/// Makes the child end with the thread that started it, even if that is killed.
-pub fn tie_to_parent(command: &mut Command) {
-    // SAFETY: prctl is safe between fork and exec.
-    unsafe {
-        command.pre_exec(|| {
-            libc::prctl(libc::PR_SET_PDEATHSIG, libc::SIGQUIT);
-            Ok(())
-        })
-    };
+/// Signals a process, which may have ended already.
+pub fn signal(pid: u32, signal: Signal) {
+    let _ = kill(Pid::from_raw(pid as i32), signal);
 }

@@ -7,10 +7,11 @@ use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command};
 
+use nix::sys::signal::Signal;
 use postgres::Config;
 use tempfile::TempDir;
 
-use crate::process::{bindir, hand_over, output, program, signal, tie_to_parent};
+use crate::process::{TIED, bindir, hand_over, output, program, signal};
 use crate::{Db, wait_until};
 
 /// How a server differs from the usual.
@@ -146,7 +147,7 @@ impl Server {
         self.setup.conf = conf.into();
         let mark = fastrand::u64(1..1 << 60);
         self.write_conf(mark);
-        signal(self.pid(), libc::SIGHUP);
+        signal(self.pid(), Signal::SIGHUP);
         wait_until("the reload", || self.connect().int("SHOW harness.mark") as u64 == mark);
     }
 
@@ -156,19 +157,18 @@ impl Server {
 
     pub fn start(&mut self) {
         self.write_conf(0);
-        let postgres = self.bindir().join("postgres");
-        let mut command = program(&postgres);
+        let mut command = program(TIED[0]);
         if let [launcher, arguments @ ..] = &self.setup.launcher[..] {
             command = Command::new(launcher);
-            command.args(arguments).arg(&postgres).current_dir("/");
+            command.args(arguments).arg(TIED[0]).current_dir("/");
         }
+        command.arg(TIED[1]).arg(self.bindir().join("postgres"));
         let log = File::options().append(true).create(true).open(self.dir().join("log")).unwrap();
         command.arg("-D").arg(self.data()).args(&self.setup.options);
         command.stdout(log.try_clone().unwrap()).stderr(log);
         self.fake_clock(&mut command);
         // Out of reach of Ctrl-C, which in the demo is meant for psql.
-        tie_to_parent(command.process_group(0));
-        self.postmaster = Some(command.spawn().unwrap());
+        self.postmaster = Some(command.process_group(0).spawn().unwrap());
         wait_until("the server starts", || {
             let ended = self.postmaster.as_mut().unwrap().try_wait().unwrap();
             assert!(ended.is_none(), "the server did not start:\n{}", self.log());
@@ -176,7 +176,7 @@ impl Server {
         });
     }
 
-    pub(crate) fn end(&mut self, how: i32) {
+    pub(crate) fn end(&mut self, how: Signal) {
         if let Some(mut postmaster) = self.postmaster.take() {
             if postmaster.try_wait().unwrap().is_none() {
                 signal(postmaster.id(), how);
@@ -187,7 +187,7 @@ impl Server {
     }
 
     pub fn stop(&mut self) {
-        self.end(libc::SIGINT);
+        self.end(Signal::SIGINT);
     }
 
     pub fn restart(&mut self) {
@@ -233,7 +233,7 @@ impl Server {
 
 impl Drop for Server {
     fn drop(&mut self) {
-        self.end(libc::SIGQUIT);
+        self.end(Signal::SIGQUIT);
         if std::thread::panicking() {
             let log = self.log();
             let lines: Vec<&str> = log.lines().collect();

@@ -35,7 +35,7 @@ impl Namespace {
 
     fn start(&self, conf: &str) -> Server {
         let launcher = self.enter(match self.root {
-            true => "setpriv --reuid=65534 --regid=65534 --clear-groups --pdeathsig=keep",
+            true => "setpriv --reuid=65534 --regid=65534 --clear-groups",
             false => "unshare --map-user=1 --map-group=1",
         });
         Setup { launcher, ..Setup::new(conf) }.start()

@@ -58,7 +58,7 @@ pub fn in_parallel_query() -> bool {
 
 pub fn in_background_worker() -> bool {
     // SAFETY: reads a global of this backend.
-    unsafe { pg_sys::IsBackgroundWorker }
+    unsafe { pg_sys::MyBackendType == pg_sys::BackendType::B_BG_WORKER }
 }
 
 /// Sends a message that is no error. The server then acts on any pending cancel, which pgrx does
