@@ -87,7 +87,7 @@ impl Soak {
         standby.promote();
         // A database's horizon counts for the whole server from its first use.
         for database in DATABASES {
-            standby.connect_to(database).next();
+            standby.connect_to(database).nextval();
         }
         *primary = standby.config();
         *server = standby;

@@ -60,7 +60,7 @@ impl Db {
     }
 
     #[track_caller]
-    pub fn next(&mut self) -> i64 {
+    pub fn nextval(&mut self) -> i64 {
         self.int("SELECT snowflake_nextval()")
     }
 

@@ -234,6 +234,10 @@ impl Server {
 impl Drop for Server {
     fn drop(&mut self) {
         self.end(Signal::SIGQUIT);
+        // A killed server leaves its shared memory, which goes when another is set up in its place.
+        if self.data().join("postmaster.pid").exists() {
+            let _ = self.tool("postgres").args(["--check", "-D"]).arg(self.data()).output();
+        }
         if std::thread::panicking() {
             let log = self.log();
             let lines: Vec<&str> = log.lines().collect();

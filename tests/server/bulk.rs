@@ -7,7 +7,7 @@ fn a_series_ascends_from_the_counter() {
     let server = Server::new("");
     let (mut db, mut other) = (server.connect(), server.connect());
     let load = Load::start(&server, 2, "snowflake_nextval()");
-    let mut ids = vec![other.next()];
+    let mut ids = vec![other.nextval()];
     for sql in [
         "SELECT snowflake_series(50000)",
         "SELECT snowflake_series(1000) LIMIT 40",
@@ -15,7 +15,7 @@ fn a_series_ascends_from_the_counter() {
     ] {
         ids.extend(db.run(sql).lines().map(|id| id.parse::<i64>().unwrap()));
         assert_eq!(ids.last(), Some(&db.int("SELECT snowflake_lastval()")));
-        ids.push(other.next());
+        ids.push(other.nextval());
     }
     assert_eq!(ids.len(), 50_047);
     assert_ascending(&ids);
@@ -55,14 +55,14 @@ fn cached_ranges_are_unique_and_grow_with_demand() {
     server.freeze_clock("2040-01-01 00:00:00");
     let (mut db, mut other) = (server.connect(), server.connect());
     let cached = "SELECT cached FROM snowflake_backends WHERE pid = pg_backend_pid()";
-    db.next();
+    db.nextval();
     db.expect(cached, "0");
     db.draw("snowflake_nextval()", 127);
     db.expect(cached, "99");
-    let above = other.next();
-    assert!(db.next() < above, "it comes from the range");
+    let above = other.nextval();
+    assert!(db.nextval() < above, "it comes from the range");
     db.run("SET snowflake_id.cache_size = 1");
-    assert!(db.next() > above, "the range is dropped");
+    assert!(db.nextval() > above, "the range is dropped");
 
     other.draw("snowflake_nextval()", 10);
     server.freeze_clock("2040-01-01 00:00:01");

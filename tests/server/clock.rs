@@ -29,11 +29,11 @@ fn steps_back_under_load_repeat_nothing_and_are_logged_once() {
 fn a_cancel_while_a_rollback_is_logged_leaves_the_connection_usable() {
     let server = Server::with_clock("");
     let mut db = server.connect();
-    let first = db.next();
+    let first = db.nextval();
     server.set_clock(-HOUR);
     db.fails("SELECT pg_cancel_backend(pg_backend_pid()), snowflake_nextval()", "57014", "");
     assert!(server.log().contains("the clock went back"));
-    assert!(db.next() > first);
+    assert!(db.nextval() > first);
 }
 
 #[test]
@@ -98,9 +98,9 @@ fn a_quick_restart_is_no_rollback_but_a_restart_into_the_past_is() {
 fn wait_holds_calls_until_the_clock_is_back() {
     let server = Server::with_clock("snowflake_id.on_clock_rollback = wait");
     let mut db = server.connect();
-    let first = db.next();
+    let first = db.nextval();
     server.set_clock(-1.5);
-    let second = db.next();
+    let second = db.nextval();
     assert!(second > first);
     db.holds(&format!("snowflake_timestamp({second}) <= clock_timestamp()"));
 }
@@ -157,7 +157,7 @@ fn a_rewind_does_not_discard_later_horizons() {
     let server = Server::with_clock("");
     let (mut db, mut seen) = (server.connect(), Seen::default());
     server.set_clock(365.0 * DAY);
-    db.next();
+    db.nextval();
     server.set_clock(0.0);
     db.run("SELECT snowflake_rewind()");
 

@@ -64,7 +64,7 @@ fn bad_values_are_errors_with_a_hint() {
 fn outside_readers_agree() {
     let server = Server::new("");
     let mut db = server.connect();
-    let id = db.next();
+    let id = db.nextval();
     let millis =
         db.int(&format!("SELECT (extract(epoch FROM snowflake_timestamp({id})) * 1000)::bigint"));
 

@@ -35,7 +35,7 @@ fn a_later_call_gets_a_larger_id_on_any_connection() {
             scope.spawn(move || {
                 for _ in 0..2000 {
                     let before = returned.load(SeqCst);
-                    let id = db.next();
+                    let id = db.nextval();
                     assert!(id > before);
                     returned.fetch_max(id, SeqCst);
                 }
@@ -70,7 +70,7 @@ fn it_works_after_the_lock_table_took_the_spare_memory() {
     let server = Server::new("");
     let mut db = server.connect();
     db.fails("SELECT pg_advisory_xact_lock(n) FROM generate_series(1, 9999999) AS n", "53200", "");
-    assert!(db.next() < server.connect().next());
+    assert!(db.nextval() < server.connect().nextval());
 }
 
 #[test]
@@ -125,7 +125,7 @@ fn a_wait_shows_and_can_be_cancelled() {
             "",
         );
     });
-    assert!(db.next() > 0);
+    assert!(db.nextval() > 0);
 }
 
 #[test]
@@ -142,7 +142,7 @@ fn an_ordinary_role_generates_and_does_no_more() {
          CREATE EXTENSION snowflake_id;
          GRANT ALL ON ALL SEQUENCES IN SCHEMA public TO app",
     );
-    assert_eq!(app.next(), app.int("SELECT snowflake_lastval()"));
+    assert_eq!(app.nextval(), app.int("SELECT snowflake_lastval()"));
     app.expect("SELECT current_user, count(*) FROM snowflake_layouts", "app|10");
     for sql in [
         "TABLE snowflake_status",

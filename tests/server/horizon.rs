@@ -121,7 +121,7 @@ fn advance_is_lasting_and_reaches_cached_ranges() {
         let id = db.int(&format!("SELECT snowflake_make(now() + '{days} days', 1023, 4095)"));
         db.run(&format!("BEGIN; SELECT snowflake_advance({id}); ROLLBACK"));
         assert!(db.notices().contains("every layout and database now have times after"));
-        assert!(cached.next() > id);
+        assert!(cached.nextval() > id);
     }
     let id = db.int("SELECT snowflake_max_id(now() + '500 days', 'js53')");
     db.run(&format!("SELECT snowflake_advance({id}, 'js53'), snowflake_advance(0)"));
@@ -140,7 +140,7 @@ fn a_far_horizon_stops_its_database_until_an_operator_decides() {
     let set = |ms: &str| format!("SELECT setval('snowflake_id.horizon', {ms}), pg_sleep(0.002)");
     let far = set("(extract(epoch FROM now() + '31 days') * 1000)::bigint");
     for harm in [&far, &set("9223372036854775807")] {
-        db.next();
+        db.nextval();
         db.run(harm);
         db.fails(NEXT, "55000", "over 30 days ahead");
         db.holds("bool_or(severity = 'error' AND problem LIKE '%30 days%') FROM snowflake_check()");

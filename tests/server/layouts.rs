@@ -113,7 +113,7 @@ fn spellings_of_the_same_bits_share_a_counter() {
     server.freeze_clock("2040-01-01 00:00:00");
     let (mut db, mut other) = (server.connect(), server.connect());
     let twin = "snowflake_nextval('time=42 worker=10 sequence=12 epoch=1288834974657')";
-    let ids: Vec<i64> = (0..50).flat_map(|_| [db.next(), other.draw(twin, 1)[0]]).collect();
+    let ids: Vec<i64> = (0..50).flat_map(|_| [db.nextval(), other.draw(twin, 1)[0]]).collect();
     assert_ascending(&ids);
 }
 

@@ -50,9 +50,9 @@ fn a_restore_is_noticed_by_a_connection_that_is_already_generating() {
     // Behind its own counter, so that no move of the horizon is due.
     let target = Setup::new("").clock(-HOUR).start();
     let mut db = target.connect();
-    db.next();
+    db.nextval();
     target.set_clock(-DAY);
-    db.next();
+    db.nextval();
     output(target.tool("pg_restore").args(["--single-transaction", "-dpostgres"]).arg(&archive));
     seen.draw(&mut db);
 }
