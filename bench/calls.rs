@@ -9,9 +9,9 @@ const CALLS: u32 = 1_000_000;
 const ROUNDS: usize = 21;
 
 /// Nanoseconds for each call, net of the first's.
-fn net_nanos(server: &Server, calls: &[Contender], rows: &str) -> Vec<f64> {
+fn net_nanos(server: &Server, calls: &[Contender], rows: &str, rounds: usize) -> Vec<f64> {
     let mut db = server.connect();
-    let times = medians(calls, ROUNDS, |contender| {
+    let times = medians(calls, rounds, |contender| {
         // Four to a row, so that pg_snowid's limit of 4,096 a millisecond a table is not met.
         let counts = [1, 2, 3, 4].map(|n| format!("count({})", contender.call(n))).join(", ");
         [seconds(&mut db, &format!("SELECT {counts} FROM {rows}"))]
@@ -22,8 +22,8 @@ fn net_nanos(server: &Server, calls: &[Contender], rows: &str) -> Vec<f64> {
 pub fn cost(server: &Server, contenders: &[Contender]) -> Ratios {
     let with_layout = key("snowflake_id, constant layout", "", "snowflake_nextval('pgedge')");
     let calls = [&[key("", "", "empty()")], contenders, &[with_layout]].concat();
-    let nanos =
-        net_nanos(server, &calls, &format!("(SELECT generate_series(1, {})) AS s", CALLS / 4));
+    let rows = format!("(SELECT generate_series(1, {})) AS s", CALLS / 4);
+    let nanos = net_nanos(server, &calls, &rows, ROUNDS);
     heading(
         "One call, net of an empty function",
         "Generator | ns | Against nextval | snowflake_id against it",
@@ -75,7 +75,7 @@ pub fn rates(server: &Server) {
         |n| format!("snowflake_to_uuid(snowflake_nextval()) AS u{n}, snowflake_nextval() AS s{n}");
     let columns = [1, 2, 3, 4].map(pair).join(", ");
     db.run(&format!(
-        "CREATE TABLE decoded AS SELECT {columns} FROM generate_series(1, {})",
+        "CREATE TABLE decoded AS SELECT {columns}, true AS last FROM generate_series(1, {})",
         CALLS / 4
     ));
     db.run("VACUUM decoded");
@@ -85,7 +85,9 @@ pub fn rates(server: &Server) {
         calls.push(key("uuid_extract_timestamp()", "", "uuid_extract_timestamp(u{n})"));
     }
     heading("Reading the time, net of reading a column", "Call | ns");
-    for (contender, time) in calls[1..].iter().zip(net_nanos(server, &calls, "decoded")) {
+    // The last column is read too, so that every query unpacks the whole row.
+    let nanos = net_nanos(server, &calls, "decoded WHERE last", 15 * ROUNDS);
+    for (contender, time) in calls[1..].iter().zip(nanos) {
         println!("| {} | {time:.1} |", contender.name);
     }
 }
