@@ -14,7 +14,7 @@ mod server;
 
 pub use db::Db;
 pub use load::{Load, assert_ascending, assert_distinct};
-pub use process::{TIED, bindir, output, program};
+pub use process::{TIED, bindir, output, program, signal};
 pub use server::{Server, Setup};
 
 use std::time::{Duration, Instant};

@@ -2,6 +2,7 @@
 //!
 //! Every draw also asserts that both horizons cover the ID by the time it is returned.
 
+mod atomic;
 #[allow(dead_code)]
 #[path = "../../src/id/mod.rs"]
 mod id;
@@ -11,7 +12,7 @@ use id::host::{Host, OnRollback};
 use id::layout::Layout;
 use id::presets::TWITTER;
 use id::session::Session;
-use loom::sync::{Mutex, MutexGuard, atomic};
+use loom::sync::{Mutex, MutexGuard};
 use machine::{Machine, Memory, START};
 
 type Server = Machine<'static>;

@@ -109,7 +109,9 @@ fn wait_holds_calls_until_the_clock_is_back() {
 fn statement_timeout_ends_a_wait_during_which_the_clock_steps_back() {
     for policy in ["continue", "wait"] {
         let conf = format!("snowflake_id.max_drift = 0\nsnowflake_id.on_clock_rollback = {policy}");
-        let server = Server::with_clock(&conf);
+        // A signal handler that interrupts a wait gets the true time from libfaketime. So the step
+        // is back to that, or the timeout's handler would not see it.
+        let server = Setup::new(&conf).clock(HOUR).start();
         let (mut db, mut watcher) = (server.connect(), server.connect());
         let pid = db.run("SET statement_timeout = '3s'; SELECT pg_backend_pid()");
         let sql = "SELECT snowflake_nextval('time=40 sequence=1 unit=1s epoch=2020-01-01')
@@ -117,7 +119,7 @@ fn statement_timeout_ends_a_wait_during_which_the_clock_steps_back() {
         let waiter = thread::spawn(move || db.fails(sql, "57014", "statement timeout"));
         let waiting = format!("SELECT wait_event_type FROM pg_stat_activity WHERE pid = {pid}");
         wait_until("it waits", || watcher.run(&waiting) == "Extension");
-        server.set_clock(-HOUR);
+        server.set_clock(0.0);
         wait_until("the timeout ends it", || waiter.is_finished());
         waiter.join().unwrap();
     }

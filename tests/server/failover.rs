@@ -1,6 +1,7 @@
 //! The guarantee travels with physical copies, onto slow clocks.
 
 use harness::*;
+use nix::sys::signal::Signal;
 
 use crate::Seen;
 
@@ -34,15 +35,20 @@ fn a_promoted_standby_issues_above_each_database() {
 
 #[test]
 fn the_horizon_reaches_a_standby_without_a_commit() {
-    let primary = Server::new("");
+    let primary = Server::new("autovacuum = off");
     let standby = primary.standby(Setup::new(""));
     let mut db = primary.connect();
+    // Every 15 s it writes a record of its own, which would take the horizon along.
+    let writer =
+        db.int("SELECT pid FROM pg_stat_activity WHERE backend_type = 'background writer'");
+    signal(writer as u32, Signal::SIGSTOP);
     let id = db.int("BEGIN; SELECT snowflake_nextval()");
     let (mut reader, covered) = (
         standby.connect(),
         format!("SELECT horizon >= snowflake_timestamp({id}) FROM snowflake_status"),
     );
     wait_until("the standby has the horizon", || reader.run(&covered) == "t");
+    signal(writer as u32, Signal::SIGCONT);
 }
 
 #[test]
