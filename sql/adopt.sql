@@ -27,7 +27,20 @@ AS $$
         WHERE narrow AND NOT inherited
         GROUP BY holder.tbl
         UNION ALL
-        SELECT 4, format('ALTER TABLE %s ALTER COLUMN %I SET DEFAULT %s', tbl, col, expression)
+        -- Tools that load data set a serial's sequence to the greatest ID. One that another table
+        -- uses stays as it is.
+        SELECT 4, format('ALTER SEQUENCE %s AS bigint', seqrelid::regclass)
+        FROM pg_attribute
+        JOIN pg_depend ON (refclassid, refobjid, refobjsubid, deptype)
+                        = ('pg_class'::regclass, attrelid, attnum, 'a')
+        JOIN pg_sequence ON (classid, objid) = ('pg_class'::regclass, seqrelid)
+        WHERE (attrelid, attname) = (tbl, col) AND seqtypid <> 'int8'::regtype
+          AND NOT EXISTS (
+              SELECT FROM pg_depend JOIN pg_attrdef ON (classid, objid) = ('pg_attrdef'::regclass, oid)
+              WHERE (refclassid, refobjid) = ('pg_class'::regclass, seqrelid)
+                AND adrelid NOT IN (SELECT member FROM key))
+        UNION ALL
+        SELECT 5, format('ALTER TABLE %s ALTER COLUMN %I SET DEFAULT %s', tbl, col, expression)
         FROM wanted
         WHERE EXISTS (SELECT FROM key WHERE key.expression IS DISTINCT FROM wanted.expression)
     )
@@ -53,8 +66,9 @@ BEGIN
         RAISE NOTICE '%.% already has snowflake keys', tbl, quote_ident(col);
         RETURN;
     END IF;
-    PERFORM snowflake_id.refuse_adoption(state, tbl, cause, hint)
-    FROM snowflake_id.adoption_obstacles(tbl, col, layout);
+    PERFORM snowflake_id.refuse_adoption(state, tbl, cause, hint, string_agg('Also, ' || cause || '.', chr(10))
+        OVER (ORDER BY ordinality ROWS BETWEEN 1 FOLLOWING AND 20 FOLLOWING))
+    FROM snowflake_id.adoption_obstacles(tbl, col, layout) WITH ORDINALITY;
 
     IF NOT dry_run THEN
         IF current_setting('transaction_isolation') NOT LIKE 'read %' THEN
@@ -106,9 +120,13 @@ BEGIN
         CONTINUE WHEN dry_run;
         BEGIN
             EXECUTE statement;
-        EXCEPTION WHEN feature_not_supported OR syntax_error_or_access_rule_violation THEN
-            PERFORM snowflake_id.refuse_adoption(SQLSTATE, tbl, SQLERRM, pg_catalog.concat(
-                'Nothing was changed. Remove what stands in the way of: ', statement));
+        EXCEPTION
+            WHEN object_in_use THEN
+                PERFORM snowflake_id.refuse_adoption(SQLSTATE, tbl, SQLERRM,
+                    'Close cursors and run SET CONSTRAINTS ALL IMMEDIATE, or use a transaction of its own.');
+            WHEN feature_not_supported OR syntax_error_or_access_rule_violation THEN
+                PERFORM snowflake_id.refuse_adoption(SQLSTATE, tbl, SQLERRM, pg_catalog.concat(
+                    'Nothing was changed. Remove what stands in the way of: ', statement));
         END;
     END LOOP;
 END

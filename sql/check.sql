@@ -5,8 +5,8 @@ RETURN CASE
         format('Layout "%s" has no room above it. Use the layout that made it.', layout)
     ELSE
         format('In layout "%1$s" its time is %2$s. If that layout made it, a superuser can run '
-               'snowflake_advance(%3$s, %1$L), which moves all IDs of this server past that time.',
-               layout, snowflake_timestamp(id, layout), id)
+               '%3$s(%4$s, %1$L), which moves all IDs of this server past that time.',
+               layout, snowflake_timestamp(id, layout), 'snowflake_advance'::regproc, id)
 END;
 COMMENT ON FUNCTION snowflake_id.advance_hint IS 'what to do about a stored ID above the counter';
 
@@ -33,7 +33,12 @@ AS $$
 DECLARE
     top bigint;
 BEGIN
-    EXECUTE format('SELECT max(%I) FROM ONLY %s', col, tbl) INTO top;
+    BEGIN
+        EXECUTE format('SELECT max(%I) FROM ONLY %s', col, tbl) INTO top;
+        -- The rollback frees the table's locks, or thousands of keys would fill the lock table.
+        RAISE no_data_found;
+    EXCEPTION WHEN no_data_found THEN
+    END;
     IF top > @extschema@.snowflake_max_id(snowflake_id.next_time(layout), layout) THEN
         RETURN QUERY SELECT
             'error',
@@ -63,6 +68,8 @@ AS $$
         CROSS JOIN snowflake_id.referencing_columns(tbls, cols) AS holder
         JOIN generated ON (generated.tbl, generated.col) = (key_tbl, key_col)
         JOIN pg_attribute ON (attrelid, attname) = (holder.tbl, holder.col)
+    ), stored AS MATERIALIZED (
+        SELECT DISTINCT member, col, layout FROM generated, snowflake_id.family(tbl) AS member WHERE bare
     ), layouts AS (
         SELECT used.*, facts.*
         FROM (SELECT layout, bool_or(own_node) AS own_node
@@ -108,12 +115,11 @@ AS $$
         -- Only where an index gives the greatest value at once.
         SELECT found.*
         FROM (SELECT DISTINCT member, col, layout
-              FROM generated
-              CROSS JOIN snowflake_id.family(tbl) AS member
+              FROM stored
               JOIN pg_attribute ON (attrelid, attname) = (member, col)
               JOIN pg_index ON (indrelid, indkey[0]) = (attrelid, attnum)
               JOIN pg_class ON pg_class.oid = indexrelid AND relkind = 'i'
-              WHERE bare AND snowflake_id.base_type(atttypid) = 'int8'::regtype
+              WHERE snowflake_id.base_type(atttypid) = 'int8'::regtype
                 AND indisvalid AND indpred IS NULL
                 AND (relpersistence = 'p' OR NOT pg_is_in_recovery())
                 AND pg_index_column_has_property(indexrelid, 1, 'orderable')) AS indexed,

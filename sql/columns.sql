@@ -46,7 +46,7 @@ AS $$
     SELECT attrelid, attname, expression,
            CASE WHEN call IS NOT NULL THEN coalesce(call[3], 'twitter')::@extschema@.snowflake_layout END,
            call[2] = '(',
-           replace(expression, prefix || call[1], '') ~ '^[()]*(::[a-z ]+)?$'
+           replace(expression, prefix || call[1], '') ~ '^[()]*(::[a-z ]+(\([0-9,]+\))?)?$'
     -- A call with no layout or a constant one. Group 2 is "(", or "_as(" and the node number.
     FROM wanted, regexp_match(expression,
         '\.(snowflake_nextval(\(|_as\((?:[^(),]|\([^()]*\))*(?:, )?)'

@@ -1,11 +1,14 @@
 -- What stands in the way of snowflake_adopt(), and what it can only warn of.
 
-CREATE FUNCTION snowflake_id.refuse_adoption(state text, tbl regclass, cause text, hint text)
+CREATE FUNCTION snowflake_id.refuse_adoption(state text, tbl regclass, cause text, hint text, others text DEFAULT NULL)
 RETURNS void LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
 SET search_path = pg_catalog, pg_temp
 AS $$
 BEGIN
-    RAISE 'cannot adopt %: %', tbl, cause USING ERRCODE = state, HINT = hint;
+    IF others IS NULL THEN
+        RAISE 'cannot adopt %: %', tbl, cause USING ERRCODE = state, HINT = hint;
+    END IF;
+    RAISE 'cannot adopt %: %', tbl, cause USING ERRCODE = state, HINT = hint, DETAIL = others;
 END
 $$;
 COMMENT ON FUNCTION snowflake_id.refuse_adoption IS 'raises an error of snowflake_adopt()';
@@ -36,7 +39,8 @@ BEGIN
       AND (attname = col OR attnum = key.conkey[1]);
     IF NOT FOUND THEN
         PERFORM snowflake_id.refuse_adoption('42703', tbl, format('it has no column "%s"', col),
-            'Write the name as it is stored: in its own case, and without double quotes.');
+            'Write the name as it is stored: in its own case, and without double quotes. '
+            'A layout is the third argument, or is named: layout => ''js53''.');
     ELSIF attribute.attinhcount > 0 THEN
         PERFORM snowflake_id.refuse_adoption('42809', tbl,
             format('column %I is inherited from %s', attribute.attname,
@@ -221,6 +225,14 @@ AS $$
     SELECT pg_describe_object(pg_constraint.tableoid, oid, 0)
     FROM holder JOIN pg_constraint ON conrelid = tbl AND num = ANY (conkey)
     WHERE contype = 'c' AND conislocal
+    UNION
+    SELECT format('domain %s', type) FROM holder WHERE type <> snowflake_id.base_type(type)
+    UNION
+    SELECT format('the expression in index %s', indexrelid::regclass)
+    FROM holder
+    JOIN pg_index ON indrelid = tbl AND indexprs IS NOT NULL AND NOT inherited
+    JOIN pg_depend ON (classid, objid, refobjid, refobjsubid) = ('pg_class'::regclass, indexrelid, tbl, num)
+    WHERE num <> ALL (indkey)
     UNION
     SELECT format('the partitioning of %s', tbl)
     FROM holder JOIN pg_partitioned_table ON partrelid = tbl

@@ -101,6 +101,7 @@ fn references_are_widened_and_everything_is_kept() {
 ALTER TABLE public.detail ALTER COLUMN id TYPE bigint;
 ALTER TABLE public.note ALTER COLUMN detail TYPE bigint;
 ALTER TABLE public.pair ALTER COLUMN id TYPE bigint;
+ALTER SEQUENCE "My ""Shop"""."Or'ders; --_%I d_seq" AS bigint;
 ALTER TABLE {odd} ALTER COLUMN "%I d" SET DEFAULT public.snowflake_nextval();"#
         )
     );
@@ -232,6 +233,34 @@ fn what_stands_in_the_way_is_named() {
 }
 
 #[test]
+fn further_obstacles_are_listed_and_pending_triggers_get_a_hint() {
+    let server = Server::new("");
+    let mut db = server.connect();
+    db.run("CREATE TABLE t (id serial PRIMARY KEY); CREATE VIEW a AS TABLE t; CREATE VIEW b AS TABLE t");
+    let error = db.fails("SELECT snowflake_adopt('t')", "2BP01", "depends on");
+    let text = format!("{} {}", error.message(), error.detail().unwrap());
+    assert!(text.contains("view public.a") && text.contains("view public.b"), "{text}");
+
+    db.run("DROP VIEW a, b; CREATE TABLE r (id int REFERENCES t INITIALLY DEFERRED)");
+    let load = "INSERT INTO t VALUES (1); INSERT INTO r VALUES (1)";
+    db.fails(&format!("{load}; SELECT snowflake_adopt('t')"), "55006", "SET CONSTRAINTS");
+    db.run(&format!("{load}; SET CONSTRAINTS ALL IMMEDIATE; SELECT snowflake_adopt('t')"));
+}
+
+#[test]
+fn a_serials_sequence_can_be_reset_afterwards_unless_it_is_shared() {
+    let server = Server::new("");
+    let mut db = server.connect();
+    db.run(
+        "CREATE TABLE t (id serial PRIMARY KEY); CREATE TABLE shared (id serial PRIMARY KEY);
+         CREATE TABLE neighbour (id int DEFAULT nextval('shared_id_seq'));
+         SELECT snowflake_adopt('t'), snowflake_adopt('shared'); INSERT INTO t DEFAULT VALUES",
+    );
+    db.holds("setval(pg_get_serial_sequence('t', 'id'), max(id)) = max(id) FROM t");
+    db.expect("SELECT data_type FROM pg_sequences WHERE sequencename = 'shared_id_seq'", "integer");
+}
+
+#[test]
 fn new_ids_must_land_above_the_old() {
     let server = Server::new("");
     let mut db = server.connect();
@@ -261,7 +290,7 @@ fn it_runs_with_the_callers_rights() {
     app.run("ALTER TABLE t ENABLE ROW LEVEL SECURITY, FORCE ROW LEVEL SECURITY");
     refused(&server, &mut app, "'t'", "42501", "row-level security may hide");
     app.run("ALTER TABLE t NO FORCE ROW LEVEL SECURITY");
-    assert_eq!(adopt(&server, &mut app, "'t'").lines().count(), 3);
+    assert_eq!(adopt(&server, &mut app, "'t'").lines().count(), 4);
 }
 
 #[test]
@@ -309,16 +338,20 @@ fn the_users_own_code_runs_as_usual_and_is_pointed_out() {
     assert_eq!(schema(&server), before);
 
     db.run(
-        "DROP INDEX halves; CREATE EVENT TRIGGER audit ON ddl_command_end EXECUTE FUNCTION audit()",
+        "DROP INDEX halves; CREATE INDEX scaled ON t ((id * 1000));
+         CREATE DOMAIN low AS bigint CHECK (VALUE < 1000); CREATE TABLE d (id low REFERENCES t);
+         CREATE EVENT TRIGGER audit ON ddl_command_end EXECUTE FUNCTION audit()",
     );
     adopt(&server, &mut db, "'t'");
     assert_eq!(
         db.notices(),
         "table public.t will be locked and rewritten
 check that constraint positive on table public.t suits snowflake IDs
+check that domain public.low suits snowflake IDs
 check that generated column public.r.small suits snowflake IDs
+check that the expression in index public.scaled suits snowflake IDs
 check that the partitioning of public.r suits snowflake IDs
 check that trigger early on table public.t suits snowflake IDs"
     );
-    db.expect("SELECT count(*) FROM audit", "2");
+    db.expect("SELECT count(*) FROM audit", "3");
 }

@@ -35,7 +35,7 @@ fn it_finds_faults_in_tables() {
     db.run(
         "CREATE DOMAIN small_id AS int DEFAULT snowflake_nextval();
          CREATE TABLE \"Narrow\" (id int DEFAULT snowflake_nextval(), by_domain small_id,
-             n numeric(20, 2) DEFAULT snowflake_nextval(), v varchar(18) DEFAULT snowflake_nextval());
+             n numeric(20, 2) DEFAULT snowflake_nextval(), v varchar(18) DEFAULT snowflake_nextval()::varchar(18));
          CREATE TABLE t (id bigint PRIMARY KEY DEFAULT snowflake_nextval()) PARTITION BY RANGE (id);
          CREATE TABLE t_all PARTITION OF t DEFAULT;
          CREATE TABLE child (t_id int REFERENCES t);
@@ -64,6 +64,18 @@ error|public.t_all.id holds ID N, which is above the counter",
     db.run("SELECT snowflake_advance(max(id)) FROM t");
     assert!(db.run(CHECK).starts_with("warning|IDs lead the clock by 86"));
     db.expect("SELECT count(*) FROM snowflake_check()", "1");
+}
+
+#[test]
+fn its_work_is_linear_in_the_tables_and_it_keeps_no_lock_on_them() {
+    let server = Server::new("snowflake_id.worker_id = 1\ntrack_functions = all");
+    let mut db = server.connect();
+    for n in 0..300 {
+        db.run(&format!("CREATE TABLE t{n} (id bigint PRIMARY KEY DEFAULT snowflake_nextval())"));
+    }
+    db.expect(&format!("BEGIN; {CHECK}"), "");
+    db.holds("max(calls) BETWEEN 300 AND 3000 FROM pg_stat_xact_user_functions");
+    db.holds("count(*) = 0 FROM pg_locks WHERE relation::regclass::text ~ '^t\\d'");
 }
 
 #[test]
