@@ -79,6 +79,9 @@ fn pg_upgrade_carries_the_horizon() {
     let mut seen = Seen::default();
     old.connect().run(&format!("{TABLE}; SELECT snowflake_reserve_node(5)"));
     seen.draw(&mut old.connect());
+    // 15.20 marks every column with the option pg_attver. 18.6 doesn't know it, and can upgrade no
+    // table that has it, with or without this extension.
+    old.connect().run("UPDATE pg_attribute SET attoptions = NULL WHERE attoptions IS NOT NULL");
     old.stop();
 
     let mut new = Setup::new("").clock(-HOUR).init();
