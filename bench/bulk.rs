@@ -4,7 +4,7 @@ use harness::{Db, Server};
 
 use crate::contenders::{BIGSERIAL, Contender, SNOWFLAKE, UUID_V4, UUID_V7, key};
 use crate::inserts::pgbench;
-use crate::measure::{Ratios, heading, medians, seconds};
+use crate::measure::{Ratios, Runs, heading, interleave, medians, seconds};
 
 fn insert_select(rows: u64) -> String {
     format!("INSERT INTO t (n) SELECT generate_series(1, {rows})")
@@ -26,12 +26,16 @@ pub fn compare(server: &Server, contenders: &[Contender], rows: u64, rounds: usi
     let file = server.write("rows", (1..=rows).map(|n| format!("{n}\n")).collect::<String>());
     let copy = format!("COPY t (n) FROM '{}'", file.display());
     [("COPY", copy), ("INSERT ... SELECT", insert_select(rows))].map(|(name, sql)| {
-        let results = medians(contenders, rounds, |contender| load(&mut db, contender, &sql));
+        let results = interleave(contenders, rounds, |contender| load(&mut db, contender, &sql));
         let title = format!("{name}, {}M rows", rows / 1_000_000);
-        heading(&title, "Key | s | Against bigserial | WAL, MB | Index, MB");
-        let row = |(contender, [time, wal, index, _]): (&Contender, &[f64; 4])| {
-            let ratio = time / results[0][0];
-            println!("| {} | {time:.2} | {ratio:.2}× | {wal:.0} | {index:.0} |", contender.name);
+        heading(&title, "Key | s | Against bigserial | Quartiles | WAL, MB | Index, MB");
+        let row = |(contender, runs): (&Contender, &Runs<4>)| {
+            let [time, wal, index, _] = runs.medians();
+            let [low, ratio, high] = runs.against(&results[0]);
+            println!(
+                "| {} | {time:.2} | {ratio:.2}× | {low:.2}–{high:.2} | {wal:.0} | {index:.0} |",
+                contender.name
+            );
             (contender.name, ratio)
         };
         contenders.iter().zip(&results).map(row).collect()
@@ -56,7 +60,8 @@ pub fn keys(server: &Server) {
         key("random UUID as text, with dashes", TEXT, "gen_random_uuid()::text"),
     ];
     keys.retain(|contender| contender.exists(&mut db));
-    let loads = medians(&keys, 3, |contender| load(&mut db, contender, &insert_select(1_000_000)));
+    let loads =
+        interleave(&keys, 7, |contender| load(&mut db, contender, &insert_select(1_000_000)));
     // A million updates of the ticket's row in one transaction would take hours.
     keys.push(ticket);
     let rates = medians(&keys, 3, |contender| pgbench(server, contender, 8));
@@ -66,12 +71,10 @@ pub fn keys(server: &Server) {
         "Key | Table, MB | Index, MB | 1M rows, against bigserial | Inserts a second, 8 clients",
     );
     for (i, (contender, [rate, _])) in keys.iter().zip(rates).enumerate() {
-        let bulk = loads.get(i).map_or(
-            "as bigserial | as bigserial | not run".into(),
-            |[time, _, index, table]| {
-                format!("{table:.0} | {index:.0} | {:.2}×", time / loads[0][0])
-            },
-        );
+        let bulk = loads.get(i).map_or("as bigserial | as bigserial | not run".into(), |runs| {
+            let [_, _, index, table] = runs.medians();
+            format!("{table:.0} | {index:.0} | {:.2}×", runs.against(&loads[0])[1])
+        });
         println!("| {} | {bulk} | {rate:.0} |", contender.name);
     }
 }

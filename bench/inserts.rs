@@ -7,9 +7,9 @@ use std::time::Instant;
 use harness::{Server, output, sleep_ms};
 
 use crate::contenders::Contender;
-use crate::measure::{heading, medians, quantile};
+use crate::measure::{Runs, heading, interleave, medians, quantile};
 
-const SECONDS: u32 = 3;
+const SECONDS: u32 = 2;
 
 /// Inserts a second, and the 99th percentile of their milliseconds.
 pub fn pgbench(server: &Server, contender: &Contender, clients: u32) -> [f64; 2] {
@@ -30,14 +30,15 @@ pub fn pgbench(server: &Server, contender: &Contender, clients: u32) -> [f64; 2]
 
 pub fn under_load(server: &Server, contenders: &[Contender]) {
     let results =
-        [1, 2, 8, 64].map(|clients| medians(contenders, 3, |c| pgbench(server, c, clients)));
+        [1, 2, 8, 64].map(|clients| interleave(contenders, 5, |c| pgbench(server, c, clients)));
     heading(
         "Single-row inserts: a second (against bigserial), and p99 in ms",
         "Key | 1 client | 2 clients | 8 clients | 64 clients",
     );
     for (i, contender) in contenders.iter().enumerate() {
-        let cell = |run: &Vec<[f64; 2]>| {
-            format!("{:.0} ({:.2}×), {:.2}", run[i][0], run[i][0] / run[0][0], run[i][1])
+        let cell = |all: &Vec<Runs<2>>| {
+            let [rate, p99] = all[i].medians();
+            format!("{rate:.0} ({:.2}×), {p99:.2}", all[i].against(&all[0])[1])
         };
         println!("| {} | {} |", contender.name, results.each_ref().map(cell).join(" | "));
     }

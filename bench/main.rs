@@ -32,7 +32,7 @@ fn main() {
             "calls" => panels.push(("One call", calls::cost(&server, &contenders))),
             "rates" => calls::rates(&server),
             "bulk-1m" => {
-                let [copy, insert] = bulk::compare(&server, &contenders, 1_000_000, 7);
+                let [copy, insert] = bulk::compare(&server, &contenders, 1_000_000, 15);
                 panels.extend([("COPY, 1M rows", copy), ("INSERT ... SELECT, 1M rows", insert)]);
             }
             "bulk-10m" => drop(bulk::compare(&server, &contenders, 10_000_000, 3)),

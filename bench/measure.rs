@@ -18,22 +18,45 @@ pub fn quantile(mut values: Vec<f64>, q: f64) -> f64 {
     values[((values.len() - 1) as f64 * q).round() as usize]
 }
 
-/// Runs every item once a round, each round starting one item later, and returns each item's
-/// median of each figure.
-pub fn medians<T, const N: usize>(
+/// One item's figures, in each round.
+#[derive(Clone)]
+pub struct Runs<const N: usize>(Vec<[f64; N]>);
+
+impl<const N: usize> Runs<N> {
+    pub fn medians(&self) -> [f64; N] {
+        std::array::from_fn(|i| quantile(self.0.iter().map(|run| run[i]).collect(), 0.5))
+    }
+
+    /// The quartiles of the first figure's ratio to `base`'s. It is taken within each round,
+    /// because a machine's speed drifts between rounds by more than the items differ.
+    pub fn against(&self, base: &Self) -> [f64; 3] {
+        let ratios = || self.0.iter().zip(&base.0).map(|(run, base)| run[0] / base[0]).collect();
+        [0.25, 0.5, 0.75].map(|q| quantile(ratios(), q))
+    }
+}
+
+/// Runs every item once a round, each round starting one item later.
+pub fn interleave<T, const N: usize>(
     items: &[T],
     rounds: usize,
     mut run: impl FnMut(&T) -> [f64; N],
-) -> Vec<[f64; N]> {
-    let mut samples = vec![Vec::new(); items.len()];
+) -> Vec<Runs<N>> {
+    let mut all = vec![Runs(Vec::new()); items.len()];
     for round in 0..rounds {
         for i in (0..items.len()).map(|i| (i + round) % items.len()) {
-            samples[i].push(run(&items[i]));
+            all[i].0.push(run(&items[i]));
         }
     }
-    let median =
-        |runs: &[[f64; N]], i: usize| quantile(runs.iter().map(|run| run[i]).collect(), 0.5);
-    samples.iter().map(|runs| std::array::from_fn(|i| median(runs, i))).collect()
+    all
+}
+
+/// Each item's median of each figure.
+pub fn medians<T, const N: usize>(
+    items: &[T],
+    rounds: usize,
+    run: impl FnMut(&T) -> [f64; N],
+) -> Vec<[f64; N]> {
+    interleave(items, rounds, run).iter().map(Runs::medians).collect()
 }
 
 /// Starts a Markdown table. `columns` are separated by ` | `.
