@@ -5,7 +5,7 @@ use pgrx::prelude::*;
 use super::errors::{OrRaise, raise};
 use super::host::Postgres;
 use super::sys::local::Local;
-use super::sys::{guc, sequence, server, shmem};
+use super::sys::{clock, guc, sequence, server, shmem};
 use super::{node, settings};
 use crate::id::error::{Kind, Result};
 use crate::id::layout::Layout;
@@ -26,7 +26,8 @@ pub fn request(layout: &Layout, node: Option<i64>) -> Request<'_> {
 
 /// The next ID, if nothing has changed since the last. It calls nothing that can raise an error.
 #[inline(always)]
-pub fn quick(request: Request, now: i64) -> Option<i64> {
+pub fn quick(request: Request) -> Option<i64> {
+    let now = clock::quick_now();
     if server::read_only() || !guc::unchanged() || !sequence::known() {
         return None;
     }
@@ -80,7 +81,7 @@ pub fn require_writable(action: &str) -> Result<()> {
 #[pg_extern(sql = false)]
 fn snowflake_nextval_as(node_id: i32, layout: Layout) -> i64 {
     let request = request(&layout, Some(node_id.into()));
-    quick(request, server::now()).unwrap_or_else(|| thorough(request).or_raise())
+    quick(request).unwrap_or_else(|| thorough(request).or_raise())
 }
 
 #[pg_extern(sql = false)]

@@ -1,7 +1,7 @@
 //! This server, as the generator sees it.
 
 use super::sys::lock::{Lock, Name};
-use super::sys::{sequence, server, wait};
+use super::sys::{clock, sequence, server, wait};
 use super::{errors, files, settings};
 use crate::id::error::Result;
 use crate::id::horizon::FILE;
@@ -18,11 +18,11 @@ impl Host for Postgres {
 
     #[inline]
     fn now(&self) -> i64 {
-        server::now()
+        clock::now()
     }
 
     fn monotonic(&self) -> i64 {
-        server::monotonic()
+        clock::monotonic()
     }
 
     fn sleep(&self, ms: i64) {

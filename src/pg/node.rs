@@ -13,7 +13,7 @@ use super::host::Postgres;
 use super::registry::{self, Claim};
 use super::settings;
 use super::sys::lock::{Lock, Name};
-use super::sys::{guc, server, shmem};
+use super::sys::{clock, guc, server, shmem};
 use crate::id::error::{Error, Kind, Result};
 use crate::id::node::{Source, SourceName, host_part};
 
@@ -47,7 +47,7 @@ impl Published {
         // A background worker may ignore reloads for as long as it runs.
         let spread = if server::in_background_worker() { i64::MAX } else { RELOAD_SPREAD };
         let on_its_way =
-            guc::loaded_at() < loaded_at && (0..spread).contains(&(server::now() - loaded_at));
+            guc::loaded_at() < loaded_at && (0..spread).contains(&(clock::now() - loaded_at));
         self.fingerprint.load(SeqCst) != 0 && (guc::reload_pending() || on_its_way)
     }
 }

@@ -2,7 +2,7 @@
 
 use super::host::Postgres;
 use super::sys::libpq::{Connection, Conninfo};
-use super::sys::{server, shmem};
+use super::sys::{clock, server, shmem};
 use super::{errors, files};
 use crate::id::error::{Error, Kind, Result};
 use crate::id::presets::TWITTER;
@@ -52,7 +52,7 @@ fn ask<const N: usize>(
 
 pub fn claim(conninfo: &str, reuse: bool) -> Result<Claim> {
     let reached = shmem::segment()?.shared.survey(&Postgres, &TWITTER)?.reached;
-    let arguments = [reuse.to_string(), reached.max(server::now()).to_string()];
+    let arguments = [reuse.to_string(), reached.max(clock::now()).to_string()];
     let claimant = [identity().join("\n"), conninfo.into()].join("\n");
     let [node, floor, claims] = match ask(conninfo, CLAIM, &arguments) {
         Ok(Some(fields)) => {

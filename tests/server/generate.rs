@@ -47,11 +47,20 @@ fn a_later_call_gets_a_larger_id_on_any_connection() {
 #[test]
 fn an_id_holds_the_time_of_its_call() {
     let server = Server::new("");
-    server.connect().holds(
+    let mut db = server.connect();
+    // The hash keeps the rate below the layout's so that no tick is borrowed.
+    db.holds(
         "bool_and(snowflake_timestamp(id) BETWEEN date_trunc('milliseconds', before) AND after)
          FROM (SELECT clock_timestamp() AS before, snowflake_nextval() AS id,
-                      clock_timestamp() AS after, md5(repeat('x', 300 + n % 2))
-               FROM generate_series(1, 100000) AS n) AS drawn",
+                      clock_timestamp() AS after, md5(repeat('x', 300 + n % 1000))
+               FROM generate_series(1, 100000) AS n OFFSET 0) AS drawn",
+    );
+    db.holds(
+        "bool_and(snowflake_timestamp(id, 'mastodon') >= date_trunc('milliseconds', before))
+         FROM (SELECT id, lag(after) OVER () AS before
+               FROM (SELECT id, clock_timestamp() AS after
+                     FROM (SELECT snowflake_series(100000, 'mastodon')) AS s (id)) AS timed
+              ) AS drawn",
     );
 }
 

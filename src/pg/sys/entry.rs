@@ -4,7 +4,7 @@
 use pgrx::pg_sys::panic::pgrx_extern_c_guard;
 use pgrx::pg_sys::{self, Datum, FunctionCallInfo};
 
-use super::{planner, server};
+use super::planner;
 use crate::id::error::Result;
 use crate::id::layout::Layout;
 use crate::id::presets::TWITTER;
@@ -31,11 +31,11 @@ macro_rules! export {
     };
 }
 
-export!(snowflake_nextval, |_| next(generate::request(&TWITTER, None), server::now()));
+export!(snowflake_nextval, |_| next(generate::request(&TWITTER, None)));
 
 export!(snowflake_nextval_in, |call| {
     // SAFETY: declared STRICT, with a layout first.
-    next(generate::request(unsafe { &*argument(call, 0).cast_mut_ptr() }, None), server::now())
+    next(generate::request(unsafe { &*argument(call, 0).cast_mut_ptr() }, None))
 });
 
 export!(snowflake_series, |call| {
@@ -62,9 +62,7 @@ export!(snowflake_series, |call| {
         ((*result).isDone, (*set).call_cntr) = (pg_sys::ExprDoneCond::ExprMultipleResult, done + 1);
         // The first comes straight from the counter, so the series starts above all earlier IDs.
         let batch = if done == 0 { 1 } else { left };
-        // A block's IDs have their time already; the clock only says when to drop the rest.
-        let now = server::recent(batch == 1 || done % 32 == 0);
-        next(Request { layout: &*argument(call, 1).cast_mut_ptr(), node: None, batch }, now)
+        next(Request { layout: &*argument(call, 1).cast_mut_ptr(), node: None, batch })
     }
 });
 
@@ -96,8 +94,8 @@ unsafe fn argument(call: FunctionCallInfo, index: usize) -> Datum {
 }
 
 #[inline(always)]
-fn next(request: Request, now: i64) -> Datum {
-    match generate::quick(request, now) {
+fn next(request: Request) -> Datum {
+    match generate::quick(request) {
         Some(id) => id.into(),
         None => guarded(|| generate::thorough(request)),
     }

@@ -1,48 +1,9 @@
 //! Facts about the server, the machine and the running statement.
 
 use std::ffi::CStr;
-use std::mem::MaybeUninit;
 
 use pgrx::PgLogLevel;
 use pgrx::pg_sys::{self, panic::ErrorReport};
-
-use super::local::Local;
-
-#[inline(always)]
-fn read_clock(clock: libc::clockid_t) -> (i64, u32) {
-    let mut time = MaybeUninit::<libc::timespec>::uninit();
-    // SAFETY: with a valid clock and address the call can't fail, and so fills `time`.
-    let time = unsafe {
-        libc::clock_gettime(clock, time.as_mut_ptr());
-        time.assume_init()
-    };
-    (time.tv_sec, time.tv_nsec as u32)
-}
-
-/// Unix milliseconds. This is `SystemTime`'s clock, without its checks and conversions.
-#[inline(always)]
-pub fn now() -> i64 {
-    let (seconds, nanos) = read_clock(libc::CLOCK_REALTIME);
-    seconds * 1000 + i64::from(nanos / 1_000_000)
-}
-
-/// The last call's result, unless `fresh` is asked for or the kernel's timer has ticked since,
-/// which it does every 1 to 10 ms. Looking at that takes a fifth of the time of `now`.
-#[inline(always)]
-pub fn recent(fresh: bool) -> i64 {
-    static LAST: Local<((i64, u32), i64)> = Local::new(((0, 0), 0));
-    let (mut last, coarse) = (LAST.borrow_mut(), read_clock(libc::CLOCK_REALTIME_COARSE));
-    if fresh || last.0 != coarse {
-        *last = (coarse, now());
-    }
-    last.1
-}
-
-/// Microseconds on the steady clock, which unlike an `Instant` can be put in shared memory.
-pub fn monotonic() -> i64 {
-    let (seconds, nanos) = read_clock(libc::CLOCK_MONOTONIC);
-    seconds * 1_000_000 + i64::from(nanos / 1000)
-}
 
 /// True in a read-only transaction, which every transaction on a standby is.
 #[inline(always)]
