@@ -3,7 +3,7 @@
 use harness::Server;
 
 use crate::contenders::{Contender, key};
-use crate::measure::{Ratios, heading, medians, seconds};
+use crate::measure::{Ratios, heading, interleave, medians, seconds};
 
 const CALLS: u32 = 1_000_000;
 const ROUNDS: usize = 21;
@@ -11,12 +11,12 @@ const ROUNDS: usize = 21;
 /// Nanoseconds for each call, net of the first's.
 fn net_nanos(server: &Server, calls: &[Contender], rows: &str, rounds: usize) -> Vec<f64> {
     let mut db = server.connect();
-    let times = medians(calls, rounds, |contender| {
+    let times = interleave(calls, rounds, |contender| {
         // Four to a row, so that pg_snowid's limit of 4,096 a millisecond a table is not met.
         let counts = [1, 2, 3, 4].map(|n| format!("count({})", contender.call(n))).join(", ");
         [seconds(&mut db, &format!("SELECT {counts} FROM {rows}"))]
     });
-    times[1..].iter().map(|[time]| (time - times[0][0]) * 1e9 / f64::from(CALLS)).collect()
+    times[1..].iter().map(|runs| runs.net_of(&times[0]) * 1e9 / f64::from(CALLS)).collect()
 }
 
 pub fn cost(server: &Server, contenders: &[Contender]) -> Ratios {

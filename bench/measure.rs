@@ -15,7 +15,9 @@ pub fn seconds(db: &mut Db, sql: &str) -> f64 {
 
 pub fn quantile(mut values: Vec<f64>, q: f64) -> f64 {
     values.sort_by(f64::total_cmp);
-    values[((values.len() - 1) as f64 * q).round() as usize]
+    let rank = (values.len() - 1) as f64 * q;
+    let (below, above) = (values[rank.floor() as usize], values[rank.ceil() as usize]);
+    below + (above - below) * rank.fract()
 }
 
 /// One item's figures, in each round.
@@ -25,6 +27,11 @@ pub struct Runs<const N: usize>(Vec<[f64; N]>);
 impl<const N: usize> Runs<N> {
     pub fn medians(&self) -> [f64; N] {
         std::array::from_fn(|i| quantile(self.0.iter().map(|run| run[i]).collect(), 0.5))
+    }
+
+    /// The median of the first figure less `base`'s in the same round.
+    pub fn net_of(&self, base: &Self) -> f64 {
+        quantile(self.0.iter().zip(&base.0).map(|(run, base)| run[0] - base[0]).collect(), 0.5)
     }
 
     /// The quartiles of the first figure's ratio to `base`'s. It is taken within each round,
