@@ -48,11 +48,13 @@ fn a_later_call_gets_a_larger_id_on_any_connection() {
 fn an_id_holds_the_time_of_its_call() {
     let server = Server::new("");
     let mut db = server.connect();
-    // The hash keeps the rate below the layout's so that no tick is borrowed.
+    // The hash keeps the rate below the layout's so that no tick is borrowed. The planner would
+    // drop it if it were not used.
     db.holds(
-        "bool_and(snowflake_timestamp(id) BETWEEN date_trunc('milliseconds', before) AND after)
+        "bool_and(snowflake_timestamp(id) BETWEEN date_trunc('milliseconds', before) AND after
+                  AND hash <> '')
          FROM (SELECT clock_timestamp() AS before, snowflake_nextval() AS id,
-                      clock_timestamp() AS after, md5(repeat('x', 300 + n % 1000))
+                      clock_timestamp() AS after, md5(repeat('x', 300 + n % 1000)) AS hash
                FROM generate_series(1, 100000) AS n OFFSET 0) AS drawn",
     );
     db.holds(
