@@ -20,7 +20,12 @@ die() {
 [[ -O $WORK && ! -L $WORK ]] || die "$WORK belongs to another user; set SNOWFLAKE_WORK"
 
 as_root() {
-    if ((EUID == 0)); then "$@"; else sudo "$@"; fi
+    if ((EUID == 0)); then
+        "$@"
+    else
+        command -v sudo >/dev/null || die "this step needs root, and there is no sudo; ask root to do it"
+        sudo "$@"
+    fi
 }
 
 # Installs those of the given Debian packages that are missing.
@@ -119,6 +124,7 @@ install_build_tools() {
     if command -v apt-get >/dev/null; then
         found=$(find_pg_config)
         if [[ -z $found ]]; then
+            echo "Installing with apt-get: the newest PostgreSQL from 15 to 18" >&2
             as_root apt-get update -qq >&2
             newest=$(apt-cache search --names-only '^postgresql-1[5-8]$' | cut -d' ' -f1 | sort | tail -n1)
             [[ -n $newest ]] || die "apt has no PostgreSQL 15 to 18; install one and set PG_CONFIG"
