@@ -57,7 +57,24 @@ static SPREAD: GucSetting<bool> = GucSetting::<bool>::new(false);
 /// A server setting that this connection overwrote before the library was loaded.
 static DISPLACED: OnceCell<String> = OnceCell::new();
 
+/// A setting whose value did not survive the loading of the library.
+static LOST: OnceCell<String> = OnceCell::new();
+
 pub fn define() {
+    let placeholders = guc::variables();
+    define_all();
+    if super::sys::server::in_parallel_query() {
+        let defined = guc::variables();
+        let kept = |old: &Variable| {
+            defined.iter().any(|new| new.name == old.name && new.origin == old.origin)
+        };
+        if let Some(variable) = placeholders.into_iter().find(|variable| !kept(variable)) {
+            LOST.get_or_init(|| variable.name);
+        }
+    }
+}
+
+fn define_all() {
     let per_connection = ["snowflake_id.cache_size", "snowflake_id.spread"];
     if let Some(variable) = guc::variables().into_iter().find(|variable| {
         variable.origin == Origin::Connection
@@ -76,7 +93,7 @@ pub fn define() {
         0,
         3_600_000,
         GucContext::Sighup,
-        GucFlags::UNIT_MS,
+        guc::IN_PARALLEL | GucFlags::UNIT_MS,
     );
     GucRegistry::define_enum_guc(
         c"snowflake_id.on_clock_rollback",
@@ -84,7 +101,7 @@ pub fn define() {
         c"No choice repeats an ID.",
         &ON_ROLLBACK,
         GucContext::Sighup,
-        GucFlags::default(),
+        guc::IN_PARALLEL,
     );
     GucRegistry::define_int_guc(
         c"snowflake_id.cache_size",
@@ -94,7 +111,7 @@ pub fn define() {
         1,
         1 << 20,
         GucContext::Userset,
-        GucFlags::default(),
+        guc::IN_PARALLEL,
     );
     GucRegistry::define_bool_guc(
         c"snowflake_id.spread",
@@ -102,7 +119,7 @@ pub fn define() {
         c"This makes id % n even at low traffic.",
         &SPREAD,
         GucContext::Userset,
-        GucFlags::default(),
+        guc::IN_PARALLEL,
     );
 }
 
@@ -151,6 +168,12 @@ pub fn apply(settings: &mut Settings, name: &CStr, value: &CStr) -> Result<()> {
 
 /// Fails if this connection can't know the server's settings.
 fn require_own_connection() -> Result<()> {
+    if let Some(name) = LOST.get() {
+        return Err(Kind::Refused.error(
+            format!("this connection lost the value of {}", Quoted(name)),
+            "It loaded the library during a parallel operation. Reconnect.",
+        ));
+    }
     DISPLACED.get().map_or(Ok(()), |name| {
         Err(Kind::Refused.error(
             format!("{} was set for this connection, role or database", Quoted(name)),

@@ -150,3 +150,13 @@ fn ids_ascend_while_the_number_falls() {
     workers.dedup();
     assert_eq!(workers, [31, 20, 10, 0]);
 }
+
+#[test]
+fn a_parallel_index_build_keeps_the_number() {
+    let server = Server::new("snowflake_id.worker_id = 7\nmin_parallel_table_scan_size = 0");
+    server.connect().run("CREATE TABLE t AS SELECT generate_series(1::bigint, 1000) AS id");
+    let mut db = server.connect();
+    db.run("CREATE INDEX ON t (snowflake_timestamp(id))");
+    db.expect(NODE, "7");
+    server.connect().expect(NODE, "7");
+}

@@ -78,6 +78,10 @@ mod version {
     }
 }
 
+/// `GUC_ALLOW_IN_PARALLEL`. Minor releases from before November 2024 lack the name, and ignore
+/// the bit.
+pub const ALLOW_IN_PARALLEL: i32 = if cfg!(feature = "pg15") { 0x40_0000 } else { 0x8000 };
+
 /// Fills a new segment.
 pub type Init = unsafe extern "C-unwind" fn(*mut c_void);
 

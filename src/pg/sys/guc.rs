@@ -92,6 +92,9 @@ pub fn mark_seen() {
     SEEN.store(reload_time(), Relaxed);
 }
 
+/// The flag that lets a setting take over its placeholder's value during a parallel operation.
+pub const IN_PARALLEL: GucFlags = GucFlags::from_bits_retain(compat::ALLOW_IN_PARALLEL);
+
 pub fn define_node_settings() {
     // A hook is not told which setting it is called for, so each has its own.
     let checks: [_; NODE_SETTINGS.len()] = [
@@ -108,7 +111,7 @@ pub fn define_node_settings() {
                 c"",
                 &setting.value,
                 GucContext::Sighup,
-                if secret { GucFlags::SUPERUSER_ONLY } else { GucFlags::default() },
+                if secret { IN_PARALLEL | GucFlags::SUPERUSER_ONLY } else { IN_PARALLEL },
                 Some(check),
                 Some(assign),
                 None,
