@@ -9,7 +9,7 @@ AS $$
         FROM pg_extension WHERE extname = 'snowflake_id'
     ), key AS (
         SELECT member, attidentity, pg_get_expr(adbin, adrelid) AS expression
-        FROM snowflake_id.family(tbl) AS member
+        FROM snowflake_id.table_tree(tbl) AS member
         JOIN pg_attribute ON (attrelid, attname) = (member, col)
         LEFT JOIN pg_attrdef ON (adrelid, adnum) = (attrelid, attnum)
     ), statements (step, statement) AS (

@@ -69,7 +69,7 @@ AS $$
         JOIN generated ON (generated.tbl, generated.col) = (key_tbl, key_col)
         JOIN pg_attribute ON (attrelid, attname) = (holder.tbl, holder.col)
     ), stored AS MATERIALIZED (
-        SELECT DISTINCT member, col, layout FROM generated, snowflake_id.family(tbl) AS member WHERE bare
+        SELECT DISTINCT member, col, layout FROM generated, snowflake_id.table_tree(tbl) AS member WHERE bare
     ), layouts AS (
         SELECT used.*, facts.*
         FROM (SELECT layout, bool_or(own_node) AS own_node

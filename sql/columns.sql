@@ -87,7 +87,7 @@ $$;
 COMMENT ON FUNCTION snowflake_id.referencing_columns IS
     'for each of some columns, itself and those that hold its values through foreign keys or inheritance';
 
-CREATE FUNCTION snowflake_id.family(tbl regclass)
+CREATE FUNCTION snowflake_id.table_tree(tbl regclass)
 RETURNS SETOF regclass LANGUAGE sql STABLE STRICT PARALLEL SAFE ROWS 10
 BEGIN ATOMIC
     WITH RECURSIVE member (oid) AS (
@@ -97,7 +97,7 @@ BEGIN ATOMIC
     )
     SELECT oid FROM member;
 END;
-COMMENT ON FUNCTION snowflake_id.family IS 'a table, its partitions and its children';
+COMMENT ON FUNCTION snowflake_id.table_tree IS 'a table, its partitions and its children';
 
 CREATE FUNCTION snowflake_id.holders(tbl regclass, col name)
 RETURNS TABLE (tbl regclass, col name, num smallint, type regtype, inherited boolean, narrow boolean)
@@ -108,7 +108,7 @@ AS $$
            snowflake_id.base_type(atttypid) = ANY ('{int2,int4}'::regtype[])
     FROM pg_attribute
     WHERE (attrelid, attname) IN (
-        SELECT snowflake_id.family(holder.tbl), holder.col
+        SELECT snowflake_id.table_tree(holder.tbl), holder.col
         FROM snowflake_id.referencing_columns(ARRAY[$1], ARRAY[$2]) AS holder)
 $$;
 COMMENT ON FUNCTION snowflake_id.holders IS

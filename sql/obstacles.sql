@@ -69,7 +69,7 @@ AS $$
     SELECT '42501', format('you do not own table %s', oid::regclass),
            'Run it as a role that owns the table, and those whose columns must be widened.'
     FROM pg_class
-    WHERE oid IN (SELECT snowflake_id.family($1) UNION SELECT tbl FROM narrow)
+    WHERE oid IN (SELECT snowflake_id.table_tree($1) UNION SELECT tbl FROM narrow)
       AND NOT pg_has_role(relowner, 'USAGE')
 
     UNION ALL
@@ -80,7 +80,7 @@ AS $$
     UNION ALL
     SELECT '55000', format('%s.%I already has the default %s', tbl, col, expression),
            'To keep its layout, name that one. To replace the default, drop it first, in the same transaction.'
-    FROM snowflake_id.generated_columns(ARRAY(SELECT snowflake_id.family($1)))
+    FROM snowflake_id.generated_columns(ARRAY(SELECT snowflake_id.table_tree($1)))
     WHERE col = $2 AND (bare AND own_node AND layout::text = $3::text) IS NOT TRUE
 
     UNION ALL
@@ -251,7 +251,7 @@ AS $$
     -- The bits of FOR EACH ROW, BEFORE and INSERT: such a trigger may set the key itself.
     SELECT pg_describe_object(tableoid, oid, 0)
     FROM pg_trigger
-    WHERE tgrelid IN (SELECT snowflake_id.family($1)) AND tgtype & 7 = 7 AND tgparentid = 0
+    WHERE tgrelid IN (SELECT snowflake_id.table_tree($1)) AND tgtype & 7 = 7 AND tgparentid = 0
     ORDER BY 1
 $$;
 COMMENT ON FUNCTION snowflake_id.adoption_cautions IS 'what may not cope with a key''s new values';

@@ -1,4 +1,4 @@
--- The registry's side of node_source = registry. A server's side is in src/pg/registry.rs.
+-- The registry's side of node_source = registry. A server's side is in src/node/registry.rs.
 -- Servers of other versions call claim_node and claims_held, so their signatures never change.
 
 CREATE TABLE snowflake_id.nodes (

@@ -1,12 +1,17 @@
 //! snowflake_id: time-ordered 64-bit keys for PostgreSQL. See docs/architecture.md.
 #![deny(unsafe_code, clippy::undocumented_unsafe_blocks)]
 
-/// The generator, layouts and formats, in plain Rust.
-mod id;
-/// The SQL functions, and what they need of the server.
-mod pg;
-
-use std::sync::atomic;
+mod api;
+#[allow(unsafe_code)]
+mod entry;
+mod errors;
+mod files;
+mod host;
+mod node;
+mod settings;
+#[allow(unsafe_code)]
+mod sys;
+mod time;
 
 pgrx::pg_module_magic!(name, version);
 

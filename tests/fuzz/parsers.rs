@@ -1,19 +1,15 @@
 //! Feeds a layout and, after a `|`, a text to everything that parses. See CONTRIBUTING.md.
 #![no_main]
 
-#[allow(dead_code)]
-#[path = "../../src/id/mod.rs"]
-mod id;
-
-use std::sync::atomic;
-
-use id::formats::{self, Batch};
-use id::layout::Layout;
+use snowflake_id_core::codec::{self, Batch};
+use snowflake_id_core::layout::Layout;
 
 libfuzzer_sys::fuzz_target!(|data: &[u8]| {
     let mut parts = data.splitn(2, |byte| *byte == b'|');
     let (spec, rest) = (parts.next().unwrap_or_default(), parts.next().unwrap_or_default());
-    let layout = Layout::parse(spec).or(Layout::from_bytes(spec)).unwrap_or(id::presets::TWITTER);
+    let layout = Layout::parse(spec)
+        .or(Layout::from_bytes(spec))
+        .unwrap_or(snowflake_id_core::layout::presets::TWITTER);
     assert_eq!(Layout::parse(layout.to_string().as_bytes()), Ok(layout));
 
     let text = String::from_utf8_lossy(rest);
@@ -21,9 +17,9 @@ libfuzzer_sys::fuzz_target!(|data: &[u8]| {
     let batch = Batch::new(&layout, 8 * 3_600_000_000);
     let ids = [
         Ok(number),
-        formats::from_base62(&text),
-        formats::from_base32(&text),
-        formats::from_objectid(&text, &layout),
+        codec::from_base62(&text),
+        codec::from_base32(&text),
+        codec::from_objectid(&text, &layout),
         batch.as_ref().map_err(Clone::clone).and_then(|batch| batch.read(&text)),
         layout.make(number.into(), 0, 0),
         Ok(layout.min_id(number.into())),
@@ -31,8 +27,8 @@ libfuzzer_sys::fuzz_target!(|data: &[u8]| {
     ];
     for id in ids.into_iter().flatten() {
         let _ = layout.decode(id);
-        if let Ok(uuid) = formats::to_uuid(id, &layout) {
-            assert_eq!(formats::from_uuid(uuid, &layout), Ok(id));
+        if let Ok(uuid) = codec::to_uuid(id, &layout) {
+            assert_eq!(codec::from_uuid(uuid, &layout), Ok(id));
         }
         if let Ok(batch) = &batch
             && let Ok(text) = batch.spell(id, 1, 1)
@@ -40,6 +36,6 @@ libfuzzer_sys::fuzz_target!(|data: &[u8]| {
             assert_eq!(batch.read(&text), Ok(id));
         }
     }
-    let _ = id::node::parse_subnet(&text);
-    let _ = id::record::unseal::<4>("", rest);
+    let _ = snowflake_id_core::node::parse_subnet(&text);
+    let _ = snowflake_id_core::record::unseal::<4>("", rest);
 });

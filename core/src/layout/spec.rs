@@ -1,0 +1,162 @@
+//! A layout as text: a preset's name, or a spec.
+
+use std::fmt;
+
+use jiff::civil::{Date, DateTime};
+use jiff::{Timestamp, tz::TimeZone};
+
+use super::presets::PRESETS;
+use super::{Layout, Parts, invalid};
+use crate::error::{Quoted, Result};
+use crate::time::UnixMillis;
+
+const MAX_BYTES: usize = 1024;
+const EXAMPLE: &str = "Write a spec like 'time=41 worker=10 sequence=12 unit=1ms epoch=2025-01-01', \
+                       or a name from snowflake_layouts.";
+
+impl Layout {
+    pub fn parse(text: &[u8]) -> Result<Self> {
+        if text.len() > MAX_BYTES {
+            let fault = format!("it has {} bytes, and the limit is {MAX_BYTES}", text.len());
+            return Err(invalid(fault, EXAMPLE));
+        }
+        let text = String::from_utf8_lossy(text).to_ascii_lowercase().replace([',', ';'], " ");
+        if text.contains('=') {
+            return parse_spec(&text)?.check();
+        }
+        match PRESETS.iter().find(|(name, _)| *name == text.trim()) {
+            Some((_, layout)) => Ok(*layout),
+            None => Err(invalid(format!("no preset is named {}", Quoted(text.trim())), EXAMPLE)),
+        }
+    }
+
+    /// The canonical spec.
+    pub fn spec(&self) -> String {
+        let parts = self.parts();
+        let mut fields = [("datacenter", parts.datacenter), ("worker", parts.worker)].to_vec();
+        fields.retain(|(_, bits)| *bits > 0);
+        if parts.worker_above_datacenter {
+            fields.reverse();
+        }
+        let place = if parts.sequence_above_node { 0 } else { fields.len() };
+        fields.insert(place, ("sequence", parts.sequence));
+        let fields: String = fields.iter().map(|(name, bits)| format!(" {name}={bits}")).collect();
+        let unit = if parts.unit == 1000 { "1s".into() } else { format!("{}ms", parts.unit) };
+        format!("time={}{fields} unit={unit} epoch={}", parts.time, UnixMillis(parts.epoch))
+    }
+}
+
+impl fmt::Display for Layout {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match PRESETS.iter().find(|(_, layout)| layout == self) {
+            Some((name, _)) => f.write_str(name),
+            None => f.write_str(&self.spec()),
+        }
+    }
+}
+
+/// Splits a spec into keys and values. A key is the word before `=`, so values may hold spaces.
+fn assignments(text: &str) -> Result<Vec<(String, String)>> {
+    let spaced = text.replace('=', " = ");
+    let mut words = spaced.split_whitespace().peekable();
+    let mut found: Vec<(String, String)> = Vec::new();
+    while let Some(word) = words.next() {
+        if word != "=" && words.next_if_eq(&"=").is_some() {
+            if found.iter().any(|(key, _)| key == word) {
+                return Err(invalid(format!("{} is given twice", Quoted(word)), EXAMPLE));
+            }
+            found.push((word.into(), String::new()));
+        } else if let Some((_, value)) = found.last_mut() {
+            *value = format!("{value} {word}").trim_start().into();
+        } else {
+            return Err(invalid(format!("{} is not a key=value pair", Quoted(word)), EXAMPLE));
+        }
+    }
+    Ok(found)
+}
+
+fn parse_spec(text: &str) -> Result<Parts> {
+    let found = assignments(text)?;
+    let mut parts = Parts { unit: 1, ..Parts::default() };
+    for (key, value) in &found {
+        let bits = || {
+            let fault = || format!("{key} has width {}", Quoted(value));
+            value.parse().map_err(|_| invalid(fault(), "Give a whole number of bits, up to 64."))
+        };
+        match key.as_str() {
+            "time" => parts.time = bits()?,
+            "datacenter" => parts.datacenter = bits()?,
+            "worker" => parts.worker = bits()?,
+            "sequence" => parts.sequence = bits()?,
+            "unit" => parts.unit = parse_unit(value)?,
+            "epoch" => parts.epoch = parse_epoch(value)?,
+            _ => {
+                return Err(invalid(
+                    format!("{} is not a part of a layout", Quoted(key)),
+                    "The parts are time, datacenter, worker, sequence, unit and epoch.",
+                ));
+            }
+        }
+    }
+    let mut order: Vec<&str> = found.iter().map(|(key, _)| key.as_str()).collect();
+    if let Some(key) = ["time", "sequence", "epoch"].iter().find(|key| !order.contains(key)) {
+        return Err(invalid(format!("{key} is missing"), EXAMPLE));
+    }
+    order.retain(|key| !["unit", "epoch"].contains(key));
+    let fault = match order[..] {
+        [first, ..] if first != "time" => format!("{first} comes before time"),
+        [_, _, "sequence", _] => "sequence lies between datacenter and worker".into(),
+        _ => {
+            parts.sequence_above_node = order[1] == "sequence";
+            parts.worker_above_datacenter = order.windows(2).any(|w| w == ["worker", "datacenter"]);
+            return Ok(parts);
+        }
+    };
+    Err(invalid(fault, "Write fields from high to low: time first, datacenter beside worker."))
+}
+
+fn parse_unit(value: &str) -> Result<u16> {
+    let micros = value.parse::<jiff::SignedDuration>().ok().map(|unit| unit.as_micros());
+    micros.filter(|us| us % 1000 == 0).and_then(|us| (us / 1000).try_into().ok()).ok_or_else(|| {
+        let hint = "Use whole milliseconds from 1ms to 1s, with their unit, as in unit=10ms.";
+        invalid(format!("unit is {}", Quoted(value)), hint)
+    })
+}
+
+fn parse_epoch(value: &str) -> Result<i64> {
+    let refuse = |why: &str| {
+        let hint = "Write Unix milliseconds, a UTC date like 2025-01-01, \
+                    or a time with its offset like 2025-01-01T00:00:00+08:00.";
+        invalid(format!("epoch {} {why}", Quoted(value)), hint)
+    };
+    let joined = value.replace(' ', "");
+    if let Ok(number) = joined.parse::<i64>() {
+        return match joined.len() {
+            4 if (1900..2200).contains(&number) => Err(refuse("may be a year or milliseconds")),
+            8 if joined.parse::<Date>().is_ok() => Err(refuse("may be a date or milliseconds")),
+            10 if number > 0 => Err(refuse("may be seconds or milliseconds")),
+            _ => Ok(number),
+        };
+    }
+    let iso = match value.split_once(' ') {
+        Some((date, time)) if !date.contains('t') && time.contains(':') => {
+            format!("{date}t{}", time.replace(' ', ""))
+        }
+        _ => joined,
+    };
+    let time = if iso.replace("utc", "").contains('t') {
+        iso.replace("utc", "z").parse::<Timestamp>()
+    } else {
+        let date = iso.trim_end_matches("utc").parse::<Date>();
+        date.and_then(|date| date.to_zoned(TimeZone::UTC)).map(|start| start.timestamp())
+    };
+    match time {
+        Ok(time) if time.subsec_nanosecond() % 1_000_000 == 0 => Ok(time.as_millisecond()),
+        Ok(_) => Err(refuse("is not a whole millisecond")),
+        Err(_) => Err(refuse(match iso.parse::<DateTime>() {
+            Ok(local) if local.year() > 2199 => "is after 2199",
+            Ok(_) => "has no UTC offset",
+            Err(_) => "is neither Unix milliseconds nor ISO 8601",
+        })),
+    }
+}

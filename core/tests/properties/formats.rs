@@ -1,0 +1,73 @@
+use std::fmt::Debug;
+
+use crate::{any_id, any_layout, cases, mangle};
+use snowflake_id_core::codec::cipher::{Cipher, Direction};
+use snowflake_id_core::codec::*;
+use snowflake_id_core::error::Result;
+use snowflake_id_core::layout::{Layout, mask};
+
+/// Asserts that IDs come back, and keep their order. Most must be accepted at all.
+fn lossless<T: Ord + Debug>(
+    to: impl Fn(i64, &Layout) -> Result<T>,
+    from: impl Fn(&T, &Layout) -> Result<i64>,
+) {
+    let accepted = std::cell::Cell::new(0);
+    cases(10_000, |rng| {
+        let layout = any_layout(rng);
+        let a = any_id(rng) & mask(layout.bits()) as i64;
+        let b = (a ^ 1 << rng.u8(..63)) & mask(layout.bits()) as i64;
+        if let (Ok(x), Ok(y)) = (to(a, &layout), to(b, &layout)) {
+            assert_eq!((from(&x, &layout), x.cmp(&y)), (Ok(a), a.cmp(&b)), "{x:?}");
+            accepted.set(accepted.get() + 1);
+        }
+    });
+    assert!(accepted.get() > 2000, "{}", accepted.get());
+}
+
+#[test]
+fn every_format_is_lossless_and_keeps_order() {
+    const OFFSET: i128 = -19_800_000_000;
+    lossless(|id, _| to_base62(id), |text, _| from_base62(text));
+    lossless(|id, _| to_base32(id), |text, _| from_base32(&text.to_lowercase()));
+    lossless(to_uuid, |uuid, layout| from_uuid(*uuid, layout));
+    lossless(to_objectid, |text, layout| from_objectid(&text.to_uppercase(), layout));
+    lossless(
+        |id, layout| Batch::new(layout, OFFSET)?.spell(id, 99_999, 7),
+        |text, layout| Batch::new(layout, OFFSET)?.read(text),
+    );
+    assert_eq!(from_base62(&to_base62(i64::MAX).unwrap()), Ok(i64::MAX));
+    assert_eq!(to_base32(i64::MAX).unwrap(), "7ZZZZZZZZZZZZ");
+}
+
+#[test]
+fn only_what_a_format_makes_is_read() {
+    cases(30_000, |rng| {
+        let (id, layout) = (any_id(rng), any_layout(rng));
+        let text = mangle(rng, &to_base62(id).unwrap());
+        assert!(from_base62(&text).ok().is_none_or(|id| to_base62(id).unwrap() == text.trim()));
+        let text = mangle(rng, &to_base32(id).unwrap());
+        assert!(from_base32(&text).ok().is_none_or(|id| id >= 0));
+        let text = mangle(rng, &to_objectid(id, &layout).unwrap_or_default());
+        let read = from_objectid(&text, &layout).ok();
+        assert!(read.is_none_or(|id| to_objectid(id, &layout).unwrap() == text.trim()));
+        assert!(from_uuid(rng.u128(..), &layout).is_err());
+        if let Ok(batch) = Batch::new(&layout, rng.i128(-1500..1500) * 60_000_000) {
+            let text = mangle(rng, &batch.spell(id, 0, 0).unwrap_or_default());
+            let read = batch.read(&text).ok();
+            assert!(
+                read.is_none_or(|id| batch.spell(id, 0, 0).unwrap()[..17] == text.trim()[..17])
+            );
+        }
+    });
+}
+
+#[test]
+fn decrypt_undoes_encrypt() {
+    cases(200, |rng| {
+        let cipher = Cipher::new(&[(); 32].map(|()| rng.u8(..))).unwrap();
+        let id = any_id(rng);
+        let hidden = cipher.apply(Direction::Encrypt, id).unwrap();
+        assert!(hidden >= 0 && hidden != id);
+        assert_eq!(cipher.apply(Direction::Decrypt, hidden), Ok(id));
+    });
+}

@@ -1,0 +1,9 @@
+//! Thin SQL functions by topic. Their SQL declarations are in the file of the same name in `sql/`.
+
+mod formats;
+pub mod generate;
+mod layout;
+mod operate;
+mod read;
+#[cfg(any(test, feature = "pg_test"))]
+mod tests;

@@ -1,0 +1,41 @@
+//! Between IDs and times. `snowflake_timestamp` enters through `sys::entry`.
+
+use pgrx::prelude::*;
+
+use crate::errors::OrRaise;
+use crate::sys::datum::Record;
+use crate::sys::datum::SqlLayout;
+use crate::time::{timestamp, unix_micros};
+
+#[pg_extern(sql = false)]
+fn snowflake_decode(id: i64, layout: SqlLayout) -> Record<5> {
+    let fields = layout.decode(id).or_raise();
+    let int = |field: u32| (field as i32).into_datum();
+    Record([
+        timestamp(fields.time).into_datum(),
+        int(fields.node),
+        int(fields.datacenter),
+        int(fields.worker),
+        int(fields.sequence),
+    ])
+}
+
+#[pg_extern(sql = false)]
+fn snowflake_make(
+    at: TimestampWithTimeZone,
+    node_id: i32,
+    sequence: i32,
+    layout: SqlLayout,
+) -> i64 {
+    layout.make(unix_micros(at), node_id.into(), sequence.into()).or_raise()
+}
+
+#[pg_extern(sql = false)]
+fn snowflake_min_id(ts: TimestampWithTimeZone, layout: SqlLayout) -> i64 {
+    layout.min_id(unix_micros(ts))
+}
+
+#[pg_extern(sql = false)]
+fn snowflake_max_id(ts: TimestampWithTimeZone, layout: SqlLayout) -> i64 {
+    layout.max_id(unix_micros(ts))
+}

@@ -1,0 +1,110 @@
+//! Where the server enters the library without `#[pg_extern]`: at load, and in the functions that
+//! run once a row, whose usual path needs none of that wrapper's error handling.
+
+use pgrx::pg_sys::panic::pgrx_extern_c_guard;
+use pgrx::pg_sys::{self, Datum, FunctionCallInfo};
+
+use crate::api::generate;
+use crate::errors::OrRaise;
+use crate::sys::planner;
+use crate::{settings, time};
+use snowflake_id_core::error::Result;
+use snowflake_id_core::generator::session::Request;
+use snowflake_id_core::layout::Layout;
+use snowflake_id_core::layout::presets::TWITTER;
+
+#[pgrx::pg_guard]
+pub extern "C-unwind" fn _PG_init() {
+    settings::define();
+}
+
+/// Exports a function in the version 1 calling convention, as `PG_FUNCTION_INFO_V1` does.
+macro_rules! export {
+    ($name:ident, |$call:pat_param| $body:expr) => {
+        #[unsafe(no_mangle)]
+        unsafe extern "C-unwind" fn $name($call: FunctionCallInfo) -> Datum {
+            #[unsafe(export_name = concat!("pg_finfo_", stringify!($name)))]
+            extern "C" fn info() -> &'static pg_sys::Pg_finfo_record {
+                &pg_sys::Pg_finfo_record { api_version: 1 }
+            }
+            $body
+        }
+    };
+}
+
+export!(snowflake_nextval, |_| next(generate::request(&TWITTER, None)));
+
+export!(snowflake_nextval_in, |call| {
+    // SAFETY: declared STRICT, with a layout first.
+    next(generate::request(unsafe { &*argument(call, 0).cast_mut_ptr() }, None))
+});
+
+export!(snowflake_series, |call| {
+    // SAFETY: declared STRICT, with a bigint and a layout, which stay valid until the set ends.
+    // This is funcapi.h's value-per-call protocol, whose first step checks `resultinfo`.
+    unsafe {
+        if (*(*call).flinfo).fn_extra.is_null() {
+            guarded(|| {
+                let length = generate::series_length(argument(call, 0).value() as i64)?;
+                (*pg_sys::init_MultiFuncCall(call)).max_calls = length;
+                Ok(0)
+            });
+        }
+        let set = (*(*call).flinfo).fn_extra.cast::<pg_sys::FuncCallContext>();
+        let result = (*call).resultinfo.cast::<pg_sys::ReturnSetInfo>();
+        let (done, left) = ((*set).call_cntr, (*set).max_calls - (*set).call_cntr);
+        if left == 0 {
+            ((*result).isDone, (*call).isnull) = (pg_sys::ExprDoneCond::ExprEndResult, true);
+            return guarded(|| {
+                pg_sys::end_MultiFuncCall(call, set);
+                Ok(0)
+            });
+        }
+        ((*result).isDone, (*set).call_cntr) = (pg_sys::ExprDoneCond::ExprMultipleResult, done + 1);
+        // The first comes straight from the counter, so the series starts above all earlier IDs.
+        let batch = if done == 0 { 1 } else { left };
+        next(Request { layout: &*argument(call, 1).cast_mut_ptr(), node: None, batch })
+    }
+});
+
+export!(snowflake_timestamp, |call| {
+    // SAFETY: declared STRICT, with a bigint and a layout.
+    let (id, layout): (_, &Layout) =
+        unsafe { (argument(call, 0).value() as i64, &*argument(call, 1).cast_mut_ptr()) };
+    // In this branch the compiler knows the fields, which saves a quarter of the call's time.
+    if *layout == TWITTER
+        && let Some(time) = TWITTER.checked_time_of(id)
+    {
+        return time::raw_timestamp(time).into();
+    }
+    match layout.checked_time_of(id) {
+        Some(time) => time::raw_timestamp(time).into(),
+        None => guarded(|| layout.time_of(id)),
+    }
+});
+
+export!(copy_support, |call| {
+    // SAFETY: the planner passes a support function one request node.
+    guarded(|| Ok(unsafe { planner::support(argument(call, 0)) }))
+});
+
+#[inline(always)]
+unsafe fn argument(call: FunctionCallInfo, index: usize) -> Datum {
+    // SAFETY: the caller knows that the function has that many arguments.
+    unsafe { (*(*call).args.as_ptr().add(index)).value }
+}
+
+#[inline(always)]
+fn next(request: Request) -> Datum {
+    match generate::quick(request) {
+        Some(id) => id.into(),
+        None => guarded(|| generate::thorough(request)),
+    }
+}
+
+#[cold]
+#[inline(never)]
+fn guarded<T: Into<Datum>>(body: impl FnOnce() -> Result<T>) -> Datum {
+    // SAFETY: the frames that an error jumps over, this and the entry point's, own nothing.
+    unsafe { pgrx_extern_c_guard(|| body().or_raise().into()) }
+}
