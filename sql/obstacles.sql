@@ -59,13 +59,11 @@ END
 $$;
 COMMENT ON FUNCTION snowflake_id.adopted_column IS 'the column that snowflake_adopt() is to change';
 
--- ALTER TABLE would refuse most of these too, but a dry run has to say so without trying.
-CREATE FUNCTION snowflake_id.adoption_obstacles(tbl regclass, col name, layout snowflake_layout)
+CREATE FUNCTION snowflake_id.privilege_obstacles(tbl regclass, col name)
 RETURNS TABLE (state text, cause text, hint text) LANGUAGE sql STABLE STRICT PARALLEL SAFE
 SET search_path = pg_catalog, pg_temp
 AS $$
-    WITH holder AS (SELECT * FROM snowflake_id.holders($1, $2)),
-         narrow AS (SELECT * FROM holder WHERE narrow)
+    WITH narrow AS (SELECT * FROM snowflake_id.holders($1, $2) WHERE narrow)
     SELECT '42501', format('you do not own table %s', oid::regclass),
            'Run it as a role that owns the table, and those whose columns must be widened.'
     FROM pg_class
@@ -76,8 +74,15 @@ AS $$
     SELECT '42501', 'row-level security may hide its greatest ID from you',
            'In one transaction: set NO FORCE ROW LEVEL SECURITY, adopt the table, and force it again.'
     WHERE row_security_active($1)
+$$;
+COMMENT ON FUNCTION snowflake_id.privilege_obstacles IS
+    'what the caller lacks the rights to change or to see';
 
-    UNION ALL
+CREATE FUNCTION snowflake_id.key_source_obstacles(tbl regclass, col name, layout snowflake_layout)
+RETURNS TABLE (state text, cause text, hint text) LANGUAGE sql STABLE STRICT PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+    WITH holder AS (SELECT * FROM snowflake_id.holders($1, $2))
     SELECT '55000', format('%s.%I already has the default %s', tbl, col, expression),
            'To keep its layout, name that one. To replace the default, drop it first, in the same transaction.'
     FROM snowflake_id.generated_columns(ARRAY(SELECT snowflake_id.table_tree($1)))
@@ -91,8 +96,15 @@ AS $$
     JOIN pg_constraint ON conrelid = tbl AND contype = 'f' AND num = ANY (conkey) AND conparentid = 0
     WHERE (tbl, col) = ($1, $2)
       AND (confrelid, confkey[array_position(conkey, num)]) NOT IN (SELECT tbl::oid, num FROM holder)
+$$;
+COMMENT ON FUNCTION snowflake_id.key_source_obstacles IS
+    'a source of the key''s values that adoption must not replace';
 
-    UNION ALL
+CREATE FUNCTION snowflake_id.dependency_obstacles(tbl regclass, col name)
+RETURNS TABLE (state text, cause text, hint text) LANGUAGE sql STABLE STRICT PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+    WITH narrow AS (SELECT * FROM snowflake_id.holders($1, $2) WHERE narrow)
     SELECT '2BP01',
            format('%s depends on %s.%I, which must be widened',
                   CASE WHEN rulename = '_RETURN' THEN pg_describe_object('pg_class'::regclass, ev_class, 0)
@@ -121,8 +133,15 @@ AS $$
     JOIN pg_type ON typrelid = tbl
     JOIN pg_attribute ON atttypid IN (pg_type.oid, typarray)
     JOIN pg_class ON pg_class.oid = attrelid AND relkind IN ('r', 'p', 'm')
+$$;
+COMMENT ON FUNCTION snowflake_id.dependency_obstacles IS
+    'the objects that depend on a column that must be widened';
 
-    UNION ALL
+CREATE FUNCTION snowflake_id.widening_obstacles(tbl regclass, col name)
+RETURNS TABLE (state text, cause text, hint text) LANGUAGE sql STABLE STRICT PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+    WITH narrow AS (SELECT * FROM snowflake_id.holders($1, $2) WHERE narrow)
     -- A partition key's columns depend on their own table.
     SELECT '0A000', format('%s.%I is in a partition key, and so cannot be widened', tbl, col),
            'Move the rows to a partitioned table in which that column is bigint.'
@@ -158,8 +177,14 @@ AS $$
     JOIN pg_inherits ON inhrelid = tbl
     JOIN pg_attribute ON (attrelid, attname) = (inhparent, col)
     WHERE (inhparent, col) NOT IN (SELECT tbl::oid, col FROM narrow)
+$$;
+COMMENT ON FUNCTION snowflake_id.widening_obstacles IS
+    'the columns whose type ALTER TABLE cannot change to bigint';
 
-    UNION ALL
+CREATE FUNCTION snowflake_id.identity_obstacles(tbl regclass, col name)
+RETURNS TABLE (state text, cause text, hint text) LANGUAGE sql STABLE STRICT PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
     SELECT '2BP01',
            format('%s uses identity sequence %s, which would be dropped',
                   pg_describe_object(other.classid, other.objid, 0), owned.objid::regclass),
@@ -169,6 +194,20 @@ AS $$
     JOIN pg_depend AS other ON (other.refclassid, other.refobjid) = (owned.classid, owned.objid)
     WHERE (attrelid, attname) = ($1, $2) AND attidentity <> '' AND other.deptype = 'n'
       AND owned.classid = 'pg_class'::regclass
+$$;
+COMMENT ON FUNCTION snowflake_id.identity_obstacles IS
+    'what still needs the sequence of an identity that would be dropped';
+
+-- ALTER TABLE would refuse most of these too, but a dry run has to say so without trying.
+CREATE FUNCTION snowflake_id.adoption_obstacles(tbl regclass, col name, layout snowflake_layout)
+RETURNS TABLE (state text, cause text, hint text) LANGUAGE sql STABLE STRICT PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+    SELECT * FROM snowflake_id.privilege_obstacles(tbl, col)
+    UNION ALL SELECT * FROM snowflake_id.key_source_obstacles(tbl, col, layout)
+    UNION ALL SELECT * FROM snowflake_id.dependency_obstacles(tbl, col)
+    UNION ALL SELECT * FROM snowflake_id.widening_obstacles(tbl, col)
+    UNION ALL SELECT * FROM snowflake_id.identity_obstacles(tbl, col)
 $$;
 COMMENT ON FUNCTION snowflake_id.adoption_obstacles IS 'why snowflake_adopt() cannot proceed';
 
