@@ -32,6 +32,7 @@ SET row_security = off
 AS $$
 DECLARE
     top bigint;
+    stored record;
 BEGIN
     BEGIN
         EXECUTE format('SELECT max(%I) FROM ONLY %s', col, tbl) INTO top;
@@ -44,6 +45,18 @@ BEGIN
             'error',
             format('%s.%I holds ID %s, which is above the counter', tbl, col, top),
             'New IDs would sort below it, and could meet it. ' || snowflake_id.advance_hint(top, layout);
+    -- An ID of this server's that is beyond the database's horizon shows that the horizon has fallen.
+    ELSIF top > @extschema@.snowflake_max_id(
+        to_timestamp((SELECT last_value FROM snowflake_id.horizon) / 1000.0), layout)
+    THEN
+        SELECT * INTO stored FROM @extschema@.snowflake_decode(top, layout);
+        RETURN QUERY SELECT
+            'warning',
+            format('%s.%I holds ID %s, which is beyond this database''s horizon', tbl, col, top),
+            'A copy of the database on a slower clock could repeat its IDs. '
+            'Run SELECT snowflake_nextval() in this database, which sets the horizon anew.'
+        FROM snowflake_id.server_status() AS status
+        WHERE stored.node_id = status.node_id;
     END IF;
 EXCEPTION WHEN insufficient_privilege THEN
     RETURN QUERY SELECT

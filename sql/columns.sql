@@ -14,43 +14,55 @@ BEGIN ATOMIC
 END;
 COMMENT ON FUNCTION snowflake_id.base_type IS 'the type under any domains';
 
+CREATE FUNCTION snowflake_id.generator_calls(
+    expression pg_node_tree,
+    generators oid[],
+    layout_from_text oid,
+    OUT layout snowflake_layout,
+    OUT own_node boolean,
+    OUT bare boolean
+)
+RETURNS SETOF record LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE ROWS 1
+AS 'MODULE_PATHNAME', 'generator_calls_wrapper';
+COMMENT ON FUNCTION snowflake_id.generator_calls IS 'the calls of some generators in an expression';
+
 CREATE FUNCTION snowflake_id.generated_columns(among regclass[] DEFAULT NULL)
 RETURNS TABLE (tbl regclass, col name, expression text, layout snowflake_layout, own_node boolean, bare boolean)
 LANGUAGE sql STABLE PARALLEL SAFE
 SET search_path = pg_catalog, pg_temp
-SET standard_conforming_strings = on
 SET quote_all_identifiers = off
 AS $$
-    WITH caller AS MATERIALIZED (
-        SELECT DISTINCT classid, objid, extnamespace::regnamespace || '.' AS prefix
+    WITH generator AS MATERIALIZED (
+        -- They are known by their C symbols, whatever names they have in SQL.
+        SELECT pg_proc.oid
         FROM pg_extension
-        JOIN pg_proc ON pronamespace = extnamespace
-        JOIN pg_depend ON (refclassid, refobjid) = ('pg_proc'::regclass, pg_proc.oid)
-        WHERE extname = 'snowflake_id' AND proname IN ('snowflake_nextval', 'snowflake_nextval_as')
+        JOIN pg_depend ON (refclassid, refobjid, deptype) = ('pg_extension'::regclass, pg_extension.oid, 'e')
+        JOIN pg_proc ON (classid, objid) = ('pg_proc'::regclass, pg_proc.oid)
+        WHERE extname = 'snowflake_id' AND provolatile = 'v'
+          AND prosrc IN ('snowflake_nextval', 'snowflake_nextval_in', 'snowflake_nextval_as_wrapper')
+    ), caller AS MATERIALIZED (
+        SELECT DISTINCT classid, objid
+        FROM generator JOIN pg_depend ON (refclassid, refobjid) = ('pg_proc'::regclass, generator.oid)
     ), drawn AS (
-        SELECT attrelid, attname, prefix, adbin, adrelid
+        SELECT attrelid, attname, adbin, adrelid
         FROM caller
         JOIN pg_attrdef ON (classid, objid) = ('pg_attrdef'::regclass, oid)
         JOIN pg_attribute ON (attrelid, attnum) = (adrelid, adnum)
         UNION ALL
-        SELECT attrelid, attname, prefix, typdefaultbin, 0
+        -- A column without a default of its own has its domain's.
+        SELECT attrelid, attname, typdefaultbin, 0
         FROM caller
         JOIN pg_type ON (classid, objid) = ('pg_type'::regclass, oid)
         JOIN pg_attribute ON atttypid = objid AND NOT atthasdef
     ), wanted AS MATERIALIZED (
-        SELECT attrelid, attname, prefix, pg_get_expr(adbin, adrelid) AS expression
+        SELECT drawn.*
         FROM drawn JOIN pg_class ON oid = attrelid
         WHERE relkind IN ('r', 'p', 'f') AND NOT pg_is_other_temp_schema(relnamespace)
-          AND (among IS NULL OR attrelid = ANY (among))
+          AND (among IS NULL OR attrelid IN (SELECT unnest(among)))
     )
-    SELECT attrelid, attname, expression,
-           CASE WHEN call IS NOT NULL THEN coalesce(call[3], 'twitter')::@extschema@.snowflake_layout END,
-           call[2] = '(',
-           replace(expression, prefix || call[1], '') ~ '^[()]*(::[a-z ]+(\([0-9,]+\))?)?$'
-    -- A call with no layout or a constant one. Group 2 is "(", or "_as(" and the node number.
-    FROM wanted, regexp_match(expression,
-        '\.(snowflake_nextval(\(|_as\((?:[^(),]|\([^()]*\))*(?:, )?)'
-        '(?:(?:layout => )?''([^'']+)''::[^()'']*snowflake_layout)?\))') AS call
+    SELECT attrelid, attname, pg_get_expr(adbin, adrelid), call.*
+    FROM wanted,
+         snowflake_id.generator_calls(adbin, ARRAY(TABLE generator), 'snowflake_id.layout_from_text'::regproc) AS call
 $$;
 COMMENT ON FUNCTION snowflake_id.generated_columns IS
     'the columns whose default draws an ID; bare if it is stored as drawn; nulls unless the layout is a constant';

@@ -38,8 +38,13 @@ AS 'MODULE_PATHNAME', 'snowflake_nextval_as_wrapper';
 COMMENT ON FUNCTION snowflake_id.copy_twin(integer, snowflake_layout, internal) IS
     'snowflake_nextval_as() inside COPY';
 
+CREATE FUNCTION snowflake_id.series_support(internal)
+RETURNS internal LANGUAGE c STABLE STRICT PARALLEL SAFE
+AS 'MODULE_PATHNAME', 'copy_support';
+COMMENT ON FUNCTION snowflake_id.series_support IS 'tells the planner how many rows a series has';
+
 CREATE FUNCTION snowflake_series(count bigint, layout snowflake_layout DEFAULT 'twitter')
-RETURNS SETOF bigint LANGUAGE c VOLATILE STRICT PARALLEL UNSAFE
+RETURNS SETOF bigint LANGUAGE c VOLATILE STRICT PARALLEL UNSAFE SUPPORT snowflake_id.series_support
 AS 'MODULE_PATHNAME', 'snowflake_series';
 COMMENT ON FUNCTION snowflake_series IS 'that many ascending IDs';
 

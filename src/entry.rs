@@ -1,21 +1,56 @@
-//! Where the server enters the library without `#[pg_extern]`: at load, and in the functions that
-//! run once a row, whose usual path needs none of that wrapper's error handling.
+//! Where the server calls into the library without `#[pg_extern]`: at load, in background workers,
+//! at the end of a transaction, and in the functions that run once a row, whose usual path needs
+//! none of that wrapper's error handling.
+
+use std::ffi::c_void;
 
 use pgrx::pg_sys::panic::pgrx_extern_c_guard;
-use pgrx::pg_sys::{self, Datum, FunctionCallInfo};
-
-use crate::api::generate;
-use crate::errors::OrRaise;
-use crate::sys::planner;
-use crate::{settings, time};
+use pgrx::pg_sys::{self, Datum, FunctionCallInfo, XactEvent};
 use snowflake_id_core::error::Result;
 use snowflake_id_core::generator::session::Request;
 use snowflake_id_core::layout::Layout;
 use snowflake_id_core::layout::presets::TWITTER;
 
+use crate::api::{generate, watermark};
+use crate::errors::OrRaise;
+use crate::sys::support;
+use crate::{backend, keeper, node, planner, settings, time};
+
 #[pgrx::pg_guard]
 pub extern "C-unwind" fn _PG_init() {
     settings::define();
+    // SAFETY: the callback has the signature that the server expects, and the library stays loaded.
+    unsafe { pg_sys::RegisterXactCallback(Some(transaction_event), std::ptr::null_mut()) };
+}
+
+#[pgrx::pg_guard]
+#[unsafe(no_mangle)]
+pub extern "C-unwind" fn snowflake_id_witness(mailbox: Datum) {
+    node::witness::testify(mailbox.value() as u32);
+}
+
+#[pgrx::pg_guard]
+#[unsafe(no_mangle)]
+pub extern "C-unwind" fn snowflake_id_keeper(_argument: Datum) {
+    keeper::run().or_raise();
+}
+
+unsafe extern "C-unwind" fn transaction_event(event: XactEvent::Type, _argument: *mut c_void) {
+    watermark::forget_statements();
+    if backend::is_drawing() {
+        guarded(|| {
+            match event {
+                XactEvent::XACT_EVENT_PRE_COMMIT => backend::before_commit(),
+                XactEvent::XACT_EVENT_COMMIT => backend::after_commit(),
+                XactEvent::XACT_EVENT_PRE_PREPARE => backend::before_prepare(),
+                XactEvent::XACT_EVENT_PREPARE | XactEvent::XACT_EVENT_ABORT => {
+                    backend::end_transaction()
+                }
+                _ => {}
+            }
+            Ok(0)
+        });
+    }
 }
 
 /// Exports a function in the version 1 calling convention, as `PG_FUNCTION_INFO_V1` does.
@@ -79,13 +114,16 @@ export!(snowflake_timestamp, |call| {
     }
     match layout.checked_time_of(id) {
         Some(time) => time::raw_timestamp(time).into(),
-        None => guarded(|| layout.time_of(id)),
+        None => guarded(|| layout.time_of(id).map(time::raw_timestamp)),
     }
 });
 
+// Every support function of the extension has this one symbol. Backends that still run version 0.1.0
+// have it too, and would fail to plan a query whose support function they could not find.
 export!(copy_support, |call| {
     // SAFETY: the planner passes a support function one request node.
-    guarded(|| Ok(unsafe { planner::support(argument(call, 0)) }))
+    let request = || unsafe { support::Request::new(argument(call, 0)) };
+    guarded(|| Ok(planner::support(request()).map_or(Datum::from(0), Datum::from)))
 });
 
 #[inline(always)]
@@ -96,9 +134,9 @@ unsafe fn argument(call: FunctionCallInfo, index: usize) -> Datum {
 
 #[inline(always)]
 fn next(request: Request) -> Datum {
-    match generate::quick(request) {
+    match backend::next_fast(request) {
         Some(id) => id.into(),
-        None => guarded(|| generate::thorough(request)),
+        None => guarded(|| backend::next_slow(request)),
     }
 }
 

@@ -49,3 +49,30 @@ pub fn log(message: String, hint: &str) {
 fn report(code: Code, message: String, hint: String) -> ErrorReport {
     ErrorReport::new(code, message, "snowflake_id").set_hint(hint)
 }
+
+/// A row of `snowflake_check()`.
+pub struct Finding {
+    pub severity: &'static str,
+    pub problem: String,
+    pub hint: String,
+}
+
+impl Finding {
+    pub fn error(problem: impl Into<String>, hint: impl Into<String>) -> Self {
+        Self { severity: "error", problem: problem.into(), hint: hint.into() }
+    }
+
+    pub fn warning(problem: impl Into<String>, hint: impl Into<String>) -> Self {
+        Self { severity: "warning", ..Self::error(problem, hint) }
+    }
+
+    pub fn notice(problem: impl Into<String>, hint: impl Into<String>) -> Self {
+        Self { severity: "notice", ..Self::error(problem, hint) }
+    }
+}
+
+impl From<Error> for Finding {
+    fn from(error: Error) -> Self {
+        Self::error(error.message, error.hint)
+    }
+}

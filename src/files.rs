@@ -4,8 +4,11 @@ use std::fs::{self, File};
 use std::io::{self, ErrorKind};
 use std::os::unix::fs::FileExt;
 
-use crate::sys::server;
+use crate::sys::disk;
 use snowflake_id_core::error::{Error, Kind, Result};
+
+/// A disk writes this many bytes wholly or not at all.
+const SECTOR: usize = 512;
 
 pub fn read(name: &str) -> Result<Option<Vec<u8>>> {
     match fs::read(name) {
@@ -15,23 +18,26 @@ pub fn read(name: &str) -> Result<Option<Vec<u8>>> {
     }
 }
 
-/// Overwrites a file in place, which takes one fsync where a rename takes two. Like `pg_control`,
-/// the horizon fits in a sector, so a power failure leaves the old content or the new.
+/// Returns once the file is on disk. A power failure leaves the old content or the new.
 pub fn write(name: &str, bytes: &[u8]) -> Result<()> {
-    let write = || -> io::Result<()> {
-        let file = File::options().write(true).create(true).truncate(false).open(name)?;
-        let old_size = file.metadata()?.len();
+    try_write(name, bytes).map_err(|error| failure("write", name, &error))
+}
+
+fn try_write(name: &str, bytes: &[u8]) -> io::Result<()> {
+    let file = File::options().write(true).create(true).truncate(false).open(name)?;
+    let size = file.metadata()?.len();
+    if size == 0 {
         // The directory goes first, so that a file with content is sure to have a lasting name.
-        if old_size == 0 && server::fsync_enabled() {
-            File::open(".")?.sync_all()?;
-        }
-        file.write_all_at(bytes, 0)?;
-        if old_size > bytes.len() as u64 {
-            file.set_len(bytes.len() as u64)?;
-        }
-        if server::fsync_enabled() { file.sync_data() } else { Ok(()) }
-    };
-    write().map_err(|error| failure("write", name, &error))
+        disk::sync_data_directory();
+    } else if size != bytes.len() as u64 || bytes.len() > SECTOR {
+        let draft = format!("{name}.tmp");
+        fs::write(&draft, bytes)?;
+        disk::rename(&draft, name);
+        return Ok(());
+    }
+    // In place takes one fsync where a rename takes three. `pg_control` is written in the same way.
+    file.write_all_at(bytes, 0)?;
+    disk::sync_data(&file)
 }
 
 fn failure(verb: &str, name: &str, error: &io::Error) -> Error {

@@ -1,84 +1,156 @@
-//! This server, as the generator sees it.
+//! This server, as the core sees it.
 
+use snowflake_id_core::error::{Quoted, Result};
+use snowflake_id_core::generator::file;
+use snowflake_id_core::generator::host::{DatabaseHorizon, Event, Host, Rules};
+use snowflake_id_core::time::{Millis, Steady, UnixMillis};
+use snowflake_id_core::watermark::transactions::{Transactions, Xid};
+
+use crate::errors::OrRaise;
 use crate::sys::lock::{Lock, Name};
-use crate::sys::{clock, sequence, server, wait};
-use crate::{errors, files, settings};
-use snowflake_id_core::error::Result;
-use snowflake_id_core::generator::horizon::FILE;
-use snowflake_id_core::generator::host::{Event, Host, Rules, Stamp};
+use crate::sys::shmem::LogGuard;
+use crate::sys::{clock, sequence, server, transaction, wait};
+use crate::{errors, files, segment, settings, time, worker};
 
 pub struct Postgres;
 
 impl Host for Postgres {
     type Guard = Lock;
 
+    #[inline]
     fn rules(&self) -> Rules {
         settings::rules()
     }
 
+    #[cold]
+    fn report(&self, event: Event) {
+        report(event);
+    }
+
+    fn system_identifier(&self) -> u64 {
+        server::system_identifier().cast_unsigned()
+    }
+
     #[inline]
-    fn now(&self) -> i64 {
+    fn now(&self) -> UnixMillis {
         clock::now()
     }
 
-    fn monotonic(&self) -> i64 {
-        clock::monotonic()
+    fn steady(&self) -> Steady {
+        clock::steady()
     }
 
-    fn sleep(&self, ms: i64) {
-        wait::sleep(ms);
+    #[inline]
+    fn uptime(&self) -> Millis {
+        clock::uptime()
     }
 
-    fn report(&self, event: Event) {
-        let lost = |state: &str| {
-            errors::warn(
-                format!("file \"{FILE}\" {state}, so each database relies on its own horizon"),
-                "After a restore or an upgrade this is expected. The file is written anew.",
-            );
-        };
-        match event {
-            Event::FileMissing => lost("was missing"),
-            Event::FileDamaged => lost("was damaged"),
-            Event::ClockRollback { ms } => errors::log(
-                format!("snowflake_id: the clock went back by {ms} ms"),
-                "No ID repeats. snowflake_status shows the lead over the clock.",
-            ),
-        }
+    fn boot_time_at_start(&self) -> Option<UnixMillis> {
+        let uptime = clock::uptime_at_start_of(server::postmaster_pid())?;
+        Some(time::unix_millis(server::start_time()) - uptime)
     }
 
-    // The sequence is locked first, so that the lock's holder never waits for DDL.
-
-    fn lock(&self) -> Result<Lock> {
-        sequence::lock()?;
-        Ok(Lock::acquire(Name::Generator))
+    fn sleep(&self, length: Millis) {
+        wait::for_clock(length);
     }
 
-    fn try_lock(&self) -> Result<Option<Lock>> {
-        sequence::lock()?;
-        Ok(Lock::try_acquire(Name::Generator))
+    fn lock(&self) -> Lock {
+        Lock::acquire(Name::Generator)
+    }
+
+    fn try_lock(&self) -> Option<Lock> {
+        Lock::try_acquire(Name::Generator)
     }
 
     fn read_file(&self) -> Result<Option<Vec<u8>>> {
-        files::read(FILE)
+        files::read(file::NAME)
     }
 
     fn write_file(&self, bytes: &[u8]) -> Result<()> {
-        files::write(FILE, bytes)
+        files::write(file::NAME, bytes)
+    }
+
+    fn start_keeper(&self) {
+        // Without fsync a write is quick. If the keeper's lock is free, there is no keeper yet.
+        if server::fsync_enabled() && Lock::try_acquire(Name::Keeper).is_some() {
+            worker::start_keeper();
+        }
     }
 
     fn database(&self) -> u64 {
         server::database().into()
     }
 
-    fn read_database(&self) -> Result<Stamp> {
+    #[inline]
+    fn read_database(&self) -> Result<DatabaseHorizon> {
         sequence::read()
     }
 
-    fn write_database(&self, horizon: i64) -> Result<Stamp> {
-        sequence::write(horizon)
+    fn replace_database(
+        &self,
+        old: DatabaseHorizon,
+        time: UnixMillis,
+        written: impl FnOnce(DatabaseHorizon),
+    ) -> Result<bool> {
+        sequence::replace(old, time, written)
     }
 
     fn flush_wal(&self) -> u64 {
         sequence::flush_wal()
+    }
+}
+
+impl Transactions for Postgres {
+    type LogGuard = LogGuard;
+
+    fn lock_log(&self) -> LogGuard {
+        segment::get().or_raise().second.lock_log()
+    }
+
+    fn next_xid(&self) -> Xid {
+        transaction::next_xid()
+    }
+
+    fn is_running(&self, xid: Xid) -> bool {
+        transaction::is_running(xid)
+    }
+}
+
+/// What to do about a jump of the clock that IDs don't follow.
+pub const JUMP_HINT: &str = "Correct the clock, and no trace remains. IDs follow it if it stays \
+    there for 10 minutes, or at once after snowflake_advance(snowflake_min_id(clock_timestamp())).";
+
+fn report(event: Event) {
+    let lost = |state: &str| {
+        errors::warn(
+            format!("file \"{}\" {state}, so each database relies on its own horizon", file::NAME),
+            "After a restore or an upgrade this is expected. The file is written anew.",
+        );
+    };
+    match event {
+        Event::FileMissing => lost("was missing"),
+        Event::FileDamaged => lost("was damaged"),
+        Event::ClockRollback { by } => errors::log(
+            format!("snowflake_id: the clock went back by {} ms", by.0),
+            "No ID repeats. snowflake_status shows the lead over the clock.",
+        ),
+        Event::ClockJumpIgnored { to } => errors::warn(
+            format!(
+                "the clock jumped ahead to {to}, by more than snowflake_id.max_clock_jump, so IDs follow the steady clock"
+            ),
+            JUMP_HINT,
+        ),
+        Event::ClockJumpFollowed { to } => errors::log(
+            format!("snowflake_id: IDs follow the clock again, which is at {to}"),
+            "If it is wrong after all, correct it and run snowflake_rewind().",
+        ),
+        Event::HorizonJump { from, to } => errors::log(
+            format!(
+                "snowflake_id: the horizon of database {} moved this server's IDs from {from} to {to}",
+                Quoted(&server::database_name())
+            ),
+            "After a restore or a promotion onto a slower clock this is expected. \
+             If the horizon was wrong, run snowflake_rewind().",
+        ),
     }
 }

@@ -1,17 +1,31 @@
 //! snowflake_id: time-ordered 64-bit keys for PostgreSQL. See docs/architecture.md.
 #![deny(unsafe_code, clippy::undocumented_unsafe_blocks)]
 
-mod api;
+// Each of these imports only from those that are listed after it.
 #[allow(unsafe_code)]
 mod entry;
+
+mod api;
+mod keeper;
+mod planner;
+
+mod backend;
+
+mod node;
+
+mod host;
+
+mod segment;
+mod settings;
+mod worker;
+
+mod conninfo;
 mod errors;
 mod files;
-mod host;
-mod node;
-mod settings;
+mod time;
+
 #[allow(unsafe_code)]
 mod sys;
-mod time;
 
 pgrx::pg_module_magic!(name, version);
 
@@ -22,7 +36,9 @@ pgrx::extension_sql_file!("../sql/generate.sql", requires = ["layout"]);
 pgrx::extension_sql_file!("../sql/read.sql", requires = ["generate"]);
 pgrx::extension_sql_file!("../sql/formats.sql", requires = ["read"]);
 pgrx::extension_sql_file!("../sql/operate.sql", requires = ["formats"]);
-pgrx::extension_sql_file!("../sql/registry.sql", requires = ["operate"]);
+pgrx::extension_sql_file!("../sql/watermark.sql", requires = ["operate"]);
+pgrx::extension_sql_file!("../sql/horizon.sql", requires = ["watermark"]);
+pgrx::extension_sql_file!("../sql/registry.sql", requires = ["horizon"]);
 pgrx::extension_sql_file!("../sql/columns.sql", requires = ["registry"]);
 pgrx::extension_sql_file!("../sql/check.sql", requires = ["columns"]);
 pgrx::extension_sql_file!("../sql/obstacles.sql", requires = ["check"]);

@@ -9,33 +9,43 @@ use std::ffi::{CStr, CString};
 
 use once_cell::sync::OnceCell;
 use pgrx::{GucContext, GucFlags, GucRegistry, GucSetting, PostgresGucEnum};
-
-use crate::sys::guc::{self, Origin, Variable};
-use crate::sys::libpq::Conninfo;
-use snowflake_id_core::error::{Kind, Quoted, Result};
+use snowflake_id_core::error::{Error, Kind, Quoted, Result};
 use snowflake_id_core::generator::host::{OnRollback, Rules};
 use snowflake_id_core::node::{FIX, Settings, Source, SourceName, invalid_setting, parse_subnet};
+use snowflake_id_core::time::Millis;
+
+use crate::conninfo::Conninfo;
+use crate::errors::OrRaise;
+use crate::sys::guc::{self, Origin, TextSetting, TextSettings, Variable};
+use crate::sys::server;
 
 const PREFIX: &str = "snowflake_id.";
 
-pub struct TextSetting {
-    pub name: &'static CStr,
-    pub about: &'static CStr,
-    pub value: GucSetting<Option<CString>>,
-}
+/// The settings that a connection may set for itself.
+const PER_CONNECTION: &[&str] = &["snowflake_id.cache_size", "snowflake_id.spread"];
 
 const fn text(name: &'static CStr, default: &'static CStr, about: &'static CStr) -> TextSetting {
-    TextSetting { name, about, value: GucSetting::<Option<CString>>::new(Some(default)) }
+    let value = GucSetting::<Option<CString>>::new(Some(default));
+    TextSetting { name, about, private: false, value }
 }
 
-pub static NODE_SETTINGS: [TextSetting; 8] = [
+const fn private(mut setting: TextSetting) -> TextSetting {
+    setting.private = true;
+    setting
+}
+
+static NODE_SETTINGS: [TextSetting; 8] = [
     text(c"snowflake_id.datacenter_id", c"0", c"The upper half of the node number, 0 to 31."),
     text(c"snowflake_id.worker_id", c"0", c"The lower half of the node number, 0 to 31."),
     text(c"snowflake_id.node_id", c"-1", c"The whole node number, or -1 to use its halves."),
     text(c"snowflake_id.node_source", c"settings", c"One of settings, address and registry."),
     text(c"snowflake_id.subnet", c"", c"The subnet in which the host part is the node number."),
     text(c"snowflake_id.require_node", c"off", c"Refuses to use a node number that nobody set."),
-    text(c"snowflake_id.registry", c"", c"The connection string of the registry's database."),
+    private(text(
+        c"snowflake_id.registry",
+        c"",
+        c"The connection string of the registry's database.",
+    )),
     text(c"snowflake_id.registry_reuse", c"on", c"Keeps the node number from start to start."),
 ];
 
@@ -51,40 +61,79 @@ enum Rollback {
 
 static MAX_DRIFT: GucSetting<i32> = GucSetting::<i32>::new(1000);
 static ON_ROLLBACK: GucSetting<Rollback> = GucSetting::<Rollback>::new(Rollback::Continue);
-pub static CACHE_SIZE: GucSetting<i32> = GucSetting::<i32>::new(1);
+static MAX_CLOCK_JUMP: GucSetting<i32> = GucSetting::<i32>::new(7 * 86_400);
+static CACHE_SIZE: GucSetting<i32> = GucSetting::<i32>::new(1);
 static SPREAD: GucSetting<bool> = GucSetting::<bool>::new(false);
 
-/// A server setting that this connection overwrote before the library was loaded.
-static DISPLACED: OnceCell<String> = OnceCell::new();
+/// Why this connection can't know the server's settings.
+static UNKNOWABLE: OnceCell<Error> = OnceCell::new();
 
-/// A setting whose value did not survive the loading of the library.
-static LOST: OnceCell<String> = OnceCell::new();
+struct NodeSettings;
 
-pub fn define() {
-    let placeholders = guc::variables();
-    define_all();
-    if crate::sys::server::in_parallel_query() {
-        let defined = guc::variables();
-        let kept = |old: &Variable| {
-            defined.iter().any(|new| new.name == old.name && new.origin == old.origin)
-        };
-        if let Some(variable) = placeholders.into_iter().find(|variable| !kept(variable)) {
-            LOST.get_or_init(|| variable.name);
+impl TextSettings for NodeSettings {
+    fn all() -> &'static [TextSetting; 8] {
+        &NODE_SETTINGS
+    }
+
+    fn check(setting: &TextSetting, value: &CStr) {
+        let mut settings = Settings::default();
+        apply(&mut settings, setting.name, value).or_raise();
+        if let Some(conninfo) = &settings.registry {
+            Conninfo::parse(conninfo).or_raise();
         }
     }
 }
 
-fn define_all() {
-    let per_connection = ["snowflake_id.cache_size", "snowflake_id.spread"];
-    if let Some(variable) = guc::variables().into_iter().find(|variable| {
+/// Until the library is loaded, PostgreSQL keeps each setting's value in a placeholder. This defines
+/// the settings, and notes any whose true value did not come through.
+pub fn define() {
+    let placeholders = guc::variables();
+    guc::uninterrupted(define_all);
+    if let Some(error) = displaced(&placeholders).or_else(|| lost(&placeholders)) {
+        UNKNOWABLE.get_or_init(|| error);
+    }
+}
+
+/// A placeholder can be set by anybody, which overwrites the server's value.
+fn displaced(placeholders: &[Variable]) -> Option<Error> {
+    let variable = placeholders.iter().find(|variable| {
         variable.origin == Origin::Connection
             && variable.name.starts_with(PREFIX)
-            && !per_connection.contains(&variable.name.as_str())
-    }) {
-        DISPLACED.get_or_init(|| variable.name);
-    }
+            && !PER_CONNECTION.contains(&variable.name.as_str())
+    })?;
+    Some(Kind::Refused.error(
+        format!("{} was set for this connection, role or database", Quoted(&variable.name)),
+        "Remove it from PGOPTIONS, ALTER ROLE or ALTER DATABASE, and reconnect. \
+         It can be set only in the server's configuration.",
+    ))
+}
 
-    guc::define_node_settings();
+/// Older minor releases of PostgreSQL drop a placeholder's value during a parallel operation.
+fn lost(placeholders: &[Variable]) -> Option<Error> {
+    let defined = server::in_parallel_operation().then(guc::variables)?;
+    let kept = |old: &&Variable| {
+        defined.iter().any(|new| new.name == old.name && new.origin == old.origin)
+    };
+    let variable = placeholders.iter().find(|variable| !kept(variable))?;
+    Some(Kind::Refused.error(
+        format!("this connection lost the value of {}", Quoted(&variable.name)),
+        "It loaded the library during a parallel operation. Reconnect, and update PostgreSQL to \
+         its latest minor release.",
+    ))
+}
+
+fn define_all() {
+    guc::define_text_settings::<NodeSettings>();
+    GucRegistry::define_int_guc(
+        c"snowflake_id.max_clock_jump",
+        c"How far the clock may jump ahead and be followed at once.",
+        c"After a larger jump, IDs follow the steady clock for 10 minutes. 0 turns that off.",
+        &MAX_CLOCK_JUMP,
+        0,
+        i32::MAX,
+        GucContext::Sighup,
+        guc::IN_PARALLEL | GucFlags::UNIT_S,
+    );
     GucRegistry::define_int_guc(
         c"snowflake_id.max_drift",
         c"How far ahead of the clock a burst may run.",
@@ -123,17 +172,28 @@ fn define_all() {
     );
 }
 
+#[inline]
 pub fn rules() -> Rules {
-    let on_rollback = match ON_ROLLBACK.get() {
-        Rollback::Continue => OnRollback::Continue,
-        Rollback::Wait => OnRollback::Wait,
-        Rollback::Error => OnRollback::Error,
+    let on_rollback = match guc::raw(&ON_ROLLBACK) {
+        number if number == Rollback::Wait as i32 => OnRollback::Wait,
+        number if number == Rollback::Error as i32 => OnRollback::Error,
+        _ => OnRollback::Continue,
     };
-    Rules { max_drift: guc::int(&MAX_DRIFT).into(), on_rollback, spread: SPREAD.get() }
+    Rules {
+        max_drift: Millis(guc::raw(&MAX_DRIFT).into()),
+        max_clock_jump: Millis::seconds(guc::raw(&MAX_CLOCK_JUMP).into()),
+        on_rollback,
+        spread: guc::raw(&SPREAD),
+    }
+}
+
+#[inline(always)]
+pub fn cache_size() -> u64 {
+    guc::raw(&CACHE_SIZE) as u64
 }
 
 /// Checks a node setting's text, and puts its value into `settings`.
-pub fn apply(settings: &mut Settings, name: &CStr, value: &CStr) -> Result<()> {
+fn apply(settings: &mut Settings, name: &CStr, value: &CStr) -> Result<()> {
     let (name, text) = (name.to_string_lossy(), value.to_string_lossy());
     let (name, text) = (name.trim_start_matches(PREFIX), text.trim());
     let need = |wanted: &str| invalid_setting(name, text, wanted);
@@ -157,35 +217,18 @@ pub fn apply(settings: &mut Settings, name: &CStr, value: &CStr) -> Result<()> {
             let wanted = "a subnet such as 10.0.4.0/22, with at most 31 host bits";
             settings.subnet = Some(parse_subnet(text).ok_or_else(|| need(wanted))?);
         }
-        "registry" if !text.is_empty() => {
-            Conninfo::parse(text)?;
-            settings.registry = Some(text.into());
-        }
+        // Checking it takes libpq, so that is left to whoever connects.
+        "registry" if !text.is_empty() => settings.registry = Some(text.into()),
         _ => {}
     }
     Ok(())
 }
 
-/// Fails if this connection can't know the server's settings.
-fn require_own_connection() -> Result<()> {
-    if let Some(name) = LOST.get() {
-        return Err(Kind::Refused.error(
-            format!("this connection lost the value of {}", Quoted(name)),
-            "It loaded the library during a parallel operation. Reconnect.",
-        ));
-    }
-    DISPLACED.get().map_or(Ok(()), |name| {
-        Err(Kind::Refused.error(
-            format!("{} was set for this connection, role or database", Quoted(name)),
-            "Remove it from PGOPTIONS, ALTER ROLE or ALTER DATABASE, and reconnect. \
-             Only cache_size and spread can be set outside the server's configuration.",
-        ))
-    })
-}
-
 /// Where the server's configuration, as this connection last read it, takes the node number from.
 pub fn source() -> Result<Source> {
-    require_own_connection()?;
+    if let Some(error) = UNKNOWABLE.get() {
+        return Err(error.clone());
+    }
     let mut variables = guc::variables();
     variables.retain(|variable| variable.origin != Origin::Default);
     let mut settings = Settings::default();

@@ -5,12 +5,14 @@
 
 mod support;
 
-use loom::sync::{Mutex, MutexGuard};
 use snowflake_id_core::generator::host::{Host, OnRollback};
-use snowflake_id_core::generator::session::Session;
+use snowflake_id_core::generator::keeper::Keeper;
+use snowflake_id_core::generator::session::{Request, Session};
 use snowflake_id_core::layout::Layout;
 use snowflake_id_core::layout::presets::TWITTER;
-use support::{Machine, Memory, START};
+use snowflake_id_core::time::{Millis, UnixMillis};
+use snowflake_id_core::watermark::transactions::Snapshot;
+use support::{DAY, Machine, Memory, START};
 
 type Server = Machine<'static>;
 
@@ -34,7 +36,7 @@ fn layout(sequence: u8) -> Layout {
 
 /// A session that has drawn an ID, and that ID.
 fn warm(server: Server, layout: &Layout) -> (Session<'static>, i64) {
-    let mut session = Session::new(server.shared());
+    let mut session = server.session(0);
     let id = server.draw(&mut session, layout, 1).unwrap();
     (session, id)
 }
@@ -90,11 +92,11 @@ fn a_tick_overflows_under_a_plain_and_a_cached_session() {
 fn the_horizon_moves_while_another_session_draws() {
     model(|server| {
         let ((mut a, _), (mut b, _)) = (warm(server, &TWITTER), warm(server, &TWITTER));
-        server.world().skew = 600;
+        server.world().skew = Millis(900);
         race(
             move || draw(server, &mut a, &TWITTER, 1, 1),
             || {
-                server.world().skew = 5000;
+                server.world().skew = Millis(5000);
                 draw(server, &mut b, &TWITTER, 1, 1)
             },
         );
@@ -107,11 +109,11 @@ fn a_stale_reading_is_no_rollback() {
         server.rules.on_rollback = OnRollback::Error;
         let ((a, _), (b, _)) = (warm(server, &TWITTER), warm(server, &TWITTER));
         let later = move |mut session: Session| {
-            server.world().elapsed += 1000;
+            server.world().pass(Millis(1));
             draw(server, &mut session, &TWITTER, 1, 1)
         };
         race(move || later(a), || later(b));
-        assert_eq!(server.shared().head.clock.rollbacks(), 0);
+        assert_eq!(server.shared().header.clock.rollbacks(), 0);
     });
 }
 
@@ -119,13 +121,13 @@ fn a_stale_reading_is_no_rollback() {
 fn a_rollback_that_two_sessions_see_counts_once() {
     model(|server| {
         let ((mut a, _), (mut b, last)) = (warm(server, &TWITTER), warm(server, &TWITTER));
-        server.world().skew = -5000;
+        server.world().skew = Millis(-5000);
         let ids = race(
             move || draw(server, &mut a, &TWITTER, 1, 1),
             || draw(server, &mut b, &TWITTER, 1, 1),
         );
         assert!(ids[0] > last);
-        assert_eq!(server.shared().head.clock.rollbacks(), 1);
+        assert_eq!(server.shared().header.clock.rollbacks(), 1);
     });
 }
 
@@ -133,10 +135,10 @@ fn a_rollback_that_two_sessions_see_counts_once() {
 fn ids_ascend_across_a_change_of_node() {
     model(|server| {
         let layout = layout(1);
-        server.shared().set_node(&server, 9, 0).unwrap();
+        server.set_node(9, UnixMillis(0));
         let ((mut a, _), (mut b, _)) = (warm(server, &layout), warm(server, &layout));
         let a = loom::thread::spawn(move || draw(server, &mut a, &layout, 1, 2));
-        server.shared().set_node(&server, 3, 0).unwrap();
+        server.set_node(3, UnixMillis(0));
         let during = draw(server, &mut b, &layout, 1, 1);
         let all = assert_distinct([a.join().unwrap(), during].concat());
         assert!(draw(server, &mut b, &layout, 1, 1)[0] > all[2]);
@@ -147,11 +149,10 @@ fn ids_ascend_across_a_change_of_node() {
 fn advance_holds_for_every_later_call() {
     model(|server| {
         let ((mut a, _), (mut b, _)) = (warm(server, &TWITTER), warm(server, &TWITTER));
-        let target = TWITTER.max_id(i128::from(START + 60_000) * 1000);
         race(
             move || draw(server, &mut a, &TWITTER, 4, 2),
             || {
-                server.shared().advance(&server, &TWITTER, target).unwrap();
+                let target = server.advance(&TWITTER, START + Millis(60_000)).unwrap();
                 let ids = draw(server, &mut b, &TWITTER, 1, 1);
                 assert!(ids[0] > target);
                 ids
@@ -168,38 +169,137 @@ fn a_counter_is_reassigned_under_its_user() {
             move || draw(server, &mut a, &layout(1), 1, 2),
             || {
                 let (mut b, id) = warm(server, &layout(9));
-                assert!(layout(9).time_of(id).unwrap() < START + 10);
+                assert!(layout(9).time_of(id).unwrap() < START + Millis(10));
                 draw(server, &mut b, &layout(1), 1, 1)
             },
         );
-        assert!(ids[0] > first && layout(1).time_of(ids[2]).unwrap() < START + 10);
+        assert!(ids[0] > first && layout(1).time_of(ids[2]).unwrap() < START + Millis(10));
     });
 }
 
 #[test]
-fn a_racing_call_does_not_undo_a_rewind() {
-    model(|server| {
-        server.world().skew = 1_000_000_000;
-        let (mut a, _) = warm(server, &TWITTER);
-        server.world().skew = 1_000_000_700;
-        // Not through `draw`: a rewind may lower the horizons under an ID that is on its way.
-        let request = snowflake_id_core::generator::session::Request {
-            layout: &TWITTER,
-            node: None,
-            batch: 1,
-        };
-        server
-            .shared()
-            .advance(&server, &TWITTER, TWITTER.max_id(i128::from(server.now()) * 1000))
-            .unwrap();
-        server.world().skew = 0;
-        let a = loom::thread::spawn(move || a.next(&server, request).map(drop));
-        server.shared().rewind(&server).unwrap();
-        a.join().unwrap().unwrap();
+fn a_racing_call_or_keeper_does_not_undo_a_rewind() {
+    let scenarios: [fn(Server); 2] = [
+        |server| {
+            rewind_against(server, move |mut session| {
+                // Not through `draw`: a rewind may lower the horizons under an ID that is on its way.
+                let request = Request { layout: &TWITTER, node: None, batch: 1 };
+                session.next_slow(&server, request).unwrap();
+            })
+        },
+        |server| {
+            rewind_against(server, move |_| {
+                assert!(Keeper::new(server.shared()).look(&server).unwrap())
+            })
+        },
+    ];
+    scenarios.into_iter().for_each(model);
+}
 
-        let memory = Memory::default();
-        let restarted = Machine::new(server.world, &memory);
-        let id = restarted.draw(&mut Session::new(restarted.shared()), &TWITTER, 1).unwrap();
-        assert!(TWITTER.time_of(id).unwrap() < START + 5000);
+fn rewind_against(server: Server, rival: impl FnOnce(Session<'static>) + 'static) {
+    server.world().skew = DAY;
+    let (session, _) = warm(server, &TWITTER);
+    // The counter ends up close to the horizon, so that the rival is about to move that.
+    server.set_node(0, server.shared().file_horizon() - Millis(100));
+    server.world().skew = Millis::ZERO;
+    let rival = loom::thread::spawn(move || rival(session));
+    server.rewind().unwrap();
+    rival.join().unwrap();
+
+    let memory = Memory::default();
+    let restarted = Machine::new(server.world, &memory);
+    let id = restarted.draw(&mut restarted.session(0), &TWITTER, 1).unwrap();
+    assert!(TWITTER.time_of(id).unwrap() < START + Millis(5000));
+}
+
+#[test]
+fn two_sessions_move_one_databases_horizon_beside_the_keeper() {
+    model(|server| {
+        let ((mut a, _), (mut b, _)) = (warm(server, &TWITTER), warm(server, &TWITTER));
+        server.world().pass(Millis(700));
+        Keeper::new(server.shared()).look(&server).unwrap();
+        server.world().pass(Millis(500));
+        let ids = race(
+            move || draw(server, &mut a, &TWITTER, 1, 1),
+            || {
+                Keeper::new(server.shared()).look(&server).unwrap();
+                draw(server, &mut b, &TWITTER, 1, 1)
+            },
+        );
+        // Neither took the other's write for one from elsewhere.
+        assert_eq!(TWITTER.time_of(ids[1]).unwrap(), server.now());
     });
+}
+
+#[test]
+fn a_new_session_does_not_see_half_a_change_of_node() {
+    model(|server| {
+        let layout = layout(1);
+        server.set_node(9, UnixMillis(0));
+        let (mut b, _) = warm(server, &layout);
+        let a = loom::thread::spawn(move || warm(server, &layout));
+        server.set_node(3, UnixMillis(0));
+        let (mut a, during) = a.join().unwrap();
+        for session in [&mut a, &mut b] {
+            let id = draw(server, session, &layout, 1, 1)[0];
+            assert!(id > during && layout.decode(id).unwrap().node == 3);
+        }
+    });
+}
+
+#[test]
+fn a_jump_that_two_sessions_see_is_ignored_by_both_and_reported_once() {
+    model(|mut server| {
+        server.rules.max_clock_jump = DAY;
+        let ((mut a, _), (mut b, _)) = (warm(server, &TWITTER), warm(server, &TWITTER));
+        server.world().pass(Millis::seconds(3600));
+        server.world().skew = DAY + DAY;
+        let ids = race(
+            move || draw(server, &mut a, &TWITTER, 1, 1),
+            || draw(server, &mut b, &TWITTER, 1, 1),
+        );
+        assert_eq!(TWITTER.time_of(ids[1]).unwrap(), START + server.uptime());
+        assert_eq!(server.world().events.len(), 1);
+    });
+}
+
+/// A transaction draws and ends while a reader takes a snapshot and then reads the watermark.
+fn watermark_against(server: Server, batch: u64, prepare: bool) {
+    let mut session = server.session(0);
+    // With a batch, these leave a reserved block behind for the next transaction.
+    draw(server, &mut session, &TWITTER, batch, 2);
+    server.commit(0, &mut session, server.new_xid());
+    let xid = server.new_xid();
+    let writer = loom::thread::spawn(move || {
+        let id = draw(server, &mut session, &TWITTER, batch, 1)[0];
+        if prepare {
+            let watermarks = server.watermarks();
+            watermarks.log.add_prepared(&server, xid, watermarks.writers[0].drawn().unwrap());
+            server.leave_transaction(0, &mut session);
+            server.end(xid);
+        } else {
+            server.commit(0, &mut session, xid);
+        }
+        id
+    });
+    let snapshot = server.snapshot();
+    // The writer may have read the clock before it moves on.
+    server.world().pass(Millis(1));
+    let watermark = server.watermark(&snapshot, &TWITTER);
+    assert!(writer.join().unwrap() > watermark || snapshot.is_after(xid), "a row is missed");
+}
+
+#[test]
+fn the_watermark_misses_no_commit() {
+    model(|server| watermark_against(server, 1, false));
+}
+
+#[test]
+fn the_watermark_misses_no_id_from_a_reserved_block() {
+    model(|server| watermark_against(server, 4, false));
+}
+
+#[test]
+fn the_watermark_misses_no_prepared_transaction() {
+    model(|server| watermark_against(server, 1, true));
 }

@@ -3,10 +3,11 @@
 use std::ffi::{CStr, CString};
 
 use pgrx::prelude::*;
+use snowflake_id_core::time::UnixMillis;
 
 use crate::errors::OrRaise;
 use crate::sys::datum::SqlLayout;
-use crate::sys::datum::{Message, Record};
+use crate::sys::datum::{Message, Record, column};
 use crate::time::timestamp;
 use snowflake_id_core::layout::Layout;
 use snowflake_id_core::layout::presets::PRESETS;
@@ -34,11 +35,11 @@ fn layout_recv(message: Message) -> SqlLayout {
 #[pg_extern(sql = false)]
 fn layout_facts(layout: SqlLayout) -> Record<5> {
     Record([
-        layout.spec().into_datum(),
-        i32::from(layout.bits()).into_datum(),
-        layout.ids_per_second().into_datum(),
-        (1i64 << layout.node_bits()).into_datum(),
-        timestamp(layout.expires_at().unwrap_or(i64::MAX)).into_datum(),
+        column(layout.spec()),
+        column(i32::from(layout.bits())),
+        column(layout.ids_per_second()),
+        column(1i64 << layout.node_bits()),
+        column(timestamp(layout.expires_at().unwrap_or(UnixMillis::MAX))),
     ])
 }
 

@@ -1,5 +1,6 @@
 //! Thin SQL functions by topic. Their SQL declarations are in the file of the same name in `sql/`.
 
+mod columns;
 mod formats;
 pub mod generate;
 mod layout;
@@ -7,3 +8,4 @@ mod operate;
 mod read;
 #[cfg(any(test, feature = "pg_test"))]
 mod tests;
+pub mod watermark;

@@ -1,98 +1,141 @@
 //! What an operator looks at and acts with.
 
 use pgrx::prelude::*;
-
-use super::generate::require_writable;
-use crate::errors::{OrRaise, raise, warn};
-use crate::host::Postgres;
-use crate::node;
-use crate::sys::datum::Record;
-use crate::sys::datum::SqlLayout;
-use crate::sys::{server, shmem};
-use crate::time::{interval, timestamp};
-use snowflake_id_core::error::{Error, Kind};
-use snowflake_id_core::generator::horizon::{STEP, Survey, ordinary_lead};
+use snowflake_id_core::error::{Kind, Result};
+use snowflake_id_core::generator::horizon::ordinary_lead;
 use snowflake_id_core::generator::host::Host;
+use snowflake_id_core::generator::locked::STEP;
+use snowflake_id_core::generator::operate;
 use snowflake_id_core::generator::shared::Shared;
 use snowflake_id_core::generator::slot::{self, Slot};
+use snowflake_id_core::generator::status::{HorizonFault, Status};
 use snowflake_id_core::layout::presets::TWITTER;
-use snowflake_id_core::time::UnixMillis;
+use snowflake_id_core::time::{Micros, UnixMillis};
+
+use crate::backend::require_writable;
+use crate::errors::{Finding, OrRaise, raise, warn};
+use crate::host::{JUMP_HINT, Postgres};
+use crate::sys::datum::{Record, SqlLayout, column};
+use crate::sys::server;
+use crate::time::{interval, timestamp};
+use crate::{node, segment};
 
 fn shared() -> Shared<'static> {
-    shmem::segment().or_raise().shared
+    segment::get().or_raise().shared
 }
 
-fn lead(survey: &Survey) -> i64 {
-    (survey.reached - Postgres.now()).max(0)
+fn slots() -> &'static [Slot] {
+    segment::get().or_raise().watermarks.slots
 }
 
 #[pg_extern(sql = false)]
 fn server_status() -> Record<8> {
-    let (source, node) = node::describe();
-    let survey = shared().survey(&Postgres, &TWITTER).or_raise();
-    let (ids_issued, last_id) = slot::totals(shmem::segment().or_raise().slots);
+    let (source, node) = node::findings::describe();
+    let status = Status::read(shared(), &Postgres, &TWITTER).or_raise();
+    let (ids_issued, last_id) = slot::totals(slots());
     Record([
-        node.into_datum(),
-        source.into_datum(),
-        ids_issued.into_datum(),
-        last_id.into_datum(),
-        interval(lead(&survey)).into_datum(),
-        shared().head.clock.rollbacks().into_datum(),
-        shared().waits().into_datum(),
-        survey.horizon.map(timestamp).into_datum(),
+        column(node),
+        column(source),
+        column(ids_issued),
+        column(last_id),
+        column(interval(status.lead())),
+        column(shared().header.clock.rollbacks()),
+        column(shared().waits()),
+        column(status.horizon.map(timestamp)),
     ])
 }
 
 #[pg_extern(sql = false)]
-fn backend_activity() -> SetOfIterator<'static, Record<4>> {
-    SetOfIterator::new(shmem::segment().or_raise().slots.iter().filter_map(Slot::activity).map(
-        |a| {
-            Record([
-                (a.pid as i32).into_datum(),
-                a.ids_issued.into_datum(),
-                a.last_id.into_datum(),
-                (a.cached as i64).into_datum(),
-            ])
-        },
-    ))
+fn backend_activity() -> TableIterator<
+    'static,
+    (name!(pid, i32), name!(ids_issued, i64), name!(last_id, i64), name!(cached, i64)),
+> {
+    let active = slots().iter().filter_map(Slot::activity);
+    TableIterator::new(active.map(|a| (a.pid as i32, a.ids_issued, a.last_id, a.cached as i64)))
 }
 
 /// The findings of `snowflake_check()` that are not about tables.
 #[pg_extern(sql = false)]
-fn server_problems() -> SetOfIterator<'static, Record<3>> {
-    let mut problems = node::problems();
-    match shared().survey(&Postgres, &TWITTER) {
-        Err(error) | Ok(Survey { refusal: Some(error), .. }) => problems.push(("error", error)),
-        Ok(survey) if lead(&survey) > ordinary_lead(Postgres.rules().max_drift) => {
-            let problem = format!(
-                "IDs lead the clock by {} s: the counter is at {}",
-                lead(&survey) / 1000,
-                UnixMillis(survey.reached)
-            );
-            let hint = "IDs stay unique, but their times are ahead. Correct the clock if it is \
-                        slow. If it was wrongly ahead, run snowflake_rewind().";
-            problems.push(("warning", Kind::Refused.error(problem, hint)));
-        }
-        Ok(_) => {}
+fn server_problems() -> TableIterator<
+    'static,
+    (name!(severity, &'static str), name!(problem, String), name!(hint, String)),
+> {
+    let generator = generator_findings().unwrap_or_else(|error| vec![error.into()]);
+    let findings = node::findings::find().into_iter().chain(generator);
+    TableIterator::new(findings.map(|finding| (finding.severity, finding.problem, finding.hint)))
+}
+
+fn generator_findings() -> Result<Vec<Finding>> {
+    let status = Status::read(shared(), &Postgres, &TWITTER)?;
+    let jump = (status.clock.wall != status.clock.now).then(|| {
+        let (wall, now) = (status.clock.wall, status.clock.now);
+        let problem =
+            format!("the clock jumped ahead to {wall}, and IDs follow the steady clock, at {now}");
+        Finding::warning(problem, JUMP_HINT)
+    });
+    Ok([jump, lead_finding(&status)?, horizon_finding(&status)].into_iter().flatten().collect())
+}
+
+fn lead_finding(status: &Status) -> Result<Option<Finding>> {
+    if status.lead() <= ordinary_lead(&Postgres) {
+        return Ok(None);
     }
-    SetOfIterator::new(problems.into_iter().map(|(severity, Error { message, hint, .. })| {
-        Record([severity.into_datum(), message.into_datum(), hint.into_datum()])
-    }))
+    let (seconds, reached, floor) = (status.lead().0 / 1000, status.reached, node::floor()?);
+    let hint = if floor > status.clock.now && reached - floor <= operate::BEYOND_NODE_FLOOR {
+        format!("The node number was another server's until {floor}. The lead ends by itself.")
+    } else {
+        "IDs stay unique, but their times are ahead. Correct the clock if it is slow. \
+         If it was wrongly ahead, run snowflake_rewind()."
+            .into()
+    };
+    let problem = format!("IDs lead the clock by {seconds} s: the counter is at {reached}");
+    Ok(Some(Finding::warning(problem, hint)))
+}
+
+fn horizon_finding(status: &Status) -> Option<Finding> {
+    let horizon = status.horizon.unwrap_or_default();
+    let mend = "Run SELECT snowflake_nextval() in this database, which sets it anew.";
+    match status.fault.as_ref()? {
+        HorizonFault::Refused(error) => Some(error.clone().into()),
+        HorizonFault::Rewound if horizon - status.clock.now <= ordinary_lead(&Postgres) => None,
+        HorizonFault::Rewound => Some(Finding::warning(
+            format!("this database's horizon, {horizon}, was given up by snowflake_rewind()"),
+            format!(
+                "This server ignores it, but a dump would take another server that far ahead. {mend}"
+            ),
+        )),
+        HorizonFault::Fell { from } => Some(Finding::warning(
+            format!("this database's horizon fell from {from} to {horizon}"),
+            format!("A copy of the database on a slower clock could repeat its IDs. {mend}"),
+        )),
+    }
 }
 
 #[pg_extern(sql = false)]
 fn next_time(layout: SqlLayout) -> TimestampWithTimeZone {
-    timestamp(shared().survey(&Postgres, &layout).or_raise().next_time)
+    timestamp(Status::read(shared(), &Postgres, &layout).or_raise().next_time)
+}
+
+#[pg_extern(sql = false)]
+fn seed_horizon() {
+    require_operator("seed the horizon");
+    operate::seed_database(shared(), &Postgres).or_raise();
+}
+
+#[pg_extern(sql = false)]
+fn absorb_horizon() {
+    require_writable("absorb the horizon").or_raise();
+    operate::synchronise(shared(), &Postgres, UnixMillis::MIN).or_raise();
 }
 
 #[pg_extern(sql = false)]
 fn snowflake_advance(id: i64, layout: SqlLayout) {
     require_operator("run snowflake_advance()");
-    shared().advance(&Postgres, &layout, id).or_raise();
+    operate::advance(shared(), &Postgres, &layout, id).or_raise();
     let time = layout.time_of(id).or_raise();
-    if time - Postgres.now() > ordinary_lead(Postgres.rules().max_drift) {
+    if time - Postgres.now() > ordinary_lead(&Postgres) {
         warn(
-            format!("IDs of every layout and database now have times after {}", UnixMillis(time)),
+            format!("IDs of every layout and database now have times after {time}"),
             "If the ID or the layout was wrong, run snowflake_rewind().",
         );
     }
@@ -101,25 +144,23 @@ fn snowflake_advance(id: i64, layout: SqlLayout) {
 #[pg_extern(sql = false)]
 fn snowflake_rewind() {
     require_operator("run snowflake_rewind()");
-    let Some((from, to)) = shared().rewind(&Postgres).or_raise() else {
+    let rewound = operate::rewind(shared(), &Postgres, node::floor().or_raise()).or_raise();
+    let Some(until) = rewound.gave_up_until else {
         return notice!(
-            "neither the server nor this database was ahead of the clock; \
+            "neither the server nor this database was further ahead of the clock than it has to be; \
              run snowflake_check() in any that has not generated since a restore or a promotion"
         );
     };
     warn(
-        format!(
-            "IDs with times from {} to {} may be issued again",
-            UnixMillis(from),
-            UnixMillis(to)
-        ),
+        format!("IDs with times from {} to {until} may be issued again", rewound.to),
         "In each database, snowflake_check() lists the keys that hold IDs ahead of the clock. \
          Renumber those rows before then.",
     );
-    // The counters now stand one step ahead. Return when the clock has caught up.
-    let until = Postgres.monotonic() + STEP * 1000;
-    while let left @ 1.. = (until - Postgres.monotonic()) / 1000 {
-        Postgres.sleep(left);
+    // The counters now stand about a step ahead. Return when the clock has caught up.
+    let lead = (rewound.to - shared().peek_clock(&Postgres).now).min(STEP + STEP);
+    let end = Postgres.steady() + lead.micros();
+    while end - Postgres.steady() > Micros::ZERO {
+        Postgres.sleep((end - Postgres.steady()).millis());
     }
 }
 

@@ -1,18 +1,18 @@
-//! Between IDs and times. `snowflake_timestamp` enters through `sys::entry`.
+//! Between IDs and times. `snowflake_timestamp` enters through `entry`.
 
 use pgrx::prelude::*;
 
 use crate::errors::OrRaise;
-use crate::sys::datum::Record;
 use crate::sys::datum::SqlLayout;
+use crate::sys::datum::{Record, column};
 use crate::time::{timestamp, unix_micros};
 
 #[pg_extern(sql = false)]
 fn snowflake_decode(id: i64, layout: SqlLayout) -> Record<5> {
     let fields = layout.decode(id).or_raise();
-    let int = |field: u32| (field as i32).into_datum();
+    let int = |field: u32| column(field as i32);
     Record([
-        timestamp(fields.time).into_datum(),
+        column(timestamp(fields.time)),
         int(fields.node),
         int(fields.datacenter),
         int(fields.worker),

@@ -3,6 +3,7 @@
 #[pgrx::pg_schema]
 mod tests {
     use pgrx::prelude::*;
+    use snowflake_id_core::time::UnixMillis;
 
     use crate::host::Postgres;
     use crate::time::{timestamp, unix_micros};
@@ -23,18 +24,18 @@ mod tests {
     #[pg_test]
     fn the_sequence_covers_every_id() {
         let time: TimestampWithTimeZone = one("SELECT snowflake_timestamp(snowflake_nextval())");
-        let stamp = Postgres.read_database().unwrap();
-        assert!(i128::from(stamp.horizon) * 1000 >= unix_micros(time));
-        assert!(stamp.lsn > 0);
-        assert!(one::<i64>("SELECT last_value FROM snowflake_id.horizon") >= stamp.horizon);
+        let horizon = Postgres.read_database().unwrap();
+        assert!(horizon.time.micros() >= unix_micros(time));
+        assert!(horizon.lsn > 0);
+        assert!(one::<i64>("SELECT last_value FROM snowflake_id.horizon") >= horizon.time.0);
     }
 
     #[pg_test]
     fn times_convert_as_postgresql_does() {
         let time: TimestampWithTimeZone = one("SELECT to_timestamp(1656432460.105)");
         assert_eq!(unix_micros(time), 1_656_432_460_105_000);
-        assert_eq!(timestamp(1_656_432_460_105), time);
-        assert!(timestamp(i64::MAX).is_infinity());
+        assert_eq!(timestamp(UnixMillis(1_656_432_460_105)), time);
+        assert!(timestamp(UnixMillis::MAX).is_infinity());
     }
 
     #[pg_test]

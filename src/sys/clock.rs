@@ -2,8 +2,17 @@
 
 use std::mem::MaybeUninit;
 
+use snowflake_id_core::generator::clock_cache::{Timespec, unix_millis};
+use snowflake_id_core::time::{Millis, Steady, UnixMillis};
+
+/// The clock that goes on while the machine is suspended. On macOS the monotonic clock does.
+#[cfg(target_os = "linux")]
+const UPTIME: libc::clockid_t = libc::CLOCK_BOOTTIME;
+#[cfg(not(target_os = "linux"))]
+const UPTIME: libc::clockid_t = libc::CLOCK_MONOTONIC;
+
 #[inline(always)]
-fn read(clock: libc::clockid_t) -> (i64, u32) {
+fn read(clock: libc::clockid_t) -> Timespec {
     let mut time = MaybeUninit::<libc::timespec>::uninit();
     // SAFETY: with a valid clock and address the call can't fail, and so fills `time`.
     let time = unsafe {
@@ -13,55 +22,47 @@ fn read(clock: libc::clockid_t) -> (i64, u32) {
     (time.tv_sec, time.tv_nsec as u32)
 }
 
-fn millis((seconds, nanos): (i64, u32)) -> i64 {
-    seconds * 1000 + i64::from(nanos / 1_000_000)
-}
-
-/// Unix milliseconds. This is `SystemTime`'s clock, without its checks and conversions.
+/// The wall clock. This is `SystemTime`'s, without its checks and conversions.
 #[inline]
-pub fn now() -> i64 {
-    millis(read(libc::CLOCK_REALTIME))
+pub fn now() -> UnixMillis {
+    unix_millis(read(libc::CLOCK_REALTIME))
 }
 
 /// The same as [`now`], at less than half its cost when it is called many times a millisecond.
-///
-/// The last reading stands while the processor's cycle counter shows that its millisecond can't
-/// have ended, at any rate from 500 MHz up, so there is nothing to calibrate. The coarse clock must
-/// not have moved either: it does when the clock is set, and at each tick of the kernel's timer,
-/// which bounds the error of a cycle counter that stalls.
-#[cfg(target_arch = "x86_64")]
+#[cfg(all(target_arch = "x86_64", target_os = "linux"))]
 #[inline(always)]
-pub fn quick_now() -> i64 {
+pub fn cached_now() -> UnixMillis {
+    use snowflake_id_core::generator::clock_cache::ClockCache;
+
     use super::local::Local;
 
-    /// A millisecond counts as this many nanoseconds, since the counter may be read out of order.
-    const SAFE_NANOS: u32 = 995_000;
-    struct Reading {
-        now: i64,
-        coarse: (i64, u32),
-        cycles: u64,
-        good_for: u64,
-    }
-    static LAST: Local<Reading> =
-        Local::new(Reading { now: 0, coarse: (0, 0), cycles: 0, good_for: 0 });
-
+    static CACHE: Local<ClockCache> = Local::new(ClockCache::EMPTY);
     // SAFETY: every x86-64 processor has the instruction.
     let cycles = unsafe { std::arch::x86_64::_rdtsc() };
     let coarse = read(libc::CLOCK_REALTIME_COARSE);
-    let mut last = LAST.borrow_mut();
-    if cycles.wrapping_sub(last.cycles) >= last.good_for || coarse != last.coarse {
-        let time = read(libc::CLOCK_REALTIME);
-        let nanos_left = SAFE_NANOS.saturating_sub(time.1 % 1_000_000);
-        *last = Reading { now: millis(time), coarse, cycles, good_for: u64::from(nanos_left / 2) };
-    }
-    last.now
+    CACHE.borrow_mut().now(cycles, coarse, || read(libc::CLOCK_REALTIME))
 }
 
-#[cfg(not(target_arch = "x86_64"))]
-pub use now as quick_now;
+#[cfg(not(all(target_arch = "x86_64", target_os = "linux")))]
+pub use now as cached_now;
 
-/// Microseconds on the steady clock, which unlike an `Instant` can be put in shared memory.
-pub fn monotonic() -> i64 {
+/// The steady clock, which unlike an `Instant` can be put in shared memory.
+pub fn steady() -> Steady {
     let (seconds, nanos) = read(libc::CLOCK_MONOTONIC);
-    seconds * 1_000_000 + i64::from(nanos / 1000)
+    Steady(seconds * 1_000_000 + i64::from(nanos / 1000))
+}
+
+#[inline]
+pub fn uptime() -> Millis {
+    Millis(unix_millis(read(UPTIME)).0)
+}
+
+/// The uptime at which a process started, where the system tells that, as Linux does.
+pub fn uptime_at_start_of(pid: i32) -> Option<Millis> {
+    let stat = std::fs::read_to_string(format!("/proc/{pid}/stat")).ok()?;
+    // It is the 22nd field. The second is the name, in brackets, which may hold anything.
+    let ticks: i64 = stat.rsplit_once(") ")?.1.split(' ').nth(19)?.parse().ok()?;
+    // SAFETY: it only reads a constant of the system.
+    let per_second = unsafe { libc::sysconf(libc::_SC_CLK_TCK) };
+    Some(Millis(ticks * 1000 / per_second)).filter(|start| *start <= uptime())
 }

@@ -116,3 +116,34 @@ pub unsafe fn all_settings<'a>() -> &'a [*mut pg_sys::config_generic] {
         std::slice::from_raw_parts(array, count as usize)
     }
 }
+
+pub fn holds_lock(tag: &pg_sys::LOCKTAG, mode: pg_sys::LOCKMODE) -> bool {
+    // SAFETY: looks the tag up in this backend's own table.
+    unsafe {
+        #[cfg(any(feature = "pg15", feature = "pg16"))]
+        return pg_sys::LockHeldByMe(tag, mode);
+        #[cfg(any(feature = "pg17", feature = "pg18"))]
+        return pg_sys::LockHeldByMe(tag, mode, false);
+    }
+}
+
+/// The numbers that name a relation's file.
+pub fn file_of(relation: &pg_sys::RelationData) -> impl Copy + use<> {
+    #[cfg(feature = "pg15")]
+    return relation.rd_node;
+    #[cfg(not(feature = "pg15"))]
+    return relation.rd_locator;
+}
+
+/// `RelationNeedsWAL`. With `wal_level = minimal`, a new file is synced at commit instead.
+pub fn needs_wal(relation: &pg_sys::RelationData) -> bool {
+    #[cfg(feature = "pg15")]
+    let new_file = relation.rd_firstRelfilenodeSubid;
+    #[cfg(not(feature = "pg15"))]
+    let new_file = relation.rd_firstRelfilelocatorSubid;
+    // SAFETY: an open relation has its row of `pg_class`, and the other is a global.
+    let (persistence, level) = unsafe { ((*relation.rd_rel).relpersistence, pg_sys::wal_level) };
+    persistence as u8 == pg_sys::RELPERSISTENCE_PERMANENT
+        && (level >= pg_sys::WalLevel::WAL_LEVEL_REPLICA as i32
+            || relation.rd_createSubid == 0 && new_file == 0)
+}

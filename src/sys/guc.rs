@@ -4,13 +4,9 @@ use std::ffi::{CStr, CString, c_char, c_void};
 use std::sync::atomic::{AtomicI64, Ordering::Relaxed};
 
 use pgrx::pg_sys::{self, GucSource};
-use pgrx::{GucContext, GucFlags, GucRegistry, GucSetting};
+use pgrx::{GucContext, GucFlags, GucRegistry, GucSetting, GucValue};
 
 use super::{compat, server};
-use crate::errors::OrRaise;
-use crate::settings::{self, NODE_SETTINGS};
-use crate::time::unix_millis;
-use snowflake_id_core::node::Settings;
 
 const UNSEEN: i64 = i64::MIN;
 
@@ -52,9 +48,9 @@ pub fn variables() -> Vec<Variable> {
     all.collect()
 }
 
-/// Like `GucSetting::get`, without its check of the thread.
+/// Like `GucSetting::get`, without its check of the thread. An enum comes as its number.
 #[inline(always)]
-pub fn int(setting: &GucSetting<i32>) -> i32 {
+pub fn raw<T: GucValue>(setting: &GucSetting<T>) -> T::Raw {
     // SAFETY: the server writes it only on this thread.
     unsafe { *setting.as_ptr() }
 }
@@ -65,21 +61,31 @@ pub fn parse_bool(text: &str) -> Option<bool> {
     unsafe { pg_sys::parse_bool(text.as_ptr(), &mut value) }.then_some(value)
 }
 
+/// When this backend's configuration was read, by itself or by the postmaster.
 #[inline(always)]
-fn reload_time() -> i64 {
+pub fn reload_time() -> pg_sys::TimestampTz {
     // SAFETY: reads a global of this backend.
     unsafe { pg_sys::PgReloadTime }
 }
 
-/// When this backend's configuration was read.
-pub fn loaded_at() -> i64 {
-    unix_millis(reload_time())
+/// Whether this process has the settings that it inherited from the postmaster, and has not been
+/// told of a reload since. A background worker may ignore reloads, and so never counts.
+pub fn as_inherited() -> bool {
+    // SAFETY: reads globals of this backend, one of which a signal handler sets.
+    unsafe {
+        let told = (&raw const pg_sys::ConfigReloadPending).read_volatile() != 0;
+        let worker = pg_sys::MyBackendType == pg_sys::BackendType::B_BG_WORKER;
+        !pg_sys::IsUnderPostmaster || !told && !worker && reload_time() < pg_sys::MyStartTimestamp
+    }
 }
 
-/// Whether a reload waits for the running statement to end.
-pub fn reload_pending() -> bool {
-    // SAFETY: reads a flag that a signal handler sets.
-    unsafe { (&raw const pg_sys::ConfigReloadPending).read_volatile() != 0 }
+/// Runs `define` with cancels put off. One in the middle would leave half of the settings defined.
+pub fn uninterrupted(define: impl FnOnce()) {
+    // SAFETY: this is `HOLD_INTERRUPTS` and `RESUME_INTERRUPTS`. An error resets the count.
+    unsafe { pg_sys::InterruptHoldoffCount += 1 };
+    define();
+    // SAFETY: as above.
+    unsafe { pg_sys::InterruptHoldoffCount -= 1 };
 }
 
 /// Whether the configuration is still the one of the last `mark_seen`.
@@ -95,14 +101,34 @@ pub fn mark_seen() {
 /// The flag that lets a setting take over its placeholder's value during a parallel operation.
 pub const IN_PARALLEL: GucFlags = GucFlags::from_bits_retain(compat::ALLOW_IN_PARALLEL);
 
-pub fn define_node_settings() {
+pub struct TextSetting {
+    pub name: &'static CStr,
+    pub about: &'static CStr,
+    /// Only superusers may see it.
+    pub private: bool,
+    pub value: GucSetting<Option<CString>>,
+}
+
+/// Some text settings that only the server's configuration can set.
+pub trait TextSettings {
+    fn all() -> &'static [TextSetting; 8];
+    /// Raises an error if `ALTER SYSTEM` must not store this value.
+    fn check(setting: &TextSetting, value: &CStr);
+}
+
+pub fn define_text_settings<S: TextSettings>() {
     // A hook is not told which setting it is called for, so each has its own.
-    let checks: [_; NODE_SETTINGS.len()] = [
-        check::<0>, check::<1>, check::<2>, check::<3>, check::<4>, check::<5>, check::<6>,
-        check::<7>,
+    let checks = [
+        check::<S, 0>,
+        check::<S, 1>,
+        check::<S, 2>,
+        check::<S, 3>,
+        check::<S, 4>,
+        check::<S, 5>,
+        check::<S, 6>,
+        check::<S, 7>,
     ];
-    for (setting, check) in NODE_SETTINGS.iter().zip(checks) {
-        let secret = setting.name == c"snowflake_id.registry";
+    for (setting, check) in S::all().iter().zip(checks) {
         // SAFETY: the hooks have the signatures that the server expects, and guard their errors.
         unsafe {
             GucRegistry::define_string_guc_with_hooks(
@@ -111,7 +137,7 @@ pub fn define_node_settings() {
                 c"",
                 &setting.value,
                 GucContext::Sighup,
-                if secret { IN_PARALLEL | GucFlags::SUPERUSER_ONLY } else { IN_PARALLEL },
+                if setting.private { IN_PARALLEL | GucFlags::SUPERUSER_ONLY } else { IN_PARALLEL },
                 Some(check),
                 Some(assign),
                 None,
@@ -122,7 +148,7 @@ pub fn define_node_settings() {
 
 /// Refuses a bad value in `ALTER SYSTEM`. One that is already in a file is let in, and then stops
 /// generation.
-unsafe extern "C-unwind" fn check<const INDEX: usize>(
+unsafe extern "C-unwind" fn check<S: TextSettings, const INDEX: usize>(
     value: *mut *mut c_char,
     _extra: *mut *mut c_void,
     _source: GucSource::Type,
@@ -131,8 +157,7 @@ unsafe extern "C-unwind" fn check<const INDEX: usize>(
         // SAFETY: `ALTER SYSTEM SET` passes a C string, and may be left by an error.
         unsafe {
             pg_sys::panic::pgrx_extern_c_guard(|| {
-                let (name, value) = (NODE_SETTINGS[INDEX].name, CStr::from_ptr(*value));
-                settings::apply(&mut Settings::default(), name, value).or_raise();
+                S::check(&S::all()[INDEX], CStr::from_ptr(*value))
             });
         }
     }

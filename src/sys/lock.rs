@@ -3,39 +3,68 @@
 
 use pgrx::pg_sys;
 
+use super::compat;
+
 /// `SFID`, which `pg_locks` shows as the `classid`.
 const CLASS: u32 = 0x5346_4944;
 const MODE: pg_sys::LOCKMODE = pg_sys::ExclusiveLock as pg_sys::LOCKMODE;
 
-/// In the order in which they are taken.
+/// The first two are in the order in which they are taken, and version 0.1.0 takes them too (I8).
 #[derive(Clone, Copy)]
 pub enum Name {
     Node = 1,
     Generator = 2,
+    /// The keeper holds this for as long as it runs. Nobody waits for it.
+    Keeper = 3,
 }
 
 pub struct Lock(Name);
 
+pub(super) fn user_tag(fields: [u32; 3], last: u16) -> pg_sys::LOCKTAG {
+    pg_sys::LOCKTAG {
+        locktag_field1: fields[0],
+        locktag_field2: fields[1],
+        locktag_field3: fields[2],
+        locktag_field4: last,
+        locktag_type: pg_sys::LockTagType::LOCKTAG_USERLOCK as u8,
+        locktag_lockmethodid: pg_sys::USER_LOCKMETHOD as u8,
+    }
+}
+
 impl Name {
     fn tag(self) -> pg_sys::LOCKTAG {
-        pg_sys::LOCKTAG {
-            locktag_field2: CLASS,
-            locktag_field3: self as u32,
-            locktag_type: pg_sys::LockTagType::LOCKTAG_USERLOCK as u8,
-            locktag_lockmethodid: pg_sys::USER_LOCKMETHOD as u8,
-            ..Default::default()
-        }
+        user_tag([0, CLASS, self as u32], 0)
     }
 
     fn take(self, dont_wait: bool) -> bool {
-        // SAFETY: the tag is valid for the call, which runs in a transaction.
+        // SAFETY: the tag is valid for the call.
         let result = unsafe { pg_sys::LockAcquire(&self.tag(), MODE, false, dont_wait) };
         result != pg_sys::LockAcquireResult::LOCKACQUIRE_NOT_AVAIL
     }
 }
 
+/// Turns `lock_timeout` off for as long as it lives.
+struct NoLockTimeout(i32);
+
+impl NoLockTimeout {
+    fn new() -> Self {
+        // SAFETY: a global of this backend, which the server reads when a wait starts and ends.
+        Self(unsafe { (&raw mut pg_sys::LockTimeout).replace(0) })
+    }
+}
+
+impl Drop for NoLockTimeout {
+    fn drop(&mut self) {
+        // SAFETY: as above.
+        unsafe { pg_sys::LockTimeout = self.0 };
+    }
+}
+
 impl Lock {
+    /// `lock_timeout` does not apply. It is meant for waits on other transactions, and this is
+    /// a wait for the disk or the registry, which the caller would otherwise do itself.
     pub fn acquire(name: Name) -> Self {
+        let _patient = NoLockTimeout::new();
         name.take(false);
         Self(name)
     }
@@ -53,4 +82,17 @@ impl Drop for Lock {
             unsafe { pg_sys::LockRelease(&self.0.tag(), MODE, false) };
         }
     }
+}
+
+/// Whether this transaction has a lock on a table of this database that would keep out a writer.
+pub fn blocks_writers_of(table: pg_sys::Oid) -> bool {
+    let tag = pg_sys::LOCKTAG {
+        locktag_field1: super::server::database(),
+        locktag_field2: table.to_u32(),
+        locktag_type: pg_sys::LockTagType::LOCKTAG_RELATION as u8,
+        locktag_lockmethodid: pg_sys::DEFAULT_LOCKMETHOD as u8,
+        ..Default::default()
+    };
+    (pg_sys::RowExclusiveLock..=pg_sys::AccessExclusiveLock)
+        .any(|mode| compat::holds_lock(&tag, mode as pg_sys::LOCKMODE))
 }

@@ -1,16 +1,20 @@
-//! All `unsafe` code: safe wrappers around the server's C interface.
+//! Safe wrappers around the server's C interface. They import nothing from the rest of this crate.
 //!
 //! A backend has one thread, and everything here runs on it, inside a call from the server.
 
 pub mod clock;
 mod compat;
 pub mod datum;
+pub mod disk;
+pub mod expression;
 pub mod guc;
 pub mod libpq;
 pub mod local;
 pub mod lock;
-pub mod planner;
+pub mod mailbox;
 pub mod sequence;
 pub mod server;
 pub mod shmem;
+pub mod support;
+pub mod transaction;
 pub mod wait;

@@ -1,49 +1,60 @@
 //! The database's horizon: the sequence `snowflake_id.horizon`.
 //!
-//! A sequence, because setting one is logged in the WAL and outlives a rollback.
+//! It is a sequence because setting one is logged in the WAL, outlives a rollback, and is dumped.
+//! Its page is read and written here, as PostgreSQL's sequence.c does it. No function of the server
+//! gives the page's place in the WAL, or sets a sequence only if it is unchanged.
 
+use std::ptr::NonNull;
 use std::sync::Once;
-use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
+use std::sync::atomic::{AtomicU32, Ordering, fence};
 
 use pgrx::pg_sys::{self, Datum, Oid};
-
 use snowflake_id_core::error::{Kind, Result};
-use snowflake_id_core::generator::host::Stamp;
+use snowflake_id_core::generator::host::DatabaseHorizon;
+use snowflake_id_core::time::UnixMillis;
+
+use super::local::Local;
+use super::{compat, server};
+
+/// `SEQ_MAGIC`, which ends a sequence's page, and `XLOG_SEQ_LOG`, the kind of its WAL record.
+const MAGIC: u32 = 0x1717;
+const RECORD_KIND: u8 = 0;
 
 /// The sequence's OID, or 0 when it has to be looked up.
 static OID: AtomicU32 = AtomicU32::new(0);
+static LAST_READ: Local<Option<Sighting>> = Local::new(None);
 
 /// False at first, and after DDL or a rollback that may have replaced the sequence.
 #[inline(always)]
 pub fn known() -> bool {
-    OID.load(Relaxed) != 0
+    OID.load(Ordering::Relaxed) != 0
 }
 
 unsafe extern "C-unwind" fn invalidate(_argument: Datum, relation: Oid) {
-    if relation == Oid::INVALID || relation.to_u32() == OID.load(Relaxed) {
-        OID.store(0, Relaxed);
+    if relation == Oid::INVALID || relation.to_u32() == OID.load(Ordering::Relaxed) {
+        OID.store(0, Ordering::Relaxed);
     }
 }
 
 fn look_up() -> Oid {
     static REGISTER: Once = Once::new();
-    // SAFETY: catalog look-ups by constant names, in a transaction. The callback can't fail.
+    *LAST_READ.borrow_mut() = None;
+    // SAFETY: the callback can't fail, and any OID's kind may be asked for.
     unsafe {
         REGISTER.call_once(|| pg_sys::CacheRegisterRelcacheCallback(Some(invalidate), 0.into()));
-        let schema = pg_sys::get_namespace_oid(c"snowflake_id".as_ptr(), true);
-        let oid = pg_sys::get_relname_relid(c"horizon".as_ptr(), schema);
+        let oid = server::own_relation(c"horizon");
         let is_sequence = pg_sys::get_rel_relkind(oid) as u8 == pg_sys::RELKIND_SEQUENCE;
         if is_sequence { oid } else { Oid::INVALID }
     }
 }
 
 /// Locks the sequence until the transaction ends, as `nextval` and `setval` do.
-pub fn lock() -> Result<Oid> {
+fn lock() -> Result<Oid> {
     loop {
         if !known() {
-            OID.store(look_up().to_u32(), Relaxed);
+            OID.store(look_up().to_u32(), Ordering::Relaxed);
         }
-        let oid = Oid::from(OID.load(Relaxed));
+        let oid = Oid::from(OID.load(Ordering::Relaxed));
         if oid == Oid::INVALID {
             return Err(Kind::Refused.error(
                 "sequence snowflake_id.horizon does not exist",
@@ -58,47 +69,166 @@ pub fn lock() -> Result<Oid> {
     }
 }
 
-/// Reads the page itself, as no function gives its place in the WAL.
-pub fn read() -> Result<Stamp> {
-    let oid = lock()?;
-    // SAFETY: the relation is a locked sequence, whose one page holds one tuple that starts with
-    // `last_value`. The page is read under its buffer's lock.
-    unsafe {
-        let relation = pg_sys::relation_open(oid, pg_sys::NoLock as pg_sys::LOCKMODE);
-        let buffer = pg_sys::ReadBuffer(relation, 0);
-        pg_sys::LockBuffer(buffer, pg_sys::BUFFER_LOCK_SHARE as i32);
-        let page = pg_sys::BufferGetPage(buffer);
-        let page_header = page.cast::<pg_sys::PageHeaderData>();
-        let item = page.add((*(*page_header).pd_linp.as_ptr()).lp_off() as usize);
-        let header = (*item.cast::<pg_sys::HeapTupleHeaderData>()).t_hoff;
-        let horizon = item.add(header.into()).cast::<i64>().read();
-        let lsn = (*page_header).pd_lsn;
-        pg_sys::UnlockReleaseBuffer(buffer);
-        pg_sys::relation_close(relation, pg_sys::NoLock as pg_sys::LOCKMODE);
-        Ok(Stamp { horizon, lsn: u64::from(lsn.xlogid) << 32 | u64::from(lsn.xrecoff) })
+/// `FormData_pg_sequence_data`, the tuple of a sequence.
+#[repr(C)]
+struct SequenceData {
+    last_value: i64,
+    log_cnt: i64,
+    is_called: bool,
+}
+
+/// Where the horizon was last found in shared buffers, and what it was.
+struct Sighting {
+    horizon: DatabaseHorizon,
+    descriptor: NonNull<pg_sys::BufferDesc>,
+    tag: Tag,
+    header: NonNull<pg_sys::PageHeaderData>,
+    data: NonNull<SequenceData>,
+}
+
+/// A `BufferTag`, which says which page a buffer holds. Its fields' names vary with the version.
+type Tag = [u32; size_of::<pg_sys::BufferTag>() / 4];
+
+impl Sighting {
+    /// Reads the horizon's place in the buffer, whatever is there now.
+    #[inline]
+    fn content(&self) -> DatabaseHorizon {
+        // SAFETY: shared buffers stay mapped, and any bits are valid for these aligned integers.
+        let (time, lsn) = unsafe {
+            let time = (&raw const (*self.data.as_ptr()).last_value).read_volatile();
+            (time, (&raw const (*self.header.as_ptr()).pd_lsn).read_volatile())
+        };
+        let lsn = u64::from(lsn.xlogid) << 32 | u64::from(lsn.xrecoff);
+        DatabaseHorizon { time: UnixMillis(time), lsn }
+    }
+
+    /// Whether the buffer still holds the same page, unchanged. It takes no lock and no pin. The
+    /// content is read first: a buffer gets its new tag before it gets another page's content.
+    #[inline]
+    fn still_holds(&self) -> bool {
+        let content = self.content();
+        fence(Ordering::Acquire);
+        let descriptor = self.descriptor.as_ptr();
+        // SAFETY: as above.
+        let (tag, state) = unsafe {
+            let tag = (&raw const (*descriptor).tag).cast::<Tag>().read_volatile();
+            (tag, (&raw const (*descriptor).state.value).read_volatile())
+        };
+        content == self.horizon && tag == self.tag && state & pg_sys::BM_VALID != 0
     }
 }
 
-/// No flush is needed: a row that holds an ID comes later in the WAL than the ID's horizon, so
-/// whatever has the row has the horizon.
-pub fn write(horizon: i64) -> Result<Stamp> {
-    let oid = lock()?;
-    // SAFETY: `setval` runs no user code, and the user is restored after it, or by the abort.
-    unsafe {
-        let (mut user, mut context) = (Oid::INVALID, 0);
-        pg_sys::GetUserIdAndSecContext(&mut user, &mut context);
-        let switched = context | pg_sys::SECURITY_LOCAL_USERID_CHANGE as i32;
-        pg_sys::SetUserIdAndSecContext(pg_sys::BOOTSTRAP_SUPERUSERID.into(), switched);
-        pgrx::direct_function_call::<i64>(
-            pg_sys::setval_oid,
-            &[Some(oid.into()), Some(horizon.into())],
-        );
-        pg_sys::SetUserIdAndSecContext(user, context);
-        // Has the WAL writer send it on to standbys, even if this transaction never commits.
-        pg_sys::XLogSetAsyncXactLSN(pg_sys::XactLastRecEnd);
+/// The sequence's page, pinned and locked.
+struct Page {
+    relation: pg_sys::Relation,
+    buffer: pg_sys::Buffer,
+    tuple: *mut pg_sys::HeapTupleHeaderData,
+    tuple_length: u32,
+    sighting: Sighting,
+}
+
+impl Page {
+    fn open(mode: u32) -> Result<Self> {
+        let oid = lock()?;
+        // SAFETY: the relation is a locked sequence in a schema of ours, so its one page is in shared
+        // buffers. With the right magic number, that holds one tuple of sequence data.
+        unsafe {
+            let relation = pg_sys::relation_open(oid, pg_sys::NoLock as pg_sys::LOCKMODE);
+            let buffer = pg_sys::ReadBuffer(relation, 0);
+            pg_sys::LockBuffer(buffer, mode as i32);
+            let page = pg_sys::BufferGetPage(buffer);
+            let header = page.cast::<pg_sys::PageHeaderData>();
+            let magic = page.add((*header).pd_special.into()).cast::<u32>().read();
+            assert!(buffer > 0 && magic == MAGIC, "sequence snowflake_id.horizon is damaged");
+            let item = &*(*header).pd_linp.as_ptr();
+            let tuple = page.add(item.lp_off() as usize).cast::<pg_sys::HeapTupleHeaderData>();
+            let descriptor =
+                &raw mut (*pg_sys::BufferDescriptors.add(buffer as usize - 1)).bufferdesc;
+            let mut sighting = Sighting {
+                horizon: DatabaseHorizon::default(),
+                descriptor: NonNull::new_unchecked(descriptor),
+                tag: (&raw const (*descriptor).tag).cast::<Tag>().read(),
+                header: NonNull::new_unchecked(header),
+                data: NonNull::new_unchecked(tuple.byte_add((*tuple).t_hoff.into()).cast()),
+            };
+            sighting.horizon = sighting.content();
+            Ok(Self { relation, buffer, tuple, tuple_length: item.lp_len(), sighting })
+        }
     }
-    // The value is ours, not the page's: a restore that slipped in must not pass for this write.
-    Ok(Stamp { horizon, ..read()? })
+
+    /// Does what `setval` does, to a page that is locked exclusively. No flush is needed: a row
+    /// that holds an ID comes later in the WAL than the ID's horizon, so whatever has the row has
+    /// the horizon.
+    fn set(&mut self, time: UnixMillis) {
+        // SAFETY: this is the server's protocol for changing a page, and the record is the one that
+        // `seq_redo` reads: the relation's file, and then the tuple.
+        unsafe {
+            pg_sys::CritSectionCount += 1;
+            let data = self.sighting.data.as_mut();
+            (data.last_value, data.log_cnt, data.is_called) = (time.0, 0, true);
+            pg_sys::MarkBufferDirty(self.buffer);
+            if compat::needs_wal(&*self.relation) {
+                let mut file = compat::file_of(&*self.relation);
+                pg_sys::XLogBeginInsert();
+                pg_sys::XLogRegisterBuffer(0, self.buffer, pg_sys::REGBUF_WILL_INIT as u8);
+                pg_sys::XLogRegisterData((&raw mut file).cast(), size_of_val(&file) as _);
+                pg_sys::XLogRegisterData(self.tuple.cast(), self.tuple_length as _);
+                let end = pg_sys::XLogInsert(pg_sys::RmgrIds::RM_SEQ_ID as u8, RECORD_KIND);
+                let lsn = &mut self.sighting.header.as_mut().pd_lsn;
+                (lsn.xlogid, lsn.xrecoff) = ((end >> 32) as u32, end as u32);
+            }
+            pg_sys::CritSectionCount -= 1;
+        }
+        self.sighting.horizon = self.sighting.content();
+    }
+
+    /// After an error, the abort does this.
+    fn close(self) {
+        // SAFETY: `open` took both, and nothing uses them after this.
+        unsafe {
+            pg_sys::UnlockReleaseBuffer(self.buffer);
+            pg_sys::relation_close(self.relation, pg_sys::NoLock as pg_sys::LOCKMODE);
+        }
+        *LAST_READ.borrow_mut() = Some(self.sighting);
+    }
+}
+
+/// While the horizon stays the same, this calls nothing in the server.
+#[inline]
+pub fn read() -> Result<DatabaseHorizon> {
+    match &*LAST_READ.borrow() {
+        Some(sighting) if known() && sighting.still_holds() => return Ok(sighting.horizon),
+        _ => {}
+    }
+    read_page()
+}
+
+#[cold]
+fn read_page() -> Result<DatabaseHorizon> {
+    let page = Page::open(pg_sys::BUFFER_LOCK_SHARE)?;
+    let horizon = page.sighting.horizon;
+    page.close();
+    Ok(horizon)
+}
+
+/// See `Host::replace_database`.
+#[cold]
+pub fn replace(
+    old: DatabaseHorizon,
+    time: UnixMillis,
+    written: impl FnOnce(DatabaseHorizon),
+) -> Result<bool> {
+    assert!(!server::in_recovery(), "a standby writes no horizon");
+    let mut page = Page::open(pg_sys::BUFFER_LOCK_EXCLUSIVE)?;
+    let unchanged = page.sighting.horizon == old;
+    if unchanged {
+        page.set(time);
+        written(page.sighting.horizon);
+    }
+    page.close();
+    // SAFETY: it has the WAL writer send the record on, even if this transaction never commits.
+    unsafe { pg_sys::XLogSetAsyncXactLSN(pg_sys::XactLastRecEnd) };
+    Ok(unchanged)
 }
 
 pub fn flush_wal() -> u64 {

@@ -1,6 +1,6 @@
 //! Facts about the server, the machine and the running statement.
 
-use std::ffi::CStr;
+use std::ffi::{CStr, c_int};
 
 use pgrx::PgLogLevel;
 use pgrx::pg_sys::{self, panic::ErrorReport};
@@ -12,14 +12,81 @@ pub fn read_only() -> bool {
     unsafe { pg_sys::XactReadOnly }
 }
 
-pub fn in_parallel_query() -> bool {
-    // SAFETY: reads the state of the transaction, which every SQL function has.
-    unsafe { pg_sys::IsInParallelMode() }
+#[inline]
+pub fn in_parallel_operation() -> bool {
+    unsafe extern "C" {
+        // pgrx binds a wrapper that catches errors, of which this has none.
+        fn IsInParallelMode() -> bool;
+    }
+    // SAFETY: reads the state of the transaction, which every process has, if only a dummy.
+    unsafe { IsInParallelMode() }
 }
 
-pub fn in_background_worker() -> bool {
+pub fn in_parallel_worker() -> bool {
     // SAFETY: reads a global of this backend.
-    unsafe { pg_sys::MyBackendType == pg_sys::BackendType::B_BG_WORKER }
+    unsafe { pg_sys::ParallelWorkerNumber >= 0 }
+}
+
+pub fn in_recovery() -> bool {
+    // SAFETY: reads shared memory, which a backend always has.
+    unsafe { pg_sys::RecoveryInProgress() }
+}
+
+pub use super::compat::backend_index;
+
+pub fn pid() -> i32 {
+    // SAFETY: reads a global of this backend.
+    unsafe { pg_sys::MyProcPid }
+}
+
+pub fn postmaster_pid() -> i32 {
+    // SAFETY: reads a global of this backend.
+    unsafe { pg_sys::PostmasterPid }
+}
+
+/// When the postmaster started, by the wall clock.
+pub fn start_time() -> pg_sys::TimestampTz {
+    // SAFETY: reads a global of this backend.
+    unsafe { pg_sys::PgStartTime }
+}
+
+pub fn max_prepared_transactions() -> usize {
+    unsafe extern "C" {
+        // From access/twophase.h, which pgrx has no bindings for.
+        static max_prepared_xacts: c_int;
+    }
+    // SAFETY: reads a global that is fixed when the server starts.
+    unsafe { max_prepared_xacts as usize }
+}
+
+/// Has `action` run when the backend exits, while shared memory is still mapped.
+pub fn at_exit(action: fn()) {
+    #[pgrx::pg_guard]
+    unsafe extern "C-unwind" fn run(_code: c_int, action: pg_sys::Datum) {
+        // SAFETY: the argument is the function that was passed below.
+        unsafe { std::mem::transmute::<usize, fn()>(action.value())() }
+    }
+    // SAFETY: the callback has the signature that the server expects.
+    unsafe { pg_sys::before_shmem_exit(Some(run), (action as usize).into()) };
+}
+
+/// The schema `snowflake_id`, or an invalid OID.
+pub fn own_schema() -> pg_sys::Oid {
+    // SAFETY: a catalog look-up by a constant name, in a transaction.
+    unsafe { pg_sys::get_namespace_oid(c"snowflake_id".as_ptr(), true) }
+}
+
+/// A relation in that schema, or an invalid OID.
+pub fn own_relation(name: &CStr) -> pg_sys::Oid {
+    // SAFETY: as above.
+    unsafe { pg_sys::get_relname_relid(name.as_ptr(), own_schema()) }
+}
+
+pub fn database_name() -> String {
+    // SAFETY: the database exists while this backend is connected to it.
+    unsafe { CStr::from_ptr(pg_sys::get_database_name(pg_sys::MyDatabaseId)) }
+        .to_string_lossy()
+        .into()
 }
 
 /// Sends a message that is no error. The server then acts on any pending cancel, which pgrx does

@@ -3,6 +3,7 @@
 use std::ffi::{CStr, c_int};
 
 use pgrx::pg_sys;
+use snowflake_id_core::time::Millis;
 
 use super::compat;
 
@@ -29,25 +30,34 @@ fn keep_statement_timeout() {
     }
 }
 
-pub fn sleep(ms: i64) {
+pub fn for_clock(length: Millis) {
     keep_statement_timeout();
-    wait(c"SnowflakeClock", 0, -1, ms);
+    wait(c"SnowflakeClock", 0, -1, length);
 }
 
-/// Whether a socket became ready within `ms`.
-pub fn socket(socket: c_int, write: bool, ms: i64) -> bool {
+pub fn for_witness(length: Millis) {
+    wait(c"SnowflakeWitness", 0, -1, length);
+}
+
+/// Whether a socket became ready in that time.
+pub fn socket(socket: c_int, write: bool, length: Millis) -> bool {
     let ready = if write { pg_sys::WL_SOCKET_WRITEABLE } else { pg_sys::WL_SOCKET_READABLE };
-    wait(c"SnowflakeRegistry", ready, socket, ms) & ready != 0
+    wait(c"SnowflakeRegistry", ready, socket, length) & ready != 0
 }
 
-fn wait(name: &CStr, events: u32, socket: c_int, ms: i64) -> u32 {
+fn wait(name: &CStr, events: u32, socket: c_int, length: Millis) -> u32 {
     let events = events | pg_sys::WL_LATCH_SET | pg_sys::WL_TIMEOUT | pg_sys::WL_EXIT_ON_PM_DEATH;
     let event = compat::wait_event(name);
     pgrx::check_for_interrupts!();
     // SAFETY: the latch is this backend's own, and the socket is used only if `events` names it.
     let happened = unsafe {
-        let happened =
-            pg_sys::WaitLatchOrSocket(pg_sys::MyLatch, events as c_int, socket, ms, event);
+        let happened = pg_sys::WaitLatchOrSocket(
+            pg_sys::MyLatch,
+            events as c_int,
+            socket,
+            length.0.max(0),
+            event,
+        );
         pg_sys::ResetLatch(pg_sys::MyLatch);
         happened
     };

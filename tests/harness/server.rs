@@ -23,6 +23,10 @@ pub struct Setup {
     pub options: Vec<String>,
     /// Runs it under libfaketime, this many seconds off the true time.
     pub clock: Option<f64>,
+    /// Leaves `max_clock_jump` at its default. Otherwise a server follows a faked clock anywhere.
+    pub watch_jumps: bool,
+    /// Further variables for the server's environment.
+    pub environment: Vec<(String, String)>,
     pub bindir: Option<PathBuf>,
     /// A command that the server's own is appended to, and that gives up root itself.
     pub launcher: Vec<String>,
@@ -139,7 +143,9 @@ impl Server {
              wal_retrieve_retry_interval = 100ms\njit = off\n\
              dynamic_shared_memory_type = posix\nharness.mark = {mark}"
         );
-        self.write("harness.conf", format!("{base}\n{conf}\n"));
+        let follow = self.setup.clock.is_some() && !self.setup.watch_jumps;
+        let jumps = if follow { "snowflake_id.max_clock_jump = 0" } else { "" };
+        self.write("harness.conf", format!("{base}\n{jumps}\n{conf}\n"));
     }
 
     /// Replaces the setup's `conf`, and returns once the server has reloaded it.
@@ -167,6 +173,7 @@ impl Server {
         command.arg("-D").arg(self.data()).args(&self.setup.options);
         command.stdout(log.try_clone().unwrap()).stderr(log);
         self.fake_clock(&mut command);
+        command.envs(self.setup.environment.iter().cloned());
         // Out of reach of Ctrl-C, which in the demo is meant for psql.
         self.postmaster = Some(command.process_group(0).spawn().unwrap());
         wait_until("the server starts", || {

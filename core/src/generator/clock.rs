@@ -1,57 +1,54 @@
 //! Tells a clock that stepped back from a reading that is merely stale.
 
-use std::sync::atomic::Ordering::SeqCst;
-
 use super::host::{Event, Host};
-use crate::sync::AtomicI64;
+use crate::sync::Atomic;
+use crate::time::{Millis, UnixMillis};
 
 #[derive(Default)]
 #[repr(C, align(64))]
-pub struct Clock {
-    /// The latest reading.
-    last: AtomicI64,
-    /// The highest reading.
-    high: AtomicI64,
-    rollbacks: AtomicI64,
+pub struct RollbackWatch {
+    last: Atomic<UnixMillis>,
+    highest: Atomic<UnixMillis>,
+    rollbacks: Atomic<i64>,
 }
 
-pub struct Reading {
-    pub now: i64,
-    /// How far the clock is below its highest reading.
-    pub behind: i64,
+/// What other sessions had read off the clock before this one reads it. A healthy clock can't be
+/// below these, however long this session is descheduled in between.
+#[derive(Clone, Copy)]
+pub struct Earlier {
+    last: UnixMillis,
+    highest: UnixMillis,
 }
 
-impl Clock {
-    pub fn read(&self, host: &impl Host) -> Reading {
-        // Both were read off the clock before it is read here, so a healthy one can't be below
-        // them, however long this session is descheduled in between.
-        let (last, high) = (self.last.load(SeqCst), self.high.load(SeqCst));
-        let now = host.now();
+impl RollbackWatch {
+    pub fn earlier(&self) -> Earlier {
+        Earlier { last: self.last.get(), highest: self.highest.get() }
+    }
+
+    /// Records a reading that was taken after `earlier`. Returns how far it is below the highest.
+    pub fn observe(&self, host: &impl Host, earlier: Earlier, now: UnixMillis) -> Millis {
         // Of all the sessions that see a step, one wins the exchange.
-        if now != last
-            && self.last.compare_exchange(last, now, SeqCst, SeqCst).is_ok()
-            && now < last
-        {
-            self.rollbacks.fetch_add(1, SeqCst);
-            host.report(Event::ClockRollback { ms: last - now });
+        if now != earlier.last && self.last.replace(earlier.last, now) && now < earlier.last {
+            self.rollbacks.add(1);
+            host.report(Event::ClockRollback { by: earlier.last - now });
         }
-        if now > high {
-            self.high.fetch_max(now, SeqCst);
+        if now > earlier.highest {
+            self.highest.raise(now);
         }
-        Reading { now, behind: (high - now).max(0) }
+        (earlier.highest - now).max(Millis::ZERO)
     }
 
     /// Takes `time` as the latest and the highest reading.
-    pub fn reset(&self, time: i64) {
-        self.last.store(time, SeqCst);
-        self.high.store(time, SeqCst);
+    pub(super) fn reset(&self, time: UnixMillis) {
+        self.last.set(time);
+        self.highest.set(time);
     }
 
-    pub fn high(&self) -> i64 {
-        self.high.load(SeqCst)
+    pub fn highest(&self) -> UnixMillis {
+        self.highest.get()
     }
 
     pub fn rollbacks(&self) -> i64 {
-        self.rollbacks.load(SeqCst)
+        self.rollbacks.get()
     }
 }

@@ -1,128 +1,174 @@
-//! The lock-free counter. Its position is `tick << sequence_bits | sequence`, the last one taken.
+//! The lock-free counter, and the positions that it counts in.
 
 use std::sync::atomic::Ordering::SeqCst;
 
 use crate::layout::{Layout, mask};
-use crate::sync::{AtomicI64, AtomicU64};
+use crate::sync::{Atomic, AtomicU64};
+use crate::time::{Micros, Millis, Steady, UnixMillis};
 
-/// How much a paced counter may catch up, in microseconds. Without it, every late wake-up from a
-/// sleep would cost throughput.
-const PACE_CREDIT: i64 = 10_000;
+/// How much a paced counter may catch up. Without it, every late wake-up from a sleep would cost
+/// throughput.
+const PACE_CREDIT: Micros = Micros(10_000);
 
-/// The layouts that share a counter, because they could make the same bits at the same time.
-/// Its ticks count from 1970, whatever a layout's epoch.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Family {
-    pub unit: i64,
-    phase: i64,
-    pub bits: u8,
+/// A place in a counter: `tick << sequence_bits | sequence`, with ticks counted from 1970.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Position(pub u64);
+
+impl Position {
+    /// Past the end of every layout.
+    pub const END: Self = Self(u64::MAX);
+
+    #[inline]
+    pub fn plus(self, count: u64) -> Self {
+        Self(self.0.saturating_add(count))
+    }
+
+    pub fn previous(self) -> Self {
+        Self(self.0.saturating_sub(1))
+    }
 }
 
-impl Family {
+/// Names a counter. Layouts with the same ticks and sequence width have the same key, because
+/// they could make the same bits at the same time.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct CounterKey {
+    pub unit: Millis,
+    /// How far the ticks are out of step with those that start in 1970.
+    phase: Millis,
+    pub sequence_bits: u8,
+}
+
+impl CounterKey {
     pub fn of(layout: &Layout) -> Self {
         let parts = layout.parts();
         let unit = i64::from(parts.unit);
-        Self { unit, phase: parts.epoch.rem_euclid(unit), bits: parts.sequence }
+        let phase = Millis(parts.epoch.rem_euclid(unit));
+        Self { unit: Millis(unit), phase, sequence_bits: parts.sequence }
     }
 
-    fn key(self) -> u64 {
-        (self.unit as u64) << 32 | (self.phase as u64) << 16 | u64::from(self.bits)
+    fn pack(self) -> u64 {
+        (self.unit.0 as u64) << 32 | (self.phase.0 as u64) << 16 | u64::from(self.sequence_bits)
     }
 
-    pub fn tick_at(self, time: i64) -> i64 {
-        (time - self.phase).div_euclid(self.unit)
+    fn unpack(word: u64) -> Self {
+        let (unit, phase) = ((word >> 32) as i64, i64::from((word >> 16) as u16));
+        Self { unit: Millis(unit), phase: Millis(phase), sequence_bits: word as u8 }
     }
 
-    /// The first position in the tick that holds `time`. Times beyond the counter's range give a
-    /// position that is past the end of every layout.
-    pub fn first_at(self, time: i64) -> u64 {
-        (self.tick_at(time).max(0) as u64).saturating_mul(1 << self.bits)
+    pub fn tick_at(self, time: UnixMillis) -> i64 {
+        (time - self.phase).0.div_euclid(self.unit.0)
     }
 
-    pub fn last_at(self, time: i64) -> u64 {
+    /// The first position in the tick that holds `time`. Times beyond the counter's range give
+    /// [`Position::END`].
+    pub fn first_at(self, time: UnixMillis) -> Position {
+        Position((self.tick_at(time).max(0) as u64).saturating_mul(1 << self.sequence_bits))
+    }
+
+    pub fn last_at(self, time: UnixMillis) -> Position {
         self.tick_end(self.first_at(time))
     }
 
     /// The last position in the same tick as `position`.
-    pub fn tick_end(self, position: u64) -> u64 {
-        position | mask(self.bits)
+    pub fn tick_end(self, position: Position) -> Position {
+        Position(position.0 | mask(self.sequence_bits))
     }
 
     /// When the tick of `position` starts.
-    pub fn time_of(self, position: u64) -> i64 {
-        let tick = i64::try_from(position >> self.bits).unwrap_or(i64::MAX);
-        tick.saturating_mul(self.unit).saturating_add(self.phase)
+    pub fn time_of(self, position: Position) -> UnixMillis {
+        let tick = i64::try_from(position.0 >> self.sequence_bits).unwrap_or(i64::MAX);
+        UnixMillis(tick.saturating_mul(self.unit.0)) + self.phase
     }
 }
 
+/// Version 0.1.0 knows the first three fields, and leaves the rest of the 64 bytes alone.
 #[derive(Default)]
 #[repr(C, align(64))]
 pub struct Counter {
+    /// The last position taken.
     position: AtomicU64,
-    /// The family's key, or 0 for a counter that was never used.
-    key: AtomicU64,
-    /// The monotonic time from which a tick beyond `max_drift` may open.
-    next_opening: AtomicI64,
+    /// The packed key, or 0 for a counter that was never used.
+    key: Atomic<u64>,
+    /// When the next tick beyond `max_drift` may open.
+    next_opening: Atomic<Steady>,
+    /// A watermark has passed every position up to this one, so none may be issued (I9).
+    sealed: AtomicU64,
+    /// When a watermark may next close a tick that is ahead of the clock.
+    next_early_close: Atomic<Steady>,
 }
 
 impl Counter {
     #[inline]
-    pub fn position(&self) -> u64 {
-        self.position.load(SeqCst)
+    pub fn position(&self) -> Position {
+        Position(self.position.load(SeqCst))
     }
 
-    /// Takes the positions above `held`, up to `last`, unless someone else moved first.
+    /// Takes the positions above `held`, up to `last`, unless someone else moved first (I1).
     #[inline]
-    pub fn take(&self, held: u64, last: u64) -> bool {
-        self.position.compare_exchange(held, last, SeqCst, SeqCst).is_ok()
+    pub fn take(&self, held: Position, last: Position) -> bool {
+        self.position.compare_exchange(held.0, last.0, SeqCst, SeqCst).is_ok()
     }
 
-    pub fn family(&self) -> Option<Family> {
-        let key = self.key.load(SeqCst);
-        let phase = i64::from((key >> 16) as u16);
-        (key != 0).then_some(Family { unit: (key >> 32) as i64, phase, bits: key as u8 })
+    pub fn key(&self) -> Option<CounterKey> {
+        Some(self.key.get()).filter(|word| *word != 0).map(CounterKey::unpack)
     }
 
     /// The time of the last position taken.
-    pub fn time(&self) -> Option<i64> {
-        Some(self.family()?.time_of(self.position()))
+    pub fn time(&self) -> Option<UnixMillis> {
+        Some(self.key()?.time_of(self.position()))
     }
 
-    /// Microseconds until the next paced tick may open.
-    pub fn pace_delay(&self, monotonic: i64) -> i64 {
-        self.next_opening.load(SeqCst) - monotonic
+    /// How long it is until the next paced tick may open.
+    pub fn pace_delay(&self, now: Steady) -> Micros {
+        self.next_opening.get() - now
     }
 
-    /// Charges a paced tick to the monotonic clock.
-    pub fn paced(&self, family: Family, monotonic: i64) {
-        self.next_opening.fetch_max(monotonic - PACE_CREDIT, SeqCst);
-        self.next_opening.fetch_add(family.unit * 1000, SeqCst);
+    /// Charges a paced tick to the steady clock.
+    pub fn charge_tick(&self, key: CounterKey, now: Steady) {
+        self.next_opening.raise(now - PACE_CREDIT);
+        self.next_opening.add(key.unit.micros().0);
     }
 
-    // The rest is for `Shared`, under the lock and after a change of generation. Each writes the
-    // position by read-modify-write, so that whoever takes a later position sees that change.
+    pub fn sealed(&self) -> Position {
+        Position(self.sealed.load(SeqCst))
+    }
+
+    pub fn seal(&self, position: Position) {
+        self.sealed.fetch_max(position.0, SeqCst);
+    }
+
+    /// Whether the caller may close a tick early. That is allowed once in two units, so that
+    /// closing ticks never moves the counter as fast as time passes.
+    pub fn may_close_early(&self, key: CounterKey, now: Steady) -> bool {
+        let due = self.next_early_close.get();
+        due <= now && self.next_early_close.replace(due, now + (key.unit + key.unit).micros())
+    }
+
+    // Only `Locked` calls the methods below. Each writes the position by read-modify-write, so that
+    // whoever takes a later position also sees the change of generation that came before (I2).
 
     /// Gives up the rest of the current tick, and every tick that starts at or before `floor`.
-    pub(super) fn close(&self, floor: i64) {
-        if let Some(family) = self.family() {
-            let close = |held: u64| Some(family.tick_end(held).max(family.last_at(floor)));
+    pub(super) fn close(&self, floor: UnixMillis) {
+        if let Some(key) = self.key() {
+            let close = |held| Some(key.tick_end(Position(held)).max(key.last_at(floor)).0);
             let _ = self.position.fetch_update(SeqCst, SeqCst, close);
         }
     }
 
     /// Stops the counter, and returns the time that it reached.
-    pub(super) fn retire(&self) -> Option<i64> {
-        Some(self.family()?.time_of(self.position.swap(u64::MAX, SeqCst)))
+    pub(super) fn retire(&self) -> Option<UnixMillis> {
+        Some(self.key()?.time_of(Position(self.position.swap(Position::END.0, SeqCst))))
     }
 
-    /// Starts the counter afresh, above `floor`.
-    pub(super) fn assign(&self, family: Family, floor: i64) {
-        self.position.swap(family.last_at(floor), SeqCst);
-        self.key.store(family.key(), SeqCst);
+    /// Starts the counter afresh, above `floor`. The key goes last, as it makes the counter found.
+    pub(super) fn assign(&self, key: CounterKey, floor: UnixMillis) {
+        self.position.swap(key.last_at(floor).0, SeqCst);
+        self.sealed.store(0, SeqCst);
+        self.key.set(key.pack());
     }
 
     /// Makes the next paced tick wait a whole unit.
-    pub(super) fn hold_back(&self, family: Family, monotonic: i64) {
-        self.next_opening.store(monotonic + family.unit * 1000, SeqCst);
+    pub(super) fn hold_back(&self, key: CounterKey, now: Steady) {
+        self.next_opening.set(now + key.unit.micros());
     }
 }

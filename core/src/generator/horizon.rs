@@ -1,236 +1,227 @@
-//! The horizon: a recorded time that no issued ID is beyond.
+//! Keeps both horizons at or beyond every ID (I3).
 //!
-//! It lives in the server's file, which covers all databases through restarts and crashes, and in
-//! each database, where it travels with the data. Counters start above the file's horizon, and
-//! rise to any database's horizon that this run of the server did not write itself.
+//! The file's horizon covers all databases through restarts and crashes. A database's horizon
+//! travels with its data, and counters rise to any that this run of the server did not write (I5).
 
-use std::sync::atomic::Ordering::SeqCst;
-
-use super::counter::{Counter, Family};
-use super::host::{Event, Host, Stamp};
+use super::host::{DatabaseHorizon, Event, Host};
+use super::locked::{Locked, STEP};
+use super::rewinds::MARKS;
 use super::shared::Shared;
+use super::written::Purpose;
 use crate::error::{Error, Kind, Result};
-use crate::layout::Layout;
-use crate::record;
-use crate::sync::{AtomicBool, AtomicI64, AtomicU64};
-use crate::time::UnixMillis;
+use crate::time::{Micros, Millis, UnixMillis};
 
-pub const FILE: &str = "snowflake_id.horizon";
-/// How far beyond an ID's time the horizon is put.
-pub const STEP: i64 = 1000;
-/// How long before it is reached the horizon moves on, so that other sessions need not wait.
-pub const MARGIN: i64 = STEP / 2;
-/// How far beyond both clock and file a database's horizon is believed.
-const TRUST: i64 = 30 * 86_400_000;
+/// How long before it is reached a session moves the file's horizon, so that others need not wait.
+pub const MARGIN: Millis = Millis(250);
+/// How far beyond the trusted time a database's horizon is believed.
+const TRUST: Millis = Millis::seconds(30 * 86_400);
 
-/// The file's content, as this run last read or wrote it. Changed only under the lock.
-#[derive(Default)]
-#[repr(C)]
-pub struct Horizon {
-    loaded: AtomicBool,
-    /// There was no file, and nobody has been told.
-    missing: AtomicBool,
-    time: AtomicI64,
-    rewound_to: AtomicI64,
-    rewound_lsn: AtomicU64,
+/// Why a step toward an ID did not finish.
+pub enum Interruption {
+    /// Something moved, or time passed. The caller starts again from its first step.
+    Retry,
+    Failure(Error),
 }
 
-/// The last horizon that this run wrote to one database.
-#[derive(Default)]
-#[repr(C)]
-pub struct Written {
-    database: AtomicU64,
-    horizon: AtomicI64,
-    lsn: AtomicU64,
+impl From<Error> for Interruption {
+    fn from(error: Error) -> Self {
+        Self::Failure(error)
+    }
 }
 
-/// A rewind lowers to `to` every database horizon that was written at or before `lsn`.
-#[derive(Clone, Copy)]
-struct Rewind {
-    to: i64,
-    lsn: u64,
+pub type Step<T> = std::result::Result<T, Interruption>;
+
+/// Runs `attempt` until it finishes or fails.
+#[inline]
+pub fn retrying<T>(mut attempt: impl FnMut() -> Step<T>) -> Result<T> {
+    loop {
+        match attempt() {
+            Ok(value) => return Ok(value),
+            Err(Interruption::Retry) => {}
+            Err(Interruption::Failure(error)) => return Err(error),
+        }
+    }
 }
 
-/// Where the generator stands for one database and layout.
-pub struct Survey {
-    /// The earliest time that the layout's next ID can have.
-    pub next_time: i64,
-    /// The highest time that any counter has reached.
-    pub reached: i64,
-    pub horizon: Option<i64>,
-    /// Why this database's horizon is not believed.
-    pub refusal: Option<Error>,
+#[inline]
+pub fn retry_unless(condition: bool) -> Step<()> {
+    if condition { Ok(()) } else { Err(Interruption::Retry) }
 }
 
 /// The lead that bursts and restarts can leave.
-pub fn ordinary_lead(max_drift: i64) -> i64 {
-    max_drift + 3 * STEP
+pub fn ordinary_lead(host: &impl Host) -> Millis {
+    host.rules().max_drift + STEP + STEP + STEP
 }
 
-impl Shared<'_> {
-    /// Whether this run wrote `stamp`, in which case file and counters already account for it.
-    pub(super) fn wrote(&self, host: &impl Host, stamp: Stamp) -> bool {
-        self.written_to(host.database()).is_some_and(|written| {
-            written.horizon.load(SeqCst) == stamp.horizon && written.lsn.load(SeqCst) == stamp.lsn
-        })
+/// A database's horizon that the counters have allowed for.
+#[derive(Clone, Copy)]
+pub struct Absorbed {
+    pub horizon: DatabaseHorizon,
+    /// Whether IDs may be issued up to it. Otherwise it has to be written first.
+    pub in_force: bool,
+}
+
+impl Absorbed {
+    #[inline]
+    pub fn covers(&self, time: UnixMillis) -> bool {
+        self.in_force && time <= self.horizon.time
+    }
+}
+
+/// How long the file took to write, within one call.
+#[derive(Default)]
+pub struct WriteTimes([Micros; 2]);
+
+impl WriteTimes {
+    /// How much further the next write must reach, or a slow disk would never get ahead of the
+    /// clock. One slow write may be a mishap, so it takes two in a row.
+    fn allowance(&self) -> Millis {
+        self.0[0].min(self.0[1]).millis()
+    }
+}
+
+/// The horizons as one session sees them, within one generation.
+pub struct Horizons<'a, 'h, H> {
+    pub shared: Shared<'a>,
+    pub host: &'h H,
+    pub generation: u64,
+}
+
+impl<H: Host> Horizons<'_, '_, H> {
+    #[inline]
+    pub fn require_same_generation(&self) -> Step<()> {
+        retry_unless(self.shared.generation() == self.generation)
     }
 
-    fn written_to(&self, database: u64) -> Option<&Written> {
-        let mut used = self.written.iter().take_while(|entry| entry.database.load(SeqCst) != 0);
-        used.find(|entry| entry.database.load(SeqCst) == database)
+    /// Why this run wrote `horizon`, if it did and no rewind has given it up since.
+    pub(super) fn purpose_of(&self, horizon: DatabaseHorizon) -> Option<Purpose> {
+        let (written, purpose) = self.shared.written.last(self.host.database())?;
+        (written == horizon && self.shared.rewound(horizon).is_none()).then_some(purpose)
     }
 
-    /// From now on, and lastingly, issue only above `id`.
-    pub fn advance(&self, host: &impl Host, layout: &Layout, id: i64) -> Result<()> {
-        let time = layout.time_of(id)?;
-        if id < 0 || (id as u64 >> layout.low_bits()) + 1 >= layout.ticks() {
-            return Err(Kind::Exhausted.error(
-                format!("layout \"{layout}\" has no tick above ID {id}"),
-                "Check the ID, and name the layout that made it.",
-            ));
-        }
-        let _lock = host.lock()?;
-        self.admit(host, time)?;
-        self.extend(host, time.max(self.floor()))?;
-        self.raise(time);
-        Ok(())
-    }
-
-    /// Returns to the clock. Gives the span of time that may now be issued twice, if there is one.
-    pub fn rewind(&self, host: &impl Host) -> Result<Option<(i64, i64)>> {
-        let _lock = host.lock()?;
-        self.load(host)?;
-        let now = host.now();
-        let file = self.head.horizon.time.load(SeqCst);
-        let highest = file.max(self.floor()).max(host.read_database()?.horizon);
-        let ordinary = file <= now + ordinary_lead(host.rules().max_drift)
-            && self.head.clock.high() <= now + STEP;
-        // A step above the clock clears what was issued just before the clock went wrong.
-        let to = if ordinary { file.max(now + STEP) } else { now + STEP };
-
-        // From here no session may rely on the horizons that are about to fall.
-        self.written.iter().for_each(|entry| entry.database.store(0, SeqCst));
-        self.reset(file.max(self.floor()));
-        // The file goes last: a failure or a crash before it leaves the server where it was.
-        host.write_database(to)?;
-        self.save(host, to, now, Rewind { to, lsn: host.flush_wal() })?;
-        self.head.clock.reset(now);
-        self.reset(to);
-        Ok((highest > to).then_some((to, highest)))
-    }
-
-    /// Looks, and moves nothing.
-    pub fn survey(&self, host: &impl Host, layout: &Layout) -> Result<Survey> {
-        let _lock = host.lock()?;
-        self.load(host)?;
-        let stamp = host.read_database()?;
-        let foreign = if self.wrote(host, stamp) { Ok(0) } else { self.believe(host, stamp, 0) };
-        let floor = self.floor().max(*foreign.as_ref().unwrap_or(&0));
-        let family = Family::of(layout);
-        let held = self.position(family).max(family.last_at(floor));
-        Ok(Survey {
-            next_time: family.time_of(held.saturating_add(1).max(family.first_at(host.now()))),
-            reached: self.counters.iter().filter_map(Counter::time).fold(floor, i64::max),
-            horizon: (stamp.horizon > 0).then_some(stamp.horizon),
-            refusal: foreign.err(),
-        })
-    }
-
-    // The rest needs the lock.
-
-    /// Reads the file, once in each run of the server.
-    fn load(&self, host: &impl Host) -> Result<()> {
-        let horizon = &self.head.horizon;
-        if horizon.loaded.load(SeqCst) {
-            return Ok(());
-        }
-        match host.read_file()?.map(|bytes| Ok(record::unseal(FILE, &bytes)?.map(|r| r.0))) {
-            Some(Ok(Some([time, clock, to, lsn]))) => {
-                self.remember(time, Rewind { to, lsn: lsn as u64 });
-                self.head.clock.reset(clock);
-                self.raise(time);
-            }
-            Some(Ok(None)) => host.report(Event::FileDamaged),
-            Some(Err(error)) => return Err(error),
-            None => horizon.missing.store(true, SeqCst),
-        }
-        horizon.loaded.store(true, SeqCst);
-        Ok(())
-    }
-
-    fn save(&self, host: &impl Host, time: i64, clock: i64, rewind: Rewind) -> Result<()> {
-        host.write_file(&record::seal(&[time, clock, rewind.to, rewind.lsn as i64], &[]))?;
-        self.remember(time, rewind);
-        Ok(())
-    }
-
-    fn remember(&self, time: i64, rewind: Rewind) {
-        self.head.horizon.time.store(time, SeqCst);
-        self.head.horizon.rewound_to.store(rewind.to, SeqCst);
-        self.head.horizon.rewound_lsn.store(rewind.lsn, SeqCst);
-    }
-
-    fn last_rewind(&self) -> Rewind {
-        let horizon = &self.head.horizon;
-        Rewind { to: horizon.rewound_to.load(SeqCst), lsn: horizon.rewound_lsn.load(SeqCst) }
+    /// The latest time that the clock or an operator stands for. Databases' horizons don't move it,
+    /// or each could take the server another 30 days ahead.
+    fn trusted_time(&self) -> UnixMillis {
+        let shared = self.shared;
+        let confirmed = shared.file_horizon() - shared.supplement.unconfirmed.get();
+        shared.peek_clock(self.host).now.max(shared.header.clock.highest()).max(confirmed)
     }
 
     /// The floor that a horizon from elsewhere calls for. `confirmed` is a time that the operator
-    /// vouches for.
-    fn believe(&self, host: &impl Host, stamp: Stamp, confirmed: i64) -> Result<i64> {
-        let rewind = self.last_rewind();
-        // A write that needed no WAL has place 0, and may be of any age.
-        let rewound = (1..=rewind.lsn).contains(&stamp.lsn);
-        let time = if rewound { stamp.horizon.min(rewind.to) } else { stamp.horizon };
-        if time <= host.now().max(self.head.horizon.time.load(SeqCst)).max(confirmed) + TRUST {
+    /// vouches for in this call.
+    pub(super) fn trusted_floor(
+        &self,
+        horizon: DatabaseHorizon,
+        confirmed: UnixMillis,
+    ) -> Result<UnixMillis> {
+        let time = self.shared.rewound(horizon).unwrap_or(horizon.time);
+        if time <= self.shared.floor() || time <= self.trusted_time().max(confirmed) + TRUST {
             return Ok(time);
         }
         Err(Kind::Refused.error(
-            format!("this database's horizon, {}, is over 30 days ahead of the clock", UnixMillis(time)),
+            format!("this database's horizon, {time}, is over 30 days ahead of the clock"),
             format!(
-                "If it holds IDs of that time, confirm with snowflake_advance(snowflake_max_id('{}')). \
-                 If a wrong clock wrote it, discard it with snowflake_rewind().",
-                UnixMillis(time)
+                "If it holds IDs of that time, confirm with snowflake_advance(snowflake_max_id('{time}')). \
+                 If a wrong clock wrote it, discard it with snowflake_rewind()."
             ),
         ))
     }
 
-    /// Raises the counters above whatever this database may hold from elsewhere. Returns the time
-    /// up to which IDs are covered by both horizons.
-    pub(super) fn admit(&self, host: &impl Host, confirmed: i64) -> Result<Option<i64>> {
-        self.load(host)?;
-        let stamp = host.read_database()?;
-        if self.wrote(host, stamp) {
-            return Ok(Some(stamp.horizon));
+    /// Raises the counters above whatever this database may hold from elsewhere (I5).
+    pub fn absorb_database_horizon(&self, confirmed: UnixMillis) -> Step<Absorbed> {
+        let horizon = self.host.read_database()?;
+        if let Some(purpose) = self.purpose_of(horizon) {
+            return Ok(Absorbed { horizon, in_force: purpose == Purpose::Cover });
         }
-        self.raise(self.believe(host, stamp, confirmed)?);
-        // A new server has no file either. It is missed once a database's horizon is beyond it.
-        let file = &self.head.horizon;
-        if stamp.horizon > file.time.load(SeqCst) && file.missing.swap(false, SeqCst) {
-            host.report(Event::FileMissing);
+        // Another session may have written a new one, and its record, since the read.
+        retry_unless(self.host.read_database()? == horizon)?;
+        let floor = self.trusted_floor(horizon, confirmed)?;
+        if floor > self.shared.floor() {
+            self.rise_to(horizon, floor)?;
+            return Err(Interruption::Retry);
         }
-        Ok(None)
+        Ok(Absorbed { horizon, in_force: false })
     }
 
-    /// Moves both horizons beyond `time`, after `admit`, and returns where they stand. The file
-    /// goes first, so that what this run writes to a database is never beyond the file.
-    pub(super) fn extend(&self, host: &impl Host, mut time: i64) -> Result<i64> {
-        while self.head.horizon.time.load(SeqCst) < time + MARGIN {
-            let clock = self.head.clock.high().max(host.now());
-            self.save(host, time + STEP, clock, self.last_rewind())?;
-            // A restore may have set the database's horizon during the fsync.
-            self.admit(host, 0)?;
-            time = time.max(self.floor());
+    #[cold]
+    fn rise_to(&self, horizon: DatabaseHorizon, floor: UnixMillis) -> Step<()> {
+        let (shared, host) = (self.shared, self.host);
+        let locked = Locked::acquire(shared, host)?;
+        self.require_same_generation()?;
+        // Version 0.1.0 records its writes under this lock, a moment after it makes them.
+        retry_unless(self.purpose_of(horizon).is_none())?;
+        let (now, file) = (shared.peek_clock(host).now, shared.file_horizon());
+        if floor - now > ordinary_lead(host) {
+            // The file will go a step beyond the floor, and that must not count as trusted either.
+            let beyond = floor.max(file) + STEP + Millis(MARKS) - self.trusted_time();
+            locked.set_unconfirmed(beyond);
         }
-        let stamp = host.write_database(self.head.horizon.time.load(SeqCst))?;
-        // Forgetting the oldest database is safe: its horizon then counts as from elsewhere.
-        let age = |e: &&Written| (e.database.load(SeqCst) != 0).then(|| e.horizon.load(SeqCst));
-        let entry = self.written_to(host.database());
-        if let Some(entry) = entry.or_else(|| self.written.iter().min_by_key(age)) {
-            entry.horizon.store(stamp.horizon, SeqCst);
-            entry.lsn.store(stamp.lsn, SeqCst);
-            entry.database.store(host.database(), SeqCst);
+        let from = now.max(shared.reached());
+        locked.raise_floor(floor);
+        drop(locked);
+
+        // A new server has no file either. It is missed once a database's horizon is beyond it.
+        if floor > file && shared.take_file_missing() {
+            host.report(Event::FileMissing);
         }
-        Ok(stamp.horizon)
+        if floor - from > ordinary_lead(host) {
+            host.report(Event::HorizonJump { from, to: floor });
+        }
+        Ok(())
+    }
+
+    /// Whether the file has to be written before a database's horizon may be set to cover `time`.
+    fn file_falls_short(&self, time: UnixMillis) -> bool {
+        let file = self.shared.file_horizon();
+        // Version 0.1.0 knows no marks, and may hit on a value that a rewind gave up.
+        file < time || self.shared.supplement.rewinds.lowered(file).is_some()
+    }
+
+    /// Moves the file's horizon if `time` is close to it, unless someone else has the lock.
+    /// Usually the keeper has been there first.
+    #[inline]
+    pub fn keep_file_ahead(&self, time: UnixMillis, writes: &mut WriteTimes) -> Step<()> {
+        if time + MARGIN > self.shared.file_horizon()
+            && let Some(locked) = Locked::try_acquire(self.shared, self.host)?
+        {
+            return self.extend_file(locked, time, writes);
+        }
+        Ok(())
+    }
+
+    /// Always asks for a retry, since the write took time that the ID should show.
+    #[cold]
+    fn extend_file(
+        &self,
+        locked: Locked<H>,
+        time: UnixMillis,
+        writes: &mut WriteTimes,
+    ) -> Step<()> {
+        // After a rewind, `time` would undo it.
+        self.require_same_generation()?;
+        if self.file_falls_short(time + MARGIN) {
+            let start = self.host.steady();
+            locked.extend_file(time + writes.allowance())?;
+            writes.0 = [writes.0[1], self.host.steady() - start];
+            drop(locked);
+            self.host.start_keeper();
+        }
+        Err(Interruption::Retry)
+    }
+
+    /// Moves both horizons to `time` or beyond. The file goes first, so that what this run writes
+    /// to a database is never beyond the file.
+    pub fn cover(&self, old: Absorbed, time: UnixMillis, writes: &mut WriteTimes) -> Step<()> {
+        let (shared, host) = (self.shared, self.host);
+        // The floor is at or above the value that is replaced, which is therefore not forgotten.
+        let time = time.max(shared.floor());
+        if self.file_falls_short(time) {
+            return self.extend_file(Locked::acquire(shared, host)?, time, writes);
+        }
+        let file = shared.file_horizon();
+        self.require_same_generation()?;
+        // If a restore has set the horizon since it was absorbed, this leaves it alone.
+        let record = |new| shared.written.record(host.database(), new, Purpose::Cover);
+        retry_unless(host.replace_database(old.horizon, file, record)?)
     }
 }

@@ -1,22 +1,23 @@
 //! One connection's way to its next ID.
 //!
-//! [`Session::quick`] serves a call in the same millisecond and tick as the one before it.
-//! [`Session::next`] serves any call: it checks the clock and the horizon, and opens ticks.
+//! [`Session::next_fast`] serves a call in the same transaction, millisecond and tick as the one
+//! before it. [`Session::next_slow`] serves any call, in the steps that [`Attempt::run`] lists.
 
-use std::sync::atomic::Ordering::SeqCst;
-
-use super::clock::Reading;
-use super::counter::{Counter, Family};
-use super::horizon::MARGIN;
-use super::host::{Host, OnRollback};
-use super::shared::Shared;
+use super::counter::{CounterKey, Position};
+use super::horizon::{Absorbed, Horizons, Interruption, Step, WriteTimes, retry_unless, retrying};
+use super::host::{Host, OnRollback, Rules};
+use super::layout_cache::{LayoutCache, Tick};
+use super::locked::open_counter;
+use super::shared::{Reading, Shared};
+use super::slot::OldestDrawn;
 use crate::error::{Error, Kind, Result};
-use crate::layout::{Layout, mask};
-use crate::time::UnixMillis;
+use crate::layout::Layout;
+use crate::time::{Micros, Millis, UnixMillis};
 
 /// How many layouts a session keeps ready. More work too, a little slower.
-const LANES: usize = 16;
-const NEVER: i64 = i64::MIN;
+const CACHED_LAYOUTS: usize = 16;
+/// How often a call that waits for the clock looks at it, since it may be set at any moment.
+const CLOCK_POLL: Millis = Millis(100);
 
 /// What a caller wants.
 #[derive(Clone, Copy)]
@@ -31,277 +32,279 @@ pub struct Request<'a> {
 #[derive(Clone, Copy, Debug)]
 pub struct Issued {
     pub id: i64,
+    pub time: UnixMillis,
     /// How many reserved IDs are left.
     pub cached: u64,
-}
-
-/// A session's view of one layout's counter, good for one generation.
-struct Lane<'a> {
-    layout: Layout,
-    counter: &'a Counter,
-    generation: u64,
-    /// The server's node number, and its bits in their place if it fits.
-    node: i64,
-    node_bits: Option<u64>,
-    sequence_mask: u64,
-    sequence_shift: u8,
-    /// The millisecond in which `next` last cleared the tick below.
-    cleared_at: i64,
-    /// That tick's last position, and its time bits in their place.
-    tick_end: u64,
-    time_bits: u64,
-    /// The reserved positions, which lie in that tick.
-    cache: std::ops::Range<u64>,
-    /// The size of the last reservation. It doubles while reservations are used up.
-    grant: u64,
+    /// The generation in which it was issued, and the server's node number then.
+    pub generation: u64,
+    pub server_node: i64,
 }
 
 pub struct Session<'a> {
     shared: Shared<'a>,
-    lanes: Vec<Lane<'a>>,
-    /// IDs up to this time are under both horizons.
-    covered: i64,
-    /// The millisecond in which the database's horizon was last read.
-    checked_at: i64,
+    oldest_drawn: &'a OldestDrawn,
+    /// All are of one generation.
+    caches: Vec<LayoutCache<'a>>,
+    /// The database's horizon, as it was last found in that generation.
+    absorbed: Option<Absorbed>,
 }
 
-/// What a call has waited for.
-#[derive(Default)]
-struct Waited {
-    counted: bool,
-    /// The full tick's position, and the microseconds slept while the counter stayed there.
-    at: u64,
-    micros: i64,
-    /// The microseconds spent moving the horizon.
-    writing: i64,
-}
-
-impl Lane<'_> {
-    #[inline]
-    fn issue(&self, position: u64, node_bits: u64) -> Issued {
-        let sequence = (position & self.sequence_mask) << self.sequence_shift;
-        let cached = self.cache.end - self.cache.start;
-        Issued { id: (self.time_bits | node_bits | sequence) as i64, cached }
-    }
-
-    /// The time bits of `position`'s tick, and the last position that may be issued in it.
-    fn locate(&self, family: Family, position: u64) -> Result<(u64, u64)> {
-        let (layout, epoch) = (&self.layout, self.layout.parts().epoch);
-        let tick = i128::from(position >> family.bits) - i128::from(family.tick_at(epoch));
-        if tick < 0 {
-            return Err(Kind::Refused.error(
-                format!("layout \"{layout}\" does not start until {}", UnixMillis(epoch)),
-                "Check the server's clock, or use an earlier epoch.",
-            ));
-        }
-        // 2^63 - 1 is kept back, as a bound above every ID.
-        let last_tick = i128::from(layout.ticks() - 1);
-        let end = family.tick_end(position);
-        let end = end.saturating_sub(u64::from(tick == last_tick && layout.bits() >= 63));
-        if tick > last_tick || position > end || position == u64::MAX {
-            let when = layout.expires_at().map(|end| format!(" at {}", UnixMillis(end)));
-            return Err(Kind::Exhausted.error(
-                format!("layout \"{layout}\" ran out of IDs{}", when.unwrap_or_default()),
-                "Use a layout with a later end, or see snowflake_check() if that time has not come.",
-            ));
-        }
-        Ok(((tick as u64) << layout.low_bits(), end))
+#[inline]
+fn issue(cache: &LayoutCache, position: Position, node_bits: u64) -> Issued {
+    Issued {
+        id: cache.id(position, node_bits),
+        time: cache.tick.time,
+        cached: cache.reservation.remaining(),
+        generation: cache.open.generation,
+        server_node: cache.open.node,
     }
 }
 
 impl<'a> Session<'a> {
-    pub fn new(shared: Shared<'a>) -> Self {
-        Self { shared, lanes: Vec::with_capacity(LANES), covered: NEVER, checked_at: NEVER }
+    pub fn new(shared: Shared<'a>, oldest_drawn: &'a OldestDrawn) -> Self {
+        Self { shared, oldest_drawn, caches: Vec::new(), absorbed: None }
     }
 
     /// Makes the next call look at everything afresh.
     pub fn forget(&mut self) {
-        self.lanes.clear();
+        self.caches.clear();
+        self.absorbed = None;
     }
 
-    /// The next ID, if it takes no more than one exchange. `now` is a fresh reading of the clock.
+    /// Sends the next call down the slow path, which tells the watermark of a new transaction (I9).
+    pub fn end_transaction(&mut self) {
+        self.caches.iter_mut().for_each(|cache| cache.validated_at = UnixMillis::MIN);
+    }
+
+    /// The next ID, if it takes no more than one exchange. `wall` is a fresh reading of the clock.
     #[inline(always)]
-    pub fn quick(&mut self, request: Request, now: i64) -> Option<Issued> {
-        let lane = self.lanes.iter_mut().find(|lane| lane.layout == *request.layout)?;
-        if lane.cleared_at != now {
+    pub fn next_fast(&mut self, request: Request, wall: UnixMillis) -> Option<Issued> {
+        let cache = self.caches.iter_mut().find(|cache| cache.layout == *request.layout)?;
+        if cache.validated_at != wall {
             return None;
         }
-        let node_bits = match request.node {
-            None => lane.node_bits?,
-            Some(node) => lane.layout.place_node(node).ok()?,
-        };
+        let node_bits = cache.node_bits(request.node)?;
+        let (counter, generation) = (cache.open.counter, cache.open.generation);
         let position = if request.batch > 1 {
-            lane.cache.next()?
+            cache.reservation.pop()?
         } else {
-            lane.cache = 0..0;
-            let held = lane.counter.position();
-            let current = self.shared.generation() == lane.generation;
-            (current && held < lane.tick_end && lane.counter.take(held, held + 1)).then_some(())?;
-            held + 1
+            cache.reservation.discard();
+            let held = counter.position();
+            // In another generation the counter may be another layout's, and must not be moved.
+            let usable = self.shared.generation() == generation && held < cache.tick.end;
+            let next = Position(held.0.wrapping_add(1));
+            (usable && counter.take(held, next)).then_some(next)?
         };
-        (self.shared.generation() == lane.generation).then(|| lane.issue(position, node_bits))
+        (self.shared.generation() == generation).then(|| issue(cache, position, node_bits))
     }
 
-    pub fn next(&mut self, host: &impl Host, request: Request) -> Result<Issued> {
-        let mut waited = Waited::default();
-        loop {
-            let index = self.lane(host, request.layout)?;
-            if let Some(issued) = self.attempt(host, index, request, &mut waited)? {
-                return Ok(issued);
-            }
-        }
-    }
-
-    /// The index of a lane for `layout` that is of the current generation.
-    fn lane(&mut self, host: &impl Host, layout: &Layout) -> Result<usize> {
-        let generation = self.shared.generation();
-        self.lanes.retain(|lane| lane.generation == generation);
-        if let Some(index) = self.lanes.iter().position(|lane| lane.layout == *layout) {
-            return Ok(index);
-        }
-        let _lock = host.lock()?;
-        self.covered = self.shared.admit(host, 0)?.unwrap_or(NEVER);
-        let counter = self.shared.counter(host, Family::of(layout));
-        let node = self.shared.node();
-        self.lanes.truncate(LANES - 1);
-        self.lanes.push(Lane {
-            layout: *layout,
-            counter,
-            generation: self.shared.generation(),
-            node,
-            node_bits: layout.place_node(node).ok(),
-            sequence_mask: mask(layout.parts().sequence),
-            sequence_shift: layout.sequence_shift(),
-            cleared_at: NEVER,
-            tick_end: 0,
-            time_bits: 0,
-            cache: 0..0,
-            grant: 0,
-        });
-        Ok(self.lanes.len() - 1)
-    }
-
-    /// One try at an ID. `None` asks for another: something moved, or the call slept.
-    fn attempt(
-        &mut self,
-        host: &impl Host,
-        index: usize,
-        request: Request,
-        waited: &mut Waited,
-    ) -> Result<Option<Issued>> {
-        let (shared, rules, family) = (self.shared, host.rules(), Family::of(request.layout));
-        let lane = &mut self.lanes[index];
-        lane.cleared_at = NEVER;
-        let node_bits = request.layout.place_node(request.node.unwrap_or(lane.node))?;
-        let (counter, generation) = (lane.counter, lane.generation);
-
-        // The counter is read before the clock, so a stale reading can't pass for a lead.
-        let held = counter.position();
-        let Reading { now, behind } = shared.head.clock.read(host);
-        match rules.on_rollback {
-            OnRollback::Error if behind > 0 => return Err(clock_refused(behind)),
-            OnRollback::Wait if behind > 0 => {
-                waited.sleep(host, shared, held, behind.min(100));
-                return Ok(None);
-            }
-            _ => {}
-        }
-        if now != self.checked_at {
-            // A restore may have set the database's horizon since.
-            let stamp = host.read_database()?;
-            self.covered = if shared.wrote(host, stamp) { stamp.horizon } else { NEVER };
-            self.checked_at = now;
-        }
-        if shared.generation() != generation {
-            return Ok(None);
-        }
-
-        let clock_tick = family.first_at(now);
-        if request.batch == 1 || lane.tick_end < clock_tick || self.covered == NEVER {
-            lane.grant /= if lane.cache.is_empty() { 1 } else { 4 };
-            lane.cache = 0..0;
-        }
-        if let Some(position) = lane.cache.next() {
-            lane.cleared_at = now;
-            return Ok(Some(lane.issue(position, node_bits)));
-        }
-
-        let first = if held >= clock_tick {
-            held.saturating_add(1)
-        } else if rules.spread {
-            // In the lower half, so that a tick still has room for a second ID.
-            clock_tick + fastrand::u64(..=lane.sequence_mask / 2)
-        } else {
-            clock_tick
-        };
-        let (time_bits, tick_end) = lane.locate(family, first)?;
-        let time = family.time_of(first);
-
-        if time + MARGIN > self.covered {
-            let lock = if time > self.covered { Some(host.lock()?) } else { host.try_lock()? };
-            if lock.is_some() {
-                self.covered = shared.admit(host, 0)?.unwrap_or(NEVER);
-                if shared.generation() == generation && time + MARGIN > self.covered {
-                    // Reach further after a slow write, or a slow disk would never be ahead.
-                    let start = host.monotonic();
-                    self.covered = shared.extend(host, time + waited.writing / 1000)?;
-                    waited.writing += host.monotonic() - start;
-                }
-                // That took time, which the ID should show.
-                return Ok(None);
-            }
-        }
-
-        let limit = now + rules.max_drift;
-        let paced = time > limit && first > family.tick_end(held);
-        if paced {
-            let delay = if family.time_of(held) > limit {
-                // A restart or a rollback left the counter out here. Keep the rate, and the lead.
-                counter.pace_delay(host.monotonic())
-            } else {
-                // A burst. A healthy clock lets it go on within a unit, so don't wait for longer.
-                (family.unit * 1000 - waited.micros_at(held)).min((time - limit) * 1000)
+    pub fn next_slow(&mut self, host: &impl Host, request: Request) -> Result<Issued> {
+        let mut delays = Delays::default();
+        retrying(|| {
+            let index = self.cache_index(host, request.layout)?;
+            let cache = &mut self.caches[index];
+            let attempt = Attempt {
+                horizons: Horizons { shared: self.shared, host, generation: cache.open.generation },
+                rules: host.rules(),
+                request,
+                cache,
+                absorbed: &mut self.absorbed,
+                oldest_drawn: self.oldest_drawn,
+                delays: &mut delays,
             };
-            if delay > 0 {
-                waited.sleep(host, shared, held, (delay + 999) / 1000);
-                return Ok(None);
+            attempt.run()
+        })
+    }
+
+    /// The index of a cache for `layout` that is of the current generation.
+    #[inline]
+    fn cache_index(&mut self, host: &impl Host, layout: &Layout) -> Result<usize> {
+        match self.caches.iter().position(|cache| cache.layout == *layout) {
+            Some(index) if self.caches[index].open.generation == self.shared.generation() => {
+                Ok(index)
+            }
+            _ => self.add_cache(host, layout),
+        }
+    }
+
+    #[cold]
+    fn add_cache(&mut self, host: &impl Host, layout: &Layout) -> Result<usize> {
+        let open = open_counter(self.shared, host, CounterKey::of(layout))?;
+        if self.caches.first().is_none_or(|cache| cache.open.generation != open.generation) {
+            self.forget();
+        }
+        self.caches.truncate(CACHED_LAYOUTS - 1);
+        self.caches.push(LayoutCache::new(layout, open));
+        Ok(self.caches.len() - 1)
+    }
+}
+
+/// What one call has waited for, over all its attempts.
+#[derive(Default)]
+struct Delays {
+    counted: bool,
+    /// How long it has slept while the counter stayed at `stuck_at`.
+    stuck_at: Position,
+    slept: Micros,
+    writes: WriteTimes,
+}
+
+impl Delays {
+    fn slept_at(&self, held: Position) -> Micros {
+        if held == self.stuck_at { self.slept } else { Micros::ZERO }
+    }
+}
+
+/// One try at an ID. Any step may ask for another try, because something moved or time passed.
+struct Attempt<'a, 's, H> {
+    horizons: Horizons<'a, 's, H>,
+    rules: Rules,
+    request: Request<'s>,
+    cache: &'s mut LayoutCache<'a>,
+    absorbed: &'s mut Option<Absorbed>,
+    oldest_drawn: &'a OldestDrawn,
+    delays: &'s mut Delays,
+}
+
+impl<H: Host> Attempt<'_, '_, H> {
+    #[inline]
+    fn run(mut self) -> Step<Issued> {
+        self.cache.validated_at = UnixMillis::MIN;
+        let node_bits = self.node_bits()?;
+        // The counter is read before the clock, so a stale reading can't pass for a lead.
+        let held = self.cache.open.counter.position();
+        let reading = self.read_clock(held)?;
+        let absorbed = self.check_database()?;
+        let clock_tick = self.cache.open.key.first_at(reading.now);
+
+        let position = match self.pop_reserved(clock_tick, absorbed) {
+            Some(position) => position,
+            None => {
+                let first = self.cache.next_position(held, clock_tick, self.rules.spread);
+                let tick = self.cache.tick_of(first)?;
+                self.cover(absorbed, tick.time)?;
+                let paced = self.pace(held, first, tick, reading.now)?;
+                self.reserve(held, first, tick, clock_tick)?;
+                if paced {
+                    let open = self.cache.open;
+                    open.counter.charge_tick(open.key, self.horizons.host.steady());
+                }
+                first
+            }
+        };
+        self.cache.validated_at = reading.wall;
+        Ok(issue(self.cache, position, node_bits))
+    }
+
+    fn node_bits(&self) -> Result<u64> {
+        let (cache, node) = (&self.cache, self.request.node);
+        let explain = || cache.layout.place_node(node.unwrap_or(cache.open.node));
+        cache.node_bits(node).map_or_else(explain, Ok)
+    }
+
+    /// Reads the clock, and does what `on_clock_rollback` says if it is behind.
+    fn read_clock(&mut self, held: Position) -> Step<Reading> {
+        let reading = self.horizons.shared.read_clock(self.horizons.host);
+        match self.rules.on_rollback {
+            _ if reading.behind == Millis::ZERO => Ok(reading),
+            OnRollback::Continue => Ok(reading),
+            OnRollback::Wait => Err(self.sleep(held, reading.behind.min(CLOCK_POLL))),
+            OnRollback::Error => Err(clock_refused(reading.behind).into()),
+        }
+    }
+
+    /// Looks at the database's horizon, which a restore may have set since the last call (I5).
+    fn check_database(&mut self) -> Step<Absorbed> {
+        let horizon = self.horizons.host.read_database()?;
+        let absorbed = match *self.absorbed {
+            Some(known) if known.horizon == horizon => known,
+            _ => self.horizons.absorb_database_horizon(UnixMillis::MIN)?,
+        };
+        // From here on, what was read of the counter and the horizons belongs together.
+        self.horizons.require_same_generation()?;
+        *self.absorbed = Some(absorbed);
+        Ok(absorbed)
+    }
+
+    /// A position from the reserved block, unless the clock or a watermark has passed that.
+    fn pop_reserved(&mut self, clock_tick: Position, absorbed: Absorbed) -> Option<Position> {
+        let cache = &mut *self.cache;
+        let wanted = self.request.batch > 1 && cache.reservation.remaining() > 0;
+        if wanted && cache.tick.end >= clock_tick && absorbed.covers(cache.tick.time) {
+            // A watermark seals first and then looks at this, so one of the two sees the other (I9).
+            self.oldest_drawn.include(cache.tick.time);
+            if cache.open.counter.sealed() < cache.tick.end {
+                return cache.reservation.pop();
             }
         }
+        cache.reservation.discard();
+        None
+    }
 
-        let busy = lane.tick_end >= clock_tick;
-        let grant = if busy { lane.grant * 2 } else { lane.grant / 2 }.clamp(1, request.batch);
-        let last = tick_end.min(first.saturating_add(grant - 1));
-        if !counter.take(held, last) || shared.generation() != generation {
-            return Ok(None);
+    /// Makes sure that both horizons are at or beyond `time` (I3).
+    fn cover(&mut self, absorbed: Absorbed, time: UnixMillis) -> Step<()> {
+        self.horizons.keep_file_ahead(time, &mut self.delays.writes)?;
+        if absorbed.covers(time) {
+            return Ok(());
         }
-        if paced {
-            counter.paced(family, host.monotonic());
+        self.horizons.cover(absorbed, time, &mut self.delays.writes)?;
+        Err(Interruption::Retry)
+    }
+
+    /// Holds back a new tick that is beyond `max_drift`, and tells whether this is one.
+    fn pace(&mut self, held: Position, first: Position, tick: Tick, now: UnixMillis) -> Step<bool> {
+        let (open, limit) = (self.cache.open, now + self.rules.max_drift);
+        if tick.time <= limit || first <= open.key.tick_end(held) {
+            return Ok(false);
         }
-        (lane.cleared_at, lane.tick_end, lane.time_bits) = (now, tick_end, time_bits);
-        (lane.cache, lane.grant) = (first + 1..last + 1, grant);
-        Ok(Some(lane.issue(first, node_bits)))
+        let delay = if open.key.time_of(held) > limit {
+            // A restart or a rollback left the counter out here. Keep the rate, and the lead.
+            open.counter.pace_delay(self.horizons.host.steady())
+        } else {
+            // A burst. A healthy clock lets it go on within a unit, so don't wait for longer.
+            (open.key.unit.micros() - self.delays.slept_at(held)).min((tick.time - limit).micros())
+        };
+        if delay > Micros::ZERO { Err(self.sleep(held, delay.millis())) } else { Ok(true) }
+    }
+
+    /// Takes `first` from the counter, and as many positions after it as the session may reserve.
+    fn reserve(
+        &mut self,
+        held: Position,
+        first: Position,
+        tick: Tick,
+        clock_tick: Position,
+    ) -> Step<()> {
+        let cache = &mut *self.cache;
+        let size = cache.reservation.next_size(cache.tick.end >= clock_tick, self.request.batch);
+        let last = tick.end.min(first.plus(size - 1));
+        self.oldest_drawn.include(tick.time);
+        retry_unless(cache.open.counter.take(held, last))?;
+        self.horizons.require_same_generation()?;
+        cache.tick = tick;
+        cache.reservation.keep(first, last, size);
+        Ok(())
+    }
+
+    #[cold]
+    fn sleep(&mut self, held: Position, length: Millis) -> Interruption {
+        let (host, delays) = (self.horizons.host, &mut *self.delays);
+        if !delays.counted {
+            self.horizons.shared.header.waits.add(1);
+        }
+        let start = host.steady();
+        host.sleep(length);
+        delays.slept = delays.slept_at(held) + (host.steady() - start);
+        (delays.counted, delays.stuck_at) = (true, held);
+        Interruption::Retry
     }
 }
 
-impl Waited {
-    fn micros_at(&self, held: u64) -> i64 {
-        if held == self.at { self.micros } else { 0 }
-    }
-
-    fn sleep(&mut self, host: &impl Host, shared: Shared, held: u64, ms: i64) {
-        if !self.counted {
-            shared.head.waits.fetch_add(1, SeqCst);
-        }
-        let start = host.monotonic();
-        host.sleep(ms);
-        self.micros = self.micros_at(held) + host.monotonic() - start;
-        (self.counted, self.at) = (true, held);
-    }
-}
-
-fn clock_refused(behind: i64) -> Error {
+/// The error of a call under `on_clock_rollback = error`.
+#[cold]
+pub fn clock_refused(behind: Millis) -> Error {
     Kind::Refused.error(
-        format!("the clock went back, and is {behind} ms behind its highest reading"),
+        format!("the clock went back, and is {} ms behind its highest reading", behind.0),
         "Correct the clock or let it catch up, or set snowflake_id.on_clock_rollback to continue. \
          If it was wrongly ahead, run snowflake_rewind().",
     )

@@ -1,10 +1,11 @@
-//! What each backend has generated. Only its owner writes a slot, so no write needs a lock.
+//! What each backend has drawn. Only its owner writes a slot, so no write needs a lock.
 
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 
-use super::session::Issued;
-use crate::sync::{AtomicI64, AtomicU64};
+use crate::sync::{Atomic, AtomicI64, AtomicU64};
+use crate::time::UnixMillis;
 
+/// A backend's statistics. Backends that run version 0.1.0 keep one too, in this layout (I8).
 #[derive(Default)]
 #[repr(C, align(64))]
 pub struct Slot {
@@ -29,32 +30,41 @@ pub struct Activity {
 
 impl Slot {
     pub fn occupy(&self, pid: i64) {
-        self.inherited.store(self.total.load(Relaxed), Relaxed);
-        self.pid.store(pid, Relaxed);
+        self.inherited.store(self.total(), Relaxed);
+        self.pid.store(pid, SeqCst);
     }
 
     pub fn vacate(&self) {
-        self.pid.store(0, Relaxed);
+        self.pid.store(0, SeqCst);
     }
 
+    /// The owner, or 0.
+    pub fn pid(&self) -> i64 {
+        self.pid.load(SeqCst)
+    }
+
+    /// How many IDs all its owners have issued.
+    pub fn total(&self) -> i64 {
+        self.total.load(Relaxed)
+    }
+
+    /// Counts an ID, after which the session has `cached` more in reserve.
     #[inline]
-    pub fn record(&self, issued: Issued) -> i64 {
-        self.last_id.store(issued.id, Relaxed);
-        self.cached.store(issued.cached, Relaxed);
-        self.total.store(self.total.load(Relaxed) + 1, Relaxed);
-        issued.id
+    pub fn record(&self, id: i64, cached: u64) {
+        self.last_id.store(id, Relaxed);
+        self.cached.store(cached, Relaxed);
+        self.total.store(self.total() + 1, Relaxed);
     }
 
     /// Notes the tick that the IDs recorded from now on are in.
-    pub fn enter_tick(&self, generation: u64, time: i64) {
+    pub fn enter_tick(&self, generation: u64, time: UnixMillis) {
         self.generation.store(generation, Relaxed);
-        self.time.store(time, Relaxed);
+        self.time.store(time.0, Relaxed);
     }
 
     /// What the owner has done, if there is one and it has generated.
     pub fn activity(&self) -> Option<Activity> {
-        let pid = self.pid.load(Relaxed);
-        let ids_issued = self.total.load(Relaxed) - self.inherited.load(Relaxed);
+        let (pid, ids_issued) = (self.pid(), self.total() - self.inherited.load(Relaxed));
         (pid != 0 && ids_issued > 0).then(|| Activity {
             pid,
             ids_issued,
@@ -66,8 +76,32 @@ impl Slot {
 
 /// How many IDs the server has issued in this run, and the last of them.
 pub fn totals(slots: &[Slot]) -> (i64, Option<i64>) {
-    let used = || slots.iter().filter(|slot| slot.total.load(Relaxed) > 0);
+    let used = || slots.iter().filter(|slot| slot.total() > 0);
     let order =
         |s: &Slot| (s.generation.load(Relaxed), s.time.load(Relaxed), s.last_id.load(Relaxed));
-    (used().map(|slot| slot.total.load(Relaxed)).sum(), used().map(order).max().map(|last| last.2))
+    (used().map(Slot::total).sum(), used().map(order).max().map(|last| last.2))
+}
+
+/// The earliest time of any ID that a backend's open transaction has drawn, or 0 if it has drawn
+/// none. A session lowers it before it takes a position, so no watermark can miss that (I9).
+#[derive(Default)]
+#[repr(transparent)]
+pub struct OldestDrawn(Atomic<UnixMillis>);
+
+impl OldestDrawn {
+    #[inline]
+    pub fn get(&self) -> Option<UnixMillis> {
+        Some(self.0.get()).filter(|time| time.0 != 0)
+    }
+
+    #[inline]
+    pub fn include(&self, time: UnixMillis) {
+        if self.get().is_none_or(|oldest| time < oldest) {
+            self.0.set(time);
+        }
+    }
+
+    pub fn clear(&self) {
+        self.0.set(UnixMillis(0));
+    }
 }

@@ -23,7 +23,9 @@ pub struct Parts {
     pub sequence: u8,
     pub sequence_above_node: bool,
     pub worker_above_datacenter: bool,
+    /// The length of a tick, in milliseconds.
     pub unit: u16,
+    /// When the first tick starts, in Unix milliseconds.
     pub epoch: i64,
 }
 
@@ -36,7 +38,7 @@ pub struct Layout([u8; 16]);
 /// What an ID holds.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Fields {
-    pub time: i64,
+    pub time: UnixMillis,
     pub node: u32,
     pub datacenter: u32,
     pub worker: u32,
@@ -153,15 +155,15 @@ impl Layout {
     }
 
     /// The first time that the layout can't generate in, if a `timestamptz` can hold it.
-    pub fn expires_at(&self) -> Option<i64> {
+    pub fn expires_at(&self) -> Option<UnixMillis> {
         self.tick_time(self.ticks())
     }
 
     #[inline]
-    fn tick_time(&self, tick: u64) -> Option<i64> {
+    fn tick_time(&self, tick: u64) -> Option<UnixMillis> {
         let Parts { unit, epoch, .. } = self.parts();
         let time = i128::from(tick) * i128::from(unit) + i128::from(epoch);
-        (time < END_OF_TIME.into()).then_some(time as i64)
+        (time < END_OF_TIME.into()).then_some(UnixMillis(time as i64))
     }
 
     /// The tick that holds a time in microseconds; it may lie outside the layout.
@@ -185,12 +187,12 @@ impl Layout {
     }
 
     #[inline]
-    pub fn checked_time_of(&self, id: i64) -> Option<i64> {
+    pub fn checked_time_of(&self, id: i64) -> Option<UnixMillis> {
         let tick = id as u64 >> self.low_bits();
         self.tick_time(tick).filter(|_| tick >> (self.parts().time - 1) <= 1)
     }
 
-    pub fn time_of(&self, id: i64) -> Result<i64> {
+    pub fn time_of(&self, id: i64) -> Result<UnixMillis> {
         self.checked_time_of(id).ok_or_else(|| self.outside(id))
     }
 
@@ -225,7 +227,7 @@ impl Layout {
         let Some(tick) = u64::try_from(self.tick_at(micros)).ok().filter(|t| *t < self.ticks())
         else {
             let time = i64::try_from(micros.div_euclid(1000)).map(|ms| UnixMillis(ms).to_string());
-            let end = self.expires_at().map(|end| format!(" until {}", UnixMillis(end)));
+            let end = self.expires_at().map(|end| format!(" until {end}"));
             return Err(Kind::OutOfRange.error(
                 format!("time {} is outside layout \"{self}\"", time.unwrap_or("infinity".into())),
                 format!("The layout runs from {}{}.", UnixMillis(epoch), end.unwrap_or_default()),

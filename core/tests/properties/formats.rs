@@ -71,3 +71,17 @@ fn decrypt_undoes_encrypt() {
         assert_eq!(cipher.apply(Direction::Decrypt, hidden), Ok(id));
     });
 }
+
+#[test]
+fn the_cipher_agrees_with_the_librarys_own_arithmetic() {
+    use fpe::ff1::{FF1, FlexibleNumeralString};
+    cases(300, |rng| {
+        let (key, id) = ([(); 32].map(|()| rng.u8(..)), any_id(rng));
+        let digits: Vec<u16> = (0..63).rev().map(|place| (id >> place & 1) as u16).collect();
+        let ff1 = FF1::<aes::Aes256>::new(&key, 2).unwrap();
+        let hidden: Vec<u16> =
+            ff1.encrypt(&[], &FlexibleNumeralString::from(digits)).unwrap().into();
+        let expected = hidden.iter().fold(0, |id, digit| id << 1 | i64::from(*digit));
+        assert_eq!(Cipher::new(&key).unwrap().apply(Direction::Encrypt, id), Ok(expected));
+    });
+}

@@ -94,7 +94,7 @@ fn make_undoes_decode_and_bounds_enclose_the_tick() {
         let Ok(fields) = layout.decode(id) else {
             return assert!(layout.expires_at().is_none());
         };
-        let start = i128::from(fields.time) * 1000;
+        let start = fields.time.micros();
         let inside = start + rng.i128(0..i128::from(layout.parts().unit) * 1000);
         assert_eq!(layout.make(inside, fields.node.into(), fields.sequence.into()), Ok(id));
         let low = mask(layout.low_bits()) as i64;

@@ -1,19 +1,16 @@
 //! Seeded property tests of layouts, codecs and the file format.
+#![cfg(not(loom))]
 
 mod formats;
 mod layouts;
 mod records;
+mod sources;
+#[path = "../support/mod.rs"]
+mod support;
 
 use fastrand::Rng;
 use snowflake_id_core::layout::{Layout, Parts};
-
-/// Runs a property with seeds from 0 up. A failure's output ends with its seed.
-fn cases(count: u64, property: impl Fn(&mut Rng)) {
-    for seed in 0..count {
-        let case = std::panic::AssertUnwindSafe(|| property(&mut Rng::with_seed(seed)));
-        assert!(std::panic::catch_unwind(case).is_ok(), "seed {seed}");
-    }
-}
+use support::cases;
 
 fn any_layout(rng: &mut Rng) -> Layout {
     loop {

@@ -1,43 +1,127 @@
-//! A simulated server for the real generator: a clock that tests move, and storage in memory.
+//! A simulated server for the real generator: clocks that tests move, and storage in memory.
 //!
-//! Only shared memory and the lock are the including crate's, so that loom explores those.
+//! Only shared memory and the locks are loom's in the model checks, so that it explores those.
+#![allow(dead_code, reason = "each test uses a part")]
 
 use std::sync::Mutex;
+#[cfg(not(loom))]
+use std::sync::{Mutex as Lock, MutexGuard as LockGuard};
 
+#[cfg(loom)]
+use loom::sync::{Mutex as Lock, MutexGuard as LockGuard};
 use snowflake_id_core::error::{Kind, Result};
 use snowflake_id_core::generator::counter::Counter;
-use snowflake_id_core::generator::horizon::{FILE, Written};
-use snowflake_id_core::generator::host::{Event, Host, OnRollback, Rules, Stamp};
+use snowflake_id_core::generator::file::HorizonFile;
+use snowflake_id_core::generator::host::{DatabaseHorizon, Event, Host, OnRollback, Rules};
+use snowflake_id_core::generator::locked::Locked;
+use snowflake_id_core::generator::operate::{self, Rewound};
 use snowflake_id_core::generator::session::{Request, Session};
-use snowflake_id_core::generator::shared::{Head, Shared};
+use snowflake_id_core::generator::shared::{Shared, SharedHeader, Supplement};
+use snowflake_id_core::generator::slot::Slot;
+use snowflake_id_core::generator::written::{self, Written};
 use snowflake_id_core::layout::Layout;
-use snowflake_id_core::record::unseal;
+use snowflake_id_core::time::{Micros, Millis, Steady, UnixMillis};
+use snowflake_id_core::watermark::log::{self, CommitLog, LogHeader};
+use snowflake_id_core::watermark::transactions::{Snapshot, Transactions, Xid};
+use snowflake_id_core::watermark::{Watermarks, Writer};
 
-pub const START: i64 = 1_800_000_000_000;
+pub const START: UnixMillis = UnixMillis(1_800_000_000_000);
+pub const HOUR: Millis = Millis::seconds(3600);
+pub const DAY: Millis = Millis::seconds(86_400);
+
+/// Runs a property with seeds from 0 up. A failure's output ends with its seed.
+pub fn cases(count: u64, property: impl Fn(&mut fastrand::Rng)) {
+    for seed in 0..count {
+        let case = std::panic::AssertUnwindSafe(|| property(&mut fastrand::Rng::with_seed(seed)));
+        assert!(std::panic::catch_unwind(case).is_ok(), "seed {seed}");
+    }
+}
 
 /// What outlives a crash.
 #[derive(Default)]
 pub struct World {
-    /// Microseconds since `START`, and how far the wall clock is off, in milliseconds.
-    pub elapsed: i64,
-    pub skew: i64,
+    /// The time since `START`, apart from time spent suspended, and how far the wall clock is off.
+    pub elapsed: Micros,
+    pub suspended: Millis,
+    pub skew: Millis,
     pub file: Option<Vec<u8>>,
-    pub databases: [Stamp; 3],
+    pub databases: [DatabaseHorizon; 3],
     pub lsn: u64,
     pub disk_full: bool,
-    /// How long a write of the file takes, in milliseconds.
-    pub fsync: i64,
+    /// A write of the file reaches the disk, and is then reported as failed.
+    pub fsync_fails: bool,
+    /// How long the next writes of the file take. The last stands for all after it.
+    pub fsync_times: Vec<Millis>,
     pub fsyncs: u32,
     /// A horizon that a restore sets during the next write of the file.
-    pub restoring: Option<i64>,
+    pub restoring: Option<UnixMillis>,
+    pub events: Vec<Event>,
+    /// How many transaction IDs have been given out, and those that have ended, in order.
+    pub xids: Xid,
+    pub ended: Vec<Xid>,
 }
 
-#[derive(Default)]
+impl World {
+    pub fn pass(&mut self, length: Millis) {
+        self.elapsed = self.elapsed + length.micros();
+    }
+
+    /// Sets a database's horizon, as a restore does.
+    pub fn restore(&mut self, database: usize, time: UnixMillis) {
+        self.lsn += 1;
+        self.databases[database] = DatabaseHorizon { time, lsn: self.lsn };
+    }
+
+    pub fn file_horizon(&self) -> Option<UnixMillis> {
+        Some(HorizonFile::decode(self.file.as_ref()?).unwrap()?.horizon)
+    }
+}
+
+/// There are few of everything, so that tests run out of them.
 pub struct Memory {
-    head: Head,
+    header: SharedHeader,
+    supplement: Supplement,
     counters: [Counter; 3],
-    written: [Written; 2],
-    lock: crate::Mutex<()>,
+    written: [written::Entry; 2],
+    slots: [Slot; BACKENDS],
+    writers: [Writer; BACKENDS],
+    log_header: LogHeader,
+    log: Vec<log::Entry>,
+    prepared: Vec<log::Entry>,
+    lock: Lock<()>,
+    log_lock: Lock<()>,
+    /// These stand for the locks of the sequence's page and of the list of running transactions.
+    page_lock: Lock<()>,
+    running_lock: Lock<()>,
+}
+
+pub const BACKENDS: usize = if cfg!(loom) { 2 } else { 4 };
+
+impl Default for Memory {
+    fn default() -> Self {
+        Self::with_log(4)
+    }
+}
+
+impl Memory {
+    pub fn with_log(entries: usize) -> Self {
+        let list = |length| (0..length).map(|_| log::Entry::default()).collect();
+        Self {
+            header: Default::default(),
+            supplement: Default::default(),
+            counters: Default::default(),
+            written: Default::default(),
+            slots: Default::default(),
+            writers: Default::default(),
+            log_header: Default::default(),
+            log: list(entries),
+            prepared: list(entries),
+            lock: Default::default(),
+            log_lock: Default::default(),
+            page_lock: Default::default(),
+            running_lock: Default::default(),
+        }
+    }
 }
 
 #[derive(Clone, Copy)]
@@ -50,7 +134,12 @@ pub struct Machine<'a> {
 
 impl<'a> Machine<'a> {
     pub fn new(world: &'a Mutex<World>, memory: &'a Memory) -> Self {
-        let rules = Rules { max_drift: 1000, on_rollback: OnRollback::Continue, spread: false };
+        let rules = Rules {
+            max_drift: Millis(1000),
+            max_clock_jump: Millis::ZERO,
+            on_rollback: OnRollback::Continue,
+            spread: false,
+        };
         Self { world, memory, database: 0, rules }
     }
 
@@ -59,54 +148,159 @@ impl<'a> Machine<'a> {
     }
 
     pub fn shared(&self) -> Shared<'a> {
-        let Memory { head, counters, written, .. } = self.memory;
-        Shared { head, counters, written }
+        let Memory { header, supplement, counters, written, .. } = self.memory;
+        Shared { header, supplement, counters, written: Written(written) }
+    }
+
+    pub fn watermarks(&self) -> Watermarks<'a> {
+        let Memory { slots, writers, log_header, log, prepared, .. } = self.memory;
+        Watermarks { slots, writers, log: CommitLog { header: log_header, ended: log, prepared } }
+    }
+
+    /// The session of the backend with that index.
+    pub fn session(&self, index: usize) -> Session<'a> {
+        self.watermarks().occupy(self, index, index as i64 + 1, self.database());
+        Session::new(self.shared(), &self.memory.writers[index].oldest_drawn)
     }
 
     /// Draws an ID as a backend does, and asserts that both horizons cover it already.
     pub fn draw(&self, session: &mut Session, layout: &Layout, batch: u64) -> Result<i64> {
         let request = Request { layout, node: None, batch };
-        let id = match session.quick(request, self.now()) {
+        let id = match session.next_fast(request, self.now()) {
             Some(issued) => issued.id,
-            None => session.next(self, request)?.id,
+            None => session.next_slow(self, request)?.id,
         };
         let (world, time) = (self.world(), layout.time_of(id).unwrap());
-        let ([file, ..], _) = unseal::<4>(FILE, world.file.as_ref().unwrap()).unwrap().unwrap();
-        assert!(time <= file, "an ID is beyond the file");
-        assert!(time <= world.databases[self.database].horizon, "an ID is beyond its database");
+        assert!(Some(time) <= world.file_horizon(), "an ID is beyond the file");
+        assert!(time <= world.databases[self.database].time, "an ID is beyond its database");
         Ok(id)
+    }
+
+    pub fn set_node(&self, node: i64, floor: UnixMillis) {
+        Locked::acquire(self.shared(), self).unwrap().set_node(node, floor);
+    }
+
+    pub fn advance(&self, layout: &Layout, time: UnixMillis) -> Result<i64> {
+        let id = layout.max_id(time.micros());
+        operate::advance(self.shared(), self, layout, id).map(|()| id)
+    }
+
+    pub fn rewind(&self) -> Result<Rewound> {
+        operate::rewind(self.shared(), self, UnixMillis(0))
+    }
+
+    pub fn new_xid(&self) -> Xid {
+        let mut world = self.world();
+        world.xids += 1;
+        world.xids
+    }
+
+    /// Makes a transaction's end visible to later snapshots.
+    pub fn end(&self, xid: Xid) {
+        let _guard = self.memory.running_lock.lock().unwrap();
+        self.world().ended.push(xid);
+    }
+
+    /// Commits the open transaction of the backend with that index, in the server's order of steps.
+    pub fn commit(&self, index: usize, session: &mut Session, xid: Xid) {
+        let (log, writer) = (self.watermarks().log, &self.memory.writers[index]);
+        let visible_before = log.visible_so_far();
+        self.end(xid);
+        if let Some(drawn) = writer.drawn() {
+            log.add_commit(self, xid, visible_before, drawn);
+        }
+        self.leave_transaction(index, session);
+    }
+
+    pub fn leave_transaction(&self, index: usize, session: &mut Session) {
+        self.memory.writers[index].oldest_drawn.clear();
+        session.end_transaction();
+    }
+
+    pub fn snapshot(&self) -> Ended {
+        let _guard = self.memory.running_lock.lock().unwrap();
+        Ended(self.world().ended.iter().copied().collect())
+    }
+
+    pub fn watermark(&self, snapshot: &Ended, layout: &Layout) -> i64 {
+        self.watermarks().read(self.shared(), self, snapshot, layout).unwrap().id(layout)
+    }
+}
+
+/// A snapshot: the transactions that had ended.
+pub struct Ended(std::collections::HashSet<Xid>);
+
+impl Snapshot for Ended {
+    fn is_after(&self, xid: Xid) -> bool {
+        self.0.contains(&xid)
+    }
+
+    fn misses_commit_below(&self, limit: Xid) -> bool {
+        (1..limit).any(|xid| !self.is_after(xid))
+    }
+}
+
+impl<'a> Transactions for Machine<'a> {
+    type LogGuard = LockGuard<'a, ()>;
+
+    fn lock_log(&self) -> Self::LogGuard {
+        self.memory.log_lock.lock().unwrap()
+    }
+
+    fn next_xid(&self) -> Xid {
+        self.world().xids + 1
+    }
+
+    fn is_running(&self, xid: Xid) -> bool {
+        !self.snapshot().is_after(xid)
     }
 }
 
 impl<'a> Host for Machine<'a> {
-    type Guard = crate::MutexGuard<'a, ()>;
+    type Guard = LockGuard<'a, ()>;
 
     fn rules(&self) -> Rules {
         self.rules
     }
 
-    fn now(&self) -> i64 {
+    fn report(&self, event: Event) {
+        self.world().events.push(event);
+    }
+
+    fn system_identifier(&self) -> u64 {
+        7
+    }
+
+    fn now(&self) -> UnixMillis {
+        let skew = self.world().skew;
+        START + self.uptime() + skew
+    }
+
+    fn steady(&self) -> Steady {
+        Steady(0) + self.world().elapsed
+    }
+
+    fn uptime(&self) -> Millis {
         let world = self.world();
-        START + world.elapsed / 1000 + world.skew
+        Millis(world.elapsed.0 / 1000) + world.suspended
     }
 
-    fn monotonic(&self) -> i64 {
-        self.world().elapsed
+    fn boot_time_at_start(&self) -> Option<UnixMillis> {
+        None
     }
 
-    fn sleep(&self, ms: i64) {
+    fn sleep(&self, length: Millis) {
         // Sleeps run late.
-        self.world().elapsed += ms * 1000 + 70;
+        let mut world = self.world();
+        world.elapsed = world.elapsed + length.micros() + Micros(70);
     }
 
-    fn report(&self, _event: Event) {}
-
-    fn lock(&self) -> Result<Self::Guard> {
-        Ok(self.memory.lock.lock().unwrap())
+    fn lock(&self) -> Self::Guard {
+        self.memory.lock.lock().unwrap()
     }
 
-    fn try_lock(&self) -> Result<Option<Self::Guard>> {
-        Ok(self.memory.lock.try_lock().ok())
+    fn try_lock(&self) -> Option<Self::Guard> {
+        self.memory.lock.try_lock().ok()
     }
 
     fn read_file(&self) -> Result<Option<Vec<u8>>> {
@@ -118,30 +312,48 @@ impl<'a> Host for Machine<'a> {
         if world.disk_full {
             return Err(Kind::DiskFull.error("full", ""));
         }
+        assert!(bytes.len() <= 512, "the file fits in a sector");
         world.file = Some(bytes.into());
-        world.elapsed += world.fsync * 1000;
+        let time = world.fsync_times.first().copied().unwrap_or_default();
+        if world.fsync_times.len() > 1 {
+            world.fsync_times.remove(0);
+        }
+        world.pass(time);
         world.fsyncs += 1;
         if let Some(horizon) = world.restoring.take() {
-            world.lsn += 1;
-            world.databases[self.database] = Stamp { horizon, lsn: world.lsn };
+            world.restore(self.database, horizon);
         }
-        assert!(world.fsyncs < 10_000, "the file is written without end");
-        Ok(())
+        assert!(world.fsyncs < 100_000, "the file is written without end");
+        if world.fsync_fails { Err(Kind::Io.error("fsync failed", "")) } else { Ok(()) }
     }
+
+    fn start_keeper(&self) {}
 
     fn database(&self) -> u64 {
         self.database as u64 + 1
     }
 
-    fn read_database(&self) -> Result<Stamp> {
+    fn read_database(&self) -> Result<DatabaseHorizon> {
+        let _guard = self.memory.page_lock.lock().unwrap();
         Ok(self.world().databases[self.database])
     }
 
-    fn write_database(&self, horizon: i64) -> Result<Stamp> {
+    fn replace_database(
+        &self,
+        old: DatabaseHorizon,
+        time: UnixMillis,
+        written: impl FnOnce(DatabaseHorizon),
+    ) -> Result<bool> {
+        let _guard = self.memory.page_lock.lock().unwrap();
         let mut world = self.world();
-        world.lsn += 1;
-        world.databases[self.database] = Stamp { horizon, lsn: world.lsn };
-        Ok(world.databases[self.database])
+        if world.databases[self.database] != old {
+            return Ok(false);
+        }
+        world.restore(self.database, time);
+        let new = world.databases[self.database];
+        drop(world);
+        written(new);
+        Ok(true)
     }
 
     fn flush_wal(&self) -> u64 {

@@ -1,8 +1,13 @@
 //! From the node settings, as text, to where this server's number comes from.
 
+pub mod shared;
+
+use std::fmt;
+use std::hash::Hasher;
 use std::net::IpAddr;
 
 use ipnet::IpNet;
+use siphasher::sip::SipHasher13;
 
 use crate::error::{Error, Kind, Quoted, Result};
 
@@ -28,7 +33,8 @@ pub enum SourceName {
     Registry,
 }
 
-#[derive(Clone, Debug, Hash, PartialEq, Eq)]
+/// Where the settings take the node number from.
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Source {
     /// Nobody set a number, so it is 0.
     Unset,
@@ -38,6 +44,68 @@ pub enum Source {
         conninfo: String,
         reuse: bool,
     },
+}
+
+impl Source {
+    pub fn name(&self) -> SourceName {
+        match self {
+            Self::Unset | Self::Settings(_) => SourceName::Settings,
+            Self::Address(_) => SourceName::Address,
+            Self::Registry { .. } => SourceName::Registry,
+        }
+    }
+
+    /// A hash that is never 0, by which backends compare their settings. It is the same in every
+    /// build, and the one that version 0.1.0 computes on 64-bit little-endian machines (I8).
+    pub fn fingerprint(&self) -> u64 {
+        let variant =
+            |index: u64, fields: &[&[u8]]| [&index.to_le_bytes()[..], &fields.concat()].concat();
+        let bytes = match self {
+            Self::Unset => variant(0, &[]),
+            Self::Settings(node) => variant(1, &[&node.to_le_bytes()]),
+            Self::Address(IpNet::V4(net)) => {
+                variant(2, &[&variant(0, &[&net.addr().octets(), &[net.prefix_len()]])])
+            }
+            Self::Address(IpNet::V6(net)) => {
+                variant(2, &[&variant(1, &[&net.addr().octets(), &[net.prefix_len()]])])
+            }
+            Self::Registry { conninfo, reuse } => {
+                variant(3, &[conninfo.as_bytes(), &[0xff, u8::from(*reuse)]])
+            }
+        };
+        let mut hasher = SipHasher13::new();
+        hasher.write(&bytes);
+        hasher.finish() | 1
+    }
+
+    /// Reads what `Display` writes.
+    pub fn parse(text: &str) -> Option<Self> {
+        let registry =
+            |conninfo: &str, reuse| Some(Self::Registry { conninfo: conninfo.into(), reuse });
+        match text.split_once(' ').unwrap_or((text, "")) {
+            ("unset", "") => Some(Self::Unset),
+            ("settings", node) => node.parse().ok().map(Self::Settings),
+            ("address", subnet) => parse_subnet(subnet).map(Self::Address),
+            ("registry", conninfo) => registry(conninfo, true),
+            ("registry-without-reuse", conninfo) => registry(conninfo, false),
+            _ => None,
+        }
+    }
+}
+
+/// The form in which one process tells another.
+impl fmt::Display for Source {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Unset => write!(f, "unset"),
+            Self::Settings(node) => write!(f, "settings {node}"),
+            Self::Address(subnet) => write!(f, "address {subnet}"),
+            Self::Registry { conninfo, reuse: true } => write!(f, "registry {conninfo}"),
+            Self::Registry { conninfo, reuse: false } => {
+                write!(f, "registry-without-reuse {conninfo}")
+            }
+        }
+    }
 }
 
 /// The error for a setting whose text is not one of `wanted`.

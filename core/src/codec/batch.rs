@@ -1,0 +1,74 @@
+//! An ID as a batch ID: 31 digits that show its local time, a tenant and a module.
+
+use jiff::{Timestamp, civil::DateTime, tz::Offset};
+
+use super::common::{bad_text, foreign, non_negative, read};
+use crate::error::{Kind, Result};
+use crate::layout::{Layout, mask};
+
+const BATCH_TIME: &str = "%Y%m%d%H%M%S%3f";
+
+/// How the time in a batch ID is written and read.
+pub struct Batch<'a> {
+    layout: &'a Layout,
+    offset: Offset,
+}
+
+impl<'a> Batch<'a> {
+    pub fn new(layout: &'a Layout, offset_micros: i128) -> Result<Self> {
+        if layout.low_bits() > 23 {
+            return Err(Kind::BadArgument.error(
+                format!("layout \"{layout}\" has {} bits below the time", layout.low_bits()),
+                "A batch ID has 7 digits for them, which hold 23 bits. Use another format.",
+            ));
+        }
+        let offset = i32::try_from(offset_micros / 1_000_000)
+            .ok()
+            .filter(|seconds| offset_micros % 60_000_000 == 0 && seconds.unsigned_abs() < 86_400)
+            .and_then(|seconds| Offset::from_seconds(seconds).ok())
+            .ok_or_else(|| {
+                Kind::BadArgument.error(
+                    format!("utc_offset of {} seconds is invalid", offset_micros as f64 / 1e6),
+                    "Use whole minutes, less than a day either way, such as '8 hours' or '-05:30'.",
+                )
+            })?;
+        Ok(Self { layout, offset })
+    }
+
+    pub fn spell(&self, id: i64, tenant: i32, module: i32) -> Result<String> {
+        for (name, value, most) in [("tenant_id", tenant, 99_999), ("module", module, 99)] {
+            if !(0..=most).contains(&value) {
+                return Err(Kind::OutOfRange.error(
+                    format!("{name} {value} does not fit a batch ID"),
+                    format!("Use a {name} from 0 to {most}."),
+                ));
+            }
+        }
+        let low = non_negative(id)? & mask(self.layout.low_bits());
+        let time = self.layout.time_of(id)?;
+        let Ok(time) = Timestamp::from_millisecond(time.0) else {
+            return Err(Kind::OutOfRange.error(
+                format!("the time of ID {id} is past the year 9999"),
+                "Name the layout that made the ID.",
+            ));
+        };
+        let local = self.offset.to_datetime(time).strftime(BATCH_TIME);
+        Ok(format!("{local}{tenant:05}{module:02}{low:07}"))
+    }
+
+    pub fn read(&self, text: &str) -> Result<i64> {
+        let digits = text.trim();
+        if read(digits, b"0123456789", 31).is_none() {
+            return Err(bad_text("batch", text, "It has 31 decimal digits."));
+        }
+        let id = || {
+            let local = DateTime::strptime(BATCH_TIME, &digits[..17]).ok()?;
+            let time = self.offset.to_timestamp(local).ok()?.as_microsecond();
+            let id =
+                self.layout.make(time.into(), 0, 0).ok()? | digits[24..].parse::<i64>().ok()?;
+            let again = self.spell(id, digits[17..22].parse().ok()?, digits[22..24].parse().ok()?);
+            (again.ok()? == digits).then_some(id)
+        };
+        id().ok_or_else(|| foreign("batch", text, self.layout))
+    }
+}

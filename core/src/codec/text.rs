@@ -1,0 +1,44 @@
+//! An ID as letters and digits.
+
+use super::common::{bad_text, non_negative, read};
+use crate::error::{Kind, Quoted, Result};
+
+const BASE62: &[u8] = b"0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz";
+const CROCKFORD: &[u8] = b"0123456789ABCDEFGHJKMNPQRSTVWXYZ";
+
+fn spell(id: i64, alphabet: &[u8], width: u32) -> Result<String> {
+    let (id, radix) = (non_negative(id)?, alphabet.len() as u64);
+    let digit = |place: u32| char::from(alphabet[(id / radix.pow(place) % radix) as usize]);
+    Ok((0..width).rev().map(digit).collect())
+}
+
+fn narrow(number: u128, format: &str, text: &str) -> Result<i64> {
+    i64::try_from(number).map_err(|_| {
+        Kind::OutOfRange.error(
+            format!("{format} ID {} is out of range for bigint", Quoted(text)),
+            format!("Only what snowflake_to_{format}() returns can be read back."),
+        )
+    })
+}
+
+pub fn to_base62(id: i64) -> Result<String> {
+    spell(id, BASE62, 11)
+}
+
+pub fn from_base62(text: &str) -> Result<i64> {
+    let number = read(text.trim(), BASE62, 11)
+        .ok_or_else(|| bad_text("base62", text, "It has 11 characters of 0-9, A-Z and a-z."))?;
+    narrow(number, "base62", text)
+}
+
+pub fn to_base32(id: i64) -> Result<String> {
+    spell(id, CROCKFORD, 13)
+}
+
+pub fn from_base32(text: &str) -> Result<i64> {
+    let digits = text.trim().to_ascii_uppercase().replace('-', "");
+    let digits = digits.replace(['I', 'L'], "1").replace('O', "0");
+    let hint = "It has 13 digits and letters other than U, and may have hyphens.";
+    let number = read(&digits, CROCKFORD, 13).ok_or_else(|| bad_text("base32", text, hint))?;
+    narrow(number, "base32", text)
+}

@@ -1,0 +1,60 @@
+//! Finds the calls of generators in a column's default.
+
+use pgrx::pg_sys::Oid;
+use pgrx::prelude::*;
+use snowflake_id_core::layout::Layout;
+use snowflake_id_core::layout::presets::TWITTER;
+
+use crate::sys::datum::{NodeTree, SqlLayout};
+use crate::sys::expression::Expression;
+
+/// A row for each call of one of `generators`. All its columns are null unless the layout is a
+/// constant. `from_text` is the function that casts a string to a layout.
+#[pg_extern(sql = false)]
+#[allow(clippy::type_complexity, reason = "pgrx reads the columns from the signature")]
+fn generator_calls<'a>(
+    tree: NodeTree<'a>,
+    generators: Vec<Oid>,
+    from_text: Oid,
+) -> TableIterator<
+    'static,
+    (name!(layout, Option<SqlLayout>), name!(own_node, Option<bool>), name!(bare, Option<bool>)),
+> {
+    let mut rows = Vec::new();
+    // Each expression that is still to be looked at, and whether only casts lie above it.
+    let mut pending = vec![(tree.0, true)];
+    while let Some((expression, bare)) = pending.pop() {
+        if let Some((_, arguments)) = expression.call().filter(|call| generators.contains(&call.0))
+        {
+            // Arguments are told apart by type, since named ones may come in any order.
+            let (node, layout): (Vec<_>, Vec<_>) = arguments
+                .into_iter()
+                .partition(|argument| argument.result_type() == pg_sys::INT4OID);
+            let layout = layout.first().map_or(Some(TWITTER), |it| constant_layout(*it, from_text));
+            rows.push((
+                layout.map(SqlLayout),
+                layout.map(|_| node.is_empty()),
+                layout.map(|_| bare),
+            ));
+        }
+        match expression.cast_operand() {
+            Some(operand) => pending.push((operand, bare)),
+            None => pending.extend(expression.children().into_iter().map(|child| (child, false))),
+        }
+    }
+    TableIterator::new(rows)
+}
+
+/// Nothing is evaluated, since a superuser's check must not run a table owner's functions.
+fn constant_layout(mut expression: Expression, from_text: Oid) -> Option<Layout> {
+    loop {
+        let cast = expression
+            .call()
+            .filter(|call| call.0 == from_text)
+            .and_then(|call| call.1.first().copied());
+        match cast.or(expression.cast_operand()) {
+            Some(operand) => expression = operand,
+            None => return expression.layout().or_else(|| Layout::parse(expression.text()?).ok()),
+        }
+    }
+}

@@ -1,0 +1,195 @@
+//! This backend as a generator: its session, its slot, and the ends of its transactions.
+
+use std::sync::atomic::Ordering::SeqCst;
+
+use snowflake_id_core::error::{Kind, Result};
+use snowflake_id_core::generator::session::{Issued, Request, Session};
+use snowflake_id_core::generator::slot::Slot;
+use snowflake_id_core::watermark::Writer;
+use snowflake_id_core::watermark::transactions::Xid;
+
+use crate::host::Postgres;
+use crate::node;
+use crate::segment::{self, Segment};
+use crate::sys::local::{Local, LocalCell};
+use crate::sys::{clock, guc, sequence, server, transaction};
+
+/// A backend's places in shared memory.
+#[derive(Clone, Copy)]
+struct Places {
+    segment: &'static Segment,
+    slot: &'static Slot,
+    writer: &'static Writer,
+}
+
+struct Backend {
+    places: Places,
+    session: Session<'static>,
+}
+
+static BACKEND: Local<Option<Backend>> = Local::new(None);
+/// Set from a transaction's first call to its end. It is apart from `BACKEND`, which is still
+/// borrowed if the backend is terminated within a call.
+static DRAWING: LocalCell<Option<Places>> = LocalCell::new(None);
+/// How many commits were in the log before this transaction's own became visible.
+static VISIBLE_BEFORE: LocalCell<u64> = LocalCell::new(0);
+
+/// The next ID, if nothing has changed since the last. It calls nothing that can raise an error.
+#[inline(always)]
+pub fn next_fast(request: Request) -> Option<i64> {
+    if DRAWING.get().is_none() || server::read_only() || !guc::unchanged() || !sequence::known() {
+        return None;
+    }
+    let now = clock::cached_now();
+    let mut backend = BACKEND.try_borrow_mut().ok()?;
+    let Backend { places, session } = backend.as_mut()?;
+    let issued = session.next_fast(request, now)?;
+    places.slot.record(issued.id, issued.cached);
+    Some(issued.id)
+}
+
+/// The next ID, whatever it takes.
+#[inline]
+pub fn next_slow(request: Request) -> Result<i64> {
+    require_writable("generate a snowflake ID")?;
+    let mut backend = BACKEND.borrow_mut();
+    let backend = match &mut *backend {
+        Some(backend) => backend,
+        none => none.insert(Backend::start()?),
+    };
+    DRAWING.set(Some(backend.places));
+    let issued = backend.issue(request)?;
+    backend.places.slot.enter_tick(issued.generation, issued.time);
+    backend.places.slot.record(issued.id, issued.cached);
+    Ok(issued.id)
+}
+
+/// The last ID that this backend generated.
+pub fn last_id() -> Option<i64> {
+    Some(BACKEND.borrow().as_ref()?.places.slot.activity()?.last_id)
+}
+
+#[inline]
+pub fn require_writable(action: &str) -> Result<()> {
+    if server::read_only() || server::in_parallel_operation() {
+        Err(not_writable(action))
+    } else {
+        Ok(())
+    }
+}
+
+#[cold]
+fn not_writable(action: &str) -> snowflake_id_core::error::Error {
+    if server::read_only() {
+        return Kind::ReadOnly.error(
+            format!("cannot {action} in a read-only transaction"),
+            "Use a read-write transaction on the primary.",
+        );
+    }
+    // A query's workers share their locks, so the generator's would not keep them apart.
+    Kind::Parallel.error(
+        format!("cannot {action} during a parallel operation"),
+        "Mark the function that does so PARALLEL UNSAFE.",
+    )
+}
+
+impl Backend {
+    #[cold]
+    fn start() -> Result<Self> {
+        let (segment, index) = (segment::get()?, server::backend_index());
+        recover_prepared(segment);
+        let watermarks = segment.watermarks;
+        server::at_exit(vacate);
+        watermarks.occupy(&Postgres, index, server::pid().into(), server::database().into());
+        let places =
+            Places { segment, slot: &watermarks.slots[index], writer: &watermarks.writers[index] };
+        Ok(Self { places, session: Session::new(segment.shared, &places.writer.oldest_drawn) })
+    }
+
+    #[inline]
+    fn issue(&mut self, request: Request) -> Result<Issued> {
+        let mut settled = guc::unchanged() && sequence::known();
+        loop {
+            if !settled {
+                self.session.forget();
+                node::number()?;
+            }
+            let issued = self.session.next_slow(&Postgres, request)?;
+            // An ID is thrown away if a backend of version 0.1.0 has changed the number (I11).
+            if issued.server_node == self.places.segment.verified.node.get() {
+                return Ok(issued);
+            }
+            settled = false;
+        }
+    }
+}
+
+fn vacate() {
+    if let Ok(segment) = segment::get() {
+        segment.watermarks.vacate(server::backend_index());
+    }
+}
+
+/// Tells the log of the transactions that were prepared before this run, once.
+pub fn recover_prepared(segment: &Segment) {
+    if server::max_prepared_transactions() == 0 || segment.second.recovered.load(SeqCst) {
+        return;
+    }
+    let log = segment.watermarks.log;
+    for (xid, drawn) in transaction::markers() {
+        log.add_recovered(&Postgres, xid, drawn);
+    }
+    // Others may have committed before their markers were read.
+    log.note_unlogged_before(transaction::next_xid());
+    segment.second.recovered.store(true, SeqCst);
+}
+
+/// Whether this transaction has called a generator, so that its end needs attention.
+#[inline(always)]
+pub fn is_drawing() -> bool {
+    DRAWING.get().is_some()
+}
+
+/// The transaction's ID, and its places, if it has both drawn and written.
+#[inline]
+fn writing() -> Option<(Xid, Places)> {
+    Some((transaction::own_xid()?, DRAWING.get()?))
+}
+
+#[inline]
+pub fn before_commit() {
+    let places = writing().map(|(_, places)| places);
+    VISIBLE_BEFORE.set(places.map_or(0, |places| places.segment.watermarks.log.visible_so_far()));
+}
+
+/// The commit is visible by now. It enters the log before it leaves its writer (I10).
+#[inline]
+pub fn after_commit() {
+    if let Some((xid, places)) = writing()
+        && let Some(drawn) = places.writer.drawn()
+    {
+        places.segment.watermarks.log.add_commit(&Postgres, xid, VISIBLE_BEFORE.get(), drawn);
+    }
+    end_transaction();
+}
+
+#[cold]
+pub fn before_prepare() {
+    if let Some((xid, places)) = writing()
+        && let Some(drawn) = places.writer.drawn()
+        && server::max_prepared_transactions() > 0
+    {
+        transaction::leave_marker(xid, drawn);
+        places.segment.watermarks.log.add_prepared(&Postgres, xid, drawn);
+    }
+}
+
+#[inline]
+pub fn end_transaction() {
+    if let Some(places) = DRAWING.take() {
+        places.writer.oldest_drawn.clear();
+        if let Ok(Some(backend)) = BACKEND.try_borrow_mut().as_deref_mut() {
+            backend.session.end_transaction();
+        }
+    }
+}

@@ -1,0 +1,134 @@
+//! From the settings to a number in shared memory.
+
+use snowflake_id_core::error::{Kind, Result};
+use snowflake_id_core::generator::locked::Locked;
+use snowflake_id_core::generator::status::Status;
+use snowflake_id_core::layout::presets::TWITTER;
+use snowflake_id_core::node::Source;
+use snowflake_id_core::node::shared::Claim;
+use snowflake_id_core::time::UnixMillis;
+
+use super::registry::{self, Registry};
+use super::{address, history, witness};
+use crate::host::Postgres;
+use crate::segment::{self, Segment};
+use crate::sys::lock::{Lock, Name};
+use crate::sys::{guc, server};
+use crate::{settings, time};
+
+/// The server's number, if it was checked against the postmaster's settings and has not been
+/// changed since. With a `source`, it must also have come from that.
+fn verified(segment: &Segment, source: Option<&Source>) -> Option<i64> {
+    let (fingerprint, node) = (segment.verified.fingerprint.get(), segment.verified.node.get());
+    let unchanged =
+        fingerprint == segment.published.fingerprint.get() && node == segment.shared.node();
+    let wanted = source.is_none_or(|source| source.fingerprint() == fingerprint);
+    (fingerprint != 0 && unchanged && wanted).then_some(node)
+}
+
+/// Makes sure that shared memory holds the server's true number, and returns it.
+pub fn number() -> Result<i64> {
+    Ok(settle(true)?.expect("a number, since it may be claimed"))
+}
+
+/// The same, but `None` if the number would have to be claimed from a registry.
+pub fn number_without_claim() -> Result<Option<i64>> {
+    settle(false)
+}
+
+fn settle(may_claim: bool) -> Result<Option<i64>> {
+    let segment = segment::get()?;
+    if let Some(node) = verified(segment, None).filter(|_| guc::unchanged()) {
+        return Ok(Some(node));
+    }
+    let own = settings::source()?;
+    let node = match verified(segment, Some(&own)) {
+        Some(node) => Some(node),
+        None if !may_claim && needs_claim(segment, &own) => None,
+        None => follow_postmaster(segment, &own, may_claim)?,
+    };
+    if node.is_some() {
+        guc::mark_seen();
+    }
+    Ok(node)
+}
+
+fn needs_claim(segment: &Segment, source: &Source) -> bool {
+    matches!(source, Source::Registry { .. })
+        && segment.published.fingerprint.get() != source.fingerprint()
+}
+
+/// Gives the server the number that the postmaster's settings call for.
+#[cold]
+fn follow_postmaster(segment: &Segment, own: &Source, may_claim: bool) -> Result<Option<i64>> {
+    // A query's workers share their locks, so the node lock would not keep them apart.
+    if server::in_parallel_operation() {
+        return Err(Kind::Parallel.error(
+            "cannot settle the node number during a parallel operation",
+            "Mark the function that does so PARALLEL UNSAFE.",
+        ));
+    }
+    // What may wait within this database is done before the lock is taken (I7).
+    let status = Status::read(segment.shared, &Postgres, &TWITTER)?;
+    if let Source::Registry { conninfo, reuse } = own
+        && needs_claim(segment, own)
+    {
+        Registry::new(conninfo, *reuse)?.refuse_to_wait_on_self()?;
+    }
+
+    // Witnesses are heard under the lock, so a later one never has older settings.
+    let _lock = Lock::acquire(Name::Node);
+    if let Some(node) = verified(segment, Some(own)) {
+        return Ok(Some(node));
+    }
+    let source = witness::server_source(own)?;
+    if let Some(node) = verified(segment, Some(&source)) {
+        return Ok(Some(node));
+    }
+    if !may_claim && needs_claim(segment, &source) {
+        return Ok(None);
+    }
+    let claim = resolve(segment, &source, status.reached.max(status.clock.now))?;
+    publish(segment, &source, claim)?;
+    Ok(Some(claim.node))
+}
+
+fn resolve(segment: &Segment, source: &Source, reached: UnixMillis) -> Result<Claim> {
+    let without_registry = |node| Claim { node, floor: UnixMillis(0), claims: 0 };
+    match source {
+        Source::Unset => Ok(without_registry(0)),
+        Source::Settings(node) => Ok(without_registry((*node).into())),
+        Source::Address(subnet) => address::number(*subnet).map(without_registry),
+        Source::Registry { conninfo, reuse } if needs_claim(segment, source) => {
+            Registry::new(conninfo, *reuse)?.claim(segment, reached)
+        }
+        // A backend of version 0.1.0 has made this run's claim.
+        Source::Registry { conninfo, reuse } => {
+            let (node, claims) = (segment.shared.node(), segment.published.claims.get());
+            Registry::new(conninfo, *reuse)?.adopt(segment, node, claims)?;
+            Ok(Claim { claims, ..without_registry(node) })
+        }
+    }
+}
+
+fn publish(segment: &Segment, source: &Source, claim: Claim) -> Result<()> {
+    let (old, published) = (history::previous(segment), segment.published);
+    // The message goes first. A cancel takes effect in it, and must not leave a change untold.
+    history::note_change(old, claim.node, source);
+    Locked::acquire(segment.shared, &Postgres)?.set_node(claim.node, claim.floor);
+    published.claims.set(claim.claims);
+    published.loaded_at.set(time::unix_millis(guc::reload_time()));
+    published.fingerprint.set(source.fingerprint());
+    segment.verified.node.set(claim.node);
+    segment.verified.fingerprint.set(source.fingerprint());
+    Ok(())
+}
+
+/// The time up to which the server's number was another server's, whether or not this run has
+/// claimed it yet.
+pub fn floor() -> Result<UnixMillis> {
+    match settings::source() {
+        Ok(Source::Unset | Source::Settings(_) | Source::Address(_)) => Ok(UnixMillis(0)),
+        Ok(Source::Registry { .. }) | Err(_) => registry::floor(),
+    }
+}

@@ -1,0 +1,134 @@
+//! Reading an expression tree. Nothing here evaluates any part of it.
+
+use std::ffi::{CStr, c_void};
+use std::marker::PhantomData;
+
+use pgrx::pg_sys::{self, CoercionForm, NodeTag, Oid};
+use pgrx::{FromDatum, is_a};
+use snowflake_id_core::layout::Layout;
+
+/// A node of an expression that lives for `'a`.
+#[derive(Clone, Copy)]
+pub struct Expression<'a>(*mut pg_sys::Node, PhantomData<&'a pg_sys::Node>);
+
+impl<'a> Expression<'a> {
+    /// # Safety
+    /// `node` is an expression that lives for `'a`.
+    pub(super) unsafe fn new(node: *mut pg_sys::Node) -> Self {
+        Self(node, PhantomData)
+    }
+
+    /// # Safety
+    /// `list` is empty, or holds expressions that live for `'a`.
+    pub(super) unsafe fn list(list: *mut pg_sys::List) -> Vec<Self> {
+        // SAFETY: a list that is not empty has as many cells as it says.
+        unsafe {
+            let Some(list) = list.as_ref() else { return Vec::new() };
+            let cells = std::slice::from_raw_parts(list.elements, list.length as usize);
+            cells.iter().map(|cell| Self::new(cell.ptr_value.cast())).collect()
+        }
+    }
+
+    /// # Safety
+    /// `text` is a `pg_node_tree` from the catalogs, and the memory context lasts for `'a`.
+    pub(super) unsafe fn parse(text: &CStr) -> Self {
+        // SAFETY: the server wrote the text.
+        unsafe { Self::new(pg_sys::stringToNode(text.as_ptr()).cast()) }
+    }
+
+    pub(super) fn node(self) -> *mut pg_sys::Node {
+        self.0
+    }
+
+    /// # Safety
+    /// `T` is the struct of nodes that have `tag`.
+    unsafe fn as_node<T>(self, tag: NodeTag) -> Option<&'a T> {
+        // SAFETY: the tag is checked.
+        unsafe { is_a(self.0, tag).then(|| &*self.0.cast::<T>()) }
+    }
+
+    pub fn result_type(self) -> Oid {
+        // SAFETY: the node is an expression.
+        unsafe { pg_sys::exprType(self.0) }
+    }
+
+    /// The function and the arguments, if this is a call. Named arguments come as they were written.
+    pub fn call(self) -> Option<(Oid, Vec<Self>)> {
+        // SAFETY: each struct has its own tag, and an expression's children are expressions.
+        unsafe {
+            let call: &pg_sys::FuncExpr = self.as_node(NodeTag::T_FuncExpr)?;
+            let unnamed = |argument: Self| {
+                let named = argument.as_node::<pg_sys::NamedArgExpr>(NodeTag::T_NamedArgExpr);
+                named.map_or(argument, |named| Self::new(named.arg.cast()))
+            };
+            Some((call.funcid, Self::list(call.args).into_iter().map(unnamed).collect()))
+        }
+    }
+
+    /// What is being converted, if this is one of PostgreSQL's own casts.
+    pub fn cast_operand(self) -> Option<Self> {
+        // SAFETY: as above.
+        unsafe {
+            if let Some(call) = self.as_node::<pg_sys::FuncExpr>(NodeTag::T_FuncExpr) {
+                let casts =
+                    [CoercionForm::COERCE_EXPLICIT_CAST, CoercionForm::COERCE_IMPLICIT_CAST];
+                let built_in = call.funcid.to_u32() < pg_sys::FirstNormalObjectId;
+                let operand = Self::list(call.args).first().copied();
+                return operand.filter(|_| built_in && casts.contains(&call.funcformat));
+            }
+            let relabel = self.as_node(NodeTag::T_RelabelType).map(|n: &pg_sys::RelabelType| n.arg);
+            let via_text =
+                || self.as_node(NodeTag::T_CoerceViaIO).map(|n: &pg_sys::CoerceViaIO| n.arg);
+            let domain =
+                || self.as_node(NodeTag::T_CoerceToDomain).map(|n: &pg_sys::CoerceToDomain| n.arg);
+            relabel.or_else(via_text).or_else(domain).map(|operand| Self::new(operand.cast()))
+        }
+    }
+
+    /// The expressions directly below this one.
+    pub fn children(self) -> Vec<Self> {
+        unsafe extern "C-unwind" fn collect(node: *mut pg_sys::Node, found: *mut c_void) -> bool {
+            if !node.is_null() {
+                // SAFETY: `found` is the vector below.
+                unsafe { (*found.cast::<Vec<*mut pg_sys::Node>>()).push(node) };
+            }
+            false
+        }
+        let mut found = Vec::<*mut pg_sys::Node>::new();
+        // SAFETY: the walker passes each child, which is an expression or a list of them.
+        unsafe {
+            pg_sys::expression_tree_walker(self.0, Some(collect), (&raw mut found).cast());
+            found.into_iter().map(|node| Self::new(node)).collect()
+        }
+    }
+
+    /// The value, if this is a constant of one of these types and is not null.
+    fn constant(self, types: &[Oid]) -> Option<pg_sys::Datum> {
+        // SAFETY: the struct has this tag.
+        let constant: &pg_sys::Const = unsafe { self.as_node(NodeTag::T_Const) }?;
+        (types.contains(&constant.consttype) && !constant.constisnull)
+            .then_some(constant.constvalue)
+    }
+
+    pub fn bigint(self) -> Option<i64> {
+        self.constant(&[pg_sys::INT8OID]).map(|value| value.value() as i64)
+    }
+
+    /// The bytes of a constant string.
+    pub fn text(self) -> Option<&'a [u8]> {
+        let value = self.constant(&[pg_sys::TEXTOID, pg_sys::VARCHAROID, pg_sys::BPCHAROID])?;
+        // SAFETY: these types are stored as `bytea` is.
+        unsafe { <&[u8]>::from_datum(value, false) }
+    }
+
+    /// The value of a constant that has the size of a layout, and a layout's bytes.
+    pub fn layout(self) -> Option<Layout> {
+        // SAFETY: the struct has this tag, and a value of 16 bytes is passed by reference.
+        let bytes = unsafe {
+            let constant: &pg_sys::Const = self.as_node(NodeTag::T_Const)?;
+            let fits = constant.constlen == 16 && !constant.constisnull;
+            fits.then(|| constant.constvalue.cast_mut_ptr::<[u8; 16]>().read())?
+        };
+        Layout::from_bytes(&bytes).ok()
+    }
+}

@@ -1,0 +1,142 @@
+//! The requests that the planner makes of a function's support function.
+
+use std::ffi::{CStr, c_void};
+use std::ptr::fn_addr_eq;
+
+use pgrx::is_a;
+use pgrx::pg_sys::{self, Datum, NodeTag, Oid};
+
+use super::expression::Expression;
+use super::{compat, server};
+
+pub enum Request<'a> {
+    Simplify(Simplify<'a>),
+    Rows(Rows<'a>),
+    Other,
+}
+
+/// A node for the planner.
+pub struct Answer(Datum);
+
+/// Asks for an expression to put in the place of a call.
+pub struct Simplify<'a>(&'a pg_sys::SupportRequestSimplify);
+
+/// Asks how many rows a call returns.
+pub struct Rows<'a>(&'a mut pg_sys::SupportRequestRows);
+
+impl Request<'_> {
+    /// # Safety
+    /// `node` points to a support request, which outlives the result.
+    pub unsafe fn new(node: Datum) -> Self {
+        // SAFETY: the node's tag is checked.
+        unsafe {
+            if is_a(node.cast_mut_ptr(), NodeTag::T_SupportRequestSimplify) {
+                Self::Simplify(Simplify(&*node.cast_mut_ptr()))
+            } else if is_a(node.cast_mut_ptr(), NodeTag::T_SupportRequestRows) {
+                Self::Rows(Rows(&mut *node.cast_mut_ptr()))
+            } else {
+                Self::Other
+            }
+        }
+    }
+}
+
+impl From<Answer> for Datum {
+    fn from(answer: Answer) -> Self {
+        answer.0
+    }
+}
+
+impl Simplify<'_> {
+    fn call(&self) -> &pg_sys::FuncExpr {
+        // SAFETY: such a request holds a valid call.
+        unsafe { &*self.0.fcall }
+    }
+
+    /// False for an expression that is prepared by itself, such as a default in `COPY`.
+    pub fn in_query(&self) -> bool {
+        !self.0.root.is_null()
+    }
+
+    pub fn function(&self) -> Oid {
+        self.call().funcid
+    }
+
+    /// The function of that name in the schema `snowflake_id` that takes this call's arguments, and
+    /// then one of type `internal`.
+    pub fn function_with_internal_argument(&self, name: &CStr) -> Option<Oid> {
+        // SAFETY: the list holds expressions, and the cache gets the three keys that it has.
+        let oid = unsafe {
+            let arguments = Expression::list(self.call().args);
+            let types: Vec<Oid> =
+                arguments.iter().map(|a| a.result_type()).chain([pg_sys::INTERNALOID]).collect();
+            pg_sys::GetSysCacheOid(
+                pg_sys::SysCacheIdentifier::PROCNAMEARGSNSP as i32,
+                pg_sys::Anum_pg_proc_oid as i16,
+                name.as_ptr().into(),
+                pg_sys::buildoidvector(types.as_ptr(), types.len() as i32).into(),
+                server::own_schema().into(),
+                0.into(),
+            )
+        };
+        (oid != Oid::INVALID).then_some(oid)
+    }
+
+    /// A call of such a function with the same arguments. Its last is a constant that it ignores.
+    pub fn call_with_internal_argument(&self, function: Oid) -> Answer {
+        let (call, none) = (self.call(), Oid::INVALID);
+        // SAFETY: the new nodes are made in the planner's memory, and the old ones are left alone.
+        let node = unsafe {
+            let last = pg_sys::makeConst(pg_sys::INTERNALOID, -1, none, 8, 0.into(), false, true);
+            let arguments = pg_sys::lappend(pg_sys::list_copy(call.args), last.cast());
+            pg_sys::makeFuncExpr(
+                function,
+                call.funcresulttype,
+                arguments,
+                none,
+                none,
+                call.funcformat,
+            )
+        };
+        Answer(node.into())
+    }
+}
+
+impl Rows<'_> {
+    /// What the planner expects the call's first argument to be, if that is a `bigint` that it knows.
+    pub fn first_argument(&self) -> Option<i64> {
+        // SAFETY: the request holds a valid expression, and the planner's state or null.
+        unsafe {
+            let (_, arguments) = Expression::new(self.0.node).call()?;
+            let first = arguments.first()?.node();
+            Expression::new(pg_sys::estimate_expression_value(self.0.root, first)).bigint()
+        }
+    }
+
+    pub fn answer(self, rows: f64) -> Answer {
+        self.0.rows = rows;
+        Answer(std::ptr::from_mut(self.0).into())
+    }
+}
+
+pub use compat::may_execute;
+
+/// Whether the planner takes operators to cost nothing.
+pub fn operators_are_free() -> bool {
+    // SAFETY: reads a global of this backend.
+    unsafe { pg_sys::cpu_operator_cost < f64::MIN_POSITIVE }
+}
+
+/// Whether no function or trigger is running. Each sets up an error context, and so does nothing
+/// else but the extended query protocol.
+pub fn at_top_level() -> bool {
+    unsafe extern "C-unwind" {
+        // pgrx binds a wrapper, which has another address.
+        fn ParamsErrorCallback(argument: *mut c_void);
+    }
+    let protocol: unsafe extern "C-unwind" fn(*mut c_void) = ParamsErrorCallback;
+    // SAFETY: the stack is null or valid.
+    unsafe { pg_sys::error_context_stack.as_ref() }.is_none_or(|context| {
+        context.previous.is_null() && context.callback.is_some_and(|f| fn_addr_eq(f, protocol))
+    })
+}
