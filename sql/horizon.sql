@@ -1,5 +1,5 @@
 -- Carries a database's horizon across DROP EXTENSION and CREATE EXTENSION, which replace its sequence
--- while tables keep their IDs. The server takes the horizon over at the drop, and hands it back here.
+-- while tables keep their IDs. The server takes the horizon over at the drop, and seed.sql asks for it back.
 
 CREATE FUNCTION snowflake_id.absorb_horizon()
 RETURNS void LANGUAGE c VOLATILE STRICT PARALLEL UNSAFE
@@ -28,5 +28,3 @@ CREATE FUNCTION snowflake_id.seed_horizon()
 RETURNS void LANGUAGE c VOLATILE STRICT PARALLEL UNSAFE
 AS 'MODULE_PATHNAME', 'seed_horizon_wrapper';
 COMMENT ON FUNCTION snowflake_id.seed_horizon IS 'gives this database the server''s horizon';
-
-SELECT snowflake_id.seed_horizon();

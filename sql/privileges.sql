@@ -19,8 +19,7 @@ BEGIN
                                  snowflake_check, snowflake_reserve_node, snowflake_release_node,
                                  snowflake_set_node_limit, snowflake_id.claim_node,
                                  snowflake_id.server_status, snowflake_id.server_problems,
-                                 snowflake_id.backend_activity, snowflake_watermark_holders,
-                                 snowflake_id.watermark_holders}'::regproc[])
+                                 snowflake_id.backend_activity}'::regproc[])
              ) AS guarded (object, owner, acl),
              pg_catalog.aclexplode(acl)
         WHERE grantee <> owner
@@ -39,5 +38,5 @@ GRANT SELECT ON snowflake_layouts, snowflake_nodes TO PUBLIC;
 GRANT SELECT ON snowflake_status, snowflake_backends TO pg_monitor;
 GRANT EXECUTE ON FUNCTION
     snowflake_check, snowflake_id.server_status, snowflake_id.server_problems,
-    snowflake_id.backend_activity, snowflake_watermark_holders, snowflake_id.watermark_holders
+    snowflake_id.backend_activity
 TO pg_monitor;

@@ -38,6 +38,7 @@ pgrx::extension_sql_file!("../sql/formats.sql", requires = ["read"]);
 pgrx::extension_sql_file!("../sql/operate.sql", requires = ["formats"]);
 pgrx::extension_sql_file!("../sql/watermark.sql", requires = ["operate"]);
 pgrx::extension_sql_file!("../sql/horizon.sql", requires = ["watermark"]);
+pgrx::extension_sql_file!("../sql/seed.sql", requires = ["horizon"]);
 pgrx::extension_sql_file!("../sql/registry.sql", requires = ["horizon"]);
 pgrx::extension_sql_file!("../sql/columns.sql", requires = ["registry"]);
 pgrx::extension_sql_file!("../sql/check.sql", requires = ["columns"]);

@@ -80,10 +80,11 @@ impl<T: Word> Atomic<T> {
     }
 }
 
-/// loom's atomics, with every load made a read-modify-write.
+/// loom's atomics, with every load and store made a read-modify-write.
 ///
 /// loom compares a write only with the latest access. So where a thread loads and then exchanges,
 /// its own load hides the other thread's, and loom never tries the exchange before that one.
+/// A store must follow suit, or loom lets such a load write the old value back over it.
 /// The generator's accesses are `SeqCst` or under a lock, so this leaves out no behaviour.
 #[cfg(loom)]
 mod modelled {
@@ -98,6 +99,10 @@ mod modelled {
             impl $name {
                 pub fn load(&self, order: Ordering) -> $value {
                     self.0.fetch_or(Default::default(), order)
+                }
+
+                pub fn store(&self, value: $value, order: Ordering) {
+                    self.0.swap(value, order);
                 }
             }
 

@@ -116,14 +116,14 @@ impl<'a> Registry<'a> {
     /// The number that this run has already, or else a new one, if any is free.
     fn ask(&self, segment: &Segment, reached: UnixMillis) -> Outcome<Option<Claim>> {
         let mut client = Client::connect(&self.conninfo)?;
+        // A stricter default isolation would hide the claims that this one waited for.
+        client.query("BEGIN ISOLATION LEVEL READ COMMITTED", &[])?;
         if let Some(earlier) = segment.run_claim.get()
             && stands(&mut client, earlier)?
         {
             self.keep(segment, earlier.claim, None);
             return Ok(Some(earlier.claim));
         }
-        // A stricter default isolation would hide the claims that this one waited for.
-        client.query("BEGIN ISOLATION LEVEL READ COMMITTED", &[])?;
         let arguments = [identity(), vec![self.reuse.to_string(), reached.0.to_string()]].concat();
         let Some([node, floor, claims, xid]) = client.numbers(CLAIM, &arguments)? else {
             return Ok(None);

@@ -19,9 +19,15 @@ fn libfaketime() -> PathBuf {
 }
 
 impl Server {
+    pub(crate) fn preload(&self, command: &mut Command) {
+        let faketime = self.setup.clock.map(|_| libfaketime());
+        let libraries = std::env::join_paths(self.setup.preload.iter().chain(&faketime)).unwrap();
+        command.env("LD_PRELOAD", libraries);
+    }
+
     pub(crate) fn fake_clock(&self, command: &mut Command) {
         if self.setup.clock.is_some() {
-            command.env("LD_PRELOAD", libfaketime()).env("NO_FAKE_STAT", "1");
+            command.env("NO_FAKE_STAT", "1");
             command.env("FAKETIME_TIMESTAMP_FILE", self.dir().join("clock"));
             command.env("FAKETIME_NO_CACHE", "1").env("FAKETIME_DONT_FAKE_MONOTONIC", "1");
             // Spares it a semaphore, which a killed backend could leave taken.

@@ -5,6 +5,7 @@
 
 pub mod cluster;
 mod db;
+mod disk;
 mod faults;
 mod load;
 pub mod manual;
@@ -13,6 +14,7 @@ mod replication;
 mod server;
 
 pub use db::Db;
+pub use disk::Disk;
 pub use load::{Load, assert_ascending, assert_distinct};
 pub use process::{TIED, bindir, output, program, signal};
 pub use server::{Server, Setup};

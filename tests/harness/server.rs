@@ -25,7 +25,8 @@ pub struct Setup {
     pub clock: Option<f64>,
     /// Leaves `max_clock_jump` at its default. Otherwise a server follows a faked clock anywhere.
     pub watch_jumps: bool,
-    /// Further variables for the server's environment.
+    /// Libraries for `LD_PRELOAD`, and further variables for the server's environment.
+    pub preload: Vec<PathBuf>,
     pub environment: Vec<(String, String)>,
     pub bindir: Option<PathBuf>,
     /// A command that the server's own is appended to, and that gives up root itself.
@@ -173,6 +174,7 @@ impl Server {
         command.arg("-D").arg(self.data()).args(&self.setup.options);
         command.stdout(log.try_clone().unwrap()).stderr(log);
         self.fake_clock(&mut command);
+        self.preload(&mut command);
         command.envs(self.setup.environment.iter().cloned());
         // Out of reach of Ctrl-C, which in the demo is meant for psql.
         self.postmaster = Some(command.process_group(0).spawn().unwrap());

@@ -111,3 +111,18 @@ fn spread_evens_out_shards_at_low_traffic() {
         }
     }
 }
+
+#[test]
+fn the_planner_knows_how_long_a_series_is() {
+    let server = Server::new("");
+    let mut db = server.connect();
+    for (query, rows) in [
+        ("SELECT * FROM snowflake_series(7)", 7),
+        ("SELECT snowflake_series(2 * 1000000, 'js53')", 2_000_000),
+        ("SELECT * FROM snowflake_series(layout => 'js53', count => 30)", 30),
+        ("SELECT * FROM snowflake_series((random() * 10)::int)", 1000),
+    ] {
+        let plan = db.run(&format!("EXPLAIN {query}"));
+        assert!(plan.contains(&format!(" rows={rows} ")), "{plan}");
+    }
+}

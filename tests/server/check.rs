@@ -88,3 +88,25 @@ fn it_warns_five_years_before_a_layout_ends() {
         .connect()
         .expect(CHECK, "warning|layout \"twitter\" runs out at 2080-07-10 17:30:30.209+00");
 }
+
+#[test]
+fn it_finds_a_layout_however_the_default_spells_it() {
+    let server = Server::new("snowflake_id.worker_id = 1");
+    let mut db = server.connect();
+    db.run("CREATE FUNCTION trap() RETURNS text IMMUTABLE LANGUAGE plpgsql AS 'BEGIN RAISE division_by_zero; END'");
+    db.run("CREATE SCHEMA s; CREATE FUNCTION s.snowflake_nextval() RETURNS bigint RETURN 1");
+    for (default, found) in [
+        ("snowflake_nextval()", "twitter|t|t"),
+        ("snowflake_nextval('js53'::text)", "js53|t|t"),
+        ("snowflake_nextval(layout => ' JS53'::varchar::text)::numeric(30)", "js53|t|t"),
+        ("snowflake_nextval_as(layout => 'js53', node_id => 3)", "js53|f|t"),
+        ("snowflake_nextval_as(length('a, b)'))", "twitter|f|t"),
+        ("coalesce(NULL, 1 + snowflake_nextval('discord'))", "discord|t|f"),
+        ("snowflake_nextval('js53') + snowflake_nextval('discord')", "discord|t|f\njs53|t|f"),
+        ("snowflake_nextval(trap())", "||"),
+        ("s.snowflake_nextval() + length('snowflake_nextval()')", ""),
+    ] {
+        db.run(&format!("DROP TABLE IF EXISTS t; CREATE TABLE t (id bigint DEFAULT {default})"));
+        db.expect("SELECT layout, own_node, bare FROM snowflake_id.generated_columns() ORDER BY layout::text", found);
+    }
+}

@@ -151,9 +151,20 @@ fn copy_needs_the_right_to_execute() {
 fn sql_gets_no_id_from_the_twin() {
     let server = Server::new("");
     let mut db = server.connect();
-    for argument in ["", "0", "'0'", "NULL", "NULL::internal", "'js53', NULL"] {
-        let result = db.try_text(&format!("SELECT snowflake_id.copy_twin({argument})"));
-        assert_eq!(result.unwrap_or_default(), "");
+    for first in ["", "'js53', ", "5, 'js53', "] {
+        let call = |last: &str| format!("SELECT snowflake_id.copy_twin({first}{last})");
+        db.fails(&call("0"), "42883", "does not exist");
+        // A null gives null, where the server's version lets it be passed at all.
+        for last in ["'0'", "NULL", "NULL::internal"] {
+            match db.try_text(&call(last)) {
+                Ok(result) => assert_eq!((result.as_str(), &last[..4]), ("", "NULL")),
+                Err(error) => {
+                    let message = error.as_db_error().unwrap().message();
+                    let expected = ["of type internal", "to internal", "does not exist"];
+                    assert!(expected.iter().any(|words| message.contains(words)), "{message}");
+                }
+            }
+        }
     }
     db.expect("SELECT ids_issued FROM snowflake_status", "0");
 }

@@ -42,8 +42,10 @@ fn every_public_name_is_in_the_reference() {
          UNION SELECT relname FROM pg_class WHERE relnamespace = 'public'::regnamespace
          UNION SELECT split_part(name, '.', 2) FROM pg_settings WHERE name LIKE 'snowflake%'",
     );
-    let missing: Vec<&str> =
-        names.lines().filter(|name| !reference.contains(&format!("`{name}"))).collect();
+    let missing: Vec<&str> = names
+        .lines()
+        .filter(|name| !['`', '('].iter().any(|end| reference.contains(&format!("`{name}{end}"))))
+        .collect();
     assert_eq!(missing, [""; 0]);
 }
 

@@ -7,6 +7,7 @@ mod check;
 mod clock;
 mod copy;
 mod crash;
+mod disk;
 mod distribution;
 mod docs;
 mod failover;
@@ -14,11 +15,15 @@ mod formats;
 mod generate;
 mod horizon;
 mod layouts;
+mod loading;
+mod poison;
 mod registry;
 mod restore;
 mod settings;
 mod surface;
 mod time;
+mod upgrade;
+mod watermark;
 
 /// The fault tests run in each of these: the default, a coarse tick with its sequence on top,
 /// and a spec whose ticks are out of step with the others'.

@@ -1,5 +1,7 @@
 //! Node numbers from a registry.
 
+use std::fs::Permissions;
+use std::os::unix::fs::PermissionsExt;
 use std::os::unix::net::UnixListener;
 use std::thread;
 
@@ -10,6 +12,14 @@ const CHECK: &str = "SELECT severity || ': ' || problem FROM snowflake_check()";
 
 fn using(conninfo: &str) -> String {
     format!("snowflake_id.node_source = registry\nsnowflake_id.registry = '{conninfo}'\n")
+}
+
+/// A socket in the server's folder, for port 7, that takes connections and never answers.
+fn silent_server(server: &Server) -> UnixListener {
+    let socket = server.dir().join(".s.PGSQL.7");
+    let listener = UnixListener::bind(&socket).unwrap();
+    std::fs::set_permissions(&socket, Permissions::from_mode(0o777)).unwrap();
+    listener
 }
 
 /// Claims as a made-up server would, and returns its number.
@@ -108,9 +118,7 @@ fn with_the_registry_down_only_an_unchanged_server_goes_on() {
 #[test]
 fn a_silent_registry_times_out_and_the_wait_can_be_cancelled() {
     let mut server = Server::new("");
-    let socket = server.dir().join(".s.PGSQL.7");
-    let _silent = UnixListener::bind(&socket).unwrap();
-    std::fs::set_permissions(&socket, std::os::unix::fs::PermissionsExt::from_mode(0o777)).unwrap();
+    let _silent = silent_server(&server);
     let conninfo = format!("host={} port=7 user=postgres", server.dir().display());
     server.configure(&using(&format!("{conninfo} connect_timeout=1")));
     server.connect().fails(NODE, "55000", "no answer within 1 s");
@@ -180,7 +188,7 @@ fn a_released_number_is_used_above_all_that_its_holder_could_reach() {
 }
 
 #[test]
-fn check_notices_a_twin() {
+fn check_notices_a_clone() {
     let registry = Server::new("");
     let server = Server::new(&using(&registry.conninfo()));
     server.connect().expect(NODE, "1");
@@ -220,4 +228,117 @@ fn a_narrow_role_claims_with_a_password_from_a_file() {
     registry.connect().run("GRANT EXECUTE ON FUNCTION snowflake_id.claim_node TO claimer");
     server.connect_as("app").expect(NODE, "1");
     server.connect().expect(CHECK, "");
+}
+
+#[test]
+fn one_run_takes_one_number_whatever_goes_wrong() {
+    let mut registry = Server::new("");
+    let conf = |extra: &str| {
+        using(&format!("{} {extra}", registry.conninfo())) + "snowflake_id.registry_reuse = off"
+    };
+    let (first, second) = (conf("connect_timeout=1"), conf("application_name=other"));
+    let mut server = Server::new(&first);
+    let file = server.write("data/snowflake_id.node", "");
+    std::fs::set_permissions(&file, Permissions::from_mode(0o400)).unwrap();
+
+    // The commit waits for a standby that is not there, and so its answer never comes.
+    registry.configure("synchronous_standby_names = absent");
+    let mut admin = registry.connect();
+    admin.run("SET statement_timeout = 0");
+    wait_until("commits wait", || {
+        let mut probe = registry.connect();
+        let commit =
+            thread::spawn(move || probe.try_text("SELECT pg_logical_emit_message(true, '', '')"));
+        sleep_ms(100);
+        !commit.is_finished()
+    });
+    server.connect().fails(NODE, "55000", "no answer within 1 s");
+    server.connect().fails(NODE, "55000", "still being committed");
+    registry.configure("");
+    wait_until("it is committed", || admin.int("SELECT count(*) FROM snowflake_nodes") == 1);
+
+    for _ in 0..3 {
+        server.connect().fails(NODE, "58030", "snowflake_id.node");
+    }
+    std::fs::set_permissions(&file, Permissions::from_mode(0o600)).unwrap();
+    for (conf, node) in
+        [(&*first, "1"), (&second, "1"), ("snowflake_id.worker_id = 9", "9"), (&first, "1")]
+    {
+        server.configure(conf);
+        server.connect().expect(NODE, node);
+    }
+    admin.expect("SELECT node_id, claims FROM snowflake_id.nodes", "1|1");
+    let log = server.log();
+    assert_eq!(
+        log.matches("claiming node number 1 (old number: none, source: registry)").count(),
+        1
+    );
+    assert!(log.contains("the node number is 1 (old number: 9, source: registry)"));
+}
+
+#[test]
+fn a_silent_host_is_passed_over() {
+    let (registry, mut server) = (Server::new(""), Server::new(""));
+    let _silent = silent_server(&server);
+    let (here, there) = (server.dir().display().to_string(), registry.dir().display());
+    let hosts = format!("host=/nowhere,{here},{here},{there} port=5432,7,7,5432 connect_timeout=1");
+    let services = server.write("services", format!("[ids]\n{}\n", hosts.replace(' ', "\n")));
+    server.setup.environment.push(("PGSERVICEFILE".into(), services.display().to_string()));
+    for hosts in [&*hosts, "service=ids"] {
+        server.setup.conf = using(&format!("{hosts} user=postgres dbname=postgres"));
+        server.restart();
+        let mut db = server.connect();
+        db.expect(NODE, "1");
+        assert_eq!(db.notices(), "", "it was claimed, and not remembered");
+    }
+}
+
+#[test]
+fn a_transaction_that_holds_its_own_registry_is_told_at_once() {
+    let mut server = Server::new("");
+    server.configure(&using(&format!("{} connect_timeout=100", server.conninfo())));
+    let mut db = server.connect();
+    db.run("SET statement_timeout = '20s'; SELECT snowflake_reserve_node(800)");
+    for change in [
+        "SELECT snowflake_reserve_node(900)",
+        "SELECT snowflake_release_node(800)",
+        "LOCK snowflake_id.nodes",
+    ] {
+        db.fails(&format!("{change}; {NODE}"), "55000", "Commit first");
+    }
+    // Another database's registry is no obstacle.
+    server
+        .add_database("other")
+        .expect(&format!("SELECT snowflake_reserve_node(900); {NODE}"), "1");
+    db.expect(&format!("SELECT snowflake_reserve_node(900); {NODE}"), "1");
+}
+
+#[test]
+fn libpq_is_the_servers_own_and_is_loaded_only_for_a_claim() {
+    let registry = Server::new("");
+    let server = Server::new(&using(&registry.conninfo()));
+    let libpq = "SELECT count(DISTINCT path) FROM regexp_matches(pg_read_file('/proc/self/maps'), '\\S*/libpq\\.so\\S*', 'g') AS path";
+    let mut claimer = server.connect();
+    claimer.expect(&format!("{NODE}; LOAD 'postgres_fdw'; {libpq}"), "1");
+    server.connect().expect(&format!("{NODE}; {libpq}"), "0");
+}
+
+#[test]
+fn a_rewind_keeps_the_floor_of_a_number_that_was_taken_over() {
+    let registry = Server::new("");
+    registry.connect().run(
+        "SELECT snowflake_reserve_node(0), snowflake_reserve_node(1), snowflake_set_node_limit(1);
+         SELECT snowflake_release_node(1)",
+    );
+    let mut server = Server::new(&using(&registry.conninfo()));
+    let mut ids = vec![server.connect().nextval()];
+    server
+        .connect()
+        .holds("bool_and(hint LIKE '%another server''s until%') FROM snowflake_check()");
+    // In the second round, the rewind comes before this run's claim.
+    for _ in 0..2 {
+        ids.push(server.connect().int("SELECT snowflake_rewind(); SELECT snowflake_nextval()"));
+        server.restart();
+    }
+    assert_ascending(&ids);
 }

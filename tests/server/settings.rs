@@ -152,11 +152,60 @@ fn ids_ascend_while_the_number_falls() {
 }
 
 #[test]
-fn a_parallel_index_build_keeps_the_number() {
-    let server = Server::new("snowflake_id.worker_id = 7\nmin_parallel_table_scan_size = 0");
-    server.connect().run("CREATE TABLE t AS SELECT generate_series(1::bigint, 1000) AS id");
-    let mut db = server.connect();
-    db.run("CREATE INDEX ON t (snowflake_timestamp(id))");
-    db.expect(NODE, "7");
-    server.connect().expect(NODE, "7");
+fn a_setting_that_was_never_reloaded_never_takes_effect() {
+    // In the first round the idle connection is also the first to generate.
+    for generated_before in [false, true] {
+        let mut server = Server::new("snowflake_id.worker_id = 1");
+        let (mut idle, mut admin) = (server.connect(), server.connect());
+        if generated_before {
+            admin.expect(NODE, "1");
+        }
+        server.configure("snowflake_id.worker_id = 1");
+        admin.run("LOAD 'snowflake_id'");
+        admin.run("ALTER SYSTEM SET snowflake_id.worker_id = 9");
+        idle.expect("SHOW snowflake_id.worker_id", "9");
+        for db in [&mut idle, &mut server.connect(), &mut admin] {
+            db.expect(NODE, "1");
+            db.expect("SELECT node_id FROM snowflake_status", "1");
+        }
+        server.configure("snowflake_id.worker_id = 1");
+        idle.expect(NODE, "9");
+        assert_eq!(server.log().matches("the node number is").count(), 2);
+    }
+}
+
+#[test]
+fn without_a_worker_slot_only_a_new_connection_changes_the_number() {
+    let conf = |worker| format!("max_worker_processes = 0\nsnowflake_id.worker_id = {worker}");
+    let mut server = Server::new(&conf(1));
+    let mut old = server.connect();
+    old.expect(NODE, "1");
+    server.configure(&conf(2));
+    old.fails(NODE, "55000", "no background worker could be started");
+    server.connect().expect(NODE, "2");
+    old.expect(NODE, "2");
+}
+
+#[test]
+fn changes_are_logged_and_a_number_that_goes_missing_draws_a_warning() {
+    let mut server = Server::new("snowflake_id.worker_id = 7");
+    server.connect().nextval();
+    server.configure("snowflake_id.node_id = 40");
+    server.connect().nextval();
+    for warned in [true, false] {
+        server.setup.conf = String::new();
+        server.restart();
+        let mut db = server.connect();
+        db.expect(NODE, "0");
+        assert_eq!(db.notices().contains("but this server was node 40"), warned);
+    }
+    let log = server.log();
+    for line in [
+        "the node number is 7 (old number: none, source: settings)",
+        "the node number is 40 (old number: 7, source: settings)",
+        "the node number is 0 (old number: 40, source: nobody set one)",
+        "WARNING:  nobody set the node number",
+    ] {
+        assert_eq!(log.matches(line).count(), 1, "{line}");
+    }
 }

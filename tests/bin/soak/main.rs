@@ -1,0 +1,78 @@
+//! `make soak`: two servers go through faults and an ordinary day's work, while clients record
+//! every ID and a poller follows an outbox on each.
+//!
+//! Usage: soak SEED IDS EVENTS. The seed fixes the events and the statements, though not how they
+//! interleave. Promoted standbys keep their primary's node number, which is the hardest case.
+
+mod clients;
+mod events;
+mod site;
+
+use std::collections::BTreeMap;
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::thread;
+
+use events::{DECK, Machine};
+use fastrand::Rng;
+use harness::{assert_distinct, wait_until};
+use site::{DATABASES, Site};
+
+const NODES: [i64; 2] = [5, 6];
+const WRITERS: usize = 3;
+
+fn main() {
+    let arguments: Vec<u64> = std::env::args().skip(1).filter_map(|a| a.parse().ok()).collect();
+    let [seed, ids, events] = arguments[..] else { panic!("usage: soak SEED IDS EVENTS") };
+    let (mut rng, mut machines) = (Rng::with_seed(seed), NODES.map(Machine::start));
+    let sites = machines.each_ref().map(Machine::site);
+    let (done, mut tally, mut deck) =
+        (AtomicBool::new(false), BTreeMap::<&str, u64>::new(), Vec::new());
+    let count = || sites.iter().map(Site::count).sum::<u64>();
+
+    thread::scope(|scope| {
+        let (done, mut clients) = (&done, Vec::new());
+        for site in &sites {
+            for database in DATABASES.into_iter().cycle().take(WRITERS) {
+                let rng = rng.fork();
+                clients.push(scope.spawn(move || clients::write(site, database, rng, done)));
+            }
+            clients.push(scope.spawn(move || clients::keep_polling(site, done)));
+        }
+        let _stop = StopOnDrop(done);
+        for number in 1..=events {
+            if deck.is_empty() {
+                deck.extend(DECK);
+                rng.shuffle(&mut deck);
+            }
+            let ((name, event), which) = (deck.pop().unwrap(), rng.usize(..sites.len()));
+            machines[which].go_through(event, &sites[which], &mut rng);
+            *tally.entry(name).or_default() += 1;
+            let (own_goal, goal) = (sites[which].count() + 10_000, (ids * number).div_ceil(events));
+            wait_until("the writers make progress", || {
+                assert!(!clients.iter().any(|client| client.is_finished()), "a client failed");
+                sites[which].count() >= own_goal && count() >= goal
+            });
+            println!("event {number}: {name} on node {}, {} IDs", NODES[which], count());
+        }
+    });
+
+    machines.iter().for_each(Machine::commit_prepared);
+    let polled: usize = sites.iter().map(clients::finish_polling).sum();
+    let distinct = |layout| {
+        assert_distinct(sites.iter().flat_map(|site| site.take_ids(layout)).collect()).len()
+    };
+    println!(
+        "seed {seed}: {} IDs, none repeated, fell or had a wrong node number; {polled} rows polled \
+         once each; through {events} events: {tally:?}",
+        distinct(0) + distinct(1)
+    );
+}
+
+/// Ends the clients, even if the events' thread panics.
+struct StopOnDrop<'a>(&'a AtomicBool);
+
+impl Drop for StopOnDrop<'_> {
+    fn drop(&mut self) {
+        self.0.store(true, SeqCst);
+    }
+}

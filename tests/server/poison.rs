@@ -1,0 +1,133 @@
+//! Wrong clocks and wrong horizons leave no mark, and right ones are not forgotten.
+
+use harness::*;
+
+use crate::Seen;
+
+const CHECK: &str = "SELECT problem || ' ' || hint FROM snowflake_check()";
+const ON_TIME: &str = "snowflake_timestamp(snowflake_nextval()) < clock_timestamp() + '5 s'";
+const TABLE: &str = "CREATE TABLE t (id bigint PRIMARY KEY DEFAULT snowflake_nextval());
+                     INSERT INTO t SELECT FROM generate_series(1, 100)";
+const TEN_YEARS: f64 = 3650.0 * DAY;
+
+#[test]
+fn a_clock_that_jumps_ahead_is_not_followed_until_it_is_confirmed() {
+    let conf = "snowflake_id.worker_id = 1\nsnowflake_id.on_clock_rollback = error";
+    let mut server = Setup { watch_jumps: true, ..Setup::new(conf) }.clock(0.0).start();
+    let mut seen = Seen::default();
+    // In the second round, the jump comes before the first call of the run.
+    for round in 1..=2 {
+        let mut db = server.connect();
+        server.set_clock(TEN_YEARS);
+        seen.draw(&mut db);
+        db.holds("snowflake_timestamp(snowflake_nextval()) < now() - interval '9 years'");
+        assert!(db.run(CHECK).starts_with("the clock jumped ahead"));
+        assert_eq!(server.log().matches("WARNING:  the clock jumped ahead").count(), round);
+
+        server.set_clock(0.0);
+        db.holds(ON_TIME);
+        db.expect("SELECT clock_rollbacks, (SELECT count(*) FROM snowflake_check()) FROM snowflake_status", "0|0");
+        server.restart();
+    }
+    let mut db = server.connect();
+    db.holds(ON_TIME);
+    let follows = "snowflake_timestamp(snowflake_nextval()) >= date_trunc('second', now())";
+    server.set_clock(6.0 * DAY);
+    db.holds(follows);
+
+    server.set_clock(TEN_YEARS);
+    db.holds(&format!("NOT {follows}"));
+    db.run("SELECT snowflake_advance(snowflake_min_id(clock_timestamp()))");
+    db.holds(follows);
+    db.expect(CHECK, "");
+
+    server.configure(&format!("{conf}\nsnowflake_id.max_clock_jump = 0"));
+    server.set_clock(2.0 * TEN_YEARS);
+    db.holds(follows);
+}
+
+#[test]
+fn a_rewound_horizon_returns_by_no_template_and_no_dump() {
+    let mut server = Server::new("snowflake_id.worker_id = 1");
+    server.add_database("a").run("SELECT snowflake_advance(snowflake_max_id(now() + '10 days'))");
+    let dump = server.dump("a");
+    server.connect().run("SELECT snowflake_rewind()");
+    for copy in ["b", "c"] {
+        server.connect().run(&format!("CREATE DATABASE {copy} TEMPLATE a"));
+        let restored = server.restore(&format!("{copy}_restored"), &dump);
+        for mut db in [server.connect_to(copy), restored] {
+            let finding = db.run(CHECK);
+            assert!(
+                finding.contains("given up by snowflake_rewind()")
+                    && finding.contains("snowflake_nextval()")
+            );
+            db.holds(ON_TIME);
+            db.expect(CHECK, "");
+            db.holds("horizon < now() + '10 s' FROM snowflake_status");
+        }
+        server.restart();
+    }
+}
+
+#[test]
+fn raising_the_sequence_does_not_ratchet_and_is_logged() {
+    let mut server = Server::new("");
+    server.add_database("shop").run("CREATE ROLE writer LOGIN IN ROLE pg_write_all_data");
+    let raise = "SELECT setval('snowflake_id.horizon', greatest(last_value, extract(epoch FROM now())::bigint * 1000)
+                                                       + 23 * 86400000::bigint)
+                 FROM snowflake_id.horizon";
+    let writer = |server: &Server| Db::open(server.config().user("writer").dbname("shop")).unwrap();
+    writer(&server).run(&format!("{raise}; SELECT snowflake_nextval()"));
+    assert!(server.log().contains("the horizon of database \"shop\" moved this server's IDs"));
+    writer(&server).run(raise);
+    for _ in 0..2 {
+        writer(&server).fails("SELECT snowflake_nextval()", "55000", "over 30 days ahead");
+        server.connect().holds("snowflake_timestamp(snowflake_nextval()) < now() + '24 days'");
+        server.restart();
+    }
+}
+
+#[test]
+fn dropping_and_creating_the_extension_keeps_the_horizon() {
+    let again = "DROP EXTENSION snowflake_id CASCADE; CREATE EXTENSION snowflake_id";
+    let above = "snowflake_nextval() > max(id) FROM t";
+    let primary = Server::new("");
+    let standbys = [(); 2].map(|()| primary.standby(Setup::new("").clock(-HOUR)));
+    let mut db = primary.connect();
+    db.run(TABLE);
+
+    // This one is promoted first, and has seen no ID when its sequence goes.
+    standbys[0].catch_up(&primary);
+    standbys[0].promote();
+    standbys[0].connect().run(again);
+    standbys[0].connect().holds(above);
+
+    db.run(again);
+    standbys[1].catch_up(&primary);
+    standbys[1].promote();
+    standbys[1].connect().holds(above);
+    Setup::new("").clock(-HOUR).start().restore("restored", &primary.dump("postgres")).holds(above);
+}
+
+#[test]
+fn a_horizon_that_fell_is_reported_with_the_call_that_mends_it() {
+    let mut server = Server::new("snowflake_id.worker_id = 1");
+    let older = server.dump("postgres");
+    server.connect().run(TABLE);
+    server.restore("fresh", &older).expect(CHECK, "");
+    let load = |server: &Server| server.psql("postgres", &older);
+
+    load(&server);
+    let finding = server.connect().run(CHECK);
+    assert!(
+        finding.contains("horizon fell") && finding.contains("Run SELECT snowflake_nextval()"),
+        "{finding}"
+    );
+    // After a restart, only the stored IDs show it.
+    server.restart();
+    let mut db = server.connect();
+    assert!(db.run(CHECK).contains("which is beyond this database's horizon"));
+    db.nextval();
+    db.expect(CHECK, "");
+    db.holds("horizon >= (SELECT snowflake_timestamp(max(id)) FROM t) FROM snowflake_status");
+}
