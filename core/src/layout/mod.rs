@@ -1,6 +1,7 @@
 //! Where an ID keeps its time, node and sequence.
 
 pub mod presets;
+pub mod ranges;
 mod spec;
 
 use crate::error::{Error, Kind, Result};

@@ -3,6 +3,7 @@
 
 mod formats;
 mod layouts;
+mod ranges;
 mod records;
 mod sources;
 #[path = "../support/mod.rs"]
