@@ -8,10 +8,12 @@ mod chart;
 mod contenders;
 mod inserts;
 mod measure;
+mod time;
 
 use harness::Setup;
 
-const SECTIONS: [&str; 7] = ["calls", "rates", "bulk-1m", "bulk-10m", "inserts", "idle", "keys"];
+const SECTIONS: [&str; 9] =
+    ["calls", "rates", "bulk-1m", "bulk-10m", "inserts", "idle", "keys", "time", "partitions"];
 const CONF: &str = "fsync = on\nshared_buffers = 2GB\nmax_wal_size = 8GB\nwal_keep_size = 0\n\
                     autovacuum = off\nmax_parallel_workers_per_gather = 0\nsnowflake.node = 1\n\
                     snowflake_id.worker_id = 1";
@@ -38,6 +40,8 @@ fn main() {
             "bulk-10m" => drop(bulk::compare(&server, &contenders, 10_000_000, 3)),
             "inserts" => inserts::under_load(&server, &contenders),
             "idle" => inserts::after_idling(&server, &contenders[..2]),
+            "time" => time::conditions(&server),
+            "partitions" => time::partitions(&server),
             _ => bulk::keys(&server),
         }
     }

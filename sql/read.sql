@@ -11,8 +11,16 @@ RETURNS record LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE
 AS 'MODULE_PATHNAME', 'snowflake_decode_wrapper';
 COMMENT ON FUNCTION snowflake_decode IS 'the fields of an ID';
 
+-- A connection that loaded the 0.1.0 library can outlive the update of the extension, and a symbol
+-- which that library lacks would fail its every query with snowflake_timestamp(). It has this one,
+-- and declines the request.
+CREATE FUNCTION snowflake_id.time_support(internal)
+RETURNS internal LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE
+AS 'MODULE_PATHNAME', 'copy_support';
+COMMENT ON FUNCTION snowflake_id.time_support IS 'lets conditions on the time of an ID use the key';
+
 CREATE FUNCTION snowflake_timestamp(id bigint, layout snowflake_layout DEFAULT 'twitter')
-RETURNS timestamptz LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE
+RETURNS timestamptz LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE SUPPORT snowflake_id.time_support
 AS 'MODULE_PATHNAME', 'snowflake_timestamp';
 COMMENT ON FUNCTION snowflake_timestamp IS 'the time of an ID';
 
@@ -46,3 +54,27 @@ CREATE FUNCTION snowflake_during(
 RETURNS boolean LANGUAGE sql IMMUTABLE PARALLEL SAFE
 RETURN id >= snowflake_min_id(from_ts, layout) AND id < snowflake_min_id(to_ts, layout);
 COMMENT ON FUNCTION snowflake_during IS 'whether from_ts <= the time of an ID < to_ts';
+
+-- What the planner puts in place of a condition on snowflake_timestamp(). Unlike snowflake_min_id()
+-- and snowflake_max_id(), these two are exact for every bigint: they give null if no ID qualifies,
+-- and they reach the negative IDs of a 64-bit layout.
+CREATE FUNCTION snowflake_id.lowest_id(ts timestamptz, inclusive boolean, layout snowflake_layout, negative boolean)
+RETURNS bigint LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE
+AS 'MODULE_PATHNAME', 'lowest_id_wrapper';
+COMMENT ON FUNCTION snowflake_id.lowest_id IS 'the least ID of one sign whose time is after ts, or at it if inclusive';
+
+CREATE FUNCTION snowflake_id.highest_id(ts timestamptz, inclusive boolean, layout snowflake_layout, negative boolean)
+RETURNS bigint LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE
+AS 'MODULE_PATHNAME', 'highest_id_wrapper';
+COMMENT ON FUNCTION snowflake_id.highest_id IS 'the greatest ID of one sign whose time is before ts, or at it if inclusive';
+
+-- A cast fails on a value that timestamptz can't hold, where a comparison takes it for an infinity.
+CREATE FUNCTION snowflake_id.comparable_time(date)
+RETURNS timestamptz LANGUAGE c STABLE STRICT PARALLEL SAFE
+AS 'MODULE_PATHNAME', 'comparable_date_wrapper';
+COMMENT ON FUNCTION snowflake_id.comparable_time(date) IS 'a date as a comparison with timestamptz reads it';
+
+CREATE FUNCTION snowflake_id.comparable_time(timestamp)
+RETURNS timestamptz LANGUAGE c STABLE STRICT PARALLEL SAFE
+AS 'MODULE_PATHNAME', 'comparable_timestamp_wrapper';
+COMMENT ON FUNCTION snowflake_id.comparable_time(timestamp) IS 'a timestamp as a comparison with timestamptz reads it';

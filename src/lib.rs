@@ -43,6 +43,8 @@ pgrx::extension_sql_file!("../sql/columns.sql", requires = ["registry"]);
 pgrx::extension_sql_file!("../sql/check.sql", requires = ["columns"]);
 pgrx::extension_sql_file!("../sql/obstacles.sql", requires = ["check"]);
 pgrx::extension_sql_file!("../sql/adopt.sql", requires = ["obstacles"]);
+pgrx::extension_sql_file!("../sql/partition_calendar.sql", requires = ["columns"]);
+pgrx::extension_sql_file!("../sql/partition.sql", requires = ["partition_calendar"]);
 pgrx::extension_sql_file!("../sql/privileges.sql", finalize);
 
 /// What `cargo pgrx test` asks of the crate.

@@ -22,7 +22,8 @@ use crate::sys::server;
 const PREFIX: &str = "snowflake_id.";
 
 /// The settings that a connection may set for itself.
-const PER_CONNECTION: &[&str] = &["snowflake_id.cache_size", "snowflake_id.spread"];
+const PER_CONNECTION: &[&str] =
+    &["snowflake_id.cache_size", "snowflake_id.spread", "snowflake_id.time_conditions"];
 
 const fn text(name: &'static CStr, default: &'static CStr, about: &'static CStr) -> TextSetting {
     let value = GucSetting::<Option<CString>>::new(Some(default));
@@ -64,6 +65,7 @@ static ON_ROLLBACK: GucSetting<Rollback> = GucSetting::<Rollback>::new(Rollback:
 static MAX_CLOCK_JUMP: GucSetting<i32> = GucSetting::<i32>::new(7 * 86_400);
 static CACHE_SIZE: GucSetting<i32> = GucSetting::<i32>::new(1);
 static SPREAD: GucSetting<bool> = GucSetting::<bool>::new(false);
+static TIME_CONDITIONS: GucSetting<bool> = GucSetting::<bool>::new(true);
 
 /// Why this connection can't know the server's settings.
 static UNKNOWABLE: OnceCell<Error> = OnceCell::new();
@@ -170,6 +172,14 @@ fn define_all() {
         GucContext::Userset,
         guc::IN_PARALLEL,
     );
+    GucRegistry::define_bool_guc(
+        c"snowflake_id.time_conditions",
+        c"Plans conditions on snowflake_timestamp() as ranges of IDs.",
+        c"They can then use the key's index, and prune partitions.",
+        &TIME_CONDITIONS,
+        GucContext::Userset,
+        guc::IN_PARALLEL | GucFlags::EXPLAIN,
+    );
 }
 
 #[inline]
@@ -190,6 +200,10 @@ pub fn rules() -> Rules {
 #[inline(always)]
 pub fn cache_size() -> u64 {
     guc::raw(&CACHE_SIZE) as u64
+}
+
+pub fn time_conditions() -> bool {
+    guc::raw(&TIME_CONDITIONS)
 }
 
 /// Checks a node setting's text, and puts its value into `settings`.

@@ -24,7 +24,8 @@ fn generator_calls<'a>(
     // Each expression that is still to be looked at, and whether only casts lie above it.
     let mut pending = vec![(tree.0, true)];
     while let Some((expression, bare)) = pending.pop() {
-        if let Some((_, arguments)) = expression.call().filter(|call| generators.contains(&call.0))
+        if let Some((_, arguments)) =
+            expression.call().filter(|call| generators.contains(&call.0.oid()))
         {
             // Arguments are told apart by type, since named ones may come in any order.
             let (node, layout): (Vec<_>, Vec<_>) = arguments
@@ -50,7 +51,7 @@ fn constant_layout(mut expression: Expression, from_text: Oid) -> Option<Layout>
     loop {
         let cast = expression
             .call()
-            .filter(|call| call.0 == from_text)
+            .filter(|call| call.0.oid() == from_text)
             .and_then(|call| call.1.first().copied());
         match cast.or(expression.cast_operand()) {
             Some(operand) => expression = operand,

@@ -1,10 +1,12 @@
 //! Between IDs and times. `snowflake_timestamp` enters through `entry`.
 
 use pgrx::prelude::*;
+use snowflake_id_core::layout::ranges::Sign;
 
 use crate::errors::OrRaise;
 use crate::sys::datum::SqlLayout;
 use crate::sys::datum::{Record, column};
+use crate::sys::timestamp::{date_in_zone, timestamp_in_zone};
 use crate::time::{timestamp, unix_micros};
 
 #[pg_extern(sql = false)]
@@ -38,4 +40,38 @@ fn snowflake_min_id(ts: TimestampWithTimeZone, layout: SqlLayout) -> i64 {
 #[pg_extern(sql = false)]
 fn snowflake_max_id(ts: TimestampWithTimeZone, layout: SqlLayout) -> i64 {
     layout.max_id(unix_micros(ts))
+}
+
+#[pg_extern(sql = false)]
+fn lowest_id(
+    ts: TimestampWithTimeZone,
+    inclusive: bool,
+    layout: SqlLayout,
+    negative: bool,
+) -> Option<i64> {
+    layout.lowest_id(unix_micros(ts) + i128::from(!inclusive), sign(negative))
+}
+
+#[pg_extern(sql = false)]
+fn highest_id(
+    ts: TimestampWithTimeZone,
+    inclusive: bool,
+    layout: SqlLayout,
+    negative: bool,
+) -> Option<i64> {
+    layout.highest_id(unix_micros(ts) - i128::from(!inclusive), sign(negative))
+}
+
+fn sign(negative: bool) -> Sign {
+    if negative { Sign::Negative } else { Sign::NonNegative }
+}
+
+#[pg_extern(sql = false)]
+fn comparable_date(date: Date) -> TimestampWithTimeZone {
+    date_in_zone(date)
+}
+
+#[pg_extern(sql = false)]
+fn comparable_timestamp(timestamp: Timestamp) -> TimestampWithTimeZone {
+    timestamp_in_zone(timestamp)
 }

@@ -20,6 +20,6 @@ pub fn swap(call: &Simplify) -> Option<Answer> {
     }
     let twin = call.function_with_internal_argument(c"copy_twin")?;
     // The executor will check the caller's right to the twin alone.
-    let permitted = support::may_execute(call.function()) && support::may_execute(twin);
+    let permitted = call.function().may_execute() && twin.may_execute();
     permitted.then(|| call.call_with_internal_argument(twin))
 }

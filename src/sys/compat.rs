@@ -147,3 +147,43 @@ pub fn needs_wal(relation: &pg_sys::RelationData) -> bool {
         && (level >= pg_sys::WalLevel::WAL_LEVEL_REPLICA as i32
             || relation.rd_createSubid == 0 && new_file == 0)
 }
+
+/// Wraps a condition on one relation for the planner's list of that relation's restrictions.
+///
+/// # Safety
+/// `root` is being planned, and `clause` is one of its conditions, but not an `AND`.
+pub unsafe fn restriction(
+    root: *mut pg_sys::PlannerInfo,
+    clause: *mut pg_sys::Expr,
+    security_level: pg_sys::Index,
+) -> *mut pg_sys::RestrictInfo {
+    let none = std::ptr::null_mut();
+    // SAFETY: but for the level, the arguments are those of the macro `make_simple_restrictinfo`.
+    unsafe {
+        #[cfg(feature = "pg15")]
+        return pg_sys::make_restrictinfo(
+            root,
+            clause,
+            true,
+            false,
+            false,
+            security_level,
+            none,
+            none,
+            none,
+        );
+        #[cfg(not(feature = "pg15"))]
+        return pg_sys::make_restrictinfo(
+            root,
+            clause,
+            true,
+            false,
+            false,
+            false,
+            security_level,
+            none,
+            none,
+            none,
+        );
+    }
+}

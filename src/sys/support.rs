@@ -7,7 +7,7 @@ use pgrx::is_a;
 use pgrx::pg_sys::{self, Datum, NodeTag, Oid};
 
 use super::expression::Expression;
-use super::{compat, server};
+use super::function::Function;
 
 pub enum Request<'a> {
     Simplify(Simplify<'a>),
@@ -58,39 +58,32 @@ impl Simplify<'_> {
         !self.0.root.is_null()
     }
 
-    pub fn function(&self) -> Oid {
-        self.call().funcid
+    pub fn function(&self) -> Function {
+        Function(self.call().funcid)
+    }
+
+    pub fn result_type(&self) -> Oid {
+        self.call().funcresulttype
     }
 
     /// The function of that name in the schema `snowflake_id` that takes this call's arguments, and
     /// then one of type `internal`.
-    pub fn function_with_internal_argument(&self, name: &CStr) -> Option<Oid> {
-        // SAFETY: the list holds expressions, and the cache gets the three keys that it has.
-        let oid = unsafe {
-            let arguments = Expression::list(self.call().args);
-            let types: Vec<Oid> =
-                arguments.iter().map(|a| a.result_type()).chain([pg_sys::INTERNALOID]).collect();
-            pg_sys::GetSysCacheOid(
-                pg_sys::SysCacheIdentifier::PROCNAMEARGSNSP as i32,
-                pg_sys::Anum_pg_proc_oid as i16,
-                name.as_ptr().into(),
-                pg_sys::buildoidvector(types.as_ptr(), types.len() as i32).into(),
-                server::own_schema().into(),
-                0.into(),
-            )
-        };
-        (oid != Oid::INVALID).then_some(oid)
+    pub fn function_with_internal_argument(&self, name: &CStr) -> Option<Function> {
+        // SAFETY: the list holds expressions.
+        let arguments = unsafe { Expression::list(self.call().args) };
+        let types = arguments.iter().map(|argument| argument.result_type());
+        Function::internal(name, &types.chain([pg_sys::INTERNALOID]).collect::<Vec<_>>())
     }
 
     /// A call of such a function with the same arguments. Its last is a constant that it ignores.
-    pub fn call_with_internal_argument(&self, function: Oid) -> Answer {
+    pub fn call_with_internal_argument(&self, function: Function) -> Answer {
         let (call, none) = (self.call(), Oid::INVALID);
         // SAFETY: the new nodes are made in the planner's memory, and the old ones are left alone.
         let node = unsafe {
             let last = pg_sys::makeConst(pg_sys::INTERNALOID, -1, none, 8, 0.into(), false, true);
             let arguments = pg_sys::lappend(pg_sys::list_copy(call.args), last.cast());
             pg_sys::makeFuncExpr(
-                function,
+                function.oid(),
                 call.funcresulttype,
                 arguments,
                 none,
@@ -118,8 +111,6 @@ impl Rows<'_> {
         Answer(std::ptr::from_mut(self.0).into())
     }
 }
-
-pub use compat::may_execute;
 
 /// Whether the planner takes operators to cost nothing.
 pub fn operators_are_free() -> bool {

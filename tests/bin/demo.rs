@@ -29,6 +29,15 @@ fn main() {
     show("SELECT * FROM orders TABLESAMPLE BERNOULLI (0.01), snowflake_decode(id) LIMIT 8");
     show("SELECT node_id, ids_issued, last_id, lead, clock_rollbacks FROM snowflake_status");
 
+    println!("\nThe key is also an index on time, and a partition key.");
+    show(
+        "EXPLAIN (COSTS off) SELECT * FROM orders \
+         WHERE snowflake_timestamp(id) BETWEEN '2025-01-01' AND '2025-02-01'",
+    );
+    show("CREATE TABLE events (LIKE orders INCLUDING ALL) PARTITION BY RANGE (id)");
+    show("SELECT count(*) AS statements FROM snowflake_partition('events', '1 day', '2 days')");
+    show("SELECT relid AS partition FROM pg_partition_tree('events') WHERE isleaf");
+
     if stdin().is_terminal() && stdout().is_terminal() {
         println!("\nThis is psql on that server. \\q stops it and removes it.");
         let mut psql = server.tool("psql").spawn().expect("psql starts");

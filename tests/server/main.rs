@@ -14,11 +14,15 @@ mod formats;
 mod generate;
 mod horizon;
 mod layouts;
+mod partition;
+mod partition_locks;
 mod registry;
 mod restore;
 mod settings;
 mod surface;
 mod time;
+mod time_plans;
+mod time_results;
 
 /// The fault tests run in each of these: the default, a coarse tick with its sequence on top,
 /// and a spec whose ticks are out of step with the others'.

@@ -1,45 +1,33 @@
-//! Reading an expression tree. Nothing here evaluates any part of it.
+//! Reading an expression. Nothing here evaluates any part of it.
 
-use std::ffi::{CStr, c_void};
-use std::marker::PhantomData;
+use std::ffi::c_void;
 
-use pgrx::pg_sys::{self, CoercionForm, NodeTag, Oid};
+use pgrx::pg_sys::{self, BoolExprType, CoercionForm, NodeTag, Oid};
 use pgrx::{FromDatum, is_a};
 use snowflake_id_core::layout::Layout;
 
-/// A node of an expression that lives for `'a`.
+use super::Expression;
+use crate::sys::function::Function;
+
+/// A column of a relation, which is named by its place in the query's range table.
 #[derive(Clone, Copy)]
-pub struct Expression<'a>(*mut pg_sys::Node, PhantomData<&'a pg_sys::Node>);
+pub struct Column {
+    pub relation: pg_sys::Index,
+    pub number: pg_sys::AttrNumber,
+}
+
+/// The top node of an expression.
+pub enum Shape<'a> {
+    And(Vec<Expression<'a>>),
+    Or(Vec<Expression<'a>>),
+    Operator(Oid, Vec<Expression<'a>>),
+    Call(Function, Vec<Expression<'a>>),
+    Column(Column),
+    Constant,
+    Other,
+}
 
 impl<'a> Expression<'a> {
-    /// # Safety
-    /// `node` is an expression that lives for `'a`.
-    pub(super) unsafe fn new(node: *mut pg_sys::Node) -> Self {
-        Self(node, PhantomData)
-    }
-
-    /// # Safety
-    /// `list` is empty, or holds expressions that live for `'a`.
-    pub(super) unsafe fn list(list: *mut pg_sys::List) -> Vec<Self> {
-        // SAFETY: a list that is not empty has as many cells as it says.
-        unsafe {
-            let Some(list) = list.as_ref() else { return Vec::new() };
-            let cells = std::slice::from_raw_parts(list.elements, list.length as usize);
-            cells.iter().map(|cell| Self::new(cell.ptr_value.cast())).collect()
-        }
-    }
-
-    /// # Safety
-    /// `text` is a `pg_node_tree` from the catalogs, and the memory context lasts for `'a`.
-    pub(super) unsafe fn parse(text: &CStr) -> Self {
-        // SAFETY: the server wrote the text.
-        unsafe { Self::new(pg_sys::stringToNode(text.as_ptr()).cast()) }
-    }
-
-    pub(super) fn node(self) -> *mut pg_sys::Node {
-        self.0
-    }
-
     /// # Safety
     /// `T` is the struct of nodes that have `tag`.
     unsafe fn as_node<T>(self, tag: NodeTag) -> Option<&'a T> {
@@ -52,8 +40,44 @@ impl<'a> Expression<'a> {
         unsafe { pg_sys::exprType(self.0) }
     }
 
+    /// Looks through casts that change no value, such as from a domain to its base type.
+    pub fn shape(self) -> Shape<'a> {
+        // SAFETY: the node is read as the type that its tag names.
+        unsafe {
+            match (*self.0).type_ {
+                NodeTag::T_BoolExpr => {
+                    // Callers recurse into these.
+                    pg_sys::check_stack_depth();
+                    let node = &*self.0.cast::<pg_sys::BoolExpr>();
+                    match node.boolop {
+                        BoolExprType::AND_EXPR => Shape::And(Self::list(node.args)),
+                        BoolExprType::OR_EXPR => Shape::Or(Self::list(node.args)),
+                        _ => Shape::Other,
+                    }
+                }
+                NodeTag::T_OpExpr => {
+                    let node = &*self.0.cast::<pg_sys::OpExpr>();
+                    Shape::Operator(node.opno, Self::list(node.args))
+                }
+                NodeTag::T_Var => match *self.0.cast::<pg_sys::Var>() {
+                    pg_sys::Var { varlevelsup: 0, varno, varattno, .. } if varattno > 0 => {
+                        Shape::Column(Column { relation: varno as pg_sys::Index, number: varattno })
+                    }
+                    _ => Shape::Other,
+                },
+                NodeTag::T_RelabelType => {
+                    Self::new((*self.0.cast::<pg_sys::RelabelType>()).arg.cast()).shape()
+                }
+                NodeTag::T_Const => Shape::Constant,
+                _ => self
+                    .call()
+                    .map_or(Shape::Other, |(function, arguments)| Shape::Call(function, arguments)),
+            }
+        }
+    }
+
     /// The function and the arguments, if this is a call. Named arguments come as they were written.
-    pub fn call(self) -> Option<(Oid, Vec<Self>)> {
+    pub fn call(self) -> Option<(Function, Vec<Self>)> {
         // SAFETY: each struct has its own tag, and an expression's children are expressions.
         unsafe {
             let call: &pg_sys::FuncExpr = self.as_node(NodeTag::T_FuncExpr)?;
@@ -61,7 +85,7 @@ impl<'a> Expression<'a> {
                 let named = argument.as_node::<pg_sys::NamedArgExpr>(NodeTag::T_NamedArgExpr);
                 named.map_or(argument, |named| Self::new(named.arg.cast()))
             };
-            Some((call.funcid, Self::list(call.args).into_iter().map(unnamed).collect()))
+            Some((Function(call.funcid), Self::list(call.args).into_iter().map(unnamed).collect()))
         }
     }
 
@@ -130,5 +154,16 @@ impl<'a> Expression<'a> {
             fits.then(|| constant.constvalue.cast_mut_ptr::<[u8; 16]>().read())?
         };
         Layout::from_bytes(&bytes).ok()
+    }
+
+    pub fn equals(self, other: Self) -> bool {
+        // SAFETY: both are valid nodes.
+        unsafe { pg_sys::equal(self.0.cast(), other.0.cast()) }
+    }
+
+    /// Whether a copy gives the same value, however often and wherever in the plan it is evaluated.
+    pub fn is_repeatable(self) -> bool {
+        // SAFETY: the node is an expression.
+        unsafe { !pg_sys::contain_volatile_functions(self.0) && !pg_sys::contain_subplans(self.0) }
     }
 }

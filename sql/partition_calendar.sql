@@ -1,0 +1,94 @@
+-- The calendar of snowflake_partition(). A period is the span of time that one partition holds.
+-- These functions work in the zone of the TimeZone setting, which their caller sets.
+
+CREATE FUNCTION snowflake_id.refuse_partitioning(state text, tbl regclass, cause text, hint text)
+RETURNS void LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+BEGIN
+    RAISE 'cannot maintain the partitions of %: %', tbl, cause USING ERRCODE = state, HINT = hint;
+END
+$$;
+COMMENT ON FUNCTION snowflake_id.refuse_partitioning IS 'raises an error of snowflake_partition()';
+
+CREATE FUNCTION snowflake_id.calendar_step(step interval, OUT months numeric, OUT hours numeric)
+LANGUAGE sql IMMUTABLE STRICT PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+    SELECT months, hours
+    FROM (SELECT extract(year FROM step) * 12 + extract(month FROM step),
+                 extract(epoch FROM step - date_trunc('month', step)) / 3600
+          WHERE isfinite(step)) AS parts (months, hours)
+    WHERE hours = 0 AND months BETWEEN 1 AND 1200
+       OR months = 0 AND hours IN (1, 2, 3, 4, 6, 8, 12)
+       OR months = 0 AND hours % 24 = 0 AND hours / 24 BETWEEN 1 AND 36500
+$$;
+COMMENT ON FUNCTION snowflake_id.calendar_step IS
+    'a step as whole months or whole hours; nulls if it does not follow the calendar';
+
+CREATE FUNCTION snowflake_id.calendar_periods(step interval, since timestamptz, until timestamptz)
+RETURNS TABLE (label text, starts timestamptz, ends timestamptz)
+LANGUAGE sql STABLE STRICT PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+    -- Periods are counted from a fixed origin, so that every call finds the same boundaries: months
+    -- from January of the year 0, and hours from a Monday's midnight. The margin of a day on each
+    -- side is more than any change of the clocks can shift a boundary.
+    WITH local_start (wall_time, pattern) AS (
+        SELECT generate_series(
+                   CASE WHEN months = 0 THEN date_bin(hours * interval '1 hour', earliest, timestamp '2001-01-01')
+                        ELSE date_trunc('month', earliest) - interval '1 month'
+                             * ((extract(year FROM earliest) * 12 + extract(month FROM earliest) - 1) % months)
+                   END,
+                   until::timestamp + interval '1 day' + step,
+                   step),
+               CASE WHEN hours % 24 > 0 THEN 'YYYYMMDD_HH24'
+                    WHEN hours > 0 THEN 'YYYYMMDD'
+                    WHEN months % 12 > 0 THEN 'YYYYMM'
+                    ELSE 'YYYY'
+               END
+        FROM snowflake_id.calendar_step(step),
+             LATERAL (VALUES (since::timestamp - interval '1 day')) AS margin (earliest)
+    ), period AS (
+        -- An hour that the clocks skip starts at the same instant as a later one, and so is empty.
+        SELECT to_char(wall_time, pattern) AS label, wall_time::timestamptz AS starts,
+               lead(wall_time::timestamptz) OVER (ORDER BY wall_time::timestamptz, wall_time) AS ends
+        FROM local_start
+    )
+    SELECT * FROM period WHERE starts < ends AND ends > since AND starts <= until ORDER BY starts
+$$;
+COMMENT ON FUNCTION snowflake_id.calendar_periods IS 'the periods that hold the times from since to until';
+
+CREATE FUNCTION snowflake_id.require_calendar(tbl regclass, step interval, ahead interval, keep interval, time_zone text)
+RETURNS void LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
+SET search_path = pg_catalog, pg_temp
+SET TimeZone = 'UTC'
+AS $$
+BEGIN
+    IF (snowflake_id.calendar_step(step)).months IS NULL THEN
+        PERFORM snowflake_id.refuse_partitioning('22023', tbl,
+            format('a step of %s does not follow the calendar', step),
+            'Use 1, 2, 3, 4, 6, 8 or 12 hours, or whole days, weeks, months or years, up to 100 years.');
+    END IF;
+    IF ahead < interval '0' THEN
+        PERFORM snowflake_id.refuse_partitioning('22023', tbl, format('ahead is %s, which is negative', ahead),
+            'Say how far into the future to create partitions, such as ''7 days''.');
+    END IF;
+    IF keep < interval '0' THEN
+        PERFORM snowflake_id.refuse_partitioning('22023', tbl, format('keep is %s, which is negative', keep),
+            'Say how long to keep rows, such as ''90 days'', or pass null to keep them all.');
+    END IF;
+    IF time_zone ~* '^\s*(utc|gmt)?\s*[-+]?[0:]*[1-9]' THEN
+        PERFORM snowflake_id.refuse_partitioning('22023', tbl,
+            format('time zone %L could lie east or west of Greenwich, as ISO and POSIX signs differ', time_zone),
+            'Use a name from pg_timezone_names, such as ''Asia/Shanghai''.');
+    END IF;
+    BEGIN
+        PERFORM set_config('TimeZone', time_zone, true);
+    EXCEPTION WHEN invalid_parameter_value THEN
+        PERFORM snowflake_id.refuse_partitioning('22023', tbl, format('time zone %L is not known', time_zone),
+            'Use a name from pg_timezone_names, such as ''America/New_York''.');
+    END;
+END
+$$;
+COMMENT ON FUNCTION snowflake_id.require_calendar IS 'checks the arguments of snowflake_partition() that are about time';
