@@ -139,6 +139,8 @@ AS $$
         format('CREATE TABLE %s (LIKE %s INCLUDING DEFAULTS INCLUDING CONSTRAINTS INCLUDING GENERATED '
                'INCLUDING STORAGE INCLUDING COMPRESSION)%s%s;',
                child, tbl, ' USING ' || quote_ident(amname), ' TABLESPACE ' || quote_ident(spcname)),
+        -- Logical replication goes by the partition's own setting, which nothing else copies.
+        CASE WHEN relreplident = 'f' THEN format('ALTER TABLE %s REPLICA IDENTITY FULL;', child) END,
         CASE WHEN pg_get_userbyid(relowner) <> current_user
              THEN format('ALTER TABLE %s OWNER TO %s;', child, relowner::regrole) END,
         format('ALTER TABLE %s ATTACH PARTITION %s FOR VALUES FROM (%s) TO (%s);',
@@ -244,7 +246,8 @@ BEGIN
             format('%s past the next ID''s time, %s, is more than %s steps from now', ahead, next_time, most_periods),
             'Use a shorter ahead or a longer step.');
     END IF;
-    until := next_time + ahead;
+    -- An interval of mixed signs, such as '1 month -30 days', can lead into the past.
+    until := greatest(next_time + ahead, next_time);
 
     SELECT array_agg(part ORDER BY ids), array_agg(ids ORDER BY ids) INTO parts, ranges
     FROM snowflake_id.missing_partitions(tbl, key.layout, step, since, until);

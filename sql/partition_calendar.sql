@@ -78,7 +78,11 @@ BEGIN
         PERFORM snowflake_id.refuse_partitioning('22023', tbl, format('keep is %s, which is negative', keep),
             'Say how long to keep rows, such as ''90 days'', or pass null to keep them all.');
     END IF;
-    IF time_zone ~* '^\s*(utc|gmt)?\s*[-+]?[0:]*[1-9]' THEN
+    -- PostgreSQL reads any other name with a number in it as a POSIX offset. The list is slow to
+    -- read, so it is consulted only for such a name.
+    IF time_zone ~ '[1-9]' AND NOT EXISTS (
+        SELECT FROM pg_timezone_names WHERE lower(name COLLATE "C") = lower(time_zone COLLATE "C")
+    ) THEN
         PERFORM snowflake_id.refuse_partitioning('22023', tbl,
             format('time zone %L could lie east or west of Greenwich, as ISO and POSIX signs differ', time_zone),
             'Use a name from pg_timezone_names, such as ''Asia/Shanghai''.');

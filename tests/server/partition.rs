@@ -65,6 +65,13 @@ fn periods_follow_the_calendar_of_the_time_zone() {
     check(now, "'1 day', '1 day'", &days);
     check(now, "'24 hours', '10:30'", &days);
     check(now, "'6 hours', '0'", &["t_20400228_12 2040-02-28 12h 2040-02-28 18h"]);
+    // This interval compares as positive, but takes the date five days back.
+    check(now, "'1 day', '-1 year +361 days'", &days[..1]);
+    check(
+        now,
+        "'1 day', '0', time_zone => 'etc/gmt+5'",
+        &["t_20400228 2040-02-28 05h 2040-02-29 05h"],
+    );
     check(now, "'1 week', '0'", &["t_20400227 2040-02-27 00h 2040-03-05 00h"]);
     check(now, "'1 month', '0'", &["t_204002 2040-02-01 00h 2040-03-01 00h"]);
     check(now, "'3 months'", &["t_204001 2040-01-01 00h 2040-04-01 00h"]);
@@ -165,15 +172,15 @@ fn new_partitions_are_like_their_parent() {
            CREATE TABLE "T""%s" (gone int, "Id" key PRIMARY KEY, n int NOT NULL DEFAULT 2 CHECK (n > 0),
                                  twice int GENERATED ALWAYS AS (2 * n) STORED)
            PARTITION BY RANGE ("Id") TABLESPACE space;
-           ALTER TABLE "T""%s" DROP COLUMN gone"#,
+           ALTER TABLE "T""%s" DROP COLUMN gone, REPLICA IDENTITY FULL"#,
     );
     db.run(r#"SELECT "Ext".snowflake_partition('"a b"."T""%s"', '1 day', '0')"#);
     owner.expect(r#"INSERT INTO "T""%s" DEFAULT VALUES RETURNING twice"#, "4");
     owner.expect(
-        r#"SELECT relowner::regrole, spcname, relhasindex, relchecks,
+        r#"SELECT relowner::regrole, spcname, relhasindex, relchecks, relreplident,
                   pg_get_expr(relpartbound, 0) LIKE format('%%(%L)', snowflake_min_id('2040-01-11', 'sonyflake'))
            FROM pg_class JOIN pg_tablespace AS t ON t.oid = reltablespace WHERE relname = 'T"%s_20400110'"#,
-        "owner|space|t|1|t",
+        "owner|space|t|1|f|t",
     );
 
     // Two names of 63 bytes that differ only in the last.
@@ -210,6 +217,8 @@ fn it_refuses_what_it_cannot_do_and_loses_nothing() {
         ("'t', '1 day', time_zone => 'Mars'", "22023", "'Mars' is not known"),
         ("'t', '1 day', time_zone => '+08:00'", "22023", "east or west"),
         ("'t', '1 day', time_zone => 'UTC-5'", "22023", "east or west"),
+        ("'t', '1 day', time_zone => 'CET+1'", "22023", "east or west"),
+        ("'t', '1 day', time_zone => 'Asia/Shanghai+8'", "22023", "east or west"),
         ("'t', '1 hour', '1000000 years'", "54000", "more than 100000 steps"),
         ("'t', '1 hour', '1000 hours'", "54000", "1001 are missing"),
         ("'plain', '1 day'", "42809", "not a partitioned table"),
