@@ -58,13 +58,16 @@ COMMENT ON FUNCTION snowflake_during IS 'whether from_ts <= the time of an ID < 
 -- What the planner puts in place of a condition on snowflake_timestamp(). Unlike snowflake_min_id()
 -- and snowflake_max_id(), these two are exact for every bigint: they give null if no ID qualifies,
 -- and they reach the negative IDs of a 64-bit layout.
+--
+-- A bound such as now() - interval '1 year' takes tens of times as long as a comparison. An index
+-- scan computes it once, and a filter for every row. The cost makes the planner see that difference.
 CREATE FUNCTION snowflake_id.lowest_id(ts timestamptz, inclusive boolean, layout snowflake_layout, negative boolean)
-RETURNS bigint LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE
+RETURNS bigint LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE COST 10
 AS 'MODULE_PATHNAME', 'lowest_id_wrapper';
 COMMENT ON FUNCTION snowflake_id.lowest_id IS 'the least ID of one sign whose time is after ts, or at it if inclusive';
 
 CREATE FUNCTION snowflake_id.highest_id(ts timestamptz, inclusive boolean, layout snowflake_layout, negative boolean)
-RETURNS bigint LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE
+RETURNS bigint LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE COST 10
 AS 'MODULE_PATHNAME', 'highest_id_wrapper';
 COMMENT ON FUNCTION snowflake_id.highest_id IS 'the greatest ID of one sign whose time is before ts, or at it if inclusive';
 

@@ -121,12 +121,36 @@ fn conditions_use_the_key_prune_partitions_and_are_estimated_well() {
     let share = estimate(&mut db, "EXECUTE before (now())") / estimate(&mut db, "TABLE t");
     assert!((0.3..0.4).contains(&share), "{share}");
 
+    // An index scan computes a bound once, and a filter does so for every row. A constant costs
+    // a filter nothing, so the table is then read directly.
+    let every_row = "SELECT * FROM t WHERE snowflake_timestamp(id)";
+    for bound in ["> now() - interval '10 years'", "<= now()"] {
+        assert_plan(&mut db, &format!("{every_row} {bound}"), &["Index Scan"], &["Filter"]);
+    }
+    assert_plan(&mut db, &format!("{every_row} > '2030-01-01'"), &["Seq Scan"], &["lowest_id"]);
+
     // Row security lets the new condition reach the index, and a policy may itself be one.
     let mut app = server.connect_as("app");
     db.run("GRANT SELECT ON t TO app; ALTER TABLE t ENABLE ROW LEVEL SECURITY; CREATE POLICY p ON t USING (n > 0)");
     assert_uses_key(&mut app, &format!("SELECT * FROM t WHERE {LAST_HOUR}"));
     db.run(&format!("ALTER POLICY p ON t USING ({LAST_HOUR})"));
     assert_uses_key(&mut app, "TABLE t");
+}
+
+#[test]
+fn parallel_workers_prune_by_the_leaders_time_zone() {
+    let server = server();
+    let mut db = server.connect();
+    db.run(
+        "SET max_parallel_workers_per_gather = 2; SET parallel_leader_participation = off;
+         SET parallel_setup_cost = 0; SET parallel_tuple_cost = 0;
+         SET min_parallel_table_scan_size = 0; SET min_parallel_index_scan_size = 0;
+         SET TimeZone = 'Asia/Tokyo'",
+    );
+    // In Tokyo, today began at 15:00 UTC yesterday.
+    let today = "SELECT count(*) FROM parted WHERE snowflake_timestamp(id) >= current_date";
+    assert_plan(&mut db, today, &["Parallel Append", "Subplans Removed: 3"], &[]);
+    assert_eq!(db.int(today), 21 * 180 + 1);
 }
 
 #[test]
