@@ -16,12 +16,16 @@ mod generate;
 mod horizon;
 mod layouts;
 mod loading;
+mod partition;
+mod partition_locks;
 mod poison;
 mod registry;
 mod restore;
 mod settings;
 mod surface;
 mod time;
+mod time_plans;
+mod time_results;
 mod upgrade;
 mod watermark;
 
