@@ -1,5 +1,6 @@
 //! Where an ID keeps its time, node and sequence.
 
+mod epoch;
 pub mod presets;
 mod spec;
 

@@ -4,19 +4,23 @@ use super::{Layout, Parts};
 
 pub const TWITTER: Layout = parts([41, 5, 5, 12], 1, 1_288_834_974_657).pack();
 
-const SONYFLAKE: Parts = parts([39, 0, 16, 8], 10, 1_409_529_600_000);
+const SONYFLAKE: Parts =
+    Parts { sequence_above_node: true, ..parts([39, 0, 16, 8], 10, 1_409_529_600_000) };
 
-pub const PRESETS: [(&str, Layout); 10] = [
+pub const PRESETS: [(&str, Layout); 13] = [
     ("twitter", TWITTER),
     ("discord", parts([42, 5, 5, 12], 1, 1_420_070_400_000).pack()),
     ("instagram", parts([41, 0, 13, 10], 1, 1_314_220_021_721).pack()),
-    ("sonyflake", Parts { sequence_above_node: true, ..SONYFLAKE }.pack()),
+    ("sonyflake", SONYFLAKE.pack()),
     ("baidu", parts([28, 0, 22, 13], 1000, 1_463_673_600_000).pack()),
     ("pgedge", parts([41, 0, 10, 12], 1, 1_672_531_200_000).pack()),
     ("shardingsphere", parts([41, 0, 10, 12], 1, 1_477_958_400_000).pack()),
     ("snowid", parts([42, 0, 10, 12], 1, 1_704_067_200_000).pack()),
     ("mastodon", parts([48, 0, 0, 16], 1, 0).pack()),
     ("js53", parts([40, 0, 5, 8], 1, 1_767_225_600_000).pack()),
+    ("clickhouse", parts([41, 0, 10, 12], 1, 0).pack()),
+    ("tsid", parts([42, 0, 10, 12], 1, 1_577_836_800_000).pack()),
+    ("sonyflake2", Parts { epoch: 1_735_689_600_000, ..SONYFLAKE }.pack()),
 ];
 
 const fn parts([time, datacenter, worker, sequence]: [u8; 4], unit: u16, epoch: i64) -> Parts {

@@ -2,11 +2,8 @@
 
 use std::fmt;
 
-use jiff::civil::{Date, DateTime};
-use jiff::{Timestamp, tz::TimeZone};
-
 use super::presets::PRESETS;
-use super::{Layout, Parts, invalid};
+use super::{Layout, Parts, epoch, invalid};
 use crate::error::{Quoted, Result};
 use crate::time::UnixMillis;
 
@@ -62,10 +59,12 @@ fn assignments(text: &str) -> Result<Vec<(String, String)>> {
     let mut found: Vec<(String, String)> = Vec::new();
     while let Some(word) = words.next() {
         if word != "=" && words.next_if_eq(&"=").is_some() {
-            if found.iter().any(|(key, _)| key == word) {
-                return Err(invalid(format!("{} is given twice", Quoted(word)), EXAMPLE));
+            let key = if word == "node" { "worker" } else { word };
+            if found.iter().any(|(earlier, _)| earlier == key) {
+                let alias = if key == "worker" { " (node is another name for it)" } else { "" };
+                return Err(invalid(format!("{} is given twice{alias}", Quoted(key)), EXAMPLE));
             }
-            found.push((word.into(), String::new()));
+            found.push((key.into(), String::new()));
         } else if let Some((_, value)) = found.last_mut() {
             *value = format!("{value} {word}").trim_start().into();
         } else {
@@ -89,11 +88,11 @@ fn parse_spec(text: &str) -> Result<Parts> {
             "worker" => parts.worker = bits()?,
             "sequence" => parts.sequence = bits()?,
             "unit" => parts.unit = parse_unit(value)?,
-            "epoch" => parts.epoch = parse_epoch(value)?,
+            "epoch" => parts.epoch = epoch::parse(value)?,
             _ => {
                 return Err(invalid(
                     format!("{} is not a part of a layout", Quoted(key)),
-                    "The parts are time, datacenter, worker, sequence, unit and epoch.",
+                    "The parts are time, datacenter, worker or node, sequence, unit and epoch.",
                 ));
             }
         }
@@ -121,42 +120,4 @@ fn parse_unit(value: &str) -> Result<u16> {
         let hint = "Use whole milliseconds from 1ms to 1s, with their unit, as in unit=10ms.";
         invalid(format!("unit is {}", Quoted(value)), hint)
     })
-}
-
-fn parse_epoch(value: &str) -> Result<i64> {
-    let refuse = |why: &str| {
-        let hint = "Write Unix milliseconds, a UTC date like 2025-01-01, \
-                    or a time with its offset like 2025-01-01T00:00:00+08:00.";
-        invalid(format!("epoch {} {why}", Quoted(value)), hint)
-    };
-    let joined = value.replace(' ', "");
-    if let Ok(number) = joined.parse::<i64>() {
-        return match joined.len() {
-            4 if (1900..2200).contains(&number) => Err(refuse("may be a year or milliseconds")),
-            8 if joined.parse::<Date>().is_ok() => Err(refuse("may be a date or milliseconds")),
-            10 if number > 0 => Err(refuse("may be seconds or milliseconds")),
-            _ => Ok(number),
-        };
-    }
-    let iso = match value.split_once(' ') {
-        Some((date, time)) if !date.contains('t') && time.contains(':') => {
-            format!("{date}t{}", time.replace(' ', ""))
-        }
-        _ => joined,
-    };
-    let time = if iso.replace("utc", "").contains('t') {
-        iso.replace("utc", "z").parse::<Timestamp>()
-    } else {
-        let date = iso.trim_end_matches("utc").parse::<Date>();
-        date.and_then(|date| date.to_zoned(TimeZone::UTC)).map(|start| start.timestamp())
-    };
-    match time {
-        Ok(time) if time.subsec_nanosecond() % 1_000_000 == 0 => Ok(time.as_millisecond()),
-        Ok(_) => Err(refuse("is not a whole millisecond")),
-        Err(_) => Err(refuse(match iso.parse::<DateTime>() {
-            Ok(local) if local.year() > 2199 => "is after 2199",
-            Ok(_) => "has no UTC offset",
-            Err(_) => "is neither Unix milliseconds nor ISO 8601",
-        })),
-    }
 }

@@ -27,6 +27,8 @@ fn specs_are_read_as_people_write_them() {
         " Twitter\r\n",
         "TIME = 41, Datacenter= 5,worker =5,\r\n\tsequence=12, unit = 1 ms, epoch=1,288,834,974,657,",
         &format!("epoch=2010-11-04T01:42:54.657Z unit=1MS {fields}"),
+        "time=41 datacenter=5 node=5 sequence=12 epoch=+1288834974657",
+        &format!("{fields} epoch=2010-11-04T09:42:54.657+08:00[Asia/Shanghai]"),
         &format!("{fields} epoch=2010-11-04 09:42:54.657+08"),
         &format!("{fields} epoch=2010-11-03 20:42:54.657 -05:00"),
         &format!("{fields} epoch=2010-11-04 01:42:54.657 UTC"),
@@ -56,6 +58,7 @@ fn a_bad_spec_names_the_part_at_fault() {
         ("time=41 sequence=12 unit=2s epoch=0", "unit is 2000 ms"),
         ("time=41 sequence=12 unit=10 epoch=0", "unit is \"10\""),
         ("time=41 sequence=12 unit=1.5ms epoch=0", "unit is \"1.5ms\""),
+        ("time=41 worker=5 node=5 sequence=12 epoch=0", "node is another name for it"),
         ("time=41 sequence=12 epoch=1704067200", "may be seconds or milliseconds"),
         ("time=41; sequence=12; epoch=2020", "may be a year or milliseconds"),
         ("time=41 sequence=12 epoch=9999-12-31", "is after 2199"),
@@ -68,6 +71,62 @@ fn a_bad_spec_names_the_part_at_fault() {
     ] {
         let message = Layout::parse(text.as_bytes()).expect_err(text).message;
         assert!(message.contains(words), "{text}: {message}");
+    }
+}
+
+fn epoch(text: &str) -> Result<i64, String> {
+    let layout = Layout::parse(format!("time=41 sequence=12 epoch={text}").as_bytes());
+    layout.map(|layout| layout.parts().epoch).map_err(|error| error.message)
+}
+
+#[test]
+fn an_epoch_with_two_readings_is_refused_by_name() {
+    for (texts, words) in [
+        (&["946684800", "+1704067200", "1,704,067,200", "-2208988800"][..], "may be seconds"),
+        (&["31122024", "12312024", "1012024", "202401", "240101", "202401010000"], "may be a date"),
+        (
+            &["2024,1,1", "2024 01 01", "1,1,2024", "20240101 0000", "01012024000000"],
+            "may be a date",
+        ),
+        (&["+2024", "2,024"], "may be a year"),
+        (&["2024-01-01[Asia/Shanghai]", "2024-01-01 [America/Toronto]"], "names a time zone"),
+        (&["2024-01-01T00:00[Asia/Shanghai]"], "names a time zone"),
+    ] {
+        for text in texts {
+            let message = epoch(text).expect_err(text);
+            assert!(message.contains(words), "{text}: {message}");
+        }
+    }
+    for plain in [0, 1, 1000, -28_800_000, 86_400_000, 315_532_800_000, 946_684_800_000] {
+        assert_eq!(epoch(&plain.to_string()), Ok(plain));
+    }
+    assert_eq!(epoch("2024-01-01[UTC]"), Ok(1_704_067_200_000));
+}
+
+#[test]
+fn no_way_of_writing_a_time_is_read_as_another_time() {
+    let forms = "%s +%s %Y %Y%m %Y%m%d %d%m%Y %m%d%Y %-d%m%Y %y%m%d %d%m%y %Y%m%d%H %Y%m%d%H%M \
+                 %Y%m%d%H%M%S %y%m%d%H%M%S %d%m%Y%H%M %m%d%Y%H%M%S %Y,%-m,%-d %-d,%-m,%Y %Y,%m,%d,%H,%M";
+    cases(2000, |rng| {
+        let time = jiff::Timestamp::from_second(rng.i64(315_532_800..4_102_444_800)).unwrap();
+        for form in forms.split(' ') {
+            let text = time.strftime(form).to_string();
+            assert!(epoch(&text).is_err(), "{text} was read as {:?}", epoch(&text));
+        }
+        // From September 2001, milliseconds have 13 digits, and no other reading.
+        let millis = rng.i64(1_000_000_000_000..7_000_000_000_000);
+        assert_eq!(epoch(&millis.to_string()), Ok(millis));
+    });
+}
+
+#[test]
+fn a_spec_that_has_since_got_a_name_still_parses() {
+    for (printed, name) in [
+        ("time=41 worker=10 sequence=12 unit=1ms epoch=1970-01-01T00:00:00Z", "clickhouse"),
+        ("time=42 worker=10 sequence=12 unit=1ms epoch=2020-01-01T00:00:00Z", "tsid"),
+        ("time=39 sequence=8 worker=16 unit=10ms epoch=2025-01-01T00:00:00Z", "sonyflake2"),
+    ] {
+        assert_eq!(parse(printed).to_string(), name);
     }
 }
 
