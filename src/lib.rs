@@ -42,8 +42,24 @@ pgrx::extension_sql_file!("../sql/seed.sql", requires = ["horizon"]);
 pgrx::extension_sql_file!("../sql/registry.sql", requires = ["horizon"]);
 pgrx::extension_sql_file!("../sql/columns.sql", requires = ["registry"]);
 pgrx::extension_sql_file!("../sql/check.sql", requires = ["columns"]);
-pgrx::extension_sql_file!("../sql/obstacles.sql", requires = ["check"]);
-pgrx::extension_sql_file!("../sql/adopt.sql", requires = ["obstacles"]);
+pgrx::extension_sql_file!("../sql/adopt/plan.sql", requires = ["check"]);
+pgrx::extension_sql_file!("../sql/adopt/keys.sql", requires = ["plan"]);
+pgrx::extension_sql_file!("../sql/adopt/definitions.sql", requires = ["keys"]);
+pgrx::extension_sql_file!("../sql/adopt/dependents.sql", requires = ["definitions"]);
+pgrx::extension_sql_file!("../sql/adopt/rebuild.sql", requires = ["dependents"]);
+pgrx::extension_sql_file!("../sql/adopt/partitions.sql", requires = ["rebuild"]);
+pgrx::extension_sql_file!("../sql/adopt/shadows.sql", requires = ["partitions"]);
+pgrx::extension_sql_file!("../sql/adopt/obstacles.sql", requires = ["shadows"]);
+pgrx::extension_sql_file!("../sql/adopt/online_obstacles.sql", requires = ["obstacles"]);
+pgrx::extension_sql_file!("../sql/adopt/room.sql", requires = ["online_obstacles"]);
+pgrx::extension_sql_file!("../sql/adopt/cautions.sql", requires = ["room"]);
+pgrx::extension_sql_file!("../sql/adopt/offline.sql", requires = ["cautions"]);
+pgrx::extension_sql_file!("../sql/adopt/unadopt.sql", requires = ["offline"]);
+pgrx::extension_sql_file!("../sql/adopt/brief_locks.sql", requires = ["unadopt"]);
+pgrx::extension_sql_file!("../sql/adopt/backfill.sql", requires = ["brief_locks"]);
+pgrx::extension_sql_file!("../sql/adopt/swap.sql", requires = ["backfill"]);
+pgrx::extension_sql_file!("../sql/adopt/steps.sql", requires = ["swap"]);
+pgrx::extension_sql_file!("../sql/adopt/online.sql", requires = ["steps"]);
 pgrx::extension_sql_file!("../sql/privileges.sql", finalize);
 
 /// What `cargo pgrx test` asks of the crate.

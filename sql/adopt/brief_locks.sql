@@ -1,0 +1,102 @@
+-- Takes strong locks without making the application wait long.
+--
+-- While a request for a lock waits, every later statement on that table waits behind it. So a try
+-- lasts at most 200 ms for all of its tables together. Then it lets go of them all, and rests.
+
+CREATE FUNCTION snowflake_id.lock_before(deadline timestamptz, tbl regclass, mode text)
+RETURNS void LANGUAGE plpgsql VOLATILE STRICT PARALLEL UNSAFE
+SET search_path = pg_catalog, pg_temp
+SET lock_timeout = 0
+AS $$
+BEGIN
+    PERFORM set_config('lock_timeout', greatest(1, ceil(extract(epoch FROM deadline - clock_timestamp()) * 1000))::text, true);
+    EXECUTE format('LOCK TABLE ONLY %s IN %s MODE', tbl, mode);
+END
+$$;
+COMMENT ON FUNCTION snowflake_id.lock_before IS 'locks a table, or raises lock_not_available at a deadline';
+
+-- Never joins the queue. If it did, a reader that then asked to write would be cancelled as a deadlock.
+CREATE FUNCTION snowflake_id.lock_out_readers(deadline timestamptz, tbl regclass)
+RETURNS void LANGUAGE plpgsql VOLATILE STRICT PARALLEL UNSAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+BEGIN
+    LOOP
+        BEGIN
+            EXECUTE format('LOCK TABLE ONLY %s IN ACCESS EXCLUSIVE MODE NOWAIT', tbl);
+            RETURN;
+        EXCEPTION WHEN lock_not_available THEN
+            IF clock_timestamp() > deadline THEN
+                RAISE;
+            END IF;
+            PERFORM pg_sleep(0.001);
+        END;
+    END LOOP;
+END
+$$;
+COMMENT ON FUNCTION snowflake_id.lock_out_readers IS 'takes the exclusive lock on a table whose writers are locked out already';
+
+-- Any one order fails for ever against a steady stream of transactions that use the tables in
+-- another, so the tries vary it. One stream needs more than an order: an insert into a referencing
+-- table holds that table and then reads the key's. So every other try keeps the first table, which
+-- is the key's, open to readers until it has the rest.
+CREATE FUNCTION snowflake_id.try_locks(deadline timestamptz, tables regclass[], mode text, try integer)
+RETURNS void LANGUAGE plpgsql VOLATILE STRICT PARALLEL UNSAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+DECLARE
+    readers_last boolean := try % 2 = 0 AND mode = 'ACCESS EXCLUSIVE' AND cardinality(tables) > 1;
+    tbl regclass;
+BEGIN
+    IF readers_last THEN
+        PERFORM snowflake_id.lock_before(deadline, tables[1], 'SHARE ROW EXCLUSIVE');
+    END IF;
+    FOR tbl IN
+        SELECT listed FROM unnest(tables) WITH ORDINALITY AS listed
+        WHERE ordinality > 1 OR NOT readers_last
+        ORDER BY CASE WHEN try <= 2 THEN ordinality ELSE hashtext(concat(try, ' ', ordinality)) END
+    LOOP
+        PERFORM snowflake_id.lock_before(deadline, tbl, mode);
+    END LOOP;
+    IF readers_last THEN
+        PERFORM snowflake_id.lock_out_readers(deadline, tables[1]);
+    END IF;
+END
+$$;
+COMMENT ON FUNCTION snowflake_id.try_locks IS 'one try of lock_briefly()';
+
+CREATE FUNCTION snowflake_id.lock_briefly(tables regclass[], mode text)
+RETURNS void LANGUAGE plpgsql VOLATILE STRICT PARALLEL UNSAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+DECLARE
+    try integer := 0;
+    patience interval;
+    next_notice timestamptz := '-infinity';
+BEGIN
+    LOOP
+        try := try + 1;
+        -- Most tries are short, because one that meets another order of locks can only time out.
+        patience := CASE WHEN try % 5 = 0 THEN '200 ms' ELSE '40 ms' END;
+        BEGIN
+            -- Autovacuum gives way only to a request that has waited for deadlock_timeout. This lock
+            -- can wait so long, because it conflicts with no reader or writer.
+            PERFORM snowflake_id.lock_before(clock_timestamp() + 2 * current_setting('deadlock_timeout')::interval,
+                                             tbl, 'SHARE UPDATE EXCLUSIVE')
+            FROM unnest(tables) AS tbl;
+            PERFORM snowflake_id.try_locks(clock_timestamp() + patience, tables, mode, try);
+            EXIT;
+        EXCEPTION WHEN lock_not_available OR deadlock_detected THEN
+            IF clock_timestamp() >= next_notice THEN
+                RAISE NOTICE 'could not lock % at once, and will keep trying', array_to_string(tables, ', ')
+                USING HINT = 'Look for long transactions in pg_stat_activity. It is safe to cancel this.';
+                next_notice := clock_timestamp() + interval '10 s';
+            END IF;
+            PERFORM pg_sleep_for(3 * patience);
+        END;
+    END LOOP;
+    -- The caller's statements may lock more, such as a sequence, and must not wait long either.
+    SET LOCAL lock_timeout = '100ms';
+END
+$$;
+COMMENT ON FUNCTION snowflake_id.lock_briefly IS 'locks tables, and tries again rather than hold up their users';

@@ -1,0 +1,130 @@
+-- PostgreSQL won't change the type of a column that a view, rule, policy or trigger names.
+-- This file finds those objects, and all that would go with them. rebuild.sql makes them again.
+
+-- The kind is null for an object that can't be made again. The relation is the table or view that
+-- an object is, or is on.
+CREATE FUNCTION snowflake_id.dependents(plan snowflake_id.adoption)
+RETURNS TABLE (classid oid, objid oid, kind text, relation regclass) LANGUAGE sql STABLE STRICT PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+    WITH RECURSIVE known (classid, objid, kind, relation) AS MATERIALIZED (
+        SELECT tableoid, oid, CASE relkind WHEN 't' THEN 'part' ELSE 'view' END, oid
+        FROM pg_class WHERE relkind IN ('v', 'm', 't')
+        UNION ALL SELECT 'pg_class'::regclass, indexrelid, CASE relkind WHEN 't' THEN 'part' ELSE 'index' END, indrelid
+                  FROM pg_index JOIN pg_class ON oid = indrelid WHERE relkind IN ('m', 't')
+        UNION ALL SELECT tableoid, oid, CASE rulename WHEN '_RETURN' THEN 'query' ELSE 'rule' END, ev_class FROM pg_rewrite
+        UNION ALL SELECT tableoid, oid, 'trigger', tgrelid FROM pg_trigger
+        UNION ALL SELECT tableoid, oid, 'part', conrelid FROM pg_constraint WHERE contype = 't'
+        UNION ALL SELECT tableoid, oid, 'policy', polrelid FROM pg_policy
+        UNION ALL SELECT tableoid, oid, 'statistics', stxrelid FROM pg_statistic_ext
+        UNION ALL SELECT pg_attrdef.tableoid, pg_attrdef.oid, 'default', adrelid
+                  FROM pg_attrdef JOIN pg_class ON pg_class.oid = adrelid WHERE relkind = 'v'
+        UNION ALL SELECT pg_type.tableoid, unnest(ARRAY[pg_type.oid, typarray]), 'part', typrelid
+                  FROM pg_type JOIN pg_class ON pg_class.oid = typrelid WHERE relkind IN ('v', 'm')
+    ), link (from_class, from_id, classid, objid) AS MATERIALIZED (
+        SELECT refclassid, refobjid, pg_depend.classid, pg_depend.objid
+        FROM pg_depend JOIN known ON (known.classid, known.objid) = (refclassid, refobjid)
+        UNION ALL
+        -- A view can't lose its query, and so goes with it.
+        SELECT classid, objid, 'pg_class'::regclass, relation FROM known WHERE kind = 'query'
+    ), reached (classid, objid) AS (
+        SELECT classid, objid FROM snowflake_id.narrow_dependencies(plan)
+        WHERE classid = ANY ('{pg_rewrite,pg_trigger,pg_policy}'::regclass[])
+        UNION
+        SELECT link.classid, link.objid FROM reached JOIN link ON (from_class, from_id) = (reached.classid, reached.objid)
+    )
+    SELECT classid, objid, kind, relation FROM reached LEFT JOIN known USING (classid, objid) WHERE plan.rebuilds
+$$;
+COMMENT ON FUNCTION snowflake_id.dependents IS 'the objects that must be dropped before columns can be widened';
+
+-- A view is deeper than every view that it reads. Views that read each other in a circle, which
+-- CREATE OR REPLACE VIEW allows, have no depth.
+CREATE FUNCTION snowflake_id.dependent_views(plan snowflake_id.adoption)
+RETURNS TABLE (relation regclass, noun text, depth integer) LANGUAGE sql STABLE STRICT PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+    WITH RECURSIVE dependent AS MATERIALIZED (
+        SELECT * FROM snowflake_id.dependents(plan)
+    ), views AS MATERIALIZED (
+        SELECT relation FROM dependent WHERE kind = 'view'
+    ), reading AS MATERIALIZED (
+        SELECT DISTINCT query.relation AS reader, source.relation AS source
+        FROM dependent AS query
+        JOIN pg_depend USING (classid, objid)
+        JOIN dependent AS source ON (source.classid, source.objid) = (refclassid, refobjid)
+        WHERE query.kind = 'query' AND source.relation <> query.relation
+    ), level (relation, depth) AS (
+        SELECT relation, 1 FROM views
+        UNION
+        SELECT reader, depth + 1 FROM level JOIN reading ON source = relation WHERE depth <= (SELECT count(*) FROM views)
+    )
+    SELECT relation, CASE relkind WHEN 'm' THEN 'MATERIALIZED VIEW' ELSE 'VIEW' END,
+           CASE WHEN max(depth) <= (SELECT count(*) FROM views) THEN max(depth) END
+    FROM level JOIN pg_class ON oid = relation
+    GROUP BY relation, relkind
+$$;
+COMMENT ON FUNCTION snowflake_id.dependent_views IS 'the views that must be made again, and their order';
+
+CREATE FUNCTION snowflake_id.rebuilding_obstacles(plan snowflake_id.adoption)
+RETURNS TABLE (state text, cause text, hint text) LANGUAGE sql STABLE STRICT PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+    WITH RECURSIVE dependent AS MATERIALIZED (
+        SELECT *, pg_describe_object(classid, objid, 0) AS object FROM snowflake_id.dependents(plan)
+    ), reading AS MATERIALIZED (
+        SELECT DISTINCT ev_class AS reader, refobjid AS source
+        FROM pg_rewrite JOIN pg_depend ON (classid, objid, refclassid) = (pg_rewrite.tableoid, oid, 'pg_class'::regclass)
+        WHERE rulename = '_RETURN' AND refobjid <> ev_class
+    ), needs_empty (relation, empty, readable) AS (
+        SELECT oid, oid, false FROM pg_class WHERE NOT relispopulated
+        UNION
+        SELECT reader, empty, relkind = 'm' AND relispopulated
+        FROM needs_empty JOIN reading ON source = relation JOIN pg_class ON oid = reader
+        WHERE NOT readable
+    )
+    SELECT '2BP01', format('%s depends on a view that must be made again', object),
+           'In one transaction: drop it, adopt the tables, and create it again.'
+    FROM dependent WHERE kind IS NULL
+
+    UNION ALL
+    SELECT '2BP01', format('%s must be made again, but is tied to extension %I', object, extname),
+           'In one transaction: drop it or its extension, adopt the tables, and create it again.'
+    FROM dependent
+    JOIN pg_depend USING (classid, objid)
+    JOIN pg_extension ON (refclassid, refobjid) = (pg_extension.tableoid, oid)
+    WHERE kind <> 'part'
+
+    UNION ALL
+    SELECT '42501', format('you do not own %s', pg_describe_object(tableoid, oid, 0)),
+           'Run it as a role that also owns the views, rules, policies and triggers that name the widened columns.'
+    FROM pg_class
+    WHERE oid IN (SELECT relation FROM dependent WHERE kind <> 'part') AND NOT pg_has_role(relowner, 'USAGE')
+
+    UNION ALL
+    SELECT '42501', format('%s must be made again, but you or its owner may not create in schema %s',
+                           object, relnamespace::regnamespace),
+           'Grant CREATE on that schema, or run it as a superuser.'
+    FROM dependent JOIN pg_class ON oid = relation
+    WHERE kind = 'view' AND relpersistence <> 't' AND pg_has_role(relowner, 'USAGE')
+      AND NOT current_setting('is_superuser')::boolean
+      AND NOT (has_schema_privilege(relnamespace, 'CREATE') AND has_schema_privilege(relowner, relnamespace, 'CREATE'))
+
+    UNION ALL
+    SELECT '55006', format('%s must be made again, but belongs to another connection', object),
+           'Wait until that connection has ended.'
+    FROM dependent JOIN pg_class ON oid = relation
+    WHERE kind = 'view' AND pg_is_other_temp_schema(relnamespace)
+
+    UNION ALL
+    SELECT '55000', format('%s could not be filled again, because it reads %s, which is not populated',
+                           object, empty::regclass),
+           'Refresh that one first.'
+    FROM dependent JOIN needs_empty ON needs_empty.relation = dependent.relation
+    WHERE kind = 'view' AND readable
+
+    UNION ALL
+    SELECT '42P17', format('view %s reads views that read each other in a circle', relation),
+           'Drop or mend those views, which cannot be queried.'
+    FROM snowflake_id.dependent_views(plan) WHERE depth IS NULL
+$$;
+COMMENT ON FUNCTION snowflake_id.rebuilding_obstacles IS 'the dependent objects that could not be made again exactly';

@@ -1,0 +1,183 @@
+-- Which keys a caller means.
+
+CREATE FUNCTION snowflake_id.refuse(state text, attempt text, cause text, hint text, detail text DEFAULT NULL)
+RETURNS void LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+BEGIN
+    IF coalesce(detail, '') = '' THEN
+        RAISE 'cannot %: %', attempt, cause USING ERRCODE = state, HINT = hint;
+    END IF;
+    RAISE 'cannot %: %', attempt, cause USING ERRCODE = state, HINT = hint, DETAIL = detail;
+END
+$$;
+COMMENT ON FUNCTION snowflake_id.refuse IS 'raises an error of adoption; the attempt is like "adopt public.orders"';
+
+CREATE FUNCTION snowflake_id.attempt_of(keys snowflake_id.table_column[])
+RETURNS text LANGUAGE sql STABLE STRICT PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+    SELECT 'adopt ' || CASE cardinality(keys) WHEN 1 THEN (keys[1]).tbl::text ELSE 'the tables' END
+$$;
+COMMENT ON FUNCTION snowflake_id.attempt_of IS 'how an error names the adoption of some keys';
+
+CREATE FUNCTION snowflake_id.require_arguments(names text, missing integer)
+RETURNS void LANGUAGE plpgsql VOLATILE STRICT PARALLEL UNSAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+BEGIN
+    IF missing > 0 THEN
+        RAISE invalid_parameter_value USING
+            MESSAGE = names || ' must not be null',
+            HINT = 'Leave out an argument to get its default.';
+    END IF;
+END
+$$;
+COMMENT ON FUNCTION snowflake_id.require_arguments IS 'refuses null arguments, given how many there are';
+
+CREATE FUNCTION snowflake_id.chosen_key(tbl regclass, col name, action text DEFAULT 'adopt')
+RETURNS snowflake_id.table_column LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+DECLARE
+    key pg_constraint;
+    attribute pg_attribute;
+    attempt text := concat(action, ' ', tbl);
+BEGIN
+    IF (SELECT relkind NOT IN ('r', 'p') FROM pg_class WHERE oid = tbl) IS NOT FALSE THEN
+        PERFORM snowflake_id.refuse('42809', attempt, 'it is not a table', 'Name a table.');
+    END IF;
+    IF col IS NULL THEN
+        SELECT * INTO key FROM pg_constraint WHERE conrelid = tbl AND contype = 'p';
+        IF cardinality(key.conkey) IS DISTINCT FROM 1 THEN
+            PERFORM snowflake_id.refuse('22023', attempt,
+                CASE WHEN FOUND THEN format('primary key %I is composite', key.conname)
+                     ELSE 'it has no primary key' END,
+                'Name the column, as the second argument.');
+        END IF;
+    END IF;
+
+    SELECT * INTO attribute FROM pg_attribute
+    WHERE attrelid = tbl AND attnum > 0 AND NOT attisdropped
+      AND (attname = col OR attnum = key.conkey[1]);
+    IF NOT FOUND THEN
+        PERFORM snowflake_id.refuse('42703', attempt, format('it has no column "%s"', col),
+            'Write the name as it is stored: in its own case, and without double quotes. '
+            'A layout is the third argument, or is named: layout => ''js53''.');
+    ELSIF attribute.attinhcount > 0 THEN
+        PERFORM snowflake_id.refuse('42809', attempt,
+            format('column %I is inherited from %s', attribute.attname,
+                   (SELECT min(inhparent)::regclass FROM pg_inherits WHERE inhrelid = tbl)),
+            'Name the topmost table. Its partitions and children change with it.');
+    ELSIF attribute.attgenerated <> ''
+       OR snowflake_id.base_type(attribute.atttypid) <> ALL ('{int2,int4,int8}'::regtype[]) THEN
+        PERFORM snowflake_id.refuse('42804', attempt,
+            format('column %I is %s', attribute.attname,
+                   CASE WHEN attribute.attgenerated <> '' THEN 'computed'
+                        ELSE 'of type ' || attribute.atttypid::regtype END),
+            'Name a smallint, integer or bigint column that takes a default.');
+    END IF;
+    RETURN snowflake_id.column_of(tbl, attribute.attname);
+END
+$$;
+COMMENT ON FUNCTION snowflake_id.chosen_key IS 'the named column of a table, or else its primary key';
+
+CREATE FUNCTION snowflake_id.counted_columns()
+RETURNS TABLE (tbl regclass, num smallint) LANGUAGE sql STABLE PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+SET quote_all_identifiers = off
+SET standard_conforming_strings = on
+AS $$
+    SELECT attrelid, attnum
+    FROM pg_attribute
+    LEFT JOIN pg_attrdef ON (adrelid, adnum) = (attrelid, attnum)
+    WHERE CASE WHEN attinhcount > 0 THEN false
+               WHEN attidentity <> '' THEN true
+               ELSE pg_get_expr(adbin, adrelid) ~ '^\(?nextval\(\(?''([^'']|'''')*''(::text\))?::regclass\)(\)::\w+)?$' END
+$$;
+COMMENT ON FUNCTION snowflake_id.counted_columns IS 'the serial and identity columns of topmost tables';
+
+CREATE FUNCTION snowflake_id.survey_keys(layout snowflake_layout)
+RETURNS TABLE (tbl regclass, col name, unfit text) LANGUAGE sql STABLE STRICT PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+    WITH counted AS MATERIALIZED (SELECT * FROM snowflake_id.counted_columns())
+    SELECT candidate.tbl, attname,
+           CASE WHEN key.oid IS NULL THEN 'it has no primary key'
+                WHEN attname IS NULL THEN format('primary key %I is composite', conname)
+                WHEN bare AND own_node AND generated.layout::text = $1::text THEN NULL
+                WHEN generated.tbl IS NOT NULL THEN format('its key already has the default %s', expression)
+                WHEN attinhcount > 0 THEN 'its key is inherited, and changes only with its parent''s'
+                WHEN (attrelid, attnum) NOT IN (TABLE counted)
+                    THEN format('its key %I is neither serial nor identity', attname)
+                WHEN atttypid <> ALL ('{int2,int4,int8}'::regtype[])
+                     AND snowflake_id.base_type(atttypid) <> ALL ('{int2,int4,int8}'::regtype[])
+                    THEN format('its key %I is of type %s', attname, atttypid::regtype)
+                WHEN (attrelid, attnum) IN (SELECT conrelid, unnest(conkey) FROM pg_constraint
+                                            WHERE contype = 'f' AND confrelid <> conrelid)
+                    THEN format('its key %I takes its values from another table', attname)
+           END
+    FROM snowflake_id.user_tables() AS candidate
+    LEFT JOIN pg_constraint AS key ON (conrelid, contype) = (candidate.tbl, 'p')
+    LEFT JOIN pg_attribute ON (attrelid, attnum) = (conrelid, conkey[1]) AND cardinality(conkey) = 1
+    LEFT JOIN snowflake_id.generated_columns() AS generated ON (generated.tbl, generated.col) = (attrelid, attname)
+    WHERE coalesce(pg_partition_root(candidate.tbl), candidate.tbl) = candidate.tbl
+$$;
+COMMENT ON FUNCTION snowflake_id.survey_keys IS
+    'each table''s primary key, and why snowflake_adopt_all() would not choose it unasked';
+
+CREATE FUNCTION snowflake_id.every_key(layout snowflake_layout)
+RETURNS snowflake_id.table_column[] LANGUAGE plpgsql VOLATILE STRICT PARALLEL UNSAFE
+SET search_path = pg_catalog, pg_temp
+SET enable_nestloop = off
+SET jit = off
+AS $$
+DECLARE
+    keys snowflake_id.table_column[] := '{}';
+    candidate record;
+BEGIN
+    FOR candidate IN
+        SELECT *, tbl IN (SELECT tbl FROM snowflake_id.counted_columns()) AS has_serial
+        FROM snowflake_id.survey_keys(layout) ORDER BY tbl::text COLLATE "C"
+    LOOP
+        IF candidate.unfit IS NULL THEN
+            keys := keys || snowflake_id.column_of(candidate.tbl, candidate.col);
+        ELSIF candidate.col IS NULL AND candidate.has_serial THEN
+            RAISE NOTICE 'skipping %: %', candidate.tbl, candidate.unfit
+            USING HINT = 'It has a serial or identity column. To move that, name the column in snowflake_adopt(), '
+                         'or if it is in the primary key, name the table in snowflake_adopt_all().';
+        ELSE
+            RAISE NOTICE 'skipping %: %', candidate.tbl, candidate.unfit;
+        END IF;
+    END LOOP;
+    RETURN keys;
+END
+$$;
+COMMENT ON FUNCTION snowflake_id.every_key IS 'the keys that snowflake_adopt_all() chooses when no table is named';
+
+-- A partitioned table's primary key must include the partition key, so it is often composite.
+-- A caller who names such a table means the one column of the key that is generated.
+CREATE FUNCTION snowflake_id.keys_of(tables regclass[])
+RETURNS snowflake_id.table_column[] LANGUAGE sql VOLATILE STRICT PARALLEL UNSAFE
+SET search_path = pg_catalog, pg_temp
+SET jit = off
+AS $$
+    SELECT snowflake_id.require_arguments('the elements of tables', num_nulls(VARIADIC tables));
+
+    WITH named AS (SELECT DISTINCT unnest(tables) AS tbl)
+    SELECT ARRAY(
+        SELECT snowflake_id.chosen_key(tbl, (
+            SELECT min(attname)::name
+            FROM pg_constraint JOIN pg_attribute ON attrelid = conrelid AND attnum = ANY (conkey)
+            WHERE (conrelid, contype) = (named.tbl, 'p') AND (atthasdef OR attidentity <> '') AND attgenerated = ''
+              AND atttypid = ANY ('{int2,int4,int8}'::regtype[])
+              AND (cardinality(conkey) = 1 OR attidentity <> '' OR EXISTS (
+                  SELECT FROM pg_attrdef
+                  WHERE (adrelid, adnum) = (attrelid, attnum) AND pg_get_expr(adbin, adrelid) ~ 'nextval|snowflake_id'))
+            HAVING count(*) = 1))
+        FROM named
+        -- A partition that is named beside its root changes with it.
+        WHERE (nullif(pg_partition_root(tbl), tbl) IN (TABLE named)) IS NOT TRUE
+        ORDER BY tbl::text COLLATE "C")
+$$;
+COMMENT ON FUNCTION snowflake_id.keys_of IS 'the keys of the tables that were named to snowflake_adopt_all()';

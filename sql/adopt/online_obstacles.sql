@@ -1,0 +1,142 @@
+-- What an online adoption refuses, beyond what every adoption does.
+
+CREATE FUNCTION snowflake_id.unfinished_obstacles(plan snowflake_id.adoption, online boolean)
+RETURNS TABLE (state text, cause text, hint text) LANGUAGE sql STABLE STRICT PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+    WITH object AS MATERIALIZED (
+        SELECT *, online AND tag = snowflake_id.online_tag(plan.keys[1]) AS ours FROM snowflake_id.online_objects()
+    )
+    SELECT '55000', format('%s is in the middle of %s online adoption', tbl, CASE WHEN online THEN 'another' ELSE 'an' END),
+           'Finish that one, or run the steps of snowflake_abandon_adoption() for its key.'
+    FROM object
+    WHERE NOT ours AND tbl IN (SELECT tbl FROM unnest(plan.moving || plan.narrow))
+
+    UNION ALL
+    SELECT '55000', format('the tables have changed since it began, and its %s %I no longer fits them', kind, name),
+           'Run the steps of snowflake_abandon_adoption(), and begin again.'
+    FROM object
+    WHERE ours AND tbl IS NOT NULL AND (kind = 'trigger' AND NOT valid OR (tbl, name) NOT IN (
+        SELECT tbl, unnest(shadows || keeper) FROM snowflake_id.shadowed_tables(plan)
+        UNION ALL SELECT tbl, copy FROM snowflake_id.index_copies(plan)
+        UNION ALL SELECT tbl, copy FROM snowflake_id.constraint_copies(plan)))
+$$;
+COMMENT ON FUNCTION snowflake_id.unfinished_obstacles IS 'what an online adoption has made that this adoption cannot use';
+
+CREATE FUNCTION snowflake_id.online_table_obstacles(plan snowflake_id.adoption)
+RETURNS TABLE (state text, cause text, hint text) LANGUAGE sql STABLE STRICT PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+    WITH locked AS MATERIALIZED (
+        SELECT oid::regclass AS tbl, * FROM pg_class WHERE oid IN (SELECT unnest(snowflake_id.swapped_tables(plan)))
+    ), shadowed AS MATERIALIZED (
+        SELECT * FROM snowflake_id.shadowed_tables(plan)
+    )
+    SELECT '0A000', format('%s is not an ordinary table, but is partitioned, inherited or temporary', tbl),
+           'The online form changes ordinary tables only. Use snowflake_adopt().'
+    FROM locked
+    WHERE relkind <> 'r' OR relpersistence = 't' OR oid IN (SELECT unnest(ARRAY[inhrelid, inhparent]) FROM pg_inherits)
+
+    UNION ALL
+    SELECT '42501', format('you do not own table %s', tbl),
+           'Run it as a role that owns the tables at both ends of each foreign key.'
+    FROM locked WHERE NOT pg_has_role(relowner, 'USAGE')
+
+    UNION ALL
+    SELECT '42501', format('you or the owner of %s may not create in schema %s', tbl, schema),
+           'Grant CREATE on that schema, or run it as a superuser.'
+    FROM shadowed
+    WHERE NOT current_setting('is_superuser')::boolean
+      AND NOT (has_schema_privilege(schema, 'CREATE') AND has_schema_privilege(owner, schema, 'CREATE'))
+
+    UNION ALL
+    SELECT '42501', format('row-level security may hide rows of %s from the backfill', tbl),
+           'Run it as a role with BYPASSRLS.'
+    FROM shadowed WHERE row_security_active(tbl)
+
+    UNION ALL
+    SELECT '0A000', format('%s is in publication %I, whose subscribers would lack its shadow columns', tbl, pubname),
+           'Use snowflake_adopt(), after widening the columns on the subscribers.'
+    FROM shadowed JOIN pg_publication_tables ON format('%I.%I', schemaname, tablename) COLLATE "C" = tbl::text
+
+    UNION ALL
+    SELECT '0A000', format('rule %I on %s would rewrite the backfill''s updates', rulename, tbl),
+           'Drop the rule, or use snowflake_adopt_all().'
+    FROM shadowed JOIN pg_rewrite ON ev_class = tbl
+    WHERE ev_type = '2' AND ev_enabled <> 'D'
+
+    UNION ALL
+    SELECT '55000', format('constraint %I on %s is not validated, and may reject the backfill''s updates', conname, tbl),
+           'Validate it, or drop it.'
+    FROM shadowed JOIN pg_constraint ON conrelid = tbl
+    WHERE contype IN ('c', 'n') AND NOT convalidated AND snowflake_id.tag_in(conname) IS NULL
+
+    UNION ALL
+    -- The bits of FOR EACH ROW and BEFORE, and of INSERT or UPDATE.
+    SELECT '55000', format('trigger %I on %s would fire after the one that keeps the shadow columns in step', tgname, tbl),
+           'Give it a name that starts with an ASCII letter.'
+    FROM shadowed JOIN pg_trigger ON tgrelid = tbl
+    WHERE tgtype & 3 = 3 AND tgtype & 20 <> 0 AND tgname > keeper AND snowflake_id.tag_in(tgname) IS NULL
+$$;
+COMMENT ON FUNCTION snowflake_id.online_table_obstacles IS 'the tables that cannot be given shadows';
+
+CREATE FUNCTION snowflake_id.error_when_widened(plan snowflake_id.adoption, tbl regclass, expressions text)
+RETURNS text LANGUAGE plpgsql STABLE STRICT PARALLEL UNSAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+BEGIN
+    EXECUTE format('SELECT %s FROM (SELECT %s) AS %I WHERE false', expressions,
+        (SELECT string_agg(format('NULL::%s AS %I',
+                    CASE WHEN (attrelid, attnum) IN (SELECT narrow.tbl, num FROM unnest(plan.narrow) AS narrow)
+                         THEN 'bigint' ELSE atttypid::regtype::text END, attname), ', ')
+         FROM pg_attribute WHERE attrelid = tbl AND NOT attisdropped),
+        (SELECT relname FROM pg_class WHERE oid = tbl));
+    RETURN NULL;
+EXCEPTION WHEN undefined_function OR ambiguous_function OR cannot_coerce OR datatype_mismatch THEN
+    RETURN SQLERRM;
+END
+$$;
+COMMENT ON FUNCTION snowflake_id.error_when_widened IS 'why expressions over a table''s row would not work on bigint, or null';
+
+CREATE FUNCTION snowflake_id.online_column_obstacles(plan snowflake_id.adoption)
+RETURNS TABLE (state text, cause text, hint text) LANGUAGE sql STABLE STRICT PARALLEL UNSAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+    WITH copied AS MATERIALIZED (
+        SELECT * FROM snowflake_id.index_copies(plan) JOIN pg_index ON indexrelid = original
+    ), expression AS MATERIALIZED (
+        SELECT format('index %s', original) AS object, snowflake_id.error_when_widened(
+                   plan, tbl, nullif(concat_ws(', ', pg_get_expr(indexprs, tbl), pg_get_expr(indpred, tbl)), '')) AS error
+        FROM copied
+        UNION ALL
+        SELECT format('constraint %I on %s', conname, tbl), snowflake_id.error_when_widened(plan, tbl, pg_get_expr(conbin, tbl))
+        FROM snowflake_id.constraint_copies(plan) JOIN pg_constraint ON oid = original
+    )
+    SELECT '0A000', format('%s.%I must be widened, but is generated', tbl, col), 'Use snowflake_adopt().'
+    FROM unnest(plan.narrow) JOIN pg_attribute ON (attrelid, attnum) = (tbl, num)
+    WHERE attgenerated <> '' OR attidentity <> '' AND (tbl, num) NOT IN (SELECT tbl, num FROM unnest(plan.keys))
+
+    UNION ALL
+    SELECT '2BP01', format('%s depends on %s.%I, which must be replaced', pg_describe_object(classid, objid, 0), tbl, col),
+           'Drop it, and create it again after the swap.'
+    FROM snowflake_id.narrow_dependencies(plan)
+    WHERE classid <> ALL ('{pg_class,pg_constraint,pg_attrdef,pg_rewrite,pg_trigger,pg_policy,pg_proc}'::regclass[])
+
+    UNION ALL
+    SELECT '0A000', format('index %s %s, so it cannot be copied concurrently', original,
+                           CASE WHEN indisexclusion THEN 'is for an exclusion constraint'
+                                WHEN indisvalid THEN 'is for a deferrable constraint' ELSE 'is invalid' END),
+           'Drop it, or use snowflake_adopt().'
+    FROM copied WHERE indisexclusion OR NOT indimmediate OR NOT indisvalid
+
+    UNION ALL
+    SELECT '2BP01', format('foreign key %I of %s needs index %s, which must be replaced', conname, conrelid::regclass, original),
+           'Drop that foreign key, and add it again after the swap.'
+    FROM copied JOIN pg_constraint ON conindid = original AND contype = 'f'
+    WHERE oid NOT IN (SELECT objid FROM snowflake_id.narrow_dependencies(plan) WHERE tbl = copied.tbl)
+
+    UNION ALL
+    SELECT '42883', format('%s would not work on bigint: %s', object, error), 'Drop it, or make it work on bigint.'
+    FROM expression WHERE error IS NOT NULL
+$$;
+COMMENT ON FUNCTION snowflake_id.online_column_obstacles IS 'the columns, indexes and constraints that cannot be copied';

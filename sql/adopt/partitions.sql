@@ -1,0 +1,89 @@
+-- When a partitioned table's column changes type, PostgreSQL makes the partitions' indexes and NOT NULL
+-- constraints again, under names of its own choice. These statements keep the names that they had.
+
+CREATE FUNCTION snowflake_id.rename_partition_index(root_index regclass, partition regclass, wanted name)
+RETURNS void LANGUAGE plpgsql VOLATILE STRICT PARALLEL UNSAFE
+AS $$
+DECLARE
+    statement pg_catalog.text;
+BEGIN
+    FOR statement IN SELECT snowflake_id.index_renaming(root_index, partition, wanted) LOOP
+        EXECUTE statement;
+    END LOOP;
+END
+$$;
+COMMENT ON FUNCTION snowflake_id.rename_partition_index IS 'names a partition''s part of a partitioned index';
+
+CREATE FUNCTION snowflake_id.index_renaming(root_index regclass, partition regclass, wanted name)
+RETURNS SETOF text LANGUAGE sql STABLE STRICT PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+    -- If another new index has taken the name, the two trade names.
+    SELECT unnest(array_remove(ARRAY[
+               'ALTER INDEX ' || taken || format(' RENAME TO %I', spare),
+               format('ALTER INDEX %s RENAME TO %I', oid::regclass, wanted),
+               CASE WHEN taken IS NOT NULL THEN format('ALTER INDEX %s.%I RENAME TO %I', relnamespace::regnamespace, spare, relname) END
+           ], NULL))
+    FROM pg_index JOIN pg_class ON oid = indexrelid,
+         to_regclass(format('%s.%I', relnamespace::regnamespace, wanted)) AS taken,
+         concat('snowflake_id_', oid) AS spare
+    WHERE indrelid = partition AND pg_partition_root(indexrelid) = root_index AND relname <> wanted
+$$;
+COMMENT ON FUNCTION snowflake_id.index_renaming IS 'what rename_partition_index() runs';
+
+CREATE FUNCTION snowflake_id.partition_index_statements(plan snowflake_id.adoption)
+RETURNS SETOF text LANGUAGE sql STABLE STRICT PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+    WITH index AS MATERIALIZED (
+        SELECT indexrelid, indrelid, index.relname,
+               index.relname = concat_ws('_', partition.relname, CASE WHEN indisprimary THEN 'pkey' ELSE
+                   (SELECT string_agg(attname, '_' ORDER BY attnum) FROM pg_attribute WHERE attrelid = indexrelid)
+                   || CASE WHEN indexrelid IN (SELECT conindid FROM pg_constraint WHERE contype = 'u') THEN '_key' ELSE '_idx' END
+               END) AS usual_name
+        FROM pg_index
+        JOIN pg_class AS index ON index.oid = indexrelid
+        JOIN pg_class AS partition ON partition.oid = indrelid
+        WHERE index.relispartition AND indexrelid IN (SELECT snowflake_id.narrow_indexes(plan))
+    )
+    SELECT statement FROM (
+        SELECT 1, format('SELECT snowflake_id.rename_partition_index(%L, %L, %L)',
+                         pg_partition_root(indexrelid), indrelid::regclass, relname)
+        FROM index WHERE NOT usual_name
+        UNION ALL
+        SELECT 2, snowflake_id.label_statements('pg_class'::regclass, indexrelid)
+        FROM index WHERE indexrelid IN (SELECT objoid FROM pg_description)
+    ) AS statements (step, statement)
+    ORDER BY step, statement COLLATE "C"
+$$;
+COMMENT ON FUNCTION snowflake_id.partition_index_statements IS 'gives the new indexes of partitions their old names and comments';
+
+-- NOT NULL has a name from PostgreSQL 18. A partition's can't be renamed, so the root's is dropped, and
+-- all are added again from the leaves up. A column of a primary key or a replica identity can't lose it.
+CREATE FUNCTION snowflake_id.partition_not_null_statements(plan snowflake_id.adoption)
+RETURNS TABLE (after_widening boolean, statement text) LANGUAGE sql STABLE STRICT PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+    WITH not_null AS MATERIALIZED (
+        SELECT pg_partition_root(tbl) AS root, tbl, col, oid, conname,
+               convalidated AND conislocal <> inherited AND (tbl, num) NOT IN (
+                   SELECT indrelid, unnest(indkey::smallint[]) FROM pg_index WHERE indisprimary OR indisreplident) AS droppable
+        FROM unnest(plan.narrow) JOIN pg_constraint ON (conrelid, conkey[1], contype) = (tbl, num, 'n')
+        WHERE pg_partition_root(tbl) IS NOT NULL
+    ), renamed AS MATERIALIZED (
+        SELECT * FROM not_null
+        WHERE (root, col) IN (SELECT root, col FROM not_null GROUP BY root, col
+                              HAVING count(DISTINCT conname) > 1 AND bool_and(droppable) AND bool_or(tbl = root))
+    )
+    SELECT step > 1, statement FROM (
+        SELECT 1, 0, format('ALTER TABLE %s DROP CONSTRAINT %I', tbl, conname) FROM renamed WHERE tbl = root
+        UNION ALL
+        SELECT 2, (SELECT count(*) FROM pg_partition_ancestors(tbl)),
+               format('ALTER TABLE %s %s', tbl, string_agg(format('ADD CONSTRAINT %I NOT NULL %I', conname, col), ', ' ORDER BY col))
+        FROM renamed GROUP BY tbl
+        UNION ALL
+        SELECT 3, 0, snowflake_id.label_statements('pg_constraint'::regclass, oid) FROM renamed
+    ) AS statements (step, depth, statement)
+    ORDER BY step, depth DESC, statement COLLATE "C"
+$$;
+COMMENT ON FUNCTION snowflake_id.partition_not_null_statements IS 'keeps the names of the NOT NULL constraints of partitions';

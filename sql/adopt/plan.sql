@@ -1,0 +1,200 @@
+-- The plan of an adoption: which columns take snowflake IDs, and which must be widened to hold them.
+-- snowflake_adopt(), snowflake_adopt_all() and snowflake_adopt_online() all start from it.
+--
+-- The functions in this folder take whole sets of columns, and join them to the catalogs. PostgreSQL
+-- expects an array to hold ten rows, and would join by nested loops, whose cost is quadratic at
+-- thousands of partitions. So each entry point turns off enable_nestloop, and a function that is
+-- called once for each table turns it on again. They turn off jit too, which would take seconds.
+
+CREATE TYPE snowflake_id.table_column AS (tbl regclass, col name, num smallint, type regtype, inherited boolean);
+COMMENT ON TYPE snowflake_id.table_column IS 'a column that an adoption concerns';
+
+CREATE TYPE snowflake_id.adoption AS (
+    layout snowflake_layout,
+    -- The keys that were asked for, each in its topmost table.
+    keys snowflake_id.table_column[],
+    -- Those of them that don't yet have the layout's default.
+    moving snowflake_id.table_column[],
+    -- Every column that holds a key's values: the keys, what references them, and their partitions.
+    holders snowflake_id.table_column[],
+    -- The holders that are narrower than bigint.
+    narrow snowflake_id.table_column[],
+    -- Whether views, rules, policies and triggers are made again, or stand in the way.
+    rebuilds boolean
+);
+COMMENT ON TYPE snowflake_id.adoption IS 'the plan of an adoption';
+
+CREATE FUNCTION snowflake_id.column_of(tbl regclass, col name)
+RETURNS snowflake_id.table_column LANGUAGE sql STABLE STRICT PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+    SELECT tbl, attname, attnum, atttypid::regtype, attinhcount > 0
+    FROM pg_attribute WHERE (attrelid, attname) = (tbl, col)
+$$;
+COMMENT ON FUNCTION snowflake_id.column_of IS 'looks up a column by its name';
+
+CREATE FUNCTION snowflake_id.narrow_types()
+RETURNS SETOF regtype LANGUAGE sql STABLE PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+    WITH RECURSIVE narrow (type) AS (
+        SELECT unnest('{int2,int4,int2[],int4[]}'::regtype[])
+        UNION ALL
+        SELECT oid::regtype FROM narrow JOIN pg_type ON typbasetype = type
+    )
+    TABLE narrow
+$$;
+COMMENT ON FUNCTION snowflake_id.narrow_types IS 'smallint, integer, their arrays, and the domains over them';
+
+CREATE FUNCTION snowflake_id.user_tables()
+RETURNS TABLE (tbl regclass, schema_name name, table_name name) LANGUAGE sql STABLE PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+    SELECT pg_class.oid, nspname, relname
+    FROM pg_class JOIN pg_namespace ON pg_namespace.oid = relnamespace
+    WHERE relkind IN ('r', 'p') AND relpersistence <> 't' AND nspname !~ '^(pg_|information_schema$)'
+      AND pg_class.oid NOT IN (SELECT objid FROM pg_depend WHERE (classid, deptype) = ('pg_class'::regclass, 'e'))
+$$;
+COMMENT ON FUNCTION snowflake_id.user_tables IS 'the lasting tables that belong to neither PostgreSQL nor an extension';
+
+CREATE FUNCTION snowflake_id.key_members(keys snowflake_id.table_column[])
+RETURNS TABLE (root regclass, tbl regclass, col name) LANGUAGE sql STABLE STRICT PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+    WITH RECURSIVE member (root, tbl, col) AS (
+        SELECT tbl, tbl, col FROM unnest(keys)
+        UNION
+        SELECT root, inhrelid::regclass, col FROM member JOIN pg_inherits ON inhparent = tbl
+    )
+    TABLE member
+$$;
+COMMENT ON FUNCTION snowflake_id.key_members IS 'each key in its own table, and in that table''s partitions and children';
+
+CREATE FUNCTION snowflake_id.key_holders(keys snowflake_id.table_column[])
+RETURNS SETOF snowflake_id.table_column LANGUAGE sql STABLE STRICT PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+    -- A link leads from a column to one that must change with it. Null stands for every column.
+    WITH RECURSIVE pair AS MATERIALIZED (
+        SELECT confrelid, unnest(confkey) AS referenced, conrelid, unnest(conkey) AS referencing
+        FROM pg_constraint WHERE contype = 'f'
+    ), link (from_tbl, from_col, to_tbl, to_col) AS MATERIALIZED (
+        SELECT confrelid, (SELECT attname FROM pg_attribute WHERE (attrelid, attnum) = (confrelid, referenced)),
+               conrelid, (SELECT attname FROM pg_attribute WHERE (attrelid, attnum) = (conrelid, referencing))
+        FROM pair
+        UNION ALL
+        SELECT inhparent, NULL, inhrelid, NULL FROM pg_inherits
+        UNION ALL
+        -- A partition's column can only change with its parent's.
+        SELECT inhrelid, NULL, inhparent, NULL FROM pg_inherits WHERE pg_partition_root(inhrelid) IS NOT NULL
+    ), reached (tbl, col) AS (
+        SELECT tbl::oid, col FROM unnest(keys)
+        UNION
+        SELECT to_tbl, coalesce(to_col, col)
+        FROM reached JOIN link ON from_tbl = tbl AND (from_col IS NULL OR from_col = col)
+    )
+    SELECT attrelid::regclass, attname, attnum, atttypid::regtype, attinhcount > 0
+    FROM reached JOIN pg_attribute ON (attrelid, attname) = (tbl, col)
+$$;
+COMMENT ON FUNCTION snowflake_id.key_holders IS
+    'some columns, and all that hold their values through foreign keys, partitioning or inheritance';
+
+CREATE FUNCTION snowflake_id.matching_columns(pattern text)
+RETURNS SETOF snowflake_id.table_column LANGUAGE sql STABLE STRICT PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+    SELECT tbl, attname, attnum, atttypid::regtype, attinhcount > 0
+    FROM snowflake_id.user_tables() JOIN pg_attribute ON attrelid = tbl
+    WHERE attnum > 0 AND atttypid IN (SELECT snowflake_id.narrow_types())
+      AND concat_ws('.', schema_name, table_name, attname) COLLATE "default" ~ pattern
+$$;
+COMMENT ON FUNCTION snowflake_id.matching_columns IS 'the narrow columns whose schema.table.column matches a pattern';
+
+CREATE FUNCTION snowflake_id.plan_adoption(
+    keys snowflake_id.table_column[],
+    layout snowflake_layout,
+    also_widen text DEFAULT NULL,
+    rebuilds boolean DEFAULT false
+)
+RETURNS snowflake_id.adoption LANGUAGE sql STABLE PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+SET enable_nestloop = off
+SET jit = off
+AS $$
+    WITH key AS (
+        SELECT found.* FROM unnest(keys) AS given, snowflake_id.column_of(given.tbl, given.col) AS found
+    ), moving AS (
+        SELECT root, col FROM snowflake_id.key_members(keys)
+        WHERE (tbl, col) NOT IN (SELECT tbl, col FROM snowflake_id.generated_columns() AS generated
+                                 WHERE bare AND own_node AND generated.layout::text = $2::text)
+    ), holder AS MATERIALIZED (
+        SELECT * FROM snowflake_id.key_holders(keys || ARRAY(SELECT snowflake_id.matching_columns(also_widen)))
+    )
+    SELECT layout,
+           ARRAY(SELECT key::snowflake_id.table_column FROM key),
+           ARRAY(SELECT key::snowflake_id.table_column FROM key WHERE (tbl, col) IN (TABLE moving)),
+           ARRAY(SELECT holder::snowflake_id.table_column FROM holder),
+           ARRAY(SELECT holder::snowflake_id.table_column FROM holder
+                 WHERE type IN (SELECT snowflake_id.narrow_types())),
+           rebuilds
+$$;
+COMMENT ON FUNCTION snowflake_id.plan_adoption IS 'finds the columns that adopting some keys would change';
+
+CREATE FUNCTION snowflake_id.narrow_dependencies(plan snowflake_id.adoption)
+RETURNS TABLE (tbl regclass, col name, num smallint, classid oid, objid oid, objsubid integer)
+LANGUAGE sql STABLE STRICT PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+    SELECT DISTINCT tbl, col, num, classid, objid, objsubid
+    FROM unnest(plan.narrow)
+    JOIN pg_depend ON (refclassid, refobjid, refobjsubid) = ('pg_class'::regclass, tbl, num)
+$$;
+COMMENT ON FUNCTION snowflake_id.narrow_dependencies IS 'the objects that name a column that must be widened';
+
+CREATE FUNCTION snowflake_id.narrow_indexes(plan snowflake_id.adoption)
+RETURNS SETOF oid LANGUAGE sql STABLE STRICT PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+    -- The index of a constraint depends on the constraint, and that on the column.
+    SELECT indexrelid
+    FROM snowflake_id.narrow_dependencies(plan)
+    LEFT JOIN pg_constraint ON (classid, objid) = (pg_constraint.tableoid, oid) AND contype <> 'f'
+    JOIN pg_index ON indexrelid = CASE classid WHEN 'pg_class'::regclass THEN objid ELSE conindid END
+$$;
+COMMENT ON FUNCTION snowflake_id.narrow_indexes IS 'the indexes that name a column that must be widened';
+
+CREATE FUNCTION snowflake_id.default_statements(plan snowflake_id.adoption)
+RETURNS TABLE (after_widening boolean, statement text) LANGUAGE sql STABLE STRICT PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+SET quote_all_identifiers = off
+AS $$
+    WITH member AS MATERIALIZED (
+        SELECT * FROM snowflake_id.key_members(plan.moving)
+    ), statements (step, statement) AS (
+        -- From PostgreSQL 17, partitions share their root's identity and lose it with the root.
+        SELECT 1, format('ALTER TABLE %s ALTER COLUMN %I DROP IDENTITY', tbl, col)
+        FROM member JOIN pg_attribute ON (attrelid, attname) = (tbl, col)
+        WHERE attidentity <> ''
+          AND (tbl = root OR pg_partition_root(tbl) IS NULL
+               OR current_setting('server_version_num')::integer < 170000)
+        UNION ALL
+        -- Tools that load data set a serial's sequence to the greatest ID. One that another table
+        -- uses stays as it is.
+        SELECT 2, format('ALTER SEQUENCE %s AS bigint', seqrelid::regclass)
+        FROM unnest(plan.keys)
+        JOIN pg_depend ON (refclassid, refobjid, refobjsubid, deptype) = ('pg_class'::regclass, tbl, num, 'a')
+        JOIN pg_sequence ON (classid, objid) = ('pg_class'::regclass, seqrelid)
+        WHERE seqtypid <> 'int8'::regtype
+          AND seqrelid NOT IN (
+              SELECT refobjid FROM pg_depend JOIN pg_attrdef ON (classid, objid) = ('pg_attrdef'::regclass, oid)
+              WHERE refclassid = 'pg_class'::regclass AND adrelid NOT IN (SELECT tbl FROM member))
+        UNION ALL
+        SELECT 3, format('ALTER TABLE %s ALTER COLUMN %I SET DEFAULT %s.snowflake_nextval(%s)', tbl, col,
+                         (SELECT extnamespace::regnamespace FROM pg_extension WHERE extname = 'snowflake_id'),
+                         CASE WHEN plan.layout::text <> 'twitter'
+                              THEN format('%L::%s', plan.layout, pg_typeof(plan.layout)) END)
+        FROM unnest(plan.moving)
+    )
+    SELECT step > 1, statement FROM statements ORDER BY step, statement COLLATE "C"
+$$;
+COMMENT ON FUNCTION snowflake_id.default_statements IS 'the statements that change where keys get their values';

@@ -1,0 +1,136 @@
+-- The statements that drop the objects found by dependents.sql, and make them again as they were.
+
+CREATE FUNCTION snowflake_id.view_statements(relation regclass, noun text)
+RETURNS SETOF text LANGUAGE plpgsql STABLE STRICT PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+SET enable_nestloop = on
+AS $$
+DECLARE
+    view pg_class := (SELECT pg_class FROM pg_class WHERE oid = relation);
+    options text := nullif(concat_ws(', ', snowflake_id.option_list(view.reloptions),
+        (SELECT snowflake_id.option_list(reloptions, 'toast.') FROM pg_class WHERE oid = view.reltoastrelid)), '');
+    -- ALTER DEFAULT PRIVILEGES gives these roles rights on whatever the caller creates.
+    by_default oid[] := ARRAY(
+        SELECT unnest(ARRAY[grantee, view.relowner]) FROM pg_default_acl, aclexplode(defaclacl)
+        WHERE pg_get_userbyid(defaclrole) = current_user AND defaclobjtype = 'r'
+          AND defaclnamespace IN (0, view.relnamespace));
+    attribute record;
+BEGIN
+    RETURN NEXT concat(
+        'CREATE ', noun, ' ', relation, (SELECT format(' USING %I', amname) FROM pg_am WHERE oid = view.relam),
+        ' WITH (' || options || ')', CASE view.relkind WHEN 'm' THEN snowflake_id.tablespace_clause(relation) END,
+        ' AS', chr(10), rtrim(pg_get_viewdef(relation), ';'), CASE view.relkind WHEN 'm' THEN ' WITH NO DATA' END);
+    RETURN NEXT format('ALTER %s %s OWNER TO %s', noun, relation, view.relowner::regrole);
+    IF view.relacl IS NOT NULL OR cardinality(by_default) > 0 THEN
+        RETURN QUERY
+            SELECT format('REVOKE ALL ON %s FROM %s', relation, string_agg(DISTINCT snowflake_id.role_name(grantee), ', '))
+            FROM unnest(by_default || view.relowner) AS grantee;
+        RETURN QUERY SELECT snowflake_id.grant_statements(relation, coalesce(view.relacl, acldefault('r', view.relowner)));
+    END IF;
+    FOR attribute IN SELECT attnum, attname, attacl FROM pg_attribute WHERE attrelid = relation AND attnum > 0 ORDER BY attnum LOOP
+        RETURN QUERY SELECT snowflake_id.grant_statements(relation, attribute.attacl, attribute.attname)
+                     WHERE attribute.attacl IS NOT NULL;
+        RETURN QUERY SELECT snowflake_id.column_properties(relation, attribute.attnum) WHERE view.relkind = 'm';
+    END LOOP;
+END
+$$;
+COMMENT ON FUNCTION snowflake_id.view_statements IS 'makes a view again, with its options, owner and grants';
+
+CREATE FUNCTION snowflake_id.attachment_statements(kind text, object_id oid)
+RETURNS SETOF text LANGUAGE plpgsql STABLE STRICT PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+SET enable_nestloop = on
+AS $$
+BEGIN
+    CASE kind
+    WHEN 'index' THEN
+        RETURN QUERY
+            SELECT format('CREATE %sINDEX %I ON %s %s', CASE WHEN is_unique THEN 'UNIQUE ' END, relname, indrelid::regclass, body)
+            FROM pg_index JOIN pg_class ON oid = indexrelid, snowflake_id.index_definition(indexrelid)
+            WHERE indexrelid = object_id;
+        RETURN QUERY SELECT snowflake_id.index_properties(object_id);
+    WHEN 'rule' THEN
+        RETURN NEXT rtrim(pg_get_ruledef(object_id), ';');
+    WHEN 'trigger' THEN
+        -- A partition's trigger comes with its parent's.
+        RETURN QUERY SELECT pg_get_triggerdef(oid) FROM pg_trigger WHERE oid = object_id AND tgparentid = 0;
+    WHEN 'policy' THEN
+        RETURN QUERY
+            SELECT format('CREATE POLICY %I ON %s AS %s FOR %s TO %s%s%s', polname, polrelid::regclass,
+                          CASE WHEN polpermissive THEN 'PERMISSIVE' ELSE 'RESTRICTIVE' END,
+                          CASE polcmd WHEN 'r' THEN 'SELECT' WHEN 'a' THEN 'INSERT' WHEN 'w' THEN 'UPDATE'
+                                      WHEN 'd' THEN 'DELETE' ELSE 'ALL' END,
+                          (SELECT string_agg(snowflake_id.role_name(role_id), ', ') FROM unnest(polroles) AS role_id),
+                          ' USING (' || pg_get_expr(polqual, polrelid) || ')',
+                          ' WITH CHECK (' || pg_get_expr(polwithcheck, polrelid) || ')')
+            FROM pg_policy WHERE oid = object_id;
+    WHEN 'default' THEN
+        RETURN QUERY
+            SELECT format('ALTER VIEW %s ALTER COLUMN %I SET DEFAULT %s', adrelid::regclass, attname, pg_get_expr(adbin, adrelid))
+            FROM pg_attrdef JOIN pg_attribute ON (attrelid, attnum) = (adrelid, adnum) WHERE oid = object_id;
+    WHEN 'statistics' THEN
+        RETURN NEXT pg_get_statisticsobjdef(object_id);
+        RETURN QUERY
+            SELECT format('ALTER STATISTICS %s.%I %s', stxnamespace::regnamespace, stxname, action)
+            FROM pg_statistic_ext,
+                 unnest(ARRAY['OWNER TO ' || stxowner::regrole, 'SET STATISTICS ' || nullif(stxstattarget, -1)]) AS action
+            WHERE oid = object_id AND action IS NOT NULL;
+    ELSE
+        -- The rest come with their view or trigger.
+    END CASE;
+END
+$$;
+COMMENT ON FUNCTION snowflake_id.attachment_statements IS 'makes an object again that is on a table or a view';
+
+CREATE FUNCTION snowflake_id.drop_statements(plan snowflake_id.adoption)
+RETURNS SETOF text LANGUAGE sql STABLE STRICT PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+    -- Rules, policies and triggers go first, because they may read the views.
+    SELECT statement FROM (
+        SELECT NULL::integer AS depth, format('DROP %s %s', upper(kind), (pg_identify_object(classid, objid, 0)).identity)
+        FROM snowflake_id.dependents(plan)
+        WHERE kind IN ('rule', 'policy')
+           OR kind = 'trigger' AND objid IN (SELECT oid FROM pg_trigger WHERE tgparentid = 0)
+        UNION ALL
+        SELECT depth, format('DROP %s %s', noun, relation) FROM snowflake_id.dependent_views(plan)
+    ) AS drops (depth, statement)
+    ORDER BY depth DESC NULLS FIRST, statement COLLATE "C"
+$$;
+COMMENT ON FUNCTION snowflake_id.drop_statements IS 'drops what names the columns that must be widened';
+
+CREATE FUNCTION snowflake_id.rebuild_statements(plan snowflake_id.adoption)
+RETURNS SETOF text LANGUAGE sql STABLE STRICT PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+    WITH dependent AS MATERIALIZED (
+        SELECT *, pg_describe_object(classid, objid, 0) AS object FROM snowflake_id.dependents(plan)
+    ), views AS MATERIALIZED (
+        SELECT * FROM snowflake_id.dependent_views(plan)
+    ), statements (step, depth, object, statement, line) AS (
+        SELECT 1, depth, relation::text, made.*
+        FROM views, snowflake_id.view_statements(relation, noun) WITH ORDINALITY AS made
+        UNION ALL
+        SELECT 2, 0, object, made.*
+        FROM dependent, snowflake_id.attachment_statements(kind, objid) WITH ORDINALITY AS made
+        UNION ALL
+        SELECT 3, 0, object,
+               format('ALTER TABLE ONLY %s %s %s %I', relation, snowflake_id.firing_clause(enabled), upper(kind), name), 1
+        FROM dependent
+        JOIN (SELECT tableoid, oid, tgname, tgenabled FROM pg_trigger
+              UNION ALL SELECT tableoid, oid, rulename, ev_enabled FROM pg_rewrite
+             ) AS firing (classid, objid, name, enabled) USING (classid, objid)
+        WHERE enabled <> 'O'
+        UNION ALL
+        SELECT 4, 0, object, made.*
+        FROM dependent, snowflake_id.label_statements(classid, objid) WITH ORDINALITY AS made
+        UNION ALL
+        -- A refresh runs as the view's owner, so it comes after every grant and policy is back.
+        SELECT 5, depth, relation::text, made.*
+        FROM views JOIN pg_class ON oid = relation,
+             unnest(ARRAY['REFRESH MATERIALIZED VIEW ' || relation, 'ANALYZE ' || relation]) WITH ORDINALITY AS made
+        WHERE relkind = 'm' AND relispopulated
+    )
+    SELECT statement FROM statements ORDER BY step, depth, object COLLATE "C", line
+$$;
+COMMENT ON FUNCTION snowflake_id.rebuild_statements IS 'makes again what drop_statements() drops';

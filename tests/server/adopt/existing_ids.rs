@@ -1,0 +1,103 @@
+//! Adopting a table whose IDs are already large, or whose partitions follow its serial.
+
+use harness::*;
+
+use super::{FRESH, assert_mentions};
+
+fn table_with(db: &mut Db, id: &str) {
+    db.run(&format!(
+        "{FRESH}; CREATE TABLE t (id bigint PRIMARY KEY); INSERT INTO t VALUES ({id})"
+    ));
+    db.notices();
+}
+
+#[test]
+fn the_preset_that_made_the_ids_is_named() {
+    let server = Server::with_clock("");
+    server.freeze_clock("2027-01-01 00:00:00");
+    let mut db = server.connect();
+    let calls =
+        ["snowflake_adopt('t')", "snowflake_adopt_all('{t}')", "snowflake_adopt_online('t')"];
+
+    // These IDs are above the default layout's.
+    for (id, preset) in
+        [("4060554520248194098", "instagram"), ("7204436857747984384", "clickhouse")]
+    {
+        table_with(&mut db, id);
+        for call in calls {
+            let error =
+                db.fails(&format!("SELECT {call}"), "55000", &format!("layout => '{preset}'"));
+            assert!(error.message().contains(preset) && !error.hint().unwrap().contains("advance"));
+        }
+        db.run(&format!("SELECT snowflake_adopt('t', layout => '{preset}')"));
+        assert_eq!(db.notices(), "");
+    }
+    // And these below.
+    for preset in ["pgedge", "tsid", "sonyflake2", "js53", "mastodon"] {
+        table_with(&mut db, &format!("snowflake_min_id(now() - interval '1 hour', '{preset}')"));
+        db.run("SELECT snowflake_adopt('t')");
+        assert_mentions(
+            &db.notices(),
+            &[&format!("another layout: preset \"{preset}\" dates it 2026-12-31 23:00")],
+        );
+    }
+
+    table_with(&mut db, "1798761600000");
+    db.run("SELECT snowflake_adopt('t')");
+    assert_mentions(&db.notices(), &["fit no preset, so their times won't decode", "have no time"]);
+    table_with(&mut db, "9000000000000000000");
+    let error =
+        db.fails("SELECT snowflake_adopt('t')", "55000", "No preset gives it a recent time");
+    assert!(!error.hint().unwrap().contains("advance"));
+
+    table_with(&mut db, "2000000000");
+    db.run("SELECT snowflake_adopt('t')");
+    assert_eq!(
+        db.notices(),
+        "rows from before adoption have no time in their IDs, so time conditions on the key don't find them"
+    );
+    db.run(
+        "CREATE TABLE heap (id bigserial); SELECT snowflake_adopt('heap', 'id', dry_run => true)",
+    );
+    assert_mentions(&db.notices(), &["greatest ID of s.heap needs a full scan"]);
+
+    // The clock stands still, so the newest ID is of the same tick as the next, or of a later one than the clock's.
+    for newest in [
+        "snowflake_nextval()",
+        "(SELECT max(id) FROM snowflake_series(10000) AS id)",
+        "snowflake_nextval() + (5 << 12)",
+    ] {
+        table_with(&mut db, newest);
+        db.run("SELECT snowflake_adopt('t', dry_run => true); SELECT snowflake_adopt('t')");
+        assert_eq!(db.notices(), "");
+        db.holds("true; INSERT INTO t DEFAULT VALUES RETURNING id > (SELECT max(id) FROM t)");
+    }
+}
+
+#[test]
+fn ranges_of_the_serial_are_pointed_out() {
+    let server = Server::new("");
+    let mut db = server.connect();
+    db.run(
+        "CREATE TABLE t (id bigserial PRIMARY KEY) PARTITION BY RANGE (id);
+         CREATE TABLE t1 PARTITION OF t FOR VALUES FROM (1) TO (1000); CREATE TABLE rest PARTITION OF t DEFAULT;
+         SELECT snowflake_adopt_all()",
+    );
+    assert_mentions(&db.notices(), &["public.t is partitioned by ranges of id"]);
+
+    // TimescaleDB is stood in for by the columns of its view that adoption reads.
+    db.run(
+        "CREATE TABLE hyper (id bigserial PRIMARY KEY); CREATE SCHEMA timescaledb_information;
+         CREATE VIEW timescaledb_information.dimensions AS
+             SELECT name 'public' AS hypertable_schema, name 'hyper' AS hypertable_name, name 'id' AS column_name,
+                    current_setting('test.interval')::bigint AS integer_interval;
+         ALTER EXTENSION plpgsql ADD VIEW timescaledb_information.dimensions;
+         SET test.interval = 100000",
+    );
+    db.fails(
+        "SELECT snowflake_adopt('hyper')",
+        "55000",
+        "set_chunk_time_interval('public.hyper', 362387865600000)",
+    );
+    db.run("SET test.interval = 362387865600000; SELECT snowflake_adopt('hyper')");
+}
