@@ -110,18 +110,3 @@ BEGIN ATOMIC
     SELECT oid FROM member;
 END;
 COMMENT ON FUNCTION snowflake_id.table_tree IS 'a table, its partitions and its children';
-
-CREATE FUNCTION snowflake_id.holders(tbl regclass, col name)
-RETURNS TABLE (tbl regclass, col name, num smallint, type regtype, inherited boolean, narrow boolean)
-LANGUAGE sql STABLE STRICT PARALLEL SAFE ROWS 10
-SET search_path = pg_catalog, pg_temp
-AS $$
-    SELECT attrelid, attname, attnum, atttypid, attinhcount > 0,
-           snowflake_id.base_type(atttypid) = ANY ('{int2,int4}'::regtype[])
-    FROM pg_attribute
-    WHERE (attrelid, attname) IN (
-        SELECT snowflake_id.table_tree(holder.tbl), holder.col
-        FROM snowflake_id.referencing_columns(ARRAY[$1], ARRAY[$2]) AS holder)
-$$;
-COMMENT ON FUNCTION snowflake_id.holders IS
-    'every column that holds a key''s values, partitions'' too; narrow if it must be widened';
