@@ -1,13 +1,21 @@
 CREATE FUNCTION snowflake_id.advance_hint(id bigint, layout snowflake_layout)
-RETURNS text LANGUAGE sql STABLE STRICT PARALLEL SAFE
-RETURN CASE
-    WHEN id >= snowflake_max_id('9999-01-01 UTC', layout) THEN
-        format('Layout "%s" has no room above it. Use the layout that made it.', layout)
-    ELSE
-        format('In layout "%1$s" its time is %2$s. If that layout made it, a superuser can run '
-               '%3$s(%4$s, %1$L), which moves all IDs of this server past that time.',
-               layout, snowflake_timestamp(id, layout), 'snowflake_advance'::regproc, id)
-END;
+RETURNS text LANGUAGE plpgsql STABLE STRICT PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+DECLARE
+    presets text := snowflake_id.likelier_presets(id, layout);
+BEGIN
+    IF presets IS NOT NULL THEN
+        RETURN format('Layout "%s" has no room above it now, and %s. If that preset made it, adopt the key with layout => %L.',
+                      layout, presets, split_part(presets, '"', 2));
+    ELSIF id >= @extschema@.snowflake_max_id('9999-01-01 UTC', layout) THEN
+        RETURN format('Layout "%s" has no room above it. Use the layout that made it.', layout);
+    END IF;
+    RETURN format('In layout "%1$s" its time is %2$s. If that layout made it, a superuser can run '
+                  '%3$s(%4$s, %1$L), which moves all IDs of this server past that time.',
+                  layout, @extschema@.snowflake_timestamp(id, layout), '@extschema@.snowflake_advance'::regproc, id);
+END
+$$;
 COMMENT ON FUNCTION snowflake_id.advance_hint IS 'what to do about a stored ID above the counter';
 
 CREATE FUNCTION snowflake_id.exact_bits(type regtype, typmod integer)

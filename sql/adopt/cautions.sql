@@ -159,6 +159,26 @@ AS $$
 $$;
 COMMENT ON FUNCTION snowflake_id.suspected_holders IS 'what is named after a key, is too narrow for it, and would not be widened';
 
+CREATE FUNCTION snowflake_id.side_effects(plan snowflake_id.adoption)
+RETURNS TABLE (effect text, hint text) LANGUAGE sql STABLE STRICT PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+    SELECT format('publication %I will send IDs that need bigint', pubname) COLLATE "C",
+           'Widen the columns on its subscribers first, or replication stops at the first new row.'
+    FROM pg_publication_tables
+    JOIN (SELECT schema_name, table_name FROM unnest(plan.narrow) JOIN snowflake_id.user_tables() USING (tbl)) AS widened
+        ON (schema_name, table_name) = (schemaname, tablename)
+    UNION
+    SELECT format('foreign key %I of %s has disabled triggers, and will be enforced again', conname, conrelid::regclass),
+           'If it must not be, drop it first.'
+    FROM snowflake_id.narrow_dependencies(plan)
+    JOIN pg_constraint ON (classid, objid) = (pg_constraint.tableoid, oid) AND contype = 'f'
+    JOIN pg_trigger ON tgconstraint = objid
+    WHERE tgenabled IN ('D', 'R')
+    ORDER BY 1
+$$;
+COMMENT ON FUNCTION snowflake_id.side_effects IS 'what a widening changes beyond the types of columns';
+
 CREATE FUNCTION snowflake_id.give_cautions(plan snowflake_id.adoption, whole_database boolean)
 RETURNS void LANGUAGE plpgsql VOLATILE STRICT PARALLEL UNSAFE
 SET search_path = pg_catalog, pg_temp
@@ -190,6 +210,9 @@ BEGIN
     END LOOP;
     FOR object IN SELECT snowflake_id.narrowing_objects(plan) LOOP
         RAISE WARNING '% casts a value to integer or smallint', object USING HINT = 'If that value is a key, cast it to bigint.';
+    END LOOP;
+    FOR finding IN SELECT * FROM snowflake_id.side_effects(plan) LOOP
+        RAISE WARNING '%', finding.effect USING HINT = finding.hint;
     END LOOP;
     IF cardinality(plan.narrow) > 0 THEN
         RAISE WARNING 'prepared statements that return a widened column must be prepared again'

@@ -83,25 +83,43 @@ $$;
 COMMENT ON FUNCTION snowflake_id.column_properties IS 'the statements that give a column its statistics and storage settings';
 
 -- A grant records who gave it, so one that the owner didn't give is given again as that role.
+-- Grants keep their order, except that each waits for the one that gave its grantor the grant option.
+-- Out of turn, GRANT would give nothing and only warn.
 CREATE FUNCTION snowflake_id.grant_statements(relation regclass, acl aclitem[], col name DEFAULT NULL)
 RETURNS SETOF text LANGUAGE sql STABLE PARALLEL SAFE
 SET search_path = pg_catalog, pg_temp
 AS $$
-    WITH given AS (
-        SELECT grantor, grantor <> (SELECT relowner FROM pg_class WHERE oid = relation) AS passed_on,
-               is_grantable, min(ordinality) AS place,
+    WITH RECURSIVE entry AS (
+        SELECT *, grantor <> (SELECT relowner FROM pg_class WHERE oid = relation) AS passed_on,
+               min(ordinality) OVER (PARTITION BY grantor, grantee) AS place
+        FROM aclexplode(nullif(acl, '{}')) WITH ORDINALITY
+    ), chain (ordinality, turn, grantors) AS (
+        -- The grants of a column come after those of its table, which may have given the option.
+        SELECT ordinality, place, ARRAY[grantor] FROM entry
+        WHERE CASE WHEN NOT passed_on THEN true
+                   WHEN col IS NOT NULL THEN has_table_privilege(grantor, relation, privilege_type || ' WITH GRANT OPTION') END
+        UNION ALL
+        SELECT next.ordinality, greatest(turn, next.place), grantors || next.grantor
+        FROM chain
+        JOIN entry AS option USING (ordinality)
+        JOIN entry AS next ON (next.grantor, next.privilege_type) = (option.grantee, option.privilege_type)
+        WHERE option.is_grantable AND next.grantor <> ALL (grantors)
+    ), given AS (
+        SELECT grantor, passed_on, turn, min(ordinality) AS place,
                format('GRANT %s ON %s TO %s%s',
                       string_agg(concat(privilege_type, ' (' || quote_ident(col) || ')'), ', ' ORDER BY ordinality), relation,
                       snowflake_id.role_name(grantee), CASE WHEN is_grantable THEN ' WITH GRANT OPTION' END) AS statement
-        FROM aclexplode(nullif(acl, '{}')) WITH ORDINALITY
-        GROUP BY grantor, grantee, is_grantable
+        FROM entry
+        LEFT JOIN (SELECT ordinality, min(ARRAY[turn, cardinality(grantors)]) FROM chain GROUP BY 1) AS earliest (ordinality, turn)
+            USING (ordinality)
+        GROUP BY grantor, passed_on, grantee, is_grantable, turn
     )
     SELECT line
     FROM given, unnest(CASE WHEN NOT passed_on THEN ARRAY[statement] ELSE ARRAY[
         format('SET LOCAL ROLE %s', grantor::regrole), statement,
         format('SET LOCAL ROLE %s', coalesce(quote_ident(nullif(current_setting('role'), 'none')), 'NONE'))] END)
         WITH ORDINALITY AS lines (line, part)
-    ORDER BY passed_on, place, part
+    ORDER BY turn, place, part
 $$;
 COMMENT ON FUNCTION snowflake_id.grant_statements IS 'the statements that give the privileges of a relation or of one column';
 

@@ -20,6 +20,36 @@ $$;
 COMMENT ON FUNCTION snowflake_id.privilege_obstacles IS
     'what the caller lacks the rights to change or to see';
 
+-- Views that are made again, and columns that are replaced online, get their grants from grant_statements().
+CREATE FUNCTION snowflake_id.grant_obstacles(plan snowflake_id.adoption, online boolean)
+RETURNS TABLE (state text, cause text, hint text) LANGUAGE sql STABLE STRICT PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+    WITH views AS MATERIALIZED (
+        SELECT relation FROM snowflake_id.dependents(plan) WHERE kind = 'view'
+    ), list (relation, num, acl) AS (
+        SELECT oid, 0::smallint, relacl FROM pg_class WHERE oid IN (TABLE views)
+        UNION ALL
+        SELECT attrelid, attnum, attacl FROM pg_attribute
+        WHERE attacl IS NOT NULL
+          AND (attrelid IN (TABLE views) OR online AND (attrelid, attnum) IN (SELECT tbl, num FROM unnest(plan.narrow)))
+    )
+    SELECT '42501', format('%s has a grant from %s that could not be given again, because %s',
+                           pg_describe_object('pg_class'::regclass, relation, num), grantor::regrole, reason),
+           'Revoke that grant as the role that gave it, and give it as the owner.'
+    FROM list
+    JOIN pg_class ON oid = relation,
+    aclexplode(nullif(acl, '{}')),
+    LATERAL (SELECT CASE
+        WHEN grantor = relowner THEN NULL
+        WHEN NOT pg_has_role(session_user, grantor, 'MEMBER') THEN 'you may not act as that role'
+        WHEN NOT has_schema_privilege(grantor, relnamespace, 'USAGE') THEN 'that role may no longer use the schema'
+        WHEN num <> 0 AND NOT has_column_privilege(grantor, relation, num, privilege_type || ' WITH GRANT OPTION')
+            THEN 'that role has lost the grant option' END) AS why (reason)
+    WHERE reason IS NOT NULL
+$$;
+COMMENT ON FUNCTION snowflake_id.grant_obstacles IS 'the grants that would be lost, because their grantors cannot repeat them';
+
 CREATE FUNCTION snowflake_id.key_source_obstacles(plan snowflake_id.adoption)
 RETURNS TABLE (state text, cause text, hint text) LANGUAGE sql STABLE STRICT PARALLEL SAFE
 SET search_path = pg_catalog, pg_temp
@@ -170,6 +200,7 @@ AS $$
         UNION ALL SELECT 6, * FROM snowflake_id.rebuilding_obstacles(plan) WHERE plan.rebuilds
         UNION ALL SELECT 7, * FROM snowflake_id.online_table_obstacles(plan) WHERE online
         UNION ALL SELECT 8, * FROM snowflake_id.online_column_obstacles(plan) WHERE online
+        UNION ALL SELECT 9, * FROM snowflake_id.grant_obstacles(plan, online) WHERE online OR plan.rebuilds
     )
     -- The first row raises the error, and lists the next twenty.
     SELECT snowflake_id.refuse(state, snowflake_id.attempt_of(plan.keys), cause, hint,

@@ -64,7 +64,8 @@ BEGIN
     RETURN QUERY SELECT statement FROM snowflake_id.partition_not_null_statements(plan) WHERE NOT after_widening;
     RETURN QUERY SELECT snowflake_id.widening_statements(plan);
     RETURN QUERY SELECT statement FROM snowflake_id.partition_not_null_statements(plan) WHERE after_widening;
-    RETURN QUERY SELECT snowflake_id.partition_index_statements(plan);
+    RETURN QUERY SELECT snowflake_id.remade_index_statements(plan);
+    RETURN QUERY SELECT snowflake_id.remade_object_statements(plan);
     RETURN QUERY SELECT statement FROM snowflake_id.default_statements(plan) WHERE after_widening;
     IF plan.rebuilds THEN
         -- Widening discards a column's statistics, which the refresh of a materialized view needs.

@@ -48,7 +48,7 @@ BEGIN
         PERFORM snowflake_id.require_room(planned.plan, draw => true, explain => false);
     END IF;
     -- Planning takes too long to do under the locks. It is done again only if it has gone stale.
-    PERFORM snowflake_id.lock_briefly(step.locks, step.lock_mode);
+    PERFORM snowflake_id.lock_briefly(step.locks, 'ACCESS EXCLUSIVE');
     IF snowflake_id.catalog_state(planned.plan) <> planned.state THEN
         RETURN snowflake_id.begin_online_step(tbl, col, layout, title, digest);
     END IF;
@@ -89,10 +89,18 @@ SET search_path = pg_catalog, pg_temp
 AS $$
 DECLARE
     narrow snowflake_id.table_column;
+    routine regprocedure;
 BEGIN
     FOREACH narrow IN ARRAY plan.narrow LOOP
         RAISE WARNING '%.% will move to the end of the row', narrow.tbl, quote_ident(narrow.col)
         USING HINT = 'Name the columns in INSERT, COPY and SELECT. Until the swap, SELECT * and NEW.* also give a shadow column.';
+    END LOOP;
+    FOR routine IN
+        SELECT pg_proc.oid FROM pg_proc JOIN pg_type ON pg_type.oid = prorettype
+        WHERE typrelid IN (SELECT tbl FROM unnest(plan.narrow)) ORDER BY proname
+    LOOP
+        RAISE WARNING 'function % returns rows of a table whose columns will change in number and order', routine
+        USING HINT = 'If it lists the columns, it will fail or mix them up. Have it select the table''s own *.';
     END LOOP;
     IF current_setting('statement_timeout') <> '0' THEN
         RAISE WARNING 'statement_timeout is %, and would cancel a longer step', current_setting('statement_timeout')

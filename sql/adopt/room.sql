@@ -22,16 +22,21 @@ END
 $$;
 COMMENT ON FUNCTION snowflake_id.greatest_id IS 'the greatest value of a column in any of some tables';
 
--- Recent is the last five years, and a month ahead for wrong clocks. A layout's first month doesn't
--- count, because every small number decodes to it.
-CREATE FUNCTION snowflake_id.recent_time(id bigint, layout snowflake_layout)
-RETURNS timestamptz LANGUAGE sql STABLE STRICT PARALLEL SAFE
+-- Recent is the last five years, and some way ahead for wrong clocks. A layout's first month doesn't
+-- count, because every small number decodes to it. In an SQL function, the planner could decode the ID
+-- before the test, and fail on one that is outside the layout.
+CREATE FUNCTION snowflake_id.recent_time(id bigint, layout snowflake_layout, ahead interval DEFAULT '1 month')
+RETURNS timestamptz LANGUAGE plpgsql STABLE STRICT PARALLEL SAFE
 SET search_path = pg_catalog, pg_temp
 AS $$
-    SELECT @extschema@.snowflake_timestamp(id, layout)
-    WHERE id >= @extschema@.snowflake_min_id(greatest(
-              now() - interval '5 years', @extschema@.snowflake_timestamp(0, layout) + interval '1 month'), layout)
-      AND id <= @extschema@.snowflake_max_id(now() + interval '1 month', layout)
+DECLARE
+    earliest timestamptz := greatest(now() - interval '5 years', @extschema@.snowflake_timestamp(0, layout) + interval '1 month');
+BEGIN
+    IF id BETWEEN @extschema@.snowflake_min_id(earliest, layout) AND @extschema@.snowflake_max_id(now() + ahead, layout) THEN
+        RETURN @extschema@.snowflake_timestamp(id, layout);
+    END IF;
+    RETURN NULL;
+END
 $$;
 COMMENT ON FUNCTION snowflake_id.recent_time IS 'the time of an ID in a layout, if that is recent';
 
@@ -44,7 +49,7 @@ AS $$
          snowflake_id.recent_time(id, name::@extschema@.snowflake_layout) AS made,
          abs(extract(epoch FROM now() - made)) AS distance
     WHERE expires_at > now()
-      AND distance < coalesce(abs(extract(epoch FROM now() - snowflake_id.recent_time(id, layout))), 'infinity')
+      AND distance < coalesce(abs(extract(epoch FROM now() - snowflake_id.recent_time(id, layout, ahead => '1 year'))), 'infinity')
 $$;
 COMMENT ON FUNCTION snowflake_id.likelier_presets IS
     'names the presets that give an ID a recent time, nearer to now than a layout does';
@@ -70,11 +75,9 @@ BEGIN
         presets := snowflake_id.likelier_presets(top, layout);
         PERFORM snowflake_id.refuse('55000', attempt,
             concat(format('it holds ID %s, and new IDs would start below that, at %s', top, least_new), '; ' || presets),
-            CASE WHEN presets IS NOT NULL THEN
-                     format('Layout "%s" has no room above it now. If that preset made its IDs, pass layout => %L.',
-                            layout, split_part(presets, '"', 2))
-                 WHEN top BETWEEN @extschema@.snowflake_max_id(next_time + interval '1 year', layout)
-                              AND @extschema@.snowflake_max_id('9999-01-01 UTC', layout) - 1 THEN
+            CASE WHEN presets IS NULL
+                      AND top BETWEEN @extschema@.snowflake_max_id(next_time + interval '1 year', layout)
+                                  AND @extschema@.snowflake_max_id('9999-01-01 UTC', layout) - 1 THEN
                      'No preset gives it a recent time, so its time won''t decode. '
                      'Pass the spec of the generator that made it as the layout.'
                  ELSE snowflake_id.advance_hint(top, layout) END);

@@ -74,9 +74,26 @@ END
 $$;
 COMMENT ON FUNCTION snowflake_id.name_freeing_statement IS 'drops the placeholder of an index, or what an interrupted build left';
 
+-- A foreign key acts through triggers, which fire in the order of their names. Those end in an OID,
+-- and 100000 sorts before 99999. If the copy acted first, the shadow's trigger would undo its update:
+-- the user's triggers would fire twice, and SET DEFAULT would fail. A letter sorts after every digit.
+CREATE FUNCTION snowflake_id.late_firing_statements(tbl regclass, copy name)
+RETURNS text LANGUAGE sql VOLATILE STRICT PARALLEL UNSAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+    SELECT coalesce(string_agg(format('ALTER TRIGGER %I ON %s RENAME TO %I',
+                                      tgname, tgrelid::regclass, replace(tgname, '_a_', '_a_z')), '; '), '')
+    FROM pg_constraint JOIN pg_trigger AS own ON tgconstraint = pg_constraint.oid
+    WHERE (conrelid, conname) = (tbl, copy) AND starts_with(tgname, 'RI_ConstraintTrigger_a_')
+      AND EXISTS (SELECT FROM pg_trigger
+                  WHERE tgrelid = own.tgrelid AND tgconstraint <> own.tgconstraint
+                    AND starts_with(tgname, 'RI_ConstraintTrigger_a_') AND tgname > own.tgname)
+$$;
+COMMENT ON FUNCTION snowflake_id.late_firing_statements IS 'makes the copy of a foreign key act after its original';
+
 -- A step without a title is an index build. The swap is the last.
 CREATE FUNCTION snowflake_id.online_steps(plan snowflake_id.adoption)
-RETURNS TABLE (place bigint, title text, body text, done boolean, locks regclass[], lock_mode text)
+RETURNS TABLE (place bigint, title text, body text, done boolean, locks regclass[])
 LANGUAGE sql STABLE STRICT PARALLEL SAFE
 SET search_path = pg_catalog, pg_temp
 SET enable_nestloop = off
@@ -101,41 +118,41 @@ AS $$
         SELECT copies.*, object.valid
         FROM snowflake_id.constraint_copies(plan) AS copies
         LEFT JOIN object ON (object.tbl, name, kind) = (copies.tbl, copy, 'constraint')
-    ), step (phase, subject, part, title, body, done, locks, lock_mode) AS (
+    ), step (phase, subject, part, title, body, done, locks) AS (
         SELECT 1, tbl::text, 1, format('add shadow columns to %s', tbl),
                array_to_string(ARRAY(SELECT snowflake_id.shadow_statements(plan, tbl)), '; '),
-               prepared, ARRAY[tbl], 'ACCESS EXCLUSIVE'
+               prepared, ARRAY[tbl]
         FROM shadowed
         UNION ALL
         SELECT 2, tbl::text, 1, format('fill the shadow columns of %s', tbl),
                snowflake_id.backfill_block(tbl, cols, shadows, keeper),
-               (tbl, keeper) IN (SELECT tbl, name FROM object WHERE kind = 'constraint' AND valid), NULL, NULL
+               (tbl, keeper) IN (SELECT tbl, name FROM object WHERE kind = 'constraint' AND valid), NULL
         FROM shadowed
         UNION ALL
         SELECT 3, qualified, 1, format('make way for the copy of index %s', original),
                format('EXECUTE snowflake_id.name_freeing_statement(%L, %L::text)', tbl, qualified),
-               built OR prepared AND to_regclass(qualified) IS NULL, NULL, NULL
+               built OR prepared AND to_regclass(qualified) IS NULL, NULL
         FROM indexes
         UNION ALL
         SELECT 3, qualified, 2, NULL,
                format('CREATE %sINDEX CONCURRENTLY IF NOT EXISTS %I ON %s %s',
                       CASE WHEN is_unique THEN 'UNIQUE ' END, copy, tbl, snowflake_id.on_shadows(body, plan, tbl)),
-               built, NULL, NULL
+               built, NULL
         FROM indexes, snowflake_id.index_definition(original)
         UNION ALL
         SELECT 4, concat(tbl, copy), 1, format('add constraint %I to %s', copy, tbl),
-               format('ALTER TABLE %s ADD CONSTRAINT %I %s NOT VALID', tbl, copy, definition), valid IS NOT NULL,
-               array_remove(ARRAY[nullif(referenced, tbl)::regclass, tbl], NULL),
-               CASE WHEN referenced IS NULL THEN 'ACCESS EXCLUSIVE' ELSE 'SHARE ROW EXCLUSIVE' END
+               concat(format('ALTER TABLE %s ADD CONSTRAINT %I %s NOT VALID', tbl, copy, definition),
+                      CASE WHEN referenced IS NOT NULL THEN format('; EXECUTE snowflake_id.late_firing_statements(%L, %L)', tbl, copy) END),
+               valid IS NOT NULL, array_remove(ARRAY[nullif(referenced, tbl)::regclass, tbl], NULL)
         FROM constraints
         UNION ALL
         SELECT 4, concat(tbl, copy), 2, format('validate constraint %I of %s', copy, tbl),
-               format('ALTER TABLE %s VALIDATE CONSTRAINT %I', tbl, copy), valid IS TRUE, NULL, NULL
+               format('ALTER TABLE %s VALIDATE CONSTRAINT %I', tbl, copy), valid IS TRUE, NULL
         FROM constraints WHERE validated
         UNION ALL
         SELECT 5, '', 1, 'swap', array_to_string(ARRAY(SELECT snowflake_id.swap_statements(plan)), '; '),
-               false, snowflake_id.swapped_tables(plan), 'ACCESS EXCLUSIVE'
+               false, snowflake_id.swapped_tables(plan)
     )
-    SELECT row_number() OVER (ORDER BY phase, subject COLLATE "C", part), title, body, done, locks, lock_mode FROM step
+    SELECT row_number() OVER (ORDER BY phase, subject COLLATE "C", part), title, body, done, locks FROM step
 $$;
 COMMENT ON FUNCTION snowflake_id.online_steps IS 'every step of an online adoption, in order, with the locks that it takes';

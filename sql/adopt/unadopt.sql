@@ -58,7 +58,9 @@ BEGIN
         RETURN NEXT format('CREATE SEQUENCE %s', sequence);
         RETURN NEXT format('ALTER SEQUENCE %s OWNER TO %s', sequence, relation.relowner::regrole);
         RETURN NEXT format('ALTER SEQUENCE %s OWNED BY %s.%I', sequence, key.tbl, key.col);
-        -- Whoever could insert must still be able to.
+    END IF;
+    IF spare IS NOT NULL OR NOT identity_fits THEN
+        -- Whoever could insert must still be able to, and may have got that right since the adoption.
         RETURN QUERY
             SELECT DISTINCT format('GRANT USAGE ON SEQUENCE %s TO %s', sequence, snowflake_id.role_name(grantee))
             FROM snowflake_id.key_members(ARRAY[key]),
@@ -66,9 +68,8 @@ BEGIN
                           UNION ALL SELECT attacl FROM pg_attribute WHERE attrelid = tbl) AS lists (acl),
                  aclexplode(nullif(acl, '{}'))
             WHERE privilege_type = 'INSERT' AND grantee <> relation.relowner
+              AND has_sequence_privilege(grantee, spare, 'USAGE, UPDATE') IS NOT TRUE
             ORDER BY 1;
-    END IF;
-    IF spare IS NOT NULL OR NOT identity_fits THEN
         RETURN NEXT format('%s SET DEFAULT pg_catalog.nextval(%L)', alter_column, sequence);
     END IF;
     RETURN NEXT format('SELECT pg_catalog.setval(%1$L, pg_catalog.max(%2$I)) FROM %3$s '

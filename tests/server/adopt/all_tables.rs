@@ -12,7 +12,8 @@ fn application(key: &str, int: &str) -> String {
 fn an_application_ends_as_if_it_had_been_made_with_snowflake_keys() {
     let server = Server::new("");
     let mut db = server.connect();
-    db.run("CREATE ROLE analyst; CREATE ROLE clerk; CREATE ROLE guest");
+    db.run("CREATE ROLE analyst; CREATE ROLE clerk; CREATE ROLE guest; SET allow_in_place_tablespaces = on");
+    db.run("CREATE TABLESPACE elsewhere LOCATION ''");
     server.add_database("native").run(&application("bigint DEFAULT snowflake_nextval()", "bigint"));
     db.run(
         &application("int GENERATED ALWAYS AS IDENTITY", "int")
@@ -72,7 +73,8 @@ fn it_says_what_it_skips_and_what_it_cannot_follow() {
                                code_id int REFERENCES codes, paid int, user_count int);
            CREATE FUNCTION posts_of(p_user_id int, most int, OUT category_id int) RETURN 1;
            CREATE POLICY mine ON categories USING (id = current_setting('app.category')::int);
-           CREATE FUNCTION current_user_id() RETURNS int RETURN 1"#,
+           CREATE FUNCTION current_user_id() RETURNS int RETURN 1;
+           CREATE PUBLICATION feed FOR TABLE categories; ALTER TABLE profile DISABLE TRIGGER ALL"#,
     );
     db.run("SELECT snowflake_adopt_all(dry_run => true)");
     let notices = db.notices();
@@ -92,6 +94,8 @@ fn it_says_what_it_skips_and_what_it_cannot_follow() {
             "has the integer result category_id",
             "current_user_id() returns integer",
             "policy mine on table public.categories casts a value to integer",
+            "publication feed will send IDs that need bigint",
+            "foreign key profile_id_fkey of public.profile has disabled triggers",
         ],
     );
     assert_eq!(notices.matches("looks as if").count(), 7, "{notices}");
@@ -157,9 +161,28 @@ fn what_cannot_be_made_again_is_refused() {
     db.run("GRANT CREATE ON SCHEMA s TO app; CREATE TEMP VIEW mine AS TABLE t; ALTER VIEW mine OWNER TO app");
     app.fails("SELECT snowflake_adopt_all()", "55006", "another connection");
     db.run("DROP VIEW mine");
+
+    // Only its grantor can give a grant again.
+    db.run(
+        "CREATE ROLE a; CREATE ROLE b; GRANT USAGE ON SCHEMA s TO a, b; GRANT SELECT, INSERT ON v TO a WITH GRANT OPTION;
+         SET ROLE a; GRANT INSERT (id) ON v TO b; RESET ROLE",
+    );
+    app.fails("SELECT snowflake_adopt_all()", "42501", "you may not act as that role");
+    db.run("GRANT a, b TO app; REVOKE INSERT ON v FROM a");
+    app.fails("SELECT snowflake_adopt_all()", "42501", "has lost the grant option");
+    // This leaves the grant from b in front of the one that gives b the option.
+    db.run(
+        "GRANT INSERT ON v TO a WITH GRANT OPTION; GRANT SELECT ON v TO b WITH GRANT OPTION;
+         SET ROLE b; GRANT SELECT ON v TO PUBLIC; SET ROLE a; GRANT SELECT ON v TO b WITH GRANT OPTION;
+         RESET ROLE; REVOKE GRANT OPTION FOR SELECT ON v FROM b",
+    );
+    let grants = "SELECT unnest(relacl || attacl)::text FROM pg_class JOIN pg_attribute ON attrelid = oid
+                  WHERE oid = 'v'::regclass ORDER BY 1";
+    let granted = db.run(grants);
     app.holds(
         "true; SELECT snowflake_adopt_all(); INSERT INTO s.v DEFAULT VALUES RETURNING id > 2 ^ 53",
     );
+    db.expect(grants, &granted);
 }
 
 #[test]

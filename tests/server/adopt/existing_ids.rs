@@ -29,10 +29,18 @@ fn the_preset_that_made_the_ids_is_named() {
                 db.fails(&format!("SELECT {call}"), "55000", &format!("layout => '{preset}'"));
             assert!(error.message().contains(preset) && !error.hint().unwrap().contains("advance"));
         }
+        db.run("BEGIN; ALTER TABLE t ALTER id SET DEFAULT snowflake_nextval()");
+        let hint = db.run("SELECT hint FROM snowflake_check() WHERE severity = 'error'; ROLLBACK");
+        assert!(hint.contains(&format!("layout => '{preset}'")) && !hint.contains("advance"));
+
         db.run(&format!("SELECT snowflake_adopt('t', layout => '{preset}')"));
         assert_eq!(db.notices(), "");
     }
-    // And these below.
+    // A wrong clock is likelier than the preset twitter, which dates this ID years ago.
+    table_with(&mut db, "snowflake_min_id(now() + interval '2 months', 'discord')");
+    db.fails("SELECT snowflake_adopt('t', layout => 'discord')", "55000", "snowflake_advance(");
+
+    // These IDs are below the default layout's.
     for preset in ["pgedge", "tsid", "sonyflake2", "js53", "mastodon"] {
         table_with(&mut db, &format!("snowflake_min_id(now() - interval '1 hour', '{preset}')"));
         db.run("SELECT snowflake_adopt('t')");

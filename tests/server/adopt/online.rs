@@ -48,7 +48,7 @@ fn it_ends_as_the_offline_form_does_and_resumes_at_every_step() {
     db.run("COMMIT");
     assert_mentions(
         &db.notices(),
-        &["public.orders.id will move to the end of the row", "must be prepared again"],
+        &["public.orders.id will move to the end of the row", "must be prepared again", "function public.every_order() returns rows of a table"],
     );
     assert_eq!(schema(&server), before);
 
@@ -113,6 +113,10 @@ fn nothing_runs_after_a_failed_step_and_it_can_be_abandoned() {
               INSERT INTO orders (id) VALUES (7000); COMMIT; UPDATE orders SET id = 7001 WHERE id = 7000"#);
     db.expect(r#"SELECT max("Order") FROM "Order's $step$ lines""#, "7001");
 
+    // A copy that the user makes of a table has the shadows' names, but is no part of the adoption.
+    db.run("CREATE TABLE backup AS TABLE orders; CREATE TABLE alike (LIKE orders INCLUDING CONSTRAINTS)");
+    assert_eq!(steps(&mut db), all[all.len() - 1..]);
+
     // A swap that was written before an index was made would lose that index.
     db.run("CREATE INDEX late ON orders (parent)");
     db.fails(all.last().unwrap(), "55000", "the tables have changed");
@@ -122,6 +126,8 @@ fn nothing_runs_after_a_failed_step_and_it_can_be_abandoned() {
     db.run("ALTER TABLE orders RENAME TO renamed");
     let abandon = rows(&mut db, "snowflake_abandon_adoption('renamed')");
     run_all(&mut db, &abandon);
+    db.expect("SELECT count(*) FROM pg_attribute WHERE attrelid IN ('backup'::regclass, 'alike'::regclass) AND attname ~ '_sf'", "4");
+    db.run("DROP TABLE backup, alike");
     assert!(!schema(&server).contains("_sf"));
 }
 
@@ -283,6 +289,20 @@ fn the_rest_is_refused_before_the_first_step() {
         db.run(&format!("{start}; {obstacle}"));
         db.fails("SELECT snowflake_adopt_online('orders')", state, words);
     }
+
+    // The original of a foreign key acts before its copy, even if its triggers' OIDs sort last.
+    db.run(&format!(
+        "{start}; ALTER TABLE orders ALTER id TYPE bigint; INSERT INTO orders VALUES (1), (2);
+         CREATE TABLE r (id int DEFAULT 1 REFERENCES orders ON DELETE SET DEFAULT); INSERT INTO r VALUES (2)"
+    ));
+    let renames = db.run(
+        "SELECT format('ALTER TRIGGER %I ON orders RENAME TO %I;', tgname, replace(tgname, '_a_', '_a_9'))
+         FROM pg_trigger WHERE tgrelid = 'orders'::regclass",
+    );
+    db.run(&renames);
+    let all = steps(&mut db);
+    run_all(&mut db, &all[..all.len() - 1]);
+    db.expect("DELETE FROM orders WHERE id = 2; SELECT id FROM r", "1");
 
     // A key that is wide already needs shadows only in what references it.
     db.run(&format!("{start}; ALTER TABLE orders ALTER id TYPE bigint"));

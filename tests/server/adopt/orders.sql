@@ -24,5 +24,6 @@ COMMENT ON CONSTRAINT pair ON "Order's $step$ lines" IS 'a foreign key';
 INSERT INTO orders (parent) SELECT nullif(n - 1, 0) FROM generate_series(1, 5000) AS n;
 INSERT INTO "Order's $step$ lines" SELECT 'id', n FROM generate_series(1, 100) AS n;
 INSERT INTO wide VALUES (1);
+CREATE FUNCTION every_order() RETURNS SETOF orders LANGUAGE sql AS 'TABLE orders';
 CREATE FUNCTION touch() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN NEW.touched := NEW.touched + 1; RETURN NEW; END';
 CREATE TRIGGER touch BEFORE UPDATE ON orders FOR EACH ROW EXECUTE FUNCTION touch();

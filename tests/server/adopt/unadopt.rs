@@ -28,7 +28,7 @@ fn a_key_goes_back_to_a_sequence_above_its_ids() {
     ] {
         db.run(&format!(
             "{FRESH}; CREATE TABLE t {table}; GRANT USAGE ON SCHEMA s TO app; GRANT ALL ON ALL TABLES IN SCHEMA s TO app;
-             GRANT ALL ON ALL SEQUENCES IN SCHEMA s TO app; SELECT snowflake_adopt('t', 'id'); INSERT INTO t (n) VALUES (1), (2)"
+             SELECT snowflake_adopt('t', 'id'); INSERT INTO t (n) VALUES (1), (2)"
         ));
         let adopted = db.run(definitions);
         let planned =

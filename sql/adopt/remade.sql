@@ -1,5 +1,6 @@
--- When a partitioned table's column changes type, PostgreSQL makes the partitions' indexes and NOT NULL
--- constraints again, under names of its own choice. These statements keep the names that they had.
+-- When a column changes type, PostgreSQL makes its indexes, constraints and extended statistics again.
+-- It forgets their statistics targets, and makes those of a partition from the parent's definition,
+-- under names of its own choice. These statements put back what they had.
 
 CREATE FUNCTION snowflake_id.rename_partition_index(root_index regclass, partition regclass, wanted name)
 RETURNS void LANGUAGE plpgsql VOLATILE STRICT PARALLEL UNSAFE
@@ -31,32 +32,81 @@ AS $$
 $$;
 COMMENT ON FUNCTION snowflake_id.index_renaming IS 'what rename_partition_index() runs';
 
-CREATE FUNCTION snowflake_id.partition_index_statements(plan snowflake_id.adoption)
+CREATE FUNCTION snowflake_id.partition_index_storage(index regclass)
+RETURNS SETOF text LANGUAGE sql STABLE STRICT PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+SET enable_nestloop = on
+AS $$
+    SELECT format('ALTER INDEX %s %s', index, action)
+    FROM pg_class AS own, pg_class AS root, pg_database, pg_tablespace,
+    unnest(ARRAY[
+        CASE WHEN own.relkind = 'i' AND own.reloptions IS DISTINCT FROM root.reloptions THEN concat_ws(', ',
+            (SELECT 'RESET (' || string_agg(quote_ident(option_name), ', ') || ')' FROM pg_options_to_table(root.reloptions)),
+            'SET (' || snowflake_id.option_list(own.reloptions) || ')') END,
+        CASE WHEN own.reltablespace <> root.reltablespace THEN format('SET TABLESPACE %I', spcname) END
+    ]) AS action
+    WHERE own.oid = index AND root.oid = pg_partition_root(index) AND datname = current_database()
+      AND pg_tablespace.oid = coalesce(nullif(own.reltablespace, 0), dattablespace) AND action IS NOT NULL
+$$;
+COMMENT ON FUNCTION snowflake_id.partition_index_storage IS
+    'gives a partition''s index the options and the tablespace in which it differs from the root''s';
+
+CREATE FUNCTION snowflake_id.remade_index_statements(plan snowflake_id.adoption)
 RETURNS SETOF text LANGUAGE sql STABLE STRICT PARALLEL SAFE
 SET search_path = pg_catalog, pg_temp
 AS $$
     WITH index AS MATERIALIZED (
-        SELECT indexrelid, indrelid, index.relname,
+        SELECT indexrelid, indrelid, index.relname, index.relispartition,
                index.relname = concat_ws('_', partition.relname, CASE WHEN indisprimary THEN 'pkey' ELSE
-                   (SELECT string_agg(attname, '_' ORDER BY attnum) FROM pg_attribute WHERE attrelid = indexrelid)
+                   (SELECT string_agg((SELECT attname FROM pg_attribute WHERE (attrelid, attnum) = (indrelid, num)), '_' ORDER BY place)
+                    FROM unnest(indkey::smallint[]) WITH ORDINALITY AS part (num, place))
                    || CASE WHEN indexrelid IN (SELECT conindid FROM pg_constraint WHERE contype = 'u') THEN '_key' ELSE '_idx' END
-               END) AS usual_name
+               END) AND indexprs IS NULL AS usual_name,
+               index.relispartition AND (indisclustered OR indisreplident)
+                   OR indexprs IS NOT NULL AND indexrelid IN (SELECT attrelid FROM pg_attribute WHERE attstattarget >= 0) AS has_properties,
+               (index.reloptions, index.reltablespace) IS DISTINCT FROM (root.reloptions, root.reltablespace) AS own_storage
         FROM pg_index
         JOIN pg_class AS index ON index.oid = indexrelid
+        JOIN pg_class AS root ON root.oid = coalesce(pg_partition_root(indexrelid), indexrelid)
         JOIN pg_class AS partition ON partition.oid = indrelid
-        WHERE index.relispartition AND indexrelid IN (SELECT snowflake_id.narrow_indexes(plan))
+        WHERE indexrelid IN (SELECT snowflake_id.narrow_indexes(plan))
     )
     SELECT statement FROM (
         SELECT 1, format('SELECT snowflake_id.rename_partition_index(%L, %L, %L)',
                          pg_partition_root(indexrelid), indrelid::regclass, relname)
-        FROM index WHERE NOT usual_name
+        FROM index WHERE relispartition AND usual_name IS NOT TRUE
+        UNION ALL
+        SELECT 2, snowflake_id.partition_index_storage(indexrelid) FROM index WHERE own_storage
         UNION ALL
         SELECT 2, snowflake_id.label_statements('pg_class'::regclass, indexrelid)
-        FROM index WHERE indexrelid IN (SELECT objoid FROM pg_description)
+        FROM index WHERE relispartition AND indexrelid IN (SELECT objoid FROM pg_description)
+        UNION ALL
+        -- A parent's statistics target overwrites its partitions', so it goes first.
+        SELECT 3 + (SELECT count(*) FROM pg_partition_ancestors(indexrelid)), snowflake_id.index_properties(indexrelid)
+        FROM index WHERE has_properties
     ) AS statements (step, statement)
     ORDER BY step, statement COLLATE "C"
 $$;
-COMMENT ON FUNCTION snowflake_id.partition_index_statements IS 'gives the new indexes of partitions their old names and comments';
+COMMENT ON FUNCTION snowflake_id.remade_index_statements IS 'gives the indexes that a widening makes again what it forgets of them';
+
+CREATE FUNCTION snowflake_id.remade_object_statements(plan snowflake_id.adoption)
+RETURNS SETOF text LANGUAGE sql STABLE STRICT PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+    WITH remade AS MATERIALIZED (SELECT DISTINCT classid, objid FROM snowflake_id.narrow_dependencies(plan))
+    SELECT statement FROM (
+        SELECT format('ALTER STATISTICS %s.%I SET STATISTICS %s', stxnamespace::regnamespace, stxname, stxstattarget)
+        FROM remade JOIN pg_statistic_ext ON (classid, objid) = (pg_statistic_ext.tableoid, oid)
+        WHERE stxstattarget >= 0 AND pg_has_role(stxowner, 'USAGE')
+        UNION ALL
+        SELECT snowflake_id.label_statements(classid, objid)
+        FROM remade JOIN pg_constraint ON (classid, objid) = (pg_constraint.tableoid, oid)
+        WHERE NOT conislocal AND contype IN ('c', 'p', 'u', 'x') AND oid IN (SELECT objoid FROM pg_description)
+    ) AS statements (statement)
+    ORDER BY statement COLLATE "C"
+$$;
+COMMENT ON FUNCTION snowflake_id.remade_object_statements IS
+    'gives extended statistics their targets back, and inherited constraints their comments';
 
 -- NOT NULL has a name from PostgreSQL 18. A partition's can't be renamed, so the root's is dropped, and
 -- all are added again from the leaves up. A column of a primary key or a replica identity can't lose it.
