@@ -13,12 +13,15 @@ $$;
 COMMENT ON FUNCTION snowflake_id.digest IS 'some hexadecimal digits that stand for a text';
 
 CREATE FUNCTION snowflake_id.with_suffix(stem text, suffix text)
-RETURNS name LANGUAGE sql STABLE STRICT PARALLEL SAFE
+RETURNS name LANGUAGE plpgsql STABLE STRICT PARALLEL SAFE
 SET search_path = pg_catalog, pg_temp
 AS $$
-    SELECT (left(stem, max(kept)) || suffix)::name
-    FROM generate_series(0, length(stem)) AS kept
-    WHERE octet_length(left(stem, kept) || suffix) <= current_setting('max_identifier_length')::integer
+BEGIN
+    WHILE stem <> '' AND octet_length(stem || suffix) > current_setting('max_identifier_length')::integer LOOP
+        stem := left(stem, -1);
+    END LOOP;
+    RETURN stem || suffix;
+END
 $$;
 COMMENT ON FUNCTION snowflake_id.with_suffix IS 'a name with a suffix, whose stem is cut short if need be';
 
