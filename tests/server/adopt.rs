@@ -6,24 +6,42 @@ mod one_table;
 mod online;
 mod unadopt;
 
+use std::sync::LazyLock;
+
 use harness::*;
+
+/// A server as `Server::new` makes it, from a copy of one data directory, which is far quicker.
+fn new_server(conf: &str) -> Server {
+    static ARCHIVE: LazyLock<Vec<u8>> = LazyLock::new(|| {
+        let mut first = Server::new("");
+        first.stop();
+        output(program("tar").args(["-cf", "data.tar", "data"]).current_dir(first.dir()));
+        std::fs::read(first.dir().join("data.tar")).unwrap()
+    });
+    let mut server = Setup::new(conf).blank();
+    server.write("data.tar", &*ARCHIVE);
+    output(program("tar").args(["-xf", "data.tar"]).current_dir(server.dir()));
+    server.start();
+    server
+}
 
 /// Adopts, after checking that a dry run says the same and changes nothing. Returns the statements.
 #[track_caller]
-fn adopt(server: &Server, db: &mut Db, arguments: &str) -> String {
-    let before = schema(server);
+fn adopt(db: &mut Db, arguments: &str) -> String {
+    let before = catalog_versions(db);
     let planned = db.run(&format!(
         "BEGIN READ ONLY; SELECT snowflake_adopt({arguments}, dry_run => true); COMMIT"
     ));
-    assert_eq!(schema(server), before);
+    assert_eq!(catalog_versions(db), before);
     db.notices();
     db.expect(&format!("SELECT snowflake_adopt({arguments})"), &planned);
+    assert_ne!(catalog_versions(db), before);
     planned
 }
 
 #[track_caller]
-fn refused(server: &Server, db: &mut Db, arguments: &str, state: &str, words: &str) {
-    let before = schema(server);
+fn refused(db: &mut Db, arguments: &str, state: &str, words: &str) {
+    let before = catalog_versions(db);
     for dry_run in [true, false] {
         let error = db.fails(
             &format!("SELECT snowflake_adopt({arguments}, dry_run => {dry_run})"),
@@ -32,7 +50,18 @@ fn refused(server: &Server, db: &mut Db, arguments: &str, state: &str, words: &s
         );
         assert!(error.hint().is_some());
     }
-    assert_eq!(schema(server), before);
+    assert_eq!(catalog_versions(db), before);
+}
+
+/// Changes whenever a row is written in a catalog that describes tables or what is on them.
+fn catalog_versions(db: &mut Db) -> String {
+    let catalogs = "class attribute attrdef constraint index inherits sequence trigger rewrite \
+                    policy statistic_ext proc type depend description";
+    let queries: Vec<_> = catalogs
+        .split(' ')
+        .map(|name| format!("SELECT '{name}', count(*), sum(xmin::text::bigint) FROM pg_{name}"))
+        .collect();
+    db.run(&format!("{} ORDER BY 1", queries.join(" UNION ALL ")))
 }
 
 fn schema(server: &Server) -> String {

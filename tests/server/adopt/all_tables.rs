@@ -2,7 +2,7 @@
 
 use harness::*;
 
-use super::{FRESH, assert_mentions, assert_same_lines, schema, schema_of};
+use super::{FRESH, assert_mentions, assert_same_lines, new_server, schema, schema_of};
 
 fn application(key: &str, int: &str) -> String {
     include_str!("application.sql").replace("{key}", key).replace("{int}", int)
@@ -10,7 +10,7 @@ fn application(key: &str, int: &str) -> String {
 
 #[test]
 fn an_application_ends_as_if_it_had_been_made_with_snowflake_keys() {
-    let server = Server::new("");
+    let server = new_server("");
     let mut db = server.connect();
     db.run("CREATE ROLE analyst; CREATE ROLE clerk; CREATE ROLE guest; SET allow_in_place_tablespaces = on");
     db.run("CREATE TABLESPACE elsewhere LOCATION ''");
@@ -57,7 +57,7 @@ fn an_application_ends_as_if_it_had_been_made_with_snowflake_keys() {
 
 #[test]
 fn it_says_what_it_skips_and_what_it_cannot_follow() {
-    let server = Server::new("");
+    let server = new_server("");
     let mut db = server.connect();
     db.run(
         r#"CREATE TABLE categories (id serial PRIMARY KEY);
@@ -126,7 +126,7 @@ fn it_says_what_it_skips_and_what_it_cannot_follow() {
 
 #[test]
 fn what_cannot_be_made_again_is_refused() {
-    let server = Server::new("");
+    let server = new_server("");
     let mut db = server.connect();
     let start =
         format!("{FRESH}; CREATE TABLE t (id serial PRIMARY KEY); CREATE VIEW v AS TABLE t");
@@ -176,7 +176,8 @@ fn what_cannot_be_made_again_is_refused() {
          SET ROLE b; GRANT SELECT ON v TO PUBLIC; SET ROLE a; GRANT SELECT ON v TO b WITH GRANT OPTION;
          RESET ROLE; REVOKE GRANT OPTION FOR SELECT ON v FROM b",
     );
-    let grants = "SELECT unnest(relacl || attacl)::text FROM pg_class JOIN pg_attribute ON attrelid = oid
+    let grants =
+        "SELECT unnest(relacl || attacl)::text FROM pg_class JOIN pg_attribute ON attrelid = oid
                   WHERE oid = 'v'::regclass ORDER BY 1";
     let granted = db.run(grants);
     app.holds(
@@ -187,7 +188,7 @@ fn what_cannot_be_made_again_is_refused() {
 
 #[test]
 fn a_dry_run_needs_few_locks_and_warns_that_the_real_run_needs_many() {
-    let server = Server::new("max_locks_per_transaction = 10\nmax_connections = 10");
+    let server = new_server("max_locks_per_transaction = 10\nmax_connections = 10");
     let mut db = server.connect();
     db.run("CREATE TABLE t (id serial, k int, PRIMARY KEY (id, k)) PARTITION BY LIST (k)");
     for k in 0..100 {
@@ -203,7 +204,7 @@ fn a_dry_run_needs_few_locks_and_warns_that_the_real_run_needs_many() {
 
 #[test]
 fn what_arrives_while_it_waits_for_a_lock_is_adopted_too() {
-    let server = Server::new("statement_timeout = 60s");
+    let server = new_server("statement_timeout = 60s");
     let (mut db, mut other) = (server.connect(), server.connect());
     db.run("CREATE TABLE t (id serial PRIMARY KEY); CREATE VIEW v AS TABLE t");
     other.run("BEGIN; CREATE TABLE late (t_id int REFERENCES t)");

@@ -2,7 +2,7 @@
 
 use harness::*;
 
-use super::{FRESH, assert_mentions};
+use super::{FRESH, assert_mentions, new_server};
 
 fn table_with(db: &mut Db, id: &str) {
     db.run(&format!(
@@ -84,7 +84,7 @@ fn the_preset_that_made_the_ids_is_named() {
 
 #[test]
 fn ranges_of_the_serial_are_pointed_out() {
-    let server = Server::new("");
+    let server = new_server("");
     let mut db = server.connect();
     db.run(
         "CREATE TABLE t (id bigserial PRIMARY KEY) PARTITION BY RANGE (id);

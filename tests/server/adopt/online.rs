@@ -5,7 +5,7 @@ use std::thread;
 
 use harness::*;
 
-use super::{FRESH, assert_mentions, assert_same_lines, schema, schema_of};
+use super::{FRESH, assert_mentions, assert_same_lines, new_server, schema, schema_of};
 
 const ORDERS: &str = include_str!("orders.sql");
 const CONTENTS: &str = r#"SELECT sum(id), sum(parent), sum(touched), (SELECT sum("Order") FROM "Order's $step$ lines") FROM orders"#;
@@ -37,7 +37,7 @@ fn unordered(server: &Server, database: &str) -> String {
 
 #[test]
 fn it_ends_as_the_offline_form_does_and_resumes_at_every_step() {
-    let server = Server::new("");
+    let server = new_server("");
     server.add_database("offline").run(&format!("{ORDERS}; SELECT snowflake_adopt('orders')"));
     let mut db = server.connect();
     db.run(ORDERS);
@@ -48,7 +48,11 @@ fn it_ends_as_the_offline_form_does_and_resumes_at_every_step() {
     db.run("COMMIT");
     assert_mentions(
         &db.notices(),
-        &["public.orders.id will move to the end of the row", "must be prepared again", "function public.every_order() returns rows of a table"],
+        &[
+            "public.orders.id will move to the end of the row",
+            "must be prepared again",
+            "function public.every_order() returns rows of a table",
+        ],
     );
     assert_eq!(schema(&server), before);
 
@@ -70,7 +74,7 @@ fn it_ends_as_the_offline_form_does_and_resumes_at_every_step() {
 
 #[test]
 fn nothing_runs_after_a_failed_step_and_it_can_be_abandoned() {
-    let server = Server::new("");
+    let server = new_server("");
     let mut db = server.connect();
     db.run(ORDERS);
     let (before, contents, all) = (schema(&server), db.run(CONTENTS), steps(&mut db));
@@ -134,7 +138,7 @@ fn nothing_runs_after_a_failed_step_and_it_can_be_abandoned() {
 #[test]
 fn it_survives_a_cancel_and_a_crash_and_waits_without_blocking() {
     // If a step blocks where it should not, this fails the test and does not hang it.
-    let server = Server::new("statement_timeout = 60s");
+    let server = new_server("statement_timeout = 60s");
     let (mut db, mut holder, mut app) = (server.connect(), server.connect(), server.connect());
     db.run(ORDERS);
     let (contents, all) = (db.run(CONTENTS), steps(&mut db));
@@ -202,7 +206,7 @@ fn it_survives_a_cancel_and_a_crash_and_waits_without_blocking() {
 
 #[test]
 fn no_write_is_lost_and_an_owner_needs_no_other_privilege() {
-    let server = Server::new("");
+    let server = new_server("");
     let mut owner = server.connect_as("owner");
     server.connect().run("GRANT CREATE ON SCHEMA public TO owner");
     owner.run(
@@ -252,7 +256,7 @@ fn no_write_is_lost_and_an_owner_needs_no_other_privilege() {
 
 #[test]
 fn the_rest_is_refused_before_the_first_step() {
-    let server = Server::new("");
+    let server = new_server("");
     let mut db = server.connect();
     let start = format!("{FRESH}; CREATE TABLE orders (id serial PRIMARY KEY, n int)");
     for (obstacle, state, words) in [

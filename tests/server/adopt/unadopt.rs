@@ -1,12 +1,10 @@
 //! `snowflake_unadopt`.
 
-use harness::*;
-
-use super::{FRESH, assert_mentions};
+use super::{FRESH, assert_mentions, new_server};
 
 #[test]
 fn a_key_goes_back_to_a_sequence_above_its_ids() {
-    let server = Server::new("");
+    let server = new_server("");
     let (mut db, mut app) = (server.connect(), server.connect_as("app"));
     let definitions = "SELECT attidentity, pg_get_expr(adbin, adrelid) FROM pg_attribute
                        LEFT JOIN pg_attrdef ON (adrelid, adnum) = (attrelid, attnum)
