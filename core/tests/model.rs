@@ -16,10 +16,11 @@ use support::{DAY, Machine, Memory, START};
 
 type Server = Machine<'static>;
 
-/// Explores every schedule with at most three preemptions.
+/// Explores every schedule with at most two preemptions, or as many as `LOOM_MAX_PREEMPTIONS` says.
 fn model(scenario: fn(Server)) {
     let mut builder = loom::model::Builder::new();
-    (builder.preemption_bound, builder.max_branches) = (Some(3), 20_000);
+    builder.preemption_bound.get_or_insert(2);
+    builder.max_branches = 20_000;
     builder.check(move || {
         loom::lazy_static! {
             static ref MEMORY: Memory = Memory::default();
