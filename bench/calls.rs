@@ -16,7 +16,10 @@ fn net_nanos(server: &Server, calls: &[Contender], rows: &str, rounds: usize) ->
         let counts = [1, 2, 3, 4].map(|n| format!("count({})", contender.call(n))).join(", ");
         [seconds(&mut db, &format!("SELECT {counts} FROM {rows}"))]
     });
-    times[1..].iter().map(|runs| runs.net_of(&times[0]) * 1e9 / f64::from(CALLS)).collect()
+    times[1..]
+        .iter()
+        .map(|runs| runs.less(&times[0]).medians()[0] * 1e9 / f64::from(CALLS))
+        .collect()
 }
 
 pub fn cost(server: &Server, contenders: &[Contender]) -> Ratios {
@@ -90,4 +93,11 @@ pub fn rates(server: &Server) {
     for (contender, time) in calls[1..].iter().zip(nanos) {
         println!("| {} | {time:.1} |", contender.name);
     }
+
+    let calls = [key("", "", "s{n}"), key("", "", "snowflake_encrypt(s{n}, sha256(''))")];
+    heading("Encrypting, net of reading a column", "Call | ns");
+    println!(
+        "| snowflake_encrypt() | {:.0} |",
+        net_nanos(server, &calls, "decoded WHERE last", 5)[0]
+    );
 }

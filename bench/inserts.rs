@@ -44,7 +44,7 @@ pub fn under_load(server: &Server, contenders: &[Contender]) {
     }
 }
 
-/// After an idle second the horizon has passed, and the next call has to move it.
+/// After an idle second the database's horizon has passed, and the next call has to move it.
 pub fn after_idling(server: &Server, contenders: &[Contender]) {
     let mut db = server.connect();
     for contender in contenders {

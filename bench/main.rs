@@ -6,14 +6,29 @@ mod bulk;
 mod calls;
 mod chart;
 mod contenders;
+mod everyday;
 mod inserts;
 mod measure;
 mod time;
+mod watermark;
 
 use harness::Setup;
 
-const SECTIONS: [&str; 9] =
-    ["calls", "rates", "bulk-1m", "bulk-10m", "inserts", "idle", "keys", "time", "partitions"];
+const SECTIONS: &[&str] = &[
+    "calls",
+    "everyday",
+    "crowd",
+    "slow-disk",
+    "rates",
+    "bulk-1m",
+    "bulk-10m",
+    "inserts",
+    "idle",
+    "keys",
+    "watermark",
+    "time",
+    "partitions",
+];
 const CONF: &str = "fsync = on\nshared_buffers = 2GB\nmax_wal_size = 8GB\nwal_keep_size = 0\n\
                     autovacuum = off\nmax_parallel_workers_per_gather = 0\nsnowflake.node = 1\n\
                     snowflake_id.worker_id = 1";
@@ -28,10 +43,15 @@ fn main() {
     println!("{}", server.connect().run("SELECT version()"));
 
     let mut panels = Vec::new();
-    for section in SECTIONS.into_iter().filter(|s| asked.is_empty() || asked.iter().any(|a| a == s))
+    for section in
+        SECTIONS.iter().copied().filter(|s| asked.is_empty() || asked.iter().any(|a| a == s))
     {
         match section {
             "calls" => panels.push(("One call", calls::cost(&server, &contenders))),
+            "everyday" => everyday::calls(&server),
+            "crowd" => everyday::crowd(&server),
+            "slow-disk" => everyday::slow_disk(),
+            "watermark" => watermark::polling(&server),
             "rates" => calls::rates(&server),
             "bulk-1m" => {
                 let [copy, insert] = bulk::compare(&server, &contenders, 1_000_000, 15);

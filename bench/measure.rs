@@ -29,9 +29,9 @@ impl<const N: usize> Runs<N> {
         std::array::from_fn(|i| quantile(self.0.iter().map(|run| run[i]).collect(), 0.5))
     }
 
-    /// The median of the first figure less `base`'s in the same round.
-    pub fn net_of(&self, base: &Self) -> f64 {
-        quantile(self.0.iter().zip(&base.0).map(|(run, base)| run[0] - base[0]).collect(), 0.5)
+    /// The first figure less `base`'s in the same round.
+    pub fn less(&self, base: &Self) -> Runs<1> {
+        Runs(self.0.iter().zip(&base.0).map(|(run, base)| [run[0] - base[0]]).collect())
     }
 
     /// The quartiles of the first figure's ratio to `base`'s. It is taken within each round,
