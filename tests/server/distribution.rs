@@ -14,7 +14,7 @@ fn three_writers_merge_without_a_conflict() {
 }
 
 /// Two servers that differ in nothing but their numbers, not even in the time.
-fn twins(conf: &str) -> [Server; 2] {
+fn alike(conf: &str) -> [Server; 2] {
     [1, 2].map(|worker| {
         let server = Server::new(&format!("{conf}\nsnowflake_id.worker_id = {worker}"));
         server.connect().run("SELECT snowflake_advance(snowflake_min_id(current_date + 2))");
@@ -25,7 +25,7 @@ fn twins(conf: &str) -> [Server; 2] {
 
 #[test]
 fn a_table_sharded_with_postgres_fdw() {
-    let [east, west] = twins("");
+    let [east, west] = alike("");
     let coordinator = Server::new("snowflake_id.worker_id = 3");
     let mut sql = example(PAGE, "sql sharding");
     for (name, shard) in [("east.example.com", &east), ("west.example.com", &west)] {
@@ -51,7 +51,7 @@ fn a_table_sharded_with_postgres_fdw() {
 
 #[test]
 fn two_way_replication() {
-    let servers = twins("wal_level = logical");
+    let servers = alike("wal_level = logical");
     let version = servers[0].connect().int("SHOW server_version_num");
     for (server, peer) in [(&servers[0], &servers[1]), (&servers[1], &servers[0])] {
         peer.psql("postgres", &example(PAGE, "sql publish"));
