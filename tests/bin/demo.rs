@@ -38,6 +38,19 @@ fn main() {
     show("SELECT count(*) AS statements FROM snowflake_partition('events', '1 day', '2 days')");
     show("SELECT relid AS partition FROM pg_partition_tree('events') WHERE isleaf");
 
+    println!("\nA transaction draws an ID and stays open, while a later one commits.");
+    let mut late = server.connect();
+    late.run("BEGIN; INSERT INTO orders (connection) VALUES (9)");
+    show("INSERT INTO orders (connection) VALUES (10)");
+    let poll = "SELECT id, connection FROM orders \
+                WHERE connection > 8 AND id <= snowflake_watermark() ORDER BY id";
+    println!(
+        "\nThe watermark keeps a poller from passing the first, until that has committed too."
+    );
+    show(poll);
+    late.run("COMMIT");
+    show(poll);
+
     if stdin().is_terminal() && stdout().is_terminal() {
         println!("\nThis is psql on that server. \\q stops it and removes it.");
         let mut psql = server.tool("psql").spawn().expect("psql starts");

@@ -162,6 +162,21 @@ impl Server {
         self.postmaster.as_ref().expect("a running server").id()
     }
 
+    /// What to put before the server's command, if `SNOWFLAKE_VALGRIND` names a folder for reports.
+    fn valgrind(&self) -> Vec<String> {
+        let Ok(reports) = std::env::var("SNOWFLAKE_VALGRIND") else { return Vec::new() };
+        let suppressions = self.write("valgrind.supp", include_str!("../valgrind.supp"));
+        let options = [
+            format!("--log-file={reports}/%p"),
+            format!("--suppressions={}", suppressions.display()),
+        ];
+        ["valgrind", "--quiet", "--leak-check=no", "--vgdb=no"]
+            .map(String::from)
+            .into_iter()
+            .chain(options)
+            .collect()
+    }
+
     pub fn start(&mut self) {
         self.write_conf(0);
         let mut command = program(TIED[0]);
@@ -169,7 +184,7 @@ impl Server {
             command = Command::new(launcher);
             command.args(arguments).arg(TIED[0]).current_dir("/");
         }
-        command.arg(TIED[1]).arg(self.bindir().join("postgres"));
+        command.arg(TIED[1]).args(self.valgrind()).arg(self.bindir().join("postgres"));
         let log = File::options().append(true).create(true).open(self.dir().join("log")).unwrap();
         command.arg("-D").arg(self.data()).args(&self.setup.options);
         command.stdout(log.try_clone().unwrap()).stderr(log);

@@ -16,6 +16,7 @@ mod generate;
 mod horizon;
 mod layouts;
 mod loading;
+mod memory;
 mod partition;
 mod partition_locks;
 mod poison;
