@@ -33,6 +33,7 @@ pgrx::pg_module_magic!(name, version);
 pgrx::extension_sql_file!("../sql/schema.sql", bootstrap);
 pgrx::extension_sql_file!("../sql/layout.sql");
 pgrx::extension_sql_file!("../sql/generate.sql", requires = ["layout"]);
+pgrx::extension_sql_file!("../sql/alias.sql", requires = ["generate"]);
 pgrx::extension_sql_file!("../sql/read.sql", requires = ["generate"]);
 pgrx::extension_sql_file!("../sql/formats.sql", requires = ["read"]);
 pgrx::extension_sql_file!("../sql/operate.sql", requires = ["formats"]);
