@@ -40,3 +40,7 @@ GRANT EXECUTE ON FUNCTION
     snowflake_check, snowflake_id.server_status, snowflake_id.server_problems,
     snowflake_id.backend_activity
 TO pg_monitor;
+
+-- pg_dump would write the comment from the control file into every dump, and only a superuser can
+-- restore that statement. Without it, a database's owner can restore in one transaction.
+COMMENT ON EXTENSION snowflake_id IS NULL;
