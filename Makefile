@@ -5,7 +5,10 @@ SEED ?= 1
 IDS ?= 100000000
 FAULTS ?= 200
 
-.PHONY: demo cluster-demo test test-clients soak bench install uninstall package lint
+.PHONY: all demo cluster-demo test test-clients soak bench install uninstall package dist lint
+
+all:
+	@scripts/install build
 
 demo:
 	@scripts/run snowflake_id_tests demo
@@ -30,6 +33,9 @@ install uninstall:
 
 package:
 	@scripts/package
+
+dist:
+	@scripts/package source
 
 lint:
 	@scripts/lint

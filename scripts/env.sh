@@ -28,9 +28,18 @@ as_root() {
     fi
 }
 
-# Installs those of the given Debian packages that are missing.
+# Prints the installed packages of PostgreSQL that installing the given ones would change. Debian
+# upgrades a server together with its client and libpq, and restarts it.
+server_packages_changed_by() {
+    local plan
+    plan=$(apt-get install --simulate --no-install-recommends "$@") || die "apt-get can't install $*"
+    # An upgrade has the old version in square brackets, and a new package has none.
+    sed -nE 's/^(Inst|Remv) (postgresql[^ ]*|libpq5[^ ]*) \[.*/\2/p' <<<"$plan"
+}
+
+# Installs those of the given Debian packages that are missing, unless that would disturb a server.
 apt_install() {
-    local package missing=()
+    local package changed missing=()
     for package; do
         dpkg-query -W -f '${Status}' "$package" 2>/dev/null | grep -q 'ok installed' ||
             missing+=("$package")
@@ -42,7 +51,11 @@ apt_install() {
     fi
     echo "Installing with apt-get: ${missing[*]}" >&2
     as_root apt-get update -qq >&2
-    as_root env DEBIAN_FRONTEND=noninteractive \
+    changed=$(server_packages_changed_by "${missing[@]}")
+    [[ -z $changed ]] || die "installing ${missing[*]} would change ${changed//$'\n'/, }, and could" \
+        "restart your server. Nothing was installed. Install that yourself, at a time that suits you"
+    # Where needrestart is installed, it restarts every service that uses an upgraded library.
+    as_root env DEBIAN_FRONTEND=noninteractive NEEDRESTART_SUSPEND=1 \
         apt-get install -qq -y --no-install-recommends "${missing[@]}" >&2
 }
 
@@ -93,6 +106,7 @@ copy_server() {
     fi
     for option in --bindir --pkglibdir --sharedir --includedir --includedir-server; do
         dir=$("$PG_CONFIG" "$option")
+        [[ -d $dir ]] || continue
         mkdir -p "$1$dir"
         cp -RP --remove-destination "$dir/." "$1$dir"
     done
@@ -100,11 +114,16 @@ copy_server() {
     chmod -R a+rX "$1"
 }
 
+# Prints a name for the chosen server that changes when it is upgraded.
+server_key() {
+    echo "pg$MAJOR-$({ "$PG_CONFIG" --version && echo "$PG_CONFIG"; } | cksum | cut -d' ' -f1)"
+}
+
 # Sets STAGED to the pg_config of a private copy of the chosen server, in which the extension can
 # be installed without touching the original.
 stage_server() {
     local root
-    root=$WORK/pg$MAJOR-$({ "$PG_CONFIG" --version && echo "$PG_CONFIG"; } | cksum | cut -d' ' -f1)
+    root=$WORK/$(server_key)
     STAGED=$root$PG_CONFIG
     if [[ ! -e $root/complete ]]; then
         rm -rf "$root"
@@ -117,7 +136,32 @@ stage_server() {
     export PGRX_PG_CONFIG_PATH=$STAGED
 }
 
-# Installs what building needs: a server with its headers, a C compiler, libclang and cargo-pgrx.
+# Downloads a version of a package into the current folder. The archive drops old versions, so this
+# falls back on the newest: the minor releases of PostgreSQL keep one interface for libraries.
+download_package() {
+    apt-get download -qq "$1=$2" 2>/dev/null && return
+    as_root apt-get update -qq >&2
+    apt-get download -qq "$1=$2" 2>/dev/null || apt-get download -qq "$1" >&2
+}
+
+# Unpacks Debian's headers for the chosen server into $WORK, and points pgrx at them. Installing
+# their package instead would upgrade the server to the package's version, and restart it.
+unpack_headers() {
+    local package=postgresql-server-dev-$MAJOR root version
+    root=$WORK/headers-$(server_key)
+    if [[ ! -e $root/complete ]]; then
+        echo "Unpacking $package into $root" >&2
+        rm -rf "$root"
+        mkdir "$root"
+        version=$(dpkg-query -W -f '${Version}' "postgresql-$MAJOR")
+        (cd "$root" && download_package "$package" "$version")
+        dpkg-deb --extract "$root"/*.deb "$root"
+        touch "$root/complete"
+    fi
+    export "PGRX_INCLUDEDIR_SERVER_PG$MAJOR=$root$("$PG_CONFIG" --includedir-server)"
+}
+
+# Gets what building needs: a server, its headers, a C compiler, libclang and cargo-pgrx.
 install_build_tools() {
     command -v cargo >/dev/null || die "install Rust 1.95 or later; see https://rustup.rs"
     local found newest
@@ -131,10 +175,12 @@ install_build_tools() {
             apt_install "$newest"
         fi
         select_server
-        [[ $PG_CONFIG != /usr/lib/postgresql/* ]] || apt_install "postgresql-server-dev-$MAJOR"
-        apt_install build-essential libclang-dev libpq-dev libssl-dev pkg-config
+        apt_install build-essential clang libclang-dev libssl-dev pkg-config
+        if [[ $PG_CONFIG == /usr/lib/postgresql/* ]]; then
+            [[ -e $("$PG_CONFIG" --includedir-server)/postgres.h ]] || unpack_headers
+        fi
     else
-        echo "Building needs PostgreSQL 15 to 18 with its server headers, libpq, OpenSSL's headers," \
+        echo "Building needs PostgreSQL 15 to 18 with its server headers, OpenSSL's headers," \
             "pkg-config, a C compiler and libclang. Install any that are missing." >&2
         select_server
     fi
