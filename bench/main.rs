@@ -9,6 +9,7 @@ mod contenders;
 mod everyday;
 mod inserts;
 mod measure;
+mod plain_sql;
 mod time;
 mod watermark;
 
@@ -20,6 +21,7 @@ const SECTIONS: &[&str] = &[
     "crowd",
     "slow-disk",
     "rates",
+    "plain-sql",
     "bulk-1m",
     "bulk-10m",
     "inserts",
@@ -53,6 +55,7 @@ fn main() {
             "slow-disk" => everyday::slow_disk(),
             "watermark" => watermark::polling(&server),
             "rates" => calls::rates(&server),
+            "plain-sql" => plain_sql::cost(&server),
             "bulk-1m" => {
                 let [copy, insert] = bulk::compare(&server, &contenders, 1_000_000, 15);
                 panels.extend([("COPY, 1M rows", copy), ("INSERT ... SELECT, 1M rows", insert)]);

@@ -2,6 +2,7 @@
 
 mod address;
 mod adopt;
+mod alias;
 mod bulk;
 mod check;
 mod clock;
@@ -10,10 +11,13 @@ mod crash;
 mod disk;
 mod distribution;
 mod docs;
+mod dumps;
+mod editions;
 mod failover;
 mod formats;
 mod generate;
 mod horizon;
+mod install;
 mod layouts;
 mod loading;
 mod partition;

@@ -1,0 +1,127 @@
+//! What is particular to the plain-SQL edition: its file, its privileges and its locking.
+
+use std::thread;
+
+use harness::manual::example;
+use harness::*;
+
+use super::{Edition, PAGE, PLAIN_SQL};
+
+const ADVISORY_LOCKS: &str = "SELECT count(*) FROM pg_locks WHERE locktype = 'advisory'";
+
+fn wait_for_a_blocked_call(db: &mut Db) {
+    wait_until("a call blocks", || db.int(&format!("{ADVISORY_LOCKS} AND NOT granted")) == 1);
+}
+
+#[test]
+fn the_owner_installs_sets_up_and_removes_it() {
+    let server = Edition::PlainSql.server(Setup::new(""));
+    let (mut owner, mut app) = (server.connect_as("owner"), server.connect_as("app"));
+    owner.expect(&example(PAGE, "sql first"), "7");
+    owner.fails("SELECT snowflake_set_node_id(1024)", "22003", "from 0 to 1023");
+    owner.fails("SELECT snowflake_set_node_id(NULL)", "22003", "node number NULL");
+    for layout in ["discord", "time=41 worker=10 sequence=12 epoch=2025-01-01"] {
+        app.fails(
+            &format!("SELECT snowflake_nextval('{layout}')"),
+            "22023",
+            "Use 'twitter' or 'js53'",
+        );
+    }
+
+    // Other roles can generate, whatever their search path, but can't move anything.
+    app.run("SET search_path = ''; SELECT public.snowflake_nextval()");
+    app.fails("SELECT public.snowflake_set_node_id(1)", "42501", "twitter_state");
+    for sequence in ["twitter_counter", "twitter_state", "js53_counter", "js53_state"] {
+        app.fails(&format!("SELECT setval('snowflake_id.{sequence}', 1)"), "42501", sequence);
+    }
+
+    // Running the file again keeps the number and the lead. The page's rewind drops the lead.
+    let ahead = "snowflake_timestamp(snowflake_nextval()) > now() + interval '1 h'";
+    owner.run("SELECT snowflake_advance(snowflake_max_id(now() + interval '1 day'))");
+    owner.run(PLAIN_SQL);
+    owner.holds(&format!("{ahead} AND snowflake_node_id() = 7"));
+    owner.run(&example(PAGE, "sql rewind"));
+    owner.holds(&format!("NOT {ahead} AND snowflake_node_id() = 7"));
+
+    owner.run(&example(PAGE, "sql remove"));
+    owner.expect("SELECT count(*) FROM pg_proc WHERE oid >= 16384", "0");
+    owner.run(&format!("CREATE SCHEMA \"My Ids\"; SET search_path = \"My Ids\"; {PLAIN_SQL}"));
+    owner.run("RESET search_path");
+    owner.holds(
+        "\"My Ids\".snowflake_timestamp(\"My Ids\".snowflake_id()) > now() - interval '1 s'",
+    );
+}
+
+#[test]
+fn a_database_takes_only_one_edition() {
+    let server = Server::new("");
+    let mut db = server.connect();
+    db.fails(PLAIN_SQL, "42710", "has the snowflake_id extension");
+    db.run(&format!("DROP EXTENSION snowflake_id; {PLAIN_SQL}"));
+    db.fails("CREATE EXTENSION snowflake_id", "42P06", "plain-SQL edition");
+}
+
+#[test]
+fn its_locking_and_its_clock() {
+    let server = Edition::PlainSql.server(Setup::new("").clock(0.0));
+    a_clock_outside_the_layout_leaves_no_trace(&server);
+    no_lock_outlasts_a_call(&server);
+    a_call_that_stalls_does_not_use_an_old_offset(&server);
+}
+
+fn a_clock_outside_the_layout_leaves_no_trace(server: &Server) {
+    let mut db = server.connect();
+    server.freeze_clock("2025-01-01 00:00:00");
+    db.fails("SELECT snowflake_nextval('js53')", "55000", "does not start until 2026");
+    server.freeze_clock("2090-01-01 00:00:00");
+    db.fails("SELECT snowflake_nextval()", "2200H", "ran out of IDs at 2080");
+    server.freeze_clock("2030-01-01 00:00:00");
+    db.holds("snowflake_nextval() = snowflake_make(now(), 0, 0)");
+    db.holds("snowflake_nextval('js53') = snowflake_make(now(), 0, 0, 'js53')");
+}
+
+fn no_lock_outlasts_a_call(server: &Server) {
+    let (mut caller, mut holder) = (server.connect(), server.connect());
+    server.freeze_clock("2030-01-01 00:00:01");
+    caller.run("BEGIN; SELECT snowflake_nextval()");
+    holder.expect(ADVISORY_LOCKS, "0");
+    caller.run("COMMIT");
+
+    // While another writer has the lock, only a call that must raise the offset waits.
+    let key = "('pg_class'::regclass::int, 'snowflake_id.twitter_state'::regclass::int)";
+    holder.run(&format!("SELECT pg_advisory_lock{key}"));
+    caller.nextval();
+    server.freeze_clock("2030-01-01 00:00:02");
+    let pid = caller.int("SELECT pg_backend_pid()");
+    thread::scope(|scope| {
+        scope.spawn(|| caller.fails("SELECT snowflake_nextval()", "57014", ""));
+        wait_for_a_blocked_call(&mut holder);
+        holder.run(&format!("SELECT pg_cancel_backend({pid})"));
+    });
+    holder.run(&format!("SELECT pg_advisory_unlock{key}"));
+    holder.expect(ADVISORY_LOCKS, "0");
+    caller.holds("snowflake_nextval() = snowflake_make(now(), 0, 0)");
+}
+
+/// One call stops between reading the state and drawing from the counter. Meanwhile another raises
+/// the offset and draws a tick's worth, so that the old offset would lead to one of its IDs.
+fn a_call_that_stalls_does_not_use_an_old_offset(server: &Server) {
+    let (mut stalled, mut other) = (server.connect(), server.connect());
+    other.run(
+        "ALTER FUNCTION snowflake_id.next_position RENAME TO unhindered;
+         CREATE FUNCTION snowflake_id.next_position(l snowflake_id.layout, state bigint)
+         RETURNS bigint LANGUAGE plpgsql AS $$ BEGIN
+             PERFORM pg_advisory_xact_lock_shared(1);
+             RETURN snowflake_id.unhindered(l, state);
+         END $$;
+         SELECT pg_advisory_lock(1)",
+    );
+    thread::scope(|scope| {
+        let late = scope.spawn(|| stalled.nextval());
+        wait_for_a_blocked_call(&mut other);
+        other.run("SELECT snowflake_advance(snowflake_nextval())");
+        let drawn = other.draw("snowflake_nextval()", 5000);
+        other.run("SELECT pg_advisory_unlock(1)");
+        assert_ascending(&[drawn, vec![late.join().unwrap()]].concat());
+    });
+}
