@@ -8,35 +8,55 @@ use crate::measure::{Runs, heading, interleave, quantile, seconds};
 
 const RIVALS: [Contender; 2] = [BIGSERIAL, SNOWFLAKE];
 
-fn print_ratio(name: &str, unit: &str, runs: &[Runs<1>]) {
-    let ([theirs], [ours]) = (runs[0].medians(), runs[1].medians());
-    let [low, ratio, high] = runs[1].against(&runs[0]);
-    println!("| {name}, {unit} | {theirs:.0} | {ours:.0} | {ratio:.2}× | {low:.2}–{high:.2} |");
+/// What loading any library at all costs a connection: `soundex` is in one of the smallest.
+const ANY_LIBRARY: Contender = key(
+    "bigserial, and a call into fuzzystrmatch",
+    "bigint",
+    "nextval('plain') + length(soundex('a'))",
+);
+
+fn print_ratios(title: &str, unit: &str, contenders: &[Contender], all: &[Runs<1>]) {
+    heading(title, &format!("Key | {unit} | Against bigserial | Quartiles"));
+    for (contender, runs) in contenders.iter().zip(all) {
+        let ([value], [low, ratio, high]) = (runs.medians(), runs.against(&all[0]));
+        println!("| {} | {value:.0} | {ratio:.2}× | {low:.2}–{high:.2} |", contender.name);
+    }
 }
 
-fn table(title: &str) {
-    heading(title, "Measure | bigserial | snowflake_id | Against bigserial | Quartiles");
+pub fn calls(server: &mut Server) {
+    print_ratios("One call in a transaction", "Net ns", &RIVALS, &one_in_a_transaction(server));
+    server.connect().run("CREATE EXTENSION fuzzystrmatch");
+    new_connections(server, "", &[BIGSERIAL, SNOWFLAKE, ANY_LIBRARY]);
+
+    let conf = server.setup.conf.clone();
+    server.setup.conf += "\nshared_preload_libraries = snowflake_id";
+    server.restart();
+    new_connections(server, ", preloaded", &RIVALS);
+    server.setup.conf = conf;
+    server.restart();
 }
 
-pub fn calls(server: &Server) {
-    table("One ID at a time");
-    print_ratio("one call in a transaction", "net ns", &one_in_a_transaction(server));
-
-    let first = interleave(&RIVALS, 301, |contender| {
+fn new_connections(server: &Server, condition: &str, contenders: &[Contender]) {
+    let times = interleave(contenders, 301, |contender| {
         let mut db = server.connect();
         db.run("SELECT pg_backend_pid()");
         [seconds(&mut db, &format!("SELECT {}", contender.call)) * 1e6]
     });
-    print_ratio("first call on a connection", "µs", &first);
+    print_ratios(&format!("The first call on a connection{condition}"), "µs", contenders, &times);
 
     let script = server.write("insert.sql", "INSERT INTO t (n) VALUES (1)");
-    let rates = interleave(&RIVALS, 31, |contender| {
+    let rates = interleave(contenders, 21, |contender| {
         contender.create(&mut server.connect(), "t");
-        let printed = output(server.tool("pgbench").args(["-nC", "-t200", "-f"]).arg(&script));
+        let printed = output(server.tool("pgbench").args(["-nC", "-t100", "-f"]).arg(&script));
         let rate = printed.split_once("tps = ").and_then(|(_, rest)| rest.split(' ').next());
         [rate.and_then(|rate| rate.parse().ok()).expect("pgbench's rate")]
     });
-    print_ratio("a connection for each insert", "a second", &rates);
+    print_ratios(
+        &format!("A connection for each insert{condition}"),
+        "A second",
+        contenders,
+        &rates,
+    );
 }
 
 /// The time of a call and its commit, after a pause, less that of a function that does nothing.
@@ -71,9 +91,8 @@ fn one_in_a_transaction(server: &Server) -> Vec<Runs<1>> {
 
 /// Many short rounds, since the difference is far smaller than the noise of one.
 pub fn crowd(server: &Server) {
-    table("Single-row inserts at 64 clients");
     let rates = interleave(&RIVALS, 41, |contender| [pgbench(server, contender, 64)[0]]);
-    print_ratio("inserts", "a second", &rates);
+    print_ratios("Single-row inserts at 64 clients", "A second", &RIVALS, &rates);
 }
 
 pub fn slow_disk() {

@@ -50,7 +50,7 @@ fn main() {
     {
         match section {
             "calls" => panels.push(("One call", calls::cost(&server, &contenders))),
-            "everyday" => everyday::calls(&server),
+            "everyday" => everyday::calls(&mut server),
             "crowd" => everyday::crowd(&server),
             "slow-disk" => everyday::slow_disk(),
             "watermark" => watermark::polling(&server),

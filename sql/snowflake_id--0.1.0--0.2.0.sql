@@ -69,6 +69,22 @@ RETURNS integer LANGUAGE c VOLATILE STRICT PARALLEL UNSAFE
 AS 'MODULE_PATHNAME', 'snowflake_node_id_wrapper';
 COMMENT ON FUNCTION snowflake_node_id IS 'this server''s node number';
 
+-- From alias.sql.
+
+-- Another name for snowflake_nextval, for Rails, which takes any default that contains "nextval"
+-- for a sequence.
+
+CREATE OR REPLACE FUNCTION snowflake_id()
+RETURNS bigint LANGUAGE c VOLATILE STRICT PARALLEL UNSAFE SUPPORT snowflake_id.copy_support
+AS 'MODULE_PATHNAME', 'snowflake_nextval';
+COMMENT ON FUNCTION snowflake_id() IS 'the next ID; another name for snowflake_nextval';
+
+CREATE OR REPLACE FUNCTION snowflake_id(layout snowflake_layout)
+RETURNS bigint LANGUAGE c VOLATILE STRICT PARALLEL UNSAFE SUPPORT snowflake_id.copy_support
+AS 'MODULE_PATHNAME', 'snowflake_nextval_in';
+COMMENT ON FUNCTION snowflake_id(snowflake_layout) IS
+    'the next ID in a layout; another name for snowflake_nextval';
+
 -- From read.sql.
 
 CREATE OR REPLACE FUNCTION snowflake_decode(
@@ -3977,3 +3993,7 @@ END
 $$;
 COMMENT ON FUNCTION snowflake_abandon_adoption IS
     'returns the step that undoes an online adoption which has not reached its swap';
+
+-- From privileges.sql.
+
+COMMENT ON EXTENSION snowflake_id IS NULL;

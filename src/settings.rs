@@ -21,9 +21,11 @@ use crate::sys::server;
 
 const PREFIX: &str = "snowflake_id.";
 
-/// The settings that a connection may set for itself.
-const PER_CONNECTION: &[&str] =
-    &["snowflake_id.cache_size", "snowflake_id.spread", "snowflake_id.time_conditions"];
+/// The server's settings other than the node settings, and those that a connection may set.
+const OTHER_SERVER_SETTINGS: [&CStr; 3] =
+    [c"snowflake_id.max_clock_jump", c"snowflake_id.max_drift", c"snowflake_id.on_clock_rollback"];
+const PER_CONNECTION: [&CStr; 3] =
+    [c"snowflake_id.cache_size", c"snowflake_id.spread", c"snowflake_id.time_conditions"];
 
 const fn text(name: &'static CStr, default: &'static CStr, about: &'static CStr) -> TextSetting {
     let value = GucSetting::<Option<CString>>::new(Some(default));
@@ -89,39 +91,36 @@ impl TextSettings for NodeSettings {
 /// Until the library is loaded, PostgreSQL keeps each setting's value in a placeholder. This defines
 /// the settings, and notes any whose true value did not come through.
 pub fn define() {
-    let placeholders = guc::variables();
+    let node_settings = NODE_SETTINGS.iter().map(|setting| setting.name);
+    let names = node_settings.chain(OTHER_SERVER_SETTINGS).chain(PER_CONNECTION);
+    let placeholders: Vec<_> = names.map(|name| (name, guc::origin(name))).collect();
     guc::uninterrupted(define_all);
-    if let Some(error) = displaced(&placeholders).or_else(|| lost(&placeholders)) {
+    let fault = |&(name, origin)| displaced(name, origin).or_else(|| lost(name, origin));
+    if let Some(error) = placeholders.iter().find_map(fault) {
         UNKNOWABLE.get_or_init(|| error);
     }
 }
 
 /// A placeholder can be set by anybody, which overwrites the server's value.
-fn displaced(placeholders: &[Variable]) -> Option<Error> {
-    let variable = placeholders.iter().find(|variable| {
-        variable.origin == Origin::Connection
-            && variable.name.starts_with(PREFIX)
-            && !PER_CONNECTION.contains(&variable.name.as_str())
-    })?;
-    Some(Kind::Refused.error(
-        format!("{} was set for this connection, role or database", Quoted(&variable.name)),
-        "Remove it from PGOPTIONS, ALTER ROLE or ALTER DATABASE, and reconnect. \
-         It can be set only in the server's configuration.",
-    ))
+fn displaced(name: &CStr, placeholder: Origin) -> Option<Error> {
+    (placeholder == Origin::Connection && !PER_CONNECTION.contains(&name)).then(|| {
+        Kind::Refused.error(
+            format!("{name:?} was set for this connection, role or database"),
+            "Remove it from PGOPTIONS, ALTER ROLE or ALTER DATABASE, and reconnect. \
+             It can be set only in the server's configuration.",
+        )
+    })
 }
 
 /// Older minor releases of PostgreSQL drop a placeholder's value during a parallel operation.
-fn lost(placeholders: &[Variable]) -> Option<Error> {
-    let defined = server::in_parallel_operation().then(guc::variables)?;
-    let kept = |old: &&Variable| {
-        defined.iter().any(|new| new.name == old.name && new.origin == old.origin)
-    };
-    let variable = placeholders.iter().find(|variable| !kept(variable))?;
-    Some(Kind::Refused.error(
-        format!("this connection lost the value of {}", Quoted(&variable.name)),
-        "It loaded the library during a parallel operation. Reconnect, and update PostgreSQL to \
-         its latest minor release.",
-    ))
+fn lost(name: &CStr, placeholder: Origin) -> Option<Error> {
+    (server::in_parallel_operation() && guc::origin(name) != placeholder).then(|| {
+        Kind::Refused.error(
+            format!("this connection lost the value of {name:?}"),
+            "It loaded the library during a parallel operation. Reconnect, and update PostgreSQL to \
+             its latest minor release.",
+        )
+    })
 }
 
 fn define_all() {

@@ -187,3 +187,21 @@ pub unsafe fn restriction(
         );
     }
 }
+
+/// A setting or its placeholder, or null if there is neither.
+pub fn find_setting(name: &CStr) -> *mut pg_sys::config_generic {
+    // SAFETY: the name is a C string, and so are those of the entries, which are sorted.
+    unsafe {
+        #[cfg(feature = "pg15")]
+        return {
+            let order = |entry: &*mut pg_sys::config_generic| {
+                let found = CStr::from_ptr((**entry).name).to_bytes().iter();
+                found.map(u8::to_ascii_lowercase).cmp(name.to_bytes().iter().copied())
+            };
+            let all = all_settings();
+            all.binary_search_by(order).map_or(std::ptr::null_mut(), |index| all[index])
+        };
+        #[cfg(not(feature = "pg15"))]
+        return pg_sys::find_option(name.as_ptr(), false, true, pg_sys::PGERROR as i32);
+    }
+}

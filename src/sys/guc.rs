@@ -30,7 +30,21 @@ pub struct Variable {
     pub origin: Origin,
 }
 
-/// The settings whose names start with "snow", in lower case.
+fn origin_of(entry: &pg_sys::config_generic) -> Origin {
+    match entry.reset_source {
+        GucSource::PGC_S_DEFAULT => Origin::Default,
+        source if source <= GucSource::PGC_S_ARGV => Origin::Server,
+        _ => Origin::Connection,
+    }
+}
+
+/// Where the value of a setting, or of its placeholder, came from.
+pub fn origin(name: &CStr) -> Origin {
+    // SAFETY: the entry is null or valid, and is read at once.
+    unsafe { compat::find_setting(name).as_ref() }.map_or(Origin::Default, origin_of)
+}
+
+/// The settings whose names start with "snow", in lower case. It sorts all of the server's.
 pub fn variables() -> Vec<Variable> {
     // SAFETY: the entries and their names are valid, and are copied at once.
     let all = unsafe { compat::all_settings() }.iter().filter_map(|entry| unsafe {
@@ -38,11 +52,7 @@ pub fn variables() -> Vec<Variable> {
         name.to_bytes().get(..4)?.eq_ignore_ascii_case(b"snow").then(|| Variable {
             name: name.to_string_lossy().to_ascii_lowercase(),
             placeholder: entry.flags & pg_sys::GUC_CUSTOM_PLACEHOLDER as i32 != 0,
-            origin: match entry.reset_source {
-                GucSource::PGC_S_DEFAULT => Origin::Default,
-                source if source <= GucSource::PGC_S_ARGV => Origin::Server,
-                _ => Origin::Connection,
-            },
+            origin: origin_of(entry),
         })
     });
     all.collect()

@@ -52,6 +52,9 @@ pub fn write(site: &Site, database: &str, mut rng: Rng, done: &AtomicBool) {
             sleep_ms(rng.u64(..30) >> rng.u8(..5));
         }
         db.try_text(if rng.u8(..4) > 0 { "COMMIT" } else { "ROLLBACK" })?;
+        if site.ahead.load(SeqCst) {
+            sleep_ms(rng.u64(..60));
+        }
         Ok(rng.u8(..100) > 0)
     });
 }

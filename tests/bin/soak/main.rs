@@ -50,7 +50,9 @@ fn main() {
             let (own_goal, goal) = (sites[which].count() + 10_000, (ids * number).div_ceil(events));
             wait_until("the writers make progress", || {
                 assert!(!clients.iter().any(|client| client.is_finished()), "a client failed");
-                sites[which].count() >= own_goal && count() >= goal
+                let ahead = count() >= goal;
+                sites.iter().for_each(|site| site.ahead.store(ahead, SeqCst));
+                ahead && sites[which].count() >= own_goal
             });
             println!("event {number}: {name} on node {}, {} IDs", NODES[which], count());
         }

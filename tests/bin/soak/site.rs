@@ -1,6 +1,6 @@
 //! One node number, whichever server has it now, and every ID that was issued under it.
 
-use std::sync::atomic::{AtomicI64, AtomicU64, Ordering::SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicI64, AtomicU64, Ordering::SeqCst};
 use std::sync::{Mutex, RwLock};
 
 use harness::{Db, assert_ascending};
@@ -28,6 +28,8 @@ pub struct Site {
     pub primary: RwLock<postgres::Config>,
     /// The IDs that the poller has seen.
     pub polled: Mutex<Vec<i64>>,
+    /// Set while there are more IDs than the events so far call for. The writers then ease off.
+    pub ahead: AtomicBool,
     received: [Mutex<Vec<i64>>; 2],
     /// In each layout, the highest ID that a finished statement has returned.
     highest: [AtomicI64; 2],
@@ -36,8 +38,8 @@ pub struct Site {
 
 impl Site {
     pub fn new(node: i64, primary: postgres::Config) -> Self {
-        let (polled, received, highest, count) = Default::default();
-        Self { node, primary: RwLock::new(primary), polled, received, highest, count }
+        let (polled, ahead, received, highest, count) = Default::default();
+        Self { node, primary: RwLock::new(primary), polled, ahead, received, highest, count }
     }
 
     pub fn count(&self) -> u64 {
