@@ -67,6 +67,8 @@ impl Host for Postgres {
     }
 
     fn write_file(&self, bytes: &[u8]) -> Result<()> {
+        // A call may write several times while a slow disk catches up.
+        wait::check_for_cancel();
         files::write(file::NAME, bytes)
     }
 

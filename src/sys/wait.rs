@@ -64,3 +64,8 @@ fn wait(name: &CStr, events: u32, socket: c_int, length: Millis) -> u32 {
     pgrx::check_for_interrupts!();
     happened as u32
 }
+
+/// Raises an error if the statement has been cancelled.
+pub fn check_for_cancel() {
+    pgrx::check_for_interrupts!();
+}

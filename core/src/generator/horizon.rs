@@ -96,7 +96,9 @@ impl<H: Host> Horizons<'_, '_, H> {
     /// Why this run wrote `horizon`, if it did and no rewind has given it up since.
     pub(super) fn purpose_of(&self, horizon: DatabaseHorizon) -> Option<Purpose> {
         let (written, purpose) = self.shared.written.last(self.host.database())?;
-        (written == horizon && self.shared.rewound(horizon).is_none()).then_some(purpose)
+        // A rewind forgets all writes, but one that raced with it may be recorded afterwards.
+        let given_up = self.shared.supplement.rewinds.lowered(horizon.time).is_some();
+        (written == horizon && !given_up).then_some(purpose)
     }
 
     /// The latest time that the clock or an operator stands for. Databases' horizons don't move it,

@@ -75,7 +75,7 @@ pub trait Host {
     fn read_file(&self) -> Result<Option<Vec<u8>>>;
     /// Returns once the horizon file is on disk.
     fn write_file(&self, bytes: &[u8]) -> Result<()>;
-    /// Asks for a process that runs a [`Keeper`](super::keeper::Keeper). None need come.
+    /// Asks for a process that runs the keeper. None need come.
     fn start_keeper(&self);
 
     /// A non-zero number that tells this session's database from the others.

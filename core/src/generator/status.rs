@@ -1,7 +1,7 @@
 //! Where the generator stands, for one database and layout. Looking moves nothing.
 
 use super::counter::CounterKey;
-use super::horizon::retrying;
+use super::horizon::{retry_unless, retrying};
 use super::host::Host;
 use super::operate::horizons;
 use super::shared::{Reading, Shared};
@@ -38,16 +38,16 @@ impl Status {
             // The record is read on both sides of the horizon, since a session may write both.
             let written = shared.written.last(host.database());
             let horizon = host.read_database()?;
-            let floor = match horizons.purpose_of(horizon) {
-                Some(_) => Ok(shared.floor()),
-                None if written.is_some_and(|(written, _)| written == horizon) => {
-                    Ok(shared.floor())
-                }
-                None => horizons.trusted_floor(horizon, UnixMillis::MIN),
+            retry_unless(shared.written.last(host.database()) == written)?;
+            let own = horizons.purpose_of(horizon).is_some();
+            let floor = if own {
+                Ok(shared.floor())
+            } else {
+                horizons.trusted_floor(horizon, UnixMillis::MIN)
             };
             let fault = match (&floor, written) {
                 (Err(error), _) => Some(HorizonFault::Refused(error.clone())),
-                _ if shared.rewound(horizon).is_some() => Some(HorizonFault::Rewound),
+                _ if !own && shared.rewound(horizon).is_some() => Some(HorizonFault::Rewound),
                 (_, Some((written, Purpose::Cover))) if horizon.time < written.time => {
                     Some(HorizonFault::Fell { from: written.time })
                 }

@@ -120,3 +120,14 @@ fn a_rewind_keeps_a_node_floor_and_the_ids_just_above_it() {
         assert!(lead(machine) < HOUR + HOUR + ABOUT_A_SECOND);
     }
 }
+
+#[test]
+fn a_file_from_a_server_with_a_longer_wal_stops_nothing() {
+    let source = boot();
+    source.world().lsn = 1_000_000;
+    source.rewind().unwrap();
+    let machine = boot();
+    machine.world().file = source.world().file.clone();
+    machine.world().pass(HOUR);
+    assert_eq!(lead(machine), Millis::ZERO);
+}

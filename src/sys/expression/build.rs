@@ -7,7 +7,8 @@ use std::ffi::CStr;
 
 use pgrx::pg_sys::{self, NodeTag, Oid};
 
-use super::{Comparison, Expression};
+use super::comparison::Comparison;
+use super::node::Expression;
 use crate::sys::function::Function;
 use crate::sys::list::list_of;
 

@@ -6,7 +6,7 @@ use pgrx::pg_sys::{self, BoolExprType, CoercionForm, NodeTag, Oid};
 use pgrx::{FromDatum, is_a};
 use snowflake_id_core::layout::Layout;
 
-use super::Expression;
+use super::node::Expression;
 use crate::sys::function::Function;
 
 /// A column of a relation, which is named by its place in the query's range table.

@@ -1,0 +1,38 @@
+//! The handle of a node.
+
+use std::ffi::CStr;
+use std::marker::PhantomData;
+
+use pgrx::pg_sys;
+
+use crate::sys::list::pointers;
+
+/// A node of an expression that lives for `'a`.
+#[derive(Clone, Copy)]
+pub struct Expression<'a>(pub(super) *mut pg_sys::Node, PhantomData<&'a pg_sys::Node>);
+
+impl<'a> Expression<'a> {
+    /// # Safety
+    /// `node` is an expression that lives for `'a`.
+    pub(in crate::sys) unsafe fn new(node: *mut pg_sys::Node) -> Self {
+        Self(node, PhantomData)
+    }
+
+    /// # Safety
+    /// `list` is empty, or holds expressions that live for `'a`.
+    pub(in crate::sys) unsafe fn list(list: *mut pg_sys::List) -> Vec<Self> {
+        // SAFETY: as the caller promises.
+        unsafe { pointers(list).into_iter().map(|node| Self::new(node)).collect() }
+    }
+
+    /// # Safety
+    /// `text` is a `pg_node_tree` from the catalogs, and the memory context lasts for `'a`.
+    pub(in crate::sys) unsafe fn parse(text: &CStr) -> Self {
+        // SAFETY: the server wrote the text.
+        unsafe { Self::new(pg_sys::stringToNode(text.as_ptr()).cast()) }
+    }
+
+    pub(in crate::sys) fn node(self) -> *mut pg_sys::Node {
+        self.0
+    }
+}
