@@ -1,29 +1,31 @@
 -- snowflake_id, the plain-SQL edition, for PostgreSQL 14 to 18 servers that can't load the
 -- extension. See docs/plain-sql.md. MIT licence.
 --
---     psql --single-transaction --set ON_ERROR_STOP=1 --file snowflake_id.sql
+--     psql --set ON_ERROR_STOP=1 --file snowflake_id.sql
 --
 -- Run it as the database's owner. The public functions go into the current schema, and the
 -- internals into the schema snowflake_id. Running it again keeps the counters and the node number.
 
-DO $$
+-- The file is one statement, so it takes effect whole or not at all, however it is run.
+DO $edition$
+DECLARE
+    revocation text;
 BEGIN
-    IF EXISTS (SELECT FROM pg_catalog.pg_extension WHERE extname = 'snowflake_id') THEN
-        RAISE duplicate_object USING
-            MESSAGE = 'this database has the snowflake_id extension',
-            HINT = 'A database has one edition. To change it, restore a dump into a new database.';
-    END IF;
-    CREATE SCHEMA IF NOT EXISTS snowflake_id;
-    IF pg_catalog.to_regtype('snowflake_layout') IS NULL THEN
-        CREATE DOMAIN snowflake_layout AS text;
-    END IF;
-    -- An ID is tick | node | sequence. A tick is a millisecond since the epoch, itself in Unix ms.
-    IF pg_catalog.to_regtype('snowflake_id.layout') IS NULL THEN
-        CREATE TYPE snowflake_id.layout AS (
-            name text, epoch bigint, ticks bigint, node_bits integer, sequence_bits integer);
-    END IF;
-END
-$$;
+
+IF EXISTS (SELECT FROM pg_catalog.pg_extension WHERE extname = 'snowflake_id') THEN
+    RAISE duplicate_object USING
+        MESSAGE = 'this database has the snowflake_id extension',
+        HINT = 'A database has one edition. To change it, restore a dump into a new database.';
+END IF;
+CREATE SCHEMA IF NOT EXISTS snowflake_id;
+IF pg_catalog.to_regtype('snowflake_layout') IS NULL THEN
+    CREATE DOMAIN snowflake_layout AS text;
+END IF;
+-- An ID is tick | node | sequence. A tick is a millisecond since the epoch, itself in Unix ms.
+IF pg_catalog.to_regtype('snowflake_id.layout') IS NULL THEN
+    CREATE TYPE snowflake_id.layout AS (
+        name text, epoch bigint, ticks bigint, node_bits integer, sequence_bits integer);
+END IF;
 
 -- Layouts
 
@@ -156,11 +158,6 @@ CREATE SEQUENCE IF NOT EXISTS snowflake_id.twitter_counter;
 CREATE SEQUENCE IF NOT EXISTS snowflake_id.twitter_state MINVALUE 0;
 CREATE SEQUENCE IF NOT EXISTS snowflake_id.js53_counter;
 CREATE SEQUENCE IF NOT EXISTS snowflake_id.js53_state MINVALUE 0;
-
--- Any role may generate, but only the owner may set a sequence.
-GRANT USAGE ON SCHEMA snowflake_id TO PUBLIC;
-GRANT SELECT, USAGE ON snowflake_id.twitter_counter, snowflake_id.js53_counter TO PUBLIC;
-GRANT SELECT ON snowflake_id.twitter_state, snowflake_id.js53_state TO PUBLIC;
 
 CREATE OR REPLACE FUNCTION snowflake_id.counter_of(l snowflake_id.layout)
 RETURNS regclass LANGUAGE sql IMMUTABLE
@@ -314,3 +311,33 @@ $$;
 CREATE OR REPLACE FUNCTION snowflake_advance(id bigint, layout snowflake_layout DEFAULT 'twitter')
 RETURNS void LANGUAGE sql VOLATILE STRICT
 RETURN snowflake_id.issue_after(snowflake_timestamp(id, layout), snowflake_id.layout_named(layout));
+
+-- Privileges
+--
+-- Any role may generate and read, but only the owner may set a counter or change a state, whatever
+-- ALTER DEFAULT PRIVILEGES has given or withheld.
+
+FOR revocation IN
+    SELECT pg_catalog.format('REVOKE ALL ON %s FROM %s', oid::regclass,
+                             CASE grantee WHEN 0 THEN 'PUBLIC' ELSE grantee::regrole::text END)
+    FROM pg_catalog.pg_class, pg_catalog.aclexplode(relacl)
+    WHERE relnamespace = 'snowflake_id'::regnamespace AND relname ~ '^(twitter|js53)_(counter|state)$'
+      AND grantee <> relowner
+LOOP
+    EXECUTE revocation;
+END LOOP;
+
+GRANT USAGE ON SCHEMA snowflake_id TO PUBLIC;
+GRANT SELECT, USAGE ON snowflake_id.twitter_counter, snowflake_id.js53_counter TO PUBLIC;
+GRANT SELECT ON snowflake_id.twitter_state, snowflake_id.js53_state TO PUBLIC;
+GRANT EXECUTE ON ALL FUNCTIONS IN SCHEMA snowflake_id TO PUBLIC;
+GRANT EXECUTE ON FUNCTION
+    snowflake_nextval(), snowflake_nextval(snowflake_layout), snowflake_id(), snowflake_id(snowflake_layout),
+    snowflake_node_id(), snowflake_decode(bigint, snowflake_layout), snowflake_timestamp(bigint, snowflake_layout),
+    snowflake_make(timestamptz, integer, integer, snowflake_layout),
+    snowflake_min_id(timestamptz, snowflake_layout), snowflake_max_id(timestamptz, snowflake_layout),
+    snowflake_during(bigint, timestamptz, timestamptz, snowflake_layout)
+TO PUBLIC;
+
+END
+$edition$;

@@ -15,7 +15,7 @@ fn move_database(tools: &Server, source: &str, target: &str) {
 
 #[test]
 fn to_the_extension_and_back_with_ever_slower_clocks() {
-    let first = Edition::PlainSql.server(Setup::new(""));
+    let first = Edition::PlainSql.server(Setup::new("").clock(0.0));
     let mut db = first.connect_as("owner");
     db.run(&format!(
         "{TABLE};
@@ -40,10 +40,10 @@ fn to_the_extension_and_back_with_ever_slower_clocks() {
     assert!(db.run(&other_layouts).starts_with("odd|"));
     db.run("ROLLBACK");
 
-    // The plain-SQL edition shares nothing with the rest of its server, so a database will do.
-    second.set_clock(-DAY);
-    db.run("CREATE DATABASE third OWNER owner");
-    let third = format!("{} user=owner dbname=third", second.conninfo());
+    // Back to the first server, which may be of an older version than the programs.
+    first.set_clock(-DAY);
+    first.connect().run("CREATE DATABASE third OWNER owner");
+    let third = format!("{} user=owner dbname=third", first.conninfo());
     let mut db = Db::open(&third.parse().unwrap()).unwrap();
     db.run(PLAIN_SQL);
     move_database(&second, &second.conninfo(), &third);

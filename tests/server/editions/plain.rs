@@ -7,6 +7,7 @@ use harness::*;
 
 use super::{Edition, PAGE, PLAIN_SQL};
 
+const SEQUENCES: [&str; 4] = ["twitter_counter", "twitter_state", "js53_counter", "js53_state"];
 const ADVISORY_LOCKS: &str = "SELECT count(*) FROM pg_locks WHERE locktype = 'advisory'";
 
 fn wait_for_a_blocked_call(db: &mut Db) {
@@ -31,9 +32,16 @@ fn the_owner_installs_sets_up_and_removes_it() {
     // Other roles can generate, whatever their search path, but can't move anything.
     app.run("SET search_path = ''; SELECT public.snowflake_nextval()");
     app.fails("SELECT public.snowflake_set_node_id(1)", "42501", "twitter_state");
-    for sequence in ["twitter_counter", "twitter_state", "js53_counter", "js53_state"] {
+    for sequence in SEQUENCES {
         app.fails(&format!("SELECT setval('snowflake_id.{sequence}', 1)"), "42501", sequence);
     }
+
+    // A dump of some schemas needs the internals too.
+    let recipe = example("docs/dumps.md", "sh plain schemas").replace("shop", "postgres");
+    let dump = output(server.tool("pg_dump").args(recipe.split_whitespace().skip(1)));
+    server.connect().run("CREATE DATABASE partial");
+    server.psql("partial", &format!("DROP SCHEMA public;\n{dump}"));
+    server.connect_to("partial").expect("SELECT (snowflake_decode(snowflake_id())).node_id", "7");
 
     // Running the file again keeps the number and the lead. The page's rewind drops the lead.
     let ahead = "snowflake_timestamp(snowflake_nextval()) > now() + interval '1 h'";
@@ -53,10 +61,39 @@ fn the_owner_installs_sets_up_and_removes_it() {
 }
 
 #[test]
+fn default_privileges_neither_open_nor_close_it() {
+    let server = Edition::PlainSql.bare_server(Setup::new(""));
+    let (mut owner, mut app) = (server.connect_as("owner"), server.connect_as("app"));
+    owner.run(
+        "ALTER DEFAULT PRIVILEGES REVOKE EXECUTE ON FUNCTIONS FROM PUBLIC;
+         ALTER DEFAULT PRIVILEGES GRANT ALL ON SEQUENCES TO app, PUBLIC",
+    );
+    owner.run(PLAIN_SQL);
+    for sequence in SEQUENCES {
+        app.fails(&format!("SELECT setval('snowflake_id.{sequence}', 1)"), "42501", sequence);
+    }
+    // This would change the node number.
+    app.fails("SELECT nextval('snowflake_id.twitter_state')", "42501", "twitter_state");
+    app.holds(
+        "snowflake_during(snowflake_id(), now() - interval '1 s', 'infinity')
+         AND (snowflake_decode(snowflake_nextval('js53'), 'js53')).node_id = snowflake_node_id()",
+    );
+    owner.run("SELECT snowflake_set_node_id(1)");
+}
+
+#[test]
 fn a_database_takes_only_one_edition() {
     let server = Server::new("");
     let mut db = server.connect();
     db.fails(PLAIN_SQL, "42710", "has the snowflake_id extension");
+
+    // Without options, psql goes on after an error.
+    let functions = "SELECT pg_get_functiondef(oid) FROM pg_proc
+                     WHERE proname ~ '^snowflake_' AND prokind = 'f' ORDER BY oid";
+    let before = db.run(functions);
+    output(server.tool("psql").args(["-X", "-f"]).arg(server.write("plain.sql", PLAIN_SQL)));
+    assert!(db.run(functions) == before, "the file changed the extension's functions");
+
     db.run(&format!("DROP EXTENSION snowflake_id; {PLAIN_SQL}"));
     db.fails("CREATE EXTENSION snowflake_id", "42P06", "plain-SQL edition");
 }
