@@ -108,7 +108,7 @@ impl Backend {
 
     #[inline]
     fn issue(&mut self, request: Request) -> Result<Issued> {
-        let mut settled = guc::unchanged() && sequence::known();
+        let mut settled = !node::may_be_stale() && sequence::known();
         loop {
             if !settled {
                 self.session.forget();

@@ -3,6 +3,7 @@
 use snowflake_id_core::error::{Quoted, Result};
 use snowflake_id_core::generator::file;
 use snowflake_id_core::generator::host::{DatabaseHorizon, Event, Host, Rules};
+use snowflake_id_core::record;
 use snowflake_id_core::time::{Millis, Steady, UnixMillis};
 use snowflake_id_core::watermark::transactions::{Transactions, Xid};
 
@@ -27,8 +28,10 @@ impl Host for Postgres {
         report(event);
     }
 
-    fn system_identifier(&self) -> u64 {
-        server::system_identifier().cast_unsigned()
+    fn identity(&self) -> u64 {
+        let place = [&server::host_name(), server::data_directory(), &server::port().to_le_bytes()]
+            .concat();
+        server::system_identifier().cast_unsigned() ^ u64::from(record::checksum(&place))
     }
 
     #[inline]

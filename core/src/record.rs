@@ -8,11 +8,13 @@ use crate::error::{Kind, Result};
 const MAGIC: &[u8; 4] = b"SFID";
 const FORMAT: u32 = 1;
 
+pub use crc32fast::hash as checksum;
+
 pub fn seal(fields: &[i64], tail: &[u8]) -> Vec<u8> {
     let mut bytes = [*MAGIC, FORMAT.to_le_bytes()].concat();
     bytes.extend(fields.iter().flat_map(|field| field.to_le_bytes()));
     bytes.extend(tail);
-    bytes.extend(crc32fast::hash(&bytes).to_le_bytes());
+    bytes.extend(checksum(&bytes).to_le_bytes());
     bytes
 }
 
@@ -24,7 +26,7 @@ pub fn unseal<'a, const N: usize>(
 ) -> Result<Option<([i64; N], &'a [u8])>> {
     let Some((format, body)) = bytes
         .split_last_chunk()
-        .filter(|(sealed, crc)| crc32fast::hash(sealed) == u32::from_le_bytes(**crc))
+        .filter(|(sealed, crc)| checksum(sealed) == u32::from_le_bytes(**crc))
         .and_then(|(sealed, _)| sealed.strip_prefix(MAGIC)?.split_first_chunk())
     else {
         return Ok(None);

@@ -45,7 +45,7 @@ fn for_statement(layout: &Layout) -> Result<i64> {
     Ok(id)
 }
 
-/// A statement in a procedure has its caller's portal, so its key alone may be an earlier one's.
+/// No statement outlives its transaction.
 #[inline]
 pub fn forget_statements() {
     if let Ok(mut recent) = RECENT.try_borrow_mut() {

@@ -6,15 +6,22 @@ use snowflake_id_core::generator::status::Status;
 use snowflake_id_core::layout::presets::TWITTER;
 use snowflake_id_core::node::Source;
 use snowflake_id_core::node::shared::Claim;
-use snowflake_id_core::time::UnixMillis;
+use snowflake_id_core::time::{Micros, Millis, Steady, UnixMillis};
 
 use super::registry::{self, Registry};
 use super::{address, history, witness};
 use crate::host::Postgres;
 use crate::segment::{self, Segment};
+use crate::sys::local::LocalCell;
 use crate::sys::lock::{Lock, Name};
-use crate::sys::{guc, server};
+use crate::sys::{clock, guc, server};
 use crate::{settings, time};
+
+/// How often a long statement looks at the postmaster's settings, while it has a reload waiting.
+const RECHECK: Micros = Millis::seconds(1).micros();
+
+/// When it last did.
+static LOOKED_AT: LocalCell<Steady> = LocalCell::new(Steady(0));
 
 /// The server's number, if it was checked against the postmaster's settings and has not been
 /// changed since. With a `source`, it must also have come from that.
@@ -36,19 +43,27 @@ pub fn number_without_claim() -> Result<Option<i64>> {
     settle(false)
 }
 
+/// Whether this connection has to look at the settings before its next ID.
+#[inline]
+pub fn may_be_stale() -> bool {
+    !guc::unchanged() || guc::reload_pending() && clock::steady() - LOOKED_AT.get() > RECHECK
+}
+
 fn settle(may_claim: bool) -> Result<Option<i64>> {
     let segment = segment::get()?;
-    if let Some(node) = verified(segment, None).filter(|_| guc::unchanged()) {
+    if let Some(node) = verified(segment, None).filter(|_| !may_be_stale()) {
         return Ok(Some(node));
     }
     let own = settings::source()?;
     let node = match verified(segment, Some(&own)) {
-        Some(node) => Some(node),
+        // Settings that a connection read for itself may agree with the number and both be wrong.
+        Some(node) if guc::as_inherited() || server::in_parallel_operation() => Some(node),
         None if !may_claim && needs_claim(segment, &own) => None,
-        None => follow_postmaster(segment, &own, may_claim)?,
+        _ => follow_postmaster(segment, &own, may_claim)?,
     };
     if node.is_some() {
         guc::mark_seen();
+        LOOKED_AT.set(if guc::reload_pending() { clock::steady() } else { Steady(0) });
     }
     Ok(node)
 }
@@ -77,20 +92,31 @@ fn follow_postmaster(segment: &Segment, own: &Source, may_claim: bool) -> Result
     }
 
     // Witnesses are heard under the lock, so a later one never has older settings.
+    let arrived = clock::steady();
     let _lock = Lock::acquire(Name::Node);
-    if let Some(node) = verified(segment, Some(own)) {
+    // One that was started after this connection arrived has answered for it too.
+    if let Some(node) = verified(segment, None).filter(|_| segment.verified.as_of.get() > arrived) {
         return Ok(Some(node));
     }
-    let source = witness::server_source(own)?;
-    if let Some(node) = verified(segment, Some(&source)) {
-        return Ok(Some(node));
-    }
+    let asked = clock::steady();
+    let source = match verified(segment, Some(own)) {
+        None => witness::server_source(own)?,
+        // Nothing suggests a change, so a connection that can't ask goes on. So does a statement
+        // that began before a faulty reload.
+        Some(node) => match witness::ask() {
+            Some(answer) if answer.is_ok() || !guc::reload_pending() => answer?,
+            _ => return Ok(Some(node)),
+        },
+    };
     if !may_claim && needs_claim(segment, &source) {
         return Ok(None);
     }
-    let claim = resolve(segment, &source, status.reached.max(status.clock.now))?;
-    publish(segment, &source, claim)?;
-    Ok(Some(claim.node))
+    if verified(segment, Some(&source)).is_none() {
+        let claim = resolve(segment, &source, status.reached.max(status.clock.now))?;
+        publish(segment, &source, claim)?;
+    }
+    segment.verified.as_of.set(asked);
+    Ok(Some(segment.verified.node.get()))
 }
 
 fn resolve(segment: &Segment, source: &Source, reached: UnixMillis) -> Result<Claim> {

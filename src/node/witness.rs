@@ -47,8 +47,8 @@ pub fn server_source(own: &Source) -> Result<Source> {
     ))
 }
 
-/// `None` if no witness could be started, or it left no answer.
-fn ask() -> Option<Result<Source>> {
+/// One try at the postmaster's source. `None` if no witness could be started, or it left no answer.
+pub fn ask() -> Option<Result<Source>> {
     let mailbox = Mailbox::create();
     let witness = worker::start_witness(mailbox.handle())?;
     while !has_ended(&witness) {

@@ -78,14 +78,21 @@ pub fn reload_time() -> pg_sys::TimestampTz {
     unsafe { pg_sys::PgReloadTime }
 }
 
+/// Whether a reload waits for the running statement to end.
+#[inline]
+pub fn reload_pending() -> bool {
+    // SAFETY: reads a flag that a signal handler sets.
+    unsafe { (&raw const pg_sys::ConfigReloadPending).read_volatile() != 0 }
+}
+
 /// Whether this process has the settings that it inherited from the postmaster, and has not been
 /// told of a reload since. A background worker may ignore reloads, and so never counts.
 pub fn as_inherited() -> bool {
-    // SAFETY: reads globals of this backend, one of which a signal handler sets.
+    // SAFETY: reads globals of this backend.
     unsafe {
-        let told = (&raw const pg_sys::ConfigReloadPending).read_volatile() != 0;
         let worker = pg_sys::MyBackendType == pg_sys::BackendType::B_BG_WORKER;
-        !pg_sys::IsUnderPostmaster || !told && !worker && reload_time() < pg_sys::MyStartTimestamp
+        let reloaded = reload_pending() || reload_time() >= pg_sys::MyStartTimestamp;
+        !pg_sys::IsUnderPostmaster || !worker && !reloaded
     }
 }
 

@@ -7,6 +7,7 @@ use snowflake_id_core::time::UnixMillis;
 use snowflake_id_core::watermark::log::Drawn;
 use snowflake_id_core::watermark::transactions::{Snapshot, Xid};
 
+use super::local::LocalCell;
 use super::lock::user_tag;
 
 /// A 32-bit ID stands for the right transaction while that is younger than this.
@@ -56,6 +57,8 @@ pub struct SnapshotKey {
     xmax: TransactionId,
     running: u32,
     command: pg_sys::CommandId,
+    /// Tells the statements of one function apart, which each get a copy of the snapshot.
+    copy: u32,
     /// When the statement's portal was made, which stays the same while a cursor is fetched from.
     started: pg_sys::TimestampTz,
 }
@@ -76,14 +79,27 @@ impl ActiveSnapshot {
         unsafe { &*self.raw }
     }
 
+    /// A number for this copy of the snapshot. It is kept in a field that only dirty snapshots use,
+    /// and that is 0 in each new copy.
+    fn copy_number(&self) -> u32 {
+        static LAST: LocalCell<u32> = LocalCell::new(0);
+        // SAFETY: an active snapshot is a copy in this backend's own memory.
+        let number = unsafe { &mut (*self.raw).speculativeToken };
+        if *number == 0 {
+            LAST.set(LAST.get().wrapping_add(1).max(1));
+            *number = LAST.get();
+        }
+        *number
+    }
+
     pub fn key(&self) -> SnapshotKey {
         // SAFETY: the active portal is null or valid, and the other is a global of this backend.
         let started = unsafe {
             let portal = pg_sys::ActivePortal.as_ref();
             portal.map_or_else(|| pg_sys::GetCurrentStatementStartTimestamp(), |p| p.creation_time)
         };
-        let data = self.data();
-        SnapshotKey { xmax: data.xmax, running: data.xcnt, command: data.curcid, started }
+        let (copy, data) = (self.copy_number(), self.data());
+        SnapshotKey { xmax: data.xmax, running: data.xcnt, command: data.curcid, copy, started }
     }
 }
 

@@ -131,3 +131,30 @@ fn a_horizon_that_fell_is_reported_with_the_call_that_mends_it() {
     db.expect(CHECK, "");
     db.holds("horizon >= (SELECT snowflake_timestamp(max(id)) FROM t) FROM snowflake_status");
 }
+
+#[test]
+fn dropping_the_extensions_schema_keeps_the_horizon() {
+    let source = Server::new("");
+    source.connect().run(
+        "DROP EXTENSION snowflake_id; CREATE SCHEMA ext; CREATE EXTENSION snowflake_id SCHEMA ext;
+         CREATE TABLE t AS SELECT ext.snowflake_nextval() AS id",
+    );
+    let target = Setup::new("").clock(-HOUR).start();
+    let mut db = target.restore("restored", &source.dump("postgres"));
+    db.run("DROP SCHEMA ext CASCADE; CREATE EXTENSION snowflake_id");
+    db.holds("snowflake_nextval() > max(id) FROM t");
+}
+
+#[test]
+fn a_rewind_gives_up_no_horizon_of_a_standby() {
+    let server = Server::new("");
+    let copy = server.standby(Setup::new("").clock(HOUR));
+    copy.promote();
+    copy.connect().run(TABLE);
+    server
+        .connect()
+        .run("SELECT snowflake_advance(snowflake_max_id(now() + '10 days')), snowflake_rewind()");
+    server
+        .restore("restored", &copy.dump("postgres"))
+        .holds("snowflake_nextval() > max(id) FROM t");
+}

@@ -209,3 +209,32 @@ fn changes_are_logged_and_a_number_that_goes_missing_draws_a_warning() {
         assert_eq!(log.matches(line).count(), 1, "{line}");
     }
 }
+
+#[test]
+fn a_reload_counts_although_the_file_was_changed_back() {
+    let mut server = Server::new("snowflake_id.worker_id = 9");
+    let (mut idle, mut admin) = (server.connect(), server.connect());
+    idle.expect(NODE, "9");
+    server.configure("snowflake_id.worker_id = 5");
+    admin.run("LOAD 'snowflake_id'");
+    admin.run("ALTER SYSTEM SET snowflake_id.worker_id = 9");
+    idle.expect("SHOW snowflake_id.worker_id", "9");
+    idle.expect(NODE, "5");
+}
+
+#[test]
+fn a_statement_that_runs_alone_notices_a_reload_and_outlives_a_faulty_one() {
+    for (conf, node) in [("snowflake_id.worker_id = 3", 3), ("snowflake_id.worker_id = 99", 20)] {
+        let mut server = Server::new("snowflake_id.worker_id = 20");
+        let (mut db, mut other) = (server.connect(), server.connect());
+        other.run("SELECT pg_advisory_lock(1)");
+        let sql = "SELECT snowflake_nextval() >> 12 & 31, pg_advisory_lock(1), snowflake_nextval() >> 12 & 31";
+        let running = std::thread::spawn(move || db.run(sql));
+        wait_until("it blocks", || {
+            other.int("SELECT count(*) FROM pg_locks WHERE NOT granted") == 1
+        });
+        server.configure(conf);
+        other.run("SELECT pg_advisory_unlock(1)");
+        assert_eq!(running.join().unwrap(), format!("20||{node}"));
+    }
+}

@@ -161,6 +161,12 @@ fn it_is_the_same_throughout_a_statement_and_uses_the_index() {
          FROM (SELECT snowflake_watermark(), nested(), snowflake_watermark() FROM generate_series(1, 20)) AS s (a, n, b)",
         "2|t",
     );
+    db.run(
+        "DO $$ DECLARE first bigint := snowflake_watermark(); BEGIN
+             PERFORM pg_sleep(0.01);
+             ASSERT snowflake_watermark() > first AND (SELECT snowflake_watermark() > first);
+         END $$",
+    );
     let first = db.int("BEGIN; DECLARE c CURSOR FOR SELECT snowflake_watermark() FROM generate_series(1, 2); FETCH c");
     assert!(
         db.int("SELECT pg_sleep(0.01); SELECT snowflake_watermark()") > first

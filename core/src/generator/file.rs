@@ -21,6 +21,9 @@ pub struct HorizonFile {
     pub rewound_lsn: u64,
     /// How much of the horizon came from databases' horizons that no operator has confirmed.
     pub unconfirmed: Millis,
+    /// Where the horizon landed when it last leapt far ahead, or 0. No horizon was written in the
+    /// time that it leapt over.
+    pub leapt_to: UnixMillis,
     pub rewinds: Rewinds,
 }
 
@@ -28,11 +31,12 @@ impl HorizonFile {
     pub fn encode(&self) -> Vec<u8> {
         let mut fields =
             vec![self.horizon.0, self.clock.0, self.rewound_to.0, self.rewound_lsn as i64];
-        if self.unconfirmed != Millis::ZERO || self.rewinds.count != 0 {
-            fields.extend([self.unconfirmed.0, self.rewinds.count]);
-            for span in &self.rewinds.spans {
-                fields.extend([span.from.0, span.until.0, span.mark, span.file.0]);
-            }
+        let mut tail = vec![self.unconfirmed.0, self.leapt_to.0];
+        for span in &self.rewinds.0 {
+            tail.extend([span.to.0, span.from.0, span.until.0, span.mark, span.file.0]);
+        }
+        if tail != [0, 0] {
+            fields.extend(tail);
         }
         record::seal(&fields, &[])
     }
@@ -43,8 +47,9 @@ impl HorizonFile {
             return Ok(None);
         };
         let tail: Vec<i64> = tail.as_chunks().0.iter().copied().map(i64::from_le_bytes).collect();
-        let (&[unconfirmed, count], spans) = tail.split_first_chunk().unwrap_or((&[0, 0], &[]));
-        let span = |&[from, until, mark, file]: &[i64; 4]| Span {
+        let (&[unconfirmed, leapt_to], spans) = tail.split_first_chunk().unwrap_or((&[0, 0], &[]));
+        let span = |&[to, from, until, mark, file]: &[i64; 5]| Span {
+            to: UnixMillis(to),
             from: UnixMillis(from),
             until: UnixMillis(until),
             mark,
@@ -56,7 +61,8 @@ impl HorizonFile {
             rewound_to: UnixMillis(rewound_to),
             rewound_lsn: lsn as u64,
             unconfirmed: Millis(unconfirmed),
-            rewinds: Rewinds { count, spans: spans.as_chunks().0.iter().map(span).collect() },
+            leapt_to: UnixMillis(leapt_to),
+            rewinds: Rewinds(spans.as_chunks().0.iter().map(span).collect()),
         }))
     }
 }

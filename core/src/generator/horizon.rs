@@ -9,6 +9,7 @@ use super::rewinds::MARKS;
 use super::shared::Shared;
 use super::written::Purpose;
 use crate::error::{Error, Kind, Result};
+use crate::layout::presets::TWITTER;
 use crate::time::{Micros, Millis, UnixMillis};
 
 /// How long before it is reached a session moves the file's horizon, so that others need not wait.
@@ -120,12 +121,15 @@ impl<H: Host> Horizons<'_, '_, H> {
         if time <= self.shared.floor() || time <= self.trusted_time().max(confirmed) + TRUST {
             return Ok(time);
         }
+        let confirm = match TWITTER.expires_at() {
+            Some(end) if time >= end => String::new(),
+            _ => format!(
+                "If it holds IDs of that time, confirm with snowflake_advance(snowflake_max_id('{time}')). "
+            ),
+        };
         Err(Kind::Refused.error(
             format!("this database's horizon, {time}, is over 30 days ahead of the clock"),
-            format!(
-                "If it holds IDs of that time, confirm with snowflake_advance(snowflake_max_id('{time}')). \
-                 If a wrong clock wrote it, discard it with snowflake_rewind()."
-            ),
+            confirm + "If a wrong clock wrote it, discard it with snowflake_rewind().",
         ))
     }
 

@@ -53,8 +53,8 @@ pub trait Host {
 
     fn rules(&self) -> Rules;
     fn report(&self, event: Event);
-    /// A number that a server shares with its standbys, and other servers mostly don't.
-    fn system_identifier(&self) -> u64;
+    /// A number that is the same in each run of this server, and differs in its copies.
+    fn identity(&self) -> u64;
 
     /// The wall clock, which may do anything.
     fn now(&self) -> UnixMillis;

@@ -11,6 +11,8 @@ use crate::time::{Millis, UnixMillis};
 pub const PROBATION: Millis = Millis::seconds(600);
 /// Two jumps that end this close together are taken for the same one.
 const SAME_JUMP: Millis = Millis::seconds(60);
+/// 2026-01-01. A clock before that is one that was never set, so setting it is no jump.
+const EARLIEST_PLAUSIBLE: UnixMillis = UnixMillis(1_767_225_600_000);
 /// The two clocks are not read at once, so the boot time varies by this much.
 const JITTER: Millis = Millis(2);
 
@@ -72,7 +74,9 @@ impl JumpWatch {
         limit: Millis,
     ) -> Option<UnixMillis> {
         let expected = (self.highest_boot_time.get() + clocks.uptime).max(floor);
-        let jumped = limit > Millis::ZERO && clocks.wall - expected > limit;
+        let jumped = limit > Millis::ZERO
+            && clocks.wall - expected > limit
+            && expected >= EARLIEST_PLAUSIBLE;
         (jumped && !self.has_lasted(clocks)).then(|| self.boot_time.get() + clocks.uptime)
     }
 

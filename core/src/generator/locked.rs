@@ -16,6 +16,9 @@ use crate::time::{Millis, UnixMillis};
 /// How far beyond an ID's time the file's horizon is put, to the nearest time that has its mark.
 pub const STEP: Millis = Millis::seconds(1);
 
+/// A move of the horizon by more than this is remembered, so that a rewind knows what it gives up.
+const LEAP: Millis = Millis::seconds(86_400);
+
 pub struct Locked<'a, 'h, H: Host> {
     shared: Shared<'a>,
     host: &'h H,
@@ -170,6 +173,7 @@ impl<'a, 'h, H: Host> Locked<'a, 'h, H> {
             rewound_to: header.file.rewound_to.get(),
             rewound_lsn: header.file.rewound_lsn.get(),
             unconfirmed: supplement.unconfirmed.get(),
+            leapt_to: supplement.leapt_to.get(),
             rewinds: supplement.rewinds.get(),
         }
     }
@@ -179,14 +183,23 @@ impl<'a, 'h, H: Host> Locked<'a, 'h, H> {
         state.rewound_to.set(file.rewound_to);
         state.rewound_lsn.set(file.rewound_lsn);
         state.horizon.set(file.horizon);
+        state.missing.store(false, SeqCst);
         self.shared.supplement.unconfirmed.set(file.unconfirmed);
+        self.shared.supplement.leapt_to.set(file.leapt_to);
     }
 
     /// Moves the file's horizon to about a step beyond `time`, and never lowers it.
     pub fn extend_file(&self, time: UnixMillis) -> Result<()> {
         let mut file = self.file();
         let least = (time + STEP - Millis(MARKS / 2)).max(file.horizon);
-        file.horizon = file.rewinds.next_marked(self.host.system_identifier(), least);
+        let horizon = file.rewinds.next_marked(self.host.identity(), least);
+        // A leap from one that is still ahead of the clock is part of the same excursion.
+        let now = self.shared.peek_clock(self.host).now;
+        let from = if file.horizon == UnixMillis(0) { now } else { file.horizon };
+        if horizon - from > LEAP && file.leapt_to <= now {
+            file.leapt_to = horizon;
+        }
+        file.horizon = horizon;
         // Sessions go by the copy in shared memory, so that moves only once the file is on disk (I3).
         self.host.write_file(&file.encode())?;
         self.remember(&file);

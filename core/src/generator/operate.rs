@@ -90,20 +90,27 @@ pub fn rewind(shared: Shared, host: &impl Host, node_floor: UnixMillis) -> Resul
         Ok(horizon.time)
     })?;
     let rewound_lsn = host.flush_wal();
+    // The watch for jumps starts afresh from the clock, and may not have seen its correction yet.
+    shared.read_clock(host);
 
     let locked = Locked::acquire(shared, host)?;
     let (old, now) = (locked.file(), shared.peek_clock(host).now);
     let highest = old.horizon.max(shared.floor()).max(in_database);
     let least = rewind_target(host, &old, now, node_floor);
-    let (identifier, mut rewinds) = (host.system_identifier(), old.rewinds);
+    let mut rewinds = old.rewinds;
     if highest > least {
-        let mark = rewinds.mark(identifier);
-        rewinds.add(Span { from: least, until: highest, mark, file: old.horizon });
+        let (from, mark) = (least.max(old.leapt_to - Millis(1)), rewinds.mark(host.identity()));
+        rewinds.add(Span { to: least, from, until: highest, mark, file: old.horizon });
     }
-    let to = rewinds.next_marked(identifier, least);
-    let unconfirmed = Millis::ZERO;
-    let new =
-        HorizonFile { horizon: to, clock: now, rewound_to: to, rewound_lsn, unconfirmed, rewinds };
+    let to = rewinds.next_marked(host.identity(), least);
+    let new = HorizonFile {
+        horizon: to,
+        clock: now,
+        rewound_to: to,
+        rewound_lsn,
+        rewinds,
+        ..Default::default()
+    };
     locked.rewind_to(&new)?;
     drop(locked);
     synchronise(shared, host, UnixMillis::MIN)?;

@@ -1,9 +1,12 @@
 //! Recognises a horizon that a rewind gave up, wherever it turns up again (I6).
 //!
 //! A template or a dump can bring such a value back, and only the value is left to go by. It must
-//! be told from an honest horizon in the same span of time, which this server wrote after the
-//! rewind or another server wrote at any time. So a server marks its horizons: all have the same
-//! remainder by [`MARKS`], the mark, and each rewind moves on to the next mark.
+//! be told from an honest horizon, which this server wrote after the rewind or another server wrote
+//! at any time. Ignoring one of those could repeat an ID, so a value has to pass two tests.
+//!
+//! - It lies in the stretch of time that this server's horizons were in while they were ahead.
+//! - It has this server's mark from before the rewind. The mark is the remainder by [`MARKS`] that
+//!   all of a server's horizons have, and each rewind moves on to another.
 
 use crate::sync::Atomic;
 use crate::time::{Millis, UnixMillis};
@@ -11,12 +14,14 @@ use crate::time::{Millis, UnixMillis};
 /// How many marks there are, and so how many milliseconds lie between horizons with the same one.
 pub const MARKS: i64 = 250;
 /// How many rewinds are remembered. With more, the horizon file would not fit in a sector.
-pub const REMEMBERED: usize = 12;
+pub const REMEMBERED: usize = 10;
 
 /// The time that one rewind gave up.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Span {
-    /// The span lies above `from`, up to and including `until`.
+    /// The time that the rewind returned to.
+    pub to: UnixMillis,
+    /// The horizons that it gave up lie above `from`, up to and including `until`.
     pub from: UnixMillis,
     pub until: UnixMillis,
     /// The mark of the horizons that were written before the rewind.
@@ -32,30 +37,26 @@ impl Span {
     }
 }
 
-/// The latest rewinds.
+/// The latest rewinds, oldest first.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Rewinds {
-    /// How many there have ever been.
-    pub count: i64,
-    /// Oldest first.
-    pub spans: Vec<Span>,
-}
+pub struct Rewinds(pub Vec<Span>);
 
 impl Rewinds {
-    pub fn mark(&self, system_identifier: u64) -> i64 {
-        ((system_identifier % MARKS as u64) as i64 + self.count).rem_euclid(MARKS)
+    /// The mark of the server with that identity: the first from its own on that no rewind gave up.
+    pub fn mark(&self, identity: u64) -> i64 {
+        let mut marks = (0..MARKS).map(|n| ((identity % MARKS as u64) as i64 + n) % MARKS);
+        marks.find(|mark| self.0.iter().all(|span| span.mark != *mark)).expect("few are given up")
     }
 
     pub fn add(&mut self, span: Span) {
-        self.count += 1;
-        self.spans.push(span);
-        self.spans.drain(..self.spans.len().saturating_sub(REMEMBERED));
+        self.0.push(span);
+        self.0.drain(..self.0.len().saturating_sub(REMEMBERED));
     }
 
     /// The first time from `least` on that has this server's mark, and that no rewind gave up.
-    pub fn next_marked(&self, system_identifier: u64, least: UnixMillis) -> UnixMillis {
-        let mut time = least + Millis((self.mark(system_identifier) - least.0).rem_euclid(MARKS));
-        while self.spans.iter().any(|span| span.file == time) {
+    pub fn next_marked(&self, identity: u64, least: UnixMillis) -> UnixMillis {
+        let mut time = least + Millis((self.mark(identity) - least.0).rem_euclid(MARKS));
+        while self.0.iter().any(|span| span.gave_up(time)) {
             time = time + Millis(MARKS);
         }
         time
@@ -66,7 +67,6 @@ impl Rewinds {
 #[derive(Default)]
 #[repr(C)]
 pub struct SharedRewinds {
-    count: Atomic<i64>,
     len: Atomic<u64>,
     spans: [SharedSpan; REMEMBERED],
 }
@@ -74,6 +74,7 @@ pub struct SharedRewinds {
 #[derive(Default)]
 #[repr(C)]
 struct SharedSpan {
+    to: Atomic<UnixMillis>,
     from: Atomic<UnixMillis>,
     until: Atomic<UnixMillis>,
     mark: Atomic<i64>,
@@ -83,6 +84,7 @@ struct SharedSpan {
 impl SharedRewinds {
     fn spans(&self) -> impl Iterator<Item = Span> {
         self.spans.iter().take(self.len.get() as usize).map(|span| Span {
+            to: span.to.get(),
             from: span.from.get(),
             until: span.until.get(),
             mark: span.mark.get(),
@@ -91,22 +93,22 @@ impl SharedRewinds {
     }
 
     pub fn get(&self) -> Rewinds {
-        Rewinds { count: self.count.get(), spans: self.spans().collect() }
+        Rewinds(self.spans().collect())
     }
 
     pub(super) fn set(&self, rewinds: &Rewinds) {
-        for (shared, span) in self.spans.iter().zip(&rewinds.spans) {
+        for (shared, span) in self.spans.iter().zip(&rewinds.0) {
+            shared.to.set(span.to);
             shared.from.set(span.from);
             shared.until.set(span.until);
             shared.mark.set(span.mark);
             shared.file.set(span.file);
         }
-        self.len.set(rewinds.spans.len() as u64);
-        self.count.set(rewinds.count);
+        self.len.set(rewinds.0.len() as u64);
     }
 
     /// The time that a rewind lowered `time` to, if one gave it up.
     pub fn lowered(&self, time: UnixMillis) -> Option<UnixMillis> {
-        self.spans().filter(|span| span.gave_up(time)).map(|span| span.from).max()
+        self.spans().filter(|span| span.gave_up(time)).map(|span| span.to).max()
     }
 }

@@ -53,6 +53,7 @@ pub struct Supplement {
     pub(super) jump: JumpWatch,
     /// The horizon file's tail.
     pub(super) unconfirmed: Atomic<Millis>,
+    pub(super) leapt_to: Atomic<UnixMillis>,
     pub(super) rewinds: SharedRewinds,
 }
 

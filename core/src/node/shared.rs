@@ -1,7 +1,7 @@
 //! What the server's backends know together of its node number. It changes under the node lock.
 
 use crate::sync::Atomic;
-use crate::time::UnixMillis;
+use crate::time::{Steady, UnixMillis};
 
 /// Which settings the generator's node number came from. Version 0.1.0 writes this too (I8).
 #[derive(Default)]
@@ -22,6 +22,8 @@ pub struct Published {
 pub struct Verified {
     pub fingerprint: Atomic<u64>,
     pub node: Atomic<i64>,
+    /// They were still the postmaster's at this time.
+    pub as_of: Atomic<Steady>,
 }
 
 /// A registry's answer.

@@ -156,3 +156,27 @@ fn a_cached_reading_ends_with_its_millisecond_or_when_the_coarse_clock_moves() {
     assert_eq!(cache.now(451_001, (9, 0), || (9, 0)), UnixMillis(9000));
     assert_eq!(cache.now(451_001, (9, 4_000_000), || (9, 4_000_000)), UnixMillis(9004));
 }
+
+#[test]
+fn jumps_are_watched_for_again_after_a_rewind() {
+    let mut machine = watching();
+    machine.rules.on_rollback = OnRollback::Continue;
+    machine.world().skew = YEAR + YEAR;
+    machine.advance(&TWITTER, machine.now()).unwrap();
+    assert!(lead(machine) >= YEAR + YEAR);
+    machine.world().skew = Millis::ZERO;
+    machine.rewind().unwrap();
+    machine.world().pass(HOUR);
+    machine.world().skew = YEAR;
+    assert_eq!(lead(machine), Millis::ZERO);
+}
+
+#[test]
+fn setting_a_clock_that_started_in_the_past_is_no_jump() {
+    let mut machine = boot();
+    machine.rules.max_clock_jump = DAY;
+    machine.world().skew = Millis(-50 * YEAR.0);
+    machine.draw(&mut machine.session(0), &TWITTER, 1).unwrap_err();
+    machine.world().skew = Millis::ZERO;
+    assert_eq!(lead(machine), Millis::ZERO);
+}

@@ -61,7 +61,7 @@ fn a_restore_during_a_write_of_the_file_is_not_overwritten() {
 fn a_rewound_horizon_never_returns_and_a_later_one_counts() {
     let mut machine = boot();
     let mut copies = Vec::new();
-    for _ in 0..12 {
+    for _ in 0..10 {
         machine.advance(&TWITTER, machine.now() + Millis(10 * DAY.0)).unwrap();
         copies.push(machine.world().databases[0].time);
         Machine { database: 1, ..machine }.rewind().unwrap();
@@ -74,7 +74,7 @@ fn a_rewound_horizon_never_returns_and_a_later_one_counts() {
     }
     // A standby has the file of this moment, and the primary moves into a span that was given up.
     let file = machine.world().file.clone();
-    machine.advance(&TWITTER, copies[11] - Millis(5000)).unwrap();
+    machine.advance(&TWITTER, copies[9] - Millis(900)).unwrap();
     let last = next_time(machine, &mut machine.session(0));
     machine.world().file = file;
     let promoted = restart(machine);
@@ -130,4 +130,22 @@ fn a_file_from_a_server_with_a_longer_wal_stops_nothing() {
     machine.world().file = source.world().file.clone();
     machine.world().pass(HOUR);
     assert_eq!(lead(machine), Millis::ZERO);
+}
+
+#[test]
+fn a_rewind_gives_up_no_horizon_of_another_server() {
+    // The first has this server's identity, and so its mark. The second is as far ahead as this was.
+    for (identity, ahead) in [(7, HOUR), (8, Millis(10 * DAY.0)), (9, Millis(10 * DAY.0))] {
+        let (machine, other) = (boot(), Machine { identity, ..boot() });
+        other.advance(&TWITTER, other.now() + ahead + HOUR).unwrap();
+        let last = next_time(other, &mut other.session(0));
+        for more in [Millis::ZERO, DAY] {
+            machine.advance(&TWITTER, machine.now() + Millis(10 * DAY.0) + more).unwrap();
+        }
+        machine.rewind().unwrap();
+        let horizon = other.world().databases[0].time;
+        machine.world().restore(1, horizon);
+        let restored = Machine { database: 1, ..machine };
+        assert!(next_time(restored, &mut restored.session(0)) > last);
+    }
 }

@@ -129,6 +129,7 @@ pub struct Machine<'a> {
     pub world: &'a Mutex<World>,
     pub memory: &'a Memory,
     pub database: usize,
+    pub identity: u64,
     pub rules: Rules,
 }
 
@@ -140,7 +141,7 @@ impl<'a> Machine<'a> {
             on_rollback: OnRollback::Continue,
             spread: false,
         };
-        Self { world, memory, database: 0, rules }
+        Self { world, memory, database: 0, identity: 7, rules }
     }
 
     pub fn world(&self) -> std::sync::MutexGuard<'a, World> {
@@ -267,8 +268,8 @@ impl<'a> Host for Machine<'a> {
         self.world().events.push(event);
     }
 
-    fn system_identifier(&self) -> u64 {
-        7
+    fn identity(&self) -> u64 {
+        self.identity
     }
 
     fn now(&self) -> UnixMillis {
