@@ -107,22 +107,33 @@ fn another_databases_fsync_stops_only_calls_that_need_it() {
     let near = left - 100;
     server.freeze_clock(&format!("2040-01-01 00:00:0{}.{:03}", near / 1000, near % 1000));
     let stuck = stuck_call(&server, server.connect(), NEXT);
-    other.nextval();
-    server.connect_to("other").nextval();
-    server
-        .connect()
-        .run("SELECT snowflake_nextval(), count(*) FROM snowflake_status, snowflake_check()");
-
-    server.freeze_clock("2040-01-01 00:00:05");
-    let waiter = thread::spawn(move || {
-        other.run(&format!("SET lock_timeout = '10ms'; {NEXT}; SHOW lock_timeout"))
+    let (mut new, mut watcher) = (server.connect_to("other"), server.connect());
+    let others = thread::spawn(move || {
+        other.nextval();
+        new.nextval();
+        watcher
+            .run("SELECT snowflake_nextval(), count(*) FROM snowflake_status, snowflake_check()");
     });
-    let mut watcher = server.connect();
+    wait_until("the other calls return", || others.is_finished());
+    others.join().unwrap();
+    server.disk().hold(false);
+    stuck.join().unwrap();
+}
+
+#[test]
+fn lock_timeout_does_not_end_a_wait_for_another_databases_fsync() {
+    // Timeouts need the true clock.
+    let mut server = Server::new(&format!("fsync = on\n{NO_KEEPER}"));
+    server.shim_disk();
+    let (mut other, mut watcher) = (server.add_database("other"), server.connect());
+    let stuck = stuck_call(&server, server.connect(), NEXT);
+    let sql = format!("SET lock_timeout = '10ms'; {NEXT}; SHOW lock_timeout");
+    let waiter = thread::spawn(move || other.run(&sql));
     wait_until("it waits", || {
-        assert!(!waiter.is_finished());
+        assert!(!waiter.is_finished(), "it gave up");
         watcher.int("SELECT count(*) FROM pg_locks WHERE NOT granted") == 1
     });
-    sleep_ms(100);
+    sleep_ms(200);
     server.disk().hold(false);
     assert_eq!(waiter.join().unwrap(), "10ms");
     stuck.join().unwrap();
