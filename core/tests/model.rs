@@ -229,6 +229,7 @@ fn two_sessions_move_one_databases_horizon_beside_the_keeper() {
         );
         // Neither took the other's write for one from elsewhere.
         assert_eq!(TWITTER.time_of(ids[1]).unwrap(), server.now());
+        assert_eq!(server.shared().floor(), UnixMillis(0));
     });
 }
 

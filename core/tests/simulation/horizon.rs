@@ -111,6 +111,8 @@ fn a_rewind_keeps_a_node_floor_and_the_ids_just_above_it() {
         let machine = boot();
         let floor = machine.now() + HOUR;
         machine.set_node(1, floor);
+        // As far as restarts and a busy server could take the counter.
+        machine.advance(&TWITTER, floor + Millis::seconds(60)).unwrap();
         let first = machine.draw(&mut machine.session(0), &TWITTER, 1).unwrap();
         if wrongly_advanced {
             machine.advance(&TWITTER, floor + DAY).unwrap();
