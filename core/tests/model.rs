@@ -216,12 +216,12 @@ fn rewind_against(server: Server, rival: impl FnOnce(Session<'static>) + 'static
 #[test]
 fn two_sessions_move_one_databases_horizon_beside_the_keeper() {
     model(|server| {
-        let ((mut a, _), (mut b, _)) = (warm(server, &TWITTER), warm(server, &TWITTER));
+        let (mut b, _) = warm(server, &TWITTER);
         server.world().pass(Millis(700));
         Keeper::new(server.shared()).look(&server).unwrap();
         server.world().pass(Millis(500));
         let ids = race(
-            move || draw(server, &mut a, &TWITTER, 1, 1),
+            move || vec![warm(server, &TWITTER).1],
             || {
                 Keeper::new(server.shared()).look(&server).unwrap();
                 draw(server, &mut b, &TWITTER, 1, 1)

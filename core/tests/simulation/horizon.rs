@@ -132,6 +132,7 @@ fn a_file_from_a_server_with_a_longer_wal_stops_nothing() {
     machine.world().file = source.world().file.clone();
     machine.world().pass(HOUR);
     assert_eq!(lead(machine), Millis::ZERO);
+    assert_eq!(machine.world().lsn, 1, "the database's horizon is written once");
 }
 
 #[test]

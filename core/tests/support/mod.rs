@@ -351,7 +351,6 @@ impl<'a> Host for Machine<'a> {
             return Ok(false);
         }
         world.restore(self.database, time);
-        assert!(world.lsn < 2_000_000, "the horizon is written without end");
         let new = world.databases[self.database];
         drop(world);
         written(new);

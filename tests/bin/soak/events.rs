@@ -57,7 +57,8 @@ pub struct Machine {
 fn setup(node: i64, clock: f64) -> Setup {
     let conf = format!(
         "fsync = on\nsnowflake_id.worker_id = {node}\nmax_wal_size = 64MB\nwal_keep_size = 32MB\n\
-         max_prepared_transactions = 4\nmin_parallel_table_scan_size = 0\nparallel_setup_cost = 0"
+         max_prepared_transactions = 4\nmin_parallel_table_scan_size = 0\nparallel_setup_cost = 0\n\
+         wal_sender_timeout = 0\nwal_receiver_timeout = 0"
     );
     // libfaketime reads the clock's file once a second, and not at every call.
     let environment = [("FAKETIME_NO_CACHE", "0"), ("FAKETIME_CACHE_DURATION", "0")];
@@ -149,6 +150,7 @@ impl Machine {
 
     /// A failover in which the standby has all of the primary's WAL, as a synchronous one has.
     fn fail_over(&mut self, site: &Site) {
+        self.await_clock(self.clock);
         self.clock -= HOUR;
         // The standby's copy of the horizon file is soon out of date.
         let standby = self.server.standby(setup(self.node, self.clock));
