@@ -99,6 +99,7 @@ pub fn slow_disk() {
     let mut server = Setup::new("fsync = on\nsynchronous_commit = off").start();
     server.shim_disk();
     let mut db = server.connect();
+    db.run("CREATE SEQUENCE plain");
     for contender in RIVALS {
         contender.create(&mut db, contender.name);
     }
