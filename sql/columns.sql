@@ -1,4 +1,4 @@
--- What the catalogs say of columns, for snowflake_check() and snowflake_adopt().
+-- What the catalogs say of columns, for snowflake_health() and snowflake_adopt().
 -- Their callers pin search_path to pg_catalog, so that all other names come out qualified, and turn
 -- off jit, which would take seconds over queries that run in milliseconds.
 
@@ -20,17 +20,24 @@ CREATE FUNCTION snowflake_id.generator_calls(
     layout_from_text oid,
     OUT layout snowflake_layout,
     OUT own_node boolean,
-    OUT bare boolean
+    OUT node integer,
+    OUT bare boolean,
+    OUT cast_types oid[],
+    OUT cast_typmods integer[]
 )
 RETURNS SETOF record LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE ROWS 1
 AS 'MODULE_PATHNAME', 'generator_calls_wrapper';
 COMMENT ON FUNCTION snowflake_id.generator_calls IS 'the calls of some generators in an expression';
 
-CREATE FUNCTION snowflake_id.generated_columns(among regclass[] DEFAULT NULL)
-RETURNS TABLE (tbl regclass, col name, expression text, layout snowflake_layout, own_node boolean, bare boolean)
+-- "node" is a constant argument of snowflake_nextval_as(). A call is bare if only casts lie above it,
+-- which the arrays then list. It takes no lock on any table.
+CREATE FUNCTION snowflake_id.generator_uses(among regclass[] DEFAULT NULL)
+RETURNS TABLE (
+    tbl regclass, col name, tree pg_node_tree, layout snowflake_layout,
+    own_node boolean, node integer, bare boolean, cast_types oid[], cast_typmods integer[]
+)
 LANGUAGE sql STABLE PARALLEL SAFE
 SET search_path = pg_catalog, pg_temp
-SET quote_all_identifiers = off
 AS $$
     WITH generator AS MATERIALIZED (
         -- They are known by their C symbols, whatever names they have in SQL.
@@ -44,13 +51,13 @@ AS $$
         SELECT DISTINCT classid, objid
         FROM generator JOIN pg_depend ON (refclassid, refobjid) = ('pg_proc'::regclass, generator.oid)
     ), drawn AS (
-        SELECT attrelid, attname, adbin, adrelid
+        SELECT attrelid, attname, adbin
         FROM caller
         JOIN pg_attrdef ON (classid, objid) = ('pg_attrdef'::regclass, oid)
         JOIN pg_attribute ON (attrelid, attnum) = (adrelid, adnum)
         UNION ALL
         -- A column without a default of its own has its domain's.
-        SELECT attrelid, attname, typdefaultbin, 0
+        SELECT attrelid, attname, typdefaultbin
         FROM caller
         JOIN pg_type ON (classid, objid) = ('pg_type'::regclass, oid)
         JOIN pg_attribute ON atttypid = objid AND NOT atthasdef
@@ -60,9 +67,20 @@ AS $$
         WHERE relkind IN ('r', 'p', 'f') AND NOT pg_is_other_temp_schema(relnamespace)
           AND (among IS NULL OR attrelid IN (SELECT unnest(among)))
     )
-    SELECT attrelid, attname, pg_get_expr(adbin, adrelid), call.*
+    SELECT attrelid, attname, adbin, call.*
     FROM wanted,
          snowflake_id.generator_calls(adbin, ARRAY(TABLE generator), 'snowflake_id.layout_from_text'::regproc) AS call
+$$;
+COMMENT ON FUNCTION snowflake_id.generator_uses IS
+    'the calls of generators in column defaults, with nulls unless the layout is a constant';
+
+CREATE FUNCTION snowflake_id.generated_columns(among regclass[] DEFAULT NULL)
+RETURNS TABLE (tbl regclass, col name, expression text, layout snowflake_layout, own_node boolean, bare boolean)
+LANGUAGE sql STABLE PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+SET quote_all_identifiers = off
+AS $$
+    SELECT tbl, col, pg_get_expr(tree, 0), layout, own_node, bare FROM snowflake_id.generator_uses(among)
 $$;
 COMMENT ON FUNCTION snowflake_id.generated_columns IS
     'the columns whose default draws an ID; bare if it is stored as drawn; nulls unless the layout is a constant';

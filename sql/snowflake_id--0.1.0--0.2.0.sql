@@ -4,8 +4,9 @@
 -- These helpers are gone, or have other arguments now.
 DROP FUNCTION
     snowflake_id.adopted_column, snowflake_id.adoption_cautions, snowflake_id.adoption_obstacles,
-    snowflake_id.adoption_statements, snowflake_id.family, snowflake_id.holders,
-    snowflake_id.prepare_adoption, snowflake_id.refuse_adoption, snowflake_id.require_room;
+    snowflake_id.adoption_statements, snowflake_id.exact_bits, snowflake_id.family, snowflake_id.holders,
+    snowflake_id.prepare_adoption, snowflake_id.refuse_adoption, snowflake_id.require_room,
+    snowflake_id.stored_id_problems;
 
 -- From generate.sql.
 
@@ -203,24 +204,6 @@ $$;
 COMMENT ON FUNCTION snowflake_watermark_holders IS
     'the open and prepared transactions that hold a watermark back, oldest first';
 
--- Takes back what PUBLIC has by default, and whatever ALTER DEFAULT PRIVILEGES gave.
-DO $$
-DECLARE
-    statement text;
-BEGIN
-    FOR statement IN
-        SELECT pg_catalog.format('REVOKE ALL ON FUNCTION %s FROM %s', oid::regprocedure,
-                   CASE grantee WHEN 0 THEN 'PUBLIC' ELSE grantee::regrole::text END)
-        FROM pg_catalog.pg_proc, pg_catalog.aclexplode(coalesce(proacl, pg_catalog.acldefault('f', proowner)))
-        WHERE oid = ANY ('{snowflake_watermark_holders, snowflake_id.watermark_holders}'::regproc[])
-          AND grantee <> proowner
-    LOOP
-        EXECUTE statement;
-    END LOOP;
-END
-$$;
-GRANT EXECUTE ON FUNCTION snowflake_watermark_holders, snowflake_id.watermark_holders TO pg_monitor;
-
 -- From horizon.sql.
 
 -- Carries a database's horizon across DROP EXTENSION and CREATE EXTENSION, which replace its sequence
@@ -257,7 +240,7 @@ COMMENT ON FUNCTION snowflake_id.seed_horizon IS 'gives this database the server
 
 -- From columns.sql.
 
--- What the catalogs say of columns, for snowflake_check() and snowflake_adopt().
+-- What the catalogs say of columns, for snowflake_health() and snowflake_adopt().
 -- Their callers pin search_path to pg_catalog, so that all other names come out qualified, and turn
 -- off jit, which would take seconds over queries that run in milliseconds.
 
@@ -279,17 +262,24 @@ CREATE OR REPLACE FUNCTION snowflake_id.generator_calls(
     layout_from_text oid,
     OUT layout snowflake_layout,
     OUT own_node boolean,
-    OUT bare boolean
+    OUT node integer,
+    OUT bare boolean,
+    OUT cast_types oid[],
+    OUT cast_typmods integer[]
 )
 RETURNS SETOF record LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE ROWS 1
 AS 'MODULE_PATHNAME', 'generator_calls_wrapper';
 COMMENT ON FUNCTION snowflake_id.generator_calls IS 'the calls of some generators in an expression';
 
-CREATE OR REPLACE FUNCTION snowflake_id.generated_columns(among regclass[] DEFAULT NULL)
-RETURNS TABLE (tbl regclass, col name, expression text, layout snowflake_layout, own_node boolean, bare boolean)
+-- "node" is a constant argument of snowflake_nextval_as(). A call is bare if only casts lie above it,
+-- which the arrays then list. It takes no lock on any table.
+CREATE OR REPLACE FUNCTION snowflake_id.generator_uses(among regclass[] DEFAULT NULL)
+RETURNS TABLE (
+    tbl regclass, col name, tree pg_node_tree, layout snowflake_layout,
+    own_node boolean, node integer, bare boolean, cast_types oid[], cast_typmods integer[]
+)
 LANGUAGE sql STABLE PARALLEL SAFE
 SET search_path = pg_catalog, pg_temp
-SET quote_all_identifiers = off
 AS $$
     WITH generator AS MATERIALIZED (
         -- They are known by their C symbols, whatever names they have in SQL.
@@ -303,13 +293,13 @@ AS $$
         SELECT DISTINCT classid, objid
         FROM generator JOIN pg_depend ON (refclassid, refobjid) = ('pg_proc'::regclass, generator.oid)
     ), drawn AS (
-        SELECT attrelid, attname, adbin, adrelid
+        SELECT attrelid, attname, adbin
         FROM caller
         JOIN pg_attrdef ON (classid, objid) = ('pg_attrdef'::regclass, oid)
         JOIN pg_attribute ON (attrelid, attnum) = (adrelid, adnum)
         UNION ALL
         -- A column without a default of its own has its domain's.
-        SELECT attrelid, attname, typdefaultbin, 0
+        SELECT attrelid, attname, typdefaultbin
         FROM caller
         JOIN pg_type ON (classid, objid) = ('pg_type'::regclass, oid)
         JOIN pg_attribute ON atttypid = objid AND NOT atthasdef
@@ -319,9 +309,20 @@ AS $$
         WHERE relkind IN ('r', 'p', 'f') AND NOT pg_is_other_temp_schema(relnamespace)
           AND (among IS NULL OR attrelid IN (SELECT unnest(among)))
     )
-    SELECT attrelid, attname, pg_get_expr(adbin, adrelid), call.*
+    SELECT attrelid, attname, adbin, call.*
     FROM wanted,
          snowflake_id.generator_calls(adbin, ARRAY(TABLE generator), 'snowflake_id.layout_from_text'::regproc) AS call
+$$;
+COMMENT ON FUNCTION snowflake_id.generator_uses IS
+    'the calls of generators in column defaults, with nulls unless the layout is a constant';
+
+CREATE OR REPLACE FUNCTION snowflake_id.generated_columns(among regclass[] DEFAULT NULL)
+RETURNS TABLE (tbl regclass, col name, expression text, layout snowflake_layout, own_node boolean, bare boolean)
+LANGUAGE sql STABLE PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+SET quote_all_identifiers = off
+AS $$
+    SELECT tbl, col, pg_get_expr(tree, 0), layout, own_node, bare FROM snowflake_id.generator_uses(among)
 $$;
 COMMENT ON FUNCTION snowflake_id.generated_columns IS
     'the columns whose default draws an ID; bare if it is stored as drawn; nulls unless the layout is a constant';
@@ -369,161 +370,6 @@ BEGIN ATOMIC
     SELECT oid FROM member;
 END;
 COMMENT ON FUNCTION snowflake_id.table_tree IS 'a table, its partitions and its children';
-
--- From check.sql.
-
-CREATE OR REPLACE FUNCTION snowflake_id.advance_hint(id bigint, layout snowflake_layout)
-RETURNS text LANGUAGE plpgsql STABLE STRICT PARALLEL SAFE
-SET search_path = pg_catalog, pg_temp
-AS $$
-DECLARE
-    presets text := snowflake_id.likelier_presets(id, layout);
-BEGIN
-    IF presets IS NOT NULL THEN
-        RETURN format('Layout "%s" has no room above it now, and %s. If that preset made it, adopt the key with layout => %L.',
-                      layout, presets, split_part(presets, '"', 2));
-    ELSIF id >= @extschema@.snowflake_max_id('9999-01-01 UTC', layout) THEN
-        RETURN format('Layout "%s" has no room above it. Use the layout that made it.', layout);
-    END IF;
-    RETURN format('In layout "%1$s" its time is %2$s. If that layout made it, a superuser can run '
-                  '%3$s(%4$s, %1$L), which moves all IDs of this server past that time.',
-                  layout, @extschema@.snowflake_timestamp(id, layout), '@extschema@.snowflake_advance'::regproc, id);
-END
-$$;
-COMMENT ON FUNCTION snowflake_id.advance_hint IS 'what to do about a stored ID above the counter';
-
-CREATE OR REPLACE FUNCTION snowflake_id.exact_bits(type regtype, typmod integer)
-RETURNS numeric LANGUAGE sql STABLE STRICT PARALLEL SAFE
-RETURN CASE snowflake_id.base_type(type)
-    WHEN 'int2'::regtype THEN 15
-    WHEN 'int4'::regtype THEN 31
-    WHEN 'float4'::regtype THEN 24
-    WHEN 'float8'::regtype THEN 53
-    -- The length, or the precision less the scale, in digits.
-    WHEN 'varchar'::regtype THEN log(2, 10) * (nullif(typmod, -1) - 4)
-    WHEN 'bpchar'::regtype THEN log(2, 10) * (nullif(typmod, -1) - 4)
-    WHEN 'numeric'::regtype THEN log(2, 10) * ((nullif(typmod, -1) >> 16) - ((typmod - 4) & 65535))
-END;
-COMMENT ON FUNCTION snowflake_id.exact_bits IS 'how wide an ID a type holds, or null for any';
-
-CREATE OR REPLACE FUNCTION snowflake_id.stored_id_problems(tbl regclass, col name, layout snowflake_layout)
-RETURNS TABLE (severity text, problem text, hint text)
-LANGUAGE plpgsql VOLATILE STRICT PARALLEL UNSAFE
-SET search_path = pg_catalog, pg_temp
-SET row_security = off
-AS $$
-DECLARE
-    top bigint;
-    stored record;
-BEGIN
-    BEGIN
-        EXECUTE format('SELECT max(%I) FROM ONLY %s', col, tbl) INTO top;
-        -- The rollback frees the table's locks, or thousands of keys would fill the lock table.
-        RAISE no_data_found;
-    EXCEPTION WHEN no_data_found THEN
-    END;
-    IF top > @extschema@.snowflake_max_id(snowflake_id.next_time(layout), layout) THEN
-        RETURN QUERY SELECT
-            'error',
-            format('%s.%I holds ID %s, which is above the counter', tbl, col, top),
-            'New IDs would sort below it, and could meet it. ' || snowflake_id.advance_hint(top, layout);
-    -- An ID of this server's that is beyond the database's horizon shows that the horizon has fallen.
-    ELSIF top > @extschema@.snowflake_max_id(
-        to_timestamp((SELECT last_value FROM snowflake_id.horizon) / 1000.0), layout)
-    THEN
-        SELECT * INTO stored FROM @extschema@.snowflake_decode(top, layout);
-        RETURN QUERY SELECT
-            'warning',
-            format('%s.%I holds ID %s, which is beyond this database''s horizon', tbl, col, top),
-            'A copy of the database on a slower clock could repeat its IDs. '
-            'Run SELECT snowflake_nextval() in this database, which sets the horizon anew.'
-        FROM snowflake_id.server_status() AS status
-        WHERE stored.node_id = status.node_id;
-    END IF;
-EXCEPTION WHEN insufficient_privilege THEN
-    RETURN QUERY SELECT
-        'notice',
-        format('the IDs in %s.%I were not checked: %s', tbl, col, SQLERRM),
-        'Run snowflake_check() as a role that can read every row.';
-END
-$$;
-COMMENT ON FUNCTION snowflake_id.stored_id_problems IS 'what snowflake_check() finds in one key';
-
-CREATE OR REPLACE FUNCTION snowflake_check()
-RETURNS TABLE (severity text, problem text, hint text)
-LANGUAGE sql VOLATILE PARALLEL UNSAFE
-SET search_path = pg_catalog, pg_temp
-SET jit = off
-AS $$
-    WITH generated AS MATERIALIZED (
-        SELECT * FROM snowflake_id.generated_columns() WHERE layout IS NOT NULL
-    ), holder AS MATERIALIZED (
-        SELECT holder.tbl, holder.col, atttypid, atttypmod, layout
-        FROM (SELECT array_agg(tbl) AS tbls, array_agg(col) AS cols FROM generated WHERE bare) AS keys
-        CROSS JOIN snowflake_id.referencing_columns(tbls, cols) AS holder
-        JOIN generated ON (generated.tbl, generated.col) = (key_tbl, key_col)
-        JOIN pg_attribute ON (attrelid, attname) = (holder.tbl, holder.col)
-    ), stored AS MATERIALIZED (
-        SELECT DISTINCT member, col, layout FROM generated, snowflake_id.table_tree(tbl) AS member WHERE bare
-    ), layouts AS (
-        SELECT used.*, facts.*
-        FROM (SELECT layout, bool_or(own_node) AS own_node
-              FROM (SELECT layout, own_node FROM generated
-                    UNION ALL VALUES ('twitter'::@extschema@.snowflake_layout, false)) AS each
-              GROUP BY layout) AS used,
-             snowflake_id.layout_facts(layout) AS facts
-    ), problems AS (
-        SELECT * FROM snowflake_id.server_problems()
-
-        UNION ALL
-        SELECT CASE WHEN expires_at <= now() THEN 'error' ELSE 'warning' END,
-               format('layout "%s" %s at %s', layout,
-                      CASE WHEN expires_at <= now() THEN 'ran out' ELSE 'runs out' END, expires_at),
-               'Drop its columns'' defaults, and adopt a layout that lasts longer and gives larger IDs.'
-        FROM layouts
-        WHERE expires_at < now() + interval '5 years'
-
-        UNION ALL
-        SELECT 'error',
-               format('node number %s does not fit layout "%s"', node_id, layout),
-               format('Give this server a number below %s.', nodes)
-        FROM layouts, snowflake_id.server_status()
-        WHERE own_node AND node_id >= nodes
-
-        UNION ALL
-        SELECT 'error',
-               format('layout "%s" does not start until %s', layout, starts_at),
-               'Check the server''s clock, or use an earlier epoch.'
-        FROM layouts, @extschema@.snowflake_timestamp(0, layout) AS starts_at
-        WHERE starts_at > clock_timestamp()
-
-        UNION ALL
-        SELECT DISTINCT 'error',
-               format('%s.%I is %s, which is too narrow for snowflake IDs',
-                      tbl, col, format_type(atttypid, atttypmod)),
-               'Change it to bigint. snowflake_adopt(), given the key''s layout, widens an integer key '
-               'and all that references it.'
-        FROM holder, snowflake_id.layout_facts(layout)
-        WHERE snowflake_id.exact_bits(atttypid, atttypmod) < least(bits, 63)
-
-        UNION ALL
-        -- Only where an index gives the greatest value at once.
-        SELECT found.*
-        FROM (SELECT DISTINCT member, col, layout
-              FROM stored
-              JOIN pg_attribute ON (attrelid, attname) = (member, col)
-              JOIN pg_index ON (indrelid, indkey[0]) = (attrelid, attnum)
-              JOIN pg_class ON pg_class.oid = indexrelid AND relkind = 'i'
-              WHERE snowflake_id.base_type(atttypid) = 'int8'::regtype
-                AND indisvalid AND indpred IS NULL
-                AND (relpersistence = 'p' OR NOT pg_is_in_recovery())
-                AND pg_index_column_has_property(indexrelid, 1, 'orderable')) AS indexed,
-             snowflake_id.stored_id_problems(member, col, layout) AS found
-    )
-    SELECT * FROM problems
-    ORDER BY array_position(ARRAY['error', 'warning', 'notice'], severity), problem
-$$;
-COMMENT ON FUNCTION snowflake_check IS 'what an operator should fix in this server and database';
 
 -- From partition_calendar.sql.
 
@@ -929,6 +775,603 @@ END
 $$;
 COMMENT ON FUNCTION snowflake_partition IS
     'creates the coming partitions of a table, drops the expired ones, and returns the statements that do it';
+
+-- From health/probes.sql.
+
+-- Looks into relations without a query. A probe needs a superuser, keeps no lock, and raises an error
+-- where it would have to wait for one. Its caller then reports the relation as not checked.
+
+CREATE OR REPLACE FUNCTION snowflake_id.greatest_key_above(tbl regclass, index regclass, bound bigint)
+RETURNS bigint LANGUAGE c VOLATILE STRICT PARALLEL UNSAFE
+AS 'MODULE_PATHNAME', 'greatest_key_above_wrapper';
+COMMENT ON FUNCTION snowflake_id.greatest_key_above IS
+    'the greatest value in the first column of an index, or null unless it is above a bound';
+
+CREATE OR REPLACE FUNCTION snowflake_id.holds_rows(tbl regclass)
+RETURNS boolean LANGUAGE c VOLATILE STRICT PARALLEL UNSAFE
+AS 'MODULE_PATHNAME', 'holds_rows_wrapper';
+COMMENT ON FUNCTION snowflake_id.holds_rows IS 'whether a table has a row';
+
+CREATE OR REPLACE FUNCTION snowflake_id.sequence_state(sequence regclass, OUT last_value bigint, OUT is_called boolean)
+RETURNS record LANGUAGE c VOLATILE STRICT PARALLEL UNSAFE
+AS 'MODULE_PATHNAME', 'sequence_state_wrapper';
+COMMENT ON FUNCTION snowflake_id.sequence_state IS 'where a sequence stands';
+
+CREATE OR REPLACE FUNCTION snowflake_id.can_be_probed(relation pg_catalog.pg_class)
+RETURNS boolean LANGUAGE sql STABLE PARALLEL UNSAFE
+RETURN relation.relkind IN ('r', 'S')
+   AND NOT pg_catalog.pg_is_other_temp_schema(relation.relnamespace)
+   AND (relation.relpersistence = 'p' OR NOT pg_catalog.pg_is_in_recovery());
+COMMENT ON FUNCTION snowflake_id.can_be_probed IS 'whether a relation has rows of its own that this connection can reach';
+
+-- A regclass would show a relation that has been dropped since the statement began as a number.
+CREATE OR REPLACE FUNCTION snowflake_id.object_name(tbl oid, col name DEFAULT NULL)
+RETURNS text LANGUAGE sql STABLE PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+SET enable_nestloop = on
+AS $$
+    SELECT concat_ws('.', quote_ident(nspname), quote_ident(relname), quote_ident(col))
+    FROM pg_class JOIN pg_namespace ON pg_namespace.oid = relnamespace
+    WHERE pg_class.oid = tbl
+$$;
+COMMENT ON FUNCTION snowflake_id.object_name IS 'the full name of a table or a column';
+
+CREATE OR REPLACE FUNCTION snowflake_id.not_checked(name text, cause text)
+RETURNS TABLE (code text, severity text, object text, problem text, hint text)
+LANGUAGE sql IMMUTABLE PARALLEL SAFE ROWS 1
+SET search_path = pg_catalog, pg_temp
+AS $$
+    SELECT 'not_checked', 'notice', name, format('%s was not checked: %s', name, cause),
+           'The next check tries again.'
+$$;
+COMMENT ON FUNCTION snowflake_id.not_checked IS 'the finding for an object that a probe failed on';
+
+-- From health/server.sql.
+
+-- The findings that concern no table.
+
+CREATE OR REPLACE FUNCTION snowflake_id.server_findings()
+RETURNS TABLE (code text, severity text, object text, problem text, hint text)
+LANGUAGE c VOLATILE STRICT PARALLEL UNSAFE ROWS 10
+AS 'MODULE_PATHNAME', 'server_findings_wrapper';
+COMMENT ON FUNCTION snowflake_id.server_findings IS 'findings on the node number, the clock, the horizons and the version';
+
+CREATE OR REPLACE FUNCTION snowflake_id.layout_findings()
+RETURNS TABLE (code text, severity text, object text, problem text, hint text)
+LANGUAGE sql STABLE PARALLEL UNSAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+    WITH used AS MATERIALIZED (
+        SELECT DISTINCT layout, own_node, node FROM snowflake_id.generator_uses() WHERE layout IS NOT NULL
+    ), layouts AS MATERIALIZED (
+        SELECT *
+        FROM (SELECT layout FROM used UNION VALUES ('twitter'::@extschema@.snowflake_layout)) AS each,
+             snowflake_id.layout_facts(layout),
+             snowflake_id.next_time(layout) AS next_time,
+             @extschema@.snowflake_timestamp(0, layout) AS starts_at
+    )
+    SELECT 'layout_ended', 'error', layout::text,
+           format('layout "%s" ran out at %s', layout, expires_at),
+           CASE WHEN expires_at <= now()
+                THEN 'Drop its columns'' defaults, and adopt a layout that lasts longer and gives larger IDs.'
+                ELSE 'IDs lead the clock that far. If they are wrongly ahead, run snowflake_rewind().' END
+    FROM layouts
+    WHERE expires_at <= next_time
+
+    UNION ALL
+    SELECT 'layout_ending', 'warning', layout::text,
+           format('layout "%s" runs out at %s', layout, expires_at),
+           'Drop its columns'' defaults, and adopt a layout that lasts longer and gives larger IDs.'
+    FROM layouts
+    WHERE expires_at > next_time AND expires_at - interval '5 years' < next_time
+
+    UNION ALL
+    SELECT 'layout_not_started', 'error', layout::text,
+           format('layout "%s" does not start until %s', layout, starts_at),
+           'Check the server''s clock, or use an earlier epoch.'
+    FROM layouts
+    WHERE starts_at > next_time
+
+    UNION ALL
+    SELECT 'node_does_not_fit', 'error', layout::text,
+           format('node number %s does not fit layout "%s"', number, layout),
+           format('Give %s a number below %s.',
+                  CASE WHEN own_node THEN 'this server' ELSE 'snowflake_nextval_as(), in column defaults,' END, nodes)
+    FROM used, snowflake_id.layout_facts(layout),
+         coalesce(node, CASE WHEN own_node THEN (SELECT node_id FROM snowflake_id.server_status()) END) AS number
+    WHERE number NOT BETWEEN 0 AND nodes - 1
+$$;
+COMMENT ON FUNCTION snowflake_id.layout_findings IS 'findings on the layouts that column defaults use';
+
+CREATE OR REPLACE FUNCTION snowflake_id.watermark_findings()
+RETURNS TABLE (code text, severity text, object text, problem text, hint text)
+LANGUAGE sql STABLE PARALLEL UNSAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+    SELECT 'watermark_held', 'warning', holder,
+           format('%s has held the watermark back since %s', holder, oldest_id_time),
+           'A poller sees no newer row until it ends. ' ||
+           CASE WHEN pid IS NULL THEN format('Run COMMIT PREPARED %1$L or ROLLBACK PREPARED %1$L.', gid)
+                ELSE format('If it is stuck, run pg_terminate_backend(%s).', pid) END
+    FROM @extschema@.snowflake_watermark_holders(),
+         coalesce('process ' || pid, 'prepared transaction ' || quote_nullable(gid)) AS holder
+    WHERE database = current_database()
+      AND oldest_id_time < snowflake_id.next_time('twitter') - interval '5 minutes'
+$$;
+COMMENT ON FUNCTION snowflake_id.watermark_findings IS 'the transactions that have held the watermark back for long';
+
+-- From health/widths.sql.
+
+-- Finds columns whose type can't hold the IDs that are put into them.
+
+CREATE OR REPLACE FUNCTION snowflake_id.domain_bases()
+RETURNS TABLE (domain oid, base oid, base_typmod integer) LANGUAGE sql STABLE PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+    -- Only the innermost of nested domains can have a length.
+    WITH RECURSIVE resolved (domain, base, base_typmod) AS (
+        SELECT d.oid, d.typbasetype, d.typtypmod
+        FROM pg_type AS d JOIN pg_type AS under ON under.oid = d.typbasetype
+        WHERE under.typtype <> 'd'
+        UNION ALL
+        SELECT d.oid, base, base_typmod FROM resolved JOIN pg_type AS d ON d.typbasetype = domain
+    )
+    TABLE resolved
+$$;
+COMMENT ON FUNCTION snowflake_id.domain_bases IS 'the type and the length under each domain';
+
+CREATE OR REPLACE FUNCTION snowflake_id.exact_bits(type regtype, typmod integer)
+RETURNS double precision LANGUAGE sql IMMUTABLE PARALLEL SAFE
+RETURN CASE type
+    WHEN 'int2'::regtype THEN 15
+    WHEN 'int4'::regtype THEN 31
+    WHEN 'oid'::regtype THEN 32
+    WHEN 'float4'::regtype THEN 24
+    WHEN 'float8'::regtype THEN 53
+    -- The length, or the precision less the scale, in digits.
+    WHEN 'varchar'::regtype THEN (nullif(typmod, -1) - 4) / pg_catalog.log(2::float8)
+    WHEN 'bpchar'::regtype THEN (nullif(typmod, -1) - 4) / pg_catalog.log(2::float8)
+    WHEN 'numeric'::regtype THEN ((nullif(typmod, -1) >> 16) - ((typmod - 4) & 65535)) / pg_catalog.log(2::float8)
+END;
+COMMENT ON FUNCTION snowflake_id.exact_bits IS 'how wide an ID a type other than a domain holds, or null for any';
+
+CREATE OR REPLACE FUNCTION snowflake_id.width_findings()
+RETURNS TABLE (code text, severity text, object text, problem text, hint text)
+LANGUAGE sql STABLE PARALLEL UNSAFE
+SET search_path = pg_catalog, pg_temp
+SET enable_nestloop = off
+AS $$
+    -- A partition has the types of its root, which therefore stands for it.
+    WITH generated AS MATERIALIZED (
+        SELECT DISTINCT coalesce(pg_partition_root(tbl), tbl) AS tbl, col, layout, cast_types, cast_typmods
+        FROM snowflake_id.generator_uses() WHERE bare
+    ), passed AS (
+        -- The types that IDs end up in, and those that a default casts them to on the way.
+        SELECT holder.tbl, holder.col, atttypid AS type, atttypmod AS typmod, layout, false AS is_cast
+        FROM (SELECT array_agg(tbl) AS tbls, array_agg(col) AS cols FROM generated) AS keys
+        CROSS JOIN snowflake_id.referencing_columns(tbls, cols) AS holder
+        JOIN generated ON (generated.tbl, generated.col) = (key_tbl, key_col)
+        JOIN pg_attribute ON (attrelid, attname) = (holder.tbl, holder.col)
+        UNION ALL
+        SELECT tbl, col, type, typmod, layout, true
+        FROM generated, unnest(cast_types, cast_typmods) AS cast_to (type, typmod)
+    ), narrow AS MATERIALIZED (
+        SELECT DISTINCT ON (tbl, col) snowflake_id.object_name(tbl, col) AS name, format_type(type, typmod) AS type, is_cast
+        FROM passed LEFT JOIN snowflake_id.domain_bases() ON domain = type
+        WHERE snowflake_id.exact_bits(coalesce(base, type), coalesce(base_typmod, typmod))
+              < least((snowflake_id.layout_facts(layout)).bits, 63)
+        ORDER BY tbl, col, is_cast
+    )
+    SELECT 'column_too_narrow', 'error', name,
+           format(CASE WHEN is_cast THEN 'the default of %s casts to %s' ELSE '%s is %s' END, name, type)
+           || ', which is too narrow for snowflake IDs',
+           CASE WHEN is_cast THEN 'Take the cast out of the default.'
+                ELSE 'Change it to bigint. snowflake_adopt(), given the key''s layout, widens an integer key '
+                     'and all that references it.' END
+    FROM narrow
+$$;
+COMMENT ON FUNCTION snowflake_id.width_findings IS 'the columns that are too narrow for their IDs';
+
+-- From health/stored_ids.sql.
+
+-- Finds keys that hold IDs which this server could issue again.
+
+CREATE OR REPLACE FUNCTION snowflake_id.advance_hint(id bigint, layout snowflake_layout)
+RETURNS text LANGUAGE plpgsql STABLE STRICT PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+DECLARE
+    presets text := snowflake_id.likelier_presets(id, layout);
+BEGIN
+    IF presets IS NOT NULL THEN
+        RETURN format('Layout "%s" has no room above it now, and %s. If that preset made it, adopt the key with layout => %L.',
+                      layout, presets, split_part(presets, '"', 2));
+    ELSIF id >= @extschema@.snowflake_max_id('9999-01-01 UTC', layout) THEN
+        RETURN format('Layout "%s" has no room above it. Use the layout that made it.', layout);
+    END IF;
+    RETURN format('In layout "%1$s" its time is %2$s. If that layout made it, a superuser can run '
+                  '%3$s(%4$s, %1$L), which moves all IDs of this server past that time.',
+                  layout, @extschema@.snowflake_timestamp(id, layout), '@extschema@.snowflake_advance'::regproc, id);
+END
+$$;
+COMMENT ON FUNCTION snowflake_id.advance_hint IS 'what to do about a stored ID above the counter';
+
+CREATE OR REPLACE FUNCTION snowflake_id.indexed_keys()
+RETURNS TABLE (tbl oid, col name, layout snowflake_layout, index oid)
+LANGUAGE sql STABLE PARALLEL UNSAFE
+SET search_path = pg_catalog, pg_temp
+SET enable_nestloop = off
+AS $$
+    WITH RECURSIVE key (tbl, col, layout) AS (
+        SELECT tbl::oid, col, layout FROM snowflake_id.generator_uses() WHERE bare
+        UNION
+        SELECT inhrelid, col, layout FROM key JOIN pg_inherits ON inhparent = tbl
+    )
+    SELECT tbl, col, layout, min(indexrelid)
+    FROM key
+    JOIN pg_class ON pg_class.oid = tbl
+    JOIN pg_attribute ON (attrelid, attname) = (tbl, col)
+    JOIN pg_index ON (indrelid, indkey[0]) = (attrelid, attnum)
+    WHERE indisvalid AND indpred IS NULL AND snowflake_id.can_be_probed(pg_class)
+      AND indclass[0] = (SELECT opclass.oid FROM pg_opclass AS opclass JOIN pg_am ON pg_am.oid = opcmethod
+                         WHERE amname = 'btree' AND opcintype = 'int8'::regtype AND opcdefault)
+    GROUP BY tbl, col, layout
+$$;
+COMMENT ON FUNCTION snowflake_id.indexed_keys IS 'the snowflake keys whose greatest value an index gives at once';
+
+CREATE OR REPLACE FUNCTION snowflake_id.caller_may_read(tbl oid, col name)
+RETURNS boolean LANGUAGE sql STABLE STRICT PARALLEL UNSAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+    -- Within snowflake_health(), current_user is the extension's owner.
+    SELECT has_column_privilege(pg_roles.oid, tbl, col, 'SELECT') AND (NOT relrowsecurity OR rolsuper OR rolbypassrls)
+    FROM pg_roles, pg_class
+    WHERE rolname = coalesce(nullif(current_setting('role'), 'none'), session_user) AND pg_class.oid = tbl
+$$;
+COMMENT ON FUNCTION snowflake_id.caller_may_read IS 'whether the session''s role may see a column in every row';
+
+CREATE OR REPLACE FUNCTION snowflake_id.stored_id_findings()
+RETURNS TABLE (code text, severity text, object text, problem text, hint text)
+LANGUAGE plpgsql STABLE PARALLEL UNSAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+DECLARE
+    -- This, and each counter, is read after the statement's snapshot was taken. So it has passed every
+    -- ID of this server's that the probes can see.
+    status record := snowflake_id.server_status();
+    key record;
+    top bigint;
+    readable boolean;
+    held text;
+BEGIN
+    FOR key IN
+        SELECT layout, counter, horizon, unnest(tbls) AS tbl, unnest(cols) AS col, unnest(indexes) AS index
+        FROM (SELECT layout, array_agg(tbl) AS tbls, array_agg(col) AS cols, array_agg(index) AS indexes
+              FROM snowflake_id.indexed_keys() GROUP BY layout) AS by_layout,
+             @extschema@.snowflake_max_id(snowflake_id.next_time(layout), layout) AS counter,
+             @extschema@.snowflake_max_id(coalesce(status.horizon, 'epoch'), layout) AS horizon
+    LOOP
+        BEGIN
+            top := snowflake_id.greatest_key_above(key.tbl, key.index, least(key.counter, key.horizon));
+        EXCEPTION WHEN OTHERS THEN
+            RETURN QUERY SELECT * FROM snowflake_id.not_checked(snowflake_id.object_name(key.tbl, key.col), SQLERRM);
+            CONTINUE;
+        END;
+        CONTINUE WHEN top IS NULL;
+
+        object := snowflake_id.object_name(key.tbl, key.col);
+        readable := snowflake_id.caller_may_read(key.tbl, key.col);
+        held := format('%s holds %s', object, CASE WHEN readable THEN format('ID %s, which', top) ELSE 'an ID that' END);
+        IF top > key.counter THEN
+            RETURN QUERY SELECT 'id_above_counter', 'error', object, held || ' is above the counter',
+                'New IDs would sort below it, and could meet it. ' ||
+                CASE WHEN readable THEN snowflake_id.advance_hint(top, key.layout)
+                     ELSE 'A role that may read the column sees the ID here, and the call that steps over it.' END;
+        ELSIF (@extschema@.snowflake_decode(top, key.layout)).node_id = status.node_id THEN
+            -- An ID of this server's that is beyond the database's horizon shows that the horizon has fallen.
+            RETURN QUERY SELECT 'id_beyond_horizon', 'warning', object, held || ' is beyond this database''s horizon',
+                'A copy of the database on a slower clock could repeat its IDs. '
+                'Run SELECT snowflake_nextval() in this database, which sets the horizon anew.';
+        END IF;
+    END LOOP;
+END
+$$;
+COMMENT ON FUNCTION snowflake_id.stored_id_findings IS 'the keys that hold an ID above the counter or the horizon';
+
+-- From health/serials.sql.
+
+-- Finds serial and identity columns that are running out of 32-bit or 16-bit values.
+
+CREATE OR REPLACE FUNCTION snowflake_id.narrow_serials()
+RETURNS TABLE (tbl oid, col name, sequence oid, step numeric, low numeric, high numeric)
+LANGUAGE sql STABLE PARALLEL UNSAFE
+SET search_path = pg_catalog, pg_temp
+SET enable_nestloop = off
+AS $$
+    WITH defaults AS MATERIALIZED (
+        SELECT adrelid, adnum, adbin, seqrelid
+        FROM pg_sequence
+        JOIN pg_depend ON (refclassid, refobjid) = ('pg_class'::regclass, seqrelid)
+        JOIN pg_attrdef ON (classid, objid) = ('pg_attrdef'::regclass, pg_attrdef.oid)
+    ), fed (tbl, attnum, seqrelid) AS (
+        -- Given no table, pg_get_expr takes no lock.
+        SELECT adrelid, adnum, seqrelid FROM defaults
+        WHERE pg_get_expr(adbin, 0) ~ '^\(*nextval\(''.*''::regclass\)(\)::[^()]+)*$'
+        UNION
+        SELECT refobjid, refobjsubid, objid FROM pg_depend
+        WHERE (classid, refclassid, deptype) = ('pg_class'::regclass, 'pg_class'::regclass, 'i') AND refobjsubid > 0
+    ), limited AS (
+        SELECT fed.tbl, attname, seqrelid, seqincrement, greatest(seqmin, -type_max - 1) AS low, least(seqmax, type_max) AS high
+        FROM fed
+        JOIN pg_sequence USING (seqrelid)
+        JOIN pg_class AS sequence ON sequence.oid = seqrelid
+        JOIN pg_class AS owner ON owner.oid = fed.tbl
+        JOIN pg_attribute ON (attrelid, pg_attribute.attnum) = (fed.tbl, fed.attnum)
+        LEFT JOIN snowflake_id.domain_bases() ON domain = atttypid
+        LEFT JOIN (VALUES ('int2'::regtype, 32767), ('int4', 2147483647)) AS types (type, type_max)
+               ON type = coalesce(base, atttypid)
+        WHERE NOT seqcycle AND NOT owner.relispartition AND snowflake_id.can_be_probed(sequence)
+    )
+    SELECT * FROM limited WHERE high::numeric - low BETWEEN 1 AND 2 ^ 32
+$$;
+COMMENT ON FUNCTION snowflake_id.narrow_serials IS
+    'the columns that take at most 32 bits of values from a sequence, and the range that both can hold';
+
+CREATE OR REPLACE FUNCTION snowflake_id.serial_findings()
+RETURNS TABLE (code text, severity text, object text, problem text, hint text)
+LANGUAGE plpgsql STABLE PARALLEL UNSAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+DECLARE
+    serial record;
+    state record;
+    next_value numeric;
+    last_possible numeric;
+    share_left numeric;
+BEGIN
+    FOR serial IN SELECT * FROM snowflake_id.narrow_serials() LOOP
+        BEGIN
+            state := snowflake_id.sequence_state(serial.sequence);
+        EXCEPTION WHEN OTHERS THEN
+            RETURN QUERY SELECT * FROM snowflake_id.not_checked(snowflake_id.object_name(serial.tbl, serial.col), SQLERRM);
+            CONTINUE;
+        END;
+        next_value := state.last_value + CASE WHEN state.is_called THEN serial.step ELSE 0 END;
+        last_possible := CASE WHEN serial.step > 0 THEN serial.high ELSE serial.low END;
+        share_left := sign(serial.step) * (last_possible - next_value) / (serial.high - serial.low);
+        CONTINUE WHEN share_left > 0.25;
+
+        object := snowflake_id.object_name(serial.tbl, serial.col);
+        hint := 'snowflake_adopt() widens a key, and all that references it, and gives it snowflake IDs. '
+                'snowflake_adopt_online() does so without a long lock.';
+        IF share_left < 0 THEN
+            code := 'serial_ended';
+            severity := 'error';
+            problem := format('%s has run out of values, at %s', object, last_possible);
+        ELSE
+            code := 'serial_ending';
+            severity := 'warning';
+            problem := format('%s has used %s%% of its values, which end at %s',
+                              object, floor(100 - 100 * share_left), last_possible);
+        END IF;
+        RETURN NEXT;
+    END LOOP;
+END
+$$;
+COMMENT ON FUNCTION snowflake_id.serial_findings IS 'the narrow serial columns that have a quarter of their values left, or less';
+
+-- From health/partitions.sql.
+
+-- Finds tables, partitioned by range on a snowflake key, that have no place for the coming IDs.
+
+CREATE OR REPLACE FUNCTION snowflake_id.default_row_findings(default_part regclass)
+RETURNS TABLE (code text, severity text, object text, problem text, hint text)
+LANGUAGE plpgsql STABLE STRICT PARALLEL UNSAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+DECLARE
+    leaf oid;
+BEGIN
+    FOR leaf IN
+        SELECT member FROM snowflake_id.table_tree(default_part) AS member JOIN pg_class ON oid = member
+        WHERE snowflake_id.can_be_probed(pg_class)
+    LOOP
+        object := snowflake_id.object_name(leaf);
+        BEGIN
+            RETURN QUERY SELECT 'default_partition_rows', 'warning', object,
+                format('default partition %s holds rows', object),
+                'No partition can be made for their IDs while they are there. In one transaction, detach the default '
+                'partition, make the missing partitions, move the rows into the table, and attach it again.'
+            WHERE snowflake_id.holds_rows(leaf);
+        EXCEPTION WHEN OTHERS THEN
+            RETURN QUERY SELECT * FROM snowflake_id.not_checked(object, SQLERRM);
+        END;
+    END LOOP;
+END
+$$;
+COMMENT ON FUNCTION snowflake_id.default_row_findings IS 'a finding if a default partition holds rows';
+
+CREATE OR REPLACE FUNCTION snowflake_id.gap_findings(
+    tbl regclass, layout snowflake_layout, next_id bigint, gap_starts bigint, has_default boolean
+)
+RETURNS TABLE (code text, severity text, object text, problem text, hint text)
+LANGUAGE sql STABLE STRICT PARALLEL UNSAFE ROWS 1
+SET search_path = pg_catalog, pg_temp
+AS $$
+    SELECT CASE WHEN fails THEN 'partitions_ended' ELSE 'partitions_ending' END,
+           CASE WHEN fails THEN 'error' ELSE 'warning' END,
+           name,
+           CASE WHEN gap_starts = next_id THEN format('%s has no partition for new IDs', name)
+                ELSE format('%s has no partition for the IDs from %s on',
+                            name, @extschema@.snowflake_timestamp(gap_starts, layout)) END
+           || CASE WHEN has_default THEN ', but for its default partition' ELSE '' END,
+           'Run snowflake_partition() on it, and see that a job does so regularly, for more than 3 days ahead.'
+    FROM snowflake_id.object_name(tbl) AS name, LATERAL (SELECT gap_starts = next_id AND NOT has_default) AS now (fails)
+$$;
+COMMENT ON FUNCTION snowflake_id.gap_findings IS 'the finding for the first coming ID that has no partition of its own';
+
+-- "coming" is that part of the next days' IDs which the levels above tbl can route to it.
+CREATE OR REPLACE FUNCTION snowflake_id.partition_level_findings(
+    tbl regclass, col name, layout snowflake_layout, next_id bigint, coming int8multirange
+)
+RETURNS TABLE (code text, severity text, object text, problem text, hint text)
+LANGUAGE plpgsql STABLE STRICT PARALLEL UNSAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+DECLARE
+    level record;
+    covered int8multirange;
+    uncovered int8multirange := coming;
+BEGIN
+    SELECT (partstrat, partnatts, attname, snowflake_id.base_type(atttypid)) = ('r', 1, col, 'int8'::regtype) IS TRUE AS by_id,
+           partstrat = 'r' AND coalesce(typcategory = 'D', true) AS by_time,
+           nullif(partdefid, 0) AS default_part,
+           EXISTS (SELECT FROM pg_inherits JOIN pg_partitioned_table AS child ON child.partrelid = inhrelid
+                   WHERE inhparent = tbl) AS has_levels_below
+    INTO level
+    FROM pg_partitioned_table
+    LEFT JOIN pg_attribute ON (attrelid, attnum) = (partrelid, partattrs[0])
+    LEFT JOIN pg_type ON pg_type.oid = atttypid
+    WHERE partrelid = tbl;
+
+    IF level.by_id THEN
+        covered := (SELECT range_agg(ids) FROM snowflake_id.partition_ranges(tbl) WHERE NOT detaching);
+        uncovered := coming - coalesce(covered, '{}');
+        -- A table with a default partition and no other has nothing that could end.
+        IF covered IS NOT NULL OR level.default_part IS NULL THEN
+            RETURN QUERY SELECT *
+            FROM snowflake_id.gap_findings(tbl, layout, next_id, lower(uncovered), level.default_part IS NOT NULL);
+        END IF;
+        RETURN QUERY SELECT * FROM snowflake_id.default_row_findings(level.default_part);
+    ELSIF level.by_time THEN
+        -- Most of its partitions are of the past, and rightly have no place for new IDs.
+        uncovered := '{}';
+    END IF;
+
+    IF level.has_levels_below THEN
+        RETURN QUERY
+        SELECT below.*
+        FROM pg_inherits
+        JOIN pg_partitioned_table ON partrelid = inhrelid
+        LEFT JOIN (SELECT * FROM snowflake_id.partition_ranges(tbl) WHERE level.by_id) AS bounded ON part = inhrelid,
+        snowflake_id.partition_level_findings(inhrelid, col, layout, next_id,
+            CASE WHEN ids IS NULL THEN uncovered ELSE coming * multirange(ids) END) AS below
+        WHERE inhparent = tbl;
+    END IF;
+END
+$$;
+COMMENT ON FUNCTION snowflake_id.partition_level_findings IS 'findings on one partitioned table and those below it';
+
+CREATE OR REPLACE FUNCTION snowflake_id.partition_findings()
+RETURNS TABLE (code text, severity text, object text, problem text, hint text)
+LANGUAGE sql STABLE PARALLEL UNSAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+    SELECT DISTINCT found.*
+    FROM snowflake_id.generator_uses(ARRAY(SELECT oid FROM pg_class WHERE relkind = 'p' AND NOT relispartition)),
+         snowflake_id.next_time(layout) AS next_time,
+         @extschema@.snowflake_min_id(next_time, layout) AS next_id,
+         int8range(next_id, @extschema@.snowflake_min_id(next_time + interval '72 hours', layout)) AS coming,
+         snowflake_id.partition_level_findings(tbl, col, layout, next_id, multirange(coming)) AS found
+    WHERE bare
+$$;
+COMMENT ON FUNCTION snowflake_id.partition_findings IS 'findings on the tables that are partitioned by a snowflake key';
+
+-- From health/health.sql.
+
+-- snowflake_health(), which gathers the findings of the other files in this folder.
+--
+-- It runs with a superuser's rights, so that pg_monitor gets every finding. Therefore no part of it
+-- runs a query on a user's table: planning one evaluates the functions in the table's indexes and
+-- constraints. The parts read the catalogs, and look into relations only through probes.sql.
+
+CREATE OR REPLACE FUNCTION snowflake_health()
+RETURNS TABLE (code text, severity text, object text, problem text, hint text)
+LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE SECURITY DEFINER
+SET search_path = pg_catalog, pg_temp
+SET quote_all_identifiers = off
+SET lock_timeout = '250ms'
+SET jit = off
+AS $$
+DECLARE
+    -- Each has a function snowflake_id.<part>_findings(), with this one's columns.
+    parts CONSTANT text[] := ARRAY[
+        'server',
+        'layout',
+        'width',
+        'stored_id',
+        'partition',
+        'serial',
+        'watermark'
+    ];
+    part text;
+    found_in_part jsonb;
+    findings jsonb := '[]';
+BEGIN
+    FOREACH part IN ARRAY parts LOOP
+        BEGIN
+            EXECUTE format('SELECT coalesce(jsonb_agg(finding), ''[]'') FROM snowflake_id.%I() AS finding',
+                           part || '_findings')
+            INTO found_in_part;
+        EXCEPTION WHEN OTHERS THEN
+            -- The first part takes the same steps as a call that generates. A wait aside, whatever
+            -- stops it stops those too. It alone needs more than a library of version 0.1.0 has.
+            found_in_part := CASE WHEN part = 'server' AND SQLSTATE NOT IN ('55P03', '40P01', '42883')
+                THEN jsonb_build_object('code', 'generator_refused', 'severity', 'error', 'problem', SQLERRM,
+                    'hint', 'Run SELECT snowflake_nextval(), whose error says more.')
+                ELSE jsonb_build_object('code', 'check_incomplete', 'severity', 'warning',
+                    'problem', format('the %s checks were not made: %s', replace(part, '_', ' '), SQLERRM),
+                    'hint', 'Try again on a new connection. If a lock is the cause, pg_locks shows its holder.')
+            END;
+        END;
+        findings := findings || found_in_part;
+    END LOOP;
+
+    RETURN QUERY
+    SELECT * FROM jsonb_to_recordset(findings) AS f (code text, severity text, object text, problem text, hint text)
+    ORDER BY array_position(ARRAY['error', 'warning', 'notice'], f.severity), f.problem;
+END
+$$;
+COMMENT ON FUNCTION snowflake_health IS 'what an operator should fix in this server and database, with codes';
+
+-- SECURITY DEFINER, so that a grant on this function is enough.
+CREATE OR REPLACE FUNCTION snowflake_check()
+RETURNS TABLE (severity text, problem text, hint text)
+LANGUAGE sql VOLATILE PARALLEL UNSAFE SECURITY DEFINER
+SET search_path = pg_catalog, pg_temp
+AS $$
+    SELECT severity, problem, hint FROM @extschema@.snowflake_health()
+$$;
+COMMENT ON FUNCTION snowflake_check IS 'what an operator should fix in this server and database';
+
+-- From monitor_privileges.sql.
+
+-- Gives these functions to pg_monitor alone. It first takes back what PUBLIC has by default, and
+-- whatever ALTER DEFAULT PRIVILEGES gave. An update runs this file too, but not privileges.sql, which
+-- would take back an operator's grants on the objects of version 0.1.0.
+DO $$
+DECLARE
+    guarded CONSTANT regproc[] := ARRAY[
+        'snowflake_health',
+        'snowflake_id.server_findings',
+        'snowflake_watermark_holders',
+        'snowflake_id.watermark_holders'
+    ];
+    function regprocedure;
+    grantee text;
+BEGIN
+    FOREACH function IN ARRAY guarded LOOP
+        FOR grantee IN
+            SELECT CASE acl.grantee WHEN 0 THEN 'PUBLIC' ELSE acl.grantee::regrole::text END
+            FROM pg_catalog.pg_proc, pg_catalog.aclexplode(coalesce(proacl, pg_catalog.acldefault('f', proowner))) AS acl
+            WHERE oid = function AND acl.grantee <> proowner
+        LOOP
+            EXECUTE pg_catalog.format('REVOKE ALL ON FUNCTION %s FROM %s', function, grantee);
+        END LOOP;
+        EXECUTE pg_catalog.format('GRANT EXECUTE ON FUNCTION %s TO pg_monitor', function);
+    END LOOP;
+END
+$$;
 
 -- From adopt/plan.sql.
 

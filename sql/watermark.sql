@@ -27,21 +27,3 @@ AS $$
 $$;
 COMMENT ON FUNCTION snowflake_watermark_holders IS
     'the open and prepared transactions that hold a watermark back, oldest first';
-
--- Takes back what PUBLIC has by default, and whatever ALTER DEFAULT PRIVILEGES gave.
-DO $$
-DECLARE
-    statement text;
-BEGIN
-    FOR statement IN
-        SELECT pg_catalog.format('REVOKE ALL ON FUNCTION %s FROM %s', oid::regprocedure,
-                   CASE grantee WHEN 0 THEN 'PUBLIC' ELSE grantee::regrole::text END)
-        FROM pg_catalog.pg_proc, pg_catalog.aclexplode(coalesce(proacl, pg_catalog.acldefault('f', proowner)))
-        WHERE oid = ANY ('{snowflake_watermark_holders, snowflake_id.watermark_holders}'::regproc[])
-          AND grantee <> proowner
-    LOOP
-        EXECUTE statement;
-    END LOOP;
-END
-$$;
-GRANT EXECUTE ON FUNCTION snowflake_watermark_holders, snowflake_id.watermark_holders TO pg_monitor;

@@ -50,29 +50,33 @@ fn report(code: Code, message: String, hint: String) -> ErrorReport {
     ErrorReport::new(code, message, "snowflake_id").set_hint(hint)
 }
 
-/// A row of `snowflake_check()`.
+/// A row of `snowflake_health()`. Its code is listed in the runbook, and never changes.
 pub struct Finding {
+    pub code: &'static str,
     pub severity: &'static str,
     pub problem: String,
     pub hint: String,
 }
 
 impl Finding {
-    pub fn error(problem: impl Into<String>, hint: impl Into<String>) -> Self {
-        Self { severity: "error", problem: problem.into(), hint: hint.into() }
+    pub fn error(code: &'static str, problem: impl Into<String>, hint: impl Into<String>) -> Self {
+        Self { code, severity: "error", problem: problem.into(), hint: hint.into() }
     }
 
-    pub fn warning(problem: impl Into<String>, hint: impl Into<String>) -> Self {
-        Self { severity: "warning", ..Self::error(problem, hint) }
+    pub fn warning(
+        code: &'static str,
+        problem: impl Into<String>,
+        hint: impl Into<String>,
+    ) -> Self {
+        Self { severity: "warning", ..Self::error(code, problem, hint) }
     }
 
-    pub fn notice(problem: impl Into<String>, hint: impl Into<String>) -> Self {
-        Self { severity: "notice", ..Self::error(problem, hint) }
+    pub fn notice(code: &'static str, problem: impl Into<String>, hint: impl Into<String>) -> Self {
+        Self { severity: "notice", ..Self::error(code, problem, hint) }
     }
-}
 
-impl From<Error> for Finding {
-    fn from(error: Error) -> Self {
-        Self::error(error.message, error.hint)
+    /// The finding for an error that calls of the generator meet.
+    pub fn refusal(code: &'static str, error: Error) -> Self {
+        Self::error(code, error.message, error.hint)
     }
 }

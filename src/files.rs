@@ -23,6 +23,15 @@ pub fn write(name: &str, bytes: &[u8]) -> Result<()> {
     try_write(name, bytes).map_err(|error| failure("write", name, &error))
 }
 
+/// Fails if the file can't be opened for writing, or made. It writes nothing.
+pub fn require_writable(name: &str) -> Result<()> {
+    let opened = match File::options().write(true).open(name) {
+        Err(error) if error.kind() == ErrorKind::NotFound => disk::may_create_files(),
+        opened => opened.map(drop),
+    };
+    opened.map_err(|error| failure("write", name, &error))
+}
+
 fn try_write(name: &str, bytes: &[u8]) -> io::Result<()> {
     let file = File::options().write(true).create(true).truncate(false).open(name)?;
     let size = file.metadata()?.len();

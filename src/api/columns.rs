@@ -8,7 +8,7 @@ use snowflake_id_core::layout::presets::TWITTER;
 use crate::sys::datum::{NodeTree, SqlLayout};
 use crate::sys::expression::Expression;
 
-/// A row for each call of one of `generators`. All its columns are null unless the layout is a
+/// A row for each call of one of `generators`. Its first four columns are null unless the layout is a
 /// constant. `from_text` is the function that casts a string to a layout.
 #[pg_extern(sql = false)]
 #[allow(clippy::type_complexity, reason = "pgrx reads the columns from the signature")]
@@ -18,12 +18,19 @@ fn generator_calls<'a>(
     from_text: Oid,
 ) -> TableIterator<
     'static,
-    (name!(layout, Option<SqlLayout>), name!(own_node, Option<bool>), name!(bare, Option<bool>)),
+    (
+        name!(layout, Option<SqlLayout>),
+        name!(own_node, Option<bool>),
+        name!(node, Option<i32>),
+        name!(bare, Option<bool>),
+        name!(cast_types, Vec<Oid>),
+        name!(cast_typmods, Vec<i32>),
+    ),
 > {
     let mut rows = Vec::new();
-    // Each expression that is still to be looked at, and whether only casts lie above it.
-    let mut pending = vec![(tree.0, true)];
-    while let Some((expression, bare)) = pending.pop() {
+    // Each expression that is still to be looked at, and the casts above it, if nothing else is.
+    let mut pending = vec![(tree.0, Some(Vec::new()))];
+    while let Some((expression, mut casts)) = pending.pop() {
         if let Some((_, arguments)) =
             expression.call().filter(|call| generators.contains(&call.0.oid()))
         {
@@ -32,15 +39,23 @@ fn generator_calls<'a>(
                 .into_iter()
                 .partition(|argument| argument.result_type() == pg_sys::INT4OID);
             let layout = layout.first().map_or(Some(TWITTER), |it| constant_layout(*it, from_text));
+            let (cast_types, cast_typmods) = casts.iter().flatten().copied().unzip();
             rows.push((
                 layout.map(SqlLayout),
                 layout.map(|_| node.is_empty()),
-                layout.map(|_| bare),
+                layout.and(node.first()).and_then(|node| node.integer()),
+                layout.map(|_| casts.is_some()),
+                cast_types,
+                cast_typmods,
             ));
         }
-        match expression.cast_operand() {
-            Some(operand) => pending.push((operand, bare)),
-            None => pending.extend(expression.children().into_iter().map(|child| (child, false))),
+        if let Some(operand) = expression.cast_operand() {
+            if let Some(casts) = &mut casts {
+                casts.push((expression.result_type(), expression.result_typmod()));
+            }
+            pending.push((operand, casts));
+        } else {
+            pending.extend(expression.children().into_iter().map(|child| (child, None)));
         }
     }
     TableIterator::new(rows)

@@ -3,8 +3,10 @@
 mod columns;
 mod formats;
 pub mod generate;
+mod health;
 mod layout;
 mod operate;
+mod probes;
 mod read;
 #[cfg(any(test, feature = "pg_test"))]
 mod tests;

@@ -1,21 +1,22 @@
 //! What an operator looks at and acts with.
 
 use pgrx::prelude::*;
-use snowflake_id_core::error::{Kind, Result};
+use snowflake_id_core::error::Kind;
 use snowflake_id_core::generator::horizon::ordinary_lead;
 use snowflake_id_core::generator::host::Host;
 use snowflake_id_core::generator::locked::STEP;
 use snowflake_id_core::generator::operate;
 use snowflake_id_core::generator::shared::Shared;
 use snowflake_id_core::generator::slot::{self, Slot};
-use snowflake_id_core::generator::status::{HorizonFault, Status};
+use snowflake_id_core::generator::status::Status;
 use snowflake_id_core::layout::presets::TWITTER;
 use snowflake_id_core::time::{Micros, UnixMillis};
 
 use crate::backend::require_writable;
-use crate::errors::{Finding, OrRaise, raise, warn};
-use crate::host::{JUMP_HINT, Postgres};
+use crate::errors::{OrRaise, raise, warn};
+use crate::host::Postgres;
 use crate::sys::datum::{Record, SqlLayout, column};
+use crate::sys::lock::Observing;
 use crate::sys::server;
 use crate::time::{interval, timestamp};
 use crate::{node, segment};
@@ -30,6 +31,7 @@ fn slots() -> &'static [Slot] {
 
 #[pg_extern(sql = false)]
 fn server_status() -> Record<8> {
+    let _observing = Observing::start();
     let (source, node) = node::findings::describe();
     let status = Status::read(shared(), &Postgres, &TWITTER).or_raise();
     let (ids_issued, last_id) = slot::totals(slots());
@@ -54,65 +56,9 @@ fn backend_activity() -> TableIterator<
     TableIterator::new(active.map(|a| (a.pid as i32, a.ids_issued, a.last_id, a.cached as i64)))
 }
 
-/// The findings of `snowflake_check()` that are not about tables.
-#[pg_extern(sql = false)]
-fn server_problems() -> TableIterator<
-    'static,
-    (name!(severity, &'static str), name!(problem, String), name!(hint, String)),
-> {
-    let generator = generator_findings().unwrap_or_else(|error| vec![error.into()]);
-    let findings = node::findings::find().into_iter().chain(generator);
-    TableIterator::new(findings.map(|finding| (finding.severity, finding.problem, finding.hint)))
-}
-
-fn generator_findings() -> Result<Vec<Finding>> {
-    let status = Status::read(shared(), &Postgres, &TWITTER)?;
-    let jump = (status.clock.wall != status.clock.now).then(|| {
-        let (wall, now) = (status.clock.wall, status.clock.now);
-        let problem =
-            format!("the clock jumped ahead to {wall}, and IDs follow the steady clock, at {now}");
-        Finding::warning(problem, JUMP_HINT)
-    });
-    Ok([jump, lead_finding(&status)?, horizon_finding(&status)].into_iter().flatten().collect())
-}
-
-fn lead_finding(status: &Status) -> Result<Option<Finding>> {
-    if status.lead() <= ordinary_lead(&Postgres) {
-        return Ok(None);
-    }
-    let (seconds, reached, floor) = (status.lead().0 / 1000, status.reached, node::floor()?);
-    let hint = if floor > status.clock.now && reached - floor <= operate::BEYOND_NODE_FLOOR {
-        format!("The node number was another server's until {floor}. The lead ends by itself.")
-    } else {
-        "IDs stay unique, but their times are ahead. Correct the clock if it is slow. \
-         If it was wrongly ahead, run snowflake_rewind()."
-            .into()
-    };
-    let problem = format!("IDs lead the clock by {seconds} s: the counter is at {reached}");
-    Ok(Some(Finding::warning(problem, hint)))
-}
-
-fn horizon_finding(status: &Status) -> Option<Finding> {
-    let horizon = status.horizon.unwrap_or_default();
-    let mend = "Run SELECT snowflake_nextval() in this database, which sets it anew.";
-    match status.fault.as_ref()? {
-        HorizonFault::Refused(error) => Some(error.clone().into()),
-        HorizonFault::Rewound if horizon - status.clock.now <= ordinary_lead(&Postgres) => None,
-        HorizonFault::Rewound => Some(Finding::warning(
-            format!("this database's horizon, {horizon}, was given up by snowflake_rewind()"),
-            format!(
-                "This server ignores it, but a dump would take another server that far ahead. {mend}"
-            ),
-        )),
-        HorizonFault::Fell { from } => Some(Finding::warning(
-            format!("this database's horizon fell from {from} to {horizon}"),
-            format!("A copy of the database on a slower clock could repeat its IDs. {mend}"),
-        )),
-    }
-}
-
 #[pg_extern(sql = false)]
 fn next_time(layout: SqlLayout) -> TimestampWithTimeZone {
+    let _observing = Observing::start();
     timestamp(Status::read(shared(), &Postgres, &layout).or_raise().next_time)
 }
 

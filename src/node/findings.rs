@@ -17,7 +17,7 @@ pub fn describe() -> (Option<&'static str>, Option<i32>) {
 }
 
 pub fn find() -> Option<Finding> {
-    examine().unwrap_or_else(|error: Error| Some(error.into()))
+    examine().unwrap_or_else(|error: Error| Some(Finding::refusal("node_refused", error)))
 }
 
 fn examine() -> Result<Option<Finding>> {
@@ -25,6 +25,7 @@ fn examine() -> Result<Option<Finding>> {
     let node = number_without_claim()?;
     Ok(match source {
         Source::Unset if node == Some(0) => Some(Finding::warning(
+            "node_unset",
             "nobody set the node number, so it is 0",
             "Before a second server generates IDs for the same data, give each its own \
              snowflake_id.worker_id. Setting it to 0 silences this.",
@@ -34,6 +35,7 @@ fn examine() -> Result<Option<Finding>> {
             let now = address::number(subnet)?;
             node.filter(|node| *node != now).map(|node| {
                 Finding::error(
+                    "node_address_changed",
                     format!("the node number is {node}, but the address now gives {now}"),
                     "Restart the server before another machine takes the old address.",
                 )
@@ -51,19 +53,23 @@ fn disagreement(registry: &Registry, node: Option<i64>, claims: i64) -> Option<F
     let restart = "Two servers may be using it. Restart this one, and give clones their own names.";
     Some(match (registry.claims_held(node.unwrap_or(-1)), node) {
         (Err(cause), _) => Finding::warning(
+            "registry_unreachable",
             format!("could not ask the registry: {cause}"),
             "A server that has its number goes on. Check snowflake_id.registry.",
         ),
         (_, None) => Finding::notice(
+            "node_unclaimed",
             "this server has not claimed its node number yet",
             "It does so at first use, or when snowflake_node_id() is called.",
         ),
         (Ok(held), _) if held == claims => return None,
         (Ok(0), Some(node)) => Finding::error(
+            "node_lost",
             format!("the registry no longer gives node {node} to this server"),
             restart,
         ),
         (Ok(_), Some(node)) => Finding::error(
+            "node_lost",
             format!("a server with this one's identity has claimed node {node} since"),
             restart,
         ),

@@ -15,6 +15,15 @@ pub fn sync_data(file: &File) -> io::Result<()> {
     }
 }
 
+/// Fails unless the data directory takes new files.
+pub fn may_create_files() -> io::Result<()> {
+    // SAFETY: the name is a C string.
+    match unsafe { libc::access(c".".as_ptr(), libc::W_OK) } {
+        0 => Ok(()),
+        _ => Err(io::Error::last_os_error()),
+    }
+}
+
 /// Makes the names in the data directory last. A failure is an SQL error.
 pub fn sync_data_directory() {
     // SAFETY: the name is a C string.

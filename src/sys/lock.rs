@@ -4,6 +4,7 @@
 use pgrx::pg_sys;
 
 use super::compat;
+use super::local::LocalCell;
 
 /// `SFID`, which `pg_locks` shows as the `classid`.
 const CLASS: u32 = 0x5346_4944;
@@ -60,11 +61,28 @@ impl Drop for NoLockTimeout {
     }
 }
 
+static OBSERVING: LocalCell<bool> = LocalCell::new(false);
+
+/// Marks a call that only reports on the generator, for as long as it lives.
+pub struct Observing(bool);
+
+impl Observing {
+    pub fn start() -> Self {
+        Self(OBSERVING.replace(true))
+    }
+}
+
+impl Drop for Observing {
+    fn drop(&mut self) {
+        OBSERVING.set(self.0);
+    }
+}
+
 impl Lock {
-    /// `lock_timeout` does not apply. It is meant for waits on other transactions, and this is
-    /// a wait for the disk or the registry, which the caller would otherwise do itself.
+    /// `lock_timeout` applies only to an observer. It is meant for waits on other transactions, and
+    /// this is a wait for the disk or the registry, which any other caller would otherwise do itself.
     pub fn acquire(name: Name) -> Self {
-        let _patient = NoLockTimeout::new();
+        let _patient = (!OBSERVING.get()).then(NoLockTimeout::new);
         name.take(false);
         Self(name)
     }

@@ -14,6 +14,7 @@ mod list;
 pub mod local;
 pub mod lock;
 pub mod mailbox;
+pub mod probe;
 pub mod query;
 pub mod sequence;
 pub mod server;

@@ -82,7 +82,21 @@ impl Db {
         let error = error.as_db_error().unwrap_or_else(|| panic!("{sql}\n{error:?}")).clone();
         let text = format!("{} {}", error.message(), error.hint().unwrap_or(""));
         assert!(error.code().code() == state && text.contains(words), "{sql}\n{error:?}");
+        if stops_inserts(sql, &error) {
+            self.require_an_error_in_the_check(&error);
+        }
         error
+    }
+
+    /// The rule that every fault in the suite is held to: whenever inserts fail, the check says so.
+    #[track_caller]
+    fn require_an_error_in_the_check(&mut self, fault: &DbError) {
+        // The plain-SQL edition has no check, and most roles may not call it.
+        let available = "SELECT has_function_privilege(to_regproc('snowflake_health'), 'EXECUTE')";
+        if self.run(available) == "t" {
+            let found = self.run("SELECT severity, code FROM snowflake_health()");
+            assert!(found.starts_with("error|"), "no error for {fault}, but: {found}");
+        }
     }
 
     /// Copies the numbers from 1 to `count` into `target`, a table and one of its columns.
@@ -98,4 +112,11 @@ impl Db {
     pub fn notices(&mut self) -> String {
         std::mem::take(&mut *self.notices.lock().unwrap()).join("\n")
     }
+}
+
+/// Whether a statement that draws an ID as a column default does has failed through no fault of its own.
+fn stops_inserts(sql: &str, error: &DbError) -> bool {
+    let draws = sql.ends_with("SELECT snowflake_nextval()") || sql.contains("DEFAULT VALUES");
+    // A read-only transaction, a cancel, a missing privilege, a missing function, a parallel operation.
+    draws && !["25006", "57014", "42501", "42883", "25000"].contains(&error.code().code())
 }

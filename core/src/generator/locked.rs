@@ -8,7 +8,7 @@ use super::counter::{Counter, CounterKey};
 use super::file::HorizonFile;
 use super::host::{Event, Host};
 use super::rewinds::MARKS;
-use super::shared::Shared;
+use super::shared::{Shared, Supplement};
 use crate::error::Result;
 use crate::layout::presets::TWITTER;
 use crate::time::{Millis, UnixMillis};
@@ -188,6 +188,21 @@ impl<'a, 'h, H: Host> Locked<'a, 'h, H> {
         self.shared.supplement.leapt_to.set(file.leapt_to);
     }
 
+    /// Returns once `file` is on disk, and notes for all sessions whether that failed.
+    pub(super) fn write(&self, file: &HorizonFile) -> Result<()> {
+        /// The host may leave by a panic, so the note is made on the way out.
+        struct Outcome<'a>(&'a Supplement, bool);
+        impl Drop for Outcome<'_> {
+            fn drop(&mut self) {
+                self.0.write_failed.store(!self.1, SeqCst);
+            }
+        }
+        let mut succeeded = Outcome(self.shared.supplement, false);
+        self.host.write_file(&file.encode())?;
+        succeeded.1 = true;
+        Ok(())
+    }
+
     /// Moves the file's horizon to about a step beyond `time`, and never lowers it.
     pub fn extend_file(&self, time: UnixMillis) -> Result<()> {
         let mut file = self.file();
@@ -201,7 +216,7 @@ impl<'a, 'h, H: Host> Locked<'a, 'h, H> {
         }
         file.horizon = horizon;
         // Sessions go by the copy in shared memory, so that moves only once the file is on disk (I3).
-        self.host.write_file(&file.encode())?;
+        self.write(&file)?;
         self.remember(&file);
         Ok(())
     }
@@ -218,7 +233,7 @@ impl<'a, 'h, H: Host> Locked<'a, 'h, H> {
         // First every session is sent beyond the old horizon, where it needs this lock to go on.
         // So if the write fails, the next ID writes the file again, whatever that then holds.
         self.raise_floor(shared.file_horizon());
-        self.host.write_file(&file.encode())?;
+        self.write(file)?;
         self.in_new_generation(|| {
             self.remember(file);
             shared.supplement.rewinds.set(&file.rewinds);

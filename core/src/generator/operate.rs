@@ -1,5 +1,7 @@
 //! Moving the generator by hand.
 
+use std::sync::atomic::Ordering::SeqCst;
+
 use super::file::HorizonFile;
 use super::horizon::{Horizons, WriteTimes, ordinary_lead, retry_unless, retrying};
 use super::host::Host;
@@ -46,6 +48,15 @@ pub fn seed_database(shared: Shared, host: &impl Host) -> Result<()> {
         let record = |new| shared.written.record(host.database(), new, Purpose::Seed);
         retry_unless(host.replace_database(old.horizon, time, record)?)
     })
+}
+
+/// If the last write of the file failed, writes it again unchanged, to see whether the fault lasts.
+pub fn repeat_failed_write(shared: Shared, host: &impl Host) -> Result<()> {
+    if !shared.supplement.write_failed.load(SeqCst) {
+        return Ok(());
+    }
+    let locked = Locked::acquire(shared, host)?;
+    locked.write(&locked.file())
 }
 
 /// From now on, and lastingly, issue only above `id`.

@@ -55,6 +55,8 @@ pub struct Supplement {
     pub(super) unconfirmed: Atomic<Millis>,
     pub(super) leapt_to: Atomic<UnixMillis>,
     pub(super) rewinds: SharedRewinds,
+    /// Whether the last write of the file failed.
+    pub(super) write_failed: AtomicBool,
 }
 
 #[derive(Clone, Copy)]

@@ -40,6 +40,12 @@ impl<'a> Expression<'a> {
         unsafe { pg_sys::exprType(self.0) }
     }
 
+    /// The length or precision of its type, as `atttypmod` has it.
+    pub fn result_typmod(self) -> i32 {
+        // SAFETY: as above.
+        unsafe { pg_sys::exprTypmod(self.0) }
+    }
+
     /// Looks through casts that change no value, such as from a domain to its base type.
     pub fn shape(self) -> Shape<'a> {
         // SAFETY: the node is read as the type that its tag names.
@@ -132,6 +138,10 @@ impl<'a> Expression<'a> {
         let constant: &pg_sys::Const = unsafe { self.as_node(NodeTag::T_Const) }?;
         (types.contains(&constant.consttype) && !constant.constisnull)
             .then_some(constant.constvalue)
+    }
+
+    pub fn integer(self) -> Option<i32> {
+        self.constant(&[pg_sys::INT4OID]).map(|value| value.value() as i32)
     }
 
     pub fn bigint(self) -> Option<i64> {

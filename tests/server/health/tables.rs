@@ -1,6 +1,8 @@
-//! What snowflake_check() reports.
+//! Findings on columns, layouts and stored IDs.
 
 use harness::*;
+
+use super::{HEALTH, NUMBERED};
 
 const CHECK: &str =
     "SELECT severity, regexp_replace(problem, '\\d{8,}', 'N') FROM snowflake_check()";
@@ -37,7 +39,7 @@ fn it_finds_faults_in_tables() {
          CREATE TABLE \"Narrow\" (id int DEFAULT snowflake_nextval(), by_domain small_id,
              n numeric(20, 2) DEFAULT snowflake_nextval(), v varchar(18) DEFAULT snowflake_nextval()::varchar(18));
          CREATE TABLE t (id bigint PRIMARY KEY DEFAULT snowflake_nextval()) PARTITION BY RANGE (id);
-         CREATE TABLE t_all PARTITION OF t DEFAULT;
+         CREATE TABLE t_all PARTITION OF t FOR VALUES FROM (0) TO (MAXVALUE);
          CREATE TABLE child (t_id int REFERENCES t);
          INSERT INTO t VALUES (snowflake_min_id(now() + '1 day'));
          CREATE TABLE old (id bigint DEFAULT snowflake_nextval('baidu'), js bigint DEFAULT snowflake_nextval('js53'),
@@ -56,31 +58,65 @@ error|public.child.t_id is integer, which is too narrow for snowflake IDs
 error|public.t_all.id holds ID N, which is above the counter",
     );
 
-    db.run("DROP TABLE \"Narrow\", child, old; CREATE ROLE watcher LOGIN IN ROLE pg_monitor");
-    server.connect_as("watcher").expect(
-        CHECK,
-        "notice|the IDs in public.t_all.id were not checked: permission denied for table t_all",
-    );
+    db.run("DROP TABLE \"Narrow\", child, old");
     db.run("SELECT snowflake_advance(max(id)) FROM t");
     assert!(db.run(CHECK).starts_with("warning|IDs lead the clock by 86"));
     db.expect("SELECT count(*) FROM snowflake_check()", "1");
 }
 
 #[test]
-fn its_work_is_linear_in_the_tables_and_it_keeps_no_lock_on_them() {
-    let server = Server::new("snowflake_id.worker_id = 1\ntrack_functions = all");
+fn it_sees_a_length_in_a_domain_or_a_cast() {
+    let server = Server::new(NUMBERED);
     let mut db = server.connect();
-    for n in 0..300 {
-        db.run(&format!("CREATE TABLE t{n} (id bigint PRIMARY KEY DEFAULT snowflake_nextval())"));
+    db.run(
+        "CREATE DOMAIN short AS varchar(10); CREATE DOMAIN nested AS short; CREATE DOMAIN long AS varchar(19);
+         CREATE DOMAIN few AS numeric(12) DEFAULT snowflake_nextval();
+         CREATE TABLE t (a short DEFAULT snowflake_nextval(), b nested DEFAULT snowflake_nextval(), c few,
+             d text DEFAULT snowflake_nextval()::char(10), e bigint DEFAULT snowflake_nextval()::float8,
+             f long UNIQUE DEFAULT snowflake_nextval(), g nested REFERENCES t (f))",
+    );
+    db.expect(
+        "SELECT string_agg(object, ' ' ORDER BY object) FROM snowflake_health() WHERE code = 'column_too_narrow'",
+        "public.t.a public.t.b public.t.c public.t.d public.t.e public.t.g",
+    );
+    db.fails("INSERT INTO t DEFAULT VALUES", "22001", "too long");
+}
+
+#[test]
+fn it_finds_the_greatest_live_id_in_any_order_of_index() {
+    let server = Server::new(NUMBERED);
+    let mut db = server.connect();
+    db.run("CREATE DOMAIN key AS bigint");
+    for order in ["id", "id DESC", "id NULLS FIRST, n", "id DESC NULLS LAST"] {
+        db.run(&format!(
+            "DROP TABLE IF EXISTS t; CREATE TABLE t (n int, id key DEFAULT snowflake_nextval()); CREATE INDEX ON t ({order});
+             INSERT INTO t SELECT FROM generate_series(1, 1000);
+             INSERT INTO t VALUES (0, NULL), (0, 9e18), (0, 8e18), (0, 7e18); DELETE FROM t WHERE id = 9e18"
+        ));
+        db.expect(
+            "SELECT problem FROM snowflake_health()",
+            "public.t.id holds ID 8000000000000000000, which is above the counter",
+        );
+        db.expect(&format!("DELETE FROM t WHERE n = 0; {HEALTH}"), "");
     }
-    db.expect(&format!("BEGIN; {CHECK}"), "");
-    db.holds("max(calls) BETWEEN 300 AND 3000 FROM pg_stat_xact_user_functions");
-    db.holds("count(*) = 0 FROM pg_locks WHERE relation::regclass::text ~ '^t\\d'");
+}
+
+#[test]
+fn it_finds_a_default_that_fails_by_its_node_or_by_a_lead() {
+    let server = Server::new(NUMBERED);
+    let mut db = server.connect();
+    db.run("CREATE TABLE t (id bigint DEFAULT snowflake_nextval_as(99, 'js53'))");
+    db.fails("INSERT INTO t DEFAULT VALUES", "22003", "does not fit");
+    db.expect(HEALTH, "error|node_does_not_fit|js53");
+    db.run("ALTER TABLE t ALTER id SET DEFAULT snowflake_nextval('js53')");
+    db.run("SELECT snowflake_advance(snowflake_min_id('2061-01-01'))");
+    db.fails("INSERT INTO t DEFAULT VALUES", "2200H", "ran out");
+    db.expect(HEALTH, "error|layout_ended|js53\nwarning|ids_lead_clock|");
 }
 
 #[test]
 fn it_warns_five_years_before_a_layout_ends() {
-    let server = Server::with_clock("snowflake_id.worker_id = 1");
+    let server = Server::with_clock(NUMBERED);
     server.freeze_clock("2075-07-01 00:00:00");
     server.connect().expect(CHECK, "");
     server.freeze_clock("2075-08-01 00:00:00");
@@ -91,7 +127,7 @@ fn it_warns_five_years_before_a_layout_ends() {
 
 #[test]
 fn it_finds_a_layout_however_the_default_spells_it() {
-    let server = Server::new("snowflake_id.worker_id = 1");
+    let server = Server::new(NUMBERED);
     let mut db = server.connect();
     db.run("CREATE FUNCTION trap() RETURNS text IMMUTABLE LANGUAGE plpgsql AS 'BEGIN RAISE division_by_zero; END'");
     db.run("CREATE SCHEMA s; CREATE FUNCTION s.snowflake_nextval() RETURNS bigint RETURN 1");

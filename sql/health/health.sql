@@ -1,0 +1,64 @@
+-- snowflake_health(), which gathers the findings of the other files in this folder.
+--
+-- It runs with a superuser's rights, so that pg_monitor gets every finding. Therefore no part of it
+-- runs a query on a user's table: planning one evaluates the functions in the table's indexes and
+-- constraints. The parts read the catalogs, and look into relations only through probes.sql.
+
+CREATE FUNCTION snowflake_health()
+RETURNS TABLE (code text, severity text, object text, problem text, hint text)
+LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE SECURITY DEFINER
+SET search_path = pg_catalog, pg_temp
+SET quote_all_identifiers = off
+SET lock_timeout = '250ms'
+SET jit = off
+AS $$
+DECLARE
+    -- Each has a function snowflake_id.<part>_findings(), with this one's columns.
+    parts CONSTANT text[] := ARRAY[
+        'server',
+        'layout',
+        'width',
+        'stored_id',
+        'partition',
+        'serial',
+        'watermark'
+    ];
+    part text;
+    found_in_part jsonb;
+    findings jsonb := '[]';
+BEGIN
+    FOREACH part IN ARRAY parts LOOP
+        BEGIN
+            EXECUTE format('SELECT coalesce(jsonb_agg(finding), ''[]'') FROM snowflake_id.%I() AS finding',
+                           part || '_findings')
+            INTO found_in_part;
+        EXCEPTION WHEN OTHERS THEN
+            -- The first part takes the same steps as a call that generates. A wait aside, whatever
+            -- stops it stops those too. It alone needs more than a library of version 0.1.0 has.
+            found_in_part := CASE WHEN part = 'server' AND SQLSTATE NOT IN ('55P03', '40P01', '42883')
+                THEN jsonb_build_object('code', 'generator_refused', 'severity', 'error', 'problem', SQLERRM,
+                    'hint', 'Run SELECT snowflake_nextval(), whose error says more.')
+                ELSE jsonb_build_object('code', 'check_incomplete', 'severity', 'warning',
+                    'problem', format('the %s checks were not made: %s', replace(part, '_', ' '), SQLERRM),
+                    'hint', 'Try again on a new connection. If a lock is the cause, pg_locks shows its holder.')
+            END;
+        END;
+        findings := findings || found_in_part;
+    END LOOP;
+
+    RETURN QUERY
+    SELECT * FROM jsonb_to_recordset(findings) AS f (code text, severity text, object text, problem text, hint text)
+    ORDER BY array_position(ARRAY['error', 'warning', 'notice'], f.severity), f.problem;
+END
+$$;
+COMMENT ON FUNCTION snowflake_health IS 'what an operator should fix in this server and database, with codes';
+
+-- SECURITY DEFINER, so that a grant on this function is enough.
+CREATE FUNCTION snowflake_check()
+RETURNS TABLE (severity text, problem text, hint text)
+LANGUAGE sql VOLATILE PARALLEL UNSAFE SECURITY DEFINER
+SET search_path = pg_catalog, pg_temp
+AS $$
+    SELECT severity, problem, hint FROM @extschema@.snowflake_health()
+$$;
+COMMENT ON FUNCTION snowflake_check IS 'what an operator should fix in this server and database';

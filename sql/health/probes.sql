@@ -1,0 +1,47 @@
+-- Looks into relations without a query. A probe needs a superuser, keeps no lock, and raises an error
+-- where it would have to wait for one. Its caller then reports the relation as not checked.
+
+CREATE FUNCTION snowflake_id.greatest_key_above(tbl regclass, index regclass, bound bigint)
+RETURNS bigint LANGUAGE c VOLATILE STRICT PARALLEL UNSAFE
+AS 'MODULE_PATHNAME', 'greatest_key_above_wrapper';
+COMMENT ON FUNCTION snowflake_id.greatest_key_above IS
+    'the greatest value in the first column of an index, or null unless it is above a bound';
+
+CREATE FUNCTION snowflake_id.holds_rows(tbl regclass)
+RETURNS boolean LANGUAGE c VOLATILE STRICT PARALLEL UNSAFE
+AS 'MODULE_PATHNAME', 'holds_rows_wrapper';
+COMMENT ON FUNCTION snowflake_id.holds_rows IS 'whether a table has a row';
+
+CREATE FUNCTION snowflake_id.sequence_state(sequence regclass, OUT last_value bigint, OUT is_called boolean)
+RETURNS record LANGUAGE c VOLATILE STRICT PARALLEL UNSAFE
+AS 'MODULE_PATHNAME', 'sequence_state_wrapper';
+COMMENT ON FUNCTION snowflake_id.sequence_state IS 'where a sequence stands';
+
+CREATE FUNCTION snowflake_id.can_be_probed(relation pg_catalog.pg_class)
+RETURNS boolean LANGUAGE sql STABLE PARALLEL UNSAFE
+RETURN relation.relkind IN ('r', 'S')
+   AND NOT pg_catalog.pg_is_other_temp_schema(relation.relnamespace)
+   AND (relation.relpersistence = 'p' OR NOT pg_catalog.pg_is_in_recovery());
+COMMENT ON FUNCTION snowflake_id.can_be_probed IS 'whether a relation has rows of its own that this connection can reach';
+
+-- A regclass would show a relation that has been dropped since the statement began as a number.
+CREATE FUNCTION snowflake_id.object_name(tbl oid, col name DEFAULT NULL)
+RETURNS text LANGUAGE sql STABLE PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+SET enable_nestloop = on
+AS $$
+    SELECT concat_ws('.', quote_ident(nspname), quote_ident(relname), quote_ident(col))
+    FROM pg_class JOIN pg_namespace ON pg_namespace.oid = relnamespace
+    WHERE pg_class.oid = tbl
+$$;
+COMMENT ON FUNCTION snowflake_id.object_name IS 'the full name of a table or a column';
+
+CREATE FUNCTION snowflake_id.not_checked(name text, cause text)
+RETURNS TABLE (code text, severity text, object text, problem text, hint text)
+LANGUAGE sql IMMUTABLE PARALLEL SAFE ROWS 1
+SET search_path = pg_catalog, pg_temp
+AS $$
+    SELECT 'not_checked', 'notice', name, format('%s was not checked: %s', name, cause),
+           'The next check tries again.'
+$$;
+COMMENT ON FUNCTION snowflake_id.not_checked IS 'the finding for an object that a probe failed on';

@@ -1,0 +1,79 @@
+-- Finds serial and identity columns that are running out of 32-bit or 16-bit values.
+
+CREATE FUNCTION snowflake_id.narrow_serials()
+RETURNS TABLE (tbl oid, col name, sequence oid, step numeric, low numeric, high numeric)
+LANGUAGE sql STABLE PARALLEL UNSAFE
+SET search_path = pg_catalog, pg_temp
+SET enable_nestloop = off
+AS $$
+    WITH defaults AS MATERIALIZED (
+        SELECT adrelid, adnum, adbin, seqrelid
+        FROM pg_sequence
+        JOIN pg_depend ON (refclassid, refobjid) = ('pg_class'::regclass, seqrelid)
+        JOIN pg_attrdef ON (classid, objid) = ('pg_attrdef'::regclass, pg_attrdef.oid)
+    ), fed (tbl, attnum, seqrelid) AS (
+        -- Given no table, pg_get_expr takes no lock.
+        SELECT adrelid, adnum, seqrelid FROM defaults
+        WHERE pg_get_expr(adbin, 0) ~ '^\(*nextval\(''.*''::regclass\)(\)::[^()]+)*$'
+        UNION
+        SELECT refobjid, refobjsubid, objid FROM pg_depend
+        WHERE (classid, refclassid, deptype) = ('pg_class'::regclass, 'pg_class'::regclass, 'i') AND refobjsubid > 0
+    ), limited AS (
+        SELECT fed.tbl, attname, seqrelid, seqincrement, greatest(seqmin, -type_max - 1) AS low, least(seqmax, type_max) AS high
+        FROM fed
+        JOIN pg_sequence USING (seqrelid)
+        JOIN pg_class AS sequence ON sequence.oid = seqrelid
+        JOIN pg_class AS owner ON owner.oid = fed.tbl
+        JOIN pg_attribute ON (attrelid, pg_attribute.attnum) = (fed.tbl, fed.attnum)
+        LEFT JOIN snowflake_id.domain_bases() ON domain = atttypid
+        LEFT JOIN (VALUES ('int2'::regtype, 32767), ('int4', 2147483647)) AS types (type, type_max)
+               ON type = coalesce(base, atttypid)
+        WHERE NOT seqcycle AND NOT owner.relispartition AND snowflake_id.can_be_probed(sequence)
+    )
+    SELECT * FROM limited WHERE high::numeric - low BETWEEN 1 AND 2 ^ 32
+$$;
+COMMENT ON FUNCTION snowflake_id.narrow_serials IS
+    'the columns that take at most 32 bits of values from a sequence, and the range that both can hold';
+
+CREATE FUNCTION snowflake_id.serial_findings()
+RETURNS TABLE (code text, severity text, object text, problem text, hint text)
+LANGUAGE plpgsql STABLE PARALLEL UNSAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+DECLARE
+    serial record;
+    state record;
+    next_value numeric;
+    last_possible numeric;
+    share_left numeric;
+BEGIN
+    FOR serial IN SELECT * FROM snowflake_id.narrow_serials() LOOP
+        BEGIN
+            state := snowflake_id.sequence_state(serial.sequence);
+        EXCEPTION WHEN OTHERS THEN
+            RETURN QUERY SELECT * FROM snowflake_id.not_checked(snowflake_id.object_name(serial.tbl, serial.col), SQLERRM);
+            CONTINUE;
+        END;
+        next_value := state.last_value + CASE WHEN state.is_called THEN serial.step ELSE 0 END;
+        last_possible := CASE WHEN serial.step > 0 THEN serial.high ELSE serial.low END;
+        share_left := sign(serial.step) * (last_possible - next_value) / (serial.high - serial.low);
+        CONTINUE WHEN share_left > 0.25;
+
+        object := snowflake_id.object_name(serial.tbl, serial.col);
+        hint := 'snowflake_adopt() widens a key, and all that references it, and gives it snowflake IDs. '
+                'snowflake_adopt_online() does so without a long lock.';
+        IF share_left < 0 THEN
+            code := 'serial_ended';
+            severity := 'error';
+            problem := format('%s has run out of values, at %s', object, last_possible);
+        ELSE
+            code := 'serial_ending';
+            severity := 'warning';
+            problem := format('%s has used %s%% of its values, which end at %s',
+                              object, floor(100 - 100 * share_left), last_possible);
+        END IF;
+        RETURN NEXT;
+    END LOOP;
+END
+$$;
+COMMENT ON FUNCTION snowflake_id.serial_findings IS 'the narrow serial columns that have a quarter of their values left, or less';

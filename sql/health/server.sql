@@ -1,0 +1,71 @@
+-- The findings that concern no table.
+
+CREATE FUNCTION snowflake_id.server_findings()
+RETURNS TABLE (code text, severity text, object text, problem text, hint text)
+LANGUAGE c VOLATILE STRICT PARALLEL UNSAFE ROWS 10
+AS 'MODULE_PATHNAME', 'server_findings_wrapper';
+COMMENT ON FUNCTION snowflake_id.server_findings IS 'findings on the node number, the clock, the horizons and the version';
+
+CREATE FUNCTION snowflake_id.layout_findings()
+RETURNS TABLE (code text, severity text, object text, problem text, hint text)
+LANGUAGE sql STABLE PARALLEL UNSAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+    WITH used AS MATERIALIZED (
+        SELECT DISTINCT layout, own_node, node FROM snowflake_id.generator_uses() WHERE layout IS NOT NULL
+    ), layouts AS MATERIALIZED (
+        SELECT *
+        FROM (SELECT layout FROM used UNION VALUES ('twitter'::@extschema@.snowflake_layout)) AS each,
+             snowflake_id.layout_facts(layout),
+             snowflake_id.next_time(layout) AS next_time,
+             @extschema@.snowflake_timestamp(0, layout) AS starts_at
+    )
+    SELECT 'layout_ended', 'error', layout::text,
+           format('layout "%s" ran out at %s', layout, expires_at),
+           CASE WHEN expires_at <= now()
+                THEN 'Drop its columns'' defaults, and adopt a layout that lasts longer and gives larger IDs.'
+                ELSE 'IDs lead the clock that far. If they are wrongly ahead, run snowflake_rewind().' END
+    FROM layouts
+    WHERE expires_at <= next_time
+
+    UNION ALL
+    SELECT 'layout_ending', 'warning', layout::text,
+           format('layout "%s" runs out at %s', layout, expires_at),
+           'Drop its columns'' defaults, and adopt a layout that lasts longer and gives larger IDs.'
+    FROM layouts
+    WHERE expires_at > next_time AND expires_at - interval '5 years' < next_time
+
+    UNION ALL
+    SELECT 'layout_not_started', 'error', layout::text,
+           format('layout "%s" does not start until %s', layout, starts_at),
+           'Check the server''s clock, or use an earlier epoch.'
+    FROM layouts
+    WHERE starts_at > next_time
+
+    UNION ALL
+    SELECT 'node_does_not_fit', 'error', layout::text,
+           format('node number %s does not fit layout "%s"', number, layout),
+           format('Give %s a number below %s.',
+                  CASE WHEN own_node THEN 'this server' ELSE 'snowflake_nextval_as(), in column defaults,' END, nodes)
+    FROM used, snowflake_id.layout_facts(layout),
+         coalesce(node, CASE WHEN own_node THEN (SELECT node_id FROM snowflake_id.server_status()) END) AS number
+    WHERE number NOT BETWEEN 0 AND nodes - 1
+$$;
+COMMENT ON FUNCTION snowflake_id.layout_findings IS 'findings on the layouts that column defaults use';
+
+CREATE FUNCTION snowflake_id.watermark_findings()
+RETURNS TABLE (code text, severity text, object text, problem text, hint text)
+LANGUAGE sql STABLE PARALLEL UNSAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+    SELECT 'watermark_held', 'warning', holder,
+           format('%s has held the watermark back since %s', holder, oldest_id_time),
+           'A poller sees no newer row until it ends. ' ||
+           CASE WHEN pid IS NULL THEN format('Run COMMIT PREPARED %1$L or ROLLBACK PREPARED %1$L.', gid)
+                ELSE format('If it is stuck, run pg_terminate_backend(%s).', pid) END
+    FROM @extschema@.snowflake_watermark_holders(),
+         coalesce('process ' || pid, 'prepared transaction ' || quote_nullable(gid)) AS holder
+    WHERE database = current_database()
+      AND oldest_id_time < snowflake_id.next_time('twitter') - interval '5 minutes'
+$$;
+COMMENT ON FUNCTION snowflake_id.watermark_findings IS 'the transactions that have held the watermark back for long';

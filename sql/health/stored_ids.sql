@@ -1,0 +1,103 @@
+-- Finds keys that hold IDs which this server could issue again.
+
+CREATE FUNCTION snowflake_id.advance_hint(id bigint, layout snowflake_layout)
+RETURNS text LANGUAGE plpgsql STABLE STRICT PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+DECLARE
+    presets text := snowflake_id.likelier_presets(id, layout);
+BEGIN
+    IF presets IS NOT NULL THEN
+        RETURN format('Layout "%s" has no room above it now, and %s. If that preset made it, adopt the key with layout => %L.',
+                      layout, presets, split_part(presets, '"', 2));
+    ELSIF id >= @extschema@.snowflake_max_id('9999-01-01 UTC', layout) THEN
+        RETURN format('Layout "%s" has no room above it. Use the layout that made it.', layout);
+    END IF;
+    RETURN format('In layout "%1$s" its time is %2$s. If that layout made it, a superuser can run '
+                  '%3$s(%4$s, %1$L), which moves all IDs of this server past that time.',
+                  layout, @extschema@.snowflake_timestamp(id, layout), '@extschema@.snowflake_advance'::regproc, id);
+END
+$$;
+COMMENT ON FUNCTION snowflake_id.advance_hint IS 'what to do about a stored ID above the counter';
+
+CREATE FUNCTION snowflake_id.indexed_keys()
+RETURNS TABLE (tbl oid, col name, layout snowflake_layout, index oid)
+LANGUAGE sql STABLE PARALLEL UNSAFE
+SET search_path = pg_catalog, pg_temp
+SET enable_nestloop = off
+AS $$
+    WITH RECURSIVE key (tbl, col, layout) AS (
+        SELECT tbl::oid, col, layout FROM snowflake_id.generator_uses() WHERE bare
+        UNION
+        SELECT inhrelid, col, layout FROM key JOIN pg_inherits ON inhparent = tbl
+    )
+    SELECT tbl, col, layout, min(indexrelid)
+    FROM key
+    JOIN pg_class ON pg_class.oid = tbl
+    JOIN pg_attribute ON (attrelid, attname) = (tbl, col)
+    JOIN pg_index ON (indrelid, indkey[0]) = (attrelid, attnum)
+    WHERE indisvalid AND indpred IS NULL AND snowflake_id.can_be_probed(pg_class)
+      AND indclass[0] = (SELECT opclass.oid FROM pg_opclass AS opclass JOIN pg_am ON pg_am.oid = opcmethod
+                         WHERE amname = 'btree' AND opcintype = 'int8'::regtype AND opcdefault)
+    GROUP BY tbl, col, layout
+$$;
+COMMENT ON FUNCTION snowflake_id.indexed_keys IS 'the snowflake keys whose greatest value an index gives at once';
+
+CREATE FUNCTION snowflake_id.caller_may_read(tbl oid, col name)
+RETURNS boolean LANGUAGE sql STABLE STRICT PARALLEL UNSAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+    -- Within snowflake_health(), current_user is the extension's owner.
+    SELECT has_column_privilege(pg_roles.oid, tbl, col, 'SELECT') AND (NOT relrowsecurity OR rolsuper OR rolbypassrls)
+    FROM pg_roles, pg_class
+    WHERE rolname = coalesce(nullif(current_setting('role'), 'none'), session_user) AND pg_class.oid = tbl
+$$;
+COMMENT ON FUNCTION snowflake_id.caller_may_read IS 'whether the session''s role may see a column in every row';
+
+CREATE FUNCTION snowflake_id.stored_id_findings()
+RETURNS TABLE (code text, severity text, object text, problem text, hint text)
+LANGUAGE plpgsql STABLE PARALLEL UNSAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+DECLARE
+    -- This, and each counter, is read after the statement's snapshot was taken. So it has passed every
+    -- ID of this server's that the probes can see.
+    status record := snowflake_id.server_status();
+    key record;
+    top bigint;
+    readable boolean;
+    held text;
+BEGIN
+    FOR key IN
+        SELECT layout, counter, horizon, unnest(tbls) AS tbl, unnest(cols) AS col, unnest(indexes) AS index
+        FROM (SELECT layout, array_agg(tbl) AS tbls, array_agg(col) AS cols, array_agg(index) AS indexes
+              FROM snowflake_id.indexed_keys() GROUP BY layout) AS by_layout,
+             @extschema@.snowflake_max_id(snowflake_id.next_time(layout), layout) AS counter,
+             @extschema@.snowflake_max_id(coalesce(status.horizon, 'epoch'), layout) AS horizon
+    LOOP
+        BEGIN
+            top := snowflake_id.greatest_key_above(key.tbl, key.index, least(key.counter, key.horizon));
+        EXCEPTION WHEN OTHERS THEN
+            RETURN QUERY SELECT * FROM snowflake_id.not_checked(snowflake_id.object_name(key.tbl, key.col), SQLERRM);
+            CONTINUE;
+        END;
+        CONTINUE WHEN top IS NULL;
+
+        object := snowflake_id.object_name(key.tbl, key.col);
+        readable := snowflake_id.caller_may_read(key.tbl, key.col);
+        held := format('%s holds %s', object, CASE WHEN readable THEN format('ID %s, which', top) ELSE 'an ID that' END);
+        IF top > key.counter THEN
+            RETURN QUERY SELECT 'id_above_counter', 'error', object, held || ' is above the counter',
+                'New IDs would sort below it, and could meet it. ' ||
+                CASE WHEN readable THEN snowflake_id.advance_hint(top, key.layout)
+                     ELSE 'A role that may read the column sees the ID here, and the call that steps over it.' END;
+        ELSIF (@extschema@.snowflake_decode(top, key.layout)).node_id = status.node_id THEN
+            -- An ID of this server's that is beyond the database's horizon shows that the horizon has fallen.
+            RETURN QUERY SELECT 'id_beyond_horizon', 'warning', object, held || ' is beyond this database''s horizon',
+                'A copy of the database on a slower clock could repeat its IDs. '
+                'Run SELECT snowflake_nextval() in this database, which sets the horizon anew.';
+        END IF;
+    END LOOP;
+END
+$$;
+COMMENT ON FUNCTION snowflake_id.stored_id_findings IS 'the keys that hold an ID above the counter or the horizon';

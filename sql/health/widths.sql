@@ -1,0 +1,69 @@
+-- Finds columns whose type can't hold the IDs that are put into them.
+
+CREATE FUNCTION snowflake_id.domain_bases()
+RETURNS TABLE (domain oid, base oid, base_typmod integer) LANGUAGE sql STABLE PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+    -- Only the innermost of nested domains can have a length.
+    WITH RECURSIVE resolved (domain, base, base_typmod) AS (
+        SELECT d.oid, d.typbasetype, d.typtypmod
+        FROM pg_type AS d JOIN pg_type AS under ON under.oid = d.typbasetype
+        WHERE under.typtype <> 'd'
+        UNION ALL
+        SELECT d.oid, base, base_typmod FROM resolved JOIN pg_type AS d ON d.typbasetype = domain
+    )
+    TABLE resolved
+$$;
+COMMENT ON FUNCTION snowflake_id.domain_bases IS 'the type and the length under each domain';
+
+CREATE FUNCTION snowflake_id.exact_bits(type regtype, typmod integer)
+RETURNS double precision LANGUAGE sql IMMUTABLE PARALLEL SAFE
+RETURN CASE type
+    WHEN 'int2'::regtype THEN 15
+    WHEN 'int4'::regtype THEN 31
+    WHEN 'oid'::regtype THEN 32
+    WHEN 'float4'::regtype THEN 24
+    WHEN 'float8'::regtype THEN 53
+    -- The length, or the precision less the scale, in digits.
+    WHEN 'varchar'::regtype THEN (nullif(typmod, -1) - 4) / pg_catalog.log(2::float8)
+    WHEN 'bpchar'::regtype THEN (nullif(typmod, -1) - 4) / pg_catalog.log(2::float8)
+    WHEN 'numeric'::regtype THEN ((nullif(typmod, -1) >> 16) - ((typmod - 4) & 65535)) / pg_catalog.log(2::float8)
+END;
+COMMENT ON FUNCTION snowflake_id.exact_bits IS 'how wide an ID a type other than a domain holds, or null for any';
+
+CREATE FUNCTION snowflake_id.width_findings()
+RETURNS TABLE (code text, severity text, object text, problem text, hint text)
+LANGUAGE sql STABLE PARALLEL UNSAFE
+SET search_path = pg_catalog, pg_temp
+SET enable_nestloop = off
+AS $$
+    -- A partition has the types of its root, which therefore stands for it.
+    WITH generated AS MATERIALIZED (
+        SELECT DISTINCT coalesce(pg_partition_root(tbl), tbl) AS tbl, col, layout, cast_types, cast_typmods
+        FROM snowflake_id.generator_uses() WHERE bare
+    ), passed AS (
+        -- The types that IDs end up in, and those that a default casts them to on the way.
+        SELECT holder.tbl, holder.col, atttypid AS type, atttypmod AS typmod, layout, false AS is_cast
+        FROM (SELECT array_agg(tbl) AS tbls, array_agg(col) AS cols FROM generated) AS keys
+        CROSS JOIN snowflake_id.referencing_columns(tbls, cols) AS holder
+        JOIN generated ON (generated.tbl, generated.col) = (key_tbl, key_col)
+        JOIN pg_attribute ON (attrelid, attname) = (holder.tbl, holder.col)
+        UNION ALL
+        SELECT tbl, col, type, typmod, layout, true
+        FROM generated, unnest(cast_types, cast_typmods) AS cast_to (type, typmod)
+    ), narrow AS MATERIALIZED (
+        SELECT DISTINCT ON (tbl, col) snowflake_id.object_name(tbl, col) AS name, format_type(type, typmod) AS type, is_cast
+        FROM passed LEFT JOIN snowflake_id.domain_bases() ON domain = type
+        WHERE snowflake_id.exact_bits(coalesce(base, type), coalesce(base_typmod, typmod))
+              < least((snowflake_id.layout_facts(layout)).bits, 63)
+        ORDER BY tbl, col, is_cast
+    )
+    SELECT 'column_too_narrow', 'error', name,
+           format(CASE WHEN is_cast THEN 'the default of %s casts to %s' ELSE '%s is %s' END, name, type)
+           || ', which is too narrow for snowflake IDs',
+           CASE WHEN is_cast THEN 'Take the cast out of the default.'
+                ELSE 'Change it to bigint. snowflake_adopt(), given the key''s layout, widens an integer key '
+                     'and all that references it.' END
+    FROM narrow
+$$;
+COMMENT ON FUNCTION snowflake_id.width_findings IS 'the columns that are too narrow for their IDs';

@@ -1,0 +1,35 @@
+//! Looks into tables and sequences for `snowflake_health()`.
+
+use pgrx::pg_sys::Oid;
+use pgrx::prelude::*;
+use snowflake_id_core::error::{Kind, Result};
+
+use crate::errors::OrRaise;
+use crate::sys::datum::{Record, column};
+use crate::sys::probe::Probe;
+use crate::sys::server;
+
+/// A probe passes over privileges and row security.
+fn open(relation: Oid) -> Result<Probe> {
+    if !server::superuser() {
+        let hint = "Call snowflake_health(), and see that a superuser owns it.";
+        return Err(Kind::NotPermitted.error("must be superuser to probe a relation", hint));
+    }
+    Probe::open(relation)
+}
+
+#[pg_extern(sql = false)]
+fn greatest_key_above(table: Oid, index: Oid, bound: i64) -> Option<i64> {
+    open(table).and_then(|table| table.greatest_key_above(&open(index)?, bound)).or_raise()
+}
+
+#[pg_extern(sql = false)]
+fn holds_rows(table: Oid) -> bool {
+    open(table).and_then(|table| table.holds_rows()).or_raise()
+}
+
+#[pg_extern(sql = false)]
+fn sequence_state(sequence: Oid) -> Record<2> {
+    let (last_value, is_called) = open(sequence).and_then(|it| it.sequence_state()).or_raise();
+    Record([column(last_value), column(is_called)])
+}

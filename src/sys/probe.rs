@@ -1,0 +1,116 @@
+//! Reads a relation without a query. So it evaluates nothing that the relation's owner wrote, costs
+//! no planning, and need not wait for a lock.
+
+use std::ptr::null_mut;
+
+use pgrx::pg_sys::{self, Datum, HeapTuple, LOCKMODE, Oid, ScanDirection};
+use snowflake_id_core::error::{Kind, Result};
+
+const READ: LOCKMODE = pg_sys::AccessShareLock as LOCKMODE;
+
+/// The columns of a sequence.
+const LAST_VALUE: i32 = 1;
+const IS_CALLED: i32 = 3;
+
+/// An open relation. Its lock ends with it.
+pub struct Probe(pg_sys::Relation);
+
+fn require(condition: bool, cause: &str) -> Result<()> {
+    condition.then_some(()).ok_or_else(|| Kind::Refused.error(cause, "Try again later."))
+}
+
+impl Probe {
+    pub fn open(oid: Oid) -> Result<Self> {
+        // SAFETY: any OID may be locked, and looked up under that lock.
+        unsafe {
+            require(pg_sys::ConditionalLockRelationOid(oid, READ), "it is locked")?;
+            let relation = pg_sys::try_relation_open(oid, pg_sys::NoLock as LOCKMODE);
+            require(!relation.is_null(), "it was dropped or rebuilt meanwhile")?;
+            Ok(Self(relation))
+        }
+    }
+
+    fn require_kind(&self, kind: u8) -> Result<()> {
+        // SAFETY: an open relation has its row of `pg_class`.
+        require(unsafe { (*(*self.0).rd_rel).relkind } as u8 == kind, "it is of another kind")
+    }
+
+    /// A column of one of this relation's rows, unless it is null.
+    ///
+    /// # Safety
+    /// The row is of this relation, and its scan is still on it.
+    unsafe fn value(&self, row: HeapTuple, column: i32) -> Option<Datum> {
+        let mut null = false;
+        // SAFETY: the descriptor is the row's.
+        let value = unsafe { pg_sys::heap_getattr(row, column, (*self.0).rd_att, &mut null) };
+        (!null).then_some(value)
+    }
+
+    /// What `read` makes of the first row that the statement's snapshot sees.
+    fn first_row<T>(&self, kind: u8, read: impl FnOnce(HeapTuple) -> T) -> Result<Option<T>> {
+        self.require_kind(kind)?;
+        // SAFETY: tables and sequences can be scanned, and a statement has a snapshot.
+        unsafe {
+            let snapshot = pg_sys::GetActiveSnapshot();
+            let scan =
+                pg_sys::systable_beginscan(self.0, Oid::INVALID, false, snapshot, 0, null_mut());
+            let row = pg_sys::systable_getnext(scan);
+            let result = (!row.is_null()).then(|| read(row));
+            pg_sys::systable_endscan(scan);
+            Ok(result)
+        }
+    }
+
+    pub fn holds_rows(&self) -> Result<bool> {
+        Ok(self.first_row(pg_sys::RELKIND_RELATION, drop)?.is_some())
+    }
+
+    /// A sequence's `last_value` and `is_called`.
+    pub fn sequence_state(&self) -> Result<(i64, bool)> {
+        // SAFETY: the row is the scan's, and both columns are passed by value.
+        let number = |row, column| unsafe { self.value(row, column) }.map_or(0, Datum::value);
+        let read = |row| (number(row, LAST_VALUE) as i64, number(row, IS_CALLED) != 0);
+        Ok(self.first_row(pg_sys::RELKIND_SEQUENCE, read)?.unwrap_or_default())
+    }
+
+    /// The greatest value above `bound` in the `bigint` column that leads `index`, a B-tree. The bound
+    /// spares it the rows of a bulk load that has not committed.
+    pub fn greatest_key_above(&self, index: &Self, bound: i64) -> Result<Option<i64>> {
+        self.require_kind(pg_sys::RELKIND_RELATION)?;
+        index.require_kind(pg_sys::RELKIND_INDEX)?;
+        // SAFETY: an open index has these arrays, with an entry for its first column. It is checked
+        // to be a B-tree of this table's, on a column that holds a `bigint`.
+        unsafe {
+            let (row, tree) = (&*(*index.0).rd_index, &*index.0);
+            let column = *row.indkey.values.as_ptr();
+            let of_this_table = row.indrelid == (*self.0).rd_id && row.indisvalid && column > 0;
+            let of_bigints = *tree.rd_opfamily == pg_sys::INTEGER_BTREE_FAM_OID
+                && *tree.rd_opcintype == pg_sys::INT8OID;
+            require(of_this_table && of_bigints, "its index has changed meanwhile")?;
+            let from_greatest = match *tree.rd_indoption as u32 & pg_sys::INDOPTION_DESC {
+                0 => ScanDirection::BackwardScanDirection,
+                _ => ScanDirection::ForwardScanDirection,
+            };
+
+            let mut key = pg_sys::ScanKeyData::default();
+            let (above, function) = (pg_sys::BTGreaterStrategyNumber, pg_sys::F_INT8GT);
+            pg_sys::ScanKeyInit(&mut key, column, above as _, function.into(), bound.into());
+            let snapshot = pg_sys::GetActiveSnapshot();
+            let scan = pg_sys::systable_beginscan_ordered(self.0, index.0, snapshot, 1, &mut key);
+            let found = pg_sys::systable_getnext_ordered(scan, from_greatest);
+            let greatest = if found.is_null() { None } else { self.value(found, column.into()) };
+            pg_sys::systable_endscan_ordered(scan);
+            Ok(greatest.map(|value| value.value() as i64))
+        }
+    }
+}
+
+impl Drop for Probe {
+    fn drop(&mut self) {
+        // After an error, the abort does this.
+        if !std::thread::panicking() {
+            // SAFETY: `open` took both the reference and the lock.
+            unsafe { pg_sys::relation_close(self.0, READ) };
+        }
+    }
+}
