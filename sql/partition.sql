@@ -151,7 +151,7 @@ AS $$
 $$;
 COMMENT ON FUNCTION snowflake_id.creating_statements IS 'the statements that add a partition';
 
-CREATE FUNCTION snowflake_id.dropping_statements(tbl regclass, first_kept bigint)
+CREATE FUNCTION snowflake_id.dropping_statements(tbl regclass, layout snowflake_layout, kept_since timestamptz)
 RETURNS SETOF text LANGUAGE sql STABLE STRICT PARALLEL SAFE
 SET search_path = pg_catalog, pg_temp
 AS $$
@@ -165,13 +165,16 @@ AS $$
              THEN format('ALTER TABLE %s DETACH PARTITION %s;', tbl, child) END,
         format('DROP %s %s;', CASE relkind WHEN 'f' THEN 'FOREIGN TABLE' ELSE 'TABLE' END, child)
     ]) WITH ORDINALITY AS statement
-    -- A partition that was made for negative IDs is not old: they have no time, or a very late one.
-    -- One that is being detached is wanted by someone.
-    WHERE upper(ids) BETWEEN 1 AND first_kept AND coalesce(lower(ids), 0) >= 0
+    WHERE upper(ids) <= @extschema@.snowflake_min_id(kept_since, layout)
+      -- The numbers of a former sequence decode to the layout's first moments, however new their rows are.
+      AND upper(ids) >= @extschema@.snowflake_min_id(@extschema@.snowflake_timestamp(0, layout) + interval '1 hour', layout)
+      -- A partition that was made for negative IDs is not old: they have no time, or a very late one.
+      AND coalesce(lower(ids), 0) >= 0
+      -- One that is being detached is wanted by someone.
       AND NOT detaching AND statement IS NOT NULL
     ORDER BY ids, ordinality
 $$;
-COMMENT ON FUNCTION snowflake_id.dropping_statements IS 'the statements that drop the partitions wholly below an ID';
+COMMENT ON FUNCTION snowflake_id.dropping_statements IS 'the statements that drop the partitions wholly before a time';
 
 CREATE FUNCTION snowflake_id.lock_partitions(tbl regclass)
 RETURNS void LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
@@ -265,7 +268,7 @@ BEGIN
     -- Drops come first, because they lock the parent. ATTACH locks the default partition, and to
     -- ask for the parent after that would deadlock with a query that takes them the other way round.
     IF keep IS NOT NULL THEN
-        RETURN QUERY SELECT snowflake_id.dropping_statements(tbl, @extschema@.snowflake_min_id(kept_since, key.layout));
+        RETURN QUERY SELECT snowflake_id.dropping_statements(tbl, key.layout, kept_since);
     END IF;
     RETURN QUERY SELECT snowflake_id.creating_statements(tbl, part, ids) FROM unnest(parts, ranges) AS missing (part, ids);
 END

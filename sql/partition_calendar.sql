@@ -59,6 +59,23 @@ AS $$
 $$;
 COMMENT ON FUNCTION snowflake_id.calendar_periods IS 'the periods that hold the times from since to until';
 
+-- PostgreSQL reads '90' as 90 seconds, and '3m' as 3 minutes. Someone who meant days or months would
+-- lose nearly every row to such a keep, and have no partition for tomorrow with such an ahead.
+CREATE FUNCTION snowflake_id.require_clear_length(tbl regclass, argument text, length interval)
+RETURNS void LANGUAGE sql VOLATILE STRICT PARALLEL UNSAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+    SELECT snowflake_id.refuse_partitioning('22023', tbl,
+        format('%s is %s, which may have been meant as days or months', argument, length),
+        'PostgreSQL reads a number without a unit as seconds, and m as minutes. '
+        'Write the unit, as in ''90 days'' or ''3 months''. '
+        'A length under a day must be 0, or whole minutes from an hour up.')
+    WHERE length > interval '0' AND length < interval '1 hour'
+       -- Such as '3650', for ten years.
+       OR length < interval '1 day' AND extract(second FROM length) <> 0
+$$;
+COMMENT ON FUNCTION snowflake_id.require_clear_length IS 'refuses a length of time whose unit seems to have been left out';
+
 CREATE FUNCTION snowflake_id.require_calendar(tbl regclass, step interval, ahead interval, keep interval, time_zone text)
 RETURNS void LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
 SET search_path = pg_catalog, pg_temp
@@ -78,6 +95,8 @@ BEGIN
         PERFORM snowflake_id.refuse_partitioning('22023', tbl, format('keep is %s, which is negative', keep),
             'Say how long to keep rows, such as ''90 days'', or pass null to keep them all.');
     END IF;
+    PERFORM snowflake_id.require_clear_length(tbl, 'ahead', ahead);
+    PERFORM snowflake_id.require_clear_length(tbl, 'keep', keep);
     -- PostgreSQL reads any other name with a number in it as a POSIX offset. The list is slow to
     -- read, so it is consulted only for such a name.
     IF time_zone ~ '[1-9]' AND NOT EXISTS (

@@ -588,6 +588,23 @@ AS $$
 $$;
 COMMENT ON FUNCTION snowflake_id.calendar_periods IS 'the periods that hold the times from since to until';
 
+-- PostgreSQL reads '90' as 90 seconds, and '3m' as 3 minutes. Someone who meant days or months would
+-- lose nearly every row to such a keep, and have no partition for tomorrow with such an ahead.
+CREATE OR REPLACE FUNCTION snowflake_id.require_clear_length(tbl regclass, argument text, length interval)
+RETURNS void LANGUAGE sql VOLATILE STRICT PARALLEL UNSAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+    SELECT snowflake_id.refuse_partitioning('22023', tbl,
+        format('%s is %s, which may have been meant as days or months', argument, length),
+        'PostgreSQL reads a number without a unit as seconds, and m as minutes. '
+        'Write the unit, as in ''90 days'' or ''3 months''. '
+        'A length under a day must be 0, or whole minutes from an hour up.')
+    WHERE length > interval '0' AND length < interval '1 hour'
+       -- Such as '3650', for ten years.
+       OR length < interval '1 day' AND extract(second FROM length) <> 0
+$$;
+COMMENT ON FUNCTION snowflake_id.require_clear_length IS 'refuses a length of time whose unit seems to have been left out';
+
 CREATE OR REPLACE FUNCTION snowflake_id.require_calendar(tbl regclass, step interval, ahead interval, keep interval, time_zone text)
 RETURNS void LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
 SET search_path = pg_catalog, pg_temp
@@ -607,6 +624,8 @@ BEGIN
         PERFORM snowflake_id.refuse_partitioning('22023', tbl, format('keep is %s, which is negative', keep),
             'Say how long to keep rows, such as ''90 days'', or pass null to keep them all.');
     END IF;
+    PERFORM snowflake_id.require_clear_length(tbl, 'ahead', ahead);
+    PERFORM snowflake_id.require_clear_length(tbl, 'keep', keep);
     -- PostgreSQL reads any other name with a number in it as a POSIX offset. The list is slow to
     -- read, so it is consulted only for such a name.
     IF time_zone ~ '[1-9]' AND NOT EXISTS (
@@ -781,7 +800,7 @@ AS $$
 $$;
 COMMENT ON FUNCTION snowflake_id.creating_statements IS 'the statements that add a partition';
 
-CREATE OR REPLACE FUNCTION snowflake_id.dropping_statements(tbl regclass, first_kept bigint)
+CREATE OR REPLACE FUNCTION snowflake_id.dropping_statements(tbl regclass, layout snowflake_layout, kept_since timestamptz)
 RETURNS SETOF text LANGUAGE sql STABLE STRICT PARALLEL SAFE
 SET search_path = pg_catalog, pg_temp
 AS $$
@@ -795,13 +814,16 @@ AS $$
              THEN format('ALTER TABLE %s DETACH PARTITION %s;', tbl, child) END,
         format('DROP %s %s;', CASE relkind WHEN 'f' THEN 'FOREIGN TABLE' ELSE 'TABLE' END, child)
     ]) WITH ORDINALITY AS statement
-    -- A partition that was made for negative IDs is not old: they have no time, or a very late one.
-    -- One that is being detached is wanted by someone.
-    WHERE upper(ids) BETWEEN 1 AND first_kept AND coalesce(lower(ids), 0) >= 0
+    WHERE upper(ids) <= @extschema@.snowflake_min_id(kept_since, layout)
+      -- The numbers of a former sequence decode to the layout's first moments, however new their rows are.
+      AND upper(ids) >= @extschema@.snowflake_min_id(@extschema@.snowflake_timestamp(0, layout) + interval '1 hour', layout)
+      -- A partition that was made for negative IDs is not old: they have no time, or a very late one.
+      AND coalesce(lower(ids), 0) >= 0
+      -- One that is being detached is wanted by someone.
       AND NOT detaching AND statement IS NOT NULL
     ORDER BY ids, ordinality
 $$;
-COMMENT ON FUNCTION snowflake_id.dropping_statements IS 'the statements that drop the partitions wholly below an ID';
+COMMENT ON FUNCTION snowflake_id.dropping_statements IS 'the statements that drop the partitions wholly before a time';
 
 CREATE OR REPLACE FUNCTION snowflake_id.lock_partitions(tbl regclass)
 RETURNS void LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
@@ -895,7 +917,7 @@ BEGIN
     -- Drops come first, because they lock the parent. ATTACH locks the default partition, and to
     -- ask for the parent after that would deadlock with a query that takes them the other way round.
     IF keep IS NOT NULL THEN
-        RETURN QUERY SELECT snowflake_id.dropping_statements(tbl, @extschema@.snowflake_min_id(kept_since, key.layout));
+        RETURN QUERY SELECT snowflake_id.dropping_statements(tbl, key.layout, kept_since);
     END IF;
     RETURN QUERY SELECT snowflake_id.creating_statements(tbl, part, ids) FROM unnest(parts, ranges) AS missing (part, ids);
 END

@@ -156,6 +156,33 @@ fn it_catches_up_follows_a_lead_and_drops_only_what_has_expired() {
 }
 
 #[test]
+fn rows_from_before_adoption_do_not_expire_by_their_ids() {
+    let server = server_at("2040-01-10 12:00:00");
+    let mut db = server.connect();
+    for (table, layout) in [("wide", "twitter"), ("narrow", "js53")] {
+        let day = |day: u8| format!("snowflake_min_id('2040-01-{day}', '{layout}')");
+        db.run(&format!(
+            "CREATE TABLE {table} (id bigserial PRIMARY KEY) PARTITION BY RANGE (id);
+             CREATE TABLE {table}_1 PARTITION OF {table} FOR VALUES FROM (MINVALUE) TO (1000000);
+             CREATE TABLE {table}_2 PARTITION OF {table} FOR VALUES FROM (1000000) TO (5000000000);
+             CREATE TABLE {table}_old PARTITION OF {table} FOR VALUES FROM ({}) TO ({});
+             CREATE TABLE {table}_now PARTITION OF {table} FOR VALUES FROM ({}) TO ({});
+             INSERT INTO {table} VALUES (DEFAULT), (4000000000);
+             SELECT snowflake_adopt('{table}', layout => '{layout}')",
+            day(1),
+            day(2),
+            day(10),
+            day(11),
+        ));
+        db.expect(
+            &format!("SELECT snowflake_partition('{table}', '1 day', '0', keep => '7 days')"),
+            &format!("DROP TABLE public.{table}_old;"),
+        );
+        db.expect(&format!("SELECT count(*) FROM {table}"), "2");
+    }
+}
+
+#[test]
 fn new_partitions_are_like_their_parent() {
     let mut server = Setup::new("allow_in_place_tablespaces = on").clock(0.0).init();
     server.start();
@@ -214,6 +241,10 @@ fn it_refuses_what_it_cannot_do_and_loses_nothing() {
         ("'t', '1 month 1 day'", "22023", "does not follow"),
         ("'t', '1 day', '-1 day'", "22023", "ahead is -1 days"),
         ("'t', '1 day', keep => '30 days ago'", "22023", "keep is -30 days"),
+        ("'t', '1 day', keep => '90'", "22023", "keep is 00:01:30"),
+        ("'t', '1 day', keep => '3650'", "22023", "a number without a unit as seconds"),
+        ("'t', '1 month', keep => '12m'", "22023", "keep is 00:12:00"),
+        ("'t', '1 day', '7'", "22023", "ahead is 00:00:07"),
         ("'t', '1 day', time_zone => 'Mars'", "22023", "'Mars' is not known"),
         ("'t', '1 day', time_zone => '+08:00'", "22023", "east or west"),
         ("'t', '1 day', time_zone => 'UTC-5'", "22023", "east or west"),
