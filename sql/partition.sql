@@ -48,13 +48,9 @@ RETURNS name LANGUAGE sql STABLE STRICT PARALLEL SAFE
 SET search_path = pg_catalog, pg_temp
 AS $$
     -- A name that has to be cut gets a checksum, or two tables that start alike would share it.
-    SELECT candidate
-    FROM generate_series(length(parent), 0, -1) AS kept,
-         concat(left(parent, kept),
-                CASE WHEN kept < length(parent) THEN '_' || left(encode(sha256(textsend(parent)), 'hex'), 6) END,
-                '_', label) AS candidate
-    WHERE candidate::name::text = candidate
-    ORDER BY kept DESC LIMIT 1
+    SELECT CASE WHEN whole::name::text = whole THEN whole::name
+                ELSE snowflake_id.with_suffix(parent, concat('_', snowflake_id.digest(parent, 6), '_', label)) END
+    FROM concat(parent, '_', label) AS whole
 $$;
 COMMENT ON FUNCTION snowflake_id.partition_name IS 'the name for the partition of a period';
 
@@ -222,11 +218,8 @@ DECLARE
     parts name[];
     ranges int8range[];
 BEGIN
-    IF num_nulls(tbl, step, ahead, time_zone, dry_run) > 0 THEN
-        RAISE invalid_parameter_value USING
-            MESSAGE = 'tbl, step, ahead, time_zone and dry_run must not be null',
-            HINT = 'Leave out an argument to get its default.';
-    END IF;
+    PERFORM snowflake_id.require_arguments('tbl, step, ahead, time_zone and dry_run',
+                                           num_nulls(tbl, step, ahead, time_zone, dry_run));
     PERFORM snowflake_id.require_calendar(tbl, step, ahead, keep, time_zone);
     IF NOT EXISTS (SELECT FROM pg_partitioned_table WHERE partrelid = tbl) THEN
         PERFORM snowflake_id.refuse_partitioning('42809', tbl, 'it is not a partitioned table',
@@ -235,6 +228,7 @@ BEGIN
     IF NOT dry_run THEN
         PERFORM snowflake_id.lock_partitions(tbl);
     END IF;
+    -- The partitions are read only from here on, so that the lock keeps other calls from changing them.
     key := snowflake_id.partition_key(tbl);
 
     -- The SET clause above restores the caller's zone on return.

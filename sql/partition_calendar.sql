@@ -2,12 +2,10 @@
 -- These functions work in the zone of the TimeZone setting, which their caller sets.
 
 CREATE FUNCTION snowflake_id.refuse_partitioning(state text, tbl regclass, cause text, hint text)
-RETURNS void LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
+RETURNS void LANGUAGE sql VOLATILE PARALLEL UNSAFE
 SET search_path = pg_catalog, pg_temp
 AS $$
-BEGIN
-    RAISE 'cannot maintain the partitions of %: %', tbl, cause USING ERRCODE = state, HINT = hint;
-END
+    SELECT snowflake_id.refuse(state, concat('maintain the partitions of ', tbl), cause, hint)
 $$;
 COMMENT ON FUNCTION snowflake_id.refuse_partitioning IS 'raises an error of snowflake_partition()';
 

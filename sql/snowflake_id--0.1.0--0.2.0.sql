@@ -525,18 +525,72 @@ AS $$
 $$;
 COMMENT ON FUNCTION snowflake_check IS 'what an operator should fix in this server and database';
 
+-- From refuse.sql.
+
+-- How adoption and snowflake_partition() raise their errors.
+
+CREATE OR REPLACE FUNCTION snowflake_id.refuse(state text, attempt text, cause text, hint text, detail text DEFAULT NULL)
+RETURNS void LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+BEGIN
+    IF coalesce(detail, '') = '' THEN
+        RAISE 'cannot %: %', attempt, cause USING ERRCODE = state, HINT = hint;
+    END IF;
+    RAISE 'cannot %: %', attempt, cause USING ERRCODE = state, HINT = hint, DETAIL = detail;
+END
+$$;
+COMMENT ON FUNCTION snowflake_id.refuse IS 'raises an error with a cause and a hint; the attempt is like "adopt public.orders"';
+
+CREATE OR REPLACE FUNCTION snowflake_id.require_arguments(names text, missing integer)
+RETURNS void LANGUAGE plpgsql VOLATILE STRICT PARALLEL UNSAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+BEGIN
+    IF missing > 0 THEN
+        RAISE invalid_parameter_value USING
+            MESSAGE = names || ' must not be null',
+            HINT = 'Leave out an argument to get its default.';
+    END IF;
+END
+$$;
+COMMENT ON FUNCTION snowflake_id.require_arguments IS 'refuses null arguments, given how many there are';
+
+-- From names.sql.
+
+-- Names for the objects that adoption and snowflake_partition() create.
+
+CREATE OR REPLACE FUNCTION snowflake_id.digest(value text, digits integer)
+RETURNS text LANGUAGE sql STABLE STRICT PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+    SELECT left(encode(sha256(convert_to(value, getdatabaseencoding())), 'hex'), digits)
+$$;
+COMMENT ON FUNCTION snowflake_id.digest IS 'some hexadecimal digits that stand for a text';
+
+CREATE OR REPLACE FUNCTION snowflake_id.with_suffix(stem text, suffix text)
+RETURNS name LANGUAGE plpgsql STABLE STRICT PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+BEGIN
+    WHILE stem <> '' AND octet_length(stem || suffix) > current_setting('max_identifier_length')::integer LOOP
+        stem := left(stem, -1);
+    END LOOP;
+    RETURN stem || suffix;
+END
+$$;
+COMMENT ON FUNCTION snowflake_id.with_suffix IS 'a name with a suffix, whose stem is cut short if need be';
+
 -- From partition_calendar.sql.
 
 -- The calendar of snowflake_partition(). A period is the span of time that one partition holds.
 -- These functions work in the zone of the TimeZone setting, which their caller sets.
 
 CREATE OR REPLACE FUNCTION snowflake_id.refuse_partitioning(state text, tbl regclass, cause text, hint text)
-RETURNS void LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
+RETURNS void LANGUAGE sql VOLATILE PARALLEL UNSAFE
 SET search_path = pg_catalog, pg_temp
 AS $$
-BEGIN
-    RAISE 'cannot maintain the partitions of %: %', tbl, cause USING ERRCODE = state, HINT = hint;
-END
+    SELECT snowflake_id.refuse(state, concat('maintain the partitions of ', tbl), cause, hint)
 $$;
 COMMENT ON FUNCTION snowflake_id.refuse_partitioning IS 'raises an error of snowflake_partition()';
 
@@ -697,13 +751,9 @@ RETURNS name LANGUAGE sql STABLE STRICT PARALLEL SAFE
 SET search_path = pg_catalog, pg_temp
 AS $$
     -- A name that has to be cut gets a checksum, or two tables that start alike would share it.
-    SELECT candidate
-    FROM generate_series(length(parent), 0, -1) AS kept,
-         concat(left(parent, kept),
-                CASE WHEN kept < length(parent) THEN '_' || left(encode(sha256(textsend(parent)), 'hex'), 6) END,
-                '_', label) AS candidate
-    WHERE candidate::name::text = candidate
-    ORDER BY kept DESC LIMIT 1
+    SELECT CASE WHEN whole::name::text = whole THEN whole::name
+                ELSE snowflake_id.with_suffix(parent, concat('_', snowflake_id.digest(parent, 6), '_', label)) END
+    FROM concat(parent, '_', label) AS whole
 $$;
 COMMENT ON FUNCTION snowflake_id.partition_name IS 'the name for the partition of a period';
 
@@ -871,11 +921,8 @@ DECLARE
     parts name[];
     ranges int8range[];
 BEGIN
-    IF num_nulls(tbl, step, ahead, time_zone, dry_run) > 0 THEN
-        RAISE invalid_parameter_value USING
-            MESSAGE = 'tbl, step, ahead, time_zone and dry_run must not be null',
-            HINT = 'Leave out an argument to get its default.';
-    END IF;
+    PERFORM snowflake_id.require_arguments('tbl, step, ahead, time_zone and dry_run',
+                                           num_nulls(tbl, step, ahead, time_zone, dry_run));
     PERFORM snowflake_id.require_calendar(tbl, step, ahead, keep, time_zone);
     IF NOT EXISTS (SELECT FROM pg_partitioned_table WHERE partrelid = tbl) THEN
         PERFORM snowflake_id.refuse_partitioning('42809', tbl, 'it is not a partitioned table',
@@ -884,6 +931,7 @@ BEGIN
     IF NOT dry_run THEN
         PERFORM snowflake_id.lock_partitions(tbl);
     END IF;
+    -- The partitions are read only from here on, so that the lock keeps other calls from changing them.
     key := snowflake_id.partition_key(tbl);
 
     -- The SET clause above restores the caller's zone on return.
@@ -1159,19 +1207,6 @@ COMMENT ON FUNCTION snowflake_id.default_statements IS 'the statements that chan
 
 -- Which keys a caller means.
 
-CREATE OR REPLACE FUNCTION snowflake_id.refuse(state text, attempt text, cause text, hint text, detail text DEFAULT NULL)
-RETURNS void LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
-SET search_path = pg_catalog, pg_temp
-AS $$
-BEGIN
-    IF coalesce(detail, '') = '' THEN
-        RAISE 'cannot %: %', attempt, cause USING ERRCODE = state, HINT = hint;
-    END IF;
-    RAISE 'cannot %: %', attempt, cause USING ERRCODE = state, HINT = hint, DETAIL = detail;
-END
-$$;
-COMMENT ON FUNCTION snowflake_id.refuse IS 'raises an error of adoption; the attempt is like "adopt public.orders"';
-
 CREATE OR REPLACE FUNCTION snowflake_id.attempt_of(keys snowflake_id.table_column[])
 RETURNS text LANGUAGE sql STABLE STRICT PARALLEL SAFE
 SET search_path = pg_catalog, pg_temp
@@ -1179,20 +1214,6 @@ AS $$
     SELECT 'adopt ' || CASE cardinality(keys) WHEN 1 THEN (keys[1]).tbl::text ELSE 'the tables' END
 $$;
 COMMENT ON FUNCTION snowflake_id.attempt_of IS 'how an error names the adoption of some keys';
-
-CREATE OR REPLACE FUNCTION snowflake_id.require_arguments(names text, missing integer)
-RETURNS void LANGUAGE plpgsql VOLATILE STRICT PARALLEL UNSAFE
-SET search_path = pg_catalog, pg_temp
-AS $$
-BEGIN
-    IF missing > 0 THEN
-        RAISE invalid_parameter_value USING
-            MESSAGE = names || ' must not be null',
-            HINT = 'Leave out an argument to get its default.';
-    END IF;
-END
-$$;
-COMMENT ON FUNCTION snowflake_id.require_arguments IS 'refuses null arguments, given how many there are';
 
 CREATE OR REPLACE FUNCTION snowflake_id.chosen_key(tbl regclass, col name, action text DEFAULT 'adopt')
 RETURNS snowflake_id.table_column LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
@@ -1909,34 +1930,12 @@ AS $$
 $$;
 COMMENT ON FUNCTION snowflake_id.partition_not_null_statements IS 'keeps the names of the NOT NULL constraints of partitions';
 
--- From adopt/shadows.sql.
+-- From adopt/online_names.sql.
 
--- What an online adoption builds beside the objects that it replaces. A shadow is the bigint column
--- that takes a narrow column's place. A copy is an index or a constraint on the shadows.
+-- How an online adoption names the objects that it makes, and finds them again.
 --
--- The adoption keeps no record of its progress, and reads it from the catalogs. For that, each
--- object that it makes has a name ending in _sf, six digits for the key (the tag), and six for the object.
-
-CREATE OR REPLACE FUNCTION snowflake_id.digest(value text, digits integer)
-RETURNS text LANGUAGE sql STABLE STRICT PARALLEL SAFE
-SET search_path = pg_catalog, pg_temp
-AS $$
-    SELECT left(encode(sha256(convert_to(value, getdatabaseencoding())), 'hex'), digits)
-$$;
-COMMENT ON FUNCTION snowflake_id.digest IS 'some hexadecimal digits that stand for a text';
-
-CREATE OR REPLACE FUNCTION snowflake_id.with_suffix(stem text, suffix text)
-RETURNS name LANGUAGE plpgsql STABLE STRICT PARALLEL SAFE
-SET search_path = pg_catalog, pg_temp
-AS $$
-BEGIN
-    WHILE stem <> '' AND octet_length(stem || suffix) > current_setting('max_identifier_length')::integer LOOP
-        stem := left(stem, -1);
-    END LOOP;
-    RETURN stem || suffix;
-END
-$$;
-COMMENT ON FUNCTION snowflake_id.with_suffix IS 'a name with a suffix, whose stem is cut short if need be';
+-- It keeps no record of its progress, and reads that from the catalogs. So each of its objects has
+-- a name that ends in _sf, six digits for the key (the tag), and six for the object.
 
 CREATE OR REPLACE FUNCTION snowflake_id.online_tag(key snowflake_id.table_column)
 RETURNS text LANGUAGE sql STABLE STRICT PARALLEL SAFE
@@ -1989,6 +1988,11 @@ AS $$
 $$;
 COMMENT ON FUNCTION snowflake_id.online_objects IS 'what the unfinished online adoptions of this database have made';
 
+-- From adopt/shadows.sql.
+
+-- What an online adoption builds beside the objects that it replaces. A shadow is the bigint column
+-- that takes a narrow column's place. A copy is an index or a constraint on the shadows.
+
 CREATE OR REPLACE FUNCTION snowflake_id.shadows(plan snowflake_id.adoption)
 RETURNS TABLE (tbl regclass, col name, num smallint, shadow name) LANGUAGE sql STABLE STRICT PARALLEL SAFE
 SET search_path = pg_catalog, pg_temp
@@ -1998,19 +2002,19 @@ $$;
 COMMENT ON FUNCTION snowflake_id.shadows IS 'each narrow column, and the name of its shadow';
 
 CREATE OR REPLACE FUNCTION snowflake_id.shadowed_tables(plan snowflake_id.adoption)
-RETURNS TABLE (tbl regclass, schema regnamespace, owner regrole, cols name[], shadows name[], keeper name)
+RETURNS TABLE (tbl regclass, schema regnamespace, owner regrole, cols name[], shadows name[], sync_name name)
 LANGUAGE sql STABLE STRICT PARALLEL SAFE
 SET search_path = pg_catalog, pg_temp
 AS $$
-    -- Triggers fire in the order of their names. The keeper must see what the others have set, and
-    -- a tilde sorts after every other ASCII character.
+    -- Triggers fire in the order of their names. The one that sets the shadows must see what the
+    -- others have set, and a tilde sorts after every other ASCII character.
     SELECT tbl, relnamespace, relowner, array_agg(col ORDER BY num), array_agg(shadow ORDER BY num),
            snowflake_id.online_name(plan, '~' || relname, string_agg(col, ' ' ORDER BY num))
     FROM snowflake_id.shadows(plan) JOIN pg_class ON oid = tbl
     GROUP BY tbl, relname, relnamespace, relowner
 $$;
 COMMENT ON FUNCTION snowflake_id.shadowed_tables IS
-    'each table with shadows; the keeper names the trigger, function and check that keep them in step';
+    'each table with shadows, and the name of the trigger, function and check that keep them in step';
 
 -- The pattern cuts SQL, as PostgreSQL prints it, into tokens. A name that can't be a column's stays
 -- in one token with what shows that, such as the :: before a type or the parenthesis after a function.
@@ -2349,7 +2353,7 @@ AS $$
            'Run the steps of snowflake_abandon_adoption(), and begin again.'
     FROM object
     WHERE ours AND tbl IS NOT NULL AND (kind = 'trigger' AND NOT valid OR (tbl, name) NOT IN (
-        SELECT tbl, unnest(shadows || keeper) FROM snowflake_id.shadowed_tables(plan)
+        SELECT tbl, unnest(shadows || sync_name) FROM snowflake_id.shadowed_tables(plan)
         UNION ALL SELECT tbl, copy FROM snowflake_id.index_copies(plan)
         UNION ALL SELECT tbl, copy FROM snowflake_id.constraint_copies(plan)))
 $$;
@@ -2408,7 +2412,7 @@ AS $$
     SELECT '55000', format('trigger %I on %s would fire after the one that keeps the shadow columns in step', tgname, tbl),
            'Give it a name that starts with an ASCII letter.'
     FROM shadowed JOIN pg_trigger ON tgrelid = tbl
-    WHERE tgtype & 3 = 3 AND tgtype & 20 <> 0 AND tgname > keeper AND snowflake_id.tag_in(tgname) IS NULL
+    WHERE tgtype & 3 = 3 AND tgtype & 20 <> 0 AND tgname > sync_name AND snowflake_id.tag_in(tgname) IS NULL
 $$;
 COMMENT ON FUNCTION snowflake_id.online_table_obstacles IS 'the tables that cannot be given shadows';
 
@@ -2541,6 +2545,7 @@ DECLARE
     least_new bigint := @extschema@.snowflake_min_id(next_time, layout);
     presets text;
 BEGIN
+    -- snowflake_min_id() gives the greatest bigint for a time after the layout's end.
     IF least_new = 9223372036854775807 THEN
         PERFORM snowflake_id.refuse('2200H', attempt, format('layout "%s" has run out', layout),
             'Choose another from snowflake_layouts.');
@@ -2672,6 +2677,8 @@ END
 $$;
 COMMENT ON FUNCTION snowflake_id.warn_of_old_ids IS 'warns of a table''s IDs that another generator seems to have made';
 
+-- With draw, it also draws an ID above each table's greatest. With explain, it raises notices and
+-- warnings about the IDs that the tables hold.
 CREATE OR REPLACE FUNCTION snowflake_id.require_room(plan snowflake_id.adoption, draw boolean, explain boolean)
 RETURNS void LANGUAGE plpgsql VOLATILE STRICT PARALLEL UNSAFE
 SET search_path = pg_catalog, pg_temp
@@ -3125,9 +3132,11 @@ BEGIN
         PERFORM snowflake_id.announce_offline(plan);
         RETURN;
     END IF;
+    -- Before any lock, so that an adoption which is refused holds up nobody.
     PERFORM snowflake_id.require_no_obstacle(plan);
     PERFORM snowflake_id.require_fresh_snapshots(attempt) WHERE NOT dry_run;
 
+    -- Both forms take the locks, but only snowflake_adopt_all() lists them among its statements.
     IF rebuilds THEN
         RETURN QUERY SELECT * FROM snowflake_id.run_statements(attempt, ARRAY(SELECT snowflake_id.lock_statements(plan)), dry_run);
     ELSIF NOT dry_run THEN
@@ -3148,7 +3157,7 @@ END
 $$;
 COMMENT ON FUNCTION snowflake_id.adopt_offline IS 'checks, locks and adopts some keys';
 
-CREATE OR REPLACE FUNCTION snowflake_id.check_pattern(also_widen text)
+CREATE OR REPLACE FUNCTION snowflake_id.check_also_widen(also_widen text)
 RETURNS void LANGUAGE plpgsql VOLATILE STRICT PARALLEL UNSAFE
 SET search_path = pg_catalog, pg_temp
 SET enable_nestloop = off
@@ -3167,7 +3176,7 @@ EXCEPTION WHEN invalid_regular_expression THEN
     RAISE 'also_widen "%" is an %', also_widen, SQLERRM USING ERRCODE = SQLSTATE, HINT = hint;
 END
 $$;
-COMMENT ON FUNCTION snowflake_id.check_pattern IS 'refuses or warns of an also_widen that cannot be what was meant';
+COMMENT ON FUNCTION snowflake_id.check_also_widen IS 'refuses or warns of an also_widen that cannot be what was meant';
 
 CREATE OR REPLACE FUNCTION snowflake_adopt(
     tbl regclass,
@@ -3197,7 +3206,7 @@ RETURNS SETOF text LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
 AS $$
 BEGIN
     PERFORM snowflake_id.require_arguments('layout and dry_run', pg_catalog.num_nulls(layout, dry_run));
-    PERFORM snowflake_id.check_pattern(also_widen);
+    PERFORM snowflake_id.check_also_widen(also_widen);
     RETURN QUERY SELECT * FROM snowflake_id.adopt_offline(
         coalesce(snowflake_id.keys_of(tables), snowflake_id.every_key(layout)), layout,
         also_widen, rebuilds => true, whole_database => tables IS NULL, dry_run => dry_run);
@@ -3533,7 +3542,7 @@ DECLARE
     silence record;
     skipped boolean;
 BEGIN
-    -- It rests here, and not at the end, where it would hold its locks.
+    -- After a batch that met a locked row, it rests here, and not at the end, where it would hold its locks.
     PERFORM pg_catalog.pg_sleep(0.05) WHERE waits::boolean;
     silence := snowflake_id.silence_triggers(tbl);
     EXECUTE coalesce(silence.before, '');
@@ -3558,9 +3567,9 @@ AS $$
         SELECT 1, format('ALTER TABLE %s DROP CONSTRAINT %I', tbl, conname)
         FROM snowflake_id.constraint_copies(plan) JOIN pg_constraint ON oid = original
         UNION ALL
-        SELECT 2, format('DROP TRIGGER %I ON %s', keeper, tbl) FROM snowflake_id.shadowed_tables(plan)
+        SELECT 2, format('DROP TRIGGER %I ON %s', sync_name, tbl) FROM snowflake_id.shadowed_tables(plan)
         UNION ALL
-        SELECT 3, format('DROP FUNCTION %s.%I()', schema, keeper) FROM snowflake_id.shadowed_tables(plan)
+        SELECT 3, format('DROP FUNCTION %s.%I()', schema, sync_name) FROM snowflake_id.shadowed_tables(plan)
         UNION ALL
         -- Or a serial's sequence would be dropped with its column.
         SELECT 4, format('ALTER SEQUENCE %s OWNED BY %s.%I', seqrelid::regclass, tbl, shadow)
@@ -3590,6 +3599,7 @@ BEGIN
     SELECT attnotnull, attacl INTO attribute FROM pg_attribute WHERE (attrelid, attnum) = (narrow.tbl, narrow.num);
     RETURN NEXT alter_table || format('RENAME COLUMN %I TO %I', snowflake_id.online_name(plan, narrow.col, 'shadow'), narrow.col);
     IF attribute.attnotnull THEN
+        -- The validated check spares this a read of the table, so it is dropped only afterwards.
         RETURN NEXT alter_table || CASE
             WHEN not_null.oid IS NULL THEN format('ALTER COLUMN %I SET NOT NULL', narrow.col)
             ELSE format('ADD CONSTRAINT %I %s', not_null.conname, pg_get_constraintdef(not_null.oid)) END;
@@ -3656,6 +3666,8 @@ RETURNS SETOF text LANGUAGE plpgsql STABLE STRICT PARALLEL SAFE
 SET search_path = pg_catalog, pg_temp
 AS $$
 BEGIN
+    -- The originals go first, which frees their names. A column gets its NOT NULL before its primary
+    -- key, which would otherwise read the table to check for nulls.
     RETURN QUERY SELECT statement FROM snowflake_id.default_statements(plan) WHERE NOT after_widening;
     RETURN QUERY SELECT snowflake_id.removal_statements(plan);
     RETURN QUERY SELECT snowflake_id.column_takeover(plan, narrow)
@@ -3685,7 +3697,7 @@ AS $$
 DECLARE
     shadowed record;
     parts record;
-    sync text;
+    sync_function text;
     placeholder text;
 BEGIN
     SELECT * INTO shadowed FROM snowflake_id.shadowed_tables(plan) AS each WHERE each.tbl = $2;
@@ -3694,17 +3706,17 @@ BEGIN
            string_agg(format('NEW.%I IS DISTINCT FROM NEW.%I', shadow, col), ' OR ') AS out_of_step,
            string_agg(format('NEW.%I := NEW.%I;', shadow, col), ' ') AS assignments
     INTO parts FROM unnest(shadowed.cols, shadowed.shadows) AS pair (col, shadow);
-    sync := format('%s.%I()', shadowed.schema, shadowed.keeper);
+    sync_function := format('%s.%I()', shadowed.schema, shadowed.sync_name);
 
     -- The check refuses a write that gets past the trigger. Once validated, it proves that none was lost.
     RETURN NEXT format('ALTER TABLE %s %s, ADD CONSTRAINT %I CHECK (%s) NOT VALID',
-                       tbl, parts.columns, shadowed.keeper, parts.in_step);
+                       tbl, parts.columns, shadowed.sync_name, parts.in_step);
     RETURN NEXT format('CREATE FUNCTION %s RETURNS trigger LANGUAGE plpgsql AS %L',
-                       sync, format('BEGIN %s RETURN NEW; END', parts.assignments));
-    RETURN NEXT format('ALTER FUNCTION %s OWNER TO %s', sync, shadowed.owner);
+                       sync_function, format('BEGIN %s RETURN NEW; END', parts.assignments));
+    RETURN NEXT format('ALTER FUNCTION %s OWNER TO %s', sync_function, shadowed.owner);
     RETURN NEXT format('CREATE TRIGGER %I BEFORE INSERT OR UPDATE ON %s FOR EACH ROW WHEN (%s) EXECUTE FUNCTION %s',
-                       shadowed.keeper, tbl, parts.out_of_step, sync);
-    RETURN NEXT format('ALTER TABLE %s ENABLE ALWAYS TRIGGER %I', tbl, shadowed.keeper);
+                       shadowed.sync_name, tbl, parts.out_of_step, sync_function);
+    RETURN NEXT format('ALTER TABLE %s ENABLE ALWAYS TRIGGER %I', tbl, shadowed.sync_name);
     FOR placeholder IN
         SELECT format('%s.%I', shadowed.schema, copy) FROM snowflake_id.index_copies(plan) AS each WHERE each.tbl = $2 ORDER BY copy
     LOOP
@@ -3716,7 +3728,7 @@ END
 $$;
 COMMENT ON FUNCTION snowflake_id.shadow_statements IS 'gives a table its shadows, their trigger and the placeholders of their indexes';
 
-CREATE OR REPLACE FUNCTION snowflake_id.backfill_block(tbl regclass, cols name[], shadows name[], keeper name)
+CREATE OR REPLACE FUNCTION snowflake_id.backfill_block(tbl regclass, cols name[], shadows name[], sync_name name)
 RETURNS text LANGUAGE sql STABLE STRICT PARALLEL SAFE
 SET search_path = pg_catalog, pg_temp
 AS $$
@@ -3727,7 +3739,7 @@ AS $$
         'SELECT * INTO page, waits FROM snowflake_id.fill_batch(%1$L, %2$L, %3$L, pages, page, waits); COMMIT; '
         'END LOOP; END; '
         'ALTER TABLE %1$s VALIDATE CONSTRAINT %4$I; ANALYZE %1$s (%5$s)',
-        tbl, cols, shadows, keeper, (SELECT string_agg(quote_ident(shadow), ', ') FROM unnest(shadows) AS shadow),
+        tbl, cols, shadows, sync_name, (SELECT string_agg(quote_ident(shadow), ', ') FROM unnest(shadows) AS shadow),
         current_setting('block_size'))
 $$;
 COMMENT ON FUNCTION snowflake_id.backfill_block IS 'the PL/pgSQL that fills a table''s shadows and proves them right';
@@ -3765,6 +3777,9 @@ $$;
 COMMENT ON FUNCTION snowflake_id.late_firing_statements IS 'makes the copy of a foreign key act after its original';
 
 -- A step without a title is an index build. The swap is the last.
+--
+-- Each phase needs the one before it. The trigger comes before the fill, so that no write is missed.
+-- The indexes come before the constraints, because a foreign key needs a unique index on the shadow.
 CREATE OR REPLACE FUNCTION snowflake_id.online_steps(plan snowflake_id.adoption)
 RETURNS TABLE (place bigint, title text, body text, done boolean, locks regclass[])
 LANGUAGE sql STABLE STRICT PARALLEL SAFE
@@ -3781,7 +3796,7 @@ AS $$
     WITH object AS MATERIALIZED (
         SELECT * FROM snowflake_id.online_objects()
     ), shadowed AS MATERIALIZED (
-        SELECT *, (tbl, keeper) IN (SELECT tbl, name FROM object WHERE kind = 'trigger') AS prepared
+        SELECT *, (tbl, sync_name) IN (SELECT tbl, name FROM object WHERE kind = 'trigger') AS prepared
         FROM snowflake_id.shadowed_tables(plan)
     ), indexes AS MATERIALIZED (
         SELECT tbl, original, copy, format('%s.%I', schema, copy) AS qualified, prepared,
@@ -3798,8 +3813,8 @@ AS $$
         FROM shadowed
         UNION ALL
         SELECT 2, tbl::text, 1, format('fill the shadow columns of %s', tbl),
-               snowflake_id.backfill_block(tbl, cols, shadows, keeper),
-               (tbl, keeper) IN (SELECT tbl, name FROM object WHERE kind = 'constraint' AND valid), NULL
+               snowflake_id.backfill_block(tbl, cols, shadows, sync_name),
+               (tbl, sync_name) IN (SELECT tbl, name FROM object WHERE kind = 'constraint' AND valid), NULL
         FROM shadowed
         UNION ALL
         SELECT 3, qualified, 1, format('make way for the copy of index %s', original),

@@ -84,7 +84,7 @@ DECLARE
     silence record;
     skipped boolean;
 BEGIN
-    -- It rests here, and not at the end, where it would hold its locks.
+    -- After a batch that met a locked row, it rests here, and not at the end, where it would hold its locks.
     PERFORM pg_catalog.pg_sleep(0.05) WHERE waits::boolean;
     silence := snowflake_id.silence_triggers(tbl);
     EXECUTE coalesce(silence.before, '');

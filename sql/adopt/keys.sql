@@ -1,18 +1,5 @@
 -- Which keys a caller means.
 
-CREATE FUNCTION snowflake_id.refuse(state text, attempt text, cause text, hint text, detail text DEFAULT NULL)
-RETURNS void LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
-SET search_path = pg_catalog, pg_temp
-AS $$
-BEGIN
-    IF coalesce(detail, '') = '' THEN
-        RAISE 'cannot %: %', attempt, cause USING ERRCODE = state, HINT = hint;
-    END IF;
-    RAISE 'cannot %: %', attempt, cause USING ERRCODE = state, HINT = hint, DETAIL = detail;
-END
-$$;
-COMMENT ON FUNCTION snowflake_id.refuse IS 'raises an error of adoption; the attempt is like "adopt public.orders"';
-
 CREATE FUNCTION snowflake_id.attempt_of(keys snowflake_id.table_column[])
 RETURNS text LANGUAGE sql STABLE STRICT PARALLEL SAFE
 SET search_path = pg_catalog, pg_temp
@@ -20,20 +7,6 @@ AS $$
     SELECT 'adopt ' || CASE cardinality(keys) WHEN 1 THEN (keys[1]).tbl::text ELSE 'the tables' END
 $$;
 COMMENT ON FUNCTION snowflake_id.attempt_of IS 'how an error names the adoption of some keys';
-
-CREATE FUNCTION snowflake_id.require_arguments(names text, missing integer)
-RETURNS void LANGUAGE plpgsql VOLATILE STRICT PARALLEL UNSAFE
-SET search_path = pg_catalog, pg_temp
-AS $$
-BEGIN
-    IF missing > 0 THEN
-        RAISE invalid_parameter_value USING
-            MESSAGE = names || ' must not be null',
-            HINT = 'Leave out an argument to get its default.';
-    END IF;
-END
-$$;
-COMMENT ON FUNCTION snowflake_id.require_arguments IS 'refuses null arguments, given how many there are';
 
 CREATE FUNCTION snowflake_id.chosen_key(tbl regclass, col name, action text DEFAULT 'adopt')
 RETURNS snowflake_id.table_column LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE

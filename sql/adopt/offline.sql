@@ -177,9 +177,11 @@ BEGIN
         PERFORM snowflake_id.announce_offline(plan);
         RETURN;
     END IF;
+    -- Before any lock, so that an adoption which is refused holds up nobody.
     PERFORM snowflake_id.require_no_obstacle(plan);
     PERFORM snowflake_id.require_fresh_snapshots(attempt) WHERE NOT dry_run;
 
+    -- Both forms take the locks, but only snowflake_adopt_all() lists them among its statements.
     IF rebuilds THEN
         RETURN QUERY SELECT * FROM snowflake_id.run_statements(attempt, ARRAY(SELECT snowflake_id.lock_statements(plan)), dry_run);
     ELSIF NOT dry_run THEN
@@ -200,7 +202,7 @@ END
 $$;
 COMMENT ON FUNCTION snowflake_id.adopt_offline IS 'checks, locks and adopts some keys';
 
-CREATE FUNCTION snowflake_id.check_pattern(also_widen text)
+CREATE FUNCTION snowflake_id.check_also_widen(also_widen text)
 RETURNS void LANGUAGE plpgsql VOLATILE STRICT PARALLEL UNSAFE
 SET search_path = pg_catalog, pg_temp
 SET enable_nestloop = off
@@ -219,7 +221,7 @@ EXCEPTION WHEN invalid_regular_expression THEN
     RAISE 'also_widen "%" is an %', also_widen, SQLERRM USING ERRCODE = SQLSTATE, HINT = hint;
 END
 $$;
-COMMENT ON FUNCTION snowflake_id.check_pattern IS 'refuses or warns of an also_widen that cannot be what was meant';
+COMMENT ON FUNCTION snowflake_id.check_also_widen IS 'refuses or warns of an also_widen that cannot be what was meant';
 
 CREATE FUNCTION snowflake_adopt(
     tbl regclass,
@@ -249,7 +251,7 @@ RETURNS SETOF text LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
 AS $$
 BEGIN
     PERFORM snowflake_id.require_arguments('layout and dry_run', pg_catalog.num_nulls(layout, dry_run));
-    PERFORM snowflake_id.check_pattern(also_widen);
+    PERFORM snowflake_id.check_also_widen(also_widen);
     RETURN QUERY SELECT * FROM snowflake_id.adopt_offline(
         coalesce(snowflake_id.keys_of(tables), snowflake_id.every_key(layout)), layout,
         also_widen, rebuilds => true, whole_database => tables IS NULL, dry_run => dry_run);

@@ -17,7 +17,7 @@ AS $$
            'Run the steps of snowflake_abandon_adoption(), and begin again.'
     FROM object
     WHERE ours AND tbl IS NOT NULL AND (kind = 'trigger' AND NOT valid OR (tbl, name) NOT IN (
-        SELECT tbl, unnest(shadows || keeper) FROM snowflake_id.shadowed_tables(plan)
+        SELECT tbl, unnest(shadows || sync_name) FROM snowflake_id.shadowed_tables(plan)
         UNION ALL SELECT tbl, copy FROM snowflake_id.index_copies(plan)
         UNION ALL SELECT tbl, copy FROM snowflake_id.constraint_copies(plan)))
 $$;
@@ -76,7 +76,7 @@ AS $$
     SELECT '55000', format('trigger %I on %s would fire after the one that keeps the shadow columns in step', tgname, tbl),
            'Give it a name that starts with an ASCII letter.'
     FROM shadowed JOIN pg_trigger ON tgrelid = tbl
-    WHERE tgtype & 3 = 3 AND tgtype & 20 <> 0 AND tgname > keeper AND snowflake_id.tag_in(tgname) IS NULL
+    WHERE tgtype & 3 = 3 AND tgtype & 20 <> 0 AND tgname > sync_name AND snowflake_id.tag_in(tgname) IS NULL
 $$;
 COMMENT ON FUNCTION snowflake_id.online_table_obstacles IS 'the tables that cannot be given shadows';
 

@@ -64,6 +64,7 @@ DECLARE
     least_new bigint := @extschema@.snowflake_min_id(next_time, layout);
     presets text;
 BEGIN
+    -- snowflake_min_id() gives the greatest bigint for a time after the layout's end.
     IF least_new = 9223372036854775807 THEN
         PERFORM snowflake_id.refuse('2200H', attempt, format('layout "%s" has run out', layout),
             'Choose another from snowflake_layouts.');
@@ -195,6 +196,8 @@ END
 $$;
 COMMENT ON FUNCTION snowflake_id.warn_of_old_ids IS 'warns of a table''s IDs that another generator seems to have made';
 
+-- With draw, it also draws an ID above each table's greatest. With explain, it raises notices and
+-- warnings about the IDs that the tables hold.
 CREATE FUNCTION snowflake_id.require_room(plan snowflake_id.adoption, draw boolean, explain boolean)
 RETURNS void LANGUAGE plpgsql VOLATILE STRICT PARALLEL UNSAFE
 SET search_path = pg_catalog, pg_temp

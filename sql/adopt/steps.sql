@@ -12,7 +12,7 @@ AS $$
 DECLARE
     shadowed record;
     parts record;
-    sync text;
+    sync_function text;
     placeholder text;
 BEGIN
     SELECT * INTO shadowed FROM snowflake_id.shadowed_tables(plan) AS each WHERE each.tbl = $2;
@@ -21,17 +21,17 @@ BEGIN
            string_agg(format('NEW.%I IS DISTINCT FROM NEW.%I', shadow, col), ' OR ') AS out_of_step,
            string_agg(format('NEW.%I := NEW.%I;', shadow, col), ' ') AS assignments
     INTO parts FROM unnest(shadowed.cols, shadowed.shadows) AS pair (col, shadow);
-    sync := format('%s.%I()', shadowed.schema, shadowed.keeper);
+    sync_function := format('%s.%I()', shadowed.schema, shadowed.sync_name);
 
     -- The check refuses a write that gets past the trigger. Once validated, it proves that none was lost.
     RETURN NEXT format('ALTER TABLE %s %s, ADD CONSTRAINT %I CHECK (%s) NOT VALID',
-                       tbl, parts.columns, shadowed.keeper, parts.in_step);
+                       tbl, parts.columns, shadowed.sync_name, parts.in_step);
     RETURN NEXT format('CREATE FUNCTION %s RETURNS trigger LANGUAGE plpgsql AS %L',
-                       sync, format('BEGIN %s RETURN NEW; END', parts.assignments));
-    RETURN NEXT format('ALTER FUNCTION %s OWNER TO %s', sync, shadowed.owner);
+                       sync_function, format('BEGIN %s RETURN NEW; END', parts.assignments));
+    RETURN NEXT format('ALTER FUNCTION %s OWNER TO %s', sync_function, shadowed.owner);
     RETURN NEXT format('CREATE TRIGGER %I BEFORE INSERT OR UPDATE ON %s FOR EACH ROW WHEN (%s) EXECUTE FUNCTION %s',
-                       shadowed.keeper, tbl, parts.out_of_step, sync);
-    RETURN NEXT format('ALTER TABLE %s ENABLE ALWAYS TRIGGER %I', tbl, shadowed.keeper);
+                       shadowed.sync_name, tbl, parts.out_of_step, sync_function);
+    RETURN NEXT format('ALTER TABLE %s ENABLE ALWAYS TRIGGER %I', tbl, shadowed.sync_name);
     FOR placeholder IN
         SELECT format('%s.%I', shadowed.schema, copy) FROM snowflake_id.index_copies(plan) AS each WHERE each.tbl = $2 ORDER BY copy
     LOOP
@@ -43,7 +43,7 @@ END
 $$;
 COMMENT ON FUNCTION snowflake_id.shadow_statements IS 'gives a table its shadows, their trigger and the placeholders of their indexes';
 
-CREATE FUNCTION snowflake_id.backfill_block(tbl regclass, cols name[], shadows name[], keeper name)
+CREATE FUNCTION snowflake_id.backfill_block(tbl regclass, cols name[], shadows name[], sync_name name)
 RETURNS text LANGUAGE sql STABLE STRICT PARALLEL SAFE
 SET search_path = pg_catalog, pg_temp
 AS $$
@@ -54,7 +54,7 @@ AS $$
         'SELECT * INTO page, waits FROM snowflake_id.fill_batch(%1$L, %2$L, %3$L, pages, page, waits); COMMIT; '
         'END LOOP; END; '
         'ALTER TABLE %1$s VALIDATE CONSTRAINT %4$I; ANALYZE %1$s (%5$s)',
-        tbl, cols, shadows, keeper, (SELECT string_agg(quote_ident(shadow), ', ') FROM unnest(shadows) AS shadow),
+        tbl, cols, shadows, sync_name, (SELECT string_agg(quote_ident(shadow), ', ') FROM unnest(shadows) AS shadow),
         current_setting('block_size'))
 $$;
 COMMENT ON FUNCTION snowflake_id.backfill_block IS 'the PL/pgSQL that fills a table''s shadows and proves them right';
@@ -92,6 +92,9 @@ $$;
 COMMENT ON FUNCTION snowflake_id.late_firing_statements IS 'makes the copy of a foreign key act after its original';
 
 -- A step without a title is an index build. The swap is the last.
+--
+-- Each phase needs the one before it. The trigger comes before the fill, so that no write is missed.
+-- The indexes come before the constraints, because a foreign key needs a unique index on the shadow.
 CREATE FUNCTION snowflake_id.online_steps(plan snowflake_id.adoption)
 RETURNS TABLE (place bigint, title text, body text, done boolean, locks regclass[])
 LANGUAGE sql STABLE STRICT PARALLEL SAFE
@@ -108,7 +111,7 @@ AS $$
     WITH object AS MATERIALIZED (
         SELECT * FROM snowflake_id.online_objects()
     ), shadowed AS MATERIALIZED (
-        SELECT *, (tbl, keeper) IN (SELECT tbl, name FROM object WHERE kind = 'trigger') AS prepared
+        SELECT *, (tbl, sync_name) IN (SELECT tbl, name FROM object WHERE kind = 'trigger') AS prepared
         FROM snowflake_id.shadowed_tables(plan)
     ), indexes AS MATERIALIZED (
         SELECT tbl, original, copy, format('%s.%I', schema, copy) AS qualified, prepared,
@@ -125,8 +128,8 @@ AS $$
         FROM shadowed
         UNION ALL
         SELECT 2, tbl::text, 1, format('fill the shadow columns of %s', tbl),
-               snowflake_id.backfill_block(tbl, cols, shadows, keeper),
-               (tbl, keeper) IN (SELECT tbl, name FROM object WHERE kind = 'constraint' AND valid), NULL
+               snowflake_id.backfill_block(tbl, cols, shadows, sync_name),
+               (tbl, sync_name) IN (SELECT tbl, name FROM object WHERE kind = 'constraint' AND valid), NULL
         FROM shadowed
         UNION ALL
         SELECT 3, qualified, 1, format('make way for the copy of index %s', original),

@@ -9,9 +9,9 @@ AS $$
         SELECT 1, format('ALTER TABLE %s DROP CONSTRAINT %I', tbl, conname)
         FROM snowflake_id.constraint_copies(plan) JOIN pg_constraint ON oid = original
         UNION ALL
-        SELECT 2, format('DROP TRIGGER %I ON %s', keeper, tbl) FROM snowflake_id.shadowed_tables(plan)
+        SELECT 2, format('DROP TRIGGER %I ON %s', sync_name, tbl) FROM snowflake_id.shadowed_tables(plan)
         UNION ALL
-        SELECT 3, format('DROP FUNCTION %s.%I()', schema, keeper) FROM snowflake_id.shadowed_tables(plan)
+        SELECT 3, format('DROP FUNCTION %s.%I()', schema, sync_name) FROM snowflake_id.shadowed_tables(plan)
         UNION ALL
         -- Or a serial's sequence would be dropped with its column.
         SELECT 4, format('ALTER SEQUENCE %s OWNED BY %s.%I', seqrelid::regclass, tbl, shadow)
@@ -41,6 +41,7 @@ BEGIN
     SELECT attnotnull, attacl INTO attribute FROM pg_attribute WHERE (attrelid, attnum) = (narrow.tbl, narrow.num);
     RETURN NEXT alter_table || format('RENAME COLUMN %I TO %I', snowflake_id.online_name(plan, narrow.col, 'shadow'), narrow.col);
     IF attribute.attnotnull THEN
+        -- The validated check spares this a read of the table, so it is dropped only afterwards.
         RETURN NEXT alter_table || CASE
             WHEN not_null.oid IS NULL THEN format('ALTER COLUMN %I SET NOT NULL', narrow.col)
             ELSE format('ADD CONSTRAINT %I %s', not_null.conname, pg_get_constraintdef(not_null.oid)) END;
@@ -107,6 +108,8 @@ RETURNS SETOF text LANGUAGE plpgsql STABLE STRICT PARALLEL SAFE
 SET search_path = pg_catalog, pg_temp
 AS $$
 BEGIN
+    -- The originals go first, which frees their names. A column gets its NOT NULL before its primary
+    -- key, which would otherwise read the table to check for nulls.
     RETURN QUERY SELECT statement FROM snowflake_id.default_statements(plan) WHERE NOT after_widening;
     RETURN QUERY SELECT snowflake_id.removal_statements(plan);
     RETURN QUERY SELECT snowflake_id.column_takeover(plan, narrow)

@@ -184,6 +184,7 @@ BEGIN
     -- The lock keeps two writers from lowering each other's offset.
     PERFORM pg_advisory_xact_lock('pg_class'::regclass::integer, snowflake_id.state_of(l)::integer);
     state := snowflake_id.read(snowflake_id.state_of(l));
+    -- The new offset is the greater of the old one, with any skipped tick, and the one that reaches `tick`.
     state := setval(snowflake_id.state_of(l), coalesce(new_node, state % 1024) + 1024 * greatest(
         state / 1024 + CASE WHEN state >= 1024 AND new_node <> state % 1024 THEN 1 << l.sequence_bits ELSE 0 END,
         (tick << l.sequence_bits) - (snowflake_id.read(snowflake_id.counter_of(l)) + 1)));
