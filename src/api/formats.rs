@@ -60,13 +60,13 @@ fn snowflake_to_batch_id(
     utc_offset: Interval,
     layout: SqlLayout,
 ) -> String {
-    Batch::new(&layout, utc_offset.as_micros()).or_raise().spell(id, tenant_id, module).or_raise()
+    Batch::new(&layout, utc_offset.as_micros()).or_raise().encode(id, tenant_id, module).or_raise()
 }
 
 #[pg_extern(sql = false)]
 fn snowflake_from_batch_id(value: &[u8], utc_offset: Interval, layout: SqlLayout) -> i64 {
     let batch = Batch::new(&layout, utc_offset.as_micros()).or_raise();
-    batch.read(&String::from_utf8_lossy(value)).or_raise()
+    batch.decode(&String::from_utf8_lossy(value)).or_raise()
 }
 
 #[pg_extern(sql = false)]

@@ -9,7 +9,7 @@ use crate::host::Postgres;
 use crate::sys::datum::SqlLayout;
 use crate::sys::local::Local;
 use crate::sys::server;
-use crate::sys::transaction::{ActiveSnapshot, SnapshotKey};
+use crate::sys::snapshot::{ActiveSnapshot, SnapshotKey};
 use crate::time::timestamp;
 use crate::{backend, segment};
 

@@ -24,7 +24,7 @@ impl<'a> TimeCall<'a> {
         let layout = layout_constant.layout()?;
         // The function is known by its support function, which only a superuser can attach. That
         // leaves out a user's function of the same name, and a database whose SQL lacks the helpers.
-        if function.support()? != Function::internal(c"time_support", &[INTERNALOID])? {
+        if function.support()? != Function::helper(c"time_support", &[INTERNALOID])? {
             return None;
         }
         Some(Self { function, id, column, layout_constant, layout })

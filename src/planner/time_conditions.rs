@@ -112,7 +112,7 @@ impl<'a> Rewriter<'a> {
         }
         let time = match time.result_type() {
             TIMESTAMPTZOID => time,
-            _ => Expression::internal_call(c"comparable_time", &[time])?,
+            _ => Expression::helper_call(c"comparable_time", &[time])?,
         };
         Some((call, Bound { comparison, time }))
     }
@@ -169,7 +169,7 @@ impl<'a> TimeRange<'a> {
             Some(Expression::compare_bigints(
                 self.call.id,
                 comparison,
-                Expression::internal_call(function, &arguments)?,
+                Expression::helper_call(function, &arguments)?,
             ))
         };
         let lower = self.bounds.iter().filter(|bound| bound.is_lower());

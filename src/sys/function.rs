@@ -11,7 +11,7 @@ pub struct Function(pub(super) Oid);
 
 impl Function {
     /// The function in the schema `snowflake_id` with this name and these argument types.
-    pub fn internal(name: &CStr, types: &[Oid]) -> Option<Self> {
+    pub fn helper(name: &CStr, types: &[Oid]) -> Option<Self> {
         // SAFETY: the cache gets the three keys that it has.
         let oid = unsafe {
             pg_sys::GetSysCacheOid(

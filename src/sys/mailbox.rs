@@ -3,7 +3,7 @@
 use pgrx::pg_sys;
 
 /// A message is cut off at this many bytes.
-pub const CAPACITY: usize = 65_536;
+const CAPACITY: usize = 65_536;
 
 #[repr(C)]
 struct Content {

@@ -18,6 +18,7 @@ pub mod query;
 pub mod sequence;
 pub mod server;
 pub mod shmem;
+pub mod snapshot;
 pub mod support;
 pub mod table;
 pub mod timestamp;

@@ -72,7 +72,7 @@ impl Simplify<'_> {
         // SAFETY: the list holds expressions.
         let arguments = unsafe { Expression::list(self.call().args) };
         let types = arguments.iter().map(|argument| argument.result_type());
-        Function::internal(name, &types.chain([pg_sys::INTERNALOID]).collect::<Vec<_>>())
+        Function::helper(name, &types.chain([pg_sys::INTERNALOID]).collect::<Vec<_>>())
     }
 
     /// A call of such a function with the same arguments. Its last is a constant that it ignores.

@@ -20,7 +20,7 @@ libfuzzer_sys::fuzz_target!(|data: &[u8]| {
         codec::from_base62(&text),
         codec::from_base32(&text),
         codec::from_objectid(&text, &layout),
-        batch.as_ref().map_err(Clone::clone).and_then(|batch| batch.read(&text)),
+        batch.as_ref().map_err(Clone::clone).and_then(|batch| batch.decode(&text)),
         layout.make(number.into(), 0, 0),
         Ok(layout.min_id(number.into())),
         Ok(layout.max_id(number.into())),
@@ -31,9 +31,9 @@ libfuzzer_sys::fuzz_target!(|data: &[u8]| {
             assert_eq!(codec::from_uuid(uuid, &layout), Ok(id));
         }
         if let Ok(batch) = &batch
-            && let Ok(text) = batch.spell(id, 1, 1)
+            && let Ok(text) = batch.encode(id, 1, 1)
         {
-            assert_eq!(batch.read(&text), Ok(id));
+            assert_eq!(batch.decode(&text), Ok(id));
         }
     }
     let _ = snowflake_id_core::node::parse_subnet(&text);

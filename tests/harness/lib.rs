@@ -37,3 +37,13 @@ pub fn wait_until(what: &str, mut done: impl FnMut() -> bool) {
         sleep_ms(10);
     }
 }
+
+/// Compares two listings in any order, and shows only the lines that differ.
+#[track_caller]
+pub fn assert_same_lines(got: &str, expected: &str) {
+    let only = |a: &str, b: &str| -> Vec<String> {
+        a.lines().filter(|line| !b.lines().any(|other| other == *line)).map(String::from).collect()
+    };
+    assert_eq!((only(got, expected), only(expected, got)), (vec![], vec![]), "(extra, missing)");
+    assert_eq!(got.lines().count(), expected.lines().count());
+}

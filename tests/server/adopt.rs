@@ -73,16 +73,6 @@ fn schema_of(server: &Server, database: &str) -> String {
     dump.lines().filter(|line| !line.starts_with('\\')).collect::<Vec<_>>().join("\n")
 }
 
-/// Compares two dumps, and shows only the lines that differ.
-#[track_caller]
-fn assert_same_lines(got: &str, expected: &str) {
-    let only = |a: &str, b: &str| -> Vec<String> {
-        a.lines().filter(|line| !b.lines().any(|other| other == *line)).map(String::from).collect()
-    };
-    assert_eq!((only(got, expected), only(expected, got)), (vec![], vec![]), "(extra, missing)");
-    assert_eq!(got.lines().count(), expected.lines().count());
-}
-
 #[track_caller]
 fn assert_mentions(notices: &str, phrases: &[&str]) {
     for phrase in phrases {

@@ -9,8 +9,7 @@ use crate::partition::{create_table, names};
 /// Reaches a period that `CURRENT` does not, whenever it runs.
 const FURTHER: &str = "SELECT snowflake_partition('t', '1 year', '3 years')";
 const CURRENT: &str = "SELECT snowflake_partition('t', '1 year', '1 year')";
-const ADD_EXPIRED: &str =
-    "CREATE TABLE expired PARTITION OF t FOR VALUES FROM (MINVALUE) TO (snowflake_min_id('2020-01-01'))";
+const ADD_EXPIRED: &str = "CREATE TABLE expired PARTITION OF t FOR VALUES FROM (MINVALUE) TO (snowflake_min_id('2020-01-01'))";
 const EXPIRE: &str = "SELECT snowflake_partition('t', '1 year', '3 years', keep => '2 years')";
 
 fn wait_for_waiters(db: &mut Db, count: i64) {

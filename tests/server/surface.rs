@@ -12,15 +12,7 @@ fn a_fresh_install_matches_the_snapshot() {
     if std::env::var_os("SNOWFLAKE_WRITE_SURFACE").is_some() {
         std::fs::write(&path, &surface).unwrap();
     }
-    let snapshot = std::fs::read_to_string(path).unwrap();
-    let only = |a: &str, b: &str| {
-        a.lines().filter(|l| !b.lines().any(|m| m == *l)).map(String::from).collect::<Vec<_>>()
-    };
-    assert_eq!(
-        (only(&snapshot, &surface), only(&surface, &snapshot)),
-        (vec![], vec![]),
-        "(lost, new)"
-    );
+    assert_same_lines(&surface, &std::fs::read_to_string(path).unwrap());
 }
 
 #[test]

@@ -2,7 +2,7 @@
 
 use jiff::{Timestamp, civil::DateTime, tz::Offset};
 
-use super::common::{bad_text, foreign, non_negative, read};
+use super::common::{bad_text, non_negative, not_from_layout, parse_digits};
 use crate::error::{Kind, Result};
 use crate::layout::{Layout, mask};
 
@@ -35,7 +35,7 @@ impl<'a> Batch<'a> {
         Ok(Self { layout, offset })
     }
 
-    pub fn spell(&self, id: i64, tenant: i32, module: i32) -> Result<String> {
+    pub fn encode(&self, id: i64, tenant: i32, module: i32) -> Result<String> {
         for (name, value, most) in [("tenant_id", tenant, 99_999), ("module", module, 99)] {
             if !(0..=most).contains(&value) {
                 return Err(Kind::OutOfRange.error(
@@ -56,19 +56,21 @@ impl<'a> Batch<'a> {
         Ok(format!("{local}{tenant:05}{module:02}{low:07}"))
     }
 
-    pub fn read(&self, text: &str) -> Result<i64> {
+    pub fn decode(&self, text: &str) -> Result<i64> {
         let digits = text.trim();
-        if read(digits, b"0123456789", 31).is_none() {
+        if parse_digits(digits, b"0123456789", 31).is_none() {
             return Err(bad_text("batch", text, "It has 31 decimal digits."));
         }
+        // 17 digits of time, 5 of tenant, 2 of module and 7 of low bits. Encoding the ID again shows
+        // that the time is a tick's start, and that the low bits fit.
         let id = || {
             let local = DateTime::strptime(BATCH_TIME, &digits[..17]).ok()?;
             let time = self.offset.to_timestamp(local).ok()?.as_microsecond();
             let id =
                 self.layout.make(time.into(), 0, 0).ok()? | digits[24..].parse::<i64>().ok()?;
-            let again = self.spell(id, digits[17..22].parse().ok()?, digits[22..24].parse().ok()?);
+            let again = self.encode(id, digits[17..22].parse().ok()?, digits[22..24].parse().ok()?);
             (again.ok()? == digits).then_some(id)
         };
-        id().ok_or_else(|| foreign("batch", text, self.layout))
+        id().ok_or_else(|| not_from_layout("batch", text, self.layout))
     }
 }

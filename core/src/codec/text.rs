@@ -1,18 +1,18 @@
 //! An ID as letters and digits.
 
-use super::common::{bad_text, non_negative, read};
+use super::common::{bad_text, non_negative, parse_digits};
 use crate::error::{Kind, Quoted, Result};
 
 const BASE62: &[u8] = b"0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz";
 const CROCKFORD: &[u8] = b"0123456789ABCDEFGHJKMNPQRSTVWXYZ";
 
-fn spell(id: i64, alphabet: &[u8], width: u32) -> Result<String> {
+fn format_digits(id: i64, alphabet: &[u8], width: u32) -> Result<String> {
     let (id, radix) = (non_negative(id)?, alphabet.len() as u64);
     let digit = |place: u32| char::from(alphabet[(id / radix.pow(place) % radix) as usize]);
     Ok((0..width).rev().map(digit).collect())
 }
 
-fn narrow(number: u128, format: &str, text: &str) -> Result<i64> {
+fn as_bigint(number: u128, format: &str, text: &str) -> Result<i64> {
     i64::try_from(number).map_err(|_| {
         Kind::OutOfRange.error(
             format!("{format} ID {} is out of range for bigint", Quoted(text)),
@@ -22,23 +22,24 @@ fn narrow(number: u128, format: &str, text: &str) -> Result<i64> {
 }
 
 pub fn to_base62(id: i64) -> Result<String> {
-    spell(id, BASE62, 11)
+    format_digits(id, BASE62, 11)
 }
 
 pub fn from_base62(text: &str) -> Result<i64> {
-    let number = read(text.trim(), BASE62, 11)
+    let number = parse_digits(text.trim(), BASE62, 11)
         .ok_or_else(|| bad_text("base62", text, "It has 11 characters of 0-9, A-Z and a-z."))?;
-    narrow(number, "base62", text)
+    as_bigint(number, "base62", text)
 }
 
 pub fn to_base32(id: i64) -> Result<String> {
-    spell(id, CROCKFORD, 13)
+    format_digits(id, CROCKFORD, 13)
 }
 
 pub fn from_base32(text: &str) -> Result<i64> {
     let digits = text.trim().to_ascii_uppercase().replace('-', "");
     let digits = digits.replace(['I', 'L'], "1").replace('O', "0");
     let hint = "It has 13 digits and letters other than U, and may have hyphens.";
-    let number = read(&digits, CROCKFORD, 13).ok_or_else(|| bad_text("base32", text, hint))?;
-    narrow(number, "base32", text)
+    let number =
+        parse_digits(&digits, CROCKFORD, 13).ok_or_else(|| bad_text("base32", text, hint))?;
+    as_bigint(number, "base32", text)
 }

@@ -1,6 +1,6 @@
 //! An ID inside the identifiers of other systems, UUIDs and ObjectIds, which hold a time too.
 
-use super::common::{bad_text, foreign, non_negative, read};
+use super::common::{bad_text, non_negative, not_from_layout, parse_digits};
 use crate::error::{Kind, Result};
 use crate::layout::{Layout, mask};
 
@@ -32,7 +32,7 @@ pub fn from_uuid(uuid: u128, layout: &Layout) -> Result<i64> {
     if to_uuid(id, layout) == Ok(uuid) {
         Ok(id)
     } else {
-        Err(foreign("uuid", &format!("{uuid:032x}"), layout))
+        Err(not_from_layout("uuid", &format!("{uuid:032x}"), layout))
     }
 }
 
@@ -42,12 +42,12 @@ pub fn to_objectid(id: i64, layout: &Layout) -> Result<String> {
 
 pub fn from_objectid(text: &str, layout: &Layout) -> Result<i64> {
     let digits = text.trim().to_ascii_lowercase();
-    let id = read(&digits, b"0123456789abcdef", 24)
+    let id = parse_digits(&digits, b"0123456789abcdef", 24)
         .ok_or_else(|| bad_text("objectid", text, "It has 24 hexadecimal digits."))?
         as i64;
     if to_objectid(id, layout) == Ok(digits) {
         Ok(id)
     } else {
-        Err(foreign("objectid", text, layout))
+        Err(not_from_layout("objectid", text, layout))
     }
 }

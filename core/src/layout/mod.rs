@@ -47,13 +47,14 @@ pub struct Fields {
     pub sequence: u32,
 }
 
+/// The number whose lowest `bits` bits are set.
 pub const fn mask(bits: u8) -> u64 {
     ((1u128 << bits) - 1) as u64
 }
 
 impl Parts {
     /// Packs parts that are known to be valid.
-    pub const fn pack(self) -> Layout {
+    const fn pack(self) -> Layout {
         let mut flags = 0;
         if self.sequence_above_node && self.sequence > 0 && self.datacenter + self.worker > 0 {
             flags |= SEQUENCE_ABOVE_NODE;
@@ -67,6 +68,7 @@ impl Parts {
         Layout((head << 64 | self.epoch as u64 as u128).to_be_bytes())
     }
 
+    /// Packs the parts, or says which of them is not valid.
     pub fn check(self) -> Result<Layout> {
         let node = u32::from(self.datacenter) + u32::from(self.worker);
         let total = u32::from(self.time) + node + u32::from(self.sequence);
@@ -89,7 +91,7 @@ impl Parts {
     }
 }
 
-pub fn invalid(fault: String, hint: &str) -> Error {
+fn invalid(fault: String, hint: &str) -> Error {
     Kind::BadArgument.error(format!("invalid snowflake layout: {fault}"), hint)
 }
 
@@ -188,9 +190,11 @@ impl Layout {
         Ok((node >> worker) << datacenter_shift | (node & mask(worker)) << worker_shift)
     }
 
+    /// An ID's time, or `None` if the ID is outside the layout.
     #[inline]
     pub fn checked_time_of(&self, id: i64) -> Option<UnixMillis> {
         let tick = id as u64 >> self.low_bits();
+        // The tick must fit the time's bits. There may be 64, which is too many to shift by at once.
         self.tick_time(tick).filter(|_| tick >> (self.parts().time - 1) <= 1)
     }
 

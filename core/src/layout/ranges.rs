@@ -1,7 +1,8 @@
 //! The IDs that have a given span of times, exactly and over all of `i64`.
 //!
 //! Time ascends with the ID read as unsigned. So the negative IDs of a 64-bit layout come after all
-//! the others, and a span of times is one range of IDs for each sign.
+//! the others, and a span of times is one range of IDs for each sign. [`Layout::min_id`] and
+//! [`Layout::max_id`] are the simpler bounds, which know only the IDs that are not negative.
 
 use std::ops::RangeInclusive;
 

@@ -13,7 +13,9 @@ use crate::time::UnixMillis;
 /// The positions are taken just as IDs are, under both horizons. So later IDs stay above them even
 /// if the clock steps back and the server crashes or fails over.
 pub fn seal_past_ticks(shared: Shared, host: &impl Host, key: CounterKey) -> Result<UnixMillis> {
-    let (mut writes, mut close_early) = (WriteTimes::default(), false);
+    let mut writes = WriteTimes::default();
+    // Kept from one try to the next, because `may_close_early` would not agree again so soon.
+    let mut close_early = false;
     retrying(|| {
         let open = open_counter(shared, host, key)?;
         let horizons = Horizons { shared, host, generation: open.generation };

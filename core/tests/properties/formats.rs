@@ -32,8 +32,8 @@ fn every_format_is_lossless_and_keeps_order() {
     lossless(to_uuid, |uuid, layout| from_uuid(*uuid, layout));
     lossless(to_objectid, |text, layout| from_objectid(&text.to_uppercase(), layout));
     lossless(
-        |id, layout| Batch::new(layout, OFFSET)?.spell(id, 99_999, 7),
-        |text, layout| Batch::new(layout, OFFSET)?.read(text),
+        |id, layout| Batch::new(layout, OFFSET)?.encode(id, 99_999, 7),
+        |text, layout| Batch::new(layout, OFFSET)?.decode(text),
     );
     assert_eq!(from_base62(&to_base62(i64::MAX).unwrap()), Ok(i64::MAX));
     assert_eq!(to_base32(i64::MAX).unwrap(), "7ZZZZZZZZZZZZ");
@@ -52,10 +52,10 @@ fn only_what_a_format_makes_is_read() {
         assert!(read.is_none_or(|id| to_objectid(id, &layout).unwrap() == text.trim()));
         assert!(from_uuid(rng.u128(..), &layout).is_err());
         if let Ok(batch) = Batch::new(&layout, rng.i128(-1500..1500) * 60_000_000) {
-            let text = mangle(rng, &batch.spell(id, 0, 0).unwrap_or_default());
-            let read = batch.read(&text).ok();
+            let text = mangle(rng, &batch.encode(id, 0, 0).unwrap_or_default());
+            let read = batch.decode(&text).ok();
             assert!(
-                read.is_none_or(|id| batch.spell(id, 0, 0).unwrap()[..17] == text.trim()[..17])
+                read.is_none_or(|id| batch.encode(id, 0, 0).unwrap()[..17] == text.trim()[..17])
             );
         }
     });

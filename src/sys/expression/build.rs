@@ -68,10 +68,10 @@ impl Expression<'_> {
 
     /// A call of the function in the schema `snowflake_id` that has this name and takes exactly
     /// these types, if there is one and the current user may call it.
-    pub fn internal_call(name: &CStr, arguments: &[Self]) -> Option<Self> {
+    pub fn helper_call(name: &CStr, arguments: &[Self]) -> Option<Self> {
         let types: Vec<Oid> = arguments.iter().map(|argument| argument.result_type()).collect();
         let Function(function) =
-            Function::internal(name, &types).filter(|found| found.may_execute())?;
+            Function::helper(name, &types).filter(|found| found.may_execute())?;
         let (none, format) = (Oid::INVALID, pg_sys::CoercionForm::COERCE_EXPLICIT_CALL);
         // SAFETY: the function exists, and takes these arguments.
         unsafe {

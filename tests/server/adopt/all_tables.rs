@@ -2,7 +2,7 @@
 
 use harness::*;
 
-use super::{FRESH, assert_mentions, assert_same_lines, new_server, schema, schema_of};
+use super::{FRESH, assert_mentions, new_server, schema, schema_of};
 
 fn application(key: &str, int: &str) -> String {
     include_str!("application.sql").replace("{key}", key).replace("{int}", int)

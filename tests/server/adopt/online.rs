@@ -5,7 +5,7 @@ use std::thread;
 
 use harness::*;
 
-use super::{FRESH, assert_mentions, assert_same_lines, new_server, schema, schema_of};
+use super::{FRESH, assert_mentions, new_server, schema, schema_of};
 
 const ORDERS: &str = include_str!("orders.sql");
 const CONTENTS: &str = r#"SELECT sum(id), sum(parent), sum(touched), (SELECT sum("Order") FROM "Order's $step$ lines") FROM orders"#;
