@@ -1,4 +1,4 @@
-//! Runs the manual's SQL.
+//! Runs the manual's SQL, and follows its links.
 //!
 //! A page's `sql` blocks run in order on a new server. A line `-- => text` gives the last line that
 //! the statement before it prints. A block with a name after `sql` has a test of its own.
@@ -21,16 +21,48 @@ fn readme() {
     assert!(run_page(Setup::new("").init(), "README.md", "") > 0);
 }
 
-#[test]
-fn manual() {
+fn manual_pages() -> impl Iterator<Item = String> {
     let names =
         std::fs::read_dir(root().join("docs")).unwrap().map(|entry| entry.unwrap().file_name());
-    let pages = names.map(|name| format!("docs/{}", name.display()));
-    let checked: usize = pages
+    names.map(|name| format!("docs/{}", name.display())).filter(|page| page.ends_with(".md"))
+}
+
+#[test]
+fn manual() {
+    let checked: usize = manual_pages()
         .filter(|page| !blocks(page, "sql").is_empty())
         .map(|page| run_page(Setup::new("").init(), &page, "CREATE EXTENSION snowflake_id;"))
         .sum();
     assert!(checked >= 15, "only {checked} results were checked");
+}
+
+/// Whether a page has a heading that GitHub gives this anchor.
+fn has_anchor(page: &str, anchor: &str) -> bool {
+    page.lines().filter(|line| line.starts_with('#')).any(|heading| {
+        let words = heading.trim_start_matches(['#', ' ']).to_lowercase().replace(' ', "-");
+        words.replace(|c: char| !c.is_alphanumeric() && c != '-' && c != '_', "") == anchor
+    })
+}
+
+#[test]
+fn every_link_leads_somewhere() {
+    let (mut checked, mut dead) = (0, Vec::new());
+    for page in manual_pages().chain(["README.md", "CONTRIBUTING.md"].map(String::from)) {
+        let path = root().join(&page);
+        let text = std::fs::read_to_string(&path).unwrap();
+        let links = text.split("](").skip(1).filter_map(|rest| Some(rest.split_once(')')?.0));
+        for link in links.filter(|link| !link.contains("://")) {
+            let (file, anchor) = link.split_once('#').unwrap_or((link, ""));
+            let target = if file.is_empty() { path.clone() } else { path.with_file_name(file) };
+            let has_place = || has_anchor(&std::fs::read_to_string(&target).unwrap(), anchor);
+            if !(target.exists() && (anchor.is_empty() || has_place())) {
+                dead.push(format!("{page}: {link}"));
+            }
+            checked += 1;
+        }
+    }
+    assert_eq!(dead, [""; 0]);
+    assert!(checked >= 100, "only {checked} links were checked");
 }
 
 #[test]

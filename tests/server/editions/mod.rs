@@ -9,7 +9,6 @@ mod plain;
 
 use harness::*;
 
-const PAGE: &str = "docs/plain-sql.md";
 const PLAIN_SQL: &str = include_str!("../../../sql/portable/snowflake_id.sql");
 
 /// A table with a key in each layout. `n` records the order of its rows.

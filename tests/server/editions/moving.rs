@@ -3,7 +3,9 @@
 use harness::manual::example;
 use harness::*;
 
-use super::{Edition, PAGE, PLAIN_SQL, TABLE, insert_stays_in_order};
+use super::{Edition, PLAIN_SQL, TABLE, insert_stays_in_order};
+
+const PAGE: &str = "docs/moving-editions.md";
 
 /// Runs the recipe with the programs of `tools`.
 fn move_database(tools: &Server, source: &str, target: &str) {

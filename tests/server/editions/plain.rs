@@ -5,7 +5,9 @@ use std::thread;
 use harness::manual::example;
 use harness::*;
 
-use super::{Edition, PAGE, PLAIN_SQL};
+use super::{Edition, PLAIN_SQL};
+
+const PAGE: &str = "docs/plain-sql.md";
 
 const SEQUENCES: [&str; 4] = ["twitter_counter", "twitter_state", "js53_counter", "js53_state"];
 const ADVISORY_LOCKS: &str = "SELECT count(*) FROM pg_locks WHERE locktype = 'advisory'";
