@@ -36,7 +36,9 @@ fn main() {
          WHERE snowflake_timestamp(id) BETWEEN '2025-01-01' AND '2025-02-01'",
     );
     show("CREATE TABLE daily_visits (LIKE visits INCLUDING ALL) PARTITION BY RANGE (id)");
-    show("SELECT count(*) AS statements FROM snowflake_partition('daily_visits', '1 day', '2 days')");
+    show(
+        "SELECT count(*) AS statements FROM snowflake_partition('daily_visits', '1 day', '2 days')",
+    );
     show("SELECT relid AS partition FROM pg_partition_tree('daily_visits') WHERE isleaf");
 
     println!("\nA transaction draws an ID and stays open, while a later one commits.");
@@ -53,7 +55,9 @@ fn main() {
     show(poll);
 
     if stdin().is_terminal() && stdout().is_terminal() {
-        println!("\nThis is psql on that server, which has the extension already. \\q stops it and removes it.");
+        println!(
+            "\nThis is psql on that server, which has the extension already. \\q stops it and removes it."
+        );
         let mut psql = server.tool("psql").spawn().expect("psql starts");
         // Ctrl-C is for psql.
         SigSet::from(Signal::SIGINT).thread_block().expect("a signal can be blocked");

@@ -170,6 +170,7 @@ fn text_in_another_encoding_is_an_ordinary_error() {
     server.connect().run("CREATE DATABASE latin ENCODING LATIN1 TEMPLATE template0");
     let mut db = server.connect_to("latin");
     db.run("CREATE EXTENSION snowflake_id");
+    db.fails("SELECT snowflake_nextval('orders_id_seq')", "22023", "need no sequence");
     db.fails("SELECT 'é'::snowflake_layout", "22023", "no preset");
     db.fails("SELECT snowflake_nextval('é=1'::text)", "22023", "not a part");
     for format in ["base62", "base32", "objectid", "batch_id"] {

@@ -29,7 +29,8 @@ impl<'a> Batch<'a> {
             .ok_or_else(|| {
                 Kind::BadArgument.error(
                     format!("utc_offset of {} seconds is invalid", offset_micros as f64 / 1e6),
-                    "Use whole minutes, less than a day either way, such as '8 hours' or '-05:30'.",
+                    "Use whole minutes, less than a day either way, such as '8 hours' or '-05:30'. \
+                     PostgreSQL reads a number without a unit or a colon as seconds.",
                 )
             })?;
         Ok(Self { layout, offset })

@@ -11,8 +11,10 @@ type Reading = std::result::Result<i64, &'static str>;
 
 /// Takes a spec's value, which is in lower case and has spaces where it had commas.
 pub fn parse(value: &str) -> Result<i64> {
-    let reading = match value.replace(' ', "").parse() {
-        Ok(number) => read_number(value, number),
+    // An epoch is often copied from a program, as in Java's 1_288_834_974_657L or JavaScript's 1288834974657n.
+    let plain = value.strip_suffix(['l', 'n']).unwrap_or(value).replace('_', " ");
+    let reading = match plain.replace(' ', "").parse() {
+        Ok(number) => read_number(&plain, number),
         Err(_) => read_time(value),
     };
     reading.map_err(|why| {

@@ -10,6 +10,10 @@ use crate::time::UnixMillis;
 const MAX_BYTES: usize = 1024;
 const EXAMPLE: &str = "Write a spec like 'time=41 worker=10 sequence=12 unit=1ms epoch=2025-01-01', \
                        or a name from snowflake_layouts.";
+/// People who know `nextval` pass the name of a sequence or a table.
+const NO_PRESET: &str = "Leave the layout out to get the default; snowflake IDs need no sequence. \
+                         Or use a name from snowflake_layouts, or a spec like \
+                         'time=41 worker=10 sequence=12 epoch=2025-01-01'.";
 
 impl Layout {
     pub fn parse(text: &[u8]) -> Result<Self> {
@@ -23,7 +27,7 @@ impl Layout {
         }
         match PRESETS.iter().find(|(name, _)| *name == text.trim()) {
             Some((_, layout)) => Ok(*layout),
-            None => Err(invalid(format!("no preset is named {}", Quoted(text.trim())), EXAMPLE)),
+            None => Err(invalid(format!("no preset is named {}", Quoted(text.trim())), NO_PRESET)),
         }
     }
 
