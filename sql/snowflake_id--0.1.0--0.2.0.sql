@@ -2718,7 +2718,7 @@ BEGIN
         END IF;
     END LOOP;
     IF timeless IS NOT NULL THEN
-        RAISE NOTICE 'rows from before adoption have no time in their IDs, so time conditions on the key don''t find them'
+        RAISE NOTICE 'rows from before adoption have no time in their IDs, so time conditions on the key take them for very old'
         USING DETAIL = format('There are such rows in %s.', array_to_string(timeless, ', '));
     END IF;
 END

@@ -62,7 +62,7 @@ fn the_preset_that_made_the_ids_is_named() {
     db.run("SELECT snowflake_adopt('t')");
     assert_eq!(
         db.notices(),
-        "rows from before adoption have no time in their IDs, so time conditions on the key don't find them"
+        "rows from before adoption have no time in their IDs, so time conditions on the key take them for very old"
     );
     db.run(
         "CREATE TABLE heap (id bigserial); SELECT snowflake_adopt('heap', 'id', dry_run => true)",
