@@ -48,13 +48,9 @@ RETURNS name LANGUAGE sql STABLE STRICT PARALLEL SAFE
 SET search_path = pg_catalog, pg_temp
 AS $$
     -- A name that has to be cut gets a checksum, or two tables that start alike would share it.
-    SELECT candidate
-    FROM generate_series(length(parent), 0, -1) AS kept,
-         concat(left(parent, kept),
-                CASE WHEN kept < length(parent) THEN '_' || left(encode(sha256(textsend(parent)), 'hex'), 6) END,
-                '_', label) AS candidate
-    WHERE candidate::name::text = candidate
-    ORDER BY kept DESC LIMIT 1
+    SELECT CASE WHEN whole::name::text = whole THEN whole::name
+                ELSE snowflake_id.with_suffix(parent, concat('_', snowflake_id.digest(parent, 6), '_', label)) END
+    FROM concat(parent, '_', label) AS whole
 $$;
 COMMENT ON FUNCTION snowflake_id.partition_name IS 'the name for the partition of a period';
 
@@ -151,7 +147,7 @@ AS $$
 $$;
 COMMENT ON FUNCTION snowflake_id.creating_statements IS 'the statements that add a partition';
 
-CREATE FUNCTION snowflake_id.dropping_statements(tbl regclass, first_kept bigint)
+CREATE FUNCTION snowflake_id.dropping_statements(tbl regclass, layout snowflake_layout, kept_since timestamptz)
 RETURNS SETOF text LANGUAGE sql STABLE STRICT PARALLEL SAFE
 SET search_path = pg_catalog, pg_temp
 AS $$
@@ -165,13 +161,16 @@ AS $$
              THEN format('ALTER TABLE %s DETACH PARTITION %s;', tbl, child) END,
         format('DROP %s %s;', CASE relkind WHEN 'f' THEN 'FOREIGN TABLE' ELSE 'TABLE' END, child)
     ]) WITH ORDINALITY AS statement
-    -- A partition that was made for negative IDs is not old: they have no time, or a very late one.
-    -- One that is being detached is wanted by someone.
-    WHERE upper(ids) BETWEEN 1 AND first_kept AND coalesce(lower(ids), 0) >= 0
+    WHERE upper(ids) <= @extschema@.snowflake_min_id(kept_since, layout)
+      -- The numbers of a former sequence decode to the layout's first moments, however new their rows are.
+      AND upper(ids) >= @extschema@.snowflake_min_id(@extschema@.snowflake_timestamp(0, layout) + interval '1 hour', layout)
+      -- A partition that was made for negative IDs is not old: they have no time, or a very late one.
+      AND coalesce(lower(ids), 0) >= 0
+      -- One that is being detached is wanted by someone.
       AND NOT detaching AND statement IS NOT NULL
     ORDER BY ids, ordinality
 $$;
-COMMENT ON FUNCTION snowflake_id.dropping_statements IS 'the statements that drop the partitions wholly below an ID';
+COMMENT ON FUNCTION snowflake_id.dropping_statements IS 'the statements that drop the partitions wholly before a time';
 
 CREATE FUNCTION snowflake_id.lock_partitions(tbl regclass)
 RETURNS void LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
@@ -219,11 +218,8 @@ DECLARE
     parts name[];
     ranges int8range[];
 BEGIN
-    IF num_nulls(tbl, step, ahead, time_zone, dry_run) > 0 THEN
-        RAISE invalid_parameter_value USING
-            MESSAGE = 'tbl, step, ahead, time_zone and dry_run must not be null',
-            HINT = 'Leave out an argument to get its default.';
-    END IF;
+    PERFORM snowflake_id.require_arguments('tbl, step, ahead, time_zone and dry_run',
+                                           num_nulls(tbl, step, ahead, time_zone, dry_run));
     PERFORM snowflake_id.require_calendar(tbl, step, ahead, keep, time_zone);
     IF NOT EXISTS (SELECT FROM pg_partitioned_table WHERE partrelid = tbl) THEN
         PERFORM snowflake_id.refuse_partitioning('42809', tbl, 'it is not a partitioned table',
@@ -232,6 +228,7 @@ BEGIN
     IF NOT dry_run THEN
         PERFORM snowflake_id.lock_partitions(tbl);
     END IF;
+    -- The partitions are read only from here on, so that the lock keeps other calls from changing them.
     key := snowflake_id.partition_key(tbl);
 
     -- The SET clause above restores the caller's zone on return.
@@ -265,7 +262,7 @@ BEGIN
     -- Drops come first, because they lock the parent. ATTACH locks the default partition, and to
     -- ask for the parent after that would deadlock with a query that takes them the other way round.
     IF keep IS NOT NULL THEN
-        RETURN QUERY SELECT snowflake_id.dropping_statements(tbl, @extschema@.snowflake_min_id(kept_since, key.layout));
+        RETURN QUERY SELECT snowflake_id.dropping_statements(tbl, key.layout, kept_since);
     END IF;
     RETURN QUERY SELECT snowflake_id.creating_statements(tbl, part, ids) FROM unnest(parts, ranges) AS missing (part, ids);
 END

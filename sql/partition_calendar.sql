@@ -2,12 +2,10 @@
 -- These functions work in the zone of the TimeZone setting, which their caller sets.
 
 CREATE FUNCTION snowflake_id.refuse_partitioning(state text, tbl regclass, cause text, hint text)
-RETURNS void LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
+RETURNS void LANGUAGE sql VOLATILE PARALLEL UNSAFE
 SET search_path = pg_catalog, pg_temp
 AS $$
-BEGIN
-    RAISE 'cannot maintain the partitions of %: %', tbl, cause USING ERRCODE = state, HINT = hint;
-END
+    SELECT snowflake_id.refuse(state, concat('maintain the partitions of ', tbl), cause, hint)
 $$;
 COMMENT ON FUNCTION snowflake_id.refuse_partitioning IS 'raises an error of snowflake_partition()';
 
@@ -59,6 +57,23 @@ AS $$
 $$;
 COMMENT ON FUNCTION snowflake_id.calendar_periods IS 'the periods that hold the times from since to until';
 
+-- PostgreSQL reads '90' as 90 seconds, and '3m' as 3 minutes. Someone who meant days or months would
+-- lose nearly every row to such a keep.
+CREATE FUNCTION snowflake_id.require_clear_keep(tbl regclass, keep interval)
+RETURNS void LANGUAGE sql VOLATILE STRICT PARALLEL UNSAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+    SELECT snowflake_id.refuse_partitioning('22023', tbl,
+        format('keep is %s, which may have been meant as days or months', keep),
+        'PostgreSQL reads a number without a unit as seconds, and m as minutes. '
+        'Write the unit, as in ''90 days'' or ''3 months''. '
+        'A keep under a day must be 0, or whole minutes from an hour up.')
+    WHERE keep > interval '0' AND keep < interval '1 hour'
+       -- Such as '3650', for ten years.
+       OR keep < interval '1 day' AND extract(second FROM keep) <> 0
+$$;
+COMMENT ON FUNCTION snowflake_id.require_clear_keep IS 'refuses a keep whose unit seems to have been left out';
+
 CREATE FUNCTION snowflake_id.require_calendar(tbl regclass, step interval, ahead interval, keep interval, time_zone text)
 RETURNS void LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
 SET search_path = pg_catalog, pg_temp
@@ -78,6 +93,7 @@ BEGIN
         PERFORM snowflake_id.refuse_partitioning('22023', tbl, format('keep is %s, which is negative', keep),
             'Say how long to keep rows, such as ''90 days'', or pass null to keep them all.');
     END IF;
+    PERFORM snowflake_id.require_clear_keep(tbl, keep);
     -- PostgreSQL reads any other name with a number in it as a POSIX offset. The list is slow to
     -- read, so it is consulted only for such a name.
     IF time_zone ~ '[1-9]' AND NOT EXISTS (
