@@ -7,6 +7,7 @@ mod calls;
 mod chart;
 mod contenders;
 mod everyday;
+mod health;
 mod inserts;
 mod measure;
 mod plain_sql;
@@ -30,6 +31,7 @@ const SECTIONS: &[&str] = &[
     "watermark",
     "time",
     "partitions",
+    "health",
 ];
 const CONF: &str = "fsync = on\nshared_buffers = 2GB\nmax_wal_size = 8GB\nwal_keep_size = 0\n\
                     autovacuum = off\nmax_parallel_workers_per_gather = 0\nsnowflake.node = 1\n\
@@ -65,6 +67,7 @@ fn main() {
             "idle" => inserts::after_idling(&server, &contenders[..2]),
             "time" => time::conditions(&server),
             "partitions" => time::partitions(&server),
+            "health" => health::growth(&server),
             _ => bulk::keys(&server),
         }
     }

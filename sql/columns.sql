@@ -62,12 +62,14 @@ AS $$
         JOIN pg_type ON (classid, objid) = ('pg_type'::regclass, oid)
         JOIN pg_attribute ON atttypid = objid AND NOT atthasdef
     ), wanted AS MATERIALIZED (
-        SELECT drawn.*
+        -- Thousands of partitions share one expression, which is then parsed once.
+        SELECT adbin, array_agg(attrelid) AS tbls, array_agg(attname) AS cols
         FROM drawn JOIN pg_class ON oid = attrelid
         WHERE relkind IN ('r', 'p', 'f') AND NOT pg_is_other_temp_schema(relnamespace)
           AND (among IS NULL OR attrelid IN (SELECT unnest(among)))
+        GROUP BY adbin
     )
-    SELECT attrelid, attname, adbin, call.*
+    SELECT unnest(tbls), unnest(cols), adbin, call.*
     FROM wanted,
          snowflake_id.generator_calls(adbin, ARRAY(TABLE generator), 'snowflake_id.layout_from_text'::regproc) AS call
 $$;

@@ -304,12 +304,14 @@ AS $$
         JOIN pg_type ON (classid, objid) = ('pg_type'::regclass, oid)
         JOIN pg_attribute ON atttypid = objid AND NOT atthasdef
     ), wanted AS MATERIALIZED (
-        SELECT drawn.*
+        -- Thousands of partitions share one expression, which is then parsed once.
+        SELECT adbin, array_agg(attrelid) AS tbls, array_agg(attname) AS cols
         FROM drawn JOIN pg_class ON oid = attrelid
         WHERE relkind IN ('r', 'p', 'f') AND NOT pg_is_other_temp_schema(relnamespace)
           AND (among IS NULL OR attrelid IN (SELECT unnest(among)))
+        GROUP BY adbin
     )
-    SELECT attrelid, attname, adbin, call.*
+    SELECT unnest(tbls), unnest(cols), adbin, call.*
     FROM wanted,
          snowflake_id.generator_calls(adbin, ARRAY(TABLE generator), 'snowflake_id.layout_from_text'::regproc) AS call
 $$;
@@ -917,7 +919,10 @@ AS $$
         FROM (SELECT layout FROM used UNION VALUES ('twitter'::@extschema@.snowflake_layout)) AS each,
              snowflake_id.layout_facts(layout),
              snowflake_id.next_time(layout) AS next_time,
-             @extschema@.snowflake_timestamp(0, layout) AS starts_at
+             @extschema@.snowflake_timestamp(0, layout) AS starts_at,
+             -- The last tick counts as the end, since any call may be the one that uses it up.
+             LATERAL (SELECT @extschema@.snowflake_max_id(next_time, layout)
+                             = @extschema@.snowflake_max_id('infinity', layout)) AS last_tick (has_ended)
     )
     SELECT 'layout_ended', 'error', layout::text,
            format('layout "%s" ran out at %s', layout, expires_at),
@@ -925,14 +930,14 @@ AS $$
                 THEN 'Drop its columns'' defaults, and adopt a layout that lasts longer and gives larger IDs.'
                 ELSE 'IDs lead the clock that far. If they are wrongly ahead, run snowflake_rewind().' END
     FROM layouts
-    WHERE expires_at <= next_time
+    WHERE has_ended
 
     UNION ALL
     SELECT 'layout_ending', 'warning', layout::text,
            format('layout "%s" runs out at %s', layout, expires_at),
            'Drop its columns'' defaults, and adopt a layout that lasts longer and gives larger IDs.'
     FROM layouts
-    WHERE expires_at > next_time AND expires_at - interval '5 years' < next_time
+    WHERE NOT has_ended AND expires_at - interval '5 years' < next_time
 
     UNION ALL
     SELECT 'layout_not_started', 'error', layout::text,
@@ -1286,6 +1291,8 @@ CREATE OR REPLACE FUNCTION snowflake_id.partition_level_findings(
 RETURNS TABLE (code text, severity text, object text, problem text, hint text)
 LANGUAGE plpgsql STABLE STRICT PARALLEL UNSAFE
 SET search_path = pg_catalog, pg_temp
+-- It runs once for each partitioned table, and so must not read a whole catalog.
+SET enable_seqscan = off
 AS $$
 DECLARE
     level record;

@@ -53,6 +53,8 @@ CREATE FUNCTION snowflake_id.partition_level_findings(
 RETURNS TABLE (code text, severity text, object text, problem text, hint text)
 LANGUAGE plpgsql STABLE STRICT PARALLEL UNSAFE
 SET search_path = pg_catalog, pg_temp
+-- It runs once for each partitioned table, and so must not read a whole catalog.
+SET enable_seqscan = off
 AS $$
 DECLARE
     level record;

@@ -18,7 +18,10 @@ AS $$
         FROM (SELECT layout FROM used UNION VALUES ('twitter'::@extschema@.snowflake_layout)) AS each,
              snowflake_id.layout_facts(layout),
              snowflake_id.next_time(layout) AS next_time,
-             @extschema@.snowflake_timestamp(0, layout) AS starts_at
+             @extschema@.snowflake_timestamp(0, layout) AS starts_at,
+             -- The last tick counts as the end, since any call may be the one that uses it up.
+             LATERAL (SELECT @extschema@.snowflake_max_id(next_time, layout)
+                             = @extschema@.snowflake_max_id('infinity', layout)) AS last_tick (has_ended)
     )
     SELECT 'layout_ended', 'error', layout::text,
            format('layout "%s" ran out at %s', layout, expires_at),
@@ -26,14 +29,14 @@ AS $$
                 THEN 'Drop its columns'' defaults, and adopt a layout that lasts longer and gives larger IDs.'
                 ELSE 'IDs lead the clock that far. If they are wrongly ahead, run snowflake_rewind().' END
     FROM layouts
-    WHERE expires_at <= next_time
+    WHERE has_ended
 
     UNION ALL
     SELECT 'layout_ending', 'warning', layout::text,
            format('layout "%s" runs out at %s', layout, expires_at),
            'Drop its columns'' defaults, and adopt a layout that lasts longer and gives larger IDs.'
     FROM layouts
-    WHERE expires_at > next_time AND expires_at - interval '5 years' < next_time
+    WHERE NOT has_ended AND expires_at - interval '5 years' < next_time
 
     UNION ALL
     SELECT 'layout_not_started', 'error', layout::text,
