@@ -9,6 +9,7 @@ use crate::measure::{Runs, heading, interleave, quantile, seconds};
 const RIVALS: [Contender; 2] = [BIGSERIAL, SNOWFLAKE];
 
 /// What loading any library at all costs a connection: `soundex` is in one of the smallest.
+const LIBRARY_ALONE: Contender = key("a call into fuzzystrmatch alone", "", "soundex('a')");
 const ANY_LIBRARY: Contender = key(
     "bigserial, and a call into fuzzystrmatch",
     "bigint",
@@ -26,24 +27,28 @@ fn print_ratios(title: &str, unit: &str, contenders: &[Contender], all: &[Runs<1
 pub fn calls(server: &mut Server) {
     print_ratios("One call in a transaction", "Net ns", &RIVALS, &one_in_a_transaction(server));
     server.connect().run("CREATE EXTENSION fuzzystrmatch");
-    new_connections(server, "", &[BIGSERIAL, SNOWFLAKE, ANY_LIBRARY]);
+    first_call(server, "", &[BIGSERIAL, SNOWFLAKE, LIBRARY_ALONE]);
+    connection_for_each_insert(server, "", &[BIGSERIAL, SNOWFLAKE, ANY_LIBRARY]);
 
     let conf = server.setup.conf.clone();
     server.setup.conf += "\nshared_preload_libraries = snowflake_id";
     server.restart();
-    new_connections(server, ", preloaded", &RIVALS);
+    first_call(server, ", preloaded", &RIVALS);
+    connection_for_each_insert(server, ", preloaded", &RIVALS);
     server.setup.conf = conf;
     server.restart();
 }
 
-fn new_connections(server: &Server, condition: &str, contenders: &[Contender]) {
+fn first_call(server: &Server, condition: &str, contenders: &[Contender]) {
     let times = interleave(contenders, 301, |contender| {
         let mut db = server.connect();
         db.run("SELECT pg_backend_pid()");
         [seconds(&mut db, &format!("SELECT {}", contender.call)) * 1e6]
     });
     print_ratios(&format!("The first call on a connection{condition}"), "µs", contenders, &times);
+}
 
+fn connection_for_each_insert(server: &Server, condition: &str, contenders: &[Contender]) {
     let script = server.write("insert.sql", "INSERT INTO t (n) VALUES (1)");
     let rates = interleave(contenders, 21, |contender| {
         contender.create(&mut server.connect(), "t");

@@ -48,8 +48,9 @@ pub fn next_fast(request: Request) -> Option<i64> {
     Some(issued.id)
 }
 
-/// The next ID, whatever it takes.
-#[inline]
+/// The next ID, whatever it takes. After a pause, most of a call's time goes to fetching its code,
+/// so the usual steps are inlined into one stretch, and the others are marked as cold.
+#[inline(always)]
 pub fn next_slow(request: Request) -> Result<i64> {
     require_writable("generate a snowflake ID")?;
     let mut backend = BACKEND.borrow_mut();
@@ -154,6 +155,11 @@ pub fn is_drawing() -> bool {
 #[inline]
 fn writing() -> Option<(Xid, Places)> {
     Some((transaction::own_xid()?, DRAWING.get()?))
+}
+
+#[inline]
+pub fn has_written() -> bool {
+    writing().is_some()
 }
 
 #[inline]

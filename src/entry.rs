@@ -37,19 +37,24 @@ pub extern "C-unwind" fn snowflake_id_keeper(_argument: Datum) {
 
 unsafe extern "C-unwind" fn transaction_event(event: XactEvent::Type, _argument: *mut c_void) {
     watermark::forget_statements();
-    if backend::is_drawing() {
+    if !backend::is_drawing() {
+        return;
+    }
+    // Only the steps that take a lock can raise an error, and so need the guard.
+    let guard = |step: fn()| {
         guarded(|| {
-            match event {
-                XactEvent::XACT_EVENT_PRE_COMMIT => backend::before_commit(),
-                XactEvent::XACT_EVENT_COMMIT => backend::after_commit(),
-                XactEvent::XACT_EVENT_PRE_PREPARE => backend::before_prepare(),
-                XactEvent::XACT_EVENT_PREPARE | XactEvent::XACT_EVENT_ABORT => {
-                    backend::end_transaction()
-                }
-                _ => {}
-            }
+            step();
             Ok(0)
         });
+    };
+    match event {
+        XactEvent::XACT_EVENT_PRE_COMMIT => backend::before_commit(),
+        XactEvent::XACT_EVENT_PRE_PREPARE => guard(backend::before_prepare),
+        XactEvent::XACT_EVENT_COMMIT if backend::has_written() => guard(backend::after_commit),
+        XactEvent::XACT_EVENT_COMMIT
+        | XactEvent::XACT_EVENT_PREPARE
+        | XactEvent::XACT_EVENT_ABORT => backend::end_transaction(),
+        _ => {}
     }
 }
 
@@ -140,8 +145,7 @@ fn next(request: Request) -> Datum {
     }
 }
 
-#[cold]
-#[inline(never)]
+#[inline(always)]
 fn guarded<T: Into<Datum>>(body: impl FnOnce() -> Result<T>) -> Datum {
     // SAFETY: the frames that an error jumps over, this and the entry point's, own nothing.
     unsafe { pgrx_extern_c_guard(|| body().or_raise().into()) }

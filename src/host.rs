@@ -108,6 +108,7 @@ impl Host for Postgres {
 impl Transactions for Postgres {
     type LogGuard = LogGuard;
 
+    #[inline]
     fn lock_log(&self) -> LogGuard {
         segment::get().or_raise().second.lock_log()
     }

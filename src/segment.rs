@@ -22,7 +22,13 @@ pub struct Segment {
 static SEGMENT: LocalOnce<Segment> = LocalOnce::new();
 
 /// Attaches at the first call.
+#[inline]
 pub fn get() -> Result<&'static Segment> {
+    SEGMENT.get().map_or_else(attach, Ok)
+}
+
+#[cold]
+fn attach() -> Result<&'static Segment> {
     SEGMENT.get_or_try_init(|| shmem::attach().map(view))
 }
 

@@ -133,20 +133,29 @@ pub fn attach() -> Result<Segments> {
 /// Holds the commit log's lock. That is a lightweight one, which may be taken during a commit.
 pub struct LogGuard(*mut pg_sys::LWLock);
 
+unsafe extern "C" {
+    // pgrx binds wrappers that catch errors, which would double the cost of a commit's entry. These
+    // raise one only for a backend that holds 200 such locks, or lets go of one that it doesn't hold.
+    fn LWLockAcquire(lock: *mut pg_sys::LWLock, mode: pg_sys::LWLockMode::Type) -> bool;
+    fn LWLockRelease(lock: *mut pg_sys::LWLock);
+}
+
 impl Second {
+    #[inline]
     pub fn lock_log(&'static self) -> LogGuard {
         // SAFETY: the lock was initialised with the segment, and stays mapped.
-        unsafe { pg_sys::LWLockAcquire(self.log_lock.get(), pg_sys::LWLockMode::LW_EXCLUSIVE) };
+        unsafe { LWLockAcquire(self.log_lock.get(), pg_sys::LWLockMode::LW_EXCLUSIVE) };
         LogGuard(self.log_lock.get())
     }
 }
 
 impl Drop for LogGuard {
+    #[inline]
     fn drop(&mut self) {
         // After an error, the abort releases it.
         if !std::thread::panicking() {
             // SAFETY: this backend holds the lock.
-            unsafe { pg_sys::LWLockRelease(self.0) };
+            unsafe { LWLockRelease(self.0) };
         }
     }
 }

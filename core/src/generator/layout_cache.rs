@@ -69,11 +69,16 @@ impl<'a> LayoutCache<'a> {
         if held >= clock_tick {
             held.plus(1)
         } else if spread {
-            // In the lower half, so that a tick still has room for a second ID.
-            clock_tick.plus(fastrand::u64(..=self.sequence_mask / 2))
+            clock_tick.plus(self.random_offset())
         } else {
             clock_tick
         }
+    }
+
+    /// In the lower half, so that a tick still has room for a second ID.
+    #[inline(never)]
+    fn random_offset(&self) -> u64 {
+        fastrand::u64(..=self.sequence_mask / 2)
     }
 
     /// The tick of `position`, unless the layout has no ID for that.

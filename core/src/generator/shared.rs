@@ -147,7 +147,7 @@ impl<'a> Shared<'a> {
     }
 
     /// Reads the clock, and records and reports what it did.
-    #[inline]
+    #[inline(always)]
     pub fn read_clock(&self, host: &impl Host) -> Reading {
         let (jump, earlier) = (&self.supplement.jump, self.header.clock.earlier());
         let clocks = Clocks::read(host);

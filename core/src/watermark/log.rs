@@ -124,15 +124,21 @@ impl CommitLog<'_> {
         self.push_ended(Commit { xid, number: 0, visible_before, drawn, merged_until: None });
     }
 
+    #[inline]
     fn push_ended(&self, commit: Commit) {
         let header = self.header;
         if header.ended.get() as usize == self.ended.len() {
-            let commits = used(self.ended, &header.ended).collect();
-            replace(self.ended, &header.ended, compact(commits, self.ended.len() * 3 / 4));
+            self.make_room();
         }
         let number = header.numbered.get();
         push(self.ended, &header.ended, Commit { number, ..commit });
         header.numbered.set(number + 1);
+    }
+
+    #[cold]
+    fn make_room(&self) {
+        let commits = used(self.ended, &self.header.ended).collect();
+        replace(self.ended, &self.header.ended, compact(commits, self.ended.len() * 3 / 4));
     }
 
     /// Adds a transaction that is about to be prepared.
