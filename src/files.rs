@@ -49,6 +49,19 @@ fn try_write(name: &str, bytes: &[u8]) -> io::Result<()> {
     disk::sync_data(&file)
 }
 
+/// Fails if `write` would, short of its fsync. It leaves the file as it is.
+pub fn rehearse_write(name: &str, bytes: &[u8]) -> Result<()> {
+    require_writable(name)?;
+    if bytes.len() <= SECTOR && fs::metadata(name).is_ok_and(|it| it.len() == bytes.len() as u64) {
+        return Ok(());
+    }
+    // Any other write needs room on the disk, and a new name in the directory.
+    let trial = format!("{name}.{}.tmp", std::process::id());
+    let outcome = fs::write(&trial, bytes);
+    let _ = fs::remove_file(trial);
+    outcome.map_err(|error| failure("write", name, &error))
+}
+
 fn failure(verb: &str, name: &str, error: &io::Error) -> Error {
     let full = matches!(error.kind(), ErrorKind::StorageFull | ErrorKind::QuotaExceeded);
     (if full { Kind::DiskFull } else { Kind::Io }).error(

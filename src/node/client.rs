@@ -13,7 +13,7 @@ use crate::sys::libpq::{Connection, Progress, Reply};
 use crate::sys::wait;
 
 /// For connecting to one address, and for each statement, unless `connect_timeout` is set.
-const TIMEOUT: Duration = Duration::from_secs(5);
+pub const TIMEOUT: Duration = Duration::from_secs(5);
 
 /// The error is its cause, as a message can show it.
 pub type Outcome<T> = Result<T, String>;
@@ -25,35 +25,55 @@ const TARGET_KEYWORDS: [&str; 3] = ["host", "hostaddr", "port"];
 pub struct Client {
     connection: Connection,
     timeout: Duration,
+    /// No wait goes on beyond this, whatever the timeout.
+    deadline: Option<Instant>,
 }
 
 impl Client {
     pub fn connect(conninfo: &Conninfo) -> Outcome<Self> {
-        let mut client = Self::start(conninfo, &[]);
+        Self::open(conninfo, None)
+    }
+
+    /// A connection none of whose waits goes on beyond `deadline`.
+    pub fn connect_by(conninfo: &Conninfo, deadline: Instant) -> Outcome<Self> {
+        Self::open(conninfo, Some(deadline))
+    }
+
+    fn open(conninfo: &Conninfo, deadline: Option<Instant>) -> Outcome<Self> {
+        let mut client = Self::start(conninfo, &[], deadline);
         let mut left = client.targets();
         loop {
-            let Some(silent) = client.handshake()? else { return Ok(client) };
+            // Hosts share the time until the deadline, or a silent one would hide all after it.
+            let patience = client.patience(left.len());
+            let Some(silent) = client.handshake(patience)? else { return Ok(client) };
             left = without(left, &silent);
             if left.is_empty() {
                 return Err(client.timed_out());
             }
-            client = Self::start(conninfo, &left);
+            client = Self::start(conninfo, &left, deadline);
         }
     }
 
     /// Starts to connect to `targets`, or if there are none, to the hosts that `conninfo` names.
-    fn start(conninfo: &Conninfo, targets: &[Target]) -> Self {
+    fn start(conninfo: &Conninfo, targets: &[Target], deadline: Option<Instant>) -> Self {
         // libpq passes over an empty value, so a lone target is given twice to make it a list.
         let targets = if let [one] = targets { &[one.clone(), one.clone()] } else { targets };
         let lists = [0, 1, 2].map(|i| targets.iter().map(|t| &*t[i]).collect::<Vec<_>>().join(","));
         let mut options =
             vec![("fallback_application_name", "snowflake_id"), ("dbname", conninfo.0)];
         options.extend(TARGET_KEYWORDS.into_iter().zip(lists.iter().map(String::as_str)));
-        let mut client = Self { connection: Connection::start(&options), timeout: TIMEOUT };
+        let mut client =
+            Self { connection: Connection::start(&options), timeout: TIMEOUT, deadline };
         if let Ok(seconds @ 1..) = client.setting("connect_timeout").trim().parse::<u64>() {
             client.timeout = Duration::from_secs(seconds.min(3600));
         }
         client
+    }
+
+    /// How long the next of so many waits may take.
+    fn patience(&self, waits: usize) -> Duration {
+        let Some(deadline) = self.deadline else { return self.timeout };
+        self.timeout.min(deadline.saturating_duration_since(Instant::now()) / waits as u32)
     }
 
     fn setting(&self, keyword: &str) -> String {
@@ -71,7 +91,7 @@ impl Client {
     }
 
     /// Connects, or else returns the target that did not answer in time.
-    fn handshake(&mut self) -> Outcome<Option<Target>> {
+    fn handshake(&mut self, patience: Duration) -> Outcome<Option<Target>> {
         let mut progress = self.connection.first_step();
         let (mut target, mut since) = (self.connection.target(), Instant::now());
         loop {
@@ -81,7 +101,7 @@ impl Client {
                 Progress::Read => false,
                 Progress::Write => true,
             };
-            if !self.wait(write, since)? {
+            if !self.wait(write, since + patience)? {
                 return Ok(Some(target));
             }
             progress = self.connection.next_step();
@@ -90,6 +110,16 @@ impl Client {
                 (target, since) = (self.connection.target(), Instant::now());
             }
         }
+    }
+
+    /// Begins a transaction.
+    pub fn begin(&mut self) -> Outcome<()> {
+        // A stricter default isolation would hide the claims that this one waited for.
+        self.query("BEGIN ISOLATION LEVEL READ COMMITTED", &[])?;
+        // A backend that waits for a lock does not notice that its client has given up and gone.
+        // Without a limit of its own, each attempt would leave another connection behind.
+        let limit = self.patience(1) + Duration::from_secs(1);
+        self.query(&format!("SET LOCAL lock_timeout = {}", limit.as_millis()), &[]).map(drop)
     }
 
     /// Runs a statement, and returns its first row, which must be of numbers, if it has one.
@@ -108,13 +138,16 @@ impl Client {
 
     /// Runs a statement, and returns the fields of its first row, if it has one.
     pub fn query(&mut self, sql: &str, parameters: &[String]) -> Outcome<Vec<String>> {
+        if self.patience(1).is_zero() {
+            return Err(self.timed_out());
+        }
         if !self.connection.send(sql, parameters) {
             return Err(self.failure());
         }
-        let (mut outcome, since) = (Ok(Vec::new()), Instant::now());
+        let (mut outcome, until) = (Ok(Vec::new()), Instant::now() + self.patience(1));
         loop {
             match self.connection.receive() {
-                Reply::Pending if self.wait(false, since)? => {}
+                Reply::Pending if self.wait(false, until)? => {}
                 Reply::Pending => return Err(self.timed_out()),
                 Reply::Row(fields) => outcome = Ok(fields),
                 Reply::Error => outcome = Err(self.failure()),
@@ -124,10 +157,10 @@ impl Client {
         }
     }
 
-    /// Whether the socket became ready before the timeout that began at `since`.
-    fn wait(&self, write: bool, since: Instant) -> Outcome<bool> {
+    /// Whether the socket became ready in time.
+    fn wait(&self, write: bool, until: Instant) -> Outcome<bool> {
         let socket = self.connection.socket().ok_or_else(|| self.failure())?;
-        while let Some(left) = self.timeout.checked_sub(since.elapsed()) {
+        while let Some(left) = until.checked_duration_since(Instant::now()) {
             if wait::socket(socket, write, Millis(left.as_millis() as i64 + 1)) {
                 return Ok(true);
             }
@@ -136,7 +169,10 @@ impl Client {
     }
 
     fn timed_out(&self) -> String {
-        format!("no answer within {} s", self.timeout.as_secs())
+        match self.deadline {
+            Some(_) => "no answer in the time that a check allows".into(),
+            None => format!("no answer within {} s", self.timeout.as_secs()),
+        }
     }
 
     /// libpq's message on one line, in ASCII, which suits every server encoding.

@@ -5,10 +5,13 @@
 //! the number, and a connection whose own are stale or misread goes by them too (I11).
 
 mod address;
+mod claim_file;
 mod client;
 pub mod findings;
+mod forecast;
 mod history;
 mod registry;
+mod registry_findings;
 mod settle;
 pub mod witness;
 

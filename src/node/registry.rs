@@ -1,20 +1,21 @@
-//! A server's side of the registry: claiming a node number, and remembering it.
+//! A server's side of the registry: claiming a node number, or going on without an answer.
+
+use std::time::Instant;
 
 use snowflake_id_core::error::{Error, Kind, Result};
-use snowflake_id_core::node::shared::{Claim, RunClaim};
+use snowflake_id_core::node::shared::{Claim, RunClaim, SharedRunClaim};
 use snowflake_id_core::node::{FIX, Source};
-use snowflake_id_core::record;
-use snowflake_id_core::time::UnixMillis;
+use snowflake_id_core::time::{Millis, UnixMillis};
 
-use super::client::{Client, Outcome};
-use super::history;
+use super::client::{self, Client, Outcome};
+use super::{claim_file, history};
 use crate::conninfo::Conninfo;
+use crate::errors;
 use crate::segment::Segment;
 use crate::sys::{lock, server};
-use crate::{errors, files};
 
-/// Holds the last claim, and who made it of which registry.
-const FILE: &str = "snowflake_id.node";
+/// Why a claim gets no answer while the last one is in doubt.
+pub const COMMITTING: &str = "this server's last claim is still being committed";
 
 const CLAIM: &str = "SELECT node_id, issue_above, claims, pg_catalog.pg_current_xact_id() \
                      FROM snowflake_id.claim_node($1, $2, $3, $4, $5, $6)";
@@ -40,10 +41,29 @@ fn identity() -> Vec<String> {
     ]
 }
 
+/// Why a claim has failed.
+enum Failure {
+    /// The registry gave no answer, for this cause. A server that has a number may go on with it.
+    Unanswered(String),
+    Refused(Error),
+}
+
+impl From<String> for Failure {
+    fn from(cause: String) -> Self {
+        Self::Unanswered(cause)
+    }
+}
+
+impl From<Error> for Failure {
+    fn from(error: Error) -> Self {
+        Self::Refused(error)
+    }
+}
+
 /// The registry that the settings name.
 pub struct Registry<'a> {
     conninfo: Conninfo<'a>,
-    reuse: bool,
+    pub reuse: bool,
 }
 
 impl<'a> Registry<'a> {
@@ -60,6 +80,17 @@ impl<'a> Registry<'a> {
     /// Who claims of which registry, as the file has it.
     fn claimant(&self) -> Vec<u8> {
         [identity().join("\n"), self.conninfo.0.into()].join("\n").into()
+    }
+
+    /// The first five arguments of `claim_node`.
+    pub fn claimant_arguments(&self) -> Vec<String> {
+        [identity(), vec![self.reuse.to_string()]].concat()
+    }
+
+    /// A transaction in the registry, none of whose waits goes on beyond `deadline`.
+    pub fn connect_by(&self, deadline: Instant) -> Outcome<Client> {
+        let mut client = Client::connect_by(&self.conninfo, deadline)?;
+        client.begin().map(|()| client)
     }
 
     /// Fails if a claim would wait for a lock of the very transaction that makes it. It is called
@@ -82,30 +113,36 @@ impl<'a> Registry<'a> {
 
     /// Gets this run's number, under the node lock. `reached` is how far the server's IDs have got.
     pub fn claim(&self, segment: &Segment, reached: UnixMillis) -> Result<Claim> {
-        let claim = match self.ask(segment, reached) {
-            Ok(Some(claim)) => claim,
-            Ok(None) => {
-                // Any number that this server had is now another's, so it must not be fallen back on.
-                segment.run_claim.clear();
-                files::write(FILE, &record::seal(&[0; 3], &[]))?;
-                return Err(Kind::Refused.error(
-                    "the registry has no free node number",
-                    "In the registry, run snowflake_release_node() for retired servers, \
-                     or snowflake_set_node_limit() if the layouts in use have room.",
-                ));
-            }
-            Err(cause) => return self.remembered(segment, &cause),
-        };
-        files::write(
-            FILE,
-            &record::seal(&[claim.node, claim.floor.0, claim.claims], &self.claimant()),
-        )?;
-        Ok(claim)
+        // Statements whose own timeout is shorter than the registry's never see that one run out.
+        // So their waits count together.
+        let waited = segment.run_claim.waited_in_vain.get();
+        if waited.0 >= client::TIMEOUT.as_millis() as i64
+            && let Ok(Some(claim)) = self.fallback(segment)
+        {
+            segment.run_claim.waited_in_vain.set(Millis::ZERO);
+            return Ok(self.go_on(
+                segment,
+                claim,
+                "no answer before several statements were cancelled",
+            ));
+        }
+        let attempt = Attempt { run_claim: segment.run_claim, began: Instant::now() };
+        let answer = self.ask(segment, reached);
+        drop(attempt);
+        match answer {
+            Ok(claim) if self.is_stored(claim) => Ok(claim),
+            Ok(claim) => claim_file::write(claim, &self.claimant()).map(|()| claim),
+            Err(Failure::Refused(error)) => Err(error),
+            Err(Failure::Unanswered(cause)) => match self.fallback(segment)? {
+                Some(claim) => Ok(self.go_on(segment, claim, &cause)),
+                None => Err(self.unanswered(&cause)),
+            },
+        }
     }
 
     /// Takes a number that a backend of version 0.1.0 has claimed for this run's.
     pub fn adopt(&self, segment: &Segment, node: i64, claims: i64) -> Result<()> {
-        self.keep(segment, Claim { node, floor: floor()?, claims }, None);
+        self.keep(segment, Claim { node, floor: floor(segment)?, claims }, None);
         Ok(())
     }
 
@@ -113,85 +150,156 @@ impl<'a> Registry<'a> {
         segment.run_claim.set(RunClaim { claim, registry: self.fingerprint(), in_doubt });
     }
 
-    /// The number that this run has already, or else a new one, if any is free.
-    fn ask(&self, segment: &Segment, reached: UnixMillis) -> Outcome<Option<Claim>> {
+    /// The number that this run has already, or else a new one.
+    ///
+    /// Any later step may fail, and the server then falls back on the number that it had. So as
+    /// soon as an answer shows that this number is no longer its own, the number is given up (I12).
+    fn ask(&self, segment: &Segment, reached: UnixMillis) -> std::result::Result<Claim, Failure> {
         let mut client = Client::connect(&self.conninfo)?;
-        // A stricter default isolation would hide the claims that this one waited for.
-        client.query("BEGIN ISOLATION LEVEL READ COMMITTED", &[])?;
-        if let Some(earlier) = segment.run_claim.get()
-            && stands(&mut client, earlier)?
-        {
-            self.keep(segment, earlier.claim, None);
-            return Ok(Some(earlier.claim));
+        client.begin()?;
+        if let Some(earlier) = segment.run_claim.get() {
+            match standing(&mut client, earlier)? {
+                Standing::Holds => {
+                    self.keep(segment, earlier.claim, None);
+                    return Ok(earlier.claim);
+                }
+                Standing::Committing => return Err(Failure::Unanswered(COMMITTING.into())),
+                Standing::Lost => give_up_number(segment)?,
+                Standing::Void => {}
+            }
         }
-        let arguments = [identity(), vec![self.reuse.to_string(), reached.0.to_string()]].concat();
+        let arguments = [self.claimant_arguments(), vec![reached.0.to_string()]].concat();
         let Some([node, floor, claims, xid]) = client.numbers(CLAIM, &arguments)? else {
-            return Ok(None);
+            give_up_number(segment)?;
+            return Err(no_free_number().into());
         };
-        // It is kept before the commit, whose answer may never come. The next call then finds out.
         let claim = Claim { node, floor: UnixMillis(floor), claims };
+        claim_file::erase_if_outdated_by(claim)?;
+        // It is kept before the commit, whose answer may never come. The next call then finds out.
         self.keep(segment, claim, Some(xid as u64));
         history::log_claim(segment, node);
         client.query("COMMIT", &[])?;
         self.keep(segment, claim, None);
-        Ok(Some(claim))
+        Ok(claim)
     }
 
-    /// The number to go on with while the registry can't be asked.
-    fn remembered(&self, segment: &Segment, cause: &str) -> Result<Claim> {
+    /// The claim that this run has of this registry, unless it is in doubt.
+    pub fn run_claim(&self, segment: &Segment) -> Option<Claim> {
         let sure = |run: &RunClaim| run.in_doubt.is_none() && run.registry == self.fingerprint();
-        let stored =
-            read_file()?.filter(|(_, claimant)| self.reuse && *claimant == self.claimant());
-        let this_run = segment.run_claim.get().filter(sure).map(|run| run.claim);
-        if let Some(claim) = this_run.or(stored.map(|(claim, _)| claim)) {
-            errors::warn(
-                format!("going on as node {}, without the registry: {cause}", claim.node),
-                "snowflake_check() tells whether the registry agrees, once it is back.",
-            );
-            return Ok(claim);
-        }
-        let hint = if self.reuse {
-            "A new, moved or cloned server needs the registry once. Check snowflake_id.registry."
-        } else {
-            "With snowflake_id.registry_reuse off, each start needs the registry."
-        };
-        Err(Kind::Refused
-            .error(format!("could not claim a node number from the registry: {cause}"), hint))
+        segment.run_claim.get().filter(sure).map(|run| run.claim)
     }
 
-    /// How often `node` has been claimed, or 0 unless the registry gives it to this server.
-    pub fn claims_held(&self, node: i64) -> Outcome<i64> {
-        claims_held(&mut Client::connect(&self.conninfo)?, node)
+    /// The claim that the server would go on with after a restart, if the registry were down.
+    pub fn remembered(&self) -> Result<Option<Claim>> {
+        let own = |(_, claimant): &(Claim, Vec<u8>)| self.reuse && *claimant == self.claimant();
+        Ok(claim_file::read()?.filter(own).map(|(claim, _)| claim))
+    }
+
+    pub fn is_stored(&self, claim: Claim) -> bool {
+        claim_file::holds(claim, &self.claimant())
+    }
+
+    /// Fails if a claim could not be stored.
+    pub fn require_storable(&self) -> Result<()> {
+        claim_file::require_writable(&self.claimant())
+    }
+
+    /// The claim to go on with while the registry gives no answer.
+    pub fn fallback(&self, segment: &Segment) -> Result<Option<Claim>> {
+        self.run_claim(segment).map_or_else(|| self.remembered(), |claim| Ok(Some(claim)))
+    }
+
+    fn go_on(&self, segment: &Segment, claim: Claim, cause: &str) -> Claim {
+        errors::warn(
+            format!("going on as node {}, without the registry: {cause}", claim.node),
+            "snowflake_health() tells whether the registry agrees, once it is back.",
+        );
+        if segment.run_claim.get().is_none() {
+            self.keep(segment, claim, None);
+        }
+        claim
+    }
+
+    /// The error of a server that gets no answer, and has no claim to go on with.
+    pub fn unanswered(&self, cause: &str) -> Error {
+        let hint = if !self.reuse {
+            "With snowflake_id.registry_reuse off, each start needs the registry."
+        } else if claim_file::is_damaged() {
+            "The file \"snowflake_id.node\" is damaged, so this server needs the registry once. \
+             Check snowflake_id.registry."
+        } else {
+            "A new, moved, rewound or cloned server needs the registry once. \
+             Check snowflake_id.registry."
+        };
+        Kind::Refused
+            .error(format!("could not claim a node number from the registry: {cause}"), hint)
     }
 }
 
-fn claims_held(client: &mut Client, node: i64) -> Outcome<i64> {
+/// An attempt to ask the registry. If a cancel ends it, its length is added to the time in vain.
+struct Attempt<'a> {
+    run_claim: &'a SharedRunClaim,
+    began: Instant,
+}
+
+impl Drop for Attempt<'_> {
+    fn drop(&mut self) {
+        if std::thread::panicking() {
+            self.run_claim.waited_in_vain.add(self.began.elapsed().as_millis() as i64);
+        } else {
+            self.run_claim.waited_in_vain.set(Millis::ZERO);
+        }
+    }
+}
+
+pub fn no_free_number() -> Error {
+    Kind::Refused.error(
+        "the registry has no free node number",
+        "In the registry, run snowflake_release_node() for retired servers, \
+         or snowflake_set_node_limit() if the layouts in use have room.",
+    )
+}
+
+fn give_up_number(segment: &Segment) -> Result<()> {
+    segment.run_claim.clear();
+    claim_file::erase()
+}
+
+/// How often `node` has been claimed, or 0 unless the registry gives it to this server.
+pub fn claims_held(client: &mut Client, node: i64) -> Outcome<i64> {
     let held = client.numbers(CLAIMS_HELD, &[identity(), vec![node.to_string()]].concat())?;
     Ok(held.map_or(0, |[claims]| claims))
 }
 
-/// Whether a claim of this run was committed, and is still the last one on its number.
-fn stands(client: &mut Client, run: RunClaim) -> Outcome<bool> {
+/// What has become of a claim of this run.
+pub enum Standing {
+    /// It was committed, and is still the last one on its number.
+    Holds,
+    Committing,
+    /// The registry has released its number, or has lost the claim in a failover or a restore.
+    Lost,
+    /// It was rolled back, or a server of the same identity has claimed since.
+    Void,
+}
+
+pub fn standing(client: &mut Client, run: RunClaim) -> Outcome<Standing> {
     // Otherwise a clone could have got the same answer, after this claim was rolled back.
     if let Some(xid) = run.in_doubt {
         match client.numbers(FATE, &[xid.to_string()])? {
-            Some([1, _]) => return Err("this server's last claim is still being committed".into()),
+            Some([1, _]) => return Ok(Standing::Committing),
             Some([_, 1]) => {}
-            _ => return Ok(false),
+            _ => return Ok(Standing::Void),
         }
     }
-    Ok(claims_held(client, run.claim.node)? == run.claim.claims)
-}
-
-/// The last claim that was stored, and its claimant.
-fn read_file() -> Result<Option<(Claim, Vec<u8>)>> {
-    let bytes = files::read(FILE)?.unwrap_or_default();
-    Ok(record::unseal(FILE, &bytes)?.map(|([node, floor, claims], claimant)| {
-        (Claim { node, floor: UnixMillis(floor), claims }, claimant.to_vec())
-    }))
+    Ok(match claims_held(client, run.claim.node)? {
+        0 => Standing::Lost,
+        held if held == run.claim.claims => Standing::Holds,
+        _ => Standing::Void,
+    })
 }
 
 /// The time up to which the number that this server last claimed was another server's.
-pub fn floor() -> Result<UnixMillis> {
-    Ok(read_file()?.map(|(claim, _)| claim.floor).unwrap_or_default())
+pub fn floor(segment: &Segment) -> Result<UnixMillis> {
+    let stored = claim_file::read()?.map(|(claim, _)| claim.floor);
+    Ok(stored.max(segment.run_claim.get().map(|run| run.claim.floor)).unwrap_or_default())
 }

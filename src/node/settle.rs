@@ -1,4 +1,8 @@
 //! From the settings to a number in shared memory.
+//!
+//! A standby claims from a registry as a primary does, but does not put the number to use. So its
+//! first ID after a promotion asks the registry again, which may have released the number or lost
+//! the claim meanwhile. Only if there is no answer does it go on with what it claimed ahead (I12).
 
 use snowflake_id_core::error::{Kind, Result};
 use snowflake_id_core::generator::locked::Locked;
@@ -14,7 +18,7 @@ use crate::host::Postgres;
 use crate::segment::{self, Segment};
 use crate::sys::local::LocalCell;
 use crate::sys::lock::{Lock, Name};
-use crate::sys::{clock, guc, server};
+use crate::sys::{clock, guc, server, wait};
 use crate::{settings, time};
 
 /// How often a long statement looks at the postmaster's settings, while it has a reload waiting.
@@ -22,6 +26,26 @@ const RECHECK: Micros = Millis::seconds(1).micros();
 
 /// When it last did.
 static LOOKED_AT: LocalCell<Steady> = LocalCell::new(Steady(0));
+
+/// How long a look at the number waits for the node lock, and the pause between its tries.
+const LOCK_PATIENCE: Micros = Millis(500).micros();
+const LOCK_PAUSE: Millis = Millis(5);
+
+/// The start of the last statement that claimed ahead, and the number that it got.
+static CLAIMED_AHEAD: LocalCell<Option<(i64, i64)>> = LocalCell::new(None);
+
+/// Where the server's number stands.
+#[derive(Clone, Copy)]
+pub enum Number {
+    /// Shared memory holds it, and IDs may be made with it.
+    Settled(i64),
+    /// This standby has just claimed it, for use after a promotion.
+    ClaimedAhead(i64),
+    /// The registry has to be asked before the next ID.
+    Unclaimed,
+    /// Another connection is settling it, and has not finished in time.
+    Busy,
+}
 
 /// The server's number, if it was checked against the postmaster's settings and has not been
 /// changed since. With a `source`, it must also have come from that.
@@ -33,14 +57,33 @@ fn verified(segment: &Segment, source: Option<&Source>) -> Option<i64> {
     (fingerprint != 0 && unchanged && wanted).then_some(node)
 }
 
-/// Makes sure that shared memory holds the server's true number, and returns it.
+/// Returns the server's true number. On a primary, shared memory then holds it.
 pub fn number() -> Result<i64> {
-    Ok(settle(true)?.expect("a number, since it may be claimed"))
+    let statement = server::statement_start();
+    // A standby asks the registry once for a statement, and not for each row.
+    if let Some((_, node)) = CLAIMED_AHEAD.get().filter(|(start, _)| *start == statement)
+        && server::in_recovery()
+    {
+        return Ok(node);
+    }
+    match settle(true)? {
+        Number::Settled(node) => Ok(node),
+        Number::ClaimedAhead(node) => {
+            CLAIMED_AHEAD.set(Some((statement, node)));
+            Ok(node)
+        }
+        Number::Unclaimed | Number::Busy => unreachable!("it may claim, and waits for the lock"),
+    }
 }
 
-/// The same, but `None` if the number would have to be claimed from a registry.
-pub fn number_without_claim() -> Result<Option<i64>> {
+/// Settles the number as far as that takes no claim and no long wait.
+pub fn look() -> Result<Number> {
     settle(false)
+}
+
+/// The number, if such a look finds it settled.
+pub fn number_without_claim() -> Result<Option<i64>> {
+    Ok(if let Number::Settled(node) = look()? { Some(node) } else { None })
 }
 
 /// Whether this connection has to look at the settings before its next ID.
@@ -49,23 +92,25 @@ pub fn may_be_stale() -> bool {
     !guc::unchanged() || guc::reload_pending() && clock::steady() - LOOKED_AT.get() > RECHECK
 }
 
-fn settle(may_claim: bool) -> Result<Option<i64>> {
+fn settle(may_claim: bool) -> Result<Number> {
     let segment = segment::get()?;
     if let Some(node) = verified(segment, None).filter(|_| !may_be_stale()) {
-        return Ok(Some(node));
+        return Ok(Number::Settled(node));
     }
     let own = settings::source()?;
-    let node = match verified(segment, Some(&own)) {
+    let number = match verified(segment, Some(&own)) {
         // Settings that a connection read for itself may agree with the number and both be wrong.
-        Some(node) if guc::as_inherited() || server::in_parallel_operation() => Some(node),
-        None if !may_claim && needs_claim(segment, &own) => None,
+        Some(node) if guc::as_inherited() || server::in_parallel_operation() => {
+            Number::Settled(node)
+        }
+        None if !may_claim && needs_claim(segment, &own) => Number::Unclaimed,
         _ => follow_postmaster(segment, &own, may_claim)?,
     };
-    if node.is_some() {
+    if let Number::Settled(_) = number {
         guc::mark_seen();
         LOOKED_AT.set(if guc::reload_pending() { clock::steady() } else { Steady(0) });
     }
-    Ok(node)
+    Ok(number)
 }
 
 fn needs_claim(segment: &Segment, source: &Source) -> bool {
@@ -75,7 +120,7 @@ fn needs_claim(segment: &Segment, source: &Source) -> bool {
 
 /// Gives the server the number that the postmaster's settings call for.
 #[cold]
-fn follow_postmaster(segment: &Segment, own: &Source, may_claim: bool) -> Result<Option<i64>> {
+fn follow_postmaster(segment: &Segment, own: &Source, may_claim: bool) -> Result<Number> {
     // A query's workers share their locks, so the node lock would not keep them apart.
     if server::in_parallel_operation() {
         return Err(Kind::Parallel.error(
@@ -93,10 +138,11 @@ fn follow_postmaster(segment: &Segment, own: &Source, may_claim: bool) -> Result
 
     // Witnesses are heard under the lock, so a later one never has older settings.
     let arrived = clock::steady();
-    let _lock = Lock::acquire(Name::Node);
+    let lock = if may_claim { Some(Lock::acquire(Name::Node)) } else { lock_soon() };
+    let Some(_lock) = lock else { return Ok(Number::Busy) };
     // One that was started after this connection arrived has answered for it too.
     if let Some(node) = verified(segment, None).filter(|_| segment.verified.as_of.get() > arrived) {
-        return Ok(Some(node));
+        return Ok(Number::Settled(node));
     }
     let asked = clock::steady();
     let source = match verified(segment, Some(own)) {
@@ -105,18 +151,34 @@ fn follow_postmaster(segment: &Segment, own: &Source, may_claim: bool) -> Result
         // that began before a faulty reload.
         Some(node) => match witness::ask() {
             Some(answer) if answer.is_ok() || !guc::reload_pending() => answer?,
-            _ => return Ok(Some(node)),
+            _ => return Ok(Number::Settled(node)),
         },
     };
     if !may_claim && needs_claim(segment, &source) {
-        return Ok(None);
+        return Ok(Number::Unclaimed);
     }
     if verified(segment, Some(&source)).is_none() {
+        let ahead = needs_claim(segment, &source) && server::in_recovery();
         let claim = resolve(segment, &source, status.reached.max(status.clock.now))?;
+        if ahead {
+            return Ok(Number::ClaimedAhead(claim.node));
+        }
         publish(segment, &source, claim)?;
     }
     segment.verified.as_of.set(asked);
-    Ok(Some(segment.verified.node.get()))
+    Ok(Number::Settled(segment.verified.node.get()))
+}
+
+/// The node lock, unless its holder takes long, as one does that waits for the registry.
+fn lock_soon() -> Option<Lock> {
+    let arrived = clock::steady();
+    loop {
+        let lock = Lock::try_acquire(Name::Node);
+        if lock.is_some() || clock::steady() - arrived > LOCK_PATIENCE {
+            return lock;
+        }
+        wait::for_witness(LOCK_PAUSE);
+    }
 }
 
 fn resolve(segment: &Segment, source: &Source, reached: UnixMillis) -> Result<Claim> {
@@ -155,6 +217,6 @@ fn publish(segment: &Segment, source: &Source, claim: Claim) -> Result<()> {
 pub fn floor() -> Result<UnixMillis> {
     match settings::source() {
         Ok(Source::Unset | Source::Settings(_) | Source::Address(_)) => Ok(UnixMillis(0)),
-        Ok(Source::Registry { .. }) | Err(_) => registry::floor(),
+        Ok(Source::Registry { .. }) | Err(_) => registry::floor(segment::get()?),
     }
 }

@@ -50,6 +50,12 @@ pub fn start_time() -> pg_sys::TimestampTz {
     unsafe { pg_sys::PgStartTime }
 }
 
+/// When the client's current command arrived, by the wall clock.
+pub fn statement_start() -> pg_sys::TimestampTz {
+    // SAFETY: reads a global of this backend.
+    unsafe { pg_sys::GetCurrentStatementStartTimestamp() }
+}
+
 pub fn max_prepared_transactions() -> usize {
     unsafe extern "C" {
         // From access/twophase.h, which pgrx has no bindings for.

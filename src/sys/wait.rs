@@ -39,6 +39,10 @@ pub fn for_witness(length: Millis) {
     wait(c"SnowflakeWitness", 0, -1, length);
 }
 
+pub fn for_registry(length: Millis) {
+    wait(c"SnowflakeRegistry", 0, -1, length);
+}
+
 /// Whether a socket became ready in that time.
 pub fn socket(socket: c_int, write: bool, length: Millis) -> bool {
     let ready = if write { pg_sys::WL_SOCKET_WRITEABLE } else { pg_sys::WL_SOCKET_READABLE };

@@ -25,6 +25,8 @@ mod partition;
 mod partition_locks;
 mod poison;
 mod registry;
+mod registry_health;
+mod registry_standby;
 mod restore;
 mod settings;
 mod surface;

@@ -7,15 +7,15 @@ use std::thread;
 
 use harness::*;
 
-const NODE: &str = "SELECT node_id FROM snowflake_decode(snowflake_nextval())";
+pub const NODE: &str = "SELECT node_id FROM snowflake_decode(snowflake_nextval())";
 const CHECK: &str = "SELECT severity || ': ' || problem FROM snowflake_check()";
 
-fn using(conninfo: &str) -> String {
+pub fn using(conninfo: &str) -> String {
     format!("snowflake_id.node_source = registry\nsnowflake_id.registry = '{conninfo}'\n")
 }
 
 /// A socket in the server's folder, for port 7, that takes connections and never answers.
-fn silent_server(server: &Server) -> UnixListener {
+pub fn silent_server(server: &Server) -> UnixListener {
     let socket = server.dir().join(".s.PGSQL.7");
     let listener = UnixListener::bind(&socket).unwrap();
     std::fs::set_permissions(&socket, Permissions::from_mode(0o777)).unwrap();
@@ -23,7 +23,7 @@ fn silent_server(server: &Server) -> UnixListener {
 }
 
 /// Claims as a made-up server would, and returns its number.
-fn claim(db: &mut Db, host: &str) -> String {
+pub fn claim(db: &mut Db, host: &str) -> String {
     db.run(&format!(
         "SELECT node_id FROM snowflake_id.claim_node('{host}', 5432, 1, '/data', true, 0)"
     ))

@@ -1,7 +1,7 @@
 //! What the server's backends know together of its node number. It changes under the node lock.
 
 use crate::sync::Atomic;
-use crate::time::{Steady, UnixMillis};
+use crate::time::{Millis, Steady, UnixMillis};
 
 /// Which settings the generator's node number came from. Version 0.1.0 writes this too (I8).
 #[derive(Default)]
@@ -54,6 +54,8 @@ pub struct SharedRunClaim {
     node: Atomic<i64>,
     floor: Atomic<UnixMillis>,
     claims: Atomic<i64>,
+    /// How long cancelled statements have waited for the registry, since an attempt last ended.
+    pub waited_in_vain: Atomic<Millis>,
 }
 
 impl SharedRunClaim {
