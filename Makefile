@@ -5,7 +5,7 @@ SEED ?= 1
 IDS ?= 100000000
 FAULTS ?= 200
 
-.PHONY: all demo cluster-demo test test-clients soak bench install uninstall package dist lint
+.PHONY: all demo cluster-demo test test-clients test-patroni test-monitoring soak bench install uninstall package dist lint
 
 all:
 	@scripts/install build
@@ -21,6 +21,9 @@ test:
 
 test-clients:
 	@scripts/test-clients
+
+test-patroni test-monitoring:
+	@scripts/$@
 
 soak:
 	@scripts/run snowflake_id_tests soak $(SEED) $(IDS) $(FAULTS)

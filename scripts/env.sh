@@ -161,6 +161,29 @@ unpack_headers() {
     export "PGRX_INCLUDEDIR_SERVER_PG$MAJOR=$root$("$PG_CONFIG" --includedir-server)"
 }
 
+# Puts the programs of the given Debian packages on the path. It unpacks them into $WORK, since
+# installing them would also start their services.
+unpack_programs() {
+    local package root
+    for package; do
+        root=$WORK/$package
+        if [[ ! -e $root/complete ]]; then
+            if ! command -v apt-get >/dev/null; then
+                echo "This needs your system's equivalent of: $package" >&2
+                continue
+            fi
+            echo "Unpacking $package into $root" >&2
+            rm -rf "$root"
+            mkdir "$root"
+            as_root apt-get update -qq >&2
+            (cd "$root" && apt-get download -qq "$package" >&2)
+            dpkg-deb --extract "$root"/*.deb "$root"
+            touch "$root/complete"
+        fi
+        PATH=$root/usr/bin:$PATH
+    done
+}
+
 # Gets what building needs: a server, its headers, a C compiler, libclang and cargo-pgrx.
 install_build_tools() {
     command -v cargo >/dev/null || die "install Rust 1.95 or later; see https://rustup.rs"

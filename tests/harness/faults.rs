@@ -64,21 +64,27 @@ impl Server {
 
     /// `kill -9` of the postmaster and of its children.
     pub fn kill(&mut self) {
-        let postmaster = self.pid();
-        // Stopped, it neither starts nor reaps children, so their numbers stay theirs.
-        signal(postmaster, Signal::SIGSTOP);
-        wait_until("the postmaster stops", || status(postmaster).is_some_and(|s| s.0 == 'T'));
-        let children: Vec<u32> = fs::read_dir("/proc")
-            .unwrap()
-            .filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok())
-            .filter(|pid| status(*pid).is_some_and(|(_, parent)| parent == postmaster))
-            .collect();
-        children.iter().for_each(|pid| signal(*pid, Signal::SIGKILL));
-        wait_until("its children end", || {
-            children.iter().all(|pid| status(*pid).is_none_or(|(state, _)| state == 'Z'))
-        });
+        kill_children(self.pid());
         self.end(Signal::SIGKILL);
     }
+}
+
+/// `kill -9` of a postmaster's children. The postmaster is left stopped, for the caller to kill.
+pub fn kill_children(postmaster: u32) {
+    // Stopped, it neither starts nor reaps children, so their numbers stay theirs.
+    signal(postmaster, Signal::SIGSTOP);
+    wait_until("the postmaster stops", || {
+        status(postmaster).is_none_or(|(state, _)| matches!(state, 'T' | 'Z'))
+    });
+    let children: Vec<u32> = fs::read_dir("/proc")
+        .unwrap()
+        .filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok())
+        .filter(|pid| status(*pid).is_some_and(|(_, parent)| parent == postmaster))
+        .collect();
+    children.iter().for_each(|pid| signal(*pid, Signal::SIGKILL));
+    wait_until("its children end", || {
+        children.iter().all(|pid| status(*pid).is_none_or(|(state, _)| state == 'Z'))
+    });
 }
 
 /// A process's state and parent.

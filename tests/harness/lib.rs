@@ -4,6 +4,7 @@
 //! Everything here panics on failure.
 
 pub mod cluster;
+mod daemon;
 mod db;
 mod disk;
 mod faults;
@@ -13,8 +14,10 @@ mod process;
 mod replication;
 mod server;
 
+pub use daemon::{Daemon, free_port, http};
 pub use db::Db;
 pub use disk::Disk;
+pub use faults::kill_children;
 pub use load::{Load, assert_ascending, assert_distinct};
 pub use process::{TIED, bindir, output, program, signal};
 pub use server::{Server, Setup};
