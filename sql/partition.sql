@@ -27,19 +27,29 @@ END
 $$;
 COMMENT ON FUNCTION snowflake_id.partition_key IS 'the column that a table is partitioned by, and its layout';
 
+CREATE FUNCTION snowflake_id.ids_in_bound(bound pg_node_tree)
+RETURNS int8range LANGUAGE plpgsql STABLE STRICT PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+DECLARE
+    -- FOR VALUES FROM 1 TO 2, or DEFAULT. Given no table, pg_get_expr takes no lock.
+    words text[] := string_to_array(translate(pg_get_expr(bound, 0), '()''', ''), ' ');
+BEGIN
+    RETURN CASE WHEN words[3] = 'FROM'
+                THEN int8range(nullif(words[4], 'MINVALUE')::bigint, nullif(words[6], 'MAXVALUE')::bigint) END;
+END
+$$;
+COMMENT ON FUNCTION snowflake_id.ids_in_bound IS
+    'the IDs that a partition of a range on one bigint takes, or null for a default partition';
+
 CREATE FUNCTION snowflake_id.partition_ranges(tbl regclass)
 RETURNS TABLE (part regclass, ids int8range, detaching boolean)
 LANGUAGE sql STABLE STRICT PARALLEL SAFE
 SET search_path = pg_catalog, pg_temp
 AS $$
-    -- MINVALUE and MAXVALUE leave their group null, and so the range open. Given no table,
-    -- pg_get_expr takes no lock.
-    SELECT inhrelid, int8range(bounds[1]::bigint, bounds[2]::bigint), inhdetachpending
-    FROM pg_inherits
-    JOIN pg_class ON oid = inhrelid,
-    regexp_match(pg_get_expr(relpartbound, 0),
-                 'FROM \((?:MINVALUE|''?(-?\d+)''?)\) TO \((?:MAXVALUE|''?(-?\d+)''?)\)') AS bounds
-    WHERE inhparent = tbl AND bounds IS NOT NULL
+    SELECT inhrelid, snowflake_id.ids_in_bound(relpartbound), inhdetachpending
+    FROM pg_inherits JOIN pg_class ON oid = inhrelid
+    WHERE inhparent = tbl AND inhrelid <> (SELECT partdefid FROM pg_partitioned_table WHERE partrelid = tbl)
 $$;
 COMMENT ON FUNCTION snowflake_id.partition_ranges IS 'the IDs that each partition takes, but for a default partition';
 

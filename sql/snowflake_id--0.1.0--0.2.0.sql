@@ -577,19 +577,29 @@ END
 $$;
 COMMENT ON FUNCTION snowflake_id.partition_key IS 'the column that a table is partitioned by, and its layout';
 
+CREATE OR REPLACE FUNCTION snowflake_id.ids_in_bound(bound pg_node_tree)
+RETURNS int8range LANGUAGE plpgsql STABLE STRICT PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+DECLARE
+    -- FOR VALUES FROM 1 TO 2, or DEFAULT. Given no table, pg_get_expr takes no lock.
+    words text[] := string_to_array(translate(pg_get_expr(bound, 0), '()''', ''), ' ');
+BEGIN
+    RETURN CASE WHEN words[3] = 'FROM'
+                THEN int8range(nullif(words[4], 'MINVALUE')::bigint, nullif(words[6], 'MAXVALUE')::bigint) END;
+END
+$$;
+COMMENT ON FUNCTION snowflake_id.ids_in_bound IS
+    'the IDs that a partition of a range on one bigint takes, or null for a default partition';
+
 CREATE OR REPLACE FUNCTION snowflake_id.partition_ranges(tbl regclass)
 RETURNS TABLE (part regclass, ids int8range, detaching boolean)
 LANGUAGE sql STABLE STRICT PARALLEL SAFE
 SET search_path = pg_catalog, pg_temp
 AS $$
-    -- MINVALUE and MAXVALUE leave their group null, and so the range open. Given no table,
-    -- pg_get_expr takes no lock.
-    SELECT inhrelid, int8range(bounds[1]::bigint, bounds[2]::bigint), inhdetachpending
-    FROM pg_inherits
-    JOIN pg_class ON oid = inhrelid,
-    regexp_match(pg_get_expr(relpartbound, 0),
-                 'FROM \((?:MINVALUE|''?(-?\d+)''?)\) TO \((?:MAXVALUE|''?(-?\d+)''?)\)') AS bounds
-    WHERE inhparent = tbl AND bounds IS NOT NULL
+    SELECT inhrelid, snowflake_id.ids_in_bound(relpartbound), inhdetachpending
+    FROM pg_inherits JOIN pg_class ON oid = inhrelid
+    WHERE inhparent = tbl AND inhrelid <> (SELECT partdefid FROM pg_partitioned_table WHERE partrelid = tbl)
 $$;
 COMMENT ON FUNCTION snowflake_id.partition_ranges IS 'the IDs that each partition takes, but for a default partition';
 
@@ -1071,7 +1081,7 @@ $$;
 COMMENT ON FUNCTION snowflake_id.advance_hint IS 'what to do about a stored ID above the counter';
 
 CREATE OR REPLACE FUNCTION snowflake_id.indexed_keys()
-RETURNS TABLE (tbl oid, col name, layout snowflake_layout, index oid)
+RETURNS TABLE (tbl oid, col name, layout snowflake_layout, index oid, ends_before bigint)
 LANGUAGE sql STABLE PARALLEL UNSAFE
 SET search_path = pg_catalog, pg_temp
 SET enable_nestloop = off
@@ -1081,8 +1091,14 @@ AS $$
         UNION
         SELECT inhrelid, col, layout FROM key JOIN pg_inherits ON inhparent = tbl
     )
-    SELECT tbl, col, layout, min(indexrelid)
+    SELECT tbl, col, layout, min(indexrelid),
+           min(CASE WHEN by_key THEN upper(snowflake_id.ids_in_bound(relpartbound)) END)
     FROM key
+    LEFT JOIN (SELECT inhrelid, attname AS parent_key, true AS by_key
+               FROM pg_inherits
+               JOIN pg_partitioned_table ON (partrelid, partstrat, partnatts) = (inhparent, 'r', 1)
+               JOIN pg_attribute ON (attrelid, attnum) = (partrelid, partattrs[0])
+              ) AS partition ON (inhrelid, parent_key) = (tbl, col)
     JOIN pg_class ON pg_class.oid = tbl
     JOIN pg_attribute ON (attrelid, attname) = (tbl, col)
     JOIN pg_index ON (indrelid, indkey[0]) = (attrelid, attnum)
@@ -1091,7 +1107,8 @@ AS $$
                          WHERE amname = 'btree' AND opcintype = 'int8'::regtype AND opcdefault)
     GROUP BY tbl, col, layout
 $$;
-COMMENT ON FUNCTION snowflake_id.indexed_keys IS 'the snowflake keys whose greatest value an index gives at once';
+COMMENT ON FUNCTION snowflake_id.indexed_keys IS
+    'the snowflake keys whose greatest value an index gives at once, and their partitions'' upper bounds';
 
 CREATE OR REPLACE FUNCTION snowflake_id.caller_may_read(tbl oid, col name)
 RETURNS boolean LANGUAGE sql STABLE STRICT PARALLEL UNSAFE
@@ -1119,11 +1136,18 @@ DECLARE
     held text;
 BEGIN
     FOR key IN
-        SELECT layout, counter, horizon, unnest(tbls) AS tbl, unnest(cols) AS col, unnest(indexes) AS index
-        FROM (SELECT layout, array_agg(tbl) AS tbls, array_agg(col) AS cols, array_agg(index) AS indexes
-              FROM snowflake_id.indexed_keys() GROUP BY layout) AS by_layout,
-             @extschema@.snowflake_max_id(snowflake_id.next_time(layout), layout) AS counter,
-             @extschema@.snowflake_max_id(coalesce(status.horizon, 'epoch'), layout) AS horizon
+        WITH keys AS MATERIALIZED (
+            SELECT * FROM snowflake_id.indexed_keys()
+        ), limits AS MATERIALIZED (
+            SELECT layout,
+                   @extschema@.snowflake_max_id(snowflake_id.next_time(layout), layout) AS counter,
+                   @extschema@.snowflake_max_id(coalesce(status.horizon, 'epoch'), layout) AS horizon
+            FROM (SELECT DISTINCT layout FROM keys) AS used
+        )
+        SELECT keys.*, counter, horizon
+        FROM keys JOIN limits ON limits.layout OPERATOR(@extschema@.=) keys.layout
+        -- A partition of the past can hold no such ID, and opening it would take most of the time.
+        WHERE ends_before IS NULL OR ends_before > least(counter, horizon)
     LOOP
         BEGIN
             top := snowflake_id.greatest_key_above(key.tbl, key.index, least(key.counter, key.horizon));
@@ -1167,6 +1191,7 @@ AS $$
         FROM pg_sequence
         JOIN pg_depend ON (refclassid, refobjid) = ('pg_class'::regclass, seqrelid)
         JOIN pg_attrdef ON (classid, objid) = ('pg_attrdef'::regclass, pg_attrdef.oid)
+        JOIN pg_class ON pg_class.oid = adrelid AND NOT relispartition
     ), fed (tbl, attnum, seqrelid) AS (
         -- Given no table, pg_get_expr takes no lock.
         SELECT adrelid, adnum, seqrelid FROM defaults
@@ -1179,12 +1204,11 @@ AS $$
         FROM fed
         JOIN pg_sequence USING (seqrelid)
         JOIN pg_class AS sequence ON sequence.oid = seqrelid
-        JOIN pg_class AS owner ON owner.oid = fed.tbl
         JOIN pg_attribute ON (attrelid, pg_attribute.attnum) = (fed.tbl, fed.attnum)
         LEFT JOIN snowflake_id.domain_bases() ON domain = atttypid
         LEFT JOIN (VALUES ('int2'::regtype, 32767), ('int4', 2147483647)) AS types (type, type_max)
                ON type = coalesce(base, atttypid)
-        WHERE NOT seqcycle AND NOT owner.relispartition AND snowflake_id.can_be_probed(sequence)
+        WHERE NOT seqcycle AND snowflake_id.can_be_probed(sequence)
     )
     SELECT * FROM limited WHERE high::numeric - low BETWEEN 1 AND 2 ^ 32
 $$;
@@ -1329,7 +1353,7 @@ BEGIN
         SELECT below.*
         FROM pg_inherits
         JOIN pg_partitioned_table ON partrelid = inhrelid
-        LEFT JOIN (SELECT * FROM snowflake_id.partition_ranges(tbl) WHERE level.by_id) AS bounded ON part = inhrelid,
+        LEFT JOIN snowflake_id.partition_ranges(CASE WHEN level.by_id THEN tbl END) ON part = inhrelid,
         snowflake_id.partition_level_findings(inhrelid, col, layout, next_id,
             CASE WHEN ids IS NULL THEN uncovered ELSE coming * multirange(ids) END) AS below
         WHERE inhparent = tbl;

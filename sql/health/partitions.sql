@@ -91,7 +91,7 @@ BEGIN
         SELECT below.*
         FROM pg_inherits
         JOIN pg_partitioned_table ON partrelid = inhrelid
-        LEFT JOIN (SELECT * FROM snowflake_id.partition_ranges(tbl) WHERE level.by_id) AS bounded ON part = inhrelid,
+        LEFT JOIN snowflake_id.partition_ranges(CASE WHEN level.by_id THEN tbl END) ON part = inhrelid,
         snowflake_id.partition_level_findings(inhrelid, col, layout, next_id,
             CASE WHEN ids IS NULL THEN uncovered ELSE coming * multirange(ids) END) AS below
         WHERE inhparent = tbl;

@@ -11,6 +11,7 @@ AS $$
         FROM pg_sequence
         JOIN pg_depend ON (refclassid, refobjid) = ('pg_class'::regclass, seqrelid)
         JOIN pg_attrdef ON (classid, objid) = ('pg_attrdef'::regclass, pg_attrdef.oid)
+        JOIN pg_class ON pg_class.oid = adrelid AND NOT relispartition
     ), fed (tbl, attnum, seqrelid) AS (
         -- Given no table, pg_get_expr takes no lock.
         SELECT adrelid, adnum, seqrelid FROM defaults
@@ -23,12 +24,11 @@ AS $$
         FROM fed
         JOIN pg_sequence USING (seqrelid)
         JOIN pg_class AS sequence ON sequence.oid = seqrelid
-        JOIN pg_class AS owner ON owner.oid = fed.tbl
         JOIN pg_attribute ON (attrelid, pg_attribute.attnum) = (fed.tbl, fed.attnum)
         LEFT JOIN snowflake_id.domain_bases() ON domain = atttypid
         LEFT JOIN (VALUES ('int2'::regtype, 32767), ('int4', 2147483647)) AS types (type, type_max)
                ON type = coalesce(base, atttypid)
-        WHERE NOT seqcycle AND NOT owner.relispartition AND snowflake_id.can_be_probed(sequence)
+        WHERE NOT seqcycle AND snowflake_id.can_be_probed(sequence)
     )
     SELECT * FROM limited WHERE high::numeric - low BETWEEN 1 AND 2 ^ 32
 $$;

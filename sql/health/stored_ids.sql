@@ -21,7 +21,7 @@ $$;
 COMMENT ON FUNCTION snowflake_id.advance_hint IS 'what to do about a stored ID above the counter';
 
 CREATE FUNCTION snowflake_id.indexed_keys()
-RETURNS TABLE (tbl oid, col name, layout snowflake_layout, index oid)
+RETURNS TABLE (tbl oid, col name, layout snowflake_layout, index oid, ends_before bigint)
 LANGUAGE sql STABLE PARALLEL UNSAFE
 SET search_path = pg_catalog, pg_temp
 SET enable_nestloop = off
@@ -31,8 +31,14 @@ AS $$
         UNION
         SELECT inhrelid, col, layout FROM key JOIN pg_inherits ON inhparent = tbl
     )
-    SELECT tbl, col, layout, min(indexrelid)
+    SELECT tbl, col, layout, min(indexrelid),
+           min(CASE WHEN by_key THEN upper(snowflake_id.ids_in_bound(relpartbound)) END)
     FROM key
+    LEFT JOIN (SELECT inhrelid, attname AS parent_key, true AS by_key
+               FROM pg_inherits
+               JOIN pg_partitioned_table ON (partrelid, partstrat, partnatts) = (inhparent, 'r', 1)
+               JOIN pg_attribute ON (attrelid, attnum) = (partrelid, partattrs[0])
+              ) AS partition ON (inhrelid, parent_key) = (tbl, col)
     JOIN pg_class ON pg_class.oid = tbl
     JOIN pg_attribute ON (attrelid, attname) = (tbl, col)
     JOIN pg_index ON (indrelid, indkey[0]) = (attrelid, attnum)
@@ -41,7 +47,8 @@ AS $$
                          WHERE amname = 'btree' AND opcintype = 'int8'::regtype AND opcdefault)
     GROUP BY tbl, col, layout
 $$;
-COMMENT ON FUNCTION snowflake_id.indexed_keys IS 'the snowflake keys whose greatest value an index gives at once';
+COMMENT ON FUNCTION snowflake_id.indexed_keys IS
+    'the snowflake keys whose greatest value an index gives at once, and their partitions'' upper bounds';
 
 CREATE FUNCTION snowflake_id.caller_may_read(tbl oid, col name)
 RETURNS boolean LANGUAGE sql STABLE STRICT PARALLEL UNSAFE
@@ -69,11 +76,18 @@ DECLARE
     held text;
 BEGIN
     FOR key IN
-        SELECT layout, counter, horizon, unnest(tbls) AS tbl, unnest(cols) AS col, unnest(indexes) AS index
-        FROM (SELECT layout, array_agg(tbl) AS tbls, array_agg(col) AS cols, array_agg(index) AS indexes
-              FROM snowflake_id.indexed_keys() GROUP BY layout) AS by_layout,
-             @extschema@.snowflake_max_id(snowflake_id.next_time(layout), layout) AS counter,
-             @extschema@.snowflake_max_id(coalesce(status.horizon, 'epoch'), layout) AS horizon
+        WITH keys AS MATERIALIZED (
+            SELECT * FROM snowflake_id.indexed_keys()
+        ), limits AS MATERIALIZED (
+            SELECT layout,
+                   @extschema@.snowflake_max_id(snowflake_id.next_time(layout), layout) AS counter,
+                   @extschema@.snowflake_max_id(coalesce(status.horizon, 'epoch'), layout) AS horizon
+            FROM (SELECT DISTINCT layout FROM keys) AS used
+        )
+        SELECT keys.*, counter, horizon
+        FROM keys JOIN limits ON limits.layout OPERATOR(@extschema@.=) keys.layout
+        -- A partition of the past can hold no such ID, and opening it would take most of the time.
+        WHERE ends_before IS NULL OR ends_before > least(counter, horizon)
     LOOP
         BEGIN
             top := snowflake_id.greatest_key_above(key.tbl, key.index, least(key.counter, key.horizon));

@@ -93,8 +93,8 @@ fn snowflake_rewind() {
     let rewound = operate::rewind(shared(), &Postgres, node::floor().or_raise()).or_raise();
     let Some(until) = rewound.gave_up_until else {
         return notice!(
-            "neither the server nor this database was further ahead of the clock than it has to be; \
-             run snowflake_check() in any that has not generated since a restore or a promotion"
+            "there was nothing to rewind, as neither the server nor this database is far ahead of the clock; \
+             run snowflake_health() in each database that has not generated since a restore or a promotion"
         );
     };
     warn(

@@ -102,6 +102,20 @@ fn it_finds_the_greatest_live_id_in_any_order_of_index() {
 }
 
 #[test]
+fn it_opens_only_the_partitions_that_can_hold_an_id_above_the_counter() {
+    let server = Server::new(NUMBERED);
+    let (mut db, mut other) = (server.connect(), server.connect());
+    db.run(
+        "CREATE TABLE t (id bigint PRIMARY KEY DEFAULT snowflake_nextval()) PARTITION BY RANGE (id);
+         CREATE TABLE past PARTITION OF t FOR VALUES FROM (MINVALUE) TO (1000);
+         CREATE TABLE present PARTITION OF t FOR VALUES FROM (1000) TO (9e18);
+         INSERT INTO t VALUES (DEFAULT), (8e18)",
+    );
+    other.run("BEGIN; LOCK past");
+    db.expect(HEALTH, "error|id_above_counter|public.present.id");
+}
+
+#[test]
 fn it_finds_a_default_that_fails_by_its_node_or_by_a_lead() {
     let server = Server::new(NUMBERED);
     let mut db = server.connect();
