@@ -23,18 +23,19 @@ CREATE FUNCTION snowflake_id.generator_calls(
     OUT node integer,
     OUT bare boolean,
     OUT cast_types oid[],
-    OUT cast_typmods integer[]
+    OUT cast_typmods integer[],
+    OUT layout_error text
 )
 RETURNS SETOF record LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE ROWS 1
 AS 'MODULE_PATHNAME', 'generator_calls_wrapper';
 COMMENT ON FUNCTION snowflake_id.generator_calls IS 'the calls of some generators in an expression';
 
 -- "node" is a constant argument of snowflake_nextval_as(). A call is bare if only casts lie above it,
--- which the arrays then list. It takes no lock on any table.
+-- which the arrays then list. "layout_error" says why a constant string is no layout. It takes no lock on any table.
 CREATE FUNCTION snowflake_id.generator_uses(among regclass[] DEFAULT NULL)
 RETURNS TABLE (
     tbl regclass, col name, tree pg_node_tree, layout snowflake_layout,
-    own_node boolean, node integer, bare boolean, cast_types oid[], cast_typmods integer[]
+    own_node boolean, node integer, bare boolean, cast_types oid[], cast_typmods integer[], layout_error text
 )
 LANGUAGE sql STABLE PARALLEL SAFE
 SET search_path = pg_catalog, pg_temp

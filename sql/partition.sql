@@ -32,15 +32,18 @@ RETURNS int8range LANGUAGE plpgsql STABLE STRICT PARALLEL SAFE
 SET search_path = pg_catalog, pg_temp
 AS $$
 DECLARE
-    -- FOR VALUES FROM 1 TO 2, or DEFAULT. Given no table, pg_get_expr takes no lock.
-    words text[] := string_to_array(translate(pg_get_expr(bound, 0), '()''', ''), ' ');
+    -- FOR VALUES FROM ('1') TO ('2'), or DEFAULT. Given no table, pg_get_expr takes no lock.
+    spelled text := replace(pg_get_expr(bound, 0), '''', '');
+    -- Of a key of several columns, the first counts.
+    low text := split_part(replace(split_part(spelled, 'FROM (', 2), ')', ','), ',', 1);
+    high text := split_part(replace(split_part(spelled, ') TO (', 2), ')', ','), ',', 1);
 BEGIN
-    RETURN CASE WHEN words[3] = 'FROM'
-                THEN int8range(nullif(words[4], 'MINVALUE')::bigint, nullif(words[6], 'MAXVALUE')::bigint) END;
+    RETURN CASE WHEN spelled <> 'DEFAULT'
+                THEN int8range(nullif(low, 'MINVALUE')::bigint, nullif(high, 'MAXVALUE')::bigint) END;
 END
 $$;
 COMMENT ON FUNCTION snowflake_id.ids_in_bound IS
-    'the IDs that a partition of a range on one bigint takes, or null for a default partition';
+    'the IDs that a partition of a range on a bigint takes, or null for a default partition';
 
 CREATE FUNCTION snowflake_id.partition_ranges(tbl regclass)
 RETURNS TABLE (part regclass, ids int8range, detaching boolean)
@@ -173,7 +176,7 @@ AS $$
     ]) WITH ORDINALITY AS statement
     WHERE upper(ids) <= @extschema@.snowflake_min_id(kept_since, layout)
       -- The numbers of a former sequence decode to the layout's first moments, however new their rows are.
-      AND upper(ids) >= @extschema@.snowflake_min_id(@extschema@.snowflake_timestamp(0, layout) + interval '1 hour', layout)
+      AND upper(ids) >= @extschema@.snowflake_min_id(@extschema@.snowflake_timestamp(0::bigint, layout) + interval '1 hour', layout)
       -- A partition that was made for negative IDs is not old: they have no time, or a very late one.
       AND coalesce(lower(ids), 0) >= 0
       -- One that is being detached is wanted by someone.

@@ -265,18 +265,19 @@ CREATE OR REPLACE FUNCTION snowflake_id.generator_calls(
     OUT node integer,
     OUT bare boolean,
     OUT cast_types oid[],
-    OUT cast_typmods integer[]
+    OUT cast_typmods integer[],
+    OUT layout_error text
 )
 RETURNS SETOF record LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE ROWS 1
 AS 'MODULE_PATHNAME', 'generator_calls_wrapper';
 COMMENT ON FUNCTION snowflake_id.generator_calls IS 'the calls of some generators in an expression';
 
 -- "node" is a constant argument of snowflake_nextval_as(). A call is bare if only casts lie above it,
--- which the arrays then list. It takes no lock on any table.
+-- which the arrays then list. "layout_error" says why a constant string is no layout. It takes no lock on any table.
 CREATE OR REPLACE FUNCTION snowflake_id.generator_uses(among regclass[] DEFAULT NULL)
 RETURNS TABLE (
     tbl regclass, col name, tree pg_node_tree, layout snowflake_layout,
-    own_node boolean, node integer, bare boolean, cast_types oid[], cast_typmods integer[]
+    own_node boolean, node integer, bare boolean, cast_types oid[], cast_typmods integer[], layout_error text
 )
 LANGUAGE sql STABLE PARALLEL SAFE
 SET search_path = pg_catalog, pg_temp
@@ -582,15 +583,18 @@ RETURNS int8range LANGUAGE plpgsql STABLE STRICT PARALLEL SAFE
 SET search_path = pg_catalog, pg_temp
 AS $$
 DECLARE
-    -- FOR VALUES FROM 1 TO 2, or DEFAULT. Given no table, pg_get_expr takes no lock.
-    words text[] := string_to_array(translate(pg_get_expr(bound, 0), '()''', ''), ' ');
+    -- FOR VALUES FROM ('1') TO ('2'), or DEFAULT. Given no table, pg_get_expr takes no lock.
+    spelled text := replace(pg_get_expr(bound, 0), '''', '');
+    -- Of a key of several columns, the first counts.
+    low text := split_part(replace(split_part(spelled, 'FROM (', 2), ')', ','), ',', 1);
+    high text := split_part(replace(split_part(spelled, ') TO (', 2), ')', ','), ',', 1);
 BEGIN
-    RETURN CASE WHEN words[3] = 'FROM'
-                THEN int8range(nullif(words[4], 'MINVALUE')::bigint, nullif(words[6], 'MAXVALUE')::bigint) END;
+    RETURN CASE WHEN spelled <> 'DEFAULT'
+                THEN int8range(nullif(low, 'MINVALUE')::bigint, nullif(high, 'MAXVALUE')::bigint) END;
 END
 $$;
 COMMENT ON FUNCTION snowflake_id.ids_in_bound IS
-    'the IDs that a partition of a range on one bigint takes, or null for a default partition';
+    'the IDs that a partition of a range on a bigint takes, or null for a default partition';
 
 CREATE OR REPLACE FUNCTION snowflake_id.partition_ranges(tbl regclass)
 RETURNS TABLE (part regclass, ids int8range, detaching boolean)
@@ -723,7 +727,7 @@ AS $$
     ]) WITH ORDINALITY AS statement
     WHERE upper(ids) <= @extschema@.snowflake_min_id(kept_since, layout)
       -- The numbers of a former sequence decode to the layout's first moments, however new their rows are.
-      AND upper(ids) >= @extschema@.snowflake_min_id(@extschema@.snowflake_timestamp(0, layout) + interval '1 hour', layout)
+      AND upper(ids) >= @extschema@.snowflake_min_id(@extschema@.snowflake_timestamp(0::bigint, layout) + interval '1 hour', layout)
       -- A partition that was made for negative IDs is not old: they have no time, or a very late one.
       AND coalesce(lower(ids), 0) >= 0
       -- One that is being detached is wanted by someone.
@@ -897,13 +901,19 @@ AS $$
 $$;
 COMMENT ON FUNCTION snowflake_id.object_name IS 'the full name of a table or a column';
 
-CREATE OR REPLACE FUNCTION snowflake_id.not_checked(name text, cause text)
+CREATE OR REPLACE FUNCTION snowflake_id.not_checked(name text, state text, cause text)
 RETURNS TABLE (code text, severity text, object text, problem text, hint text)
-LANGUAGE sql IMMUTABLE PARALLEL SAFE ROWS 1
+LANGUAGE plpgsql IMMUTABLE PARALLEL SAFE ROWS 1
 SET search_path = pg_catalog, pg_temp
 AS $$
-    SELECT 'not_checked', 'notice', name, format('%s was not checked: %s', name, cause),
-           'The next check tries again.'
+BEGIN
+    -- A lock timeout comes from a catalog. Each further object would wait as long, so the part ends here.
+    IF state = '55P03' THEN
+        RAISE lock_not_available USING MESSAGE = cause;
+    END IF;
+    RETURN QUERY SELECT 'not_checked', 'notice', name, format('%s was not checked: %s', name, cause),
+                        'The next check tries again.';
+END
 $$;
 COMMENT ON FUNCTION snowflake_id.not_checked IS 'the finding for an object that a probe failed on';
 
@@ -917,22 +927,49 @@ LANGUAGE c VOLATILE STRICT PARALLEL UNSAFE ROWS 10
 AS 'MODULE_PATHNAME', 'server_findings_wrapper';
 COMMENT ON FUNCTION snowflake_id.server_findings IS 'findings on the node number, the clock, the horizons and the version';
 
+-- server_findings() sees the settings of this connection. Those of other roles' connections are here.
+CREATE OR REPLACE FUNCTION snowflake_id.setting_findings()
+RETURNS TABLE (code text, severity text, object text, problem text, hint text)
+LANGUAGE sql STABLE PARALLEL UNSAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+    SELECT 'setting_refused', 'error', quote_ident(rolname),
+           format('new connections%s can''t generate IDs, as they start with "%s", which %s',
+                  ' of role ' || quote_ident(rolname), stored.name,
+                  CASE WHEN context IS NULL THEN 'is not a setting of snowflake_id'
+                       ELSE 'can be set only in the server''s configuration' END),
+           format('Run ALTER ROLE %s%s RESET %s, and reconnect.',
+                  coalesce(quote_ident(rolname), 'ALL'), ' IN DATABASE ' || quote_ident(datname), stored.name)
+    FROM pg_db_role_setting
+    CROSS JOIN LATERAL (SELECT lower(split_part(entry, '=', 1)) FROM unnest(setconfig) AS entry) AS stored (name)
+    LEFT JOIN pg_roles ON pg_roles.oid = setrole
+    LEFT JOIN pg_database ON pg_database.oid = setdatabase
+    LEFT JOIN pg_settings ON pg_settings.name = stored.name
+    WHERE starts_with(stored.name, 'snowflake_id.')
+      AND (setrole = 0 OR rolcanlogin) AND (setdatabase = 0 OR datname = current_database())
+      -- A preloaded library has defined the server's settings before a connection starts, which then keeps them.
+      AND (context IS NULL OR context <> 'user' AND current_setting('shared_preload_libraries') !~ 'snowflake_id')
+$$;
+COMMENT ON FUNCTION snowflake_id.setting_findings IS 'the settings of roles and databases that stop their connections from generating';
+
 CREATE OR REPLACE FUNCTION snowflake_id.layout_findings()
 RETURNS TABLE (code text, severity text, object text, problem text, hint text)
 LANGUAGE sql STABLE PARALLEL UNSAFE
 SET search_path = pg_catalog, pg_temp
 AS $$
-    WITH used AS MATERIALIZED (
-        SELECT DISTINCT layout, own_node, node FROM snowflake_id.generator_uses() WHERE layout IS NOT NULL
+    WITH calls AS MATERIALIZED (
+        SELECT tbl, col, layout, own_node, node, layout_error FROM snowflake_id.generator_uses()
+    ), used AS MATERIALIZED (
+        SELECT DISTINCT layout, own_node, node FROM calls WHERE layout IS NOT NULL
     ), layouts AS MATERIALIZED (
         SELECT *
         FROM (SELECT layout FROM used UNION VALUES ('twitter'::@extschema@.snowflake_layout)) AS each,
              snowflake_id.layout_facts(layout),
              snowflake_id.next_time(layout) AS next_time,
-             @extschema@.snowflake_timestamp(0, layout) AS starts_at,
+             @extschema@.snowflake_timestamp(0::bigint, layout) AS starts_at,
              -- The last tick counts as the end, since any call may be the one that uses it up.
              LATERAL (SELECT @extschema@.snowflake_max_id(next_time, layout)
-                             = @extschema@.snowflake_max_id('infinity', layout)) AS last_tick (has_ended)
+                             = @extschema@.snowflake_max_id('infinity'::timestamptz, layout)) AS last_tick (has_ended)
     )
     SELECT 'layout_ended', 'error', layout::text,
            format('layout "%s" ran out at %s', layout, expires_at),
@@ -955,6 +992,12 @@ AS $$
            'Check the server''s clock, or use an earlier epoch.'
     FROM layouts
     WHERE starts_at > next_time
+
+    UNION ALL
+    SELECT 'layout_invalid', 'error', name, format('the default of %s fails: %s', name, layout_error),
+           'Give it a name from snowflake_layouts, a spec, or no argument for the default layout.'
+    FROM calls, snowflake_id.object_name(tbl, col) AS name
+    WHERE layout_error IS NOT NULL
 
     UNION ALL
     SELECT 'node_does_not_fit', 'error', layout::text,
@@ -1070,18 +1113,19 @@ BEGIN
     IF presets IS NOT NULL THEN
         RETURN format('Layout "%s" has no room above it now, and %s. If that preset made it, adopt the key with layout => %L.',
                       layout, presets, split_part(presets, '"', 2));
-    ELSIF id >= @extschema@.snowflake_max_id('9999-01-01 UTC', layout) THEN
+    ELSIF id >= @extschema@.snowflake_max_id('9999-01-01 UTC'::timestamptz, layout) THEN
         RETURN format('Layout "%s" has no room above it. Use the layout that made it.', layout);
     END IF;
     RETURN format('In layout "%1$s" its time is %2$s. If that layout made it, a superuser can run '
-                  '%3$s(%4$s, %1$L), which moves all IDs of this server past that time.',
-                  layout, @extschema@.snowflake_timestamp(id, layout), '@extschema@.snowflake_advance'::regproc, id);
+                  '%3$s.snowflake_advance(%4$s, %1$L), which moves all IDs of this server past that time.',
+                  layout, @extschema@.snowflake_timestamp(id, layout),
+                  (SELECT extnamespace::regnamespace FROM pg_extension WHERE extname = 'snowflake_id'), id);
 END
 $$;
 COMMENT ON FUNCTION snowflake_id.advance_hint IS 'what to do about a stored ID above the counter';
 
 CREATE OR REPLACE FUNCTION snowflake_id.indexed_keys()
-RETURNS TABLE (tbl oid, col name, layout snowflake_layout, index oid, ends_before bigint)
+RETURNS TABLE (tbl oid, col name, layout snowflake_layout, index oid, bound pg_node_tree)
 LANGUAGE sql STABLE PARALLEL UNSAFE
 SET search_path = pg_catalog, pg_temp
 SET enable_nestloop = off
@@ -1091,8 +1135,7 @@ AS $$
         UNION
         SELECT inhrelid, col, layout FROM key JOIN pg_inherits ON inhparent = tbl
     )
-    SELECT tbl, col, layout, min(indexrelid),
-           min(CASE WHEN by_key THEN upper(snowflake_id.ids_in_bound(relpartbound)) END)
+    SELECT tbl, col, layout, min(indexrelid), CASE WHEN by_key THEN relpartbound END AS bound
     FROM key
     LEFT JOIN (SELECT inhrelid, attname AS parent_key, true AS by_key
                FROM pg_inherits
@@ -1105,19 +1148,22 @@ AS $$
     WHERE indisvalid AND indpred IS NULL AND snowflake_id.can_be_probed(pg_class)
       AND indclass[0] = (SELECT opclass.oid FROM pg_opclass AS opclass JOIN pg_am ON pg_am.oid = opcmethod
                          WHERE amname = 'btree' AND opcintype = 'int8'::regtype AND opcdefault)
-    GROUP BY tbl, col, layout
+    GROUP BY tbl, col, layout, bound
 $$;
 COMMENT ON FUNCTION snowflake_id.indexed_keys IS
-    'the snowflake keys whose greatest value an index gives at once, and their partitions'' upper bounds';
+    'the snowflake keys whose greatest value an index gives at once, and their partitions'' bounds';
 
 CREATE OR REPLACE FUNCTION snowflake_id.caller_may_read(tbl oid, col name)
 RETURNS boolean LANGUAGE sql STABLE STRICT PARALLEL UNSAFE
 SET search_path = pg_catalog, pg_temp
 AS $$
     -- Within snowflake_health(), current_user is the extension's owner.
-    SELECT has_column_privilege(pg_roles.oid, tbl, col, 'SELECT') AND (NOT relrowsecurity OR rolsuper OR rolbypassrls)
-    FROM pg_roles, pg_class
-    WHERE rolname = coalesce(nullif(current_setting('role'), 'none'), session_user) AND pg_class.oid = tbl
+    SELECT has_schema_privilege(pg_roles.oid, relnamespace, 'USAGE')
+       AND has_column_privilege(pg_roles.oid, tbl, attnum, 'SELECT')
+       AND (NOT relrowsecurity OR rolsuper OR rolbypassrls)
+    FROM pg_roles, pg_class, pg_attribute
+    WHERE rolname = coalesce(nullif(current_setting('role'), 'none'), session_user)
+      AND (pg_class.oid, attrelid, attname) = (tbl, tbl, col)
 $$;
 COMMENT ON FUNCTION snowflake_id.caller_may_read IS 'whether the session''s role may see a column in every row';
 
@@ -1141,18 +1187,21 @@ BEGIN
         ), limits AS MATERIALIZED (
             SELECT layout,
                    @extschema@.snowflake_max_id(snowflake_id.next_time(layout), layout) AS counter,
-                   @extschema@.snowflake_max_id(coalesce(status.horizon, 'epoch'), layout) AS horizon
-            FROM (SELECT DISTINCT layout FROM keys) AS used
+                   @extschema@.snowflake_max_id(greatest(status.horizon, first_hour_ends), layout) AS horizon
+            FROM (SELECT DISTINCT layout FROM keys) AS used,
+                 -- The numbers of a former sequence decode to the layout's first moments, and need no horizon.
+                 LATERAL (SELECT @extschema@.snowflake_timestamp(0::bigint, layout) + interval '1 hour') AS early (first_hour_ends)
         )
         SELECT keys.*, counter, horizon
         FROM keys JOIN limits ON limits.layout OPERATOR(@extschema@.=) keys.layout
-        -- A partition of the past can hold no such ID, and opening it would take most of the time.
-        WHERE ends_before IS NULL OR ends_before > least(counter, horizon)
     LOOP
         BEGIN
+            -- A partition of the past can hold no such ID, and opening it would take most of the time.
+            CONTINUE WHEN upper(snowflake_id.ids_in_bound(key.bound)) <= least(key.counter, key.horizon);
             top := snowflake_id.greatest_key_above(key.tbl, key.index, least(key.counter, key.horizon));
         EXCEPTION WHEN OTHERS THEN
-            RETURN QUERY SELECT * FROM snowflake_id.not_checked(snowflake_id.object_name(key.tbl, key.col), SQLERRM);
+            RETURN QUERY SELECT *
+            FROM snowflake_id.not_checked(snowflake_id.object_name(key.tbl, key.col), SQLSTATE, SQLERRM);
             CONTINUE;
         END;
         CONTINUE WHEN top IS NULL;
@@ -1181,26 +1230,23 @@ COMMENT ON FUNCTION snowflake_id.stored_id_findings IS 'the keys that hold an ID
 -- Finds serial and identity columns that are running out of 32-bit or 16-bit values.
 
 CREATE OR REPLACE FUNCTION snowflake_id.narrow_serials()
-RETURNS TABLE (tbl oid, col name, sequence oid, step numeric, low numeric, high numeric)
+RETURNS TABLE (tbl oid, col name, tree pg_node_tree, sequence oid, step numeric, low numeric, high numeric)
 LANGUAGE sql STABLE PARALLEL UNSAFE
 SET search_path = pg_catalog, pg_temp
 SET enable_nestloop = off
 AS $$
-    WITH defaults AS MATERIALIZED (
+    WITH fed (tbl, attnum, tree, seqrelid) AS (
         SELECT adrelid, adnum, adbin, seqrelid
         FROM pg_sequence
         JOIN pg_depend ON (refclassid, refobjid) = ('pg_class'::regclass, seqrelid)
         JOIN pg_attrdef ON (classid, objid) = ('pg_attrdef'::regclass, pg_attrdef.oid)
         JOIN pg_class ON pg_class.oid = adrelid AND NOT relispartition
-    ), fed (tbl, attnum, seqrelid) AS (
-        -- Given no table, pg_get_expr takes no lock.
-        SELECT adrelid, adnum, seqrelid FROM defaults
-        WHERE pg_get_expr(adbin, 0) ~ '^\(*nextval\(''.*''::regclass\)(\)::[^()]+)*$'
-        UNION
-        SELECT refobjid, refobjsubid, objid FROM pg_depend
+        UNION ALL
+        SELECT refobjid, refobjsubid, NULL, objid FROM pg_depend
         WHERE (classid, refclassid, deptype) = ('pg_class'::regclass, 'pg_class'::regclass, 'i') AND refobjsubid > 0
     ), limited AS (
-        SELECT fed.tbl, attname, seqrelid, seqincrement, greatest(seqmin, -type_max - 1) AS low, least(seqmax, type_max) AS high
+        SELECT fed.tbl, attname, tree, seqrelid, seqincrement,
+               greatest(seqmin, -type_max - 1) AS low, least(seqmax, type_max) AS high
         FROM fed
         JOIN pg_sequence USING (seqrelid)
         JOIN pg_class AS sequence ON sequence.oid = seqrelid
@@ -1213,7 +1259,7 @@ AS $$
     SELECT * FROM limited WHERE high::numeric - low BETWEEN 1 AND 2 ^ 32
 $$;
 COMMENT ON FUNCTION snowflake_id.narrow_serials IS
-    'the columns that take at most 32 bits of values from a sequence, and the range that both can hold';
+    'the columns whose default or identity uses a sequence, if the range that both can hold is of at most 32 bits';
 
 CREATE OR REPLACE FUNCTION snowflake_id.serial_findings()
 RETURNS TABLE (code text, severity text, object text, problem text, hint text)
@@ -1229,9 +1275,13 @@ DECLARE
 BEGIN
     FOR serial IN SELECT * FROM snowflake_id.narrow_serials() LOOP
         BEGIN
+            -- A default that does more than cast the sequence's value may well bring it into range.
+            -- Given no table, pg_get_expr takes no lock, but it fails on a type that has been dropped.
+            CONTINUE WHEN pg_get_expr(serial.tree, 0) !~ '^\(*nextval\(''.*''::regclass\)(\)::[^()]+)*$';
             state := snowflake_id.sequence_state(serial.sequence);
         EXCEPTION WHEN OTHERS THEN
-            RETURN QUERY SELECT * FROM snowflake_id.not_checked(snowflake_id.object_name(serial.tbl, serial.col), SQLERRM);
+            RETURN QUERY SELECT *
+            FROM snowflake_id.not_checked(snowflake_id.object_name(serial.tbl, serial.col), SQLSTATE, SQLERRM);
             CONTINUE;
         END;
         next_value := state.last_value + CASE WHEN state.is_called THEN serial.step ELSE 0 END;
@@ -1282,7 +1332,7 @@ BEGIN
                 'partition, make the missing partitions, move the rows into the table, and attach it again.'
             WHERE snowflake_id.holds_rows(leaf);
         EXCEPTION WHEN OTHERS THEN
-            RETURN QUERY SELECT * FROM snowflake_id.not_checked(object, SQLERRM);
+            RETURN QUERY SELECT * FROM snowflake_id.not_checked(object, SQLSTATE, SQLERRM);
         END;
     END LOOP;
 END
@@ -1303,7 +1353,8 @@ AS $$
                 ELSE format('%s has no partition for the IDs from %s on',
                             name, @extschema@.snowflake_timestamp(gap_starts, layout)) END
            || CASE WHEN has_default THEN ', but for its default partition' ELSE '' END,
-           'Run snowflake_partition() on it, and see that a job does so regularly, for more than 3 days ahead.'
+           'Add partitions, as snowflake_partition() does, and see that a job keeps them more than 3 days ahead. '
+           'If the table takes no new IDs, as an archive does not, drop the column''s default or foreign key.'
     FROM snowflake_id.object_name(tbl) AS name, LATERAL (SELECT gap_starts = next_id AND NOT has_default) AS now (fails)
 $$;
 COMMENT ON FUNCTION snowflake_id.gap_findings IS 'the finding for the first coming ID that has no partition of its own';
@@ -1323,7 +1374,7 @@ DECLARE
     covered int8multirange;
     uncovered int8multirange := coming;
 BEGIN
-    SELECT (partstrat, partnatts, attname, snowflake_id.base_type(atttypid)) = ('r', 1, col, 'int8'::regtype) IS TRUE AS by_id,
+    SELECT (partstrat, attname, snowflake_id.base_type(atttypid)) = ('r', col, 'int8'::regtype) IS TRUE AS by_id,
            partstrat = 'r' AND coalesce(typcategory = 'D', true) AS by_time,
            nullif(partdefid, 0) AS default_part,
            EXISTS (SELECT FROM pg_inherits JOIN pg_partitioned_table AS child ON child.partrelid = inhrelid
@@ -1362,18 +1413,61 @@ END
 $$;
 COMMENT ON FUNCTION snowflake_id.partition_level_findings IS 'findings on one partitioned table and those below it';
 
-CREATE OR REPLACE FUNCTION snowflake_id.partition_findings()
-RETURNS TABLE (code text, severity text, object text, problem text, hint text)
+CREATE OR REPLACE FUNCTION snowflake_id.partitioned_id_columns()
+RETURNS TABLE (tbl regclass, col name, layout snowflake_layout)
 LANGUAGE sql STABLE PARALLEL UNSAFE
 SET search_path = pg_catalog, pg_temp
+SET enable_nestloop = off
 AS $$
-    SELECT DISTINCT found.*
-    FROM snowflake_id.generator_uses(ARRAY(SELECT oid FROM pg_class WHERE relkind = 'p' AND NOT relispartition)),
-         snowflake_id.next_time(layout) AS next_time,
-         @extschema@.snowflake_min_id(next_time, layout) AS next_id,
-         int8range(next_id, @extschema@.snowflake_min_id(next_time + interval '72 hours', layout)) AS coming,
-         snowflake_id.partition_level_findings(tbl, col, layout, next_id, multirange(coming)) AS found
-    WHERE bare
+    WITH generated AS MATERIALIZED (
+        SELECT tbl, col, layout
+        FROM snowflake_id.generator_uses(ARRAY(SELECT oid FROM pg_class WHERE relkind IN ('r', 'p') AND NOT relispartition))
+        WHERE bare
+    ), referring AS MATERIALIZED (
+        SELECT DISTINCT attname
+        FROM pg_partitioned_table
+        JOIN pg_constraint ON conrelid = partrelid AND contype = 'f' AND partattrs[0] = ANY (conkey)
+        JOIN pg_attribute ON (attrelid, attnum) = (partrelid, partattrs[0])
+        WHERE partstrat = 'r'
+    ), holders AS (
+        TABLE generated
+        UNION
+        SELECT holder.tbl, holder.col, layout
+        FROM (SELECT array_agg(tbl) AS tbls, array_agg(col) AS cols FROM generated) AS keys
+        CROSS JOIN snowflake_id.referencing_columns(tbls, cols) AS holder
+        JOIN generated ON (generated.tbl, generated.col) = (key_tbl, key_col)
+        -- Following foreign keys is slow, and few databases partition by a column that has one.
+        WHERE EXISTS (TABLE referring) AND holder.col IN (TABLE referring)
+    )
+    SELECT holders.* FROM holders JOIN pg_class ON oid = tbl WHERE relkind = 'p' AND NOT relispartition
+$$;
+COMMENT ON FUNCTION snowflake_id.partitioned_id_columns IS
+    'the columns of partitioned tables that get new IDs, by a default or through foreign keys';
+
+CREATE OR REPLACE FUNCTION snowflake_id.partition_findings()
+RETURNS TABLE (code text, severity text, object text, problem text, hint text)
+LANGUAGE plpgsql STABLE PARALLEL UNSAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+DECLARE
+    key record;
+BEGIN
+    FOR key IN
+        SELECT tbl, col, layout, next_id, multirange(coming) AS coming
+        FROM snowflake_id.partitioned_id_columns(),
+             snowflake_id.next_time(layout) AS next_time,
+             @extschema@.snowflake_min_id(next_time, layout) AS next_id,
+             int8range(next_id, @extschema@.snowflake_min_id(next_time + interval '72 hours', layout)) AS coming
+    LOOP
+        BEGIN
+            RETURN QUERY SELECT *
+            FROM snowflake_id.partition_level_findings(key.tbl, key.col, key.layout, key.next_id, key.coming);
+        EXCEPTION WHEN OTHERS THEN
+            -- The bounds can't be read once their type has been dropped.
+            RETURN QUERY SELECT * FROM snowflake_id.not_checked(snowflake_id.object_name(key.tbl), SQLSTATE, SQLERRM);
+        END;
+    END LOOP;
+END
 $$;
 COMMENT ON FUNCTION snowflake_id.partition_findings IS 'findings on the tables that are partitioned by a snowflake key';
 
@@ -1384,19 +1478,23 @@ COMMENT ON FUNCTION snowflake_id.partition_findings IS 'findings on the tables t
 -- It runs with a superuser's rights, so that pg_monitor gets every finding. Therefore no part of it
 -- runs a query on a user's table: planning one evaluates the functions in the table's indexes and
 -- constraints. The parts read the catalogs, and look into relations only through probes.sql.
+-- Other roles may be able to create functions in the extension's schema, and PostgreSQL would call
+-- one whose argument types fit better. So each call into that schema passes the exact types.
 
 CREATE OR REPLACE FUNCTION snowflake_health()
 RETURNS TABLE (code text, severity text, object text, problem text, hint text)
 LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE SECURITY DEFINER
 SET search_path = pg_catalog, pg_temp
 SET quote_all_identifiers = off
-SET lock_timeout = '250ms'
+SET standard_conforming_strings = on
+SET lock_timeout = 0
 SET jit = off
 AS $$
 DECLARE
     -- Each has a function snowflake_id.<part>_findings(), with this one's columns.
     parts CONSTANT text[] := ARRAY[
         'server',
+        'setting',
         'layout',
         'width',
         'stored_id',
@@ -1410,9 +1508,12 @@ DECLARE
 BEGIN
     FOREACH part IN ARRAY parts LOOP
         BEGIN
+            -- The timeout is on only here, where its error is caught.
+            SET LOCAL lock_timeout = '250ms';
             EXECUTE format('SELECT coalesce(jsonb_agg(finding), ''[]'') FROM snowflake_id.%I() AS finding',
                            part || '_findings')
             INTO found_in_part;
+            SET LOCAL lock_timeout = 0;
         EXCEPTION WHEN OTHERS THEN
             -- The first part takes the same steps as a call that generates. A wait aside, whatever
             -- stops it stops those too. It alone needs more than a library of version 0.1.0 has.
@@ -1428,7 +1529,8 @@ BEGIN
     END LOOP;
 
     RETURN QUERY
-    SELECT * FROM jsonb_to_recordset(findings) AS f (code text, severity text, object text, problem text, hint text)
+    SELECT f.* FROM jsonb_to_recordset(findings) AS f (code text, severity text, object text, problem text, hint text)
+    GROUP BY 1, 2, 3, 4, 5
     ORDER BY array_position(ARRAY['error', 'warning', 'notice'], f.severity), f.problem;
 END
 $$;
@@ -2984,7 +3086,7 @@ RETURNS timestamptz LANGUAGE plpgsql STABLE STRICT PARALLEL SAFE
 SET search_path = pg_catalog, pg_temp
 AS $$
 DECLARE
-    earliest timestamptz := greatest(now() - interval '5 years', @extschema@.snowflake_timestamp(0, layout) + interval '1 month');
+    earliest timestamptz := greatest(now() - interval '5 years', @extschema@.snowflake_timestamp(0::bigint, layout) + interval '1 month');
 BEGIN
     IF id BETWEEN @extschema@.snowflake_min_id(earliest, layout) AND @extschema@.snowflake_max_id(now() + ahead, layout) THEN
         RETURN @extschema@.snowflake_timestamp(id, layout);
@@ -3022,7 +3124,7 @@ BEGIN
     IF least_new = 9223372036854775807 THEN
         PERFORM snowflake_id.refuse('2200H', attempt, format('layout "%s" has run out', layout),
             'Choose another from snowflake_layouts.');
-    ELSIF next_time < @extschema@.snowflake_timestamp(0, layout) THEN
+    ELSIF next_time < @extschema@.snowflake_timestamp(0::bigint, layout) THEN
         PERFORM snowflake_id.refuse('55000', attempt, format('layout "%s" has not started', layout),
             'Check the server''s clock, or use an earlier epoch.');
     -- An ID of the next one's own tick is no obstacle: draw_above() passes it.
@@ -3032,7 +3134,7 @@ BEGIN
             concat(format('it holds ID %s, and new IDs would start below that, at %s', top, least_new), '; ' || presets),
             CASE WHEN presets IS NULL
                       AND top BETWEEN @extschema@.snowflake_max_id(next_time + interval '1 year', layout)
-                                  AND @extschema@.snowflake_max_id('9999-01-01 UTC', layout) - 1 THEN
+                                  AND @extschema@.snowflake_max_id('9999-01-01 UTC'::timestamptz, layout) - 1 THEN
                      'No preset gives it a recent time, so its time won''t decode. '
                      'Pass the spec of the generator that made it as the layout.'
                  ELSE snowflake_id.advance_hint(top, layout) END);
@@ -3099,7 +3201,7 @@ SET search_path = pg_catalog, pg_temp
 AS $$
 DECLARE
     ids_per_day bigint := @extschema@.snowflake_min_id(
-        @extschema@.snowflake_timestamp(0, plan.layout) + interval '24 hours', plan.layout);
+        @extschema@.snowflake_timestamp(0::bigint, plan.layout) + interval '24 hours', plan.layout);
 BEGIN
     -- A view of this name that no extension made could run anyone's code.
     IF NOT EXISTS (SELECT FROM pg_class

@@ -30,7 +30,7 @@ RETURNS timestamptz LANGUAGE plpgsql STABLE STRICT PARALLEL SAFE
 SET search_path = pg_catalog, pg_temp
 AS $$
 DECLARE
-    earliest timestamptz := greatest(now() - interval '5 years', @extschema@.snowflake_timestamp(0, layout) + interval '1 month');
+    earliest timestamptz := greatest(now() - interval '5 years', @extschema@.snowflake_timestamp(0::bigint, layout) + interval '1 month');
 BEGIN
     IF id BETWEEN @extschema@.snowflake_min_id(earliest, layout) AND @extschema@.snowflake_max_id(now() + ahead, layout) THEN
         RETURN @extschema@.snowflake_timestamp(id, layout);
@@ -68,7 +68,7 @@ BEGIN
     IF least_new = 9223372036854775807 THEN
         PERFORM snowflake_id.refuse('2200H', attempt, format('layout "%s" has run out', layout),
             'Choose another from snowflake_layouts.');
-    ELSIF next_time < @extschema@.snowflake_timestamp(0, layout) THEN
+    ELSIF next_time < @extschema@.snowflake_timestamp(0::bigint, layout) THEN
         PERFORM snowflake_id.refuse('55000', attempt, format('layout "%s" has not started', layout),
             'Check the server''s clock, or use an earlier epoch.');
     -- An ID of the next one's own tick is no obstacle: draw_above() passes it.
@@ -78,7 +78,7 @@ BEGIN
             concat(format('it holds ID %s, and new IDs would start below that, at %s', top, least_new), '; ' || presets),
             CASE WHEN presets IS NULL
                       AND top BETWEEN @extschema@.snowflake_max_id(next_time + interval '1 year', layout)
-                                  AND @extschema@.snowflake_max_id('9999-01-01 UTC', layout) - 1 THEN
+                                  AND @extschema@.snowflake_max_id('9999-01-01 UTC'::timestamptz, layout) - 1 THEN
                      'No preset gives it a recent time, so its time won''t decode. '
                      'Pass the spec of the generator that made it as the layout.'
                  ELSE snowflake_id.advance_hint(top, layout) END);
@@ -145,7 +145,7 @@ SET search_path = pg_catalog, pg_temp
 AS $$
 DECLARE
     ids_per_day bigint := @extschema@.snowflake_min_id(
-        @extschema@.snowflake_timestamp(0, plan.layout) + interval '24 hours', plan.layout);
+        @extschema@.snowflake_timestamp(0::bigint, plan.layout) + interval '24 hours', plan.layout);
 BEGIN
     -- A view of this name that no extension made could run anyone's code.
     IF NOT EXISTS (SELECT FROM pg_class

@@ -3,19 +3,23 @@
 -- It runs with a superuser's rights, so that pg_monitor gets every finding. Therefore no part of it
 -- runs a query on a user's table: planning one evaluates the functions in the table's indexes and
 -- constraints. The parts read the catalogs, and look into relations only through probes.sql.
+-- Other roles may be able to create functions in the extension's schema, and PostgreSQL would call
+-- one whose argument types fit better. So each call into that schema passes the exact types.
 
 CREATE FUNCTION snowflake_health()
 RETURNS TABLE (code text, severity text, object text, problem text, hint text)
 LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE SECURITY DEFINER
 SET search_path = pg_catalog, pg_temp
 SET quote_all_identifiers = off
-SET lock_timeout = '250ms'
+SET standard_conforming_strings = on
+SET lock_timeout = 0
 SET jit = off
 AS $$
 DECLARE
     -- Each has a function snowflake_id.<part>_findings(), with this one's columns.
     parts CONSTANT text[] := ARRAY[
         'server',
+        'setting',
         'layout',
         'width',
         'stored_id',
@@ -29,9 +33,12 @@ DECLARE
 BEGIN
     FOREACH part IN ARRAY parts LOOP
         BEGIN
+            -- The timeout is on only here, where its error is caught.
+            SET LOCAL lock_timeout = '250ms';
             EXECUTE format('SELECT coalesce(jsonb_agg(finding), ''[]'') FROM snowflake_id.%I() AS finding',
                            part || '_findings')
             INTO found_in_part;
+            SET LOCAL lock_timeout = 0;
         EXCEPTION WHEN OTHERS THEN
             -- The first part takes the same steps as a call that generates. A wait aside, whatever
             -- stops it stops those too. It alone needs more than a library of version 0.1.0 has.
@@ -47,7 +54,8 @@ BEGIN
     END LOOP;
 
     RETURN QUERY
-    SELECT * FROM jsonb_to_recordset(findings) AS f (code text, severity text, object text, problem text, hint text)
+    SELECT f.* FROM jsonb_to_recordset(findings) AS f (code text, severity text, object text, problem text, hint text)
+    GROUP BY 1, 2, 3, 4, 5
     ORDER BY array_position(ARRAY['error', 'warning', 'notice'], f.severity), f.problem;
 END
 $$;

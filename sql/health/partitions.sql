@@ -20,7 +20,7 @@ BEGIN
                 'partition, make the missing partitions, move the rows into the table, and attach it again.'
             WHERE snowflake_id.holds_rows(leaf);
         EXCEPTION WHEN OTHERS THEN
-            RETURN QUERY SELECT * FROM snowflake_id.not_checked(object, SQLERRM);
+            RETURN QUERY SELECT * FROM snowflake_id.not_checked(object, SQLSTATE, SQLERRM);
         END;
     END LOOP;
 END
@@ -41,7 +41,8 @@ AS $$
                 ELSE format('%s has no partition for the IDs from %s on',
                             name, @extschema@.snowflake_timestamp(gap_starts, layout)) END
            || CASE WHEN has_default THEN ', but for its default partition' ELSE '' END,
-           'Run snowflake_partition() on it, and see that a job does so regularly, for more than 3 days ahead.'
+           'Add partitions, as snowflake_partition() does, and see that a job keeps them more than 3 days ahead. '
+           'If the table takes no new IDs, as an archive does not, drop the column''s default or foreign key.'
     FROM snowflake_id.object_name(tbl) AS name, LATERAL (SELECT gap_starts = next_id AND NOT has_default) AS now (fails)
 $$;
 COMMENT ON FUNCTION snowflake_id.gap_findings IS 'the finding for the first coming ID that has no partition of its own';
@@ -61,7 +62,7 @@ DECLARE
     covered int8multirange;
     uncovered int8multirange := coming;
 BEGIN
-    SELECT (partstrat, partnatts, attname, snowflake_id.base_type(atttypid)) = ('r', 1, col, 'int8'::regtype) IS TRUE AS by_id,
+    SELECT (partstrat, attname, snowflake_id.base_type(atttypid)) = ('r', col, 'int8'::regtype) IS TRUE AS by_id,
            partstrat = 'r' AND coalesce(typcategory = 'D', true) AS by_time,
            nullif(partdefid, 0) AS default_part,
            EXISTS (SELECT FROM pg_inherits JOIN pg_partitioned_table AS child ON child.partrelid = inhrelid
@@ -100,17 +101,60 @@ END
 $$;
 COMMENT ON FUNCTION snowflake_id.partition_level_findings IS 'findings on one partitioned table and those below it';
 
-CREATE FUNCTION snowflake_id.partition_findings()
-RETURNS TABLE (code text, severity text, object text, problem text, hint text)
+CREATE FUNCTION snowflake_id.partitioned_id_columns()
+RETURNS TABLE (tbl regclass, col name, layout snowflake_layout)
 LANGUAGE sql STABLE PARALLEL UNSAFE
 SET search_path = pg_catalog, pg_temp
+SET enable_nestloop = off
 AS $$
-    SELECT DISTINCT found.*
-    FROM snowflake_id.generator_uses(ARRAY(SELECT oid FROM pg_class WHERE relkind = 'p' AND NOT relispartition)),
-         snowflake_id.next_time(layout) AS next_time,
-         @extschema@.snowflake_min_id(next_time, layout) AS next_id,
-         int8range(next_id, @extschema@.snowflake_min_id(next_time + interval '72 hours', layout)) AS coming,
-         snowflake_id.partition_level_findings(tbl, col, layout, next_id, multirange(coming)) AS found
-    WHERE bare
+    WITH generated AS MATERIALIZED (
+        SELECT tbl, col, layout
+        FROM snowflake_id.generator_uses(ARRAY(SELECT oid FROM pg_class WHERE relkind IN ('r', 'p') AND NOT relispartition))
+        WHERE bare
+    ), referring AS MATERIALIZED (
+        SELECT DISTINCT attname
+        FROM pg_partitioned_table
+        JOIN pg_constraint ON conrelid = partrelid AND contype = 'f' AND partattrs[0] = ANY (conkey)
+        JOIN pg_attribute ON (attrelid, attnum) = (partrelid, partattrs[0])
+        WHERE partstrat = 'r'
+    ), holders AS (
+        TABLE generated
+        UNION
+        SELECT holder.tbl, holder.col, layout
+        FROM (SELECT array_agg(tbl) AS tbls, array_agg(col) AS cols FROM generated) AS keys
+        CROSS JOIN snowflake_id.referencing_columns(tbls, cols) AS holder
+        JOIN generated ON (generated.tbl, generated.col) = (key_tbl, key_col)
+        -- Following foreign keys is slow, and few databases partition by a column that has one.
+        WHERE EXISTS (TABLE referring) AND holder.col IN (TABLE referring)
+    )
+    SELECT holders.* FROM holders JOIN pg_class ON oid = tbl WHERE relkind = 'p' AND NOT relispartition
+$$;
+COMMENT ON FUNCTION snowflake_id.partitioned_id_columns IS
+    'the columns of partitioned tables that get new IDs, by a default or through foreign keys';
+
+CREATE FUNCTION snowflake_id.partition_findings()
+RETURNS TABLE (code text, severity text, object text, problem text, hint text)
+LANGUAGE plpgsql STABLE PARALLEL UNSAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+DECLARE
+    key record;
+BEGIN
+    FOR key IN
+        SELECT tbl, col, layout, next_id, multirange(coming) AS coming
+        FROM snowflake_id.partitioned_id_columns(),
+             snowflake_id.next_time(layout) AS next_time,
+             @extschema@.snowflake_min_id(next_time, layout) AS next_id,
+             int8range(next_id, @extschema@.snowflake_min_id(next_time + interval '72 hours', layout)) AS coming
+    LOOP
+        BEGIN
+            RETURN QUERY SELECT *
+            FROM snowflake_id.partition_level_findings(key.tbl, key.col, key.layout, key.next_id, key.coming);
+        EXCEPTION WHEN OTHERS THEN
+            -- The bounds can't be read once their type has been dropped.
+            RETURN QUERY SELECT * FROM snowflake_id.not_checked(snowflake_id.object_name(key.tbl), SQLSTATE, SQLERRM);
+        END;
+    END LOOP;
+END
 $$;
 COMMENT ON FUNCTION snowflake_id.partition_findings IS 'findings on the tables that are partitioned by a snowflake key';

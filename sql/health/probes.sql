@@ -36,12 +36,18 @@ AS $$
 $$;
 COMMENT ON FUNCTION snowflake_id.object_name IS 'the full name of a table or a column';
 
-CREATE FUNCTION snowflake_id.not_checked(name text, cause text)
+CREATE FUNCTION snowflake_id.not_checked(name text, state text, cause text)
 RETURNS TABLE (code text, severity text, object text, problem text, hint text)
-LANGUAGE sql IMMUTABLE PARALLEL SAFE ROWS 1
+LANGUAGE plpgsql IMMUTABLE PARALLEL SAFE ROWS 1
 SET search_path = pg_catalog, pg_temp
 AS $$
-    SELECT 'not_checked', 'notice', name, format('%s was not checked: %s', name, cause),
-           'The next check tries again.'
+BEGIN
+    -- A lock timeout comes from a catalog. Each further object would wait as long, so the part ends here.
+    IF state = '55P03' THEN
+        RAISE lock_not_available USING MESSAGE = cause;
+    END IF;
+    RETURN QUERY SELECT 'not_checked', 'notice', name, format('%s was not checked: %s', name, cause),
+                        'The next check tries again.';
+END
 $$;
 COMMENT ON FUNCTION snowflake_id.not_checked IS 'the finding for an object that a probe failed on';

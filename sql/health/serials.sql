@@ -1,26 +1,23 @@
 -- Finds serial and identity columns that are running out of 32-bit or 16-bit values.
 
 CREATE FUNCTION snowflake_id.narrow_serials()
-RETURNS TABLE (tbl oid, col name, sequence oid, step numeric, low numeric, high numeric)
+RETURNS TABLE (tbl oid, col name, tree pg_node_tree, sequence oid, step numeric, low numeric, high numeric)
 LANGUAGE sql STABLE PARALLEL UNSAFE
 SET search_path = pg_catalog, pg_temp
 SET enable_nestloop = off
 AS $$
-    WITH defaults AS MATERIALIZED (
+    WITH fed (tbl, attnum, tree, seqrelid) AS (
         SELECT adrelid, adnum, adbin, seqrelid
         FROM pg_sequence
         JOIN pg_depend ON (refclassid, refobjid) = ('pg_class'::regclass, seqrelid)
         JOIN pg_attrdef ON (classid, objid) = ('pg_attrdef'::regclass, pg_attrdef.oid)
         JOIN pg_class ON pg_class.oid = adrelid AND NOT relispartition
-    ), fed (tbl, attnum, seqrelid) AS (
-        -- Given no table, pg_get_expr takes no lock.
-        SELECT adrelid, adnum, seqrelid FROM defaults
-        WHERE pg_get_expr(adbin, 0) ~ '^\(*nextval\(''.*''::regclass\)(\)::[^()]+)*$'
-        UNION
-        SELECT refobjid, refobjsubid, objid FROM pg_depend
+        UNION ALL
+        SELECT refobjid, refobjsubid, NULL, objid FROM pg_depend
         WHERE (classid, refclassid, deptype) = ('pg_class'::regclass, 'pg_class'::regclass, 'i') AND refobjsubid > 0
     ), limited AS (
-        SELECT fed.tbl, attname, seqrelid, seqincrement, greatest(seqmin, -type_max - 1) AS low, least(seqmax, type_max) AS high
+        SELECT fed.tbl, attname, tree, seqrelid, seqincrement,
+               greatest(seqmin, -type_max - 1) AS low, least(seqmax, type_max) AS high
         FROM fed
         JOIN pg_sequence USING (seqrelid)
         JOIN pg_class AS sequence ON sequence.oid = seqrelid
@@ -33,7 +30,7 @@ AS $$
     SELECT * FROM limited WHERE high::numeric - low BETWEEN 1 AND 2 ^ 32
 $$;
 COMMENT ON FUNCTION snowflake_id.narrow_serials IS
-    'the columns that take at most 32 bits of values from a sequence, and the range that both can hold';
+    'the columns whose default or identity uses a sequence, if the range that both can hold is of at most 32 bits';
 
 CREATE FUNCTION snowflake_id.serial_findings()
 RETURNS TABLE (code text, severity text, object text, problem text, hint text)
@@ -49,9 +46,13 @@ DECLARE
 BEGIN
     FOR serial IN SELECT * FROM snowflake_id.narrow_serials() LOOP
         BEGIN
+            -- A default that does more than cast the sequence's value may well bring it into range.
+            -- Given no table, pg_get_expr takes no lock, but it fails on a type that has been dropped.
+            CONTINUE WHEN pg_get_expr(serial.tree, 0) !~ '^\(*nextval\(''.*''::regclass\)(\)::[^()]+)*$';
             state := snowflake_id.sequence_state(serial.sequence);
         EXCEPTION WHEN OTHERS THEN
-            RETURN QUERY SELECT * FROM snowflake_id.not_checked(snowflake_id.object_name(serial.tbl, serial.col), SQLERRM);
+            RETURN QUERY SELECT *
+            FROM snowflake_id.not_checked(snowflake_id.object_name(serial.tbl, serial.col), SQLSTATE, SQLERRM);
             CONTINUE;
         END;
         next_value := state.last_value + CASE WHEN state.is_called THEN serial.step ELSE 0 END;

@@ -6,22 +6,49 @@ LANGUAGE c VOLATILE STRICT PARALLEL UNSAFE ROWS 10
 AS 'MODULE_PATHNAME', 'server_findings_wrapper';
 COMMENT ON FUNCTION snowflake_id.server_findings IS 'findings on the node number, the clock, the horizons and the version';
 
+-- server_findings() sees the settings of this connection. Those of other roles' connections are here.
+CREATE FUNCTION snowflake_id.setting_findings()
+RETURNS TABLE (code text, severity text, object text, problem text, hint text)
+LANGUAGE sql STABLE PARALLEL UNSAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+    SELECT 'setting_refused', 'error', quote_ident(rolname),
+           format('new connections%s can''t generate IDs, as they start with "%s", which %s',
+                  ' of role ' || quote_ident(rolname), stored.name,
+                  CASE WHEN context IS NULL THEN 'is not a setting of snowflake_id'
+                       ELSE 'can be set only in the server''s configuration' END),
+           format('Run ALTER ROLE %s%s RESET %s, and reconnect.',
+                  coalesce(quote_ident(rolname), 'ALL'), ' IN DATABASE ' || quote_ident(datname), stored.name)
+    FROM pg_db_role_setting
+    CROSS JOIN LATERAL (SELECT lower(split_part(entry, '=', 1)) FROM unnest(setconfig) AS entry) AS stored (name)
+    LEFT JOIN pg_roles ON pg_roles.oid = setrole
+    LEFT JOIN pg_database ON pg_database.oid = setdatabase
+    LEFT JOIN pg_settings ON pg_settings.name = stored.name
+    WHERE starts_with(stored.name, 'snowflake_id.')
+      AND (setrole = 0 OR rolcanlogin) AND (setdatabase = 0 OR datname = current_database())
+      -- A preloaded library has defined the server's settings before a connection starts, which then keeps them.
+      AND (context IS NULL OR context <> 'user' AND current_setting('shared_preload_libraries') !~ 'snowflake_id')
+$$;
+COMMENT ON FUNCTION snowflake_id.setting_findings IS 'the settings of roles and databases that stop their connections from generating';
+
 CREATE FUNCTION snowflake_id.layout_findings()
 RETURNS TABLE (code text, severity text, object text, problem text, hint text)
 LANGUAGE sql STABLE PARALLEL UNSAFE
 SET search_path = pg_catalog, pg_temp
 AS $$
-    WITH used AS MATERIALIZED (
-        SELECT DISTINCT layout, own_node, node FROM snowflake_id.generator_uses() WHERE layout IS NOT NULL
+    WITH calls AS MATERIALIZED (
+        SELECT tbl, col, layout, own_node, node, layout_error FROM snowflake_id.generator_uses()
+    ), used AS MATERIALIZED (
+        SELECT DISTINCT layout, own_node, node FROM calls WHERE layout IS NOT NULL
     ), layouts AS MATERIALIZED (
         SELECT *
         FROM (SELECT layout FROM used UNION VALUES ('twitter'::@extschema@.snowflake_layout)) AS each,
              snowflake_id.layout_facts(layout),
              snowflake_id.next_time(layout) AS next_time,
-             @extschema@.snowflake_timestamp(0, layout) AS starts_at,
+             @extschema@.snowflake_timestamp(0::bigint, layout) AS starts_at,
              -- The last tick counts as the end, since any call may be the one that uses it up.
              LATERAL (SELECT @extschema@.snowflake_max_id(next_time, layout)
-                             = @extschema@.snowflake_max_id('infinity', layout)) AS last_tick (has_ended)
+                             = @extschema@.snowflake_max_id('infinity'::timestamptz, layout)) AS last_tick (has_ended)
     )
     SELECT 'layout_ended', 'error', layout::text,
            format('layout "%s" ran out at %s', layout, expires_at),
@@ -44,6 +71,12 @@ AS $$
            'Check the server''s clock, or use an earlier epoch.'
     FROM layouts
     WHERE starts_at > next_time
+
+    UNION ALL
+    SELECT 'layout_invalid', 'error', name, format('the default of %s fails: %s', name, layout_error),
+           'Give it a name from snowflake_layouts, a spec, or no argument for the default layout.'
+    FROM calls, snowflake_id.object_name(tbl, col) AS name
+    WHERE layout_error IS NOT NULL
 
     UNION ALL
     SELECT 'node_does_not_fit', 'error', layout::text,

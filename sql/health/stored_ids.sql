@@ -10,18 +10,19 @@ BEGIN
     IF presets IS NOT NULL THEN
         RETURN format('Layout "%s" has no room above it now, and %s. If that preset made it, adopt the key with layout => %L.',
                       layout, presets, split_part(presets, '"', 2));
-    ELSIF id >= @extschema@.snowflake_max_id('9999-01-01 UTC', layout) THEN
+    ELSIF id >= @extschema@.snowflake_max_id('9999-01-01 UTC'::timestamptz, layout) THEN
         RETURN format('Layout "%s" has no room above it. Use the layout that made it.', layout);
     END IF;
     RETURN format('In layout "%1$s" its time is %2$s. If that layout made it, a superuser can run '
-                  '%3$s(%4$s, %1$L), which moves all IDs of this server past that time.',
-                  layout, @extschema@.snowflake_timestamp(id, layout), '@extschema@.snowflake_advance'::regproc, id);
+                  '%3$s.snowflake_advance(%4$s, %1$L), which moves all IDs of this server past that time.',
+                  layout, @extschema@.snowflake_timestamp(id, layout),
+                  (SELECT extnamespace::regnamespace FROM pg_extension WHERE extname = 'snowflake_id'), id);
 END
 $$;
 COMMENT ON FUNCTION snowflake_id.advance_hint IS 'what to do about a stored ID above the counter';
 
 CREATE FUNCTION snowflake_id.indexed_keys()
-RETURNS TABLE (tbl oid, col name, layout snowflake_layout, index oid, ends_before bigint)
+RETURNS TABLE (tbl oid, col name, layout snowflake_layout, index oid, bound pg_node_tree)
 LANGUAGE sql STABLE PARALLEL UNSAFE
 SET search_path = pg_catalog, pg_temp
 SET enable_nestloop = off
@@ -31,8 +32,7 @@ AS $$
         UNION
         SELECT inhrelid, col, layout FROM key JOIN pg_inherits ON inhparent = tbl
     )
-    SELECT tbl, col, layout, min(indexrelid),
-           min(CASE WHEN by_key THEN upper(snowflake_id.ids_in_bound(relpartbound)) END)
+    SELECT tbl, col, layout, min(indexrelid), CASE WHEN by_key THEN relpartbound END AS bound
     FROM key
     LEFT JOIN (SELECT inhrelid, attname AS parent_key, true AS by_key
                FROM pg_inherits
@@ -45,19 +45,22 @@ AS $$
     WHERE indisvalid AND indpred IS NULL AND snowflake_id.can_be_probed(pg_class)
       AND indclass[0] = (SELECT opclass.oid FROM pg_opclass AS opclass JOIN pg_am ON pg_am.oid = opcmethod
                          WHERE amname = 'btree' AND opcintype = 'int8'::regtype AND opcdefault)
-    GROUP BY tbl, col, layout
+    GROUP BY tbl, col, layout, bound
 $$;
 COMMENT ON FUNCTION snowflake_id.indexed_keys IS
-    'the snowflake keys whose greatest value an index gives at once, and their partitions'' upper bounds';
+    'the snowflake keys whose greatest value an index gives at once, and their partitions'' bounds';
 
 CREATE FUNCTION snowflake_id.caller_may_read(tbl oid, col name)
 RETURNS boolean LANGUAGE sql STABLE STRICT PARALLEL UNSAFE
 SET search_path = pg_catalog, pg_temp
 AS $$
     -- Within snowflake_health(), current_user is the extension's owner.
-    SELECT has_column_privilege(pg_roles.oid, tbl, col, 'SELECT') AND (NOT relrowsecurity OR rolsuper OR rolbypassrls)
-    FROM pg_roles, pg_class
-    WHERE rolname = coalesce(nullif(current_setting('role'), 'none'), session_user) AND pg_class.oid = tbl
+    SELECT has_schema_privilege(pg_roles.oid, relnamespace, 'USAGE')
+       AND has_column_privilege(pg_roles.oid, tbl, attnum, 'SELECT')
+       AND (NOT relrowsecurity OR rolsuper OR rolbypassrls)
+    FROM pg_roles, pg_class, pg_attribute
+    WHERE rolname = coalesce(nullif(current_setting('role'), 'none'), session_user)
+      AND (pg_class.oid, attrelid, attname) = (tbl, tbl, col)
 $$;
 COMMENT ON FUNCTION snowflake_id.caller_may_read IS 'whether the session''s role may see a column in every row';
 
@@ -81,18 +84,21 @@ BEGIN
         ), limits AS MATERIALIZED (
             SELECT layout,
                    @extschema@.snowflake_max_id(snowflake_id.next_time(layout), layout) AS counter,
-                   @extschema@.snowflake_max_id(coalesce(status.horizon, 'epoch'), layout) AS horizon
-            FROM (SELECT DISTINCT layout FROM keys) AS used
+                   @extschema@.snowflake_max_id(greatest(status.horizon, first_hour_ends), layout) AS horizon
+            FROM (SELECT DISTINCT layout FROM keys) AS used,
+                 -- The numbers of a former sequence decode to the layout's first moments, and need no horizon.
+                 LATERAL (SELECT @extschema@.snowflake_timestamp(0::bigint, layout) + interval '1 hour') AS early (first_hour_ends)
         )
         SELECT keys.*, counter, horizon
         FROM keys JOIN limits ON limits.layout OPERATOR(@extschema@.=) keys.layout
-        -- A partition of the past can hold no such ID, and opening it would take most of the time.
-        WHERE ends_before IS NULL OR ends_before > least(counter, horizon)
     LOOP
         BEGIN
+            -- A partition of the past can hold no such ID, and opening it would take most of the time.
+            CONTINUE WHEN upper(snowflake_id.ids_in_bound(key.bound)) <= least(key.counter, key.horizon);
             top := snowflake_id.greatest_key_above(key.tbl, key.index, least(key.counter, key.horizon));
         EXCEPTION WHEN OTHERS THEN
-            RETURN QUERY SELECT * FROM snowflake_id.not_checked(snowflake_id.object_name(key.tbl, key.col), SQLERRM);
+            RETURN QUERY SELECT *
+            FROM snowflake_id.not_checked(snowflake_id.object_name(key.tbl, key.col), SQLSTATE, SQLERRM);
             CONTINUE;
         END;
         CONTINUE WHEN top IS NULL;

@@ -2,6 +2,7 @@
 
 use pgrx::pg_sys::Oid;
 use pgrx::prelude::*;
+use snowflake_id_core::error::Result;
 use snowflake_id_core::layout::Layout;
 use snowflake_id_core::layout::presets::TWITTER;
 
@@ -25,6 +26,7 @@ fn generator_calls<'a>(
         name!(bare, Option<bool>),
         name!(cast_types, Vec<Oid>),
         name!(cast_typmods, Vec<i32>),
+        name!(layout_error, Option<String>),
     ),
 > {
     let mut rows = Vec::new();
@@ -38,15 +40,18 @@ fn generator_calls<'a>(
             let (node, layout): (Vec<_>, Vec<_>) = arguments
                 .into_iter()
                 .partition(|argument| argument.result_type() == pg_sys::INT4OID);
-            let layout = layout.first().map_or(Some(TWITTER), |it| constant_layout(*it, from_text));
+            let parsed =
+                layout.first().map_or(Some(Ok(TWITTER)), |it| constant_layout(*it, from_text));
+            let layout = parsed.clone().and_then(Result::ok);
             let (cast_types, cast_typmods) = casts.iter().flatten().copied().unzip();
             rows.push((
                 layout.map(SqlLayout),
                 layout.map(|_| node.is_empty()),
-                layout.and(node.first()).and_then(|node| node.integer()),
+                layout.and(node.first()).and_then(|node| constant_node(*node)),
                 layout.map(|_| casts.is_some()),
                 cast_types,
                 cast_typmods,
+                parsed.and_then(Result::err).map(|error| error.message),
             ));
         }
         if let Some(operand) = expression.cast_operand() {
@@ -61,8 +66,15 @@ fn generator_calls<'a>(
     TableIterator::new(rows)
 }
 
+fn constant_node(expression: Expression) -> Option<i32> {
+    match expression.cast_operand() {
+        Some(operand) => constant_node(operand),
+        None => expression.integer().or_else(|| expression.bigint()?.try_into().ok()),
+    }
+}
+
 /// Nothing is evaluated, since a superuser's check must not run a table owner's functions.
-fn constant_layout(mut expression: Expression, from_text: Oid) -> Option<Layout> {
+fn constant_layout(mut expression: Expression, from_text: Oid) -> Option<Result<Layout>> {
     loop {
         let cast = expression
             .call()
@@ -70,7 +82,9 @@ fn constant_layout(mut expression: Expression, from_text: Oid) -> Option<Layout>
             .and_then(|call| call.1.first().copied());
         match cast.or(expression.cast_operand()) {
             Some(operand) => expression = operand,
-            None => return expression.layout().or_else(|| Layout::parse(expression.text()?).ok()),
+            None => {
+                return expression.layout().map(Ok).or_else(|| expression.text().map(Layout::parse));
+            }
         }
     }
 }

@@ -3,10 +3,14 @@
 
 use std::ptr::null_mut;
 
-use pgrx::pg_sys::{self, Datum, HeapTuple, LOCKMODE, Oid, ScanDirection};
-use snowflake_id_core::error::{Kind, Result};
+use pgrx::pg_sys::ffi::pg_guard_ffi_boundary;
+use pgrx::pg_sys::{self, Datum, HeapTuple, LOCKMODE, Oid, ScanDirection, SysScanDesc};
+use snowflake_id_core::error::{Error, Kind, Result};
 
 const READ: LOCKMODE = pg_sys::AccessShareLock as LOCKMODE;
+
+/// Passing over this many rows takes some tens of milliseconds.
+const MOST_INVISIBLE_ROWS: u32 = 100_000;
 
 /// The columns of a sequence.
 const LAST_VALUE: i32 = 1;
@@ -15,8 +19,16 @@ const IS_CALLED: i32 = 3;
 /// An open relation. Its lock ends with it.
 pub struct Probe(pg_sys::Relation);
 
+fn not_now(cause: &str) -> Error {
+    Kind::Refused.error(cause, "Try again later.")
+}
+
 fn require(condition: bool, cause: &str) -> Result<()> {
-    condition.then_some(()).ok_or_else(|| Kind::Refused.error(cause, "Try again later."))
+    condition.then_some(()).ok_or_else(|| not_now(cause))
+}
+
+fn any_row() -> pg_sys::Snapshot {
+    &raw mut pg_sys::SnapshotAnyData
 }
 
 impl Probe {
@@ -46,18 +58,45 @@ impl Probe {
         (!null).then_some(value)
     }
 
+    /// The first row of `scan`, which `next` advances, that the statement's snapshot sees.
+    ///
+    /// The scan returns every version of every row, and they are sorted out here. So it can give up
+    /// within a large load that has not committed, and takes no part in serializable conflicts.
+    ///
+    /// # Safety
+    /// The scan is of this relation.
+    unsafe fn first_visible(
+        &self,
+        scan: SysScanDesc,
+        next: impl Fn() -> HeapTuple,
+    ) -> Result<Option<HeapTuple>> {
+        // SAFETY: every table's access method has this function, the scan's slot holds the row
+        // that `next` returned, and a statement has a snapshot.
+        let is_visible = || unsafe {
+            let satisfies = (*(*self.0).rd_tableam).tuple_satisfies_snapshot.unwrap_unchecked();
+            let snapshot = pg_sys::GetActiveSnapshot();
+            pg_guard_ffi_boundary(|| satisfies(self.0, (*scan).slot, snapshot))
+        };
+        for _ in 0..MOST_INVISIBLE_ROWS {
+            let row = next();
+            if row.is_null() || is_visible() {
+                return Ok((!row.is_null()).then_some(row));
+            }
+        }
+        Err(not_now("it has too many rows that are uncommitted or await a vacuum"))
+    }
+
     /// What `read` makes of the first row that the statement's snapshot sees.
     fn first_row<T>(&self, kind: u8, read: impl FnOnce(HeapTuple) -> T) -> Result<Option<T>> {
         self.require_kind(kind)?;
-        // SAFETY: tables and sequences can be scanned, and a statement has a snapshot.
+        // SAFETY: tables and sequences can be scanned, and the row is read before the scan ends.
         unsafe {
-            let snapshot = pg_sys::GetActiveSnapshot();
             let scan =
-                pg_sys::systable_beginscan(self.0, Oid::INVALID, false, snapshot, 0, null_mut());
-            let row = pg_sys::systable_getnext(scan);
-            let result = (!row.is_null()).then(|| read(row));
+                pg_sys::systable_beginscan(self.0, Oid::INVALID, false, any_row(), 0, null_mut());
+            let row = self.first_visible(scan, || pg_sys::systable_getnext(scan));
+            let result = row.map(|row| row.map(read));
             pg_sys::systable_endscan(scan);
-            Ok(result)
+            result
         }
     }
 
@@ -95,12 +134,12 @@ impl Probe {
             let mut key = pg_sys::ScanKeyData::default();
             let (above, function) = (pg_sys::BTGreaterStrategyNumber, pg_sys::F_INT8GT);
             pg_sys::ScanKeyInit(&mut key, column, above as _, function.into(), bound.into());
-            let snapshot = pg_sys::GetActiveSnapshot();
-            let scan = pg_sys::systable_beginscan_ordered(self.0, index.0, snapshot, 1, &mut key);
-            let found = pg_sys::systable_getnext_ordered(scan, from_greatest);
-            let greatest = if found.is_null() { None } else { self.value(found, column.into()) };
+            let scan = pg_sys::systable_beginscan_ordered(self.0, index.0, any_row(), 1, &mut key);
+            let row =
+                self.first_visible(scan, || pg_sys::systable_getnext_ordered(scan, from_greatest));
+            let greatest = row.map(|row| Some(self.value(row?, column.into())?.value() as i64));
             pg_sys::systable_endscan_ordered(scan);
-            Ok(greatest.map(|value| value.value() as i64))
+            greatest
         }
     }
 }

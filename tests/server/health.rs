@@ -1,6 +1,7 @@
 //! What snowflake_health() reports. `Db::fails` also holds it to every failed insert in the suite.
 
 mod ahead;
+mod defaults;
 mod server;
 mod tables;
 mod unobtrusive;

@@ -105,3 +105,36 @@ fn a_watermark_that_is_held_back() {
     db.run("COMMIT PREPARED 'p'");
     db.expect(HEALTH, "");
 }
+
+#[test]
+fn partitions_by_a_reference_to_the_key_or_by_further_columns() {
+    let server = Server::new(NUMBERED);
+    let mut db = server.connect();
+    db.run(
+        "CREATE TABLE orders (id bigint PRIMARY KEY DEFAULT snowflake_nextval()); INSERT INTO orders DEFAULT VALUES;
+         CREATE TABLE lines (order_id bigint REFERENCES orders) PARTITION BY RANGE (order_id);
+         CREATE TABLE old_lines PARTITION OF lines FOR VALUES FROM (0) TO (1000);
+         CREATE TABLE t (id bigint DEFAULT snowflake_nextval(), tag text DEFAULT 'a') PARTITION BY RANGE (id, tag);
+         CREATE TABLE old PARTITION OF t FOR VALUES FROM (MINVALUE, MINVALUE) TO (1000, 'a (b), c')",
+    );
+    db.fails("INSERT INTO lines TABLE orders", "23514", "no partition");
+    db.fails(INSERT, "23514", "no partition");
+    db.expect(HEALTH, "error|partitions_ended|public.lines\nerror|partitions_ended|public.t");
+    db.run(
+        "CREATE TABLE new_lines PARTITION OF lines FOR VALUES FROM (1000) TO (MAXVALUE);
+         CREATE TABLE new PARTITION OF t FOR VALUES FROM (1000, 'a (b), c') TO (9e18, MAXVALUE)",
+    );
+    db.expect(&format!("INSERT INTO lines TABLE orders; {INSERT}; {HEALTH}"), "");
+}
+
+#[test]
+fn bounds_and_defaults_are_read_where_a_backslash_escapes() {
+    let server = Server::new(&format!("{NUMBERED}\nstandard_conforming_strings = off"));
+    let mut db = server.connect();
+    db.run(
+        "CREATE TABLE t (id bigint DEFAULT snowflake_nextval(), n serial) PARTITION BY RANGE (id);
+         SELECT snowflake_partition('t', '1 day'), setval('t_n_seq', 2000000000)",
+    );
+    db.expect("SELECT snowflake_partition('t', '1 day', ahead => '5 days')", "");
+    db.expect(HEALTH, "warning|serial_ending|public.t.n");
+}
