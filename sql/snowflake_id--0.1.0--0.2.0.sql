@@ -938,7 +938,8 @@ AS $$
                   ' of role ' || quote_ident(rolname), stored.name,
                   CASE WHEN context IS NULL THEN 'is not a setting of snowflake_id'
                        ELSE 'can be set only in the server''s configuration' END),
-           format('Run ALTER ROLE %s%s RESET %s, and reconnect.',
+           -- Once a connection has loaded the library, PostgreSQL refuses to reset a server's setting for a role.
+           format('Run ALTER ROLE %s%s RESET %s as the first statement of a new connection. Then have the others reconnect.',
                   coalesce(quote_ident(rolname), 'ALL'), ' IN DATABASE ' || quote_ident(datname), stored.name)
     FROM pg_db_role_setting
     CROSS JOIN LATERAL (SELECT lower(split_part(entry, '=', 1)) FROM unnest(setconfig) AS entry) AS stored (name)
