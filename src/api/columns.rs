@@ -83,7 +83,10 @@ fn constant_layout(mut expression: Expression, from_text: Oid) -> Option<Result<
         match cast.or(expression.cast_operand()) {
             Some(operand) => expression = operand,
             None => {
-                return expression.layout().map(Ok).or_else(|| expression.text().map(Layout::parse));
+                return expression
+                    .layout()
+                    .map(Ok)
+                    .or_else(|| expression.text().map(Layout::parse));
             }
         }
     }
