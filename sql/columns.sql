@@ -66,6 +66,7 @@ AS $$
         SELECT adbin, array_agg(attrelid) AS tbls, array_agg(attname) AS cols
         FROM drawn JOIN pg_class ON oid = attrelid
         WHERE relkind IN ('r', 'p', 'f') AND NOT pg_is_other_temp_schema(relnamespace)
+          AND attrelid NOT IN (SELECT snowflake_id.citus_shards())
           AND (among IS NULL OR attrelid IN (SELECT unnest(among)))
         GROUP BY adbin
     )

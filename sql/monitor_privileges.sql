@@ -6,6 +6,7 @@ DECLARE
     guarded CONSTANT regproc[] := ARRAY[
         'snowflake_health',
         'snowflake_id.server_findings',
+        'snowflake_id.citus_findings',
         'snowflake_watermark_holders',
         'snowflake_id.watermark_holders'
     ];

@@ -235,6 +235,11 @@ BEGIN
         PERFORM snowflake_id.refuse_partitioning('42809', tbl, 'it is not a partitioned table',
             'Name a table that was created with PARTITION BY RANGE on its snowflake key.');
     END IF;
+    IF tbl IN (SELECT managed.tbl FROM snowflake_id.citus_tables() AS managed) THEN
+        PERFORM snowflake_id.refuse_partitioning('0A000', tbl, 'Citus changes it only from the coordinator',
+            'Connect to the coordinator.') WHERE snowflake_id.is_citus_worker();
+        PERFORM snowflake_id.use_one_connection_per_node();
+    END IF;
     IF NOT dry_run THEN
         PERFORM snowflake_id.lock_partitions(tbl);
     END IF;

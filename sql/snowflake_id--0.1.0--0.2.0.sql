@@ -238,6 +238,195 @@ RETURNS void LANGUAGE c VOLATILE STRICT PARALLEL UNSAFE
 AS 'MODULE_PATHNAME', 'seed_horizon_wrapper';
 COMMENT ON FUNCTION snowflake_id.seed_horizon IS 'gives this database the server''s horizon';
 
+-- From citus.sql.
+
+-- The node numbers of a Citus cluster. Citus's catalogs are named only in PL/pgSQL, and only after
+-- has_citus(), so that none of this needs Citus.
+
+CREATE OR REPLACE FUNCTION snowflake_id.has_citus()
+RETURNS boolean LANGUAGE sql STABLE PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+    SELECT EXISTS (SELECT FROM pg_extension WHERE extname = 'citus')
+$$;
+COMMENT ON FUNCTION snowflake_id.has_citus IS 'whether this database has the extension citus';
+
+CREATE OR REPLACE FUNCTION snowflake_id.citus_tables()
+RETURNS TABLE (tbl regclass, kind text, distribution_column name) LANGUAGE plpgsql STABLE PARALLEL SAFE ROWS 100
+SET search_path = pg_catalog, pg_temp
+AS $$
+BEGIN
+    IF snowflake_id.has_citus() THEN
+        RETURN QUERY
+            SELECT logicalrelid,
+                   CASE WHEN partkey IS NOT NULL THEN 'distributed'
+                        WHEN repmodel = 't' THEN 'reference'
+                        WHEN colocationid = 0 THEN 'local'
+                        ELSE 'schema' END,
+                   -- column_to_column_name() would lock the table.
+                   attname
+            FROM pg_dist_partition
+            LEFT JOIN pg_attribute
+                ON (attrelid, attnum) = (logicalrelid, substring(partkey FROM ':varattno ([0-9]+)')::smallint);
+    END IF;
+END
+$$;
+COMMENT ON FUNCTION snowflake_id.citus_tables IS
+    'the tables that Citus manages: distributed, reference, local, or in a distributed schema';
+
+CREATE OR REPLACE FUNCTION snowflake_id.citus_shards()
+RETURNS SETOF oid LANGUAGE plpgsql STABLE PARALLEL SAFE ROWS 100
+SET search_path = pg_catalog, pg_temp
+AS $$
+BEGIN
+    IF snowflake_id.has_citus() THEN
+        RETURN QUERY SELECT oid FROM pg_class WHERE relkind IN ('r', 'p') AND relation_is_a_known_shard(oid);
+    END IF;
+END
+$$;
+COMMENT ON FUNCTION snowflake_id.citus_shards IS
+    'the shards in pg_class, which Citus hides from most connections, but not from run_command_on_all_nodes()';
+
+CREATE OR REPLACE FUNCTION snowflake_id.citus_sequences()
+RETURNS SETOF oid LANGUAGE plpgsql STABLE PARALLEL SAFE ROWS 100
+SET search_path = pg_catalog, pg_temp
+AS $$
+BEGIN
+    IF snowflake_id.has_citus() THEN
+        RETURN QUERY SELECT seqrelid FROM pg_dist_object JOIN pg_sequence ON (classid, objid) = ('pg_class'::regclass, seqrelid);
+    END IF;
+END
+$$;
+COMMENT ON FUNCTION snowflake_id.citus_sequences IS
+    'the sequences that Citus has copied to the workers, and so does not alter, even once their tables are undistributed';
+
+CREATE OR REPLACE FUNCTION snowflake_id.is_citus_worker()
+RETURNS boolean LANGUAGE plpgsql STABLE PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+BEGIN
+    IF NOT snowflake_id.has_citus() THEN
+        RETURN false;
+    END IF;
+    RETURN EXISTS (SELECT FROM pg_dist_local_group WHERE groupid <> 0);
+END
+$$;
+COMMENT ON FUNCTION snowflake_id.is_citus_worker IS 'whether Citus''s metadata says that this node is not the coordinator';
+
+-- Once it has used several connections to one node, a transaction can't alter the tables that a
+-- foreign key ties to a reference table.
+CREATE OR REPLACE FUNCTION snowflake_id.use_one_connection_per_node(OUT statement text)
+LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+BEGIN
+    statement := 'SET LOCAL citus.multi_shard_modify_mode = sequential;';
+    EXECUTE statement;
+END
+$$;
+COMMENT ON FUNCTION snowflake_id.use_one_connection_per_node IS
+    'has Citus do so until the transaction ends, and returns the statement that it ran';
+
+-- The coordinator calls this on each worker, so it must keep its name and columns.
+CREATE OR REPLACE FUNCTION snowflake_id.citus_number(OUT node_id integer, OUT lack text)
+RETURNS record LANGUAGE c VOLATILE STRICT PARALLEL UNSAFE
+AS 'MODULE_PATHNAME', 'citus_number_wrapper';
+COMMENT ON FUNCTION snowflake_id.citus_number IS
+    'this server''s number in a cluster, or why it has none; both are null until it claims one from a registry';
+
+CREATE OR REPLACE FUNCTION snowflake_id.ask_citus_node(conninfo text, OUT node_id integer, OUT lack text, OUT failure text)
+RETURNS record LANGUAGE c VOLATILE STRICT PARALLEL UNSAFE
+AS 'MODULE_PATHNAME', 'ask_citus_node_wrapper';
+COMMENT ON FUNCTION snowflake_id.ask_citus_node IS 'another node''s citus_number(), or why it could not be asked';
+
+CREATE OR REPLACE FUNCTION snowflake_id.citus_conninfo(node integer)
+RETURNS text LANGUAGE plpgsql STABLE STRICT PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+SET standard_conforming_strings = on
+AS $$
+BEGIN
+    -- Of two values for one keyword, the later counts.
+    RETURN concat_ws(' ',
+        current_setting('citus.node_conninfo'),
+        (SELECT authinfo FROM pg_dist_authinfo
+         WHERE rolename = current_user AND nodeid IN (node, 0) ORDER BY nodeid DESC LIMIT 1),
+        (SELECT string_agg(format('%s=''%s''', keyword, regexp_replace(value, '([''\\])', '\\\1', 'g')), ' ')
+         FROM pg_dist_node, LATERAL (VALUES
+             ('host', nodename), ('port', nodeport::text),
+             ('dbname', current_database()::text), ('user', current_user::text),
+             ('connect_timeout', '2'),
+             -- The node gives up too, or each check would leave a waiting backend there.
+             ('options', '-c statement_timeout=2s -c search_path=pg_catalog')) AS option (keyword, value)
+         WHERE nodeid = node));
+END
+$$;
+COMMENT ON FUNCTION snowflake_id.citus_conninfo IS 'how the current role reaches a node, with the options that Citus uses';
+
+CREATE OR REPLACE FUNCTION snowflake_id.citus_numbers()
+RETURNS TABLE (node text, is_self boolean, node_id integer, lack text, failure text)
+LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE ROWS 10
+SET search_path = pg_catalog, pg_temp
+AS $$
+DECLARE
+    patience CONSTANT interval := '5 s';
+    wasted interval := '0';
+    asked_at timestamptz;
+    worker integer;
+BEGIN
+    IF NOT snowflake_id.has_citus() OR snowflake_id.is_citus_worker() THEN
+        RETURN;
+    END IF;
+    RETURN QUERY SELECT 'the coordinator', true, own.*, NULL FROM snowflake_id.citus_number() AS own;
+
+    is_self := false;
+    FOR worker, node IN
+        SELECT nodeid, concat(nodename, ':', nodeport) FROM pg_dist_node
+        WHERE groupid <> 0 AND isactive AND noderole = 'primary' ORDER BY nodeid
+    LOOP
+        asked_at := clock_timestamp();
+        IF wasted < patience THEN
+            SELECT * INTO node_id, lack, failure FROM snowflake_id.ask_citus_node(snowflake_id.citus_conninfo(worker));
+        ELSE
+            failure := 'too long was spent on others that did not answer';
+        END IF;
+        IF failure IS NOT NULL THEN
+            wasted := wasted + (clock_timestamp() - asked_at);
+        END IF;
+        RETURN NEXT;
+    END LOOP;
+END
+$$;
+COMMENT ON FUNCTION snowflake_id.citus_numbers IS 'on a coordinator, what it and each active worker say of their numbers';
+
+-- A node's own lack of a number is among the server's findings, on coordinator and worker alike.
+CREATE OR REPLACE FUNCTION snowflake_id.citus_findings()
+RETURNS TABLE (code text, severity text, object text, problem text, hint text)
+LANGUAGE sql VOLATILE PARALLEL UNSAFE SECURITY DEFINER
+SET search_path = pg_catalog, pg_temp
+AS $$
+    WITH answer AS MATERIALIZED (SELECT * FROM snowflake_id.citus_numbers() WITH ORDINALITY)
+    SELECT 'citus_node_shared', 'error', own.node,
+           format('Citus node %s has node number %s, and so has %s', own.node, node_id,
+                  string_agg(other.node, ' and ' ORDER BY other.ordinality)),
+           'They may generate the same IDs. Give each a different snowflake_id.node_id, and reload.'
+    FROM answer AS own JOIN answer AS other USING (node_id)
+    WHERE NOT own.is_self AND own.node <> other.node
+    GROUP BY own.node, node_id
+
+    UNION ALL
+    SELECT 'citus_node_unset', 'error', node, format('Citus node %s cannot generate IDs: %s', node, lack),
+           'Each node needs the extension, and a snowflake_id.node_id of its own.'
+    FROM answer WHERE lack IS NOT NULL AND NOT is_self
+
+    UNION ALL
+    SELECT 'citus_node_unreachable', 'warning', node,
+           format('could not ask Citus node %s for its node number: %s', node, failure),
+           'See that it is running, has this version of snowflake_id, and lets the extension''s owner connect.'
+    FROM answer WHERE failure IS NOT NULL
+$$;
+COMMENT ON FUNCTION snowflake_id.citus_findings IS
+    'on a coordinator, the workers that share a node number, have none, or cannot be asked';
+
 -- From columns.sql.
 
 -- What the catalogs say of columns, for snowflake_health() and snowflake_adopt().
@@ -308,6 +497,7 @@ AS $$
         SELECT adbin, array_agg(attrelid) AS tbls, array_agg(attname) AS cols
         FROM drawn JOIN pg_class ON oid = attrelid
         WHERE relkind IN ('r', 'p', 'f') AND NOT pg_is_other_temp_schema(relnamespace)
+          AND attrelid NOT IN (SELECT snowflake_id.citus_shards())
           AND (among IS NULL OR attrelid IN (SELECT unnest(among)))
         GROUP BY adbin
     )
@@ -785,6 +975,11 @@ BEGIN
         PERFORM snowflake_id.refuse_partitioning('42809', tbl, 'it is not a partitioned table',
             'Name a table that was created with PARTITION BY RANGE on its snowflake key.');
     END IF;
+    IF tbl IN (SELECT managed.tbl FROM snowflake_id.citus_tables() AS managed) THEN
+        PERFORM snowflake_id.refuse_partitioning('0A000', tbl, 'Citus changes it only from the coordinator',
+            'Connect to the coordinator.') WHERE snowflake_id.is_citus_worker();
+        PERFORM snowflake_id.use_one_connection_per_node();
+    END IF;
     IF NOT dry_run THEN
         PERFORM snowflake_id.lock_partitions(tbl);
     END IF;
@@ -1103,6 +1298,8 @@ AS $$
     JOIN pg_attribute ON (attrelid, attname) = (tbl, col)
     JOIN pg_index ON (indrelid, indkey[0]) = (attrelid, attnum)
     WHERE indisvalid AND indpred IS NULL AND snowflake_id.can_be_probed(pg_class)
+      -- The rows of such a table are in its shards. Any that are still here are of the past.
+      AND tbl NOT IN (SELECT tbl FROM snowflake_id.citus_tables())
       AND indclass[0] = (SELECT opclass.oid FROM pg_opclass AS opclass JOIN pg_am ON pg_am.oid = opcmethod
                          WHERE amname = 'btree' AND opcintype = 'int8'::regtype AND opcdefault)
     GROUP BY tbl, col, layout
@@ -1209,6 +1406,8 @@ AS $$
         LEFT JOIN (VALUES ('int2'::regtype, 32767), ('int4', 2147483647)) AS types (type, type_max)
                ON type = coalesce(base, atttypid)
         WHERE NOT seqcycle AND snowflake_id.can_be_probed(sequence)
+          -- Citus leaves a worker's copy of a narrow sequence at its end, so that only the coordinator draws.
+          AND fed.tbl NOT IN (SELECT tbl FROM snowflake_id.citus_tables() WHERE snowflake_id.is_citus_worker())
     )
     SELECT * FROM limited WHERE high::numeric - low BETWEEN 1 AND 2 ^ 32
 $$;
@@ -1272,7 +1471,7 @@ DECLARE
 BEGIN
     FOR leaf IN
         SELECT member FROM snowflake_id.table_tree(default_part) AS member JOIN pg_class ON oid = member
-        WHERE snowflake_id.can_be_probed(pg_class)
+        WHERE snowflake_id.can_be_probed(pg_class) AND member NOT IN (SELECT tbl FROM snowflake_id.citus_tables())
     LOOP
         object := snowflake_id.object_name(leaf);
         BEGIN
@@ -1402,7 +1601,8 @@ DECLARE
         'stored_id',
         'partition',
         'serial',
-        'watermark'
+        'watermark',
+        'citus'
     ];
     part text;
     found_in_part jsonb;
@@ -1454,6 +1654,7 @@ DECLARE
     guarded CONSTANT regproc[] := ARRAY[
         'snowflake_health',
         'snowflake_id.server_findings',
+        'snowflake_id.citus_findings',
         'snowflake_watermark_holders',
         'snowflake_id.watermark_holders'
     ];
@@ -1640,6 +1841,16 @@ AS $$
 $$;
 COMMENT ON FUNCTION snowflake_id.narrow_indexes IS 'the indexes that name a column that must be widened';
 
+CREATE OR REPLACE FUNCTION snowflake_id.default_call(layout snowflake_layout)
+RETURNS text LANGUAGE sql STABLE STRICT PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+    SELECT format('%s.snowflake_nextval(%s)', extnamespace::regnamespace,
+                  CASE WHEN layout::text <> 'twitter' THEN format('%L::%s', layout, pg_typeof(layout)) END)
+    FROM pg_extension WHERE extname = 'snowflake_id'
+$$;
+COMMENT ON FUNCTION snowflake_id.default_call IS 'the default that an adopted key gets';
+
 CREATE OR REPLACE FUNCTION snowflake_id.default_statements(plan snowflake_id.adoption)
 RETURNS TABLE (after_widening boolean, statement text) LANGUAGE sql STABLE STRICT PARALLEL SAFE
 SET search_path = pg_catalog, pg_temp
@@ -1656,20 +1867,18 @@ AS $$
                OR current_setting('server_version_num')::integer < 170000)
         UNION ALL
         -- Tools that load data set a serial's sequence to the greatest ID. One that another table
-        -- uses stays as it is.
+        -- uses stays as it is, and so does one of Citus's.
         SELECT 2, format('ALTER SEQUENCE %s AS bigint', seqrelid::regclass)
         FROM unnest(plan.keys)
         JOIN pg_depend ON (refclassid, refobjid, refobjsubid, deptype) = ('pg_class'::regclass, tbl, num, 'a')
         JOIN pg_sequence ON (classid, objid) = ('pg_class'::regclass, seqrelid)
         WHERE seqtypid <> 'int8'::regtype
+          AND tbl NOT IN (SELECT tbl FROM snowflake_id.citus_tables()) AND seqrelid NOT IN (SELECT snowflake_id.citus_sequences())
           AND seqrelid NOT IN (
               SELECT refobjid FROM pg_depend JOIN pg_attrdef ON (classid, objid) = ('pg_attrdef'::regclass, oid)
               WHERE refclassid = 'pg_class'::regclass AND adrelid NOT IN (SELECT tbl FROM member))
         UNION ALL
-        SELECT 3, format('ALTER TABLE %s ALTER COLUMN %I SET DEFAULT %s.snowflake_nextval(%s)', tbl, col,
-                         (SELECT extnamespace::regnamespace FROM pg_extension WHERE extname = 'snowflake_id'),
-                         CASE WHEN plan.layout::text <> 'twitter'
-                              THEN format('%L::%s', plan.layout, pg_typeof(plan.layout)) END)
+        SELECT 3, format('ALTER TABLE %s ALTER COLUMN %I SET DEFAULT %s', tbl, col, snowflake_id.default_call(plan.layout))
         FROM unnest(plan.moving)
     )
     SELECT step > 1, statement FROM statements ORDER BY step, statement COLLATE "C"
@@ -2384,7 +2593,8 @@ AS $$
                convalidated AND conislocal <> inherited AND (tbl, num) NOT IN (
                    SELECT indrelid, unnest(indkey::smallint[]) FROM pg_index WHERE indisprimary OR indisreplident) AS droppable
         FROM unnest(plan.narrow) JOIN pg_constraint ON (conrelid, conkey[1], contype) = (tbl, num, 'n')
-        WHERE pg_partition_root(tbl) IS NOT NULL
+        -- Citus would look for the constraint under another name in the shards.
+        WHERE pg_partition_root(tbl) IS NOT NULL AND tbl NOT IN (SELECT tbl FROM snowflake_id.citus_tables())
     ), renamed AS MATERIALIZED (
         SELECT * FROM not_null
         WHERE (root, col) IN (SELECT root, col FROM not_null GROUP BY root, col
@@ -2775,7 +2985,8 @@ SET enable_nestloop = off
 SET jit = off
 AS $$
     WITH obstacle AS (
-        SELECT 0 AS rank, * FROM snowflake_id.unfinished_obstacles(plan, online)
+        SELECT -1 AS rank, * FROM snowflake_id.citus_obstacles(plan, online)
+        UNION ALL SELECT 0, * FROM snowflake_id.unfinished_obstacles(plan, online)
         UNION ALL SELECT 1, * FROM snowflake_id.privilege_obstacles(plan)
         UNION ALL SELECT 2, * FROM snowflake_id.key_source_obstacles(plan)
         UNION ALL SELECT 3, * FROM snowflake_id.dependency_obstacles(plan)
@@ -3198,6 +3409,213 @@ END
 $$;
 COMMENT ON FUNCTION snowflake_id.require_room IS 'refuses keys in which new IDs have no place';
 
+-- From adopt/citus_tables.sql.
+
+-- Adoption of the tables that Citus manages. Citus passes ALTER TABLE on to every node, but not for
+-- an identity, a distribution column, or the type of a column that has a sequence.
+
+CREATE OR REPLACE FUNCTION snowflake_id.citus_columns(columns snowflake_id.table_column[])
+RETURNS TABLE (tbl regclass, col name, num smallint, inherited boolean, is_distribution_column boolean, is_identity boolean)
+LANGUAGE sql STABLE STRICT PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+    SELECT DISTINCT tbl, col, num, inherited, col IS NOT DISTINCT FROM distribution_column, attidentity <> ''
+    FROM unnest(columns)
+    JOIN snowflake_id.citus_tables() USING (tbl)
+    JOIN pg_attribute ON (attrelid, attnum) = (tbl, num)
+$$;
+COMMENT ON FUNCTION snowflake_id.citus_columns IS 'those of some columns that are in tables of Citus';
+
+CREATE OR REPLACE FUNCTION snowflake_id.on_every_node(statement text)
+RETURNS text LANGUAGE sql STABLE STRICT PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+    SELECT format('SELECT * FROM run_command_on_all_nodes(%L);',
+                  snowflake_id.do_block('SET LOCAL citus.enable_ddl_propagation = off; ' || statement))
+$$;
+COMMENT ON FUNCTION snowflake_id.on_every_node IS 'a query that has each node run a statement for itself';
+
+CREATE OR REPLACE FUNCTION snowflake_id.undistributed_steps(tbl regclass, action text)
+RETURNS text LANGUAGE sql STABLE STRICT PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+    SELECT format('Run: SELECT %s; Then %s the table, and run: SELECT %s;%s',
+        CASE kind WHEN 'schema' THEN format('citus_schema_undistribute(%L)', relnamespace::regnamespace)
+                  ELSE format('undistribute_table(%L, cascade_via_foreign_keys => true)', tbl) END,
+        action,
+        CASE kind WHEN 'schema' THEN format('citus_schema_distribute(%L)', relnamespace::regnamespace)
+                  WHEN 'distributed' THEN format('create_distributed_table(%L, %L)', tbl, distribution_column)
+                  WHEN 'reference' THEN format('create_reference_table(%L)', tbl)
+                  ELSE format('citus_add_local_table_to_metadata(%L, cascade_via_foreign_keys => true)', tbl) END,
+        CASE WHEN kind IN ('distributed', 'reference')
+                  AND EXISTS (SELECT FROM pg_constraint WHERE contype = 'f' AND tbl IN (conrelid, confrelid))
+             THEN ' The first step also undistributes the tables that foreign keys tie to it. '
+                  'Distribute those again too, each before the tables that reference it.' END)
+    FROM snowflake_id.citus_tables() JOIN pg_class ON oid = tbl
+    WHERE tbl = $1
+$$;
+COMMENT ON FUNCTION snowflake_id.undistributed_steps IS 'how to do something to a table while Citus does not manage it';
+
+CREATE OR REPLACE FUNCTION snowflake_id.citus_narrow_sequences(plan snowflake_id.adoption)
+RETURNS TABLE (tbl regclass, col name, sequence regclass, droppable boolean) LANGUAGE sql STABLE STRICT PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+    WITH member AS MATERIALIZED (
+        SELECT tbl, col FROM snowflake_id.key_members(plan.moving)
+    ), replaced_default AS MATERIALIZED (
+        SELECT pg_attrdef.tableoid, pg_attrdef.oid
+        FROM member
+        JOIN pg_attribute ON (attrelid, attname) = (tbl, col)
+        JOIN pg_attrdef ON (adrelid, adnum) = (attrelid, attnum)
+    )
+    SELECT tbl, col, seqrelid::regclass,
+           (tbl, col) IN (TABLE member) AND NOT EXISTS (
+               SELECT FROM pg_depend
+               WHERE (refclassid, refobjid) = ('pg_class'::regclass, seqrelid)
+                 AND (classid, objid) NOT IN (TABLE replaced_default))
+    FROM snowflake_id.citus_columns(plan.narrow)
+    JOIN pg_depend ON (refclassid, refobjid, refobjsubid, deptype) = ('pg_class'::regclass, tbl, num, 'a')
+    JOIN pg_sequence ON (classid, objid) = ('pg_class'::regclass, seqrelid)
+$$;
+COMMENT ON FUNCTION snowflake_id.citus_narrow_sequences IS
+    'the sequences whose columns Citus would not widen, and whether the adoption leaves them unused';
+
+CREATE OR REPLACE FUNCTION snowflake_id.citus_sequence_statements(plan snowflake_id.adoption)
+RETURNS SETOF text LANGUAGE sql STABLE STRICT PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+    SELECT statement FROM (
+        SELECT 1, format('ALTER TABLE %s ALTER COLUMN %I DROP DEFAULT', tbl, col)
+        FROM snowflake_id.citus_columns(plan.narrow) WHERE (tbl, col) IN (SELECT tbl, col FROM unnest(plan.moving))
+        UNION ALL
+        SELECT 2, format('DROP SEQUENCE %s', sequence) FROM snowflake_id.citus_narrow_sequences(plan) WHERE droppable
+    ) AS statements (step, statement)
+    ORDER BY step, statement COLLATE "C"
+$$;
+COMMENT ON FUNCTION snowflake_id.citus_sequence_statements IS 'parts narrow keys from their sequences, so that Citus widens them';
+
+-- Widening makes a partition's indexes again, and in its shards under names that Citus would not find.
+CREATE OR REPLACE FUNCTION snowflake_id.citus_index_statements(plan snowflake_id.adoption)
+RETURNS SETOF text LANGUAGE sql STABLE STRICT PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+    SELECT DISTINCT format('SELECT pg_catalog.fix_partition_shard_index_names(%L)', tbl) COLLATE "C"
+    FROM snowflake_id.citus_columns(plan.narrow) WHERE pg_partition_root(tbl) = tbl ORDER BY 1
+$$;
+COMMENT ON FUNCTION snowflake_id.citus_index_statements IS 'names the shards'' indexes after those of their widened partitions';
+
+-- SECURITY DEFINER, so that a table's owner is told too. These findings show only names and numbers.
+CREATE OR REPLACE FUNCTION snowflake_id.citus_numbering_obstacles()
+RETURNS TABLE (state text, cause text, hint text) LANGUAGE sql VOLATILE PARALLEL UNSAFE SECURITY DEFINER
+SET search_path = pg_catalog, pg_temp
+AS $$
+    SELECT '55000', problem, hint
+    FROM (SELECT * FROM snowflake_id.server_findings() UNION ALL SELECT * FROM snowflake_id.citus_findings()) AS found
+    WHERE snowflake_id.has_citus() AND code IN ('citus_node_unset', 'citus_node_shared')
+$$;
+COMMENT ON FUNCTION snowflake_id.citus_numbering_obstacles IS 'the nodes that would refuse inserts, or repeat IDs';
+
+CREATE OR REPLACE FUNCTION snowflake_id.citus_obstacles(plan snowflake_id.adoption, online boolean)
+RETURNS TABLE (state text, cause text, hint text) LANGUAGE sql STABLE STRICT PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+    WITH changed AS MATERIALIZED (
+        SELECT DISTINCT tbl FROM snowflake_id.citus_columns(plan.moving || plan.narrow)
+    )
+    SELECT '0A000', format('Citus changes %s only from the coordinator', tbl), 'Connect to the coordinator.'
+    FROM changed WHERE snowflake_id.is_citus_worker()
+
+    UNION ALL
+    -- Its triggers and its backfill would not reach the shards.
+    SELECT '0A000', format('%s is a table of Citus, whose shards the online form does not cover', tbl),
+           'Use snowflake_adopt(). It rewrites no table whose key is bigint already.'
+    FROM changed WHERE online
+
+    UNION ALL
+    SELECT '0A000', format('trigger %I on %s must be made again, which Citus does not allow by default', tgname, tbl),
+           'First run: SET citus.enable_unsafe_triggers = on; Then adopt the tables.'
+    FROM snowflake_id.narrow_dependencies(plan)
+    JOIN snowflake_id.citus_tables() USING (tbl)
+    JOIN pg_trigger ON (classid, objid) = (pg_trigger.tableoid, oid)
+    WHERE plan.rebuilds AND kind <> 'local' AND current_setting('citus.enable_unsafe_triggers', true) = 'off'
+$$;
+COMMENT ON FUNCTION snowflake_id.citus_obstacles IS 'the tables of Citus that cannot be adopted from this connection, or in this form';
+
+CREATE OR REPLACE FUNCTION snowflake_id.citus_column_obstacles(plan snowflake_id.adoption)
+RETURNS TABLE (rank integer, state text, cause text, hint text) LANGUAGE sql STABLE STRICT PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+SET quote_all_identifiers = off
+AS $$
+    WITH changed AS MATERIALIZED (
+        SELECT *, format('ALTER TABLE %s ALTER COLUMN %I ', tbl, col) AS alter_column,
+               (tbl, col) IN (SELECT tbl, col FROM unnest(plan.narrow)) AS is_narrow,
+               (tbl, col) IN (SELECT tbl, col FROM unnest(plan.moving)) AS is_moving
+        FROM snowflake_id.citus_columns(plan.moving || plan.narrow) WHERE NOT inherited
+    )
+    SELECT 1, '0A000', format('%s.%I must be widened, but is an identity, which Citus does not change', tbl, col),
+           format('Stop inserts, and run: %s %s', snowflake_id.on_every_node(alter_column || 'DROP IDENTITY IF EXISTS'),
+                  CASE WHEN is_distribution_column THEN snowflake_id.undistributed_steps(tbl, 'adopt')
+                       ELSE 'Then adopt the table with snowflake_adopt().' END)
+    FROM changed WHERE is_narrow AND is_identity
+
+    UNION ALL
+    SELECT 2, '0A000', format('%s.%I must be widened, but is the distribution column', tbl, col),
+           snowflake_id.undistributed_steps(tbl, 'adopt')
+    FROM changed WHERE is_narrow AND is_distribution_column AND NOT is_identity
+
+    UNION ALL
+    SELECT 3, '2BP01', format('%s.%I must be widened, which Citus does not do while it has a sequence', tbl, col),
+           format('Run: %sDROP DEFAULT; Then adopt the table.', alter_column)
+    FROM changed
+    WHERE is_narrow AND NOT (is_moving OR is_identity) AND (tbl, num) IN (SELECT * FROM snowflake_id.counted_columns())
+
+    UNION ALL
+    SELECT 4, '2BP01', format('%s.%I must be widened, which Citus does not do while it owns sequence %s', tbl, col, sequence),
+           format('Give whatever else uses that sequence another, and run: DROP SEQUENCE %s CASCADE; '
+                  'Then adopt the table with snowflake_adopt().', sequence)
+    FROM snowflake_id.citus_narrow_sequences(plan) WHERE NOT droppable
+
+    UNION ALL
+    -- A default and an identity are in each node's catalog, and not in the shards. These come last,
+    -- because their steps start the new IDs.
+    SELECT 5, '0A000',
+           format('%s.%I is %s, whose default Citus does not change', tbl, col,
+                  CASE WHEN is_identity THEN 'an identity' ELSE 'the distribution column' END),
+           format('Until each node reports success, run: %s Then adopt the table, which widens what references it.',
+                  snowflake_id.on_every_node(concat(
+                      CASE WHEN is_identity THEN alter_column || 'DROP IDENTITY IF EXISTS; ' END,
+                      alter_column, 'SET DEFAULT ', snowflake_id.default_call(plan.layout))))
+    FROM changed WHERE NOT is_narrow AND (is_identity OR is_distribution_column)
+$$;
+COMMENT ON FUNCTION snowflake_id.citus_column_obstacles IS 'the columns that Citus does not alter, with the steps that do';
+
+-- Returns the statements that must come before any other, and has run them.
+CREATE OR REPLACE FUNCTION snowflake_id.prepare_citus_adoption(plan snowflake_id.adoption)
+RETURNS SETOF text LANGUAGE plpgsql VOLATILE STRICT PARALLEL UNSAFE
+SET search_path = pg_catalog, pg_temp
+SET enable_nestloop = off
+SET jit = off
+AS $$
+DECLARE
+    attempt text := snowflake_id.attempt_of(plan.keys);
+BEGIN
+    IF NOT EXISTS (SELECT FROM snowflake_id.citus_columns(plan.moving || plan.narrow)) THEN
+        RETURN;
+    END IF;
+    RETURN NEXT snowflake_id.use_one_connection_per_node();
+
+    PERFORM snowflake_id.refuse(state, attempt, cause, hint) FROM snowflake_id.citus_numbering_obstacles() ORDER BY cause;
+    IF EXISTS (SELECT FROM snowflake_id.citus_column_obstacles(plan)) THEN
+        -- The steps in the hint don't look at the IDs, so they are given only if new ones have room.
+        PERFORM snowflake_id.require_room(plan, draw => false, explain => false);
+        PERFORM snowflake_id.refuse(state, attempt, cause, hint, string_agg('Also, ' || cause || '.', chr(10)) OVER following)
+        FROM snowflake_id.citus_column_obstacles(plan)
+        WINDOW following AS (ORDER BY rank, cause COLLATE "C" ROWS BETWEEN 1 FOLLOWING AND 20 FOLLOWING);
+    END IF;
+END
+$$;
+COMMENT ON FUNCTION snowflake_id.prepare_citus_adoption IS 'refuses what Citus would, and readies the transaction for the rest';
+
 -- From adopt/cautions.sql.
 
 -- What an adoption can't follow or judge, and so points out.
@@ -3488,17 +3906,20 @@ SET extra_float_digits = 3
 AS $$
 BEGIN
     RETURN QUERY SELECT snowflake_id.drop_statements(plan) WHERE plan.rebuilds;
+    RETURN QUERY SELECT snowflake_id.citus_sequence_statements(plan);
     RETURN QUERY SELECT statement FROM snowflake_id.default_statements(plan) WHERE NOT after_widening;
     RETURN QUERY SELECT statement FROM snowflake_id.partition_not_null_statements(plan) WHERE NOT after_widening;
     RETURN QUERY SELECT snowflake_id.widening_statements(plan);
     RETURN QUERY SELECT statement FROM snowflake_id.partition_not_null_statements(plan) WHERE after_widening;
+    RETURN QUERY SELECT snowflake_id.citus_index_statements(plan);
     RETURN QUERY SELECT snowflake_id.remade_index_statements(plan);
     RETURN QUERY SELECT snowflake_id.remade_object_statements(plan);
     RETURN QUERY SELECT statement FROM snowflake_id.default_statements(plan) WHERE after_widening;
     IF plan.rebuilds THEN
         -- Widening discards a column's statistics, which the refresh of a materialized view needs.
+        -- Citus can't analyze shards that the same transaction has changed.
         RETURN QUERY SELECT DISTINCT format('ANALYZE %s', coalesce(pg_partition_root(tbl), tbl)) COLLATE "C"
-                     FROM unnest(plan.narrow) ORDER BY 1;
+                     FROM unnest(plan.narrow) WHERE tbl NOT IN (SELECT tbl FROM snowflake_id.citus_tables()) ORDER BY 1;
         RETURN QUERY SELECT snowflake_id.rebuild_statements(plan);
     END IF;
 END
@@ -3540,6 +3961,9 @@ BEGIN
         (SELECT format('table %s will be locked and rewritten%s', coalesce(pg_partition_root(tbl), tbl),
                        CASE WHEN pg_partition_root(tbl) IS NOT NULL THEN ', with its partitions' END)
          FROM unnest(plan.narrow) GROUP BY 1 ORDER BY 1)
+        UNION ALL
+        (SELECT format('sequence %s will be dropped, because Citus widens no column that has one', sequence)
+         FROM snowflake_id.citus_narrow_sequences(plan) ORDER BY 1)
         UNION ALL
         (SELECT format('materialized view %s will be refreshed', relation)
          FROM snowflake_id.dependent_views(plan) JOIN pg_class ON oid = relation
@@ -3608,6 +4032,7 @@ BEGIN
     -- Before any lock, so that an adoption which is refused holds up nobody.
     PERFORM snowflake_id.require_no_obstacle(plan);
     PERFORM snowflake_id.require_fresh_snapshots(attempt) WHERE NOT dry_run;
+    RETURN QUERY SELECT snowflake_id.prepare_citus_adoption(plan);
 
     -- Both forms take the locks, but only snowflake_adopt_all() lists them among its statements.
     IF rebuilds THEN
@@ -3700,6 +4125,7 @@ AS $$
     FROM pg_depend AS owned JOIN pg_sequence ON (classid, objid) = ('pg_class'::regclass, seqrelid)
     WHERE (refclassid, refobjid, refobjsubid, deptype) = ('pg_class'::regclass, key.tbl, key.num, 'a')
       AND seqincrement > 0
+      AND (seqtypid = 'int8'::regtype OR seqrelid NOT IN (SELECT snowflake_id.citus_sequences()))
       AND NOT EXISTS (SELECT FROM pg_depend WHERE (refclassid, refobjid) = (owned.classid, owned.objid))
 $$;
 COMMENT ON FUNCTION snowflake_id.spare_sequence IS 'the sequence that an adopted serial left behind, if nothing else uses it';
@@ -3734,15 +4160,17 @@ DECLARE
     sequence text := coalesce(spare::text, snowflake_id.new_sequence_name(key));
     alter_column text := format('ALTER TABLE %s ALTER COLUMN %I', key.tbl, key.col);
     relation pg_class := (SELECT pg_class FROM pg_class WHERE oid = key.tbl);
-    -- An identity can't be null or of a domain, and doesn't reach every partition or child.
+    -- An identity can't be null or of a domain, and doesn't reach every partition or child. Citus
+    -- starts one again from 1 when it takes a local table into its metadata.
     identity_fits boolean :=
-        key.type = 'int8'::regtype AND relation.relkind = 'r'
+        key.type = 'int8'::regtype AND relation.relkind = 'r' AND NOT snowflake_id.has_citus()
         AND NOT EXISTS (SELECT FROM pg_inherits WHERE inhparent = key.tbl)
         AND (SELECT attnotnull FROM pg_attribute WHERE (attrelid, attnum) = (key.tbl, key.num));
 BEGIN
     IF spare IS NOT NULL THEN
         -- This also gives the sequence new storage, so that a rollback undoes the setval() below.
-        RETURN NEXT format('ALTER SEQUENCE %s AS bigint NO MAXVALUE NO CYCLE', sequence);
+        RETURN QUERY SELECT format('ALTER SEQUENCE %s AS bigint NO MAXVALUE NO CYCLE', sequence)
+                     WHERE spare NOT IN (SELECT snowflake_id.citus_sequences());
     ELSIF identity_fits THEN
         RETURN NEXT format('%s DROP DEFAULT', alter_column);
         RETURN NEXT format('%s ADD GENERATED BY DEFAULT AS IDENTITY (SEQUENCE NAME %s)', alter_column, sequence);
@@ -3789,7 +4217,10 @@ BEGIN
     END IF;
 
     SELECT * INTO generated FROM snowflake_id.generated_columns(ARRAY[key.tbl]) AS drawn WHERE drawn.col = key.col;
-    IF FOUND AND generated.bare IS NOT FALSE THEN
+    IF FOUND AND key.tbl IN (SELECT managed.tbl FROM snowflake_id.citus_tables() AS managed) THEN
+        PERFORM snowflake_id.refuse('0A000', attempt, 'Citus does not alter the sequence or the identity of its tables',
+            snowflake_id.undistributed_steps(tbl, 'unadopt'));
+    ELSIF FOUND AND generated.bare IS NOT FALSE THEN
         statements := ARRAY(SELECT snowflake_id.unadoption_statements(key));
     ELSIF FOUND THEN
         PERFORM snowflake_id.refuse('55000', attempt,

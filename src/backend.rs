@@ -116,6 +116,8 @@ impl Backend {
                 node::number()?;
             }
             let issued = self.session.next_slow(&Postgres, request)?;
+            // The session forgets, or the fast path would serve the next call.
+            node::citus::require_number().inspect_err(|_| self.session.forget())?;
             // An ID is thrown away if a backend of version 0.1.0 has changed the number (I11).
             if issued.server_node == self.places.segment.verified.node.get() {
                 return Ok(issued);

@@ -191,7 +191,8 @@ SET enable_nestloop = off
 SET jit = off
 AS $$
     WITH obstacle AS (
-        SELECT 0 AS rank, * FROM snowflake_id.unfinished_obstacles(plan, online)
+        SELECT -1 AS rank, * FROM snowflake_id.citus_obstacles(plan, online)
+        UNION ALL SELECT 0, * FROM snowflake_id.unfinished_obstacles(plan, online)
         UNION ALL SELECT 1, * FROM snowflake_id.privilege_obstacles(plan)
         UNION ALL SELECT 2, * FROM snowflake_id.key_source_obstacles(plan)
         UNION ALL SELECT 3, * FROM snowflake_id.dependency_obstacles(plan)

@@ -60,17 +60,20 @@ SET extra_float_digits = 3
 AS $$
 BEGIN
     RETURN QUERY SELECT snowflake_id.drop_statements(plan) WHERE plan.rebuilds;
+    RETURN QUERY SELECT snowflake_id.citus_sequence_statements(plan);
     RETURN QUERY SELECT statement FROM snowflake_id.default_statements(plan) WHERE NOT after_widening;
     RETURN QUERY SELECT statement FROM snowflake_id.partition_not_null_statements(plan) WHERE NOT after_widening;
     RETURN QUERY SELECT snowflake_id.widening_statements(plan);
     RETURN QUERY SELECT statement FROM snowflake_id.partition_not_null_statements(plan) WHERE after_widening;
+    RETURN QUERY SELECT snowflake_id.citus_index_statements(plan);
     RETURN QUERY SELECT snowflake_id.remade_index_statements(plan);
     RETURN QUERY SELECT snowflake_id.remade_object_statements(plan);
     RETURN QUERY SELECT statement FROM snowflake_id.default_statements(plan) WHERE after_widening;
     IF plan.rebuilds THEN
         -- Widening discards a column's statistics, which the refresh of a materialized view needs.
+        -- Citus can't analyze shards that the same transaction has changed.
         RETURN QUERY SELECT DISTINCT format('ANALYZE %s', coalesce(pg_partition_root(tbl), tbl)) COLLATE "C"
-                     FROM unnest(plan.narrow) ORDER BY 1;
+                     FROM unnest(plan.narrow) WHERE tbl NOT IN (SELECT tbl FROM snowflake_id.citus_tables()) ORDER BY 1;
         RETURN QUERY SELECT snowflake_id.rebuild_statements(plan);
     END IF;
 END
@@ -112,6 +115,9 @@ BEGIN
         (SELECT format('table %s will be locked and rewritten%s', coalesce(pg_partition_root(tbl), tbl),
                        CASE WHEN pg_partition_root(tbl) IS NOT NULL THEN ', with its partitions' END)
          FROM unnest(plan.narrow) GROUP BY 1 ORDER BY 1)
+        UNION ALL
+        (SELECT format('sequence %s will be dropped, because Citus widens no column that has one', sequence)
+         FROM snowflake_id.citus_narrow_sequences(plan) ORDER BY 1)
         UNION ALL
         (SELECT format('materialized view %s will be refreshed', relation)
          FROM snowflake_id.dependent_views(plan) JOIN pg_class ON oid = relation
@@ -180,6 +186,7 @@ BEGIN
     -- Before any lock, so that an adoption which is refused holds up nobody.
     PERFORM snowflake_id.require_no_obstacle(plan);
     PERFORM snowflake_id.require_fresh_snapshots(attempt) WHERE NOT dry_run;
+    RETURN QUERY SELECT snowflake_id.prepare_citus_adoption(plan);
 
     -- Both forms take the locks, but only snowflake_adopt_all() lists them among its statements.
     IF rebuilds THEN

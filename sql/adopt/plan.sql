@@ -163,6 +163,16 @@ AS $$
 $$;
 COMMENT ON FUNCTION snowflake_id.narrow_indexes IS 'the indexes that name a column that must be widened';
 
+CREATE FUNCTION snowflake_id.default_call(layout snowflake_layout)
+RETURNS text LANGUAGE sql STABLE STRICT PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+    SELECT format('%s.snowflake_nextval(%s)', extnamespace::regnamespace,
+                  CASE WHEN layout::text <> 'twitter' THEN format('%L::%s', layout, pg_typeof(layout)) END)
+    FROM pg_extension WHERE extname = 'snowflake_id'
+$$;
+COMMENT ON FUNCTION snowflake_id.default_call IS 'the default that an adopted key gets';
+
 CREATE FUNCTION snowflake_id.default_statements(plan snowflake_id.adoption)
 RETURNS TABLE (after_widening boolean, statement text) LANGUAGE sql STABLE STRICT PARALLEL SAFE
 SET search_path = pg_catalog, pg_temp
@@ -179,20 +189,18 @@ AS $$
                OR current_setting('server_version_num')::integer < 170000)
         UNION ALL
         -- Tools that load data set a serial's sequence to the greatest ID. One that another table
-        -- uses stays as it is.
+        -- uses stays as it is, and so does one of Citus's.
         SELECT 2, format('ALTER SEQUENCE %s AS bigint', seqrelid::regclass)
         FROM unnest(plan.keys)
         JOIN pg_depend ON (refclassid, refobjid, refobjsubid, deptype) = ('pg_class'::regclass, tbl, num, 'a')
         JOIN pg_sequence ON (classid, objid) = ('pg_class'::regclass, seqrelid)
         WHERE seqtypid <> 'int8'::regtype
+          AND tbl NOT IN (SELECT tbl FROM snowflake_id.citus_tables()) AND seqrelid NOT IN (SELECT snowflake_id.citus_sequences())
           AND seqrelid NOT IN (
               SELECT refobjid FROM pg_depend JOIN pg_attrdef ON (classid, objid) = ('pg_attrdef'::regclass, oid)
               WHERE refclassid = 'pg_class'::regclass AND adrelid NOT IN (SELECT tbl FROM member))
         UNION ALL
-        SELECT 3, format('ALTER TABLE %s ALTER COLUMN %I SET DEFAULT %s.snowflake_nextval(%s)', tbl, col,
-                         (SELECT extnamespace::regnamespace FROM pg_extension WHERE extname = 'snowflake_id'),
-                         CASE WHEN plan.layout::text <> 'twitter'
-                              THEN format('%L::%s', plan.layout, pg_typeof(plan.layout)) END)
+        SELECT 3, format('ALTER TABLE %s ALTER COLUMN %I SET DEFAULT %s', tbl, col, snowflake_id.default_call(plan.layout))
         FROM unnest(plan.moving)
     )
     SELECT step > 1, statement FROM statements ORDER BY step, statement COLLATE "C"

@@ -119,7 +119,8 @@ AS $$
                convalidated AND conislocal <> inherited AND (tbl, num) NOT IN (
                    SELECT indrelid, unnest(indkey::smallint[]) FROM pg_index WHERE indisprimary OR indisreplident) AS droppable
         FROM unnest(plan.narrow) JOIN pg_constraint ON (conrelid, conkey[1], contype) = (tbl, num, 'n')
-        WHERE pg_partition_root(tbl) IS NOT NULL
+        -- Citus would look for the constraint under another name in the shards.
+        WHERE pg_partition_root(tbl) IS NOT NULL AND tbl NOT IN (SELECT tbl FROM snowflake_id.citus_tables())
     ), renamed AS MATERIALIZED (
         SELECT * FROM not_null
         WHERE (root, col) IN (SELECT root, col FROM not_null GROUP BY root, col

@@ -21,7 +21,8 @@ DECLARE
         'stored_id',
         'partition',
         'serial',
-        'watermark'
+        'watermark',
+        'citus'
     ];
     part text;
     found_in_part jsonb;

@@ -10,7 +10,7 @@ DECLARE
 BEGIN
     FOR leaf IN
         SELECT member FROM snowflake_id.table_tree(default_part) AS member JOIN pg_class ON oid = member
-        WHERE snowflake_id.can_be_probed(pg_class)
+        WHERE snowflake_id.can_be_probed(pg_class) AND member NOT IN (SELECT tbl FROM snowflake_id.citus_tables())
     LOOP
         object := snowflake_id.object_name(leaf);
         BEGIN

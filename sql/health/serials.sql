@@ -29,6 +29,8 @@ AS $$
         LEFT JOIN (VALUES ('int2'::regtype, 32767), ('int4', 2147483647)) AS types (type, type_max)
                ON type = coalesce(base, atttypid)
         WHERE NOT seqcycle AND snowflake_id.can_be_probed(sequence)
+          -- Citus leaves a worker's copy of a narrow sequence at its end, so that only the coordinator draws.
+          AND fed.tbl NOT IN (SELECT tbl FROM snowflake_id.citus_tables() WHERE snowflake_id.is_citus_worker())
     )
     SELECT * FROM limited WHERE high::numeric - low BETWEEN 1 AND 2 ^ 32
 $$;

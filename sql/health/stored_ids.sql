@@ -43,6 +43,8 @@ AS $$
     JOIN pg_attribute ON (attrelid, attname) = (tbl, col)
     JOIN pg_index ON (indrelid, indkey[0]) = (attrelid, attnum)
     WHERE indisvalid AND indpred IS NULL AND snowflake_id.can_be_probed(pg_class)
+      -- The rows of such a table are in its shards. Any that are still here are of the past.
+      AND tbl NOT IN (SELECT tbl FROM snowflake_id.citus_tables())
       AND indclass[0] = (SELECT opclass.oid FROM pg_opclass AS opclass JOIN pg_am ON pg_am.oid = opcmethod
                          WHERE amname = 'btree' AND opcintype = 'int8'::regtype AND opcdefault)
     GROUP BY tbl, col, layout

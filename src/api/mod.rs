@@ -1,5 +1,6 @@
 //! Thin SQL functions by topic. Their SQL declarations are in the file of the same name in `sql/`.
 
+mod citus;
 mod columns;
 mod formats;
 pub mod generate;

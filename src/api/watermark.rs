@@ -11,7 +11,7 @@ use crate::sys::local::Local;
 use crate::sys::server;
 use crate::sys::snapshot::{ActiveSnapshot, SnapshotKey};
 use crate::time::timestamp;
-use crate::{backend, segment};
+use crate::{backend, node, segment};
 
 /// How many values are kept. A statement's own stays among them while the functions that it calls
 /// run statements of their own, as each use moves it to the end.
@@ -32,6 +32,7 @@ fn for_statement(layout: &Layout) -> Result<i64> {
     let id = match known {
         Some(index) => RECENT.borrow_mut().remove(index).2,
         None => {
+            node::citus::require_local_watermark()?;
             let segment = segment::get()?;
             backend::recover_prepared(segment);
             segment.watermarks.read(segment.shared, &Postgres, &snapshot, layout)?.id(layout)

@@ -7,7 +7,7 @@ use snowflake_id_core::node::Source;
 
 use super::registry::Registry;
 use super::settle::{self, Number};
-use super::{address, registry_findings};
+use super::{address, citus, registry_findings};
 use crate::errors::Finding;
 use crate::{segment, settings};
 
@@ -44,6 +44,9 @@ fn examine() -> Result<Vec<Finding>> {
         Number::Busy => return Ok(vec![busy()]),
     };
     Ok(match source {
+        Source::Unset if citus::is_member() => {
+            vec![Finding::refusal("citus_node_unset", citus::no_number())]
+        }
         Source::Unset if node == Some(0) => vec![Finding::warning(
             "node_unset",
             "nobody set the node number, so it is 0",

@@ -5,6 +5,7 @@
 //! the number, and a connection whose own are stale or misread goes by them too (I11).
 
 mod address;
+pub mod citus;
 mod claim_file;
 mod client;
 pub mod findings;

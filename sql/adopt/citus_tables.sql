@@ -1,0 +1,204 @@
+-- Adoption of the tables that Citus manages. Citus passes ALTER TABLE on to every node, but not for
+-- an identity, a distribution column, or the type of a column that has a sequence.
+
+CREATE FUNCTION snowflake_id.citus_columns(columns snowflake_id.table_column[])
+RETURNS TABLE (tbl regclass, col name, num smallint, inherited boolean, is_distribution_column boolean, is_identity boolean)
+LANGUAGE sql STABLE STRICT PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+    SELECT DISTINCT tbl, col, num, inherited, col IS NOT DISTINCT FROM distribution_column, attidentity <> ''
+    FROM unnest(columns)
+    JOIN snowflake_id.citus_tables() USING (tbl)
+    JOIN pg_attribute ON (attrelid, attnum) = (tbl, num)
+$$;
+COMMENT ON FUNCTION snowflake_id.citus_columns IS 'those of some columns that are in tables of Citus';
+
+CREATE FUNCTION snowflake_id.on_every_node(statement text)
+RETURNS text LANGUAGE sql STABLE STRICT PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+    SELECT format('SELECT * FROM run_command_on_all_nodes(%L);',
+                  snowflake_id.do_block('SET LOCAL citus.enable_ddl_propagation = off; ' || statement))
+$$;
+COMMENT ON FUNCTION snowflake_id.on_every_node IS 'a query that has each node run a statement for itself';
+
+CREATE FUNCTION snowflake_id.undistributed_steps(tbl regclass, action text)
+RETURNS text LANGUAGE sql STABLE STRICT PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+    SELECT format('Run: SELECT %s; Then %s the table, and run: SELECT %s;%s',
+        CASE kind WHEN 'schema' THEN format('citus_schema_undistribute(%L)', relnamespace::regnamespace)
+                  ELSE format('undistribute_table(%L, cascade_via_foreign_keys => true)', tbl) END,
+        action,
+        CASE kind WHEN 'schema' THEN format('citus_schema_distribute(%L)', relnamespace::regnamespace)
+                  WHEN 'distributed' THEN format('create_distributed_table(%L, %L)', tbl, distribution_column)
+                  WHEN 'reference' THEN format('create_reference_table(%L)', tbl)
+                  ELSE format('citus_add_local_table_to_metadata(%L, cascade_via_foreign_keys => true)', tbl) END,
+        CASE WHEN kind IN ('distributed', 'reference')
+                  AND EXISTS (SELECT FROM pg_constraint WHERE contype = 'f' AND tbl IN (conrelid, confrelid))
+             THEN ' The first step also undistributes the tables that foreign keys tie to it. '
+                  'Distribute those again too, each before the tables that reference it.' END)
+    FROM snowflake_id.citus_tables() JOIN pg_class ON oid = tbl
+    WHERE tbl = $1
+$$;
+COMMENT ON FUNCTION snowflake_id.undistributed_steps IS 'how to do something to a table while Citus does not manage it';
+
+CREATE FUNCTION snowflake_id.citus_narrow_sequences(plan snowflake_id.adoption)
+RETURNS TABLE (tbl regclass, col name, sequence regclass, droppable boolean) LANGUAGE sql STABLE STRICT PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+    WITH member AS MATERIALIZED (
+        SELECT tbl, col FROM snowflake_id.key_members(plan.moving)
+    ), replaced_default AS MATERIALIZED (
+        SELECT pg_attrdef.tableoid, pg_attrdef.oid
+        FROM member
+        JOIN pg_attribute ON (attrelid, attname) = (tbl, col)
+        JOIN pg_attrdef ON (adrelid, adnum) = (attrelid, attnum)
+    )
+    SELECT tbl, col, seqrelid::regclass,
+           (tbl, col) IN (TABLE member) AND NOT EXISTS (
+               SELECT FROM pg_depend
+               WHERE (refclassid, refobjid) = ('pg_class'::regclass, seqrelid)
+                 AND (classid, objid) NOT IN (TABLE replaced_default))
+    FROM snowflake_id.citus_columns(plan.narrow)
+    JOIN pg_depend ON (refclassid, refobjid, refobjsubid, deptype) = ('pg_class'::regclass, tbl, num, 'a')
+    JOIN pg_sequence ON (classid, objid) = ('pg_class'::regclass, seqrelid)
+$$;
+COMMENT ON FUNCTION snowflake_id.citus_narrow_sequences IS
+    'the sequences whose columns Citus would not widen, and whether the adoption leaves them unused';
+
+CREATE FUNCTION snowflake_id.citus_sequence_statements(plan snowflake_id.adoption)
+RETURNS SETOF text LANGUAGE sql STABLE STRICT PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+    SELECT statement FROM (
+        SELECT 1, format('ALTER TABLE %s ALTER COLUMN %I DROP DEFAULT', tbl, col)
+        FROM snowflake_id.citus_columns(plan.narrow) WHERE (tbl, col) IN (SELECT tbl, col FROM unnest(plan.moving))
+        UNION ALL
+        SELECT 2, format('DROP SEQUENCE %s', sequence) FROM snowflake_id.citus_narrow_sequences(plan) WHERE droppable
+    ) AS statements (step, statement)
+    ORDER BY step, statement COLLATE "C"
+$$;
+COMMENT ON FUNCTION snowflake_id.citus_sequence_statements IS 'parts narrow keys from their sequences, so that Citus widens them';
+
+-- Widening makes a partition's indexes again, and in its shards under names that Citus would not find.
+CREATE FUNCTION snowflake_id.citus_index_statements(plan snowflake_id.adoption)
+RETURNS SETOF text LANGUAGE sql STABLE STRICT PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+    SELECT DISTINCT format('SELECT pg_catalog.fix_partition_shard_index_names(%L)', tbl) COLLATE "C"
+    FROM snowflake_id.citus_columns(plan.narrow) WHERE pg_partition_root(tbl) = tbl ORDER BY 1
+$$;
+COMMENT ON FUNCTION snowflake_id.citus_index_statements IS 'names the shards'' indexes after those of their widened partitions';
+
+-- SECURITY DEFINER, so that a table's owner is told too. These findings show only names and numbers.
+CREATE FUNCTION snowflake_id.citus_numbering_obstacles()
+RETURNS TABLE (state text, cause text, hint text) LANGUAGE sql VOLATILE PARALLEL UNSAFE SECURITY DEFINER
+SET search_path = pg_catalog, pg_temp
+AS $$
+    SELECT '55000', problem, hint
+    FROM (SELECT * FROM snowflake_id.server_findings() UNION ALL SELECT * FROM snowflake_id.citus_findings()) AS found
+    WHERE snowflake_id.has_citus() AND code IN ('citus_node_unset', 'citus_node_shared')
+$$;
+COMMENT ON FUNCTION snowflake_id.citus_numbering_obstacles IS 'the nodes that would refuse inserts, or repeat IDs';
+
+CREATE FUNCTION snowflake_id.citus_obstacles(plan snowflake_id.adoption, online boolean)
+RETURNS TABLE (state text, cause text, hint text) LANGUAGE sql STABLE STRICT PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+    WITH changed AS MATERIALIZED (
+        SELECT DISTINCT tbl FROM snowflake_id.citus_columns(plan.moving || plan.narrow)
+    )
+    SELECT '0A000', format('Citus changes %s only from the coordinator', tbl), 'Connect to the coordinator.'
+    FROM changed WHERE snowflake_id.is_citus_worker()
+
+    UNION ALL
+    -- Its triggers and its backfill would not reach the shards.
+    SELECT '0A000', format('%s is a table of Citus, whose shards the online form does not cover', tbl),
+           'Use snowflake_adopt(). It rewrites no table whose key is bigint already.'
+    FROM changed WHERE online
+
+    UNION ALL
+    SELECT '0A000', format('trigger %I on %s must be made again, which Citus does not allow by default', tgname, tbl),
+           'First run: SET citus.enable_unsafe_triggers = on; Then adopt the tables.'
+    FROM snowflake_id.narrow_dependencies(plan)
+    JOIN snowflake_id.citus_tables() USING (tbl)
+    JOIN pg_trigger ON (classid, objid) = (pg_trigger.tableoid, oid)
+    WHERE plan.rebuilds AND kind <> 'local' AND current_setting('citus.enable_unsafe_triggers', true) = 'off'
+$$;
+COMMENT ON FUNCTION snowflake_id.citus_obstacles IS 'the tables of Citus that cannot be adopted from this connection, or in this form';
+
+CREATE FUNCTION snowflake_id.citus_column_obstacles(plan snowflake_id.adoption)
+RETURNS TABLE (rank integer, state text, cause text, hint text) LANGUAGE sql STABLE STRICT PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+SET quote_all_identifiers = off
+AS $$
+    WITH changed AS MATERIALIZED (
+        SELECT *, format('ALTER TABLE %s ALTER COLUMN %I ', tbl, col) AS alter_column,
+               (tbl, col) IN (SELECT tbl, col FROM unnest(plan.narrow)) AS is_narrow,
+               (tbl, col) IN (SELECT tbl, col FROM unnest(plan.moving)) AS is_moving
+        FROM snowflake_id.citus_columns(plan.moving || plan.narrow) WHERE NOT inherited
+    )
+    SELECT 1, '0A000', format('%s.%I must be widened, but is an identity, which Citus does not change', tbl, col),
+           format('Stop inserts, and run: %s %s', snowflake_id.on_every_node(alter_column || 'DROP IDENTITY IF EXISTS'),
+                  CASE WHEN is_distribution_column THEN snowflake_id.undistributed_steps(tbl, 'adopt')
+                       ELSE 'Then adopt the table with snowflake_adopt().' END)
+    FROM changed WHERE is_narrow AND is_identity
+
+    UNION ALL
+    SELECT 2, '0A000', format('%s.%I must be widened, but is the distribution column', tbl, col),
+           snowflake_id.undistributed_steps(tbl, 'adopt')
+    FROM changed WHERE is_narrow AND is_distribution_column AND NOT is_identity
+
+    UNION ALL
+    SELECT 3, '2BP01', format('%s.%I must be widened, which Citus does not do while it has a sequence', tbl, col),
+           format('Run: %sDROP DEFAULT; Then adopt the table.', alter_column)
+    FROM changed
+    WHERE is_narrow AND NOT (is_moving OR is_identity) AND (tbl, num) IN (SELECT * FROM snowflake_id.counted_columns())
+
+    UNION ALL
+    SELECT 4, '2BP01', format('%s.%I must be widened, which Citus does not do while it owns sequence %s', tbl, col, sequence),
+           format('Give whatever else uses that sequence another, and run: DROP SEQUENCE %s CASCADE; '
+                  'Then adopt the table with snowflake_adopt().', sequence)
+    FROM snowflake_id.citus_narrow_sequences(plan) WHERE NOT droppable
+
+    UNION ALL
+    -- A default and an identity are in each node's catalog, and not in the shards. These come last,
+    -- because their steps start the new IDs.
+    SELECT 5, '0A000',
+           format('%s.%I is %s, whose default Citus does not change', tbl, col,
+                  CASE WHEN is_identity THEN 'an identity' ELSE 'the distribution column' END),
+           format('Until each node reports success, run: %s Then adopt the table, which widens what references it.',
+                  snowflake_id.on_every_node(concat(
+                      CASE WHEN is_identity THEN alter_column || 'DROP IDENTITY IF EXISTS; ' END,
+                      alter_column, 'SET DEFAULT ', snowflake_id.default_call(plan.layout))))
+    FROM changed WHERE NOT is_narrow AND (is_identity OR is_distribution_column)
+$$;
+COMMENT ON FUNCTION snowflake_id.citus_column_obstacles IS 'the columns that Citus does not alter, with the steps that do';
+
+-- Returns the statements that must come before any other, and has run them.
+CREATE FUNCTION snowflake_id.prepare_citus_adoption(plan snowflake_id.adoption)
+RETURNS SETOF text LANGUAGE plpgsql VOLATILE STRICT PARALLEL UNSAFE
+SET search_path = pg_catalog, pg_temp
+SET enable_nestloop = off
+SET jit = off
+AS $$
+DECLARE
+    attempt text := snowflake_id.attempt_of(plan.keys);
+BEGIN
+    IF NOT EXISTS (SELECT FROM snowflake_id.citus_columns(plan.moving || plan.narrow)) THEN
+        RETURN;
+    END IF;
+    RETURN NEXT snowflake_id.use_one_connection_per_node();
+
+    PERFORM snowflake_id.refuse(state, attempt, cause, hint) FROM snowflake_id.citus_numbering_obstacles() ORDER BY cause;
+    IF EXISTS (SELECT FROM snowflake_id.citus_column_obstacles(plan)) THEN
+        -- The steps in the hint don't look at the IDs, so they are given only if new ones have room.
+        PERFORM snowflake_id.require_room(plan, draw => false, explain => false);
+        PERFORM snowflake_id.refuse(state, attempt, cause, hint, string_agg('Also, ' || cause || '.', chr(10)) OVER following)
+        FROM snowflake_id.citus_column_obstacles(plan)
+        WINDOW following AS (ORDER BY rank, cause COLLATE "C" ROWS BETWEEN 1 FOLLOWING AND 20 FOLLOWING);
+    END IF;
+END
+$$;
+COMMENT ON FUNCTION snowflake_id.prepare_citus_adoption IS 'refuses what Citus would, and readies the transaction for the rest';

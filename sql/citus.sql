@@ -1,0 +1,186 @@
+-- The node numbers of a Citus cluster. Citus's catalogs are named only in PL/pgSQL, and only after
+-- has_citus(), so that none of this needs Citus.
+
+CREATE FUNCTION snowflake_id.has_citus()
+RETURNS boolean LANGUAGE sql STABLE PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+    SELECT EXISTS (SELECT FROM pg_extension WHERE extname = 'citus')
+$$;
+COMMENT ON FUNCTION snowflake_id.has_citus IS 'whether this database has the extension citus';
+
+CREATE FUNCTION snowflake_id.citus_tables()
+RETURNS TABLE (tbl regclass, kind text, distribution_column name) LANGUAGE plpgsql STABLE PARALLEL SAFE ROWS 100
+SET search_path = pg_catalog, pg_temp
+AS $$
+BEGIN
+    IF snowflake_id.has_citus() THEN
+        RETURN QUERY
+            SELECT logicalrelid,
+                   CASE WHEN partkey IS NOT NULL THEN 'distributed'
+                        WHEN repmodel = 't' THEN 'reference'
+                        WHEN colocationid = 0 THEN 'local'
+                        ELSE 'schema' END,
+                   -- column_to_column_name() would lock the table.
+                   attname
+            FROM pg_dist_partition
+            LEFT JOIN pg_attribute
+                ON (attrelid, attnum) = (logicalrelid, substring(partkey FROM ':varattno ([0-9]+)')::smallint);
+    END IF;
+END
+$$;
+COMMENT ON FUNCTION snowflake_id.citus_tables IS
+    'the tables that Citus manages: distributed, reference, local, or in a distributed schema';
+
+CREATE FUNCTION snowflake_id.citus_shards()
+RETURNS SETOF oid LANGUAGE plpgsql STABLE PARALLEL SAFE ROWS 100
+SET search_path = pg_catalog, pg_temp
+AS $$
+BEGIN
+    IF snowflake_id.has_citus() THEN
+        RETURN QUERY SELECT oid FROM pg_class WHERE relkind IN ('r', 'p') AND relation_is_a_known_shard(oid);
+    END IF;
+END
+$$;
+COMMENT ON FUNCTION snowflake_id.citus_shards IS
+    'the shards in pg_class, which Citus hides from most connections, but not from run_command_on_all_nodes()';
+
+CREATE FUNCTION snowflake_id.citus_sequences()
+RETURNS SETOF oid LANGUAGE plpgsql STABLE PARALLEL SAFE ROWS 100
+SET search_path = pg_catalog, pg_temp
+AS $$
+BEGIN
+    IF snowflake_id.has_citus() THEN
+        RETURN QUERY SELECT seqrelid FROM pg_dist_object JOIN pg_sequence ON (classid, objid) = ('pg_class'::regclass, seqrelid);
+    END IF;
+END
+$$;
+COMMENT ON FUNCTION snowflake_id.citus_sequences IS
+    'the sequences that Citus has copied to the workers, and so does not alter, even once their tables are undistributed';
+
+CREATE FUNCTION snowflake_id.is_citus_worker()
+RETURNS boolean LANGUAGE plpgsql STABLE PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+BEGIN
+    IF NOT snowflake_id.has_citus() THEN
+        RETURN false;
+    END IF;
+    RETURN EXISTS (SELECT FROM pg_dist_local_group WHERE groupid <> 0);
+END
+$$;
+COMMENT ON FUNCTION snowflake_id.is_citus_worker IS 'whether Citus''s metadata says that this node is not the coordinator';
+
+-- Once it has used several connections to one node, a transaction can't alter the tables that a
+-- foreign key ties to a reference table.
+CREATE FUNCTION snowflake_id.use_one_connection_per_node(OUT statement text)
+LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+BEGIN
+    statement := 'SET LOCAL citus.multi_shard_modify_mode = sequential;';
+    EXECUTE statement;
+END
+$$;
+COMMENT ON FUNCTION snowflake_id.use_one_connection_per_node IS
+    'has Citus do so until the transaction ends, and returns the statement that it ran';
+
+-- The coordinator calls this on each worker, so it must keep its name and columns.
+CREATE FUNCTION snowflake_id.citus_number(OUT node_id integer, OUT lack text)
+RETURNS record LANGUAGE c VOLATILE STRICT PARALLEL UNSAFE
+AS 'MODULE_PATHNAME', 'citus_number_wrapper';
+COMMENT ON FUNCTION snowflake_id.citus_number IS
+    'this server''s number in a cluster, or why it has none; both are null until it claims one from a registry';
+
+CREATE FUNCTION snowflake_id.ask_citus_node(conninfo text, OUT node_id integer, OUT lack text, OUT failure text)
+RETURNS record LANGUAGE c VOLATILE STRICT PARALLEL UNSAFE
+AS 'MODULE_PATHNAME', 'ask_citus_node_wrapper';
+COMMENT ON FUNCTION snowflake_id.ask_citus_node IS 'another node''s citus_number(), or why it could not be asked';
+
+CREATE FUNCTION snowflake_id.citus_conninfo(node integer)
+RETURNS text LANGUAGE plpgsql STABLE STRICT PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+SET standard_conforming_strings = on
+AS $$
+BEGIN
+    -- Of two values for one keyword, the later counts.
+    RETURN concat_ws(' ',
+        current_setting('citus.node_conninfo'),
+        (SELECT authinfo FROM pg_dist_authinfo
+         WHERE rolename = current_user AND nodeid IN (node, 0) ORDER BY nodeid DESC LIMIT 1),
+        (SELECT string_agg(format('%s=''%s''', keyword, regexp_replace(value, '([''\\])', '\\\1', 'g')), ' ')
+         FROM pg_dist_node, LATERAL (VALUES
+             ('host', nodename), ('port', nodeport::text),
+             ('dbname', current_database()::text), ('user', current_user::text),
+             ('connect_timeout', '2'),
+             -- The node gives up too, or each check would leave a waiting backend there.
+             ('options', '-c statement_timeout=2s -c search_path=pg_catalog')) AS option (keyword, value)
+         WHERE nodeid = node));
+END
+$$;
+COMMENT ON FUNCTION snowflake_id.citus_conninfo IS 'how the current role reaches a node, with the options that Citus uses';
+
+CREATE FUNCTION snowflake_id.citus_numbers()
+RETURNS TABLE (node text, is_self boolean, node_id integer, lack text, failure text)
+LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE ROWS 10
+SET search_path = pg_catalog, pg_temp
+AS $$
+DECLARE
+    patience CONSTANT interval := '5 s';
+    wasted interval := '0';
+    asked_at timestamptz;
+    worker integer;
+BEGIN
+    IF NOT snowflake_id.has_citus() OR snowflake_id.is_citus_worker() THEN
+        RETURN;
+    END IF;
+    RETURN QUERY SELECT 'the coordinator', true, own.*, NULL FROM snowflake_id.citus_number() AS own;
+
+    is_self := false;
+    FOR worker, node IN
+        SELECT nodeid, concat(nodename, ':', nodeport) FROM pg_dist_node
+        WHERE groupid <> 0 AND isactive AND noderole = 'primary' ORDER BY nodeid
+    LOOP
+        asked_at := clock_timestamp();
+        IF wasted < patience THEN
+            SELECT * INTO node_id, lack, failure FROM snowflake_id.ask_citus_node(snowflake_id.citus_conninfo(worker));
+        ELSE
+            failure := 'too long was spent on others that did not answer';
+        END IF;
+        IF failure IS NOT NULL THEN
+            wasted := wasted + (clock_timestamp() - asked_at);
+        END IF;
+        RETURN NEXT;
+    END LOOP;
+END
+$$;
+COMMENT ON FUNCTION snowflake_id.citus_numbers IS 'on a coordinator, what it and each active worker say of their numbers';
+
+-- A node's own lack of a number is among the server's findings, on coordinator and worker alike.
+CREATE FUNCTION snowflake_id.citus_findings()
+RETURNS TABLE (code text, severity text, object text, problem text, hint text)
+LANGUAGE sql VOLATILE PARALLEL UNSAFE SECURITY DEFINER
+SET search_path = pg_catalog, pg_temp
+AS $$
+    WITH answer AS MATERIALIZED (SELECT * FROM snowflake_id.citus_numbers() WITH ORDINALITY)
+    SELECT 'citus_node_shared', 'error', own.node,
+           format('Citus node %s has node number %s, and so has %s', own.node, node_id,
+                  string_agg(other.node, ' and ' ORDER BY other.ordinality)),
+           'They may generate the same IDs. Give each a different snowflake_id.node_id, and reload.'
+    FROM answer AS own JOIN answer AS other USING (node_id)
+    WHERE NOT own.is_self AND own.node <> other.node
+    GROUP BY own.node, node_id
+
+    UNION ALL
+    SELECT 'citus_node_unset', 'error', node, format('Citus node %s cannot generate IDs: %s', node, lack),
+           'Each node needs the extension, and a snowflake_id.node_id of its own.'
+    FROM answer WHERE lack IS NOT NULL AND NOT is_self
+
+    UNION ALL
+    SELECT 'citus_node_unreachable', 'warning', node,
+           format('could not ask Citus node %s for its node number: %s', node, failure),
+           'See that it is running, has this version of snowflake_id, and lets the extension''s owner connect.'
+    FROM answer WHERE failure IS NOT NULL
+$$;
+COMMENT ON FUNCTION snowflake_id.citus_findings IS
+    'on a coordinator, the workers that share a node number, have none, or cannot be asked';
