@@ -5,7 +5,7 @@ SEED ?= 1
 IDS ?= 100000000
 FAULTS ?= 200
 
-.PHONY: all demo cluster-demo test test-clients test-patroni test-monitoring soak bench install uninstall package dist lint
+.PHONY: all demo cluster-demo test test-clients test-patroni test-monitoring test-citus soak bench bench-citus install uninstall package dist lint
 
 all:
 	@scripts/install build
@@ -25,11 +25,17 @@ test-clients:
 test-patroni test-monitoring:
 	@scripts/$@
 
+test-citus:
+	@scripts/citus test
+
 soak:
 	@scripts/run snowflake_id_tests soak $(SEED) $(IDS) $(FAULTS)
 
 bench:
 	@scripts/run snowflake_id_bench bench $(SECTIONS)
+
+bench-citus:
+	@scripts/citus bench
 
 install uninstall:
 	@scripts/install $@

@@ -3,6 +3,7 @@
 //! `SNOWFLAKE_BINDIR` names the programs of a server that has the extension; the scripts set it.
 //! Everything here panics on failure.
 
+pub mod citus;
 pub mod cluster;
 mod daemon;
 mod db;
