@@ -157,12 +157,20 @@ $$;
 COMMENT ON FUNCTION snowflake_id.citus_numbers IS 'on a coordinator, what it and each active worker say of their numbers';
 
 -- A node's own lack of a number is among the server's findings, on coordinator and worker alike.
-CREATE FUNCTION snowflake_id.citus_findings()
+-- "planned" is a layout that a table of Citus is about to get.
+CREATE FUNCTION snowflake_id.citus_findings(planned snowflake_layout DEFAULT NULL)
 RETURNS TABLE (code text, severity text, object text, problem text, hint text)
 LANGUAGE sql VOLATILE PARALLEL UNSAFE SECURITY DEFINER
 SET search_path = pg_catalog, pg_temp
 AS $$
-    WITH answer AS MATERIALIZED (SELECT * FROM snowflake_id.citus_numbers() WITH ORDINALITY)
+    WITH answer AS MATERIALIZED (SELECT * FROM snowflake_id.citus_numbers() WITH ORDINALITY),
+    worker AS (SELECT * FROM answer WHERE NOT is_self),
+    -- Any node may evaluate these defaults.
+    calls AS MATERIALIZED (
+        SELECT DISTINCT coalesce(pg_partition_root(tbl), tbl) AS tbl, col, layout, own_node, node AS fixed_number
+        FROM snowflake_id.generator_uses(ARRAY(SELECT tbl FROM snowflake_id.citus_tables()))
+        WHERE EXISTS (TABLE worker)
+    )
     SELECT 'citus_node_shared', 'error', own.node,
            format('Citus node %s has node number %s, and so has %s', own.node, node_id,
                   string_agg(other.node, ' and ' ORDER BY other.ordinality)),
@@ -174,7 +182,21 @@ AS $$
     UNION ALL
     SELECT 'citus_node_unset', 'error', node, format('Citus node %s cannot generate IDs: %s', node, lack),
            'Each node needs the extension, and a snowflake_id.node_id of its own.'
-    FROM answer WHERE lack IS NOT NULL AND NOT is_self
+    FROM worker WHERE lack IS NOT NULL
+
+    UNION ALL
+    SELECT 'node_does_not_fit', 'error', layout::text,
+           format('node number %s of Citus node %s does not fit layout "%s"', node_id, node, layout),
+           format('Give that node a number below %s.', nodes)
+    FROM worker, (SELECT layout FROM calls WHERE own_node UNION SELECT planned) AS used, snowflake_id.layout_facts(layout)
+    WHERE node_id >= nodes
+
+    UNION ALL
+    SELECT 'citus_default_shared', 'error', name,
+           format('the default of %s has every Citus node generate as node %s', name, fixed_number),
+           'They may generate the same IDs. Replace snowflake_nextval_as() by snowflake_nextval() in the default.'
+    FROM calls, snowflake_id.object_name(tbl, col) AS name
+    WHERE fixed_number IS NOT NULL
 
     UNION ALL
     SELECT 'citus_node_unreachable', 'warning', node,
@@ -183,4 +205,4 @@ AS $$
     FROM answer WHERE failure IS NOT NULL
 $$;
 COMMENT ON FUNCTION snowflake_id.citus_findings IS
-    'on a coordinator, the workers that share a node number, have none, or cannot be asked';
+    'on a coordinator, the workers that share a node number, have none that fits, or cannot be asked';

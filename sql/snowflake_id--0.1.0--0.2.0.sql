@@ -399,12 +399,20 @@ $$;
 COMMENT ON FUNCTION snowflake_id.citus_numbers IS 'on a coordinator, what it and each active worker say of their numbers';
 
 -- A node's own lack of a number is among the server's findings, on coordinator and worker alike.
-CREATE OR REPLACE FUNCTION snowflake_id.citus_findings()
+-- "planned" is a layout that a table of Citus is about to get.
+CREATE OR REPLACE FUNCTION snowflake_id.citus_findings(planned snowflake_layout DEFAULT NULL)
 RETURNS TABLE (code text, severity text, object text, problem text, hint text)
 LANGUAGE sql VOLATILE PARALLEL UNSAFE SECURITY DEFINER
 SET search_path = pg_catalog, pg_temp
 AS $$
-    WITH answer AS MATERIALIZED (SELECT * FROM snowflake_id.citus_numbers() WITH ORDINALITY)
+    WITH answer AS MATERIALIZED (SELECT * FROM snowflake_id.citus_numbers() WITH ORDINALITY),
+    worker AS (SELECT * FROM answer WHERE NOT is_self),
+    -- Any node may evaluate these defaults.
+    calls AS MATERIALIZED (
+        SELECT DISTINCT coalesce(pg_partition_root(tbl), tbl) AS tbl, col, layout, own_node, node AS fixed_number
+        FROM snowflake_id.generator_uses(ARRAY(SELECT tbl FROM snowflake_id.citus_tables()))
+        WHERE EXISTS (TABLE worker)
+    )
     SELECT 'citus_node_shared', 'error', own.node,
            format('Citus node %s has node number %s, and so has %s', own.node, node_id,
                   string_agg(other.node, ' and ' ORDER BY other.ordinality)),
@@ -416,7 +424,21 @@ AS $$
     UNION ALL
     SELECT 'citus_node_unset', 'error', node, format('Citus node %s cannot generate IDs: %s', node, lack),
            'Each node needs the extension, and a snowflake_id.node_id of its own.'
-    FROM answer WHERE lack IS NOT NULL AND NOT is_self
+    FROM worker WHERE lack IS NOT NULL
+
+    UNION ALL
+    SELECT 'node_does_not_fit', 'error', layout::text,
+           format('node number %s of Citus node %s does not fit layout "%s"', node_id, node, layout),
+           format('Give that node a number below %s.', nodes)
+    FROM worker, (SELECT layout FROM calls WHERE own_node UNION SELECT planned) AS used, snowflake_id.layout_facts(layout)
+    WHERE node_id >= nodes
+
+    UNION ALL
+    SELECT 'citus_default_shared', 'error', name,
+           format('the default of %s has every Citus node generate as node %s', name, fixed_number),
+           'They may generate the same IDs. Replace snowflake_nextval_as() by snowflake_nextval() in the default.'
+    FROM calls, snowflake_id.object_name(tbl, col) AS name
+    WHERE fixed_number IS NOT NULL
 
     UNION ALL
     SELECT 'citus_node_unreachable', 'warning', node,
@@ -425,7 +447,7 @@ AS $$
     FROM answer WHERE failure IS NOT NULL
 $$;
 COMMENT ON FUNCTION snowflake_id.citus_findings IS
-    'on a coordinator, the workers that share a node number, have none, or cannot be asked';
+    'on a coordinator, the workers that share a node number, have none that fits, or cannot be asked';
 
 -- From columns.sql.
 
@@ -3608,13 +3630,14 @@ $$;
 COMMENT ON FUNCTION snowflake_id.citus_index_statements IS 'names the shards'' indexes after those of their widened partitions';
 
 -- SECURITY DEFINER, so that a table's owner is told too. These findings show only names and numbers.
-CREATE OR REPLACE FUNCTION snowflake_id.citus_numbering_obstacles()
+CREATE OR REPLACE FUNCTION snowflake_id.citus_numbering_obstacles(layout snowflake_layout)
 RETURNS TABLE (state text, cause text, hint text) LANGUAGE sql VOLATILE PARALLEL UNSAFE SECURITY DEFINER
 SET search_path = pg_catalog, pg_temp
 AS $$
     SELECT '55000', problem, hint
-    FROM (SELECT * FROM snowflake_id.server_findings() UNION ALL SELECT * FROM snowflake_id.citus_findings()) AS found
-    WHERE snowflake_id.has_citus() AND code IN ('citus_node_unset', 'citus_node_shared')
+    FROM (SELECT * FROM snowflake_id.server_findings() UNION ALL SELECT * FROM snowflake_id.citus_findings(layout)) AS found
+    WHERE snowflake_id.has_citus()
+      AND (code IN ('citus_node_unset', 'citus_node_shared') OR (code, object) = ('node_does_not_fit', layout::text))
 $$;
 COMMENT ON FUNCTION snowflake_id.citus_numbering_obstacles IS 'the nodes that would refuse inserts, or repeat IDs';
 
@@ -3707,7 +3730,7 @@ BEGIN
     END IF;
     RETURN NEXT snowflake_id.use_one_connection_per_node();
 
-    PERFORM snowflake_id.refuse(state, attempt, cause, hint) FROM snowflake_id.citus_numbering_obstacles() ORDER BY cause;
+    PERFORM snowflake_id.refuse(state, attempt, cause, hint) FROM snowflake_id.citus_numbering_obstacles(plan.layout) ORDER BY cause;
     IF EXISTS (SELECT FROM snowflake_id.citus_column_obstacles(plan)) THEN
         -- The steps in the hint don't look at the IDs, so they are given only if new ones have room.
         PERFORM snowflake_id.require_room(plan, draw => false, explain => false);

@@ -92,13 +92,14 @@ $$;
 COMMENT ON FUNCTION snowflake_id.citus_index_statements IS 'names the shards'' indexes after those of their widened partitions';
 
 -- SECURITY DEFINER, so that a table's owner is told too. These findings show only names and numbers.
-CREATE FUNCTION snowflake_id.citus_numbering_obstacles()
+CREATE FUNCTION snowflake_id.citus_numbering_obstacles(layout snowflake_layout)
 RETURNS TABLE (state text, cause text, hint text) LANGUAGE sql VOLATILE PARALLEL UNSAFE SECURITY DEFINER
 SET search_path = pg_catalog, pg_temp
 AS $$
     SELECT '55000', problem, hint
-    FROM (SELECT * FROM snowflake_id.server_findings() UNION ALL SELECT * FROM snowflake_id.citus_findings()) AS found
-    WHERE snowflake_id.has_citus() AND code IN ('citus_node_unset', 'citus_node_shared')
+    FROM (SELECT * FROM snowflake_id.server_findings() UNION ALL SELECT * FROM snowflake_id.citus_findings(layout)) AS found
+    WHERE snowflake_id.has_citus()
+      AND (code IN ('citus_node_unset', 'citus_node_shared') OR (code, object) = ('node_does_not_fit', layout::text))
 $$;
 COMMENT ON FUNCTION snowflake_id.citus_numbering_obstacles IS 'the nodes that would refuse inserts, or repeat IDs';
 
@@ -191,7 +192,7 @@ BEGIN
     END IF;
     RETURN NEXT snowflake_id.use_one_connection_per_node();
 
-    PERFORM snowflake_id.refuse(state, attempt, cause, hint) FROM snowflake_id.citus_numbering_obstacles() ORDER BY cause;
+    PERFORM snowflake_id.refuse(state, attempt, cause, hint) FROM snowflake_id.citus_numbering_obstacles(plan.layout) ORDER BY cause;
     IF EXISTS (SELECT FROM snowflake_id.citus_column_obstacles(plan)) THEN
         -- The steps in the hint don't look at the IDs, so they are given only if new ones have room.
         PERFORM snowflake_id.require_room(plan, draw => false, explain => false);

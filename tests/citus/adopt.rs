@@ -247,6 +247,9 @@ fn other_obstacles() {
         refused(&mut cluster.nodes[0].connect_as("app"), call, "55000", words);
         set_number(&mut cluster.nodes[index], Some(index as u32 + 1));
     }
+    set_number(&mut cluster.nodes[2], Some(32));
+    refused(&mut app, "snowflake_adopt('t', layout => 'js53'", "55000", "does not fit layout");
+    set_number(&mut cluster.nodes[2], Some(3));
 
     for words in ["while it has a sequence", "child_parent_seq", "t_id_seq"] {
         let hint = refused(&mut app, call, "2BP01", words);

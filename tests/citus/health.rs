@@ -72,6 +72,35 @@ fn shared_and_missing_numbers() {
     expect_finding(&cluster, "citus_node_unset|error", 1, "lacks the extension");
 }
 
+#[test]
+fn defaults_that_do_not_suit_every_node() {
+    let mut cluster = cluster_with_monitor();
+    let mut db = cluster.connect();
+    set_number(&mut cluster.nodes[2], Some(32));
+    run_each(
+        &mut db,
+        "CREATE TABLE fixed (tenant int, id bigint DEFAULT snowflake_nextval_as(7));
+         CREATE TABLE small (tenant int, id bigint DEFAULT snowflake_nextval('js53'))",
+    );
+    // So far, only the coordinator evaluates these defaults.
+    monitor(&cluster.nodes[0]).expect(FINDINGS, "");
+
+    db.run("SELECT create_distributed_table('fixed', 'tenant')");
+    monitor(&cluster.nodes[0]).expect(FINDINGS, "citus_default_shared|error|public.fixed.id");
+    db.run("ALTER TABLE fixed ALTER id SET DEFAULT snowflake_nextval()");
+
+    db.run("SELECT create_distributed_table('small', 'tenant')");
+    monitor(&cluster.nodes[0]).expect(FINDINGS, "node_does_not_fit|error|js53");
+    let problem = db.run("SELECT problem FROM snowflake_health()");
+    assert!(problem.contains(&format!("127.0.0.1:{}", cluster.nodes[2].port())), "{problem}");
+    // That is no obstacle to a key in another layout.
+    db.run("CREATE TABLE other (id bigserial PRIMARY KEY); SELECT create_reference_table('other')");
+    db.run("SELECT snowflake_adopt('other')");
+
+    set_number(&mut cluster.nodes[2], Some(31));
+    monitor(&cluster.nodes[0]).expect(FINDINGS, "");
+}
+
 /// Listens as a pooler in front of a frozen server does: it lets clients in, and answers no query.
 fn silent_pooler() -> u16 {
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
