@@ -2,13 +2,18 @@
 //! shows in `pg_locks`. Their type is `userlock`, which SQL has no function to take.
 
 use pgrx::pg_sys;
+use snowflake_id_core::time::Millis;
 
-use super::compat;
 use super::local::LocalCell;
+use super::{citus, compat, wait};
 
 /// `SFID`, which `pg_locks` shows as the `classid`.
 const CLASS: u32 = 0x5346_4944;
 const MODE: pg_sys::LOCKMODE = pg_sys::ExclusiveLock as pg_sys::LOCKMODE;
+
+/// The pauses between tries for a lock, where a backend may not queue for it.
+const FIRST_PAUSE: Millis = Millis(1);
+const LONGEST_PAUSE: Millis = Millis(16);
 
 /// The first two are in the order in which they are taken, and version 0.1.0 takes them too (I8).
 #[derive(Clone, Copy)]
@@ -41,6 +46,17 @@ impl Name {
         // SAFETY: the tag is valid for the call.
         let result = unsafe { pg_sys::LockAcquire(&self.tag(), MODE, false, dont_wait) };
         result != pg_sys::LockAcquireResult::LOCKACQUIRE_NOT_AVAIL
+    }
+
+    /// Citus reads the queues of locks to find deadlocks. It takes all the connections of a
+    /// distributed transaction for one, so if one queued behind another it would see a cycle, and
+    /// cancel the transaction.
+    fn take_without_queueing(self) {
+        let mut pause = FIRST_PAUSE;
+        while !self.take(true) {
+            wait::for_lock(pause);
+            pause = LONGEST_PAUSE.min(pause + pause);
+        }
     }
 }
 
@@ -82,8 +98,14 @@ impl Lock {
     /// `lock_timeout` applies only to an observer. It is meant for waits on other transactions, and
     /// this is a wait for the disk or the registry, which any other caller would otherwise do itself.
     pub fn acquire(name: Name) -> Self {
-        let _patient = (!OBSERVING.get()).then(NoLockTimeout::new);
-        name.take(false);
+        if OBSERVING.get() {
+            name.take(false);
+        } else if citus::is_loaded() {
+            name.take_without_queueing();
+        } else {
+            let _patient = NoLockTimeout::new();
+            name.take(false);
+        }
         Self(name)
     }
 

@@ -35,6 +35,10 @@ pub fn for_clock(length: Millis) {
     wait(c"SnowflakeClock", 0, -1, length);
 }
 
+pub fn for_lock(length: Millis) {
+    wait(c"SnowflakeLock", 0, -1, length);
+}
+
 pub fn for_witness(length: Millis) {
     wait(c"SnowflakeWitness", 0, -1, length);
 }

@@ -4,7 +4,7 @@ use std::thread;
 
 use harness::citus::{Citus, address, node, set_number};
 use harness::manual::example;
-use harness::{Db, sleep_ms};
+use harness::{Db, sleep_ms, wait_until};
 
 use crate::{FILL, NO_NUMBER, TABLES, assert_distinct_events, nodes_in_events, run_each};
 
@@ -111,6 +111,30 @@ fn a_shard_moves_to_a_new_node_under_writes() {
     db.run(FILL);
     assert_distinct_events(&mut db, 80_000 + inserted);
     assert_eq!(nodes_in_events(&mut db), "1 2 3 4");
+}
+
+#[test]
+fn connections_of_one_transaction_that_wait_for_a_slow_disk_are_no_deadlock() {
+    let mut cluster = Citus::numbered("deadlock_timeout = 50ms");
+    let mut db = cluster.connect();
+    run_each(&mut db, TABLES);
+    let worker = &mut cluster.nodes[1];
+    worker.configure(&format!("{}\nfsync = on", worker.setup.conf));
+    worker.shim_disk();
+
+    let (disk, mut db) = (cluster.nodes[1].disk(), cluster.connect());
+    disk.hold(true);
+    db.run("SET citus.force_max_query_parallelization = on");
+    thread::scope(|scope| {
+        let fill = scope.spawn(|| db.run(FILL));
+        wait_until("a shard is at the disk", || !disk.callers().is_empty());
+        // Citus looks for deadlocks ten times a second here.
+        sleep_ms(1500);
+        let ended_early = fill.is_finished();
+        disk.hold(false);
+        assert!(!ended_early, "the insert ended while the disk was held");
+    });
+    assert_distinct_events(&mut db, 40_000);
 }
 
 #[test]
