@@ -1321,12 +1321,14 @@ COMMENT ON FUNCTION snowflake_id.width_findings IS 'the columns that are too nar
 
 -- Finds keys that hold IDs which this server could issue again.
 
-CREATE OR REPLACE FUNCTION snowflake_id.advance_hint(id bigint, layout snowflake_layout)
+CREATE OR REPLACE FUNCTION snowflake_id.advance_hint(id bigint, layout snowflake_layout, every_node boolean DEFAULT false)
 RETURNS text LANGUAGE plpgsql STABLE STRICT PARALLEL SAFE
 SET search_path = pg_catalog, pg_temp
 AS $$
 DECLARE
     presets text := snowflake_id.likelier_presets(id, layout);
+    advance text := format('%s.snowflake_advance(%s, %L)',
+                           (SELECT extnamespace::regnamespace FROM pg_extension WHERE extname = 'snowflake_id'), id, layout);
 BEGIN
     IF presets IS NOT NULL THEN
         RETURN format('Layout "%s" has no room above it now, and %s. If that preset made it, adopt the key with layout => %L.',
@@ -1334,10 +1336,11 @@ BEGIN
     ELSIF id >= @extschema@.snowflake_max_id('9999-01-01 UTC'::timestamptz, layout) THEN
         RETURN format('Layout "%s" has no room above it. Use the layout that made it.', layout);
     END IF;
-    RETURN format('In layout "%1$s" its time is %2$s. If that layout made it, a superuser can run '
-                  '%3$s.snowflake_advance(%4$s, %1$L), which moves all IDs of this server past that time.',
-                  layout, @extschema@.snowflake_timestamp(id, layout),
-                  (SELECT extnamespace::regnamespace FROM pg_extension WHERE extname = 'snowflake_id'), id);
+    RETURN format('In layout "%s" its time is %s. If that layout made it, a superuser can %s',
+        layout, @extschema@.snowflake_timestamp(id, layout),
+        CASE WHEN every_node THEN format('move all IDs of every node past that time. Run: SELECT * FROM run_command_on_all_nodes(%L);',
+                                         'SELECT ' || advance)
+             ELSE format('run %s, which moves all IDs of this server past that time.', advance) END);
 END
 $$;
 COMMENT ON FUNCTION snowflake_id.advance_hint IS 'what to do about a stored ID above the counter';
@@ -2040,7 +2043,8 @@ BEGIN
             PERFORM snowflake_id.refuse('22023', attempt,
                 CASE WHEN FOUND THEN format('primary key %I is composite', key.conname)
                      ELSE 'it has no primary key' END,
-                'Name the column, as the second argument.');
+                format('Name the column, as the second argument of %s.',
+                       CASE action WHEN 'adopt' THEN 'snowflake_adopt() or snowflake_adopt_online()' ELSE 'the call' END));
         END IF;
     END IF;
 
@@ -3371,7 +3375,8 @@ BEGIN
                                   AND @extschema@.snowflake_max_id('9999-01-01 UTC'::timestamptz, layout) - 1 THEN
                      'No preset gives it a recent time, so its time won''t decode. '
                      'Pass the spec of the generator that made it as the layout.'
-                 ELSE snowflake_id.advance_hint(top, layout) END);
+                 ELSE snowflake_id.advance_hint(top, layout,
+                          every_node => tbl IN (SELECT citus.tbl FROM snowflake_id.citus_tables() AS citus)) END);
     END IF;
 END
 $$;
@@ -3498,6 +3503,8 @@ DECLARE
     key record;
     top bigint;
     timeless regclass[];
+    citus_table regclass;
+    citus_top bigint;
 BEGIN
     PERFORM snowflake_id.require_wide_chunks(plan);
     FOR key IN
@@ -3508,7 +3515,8 @@ BEGIN
               AND indexrelid IN (SELECT oid FROM pg_class WHERE relam = (SELECT oid FROM pg_am WHERE amname = 'btree'))
         )
         SELECT root, col, array_agg(tbl) FILTER (WHERE relkind <> 'p') AS tables,
-               bool_or(relkind <> 'p' AND (tbl, col) NOT IN (TABLE indexed)) AS scans
+               bool_or(relkind <> 'p' AND (tbl, col) NOT IN (TABLE indexed)) AS scans,
+               root IN (SELECT tbl FROM snowflake_id.citus_tables()) AS is_of_citus
         FROM snowflake_id.key_members(plan.moving) JOIN pg_class ON oid = tbl
         GROUP BY root, col ORDER BY root::text COLLATE "C"
     LOOP
@@ -3525,7 +3533,12 @@ BEGIN
         IF draw THEN
             PERFORM snowflake_id.draw_above(top, plan.layout);
         END IF;
+        IF key.is_of_citus AND top > coalesce(citus_top, 0) THEN
+            citus_table := key.root;
+            citus_top := top;
+        END IF;
     END LOOP;
+    PERFORM snowflake_id.require_room_on_workers(citus_table, citus_top, plan.layout, draw) WHERE citus_top IS NOT NULL;
     IF timeless IS NOT NULL THEN
         RAISE NOTICE 'rows from before adoption have no time in their IDs, so time conditions on the key take them for very old'
         USING DETAIL = format('There are such rows in %s.', array_to_string(timeless, ', '));
@@ -3533,6 +3546,113 @@ BEGIN
 END
 $$;
 COMMENT ON FUNCTION snowflake_id.require_room IS 'refuses keys in which new IDs have no place';
+
+-- From adopt/citus_steps.sql.
+
+-- The steps that a hint gives for a change which Citus does not make by itself.
+
+CREATE OR REPLACE FUNCTION snowflake_id.on_every_node(statement text)
+RETURNS text LANGUAGE sql STABLE STRICT PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+    SELECT format('SELECT * FROM run_command_on_all_nodes(%L);',
+                  snowflake_id.do_block('SET LOCAL citus.enable_ddl_propagation = off; ' || statement))
+$$;
+COMMENT ON FUNCTION snowflake_id.on_every_node IS 'a query that has each node run a statement for itself';
+
+CREATE OR REPLACE FUNCTION snowflake_id.tied_tables(tbl regclass)
+RETURNS TABLE (tbl regclass, depth bigint) LANGUAGE sql STABLE STRICT PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+    WITH RECURSIVE link (child, parent) AS (
+        SELECT DISTINCT coalesce(pg_partition_root(conrelid), conrelid), coalesce(pg_partition_root(confrelid), confrelid)
+        FROM pg_constraint WHERE contype = 'f'
+    ), tied (tbl) AS (
+        SELECT $1
+        UNION
+        SELECT there FROM tied JOIN (TABLE link UNION ALL SELECT parent, child FROM link) AS tie (here, there) ON here = tbl
+    ), reached (tbl, ancestor) AS (
+        SELECT tbl, tbl FROM tied
+        UNION
+        SELECT tbl, parent FROM reached JOIN link ON child = ancestor
+    )
+    SELECT tbl, count(*) FROM reached GROUP BY tbl
+$$;
+COMMENT ON FUNCTION snowflake_id.tied_tables IS
+    'a table and all that foreign keys tie to it, each with a greater depth than the tables that it references';
+
+CREATE OR REPLACE FUNCTION snowflake_id.citus_placements(seed regclass, widened snowflake_id.table_column[])
+RETURNS TABLE (tbl regclass, kind text, distribution_column name, colocation integer, shards bigint,
+               depth bigint, changes_type boolean)
+LANGUAGE plpgsql STABLE STRICT PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+#variable_conflict use_column
+BEGIN
+    RETURN QUERY
+        SELECT tbl, kind, distribution_column, colocationid, counted.shards, depth,
+               depth IS NOT NULL AND kind = 'distributed' AND (tbl, distribution_column) IN (SELECT tbl, col FROM unnest(widened))
+        FROM snowflake_id.citus_tables()
+        JOIN pg_class ON oid = tbl
+        JOIN pg_dist_partition ON logicalrelid = tbl
+        JOIN (SELECT logicalrelid, count(*) FROM pg_dist_shard GROUP BY 1) AS counted (tbl, shards) USING (tbl)
+        LEFT JOIN snowflake_id.tied_tables(seed) USING (tbl)
+        -- A partition follows its table.
+        WHERE NOT relispartition;
+END
+$$;
+COMMENT ON FUNCTION snowflake_id.citus_placements IS
+    'how Citus has placed its tables; those that are undistributed together with one table have a depth';
+
+CREATE OR REPLACE FUNCTION snowflake_id.distributing_statements(seed regclass, widened snowflake_id.table_column[])
+RETURNS text LANGUAGE sql STABLE STRICT PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+    SELECT format(
+        -- Citus would make local tables of all that are tied to a new reference table, and then refuse to
+        -- distribute one that another references. It also needs one connection to each node for such ties.
+        CASE WHEN bool_or(kind = 'reference') AND count(*) > 1
+             THEN 'SET %2$s = off; SET %3$s = sequential; %1$s RESET %2$s; RESET %3$s;' ELSE '%s' END,
+        string_agg(format('SELECT %s;', CASE
+            WHEN kind = 'reference' THEN format('create_reference_table(%L)', tbl)
+            WHEN kind <> 'distributed' THEN format('citus_add_local_table_to_metadata(%L, cascade_via_foreign_keys => true)', tbl)
+            WHEN tbl = leader THEN format('create_distributed_table(%L, %L, shard_count => %s)', tbl, distribution_column, shards)
+            ELSE format('create_distributed_table(%L, %L, colocate_with => %L)', tbl, distribution_column, leader) END),
+            ' ' ORDER BY array_position('{reference, distributed}', kind), depth, tbl),
+        'citus.enable_local_reference_table_foreign_keys', 'citus.multi_shard_modify_mode')
+    -- Tables stay colocated with one that is never undistributed, or else with the first to return.
+    FROM (SELECT *, first_value(tbl) OVER (PARTITION BY colocation, changes_type ORDER BY depth NULLS FIRST, tbl) AS leader
+          FROM snowflake_id.citus_placements(seed, widened)) AS placed
+    WHERE depth IS NOT NULL
+$$;
+COMMENT ON FUNCTION snowflake_id.distributing_statements IS 'gives a table, and those tied to it, back to Citus as they are now';
+
+CREATE OR REPLACE FUNCTION snowflake_id.lost_colocation(seed regclass, widened snowflake_id.table_column[])
+RETURNS text LANGUAGE sql STABLE STRICT PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+    WITH placed AS MATERIALIZED (SELECT * FROM snowflake_id.citus_placements(seed, widened))
+    SELECT 'That ends its colocation with ' || string_agg(tbl::text, ', ' ORDER BY tbl::text COLLATE "C")
+           || '. To join it to one of those by the distribution column, widen that column in the same way.'
+    FROM placed WHERE NOT changes_type AND colocation IN (SELECT colocation FROM placed WHERE changes_type)
+$$;
+COMMENT ON FUNCTION snowflake_id.lost_colocation IS 'names the tables that cannot stay colocated with a widened distribution column';
+
+CREATE OR REPLACE FUNCTION snowflake_id.undistributed_steps(tbl regclass, action text, widened snowflake_id.table_column[] DEFAULT '{}')
+RETURNS text LANGUAGE sql STABLE STRICT PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+    SELECT CASE kind
+        WHEN 'schema' THEN
+            format('Run: SELECT citus_schema_undistribute(%1$L); Then %2$s the table, and run: SELECT citus_schema_distribute(%1$L);',
+                   relnamespace::regnamespace, action)
+        ELSE concat_ws(' ',
+            format('Run: SELECT undistribute_table(%L, cascade_via_foreign_keys => true); Then %s the table, and run:', tbl, action),
+            snowflake_id.distributing_statements(tbl, widened), snowflake_id.lost_colocation(tbl, widened)) END
+    FROM snowflake_id.citus_tables() JOIN pg_class ON oid = tbl
+    WHERE tbl = $1
+$$;
+COMMENT ON FUNCTION snowflake_id.undistributed_steps IS 'how to do something to a table while Citus does not manage it';
 
 -- From adopt/citus_tables.sql.
 
@@ -3550,36 +3670,6 @@ AS $$
     JOIN pg_attribute ON (attrelid, attnum) = (tbl, num)
 $$;
 COMMENT ON FUNCTION snowflake_id.citus_columns IS 'those of some columns that are in tables of Citus';
-
-CREATE OR REPLACE FUNCTION snowflake_id.on_every_node(statement text)
-RETURNS text LANGUAGE sql STABLE STRICT PARALLEL SAFE
-SET search_path = pg_catalog, pg_temp
-AS $$
-    SELECT format('SELECT * FROM run_command_on_all_nodes(%L);',
-                  snowflake_id.do_block('SET LOCAL citus.enable_ddl_propagation = off; ' || statement))
-$$;
-COMMENT ON FUNCTION snowflake_id.on_every_node IS 'a query that has each node run a statement for itself';
-
-CREATE OR REPLACE FUNCTION snowflake_id.undistributed_steps(tbl regclass, action text)
-RETURNS text LANGUAGE sql STABLE STRICT PARALLEL SAFE
-SET search_path = pg_catalog, pg_temp
-AS $$
-    SELECT format('Run: SELECT %s; Then %s the table, and run: SELECT %s;%s',
-        CASE kind WHEN 'schema' THEN format('citus_schema_undistribute(%L)', relnamespace::regnamespace)
-                  ELSE format('undistribute_table(%L, cascade_via_foreign_keys => true)', tbl) END,
-        action,
-        CASE kind WHEN 'schema' THEN format('citus_schema_distribute(%L)', relnamespace::regnamespace)
-                  WHEN 'distributed' THEN format('create_distributed_table(%L, %L)', tbl, distribution_column)
-                  WHEN 'reference' THEN format('create_reference_table(%L)', tbl)
-                  ELSE format('citus_add_local_table_to_metadata(%L, cascade_via_foreign_keys => true)', tbl) END,
-        CASE WHEN kind IN ('distributed', 'reference')
-                  AND EXISTS (SELECT FROM pg_constraint WHERE contype = 'f' AND tbl IN (conrelid, confrelid))
-             THEN ' The first step also undistributes the tables that foreign keys tie to it. '
-                  'Distribute those again too, each before the tables that reference it.' END)
-    FROM snowflake_id.citus_tables() JOIN pg_class ON oid = tbl
-    WHERE tbl = $1
-$$;
-COMMENT ON FUNCTION snowflake_id.undistributed_steps IS 'how to do something to a table while Citus does not manage it';
 
 CREATE OR REPLACE FUNCTION snowflake_id.citus_narrow_sequences(plan snowflake_id.adoption)
 RETURNS TABLE (tbl regclass, col name, sequence regclass, droppable boolean) LANGUAGE sql STABLE STRICT PARALLEL SAFE
@@ -3668,37 +3758,40 @@ $$;
 COMMENT ON FUNCTION snowflake_id.citus_obstacles IS 'the tables of Citus that cannot be adopted from this connection, or in this form';
 
 CREATE OR REPLACE FUNCTION snowflake_id.citus_column_obstacles(plan snowflake_id.adoption)
-RETURNS TABLE (rank integer, state text, cause text, hint text) LANGUAGE sql STABLE STRICT PARALLEL SAFE
+RETURNS TABLE (rank integer, state text, cause text, hint text, to_undistribute regclass)
+LANGUAGE sql STABLE STRICT PARALLEL SAFE
 SET search_path = pg_catalog, pg_temp
 SET quote_all_identifiers = off
 AS $$
     WITH changed AS MATERIALIZED (
-        SELECT *, format('ALTER TABLE %s ALTER COLUMN %I ', tbl, col) AS alter_column,
+        -- A worker whose metadata is not synced has only the shards.
+        SELECT *, format('ALTER TABLE IF EXISTS %s ALTER COLUMN %I ', tbl, col) AS alter_column,
                (tbl, col) IN (SELECT tbl, col FROM unnest(plan.narrow)) AS is_narrow,
                (tbl, col) IN (SELECT tbl, col FROM unnest(plan.moving)) AS is_moving
         FROM snowflake_id.citus_columns(plan.moving || plan.narrow) WHERE NOT inherited
     )
     SELECT 1, '0A000', format('%s.%I must be widened, but is an identity, which Citus does not change', tbl, col),
-           format('Stop inserts, and run: %s %s', snowflake_id.on_every_node(alter_column || 'DROP IDENTITY IF EXISTS'),
-                  CASE WHEN is_distribution_column THEN snowflake_id.undistributed_steps(tbl, 'adopt')
-                       ELSE 'Then adopt the table with snowflake_adopt().' END)
+           concat_ws(' ', 'Stop inserts, and run:', snowflake_id.on_every_node(alter_column || 'DROP IDENTITY IF EXISTS'),
+                     CASE WHEN NOT is_distribution_column THEN 'Then adopt the table with snowflake_adopt().' END),
+           CASE WHEN is_distribution_column THEN tbl END
     FROM changed WHERE is_narrow AND is_identity
 
     UNION ALL
-    SELECT 2, '0A000', format('%s.%I must be widened, but is the distribution column', tbl, col),
-           snowflake_id.undistributed_steps(tbl, 'adopt')
+    SELECT 2, '0A000', format('%s.%I must be widened, but is the distribution column', tbl, col), NULL, tbl
     FROM changed WHERE is_narrow AND is_distribution_column AND NOT is_identity
 
     UNION ALL
     SELECT 3, '2BP01', format('%s.%I must be widened, which Citus does not do while it has a sequence', tbl, col),
-           format('Run: %sDROP DEFAULT; Then adopt the table.', alter_column)
+           format('Run: %sDROP DEFAULT; Then adopt the table.', alter_column), NULL
     FROM changed
     WHERE is_narrow AND NOT (is_moving OR is_identity) AND (tbl, num) IN (SELECT * FROM snowflake_id.counted_columns())
+      -- Dropping a column's own sequence drops the default too.
+      AND (tbl, col) NOT IN (SELECT tbl, col FROM snowflake_id.citus_narrow_sequences(plan))
 
     UNION ALL
     SELECT 4, '2BP01', format('%s.%I must be widened, which Citus does not do while it owns sequence %s', tbl, col, sequence),
            format('Give whatever else uses that sequence another, and run: DROP SEQUENCE %s CASCADE; '
-                  'Then adopt the table with snowflake_adopt().', sequence)
+                  'Then adopt the table with snowflake_adopt().', sequence), NULL
     FROM snowflake_id.citus_narrow_sequences(plan) WHERE NOT droppable
 
     UNION ALL
@@ -3710,10 +3803,31 @@ AS $$
            format('Until each node reports success, run: %s Then adopt the table, which widens what references it.',
                   snowflake_id.on_every_node(concat(
                       CASE WHEN is_identity THEN alter_column || 'DROP IDENTITY IF EXISTS; ' END,
-                      alter_column, 'SET DEFAULT ', snowflake_id.default_call(plan.layout))))
+                      alter_column, 'SET DEFAULT ', snowflake_id.default_call(plan.layout)))), NULL
     FROM changed WHERE NOT is_narrow AND (is_identity OR is_distribution_column)
 $$;
 COMMENT ON FUNCTION snowflake_id.citus_column_obstacles IS 'the columns that Citus does not alter, with the steps that do';
+
+-- Each node has its own clock and counter, so each does what require_room() has done on this one.
+CREATE OR REPLACE FUNCTION snowflake_id.require_room_on_workers(tbl regclass, top bigint, layout snowflake_layout, draw boolean)
+RETURNS void LANGUAGE plpgsql VOLATILE STRICT PARALLEL UNSAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+DECLARE
+    command text := format(
+        'SELECT CASE WHEN %1$L > @extschema@.snowflake_max_id(snowflake_id.next_time(%2$L), %2$L) THEN ''behind'' '
+        'WHEN %3$L THEN snowflake_id.draw_above(%1$L, %2$L)::text END', top, layout, draw);
+BEGIN
+    PERFORM snowflake_id.refuse('55000', concat('adopt ', tbl),
+        CASE WHEN success THEN format('it holds ID %s, and new IDs of Citus node %s:%s would start below that', top, nodename, nodeport)
+             ELSE format('Citus node %s:%s could not say where its new IDs would start', nodename, nodeport) END,
+        CASE WHEN success THEN snowflake_id.advance_hint(top, layout, every_node => true)
+             ELSE 'See that it is running, and can generate IDs.' END,
+        CASE WHEN NOT success THEN result END)
+    FROM run_command_on_workers(command) WHERE NOT success OR result = 'behind';
+END
+$$;
+COMMENT ON FUNCTION snowflake_id.require_room_on_workers IS 'refuses a table of Citus whose IDs a worker could issue again';
 
 -- Returns the statements that must come before any other, and has run them.
 CREATE OR REPLACE FUNCTION snowflake_id.prepare_citus_adoption(plan snowflake_id.adoption)
@@ -3734,7 +3848,9 @@ BEGIN
     IF EXISTS (SELECT FROM snowflake_id.citus_column_obstacles(plan)) THEN
         -- The steps in the hint don't look at the IDs, so they are given only if new ones have room.
         PERFORM snowflake_id.require_room(plan, draw => false, explain => false);
-        PERFORM snowflake_id.refuse(state, attempt, cause, hint, string_agg('Also, ' || cause || '.', chr(10)) OVER following)
+        PERFORM snowflake_id.refuse(state, attempt, cause,
+            concat_ws(' ', hint, snowflake_id.undistributed_steps(to_undistribute, 'adopt', plan.narrow)),
+            string_agg('Also, ' || cause || '.', chr(10)) OVER following)
         FROM snowflake_id.citus_column_obstacles(plan)
         WINDOW following AS (ORDER BY rank, cause COLLATE "C" ROWS BETWEEN 1 FOLLOWING AND 20 FOLLOWING);
     END IF;
@@ -4110,6 +4226,7 @@ AS $$
 DECLARE
     statement pg_catalog.text;
     detail pg_catalog.text;
+    hint pg_catalog.text;
 BEGIN
     FOREACH statement IN ARRAY statements LOOP
         RETURN NEXT pg_catalog.concat(statement, ';');
@@ -4120,6 +4237,13 @@ EXCEPTION
     WHEN object_in_use THEN
         PERFORM snowflake_id.refuse(SQLSTATE, attempt, SQLERRM,
             'Close cursors and run SET CONSTRAINTS ALL IMMEDIATE, or use a transaction of its own.');
+    WHEN internal_error THEN
+        -- Citus has no SQLSTATE for a transaction that has already used several connections to one node.
+        GET STACKED DIAGNOSTICS hint = PG_EXCEPTION_HINT;
+        IF hint OPERATOR(pg_catalog.~) 'citus.multi_shard_modify_mode' THEN
+            PERFORM snowflake_id.refuse('25001', attempt, SQLERRM, 'Use a transaction of its own.');
+        END IF;
+        RAISE;
     WHEN feature_not_supported OR syntax_error_or_access_rule_violation OR dependent_objects_still_exist
       OR data_exception OR integrity_constraint_violation THEN
         GET STACKED DIAGNOSTICS detail = PG_EXCEPTION_DETAIL;

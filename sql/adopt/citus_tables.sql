@@ -13,36 +13,6 @@ AS $$
 $$;
 COMMENT ON FUNCTION snowflake_id.citus_columns IS 'those of some columns that are in tables of Citus';
 
-CREATE FUNCTION snowflake_id.on_every_node(statement text)
-RETURNS text LANGUAGE sql STABLE STRICT PARALLEL SAFE
-SET search_path = pg_catalog, pg_temp
-AS $$
-    SELECT format('SELECT * FROM run_command_on_all_nodes(%L);',
-                  snowflake_id.do_block('SET LOCAL citus.enable_ddl_propagation = off; ' || statement))
-$$;
-COMMENT ON FUNCTION snowflake_id.on_every_node IS 'a query that has each node run a statement for itself';
-
-CREATE FUNCTION snowflake_id.undistributed_steps(tbl regclass, action text)
-RETURNS text LANGUAGE sql STABLE STRICT PARALLEL SAFE
-SET search_path = pg_catalog, pg_temp
-AS $$
-    SELECT format('Run: SELECT %s; Then %s the table, and run: SELECT %s;%s',
-        CASE kind WHEN 'schema' THEN format('citus_schema_undistribute(%L)', relnamespace::regnamespace)
-                  ELSE format('undistribute_table(%L, cascade_via_foreign_keys => true)', tbl) END,
-        action,
-        CASE kind WHEN 'schema' THEN format('citus_schema_distribute(%L)', relnamespace::regnamespace)
-                  WHEN 'distributed' THEN format('create_distributed_table(%L, %L)', tbl, distribution_column)
-                  WHEN 'reference' THEN format('create_reference_table(%L)', tbl)
-                  ELSE format('citus_add_local_table_to_metadata(%L, cascade_via_foreign_keys => true)', tbl) END,
-        CASE WHEN kind IN ('distributed', 'reference')
-                  AND EXISTS (SELECT FROM pg_constraint WHERE contype = 'f' AND tbl IN (conrelid, confrelid))
-             THEN ' The first step also undistributes the tables that foreign keys tie to it. '
-                  'Distribute those again too, each before the tables that reference it.' END)
-    FROM snowflake_id.citus_tables() JOIN pg_class ON oid = tbl
-    WHERE tbl = $1
-$$;
-COMMENT ON FUNCTION snowflake_id.undistributed_steps IS 'how to do something to a table while Citus does not manage it';
-
 CREATE FUNCTION snowflake_id.citus_narrow_sequences(plan snowflake_id.adoption)
 RETURNS TABLE (tbl regclass, col name, sequence regclass, droppable boolean) LANGUAGE sql STABLE STRICT PARALLEL SAFE
 SET search_path = pg_catalog, pg_temp
@@ -130,37 +100,40 @@ $$;
 COMMENT ON FUNCTION snowflake_id.citus_obstacles IS 'the tables of Citus that cannot be adopted from this connection, or in this form';
 
 CREATE FUNCTION snowflake_id.citus_column_obstacles(plan snowflake_id.adoption)
-RETURNS TABLE (rank integer, state text, cause text, hint text) LANGUAGE sql STABLE STRICT PARALLEL SAFE
+RETURNS TABLE (rank integer, state text, cause text, hint text, to_undistribute regclass)
+LANGUAGE sql STABLE STRICT PARALLEL SAFE
 SET search_path = pg_catalog, pg_temp
 SET quote_all_identifiers = off
 AS $$
     WITH changed AS MATERIALIZED (
-        SELECT *, format('ALTER TABLE %s ALTER COLUMN %I ', tbl, col) AS alter_column,
+        -- A worker whose metadata is not synced has only the shards.
+        SELECT *, format('ALTER TABLE IF EXISTS %s ALTER COLUMN %I ', tbl, col) AS alter_column,
                (tbl, col) IN (SELECT tbl, col FROM unnest(plan.narrow)) AS is_narrow,
                (tbl, col) IN (SELECT tbl, col FROM unnest(plan.moving)) AS is_moving
         FROM snowflake_id.citus_columns(plan.moving || plan.narrow) WHERE NOT inherited
     )
     SELECT 1, '0A000', format('%s.%I must be widened, but is an identity, which Citus does not change', tbl, col),
-           format('Stop inserts, and run: %s %s', snowflake_id.on_every_node(alter_column || 'DROP IDENTITY IF EXISTS'),
-                  CASE WHEN is_distribution_column THEN snowflake_id.undistributed_steps(tbl, 'adopt')
-                       ELSE 'Then adopt the table with snowflake_adopt().' END)
+           concat_ws(' ', 'Stop inserts, and run:', snowflake_id.on_every_node(alter_column || 'DROP IDENTITY IF EXISTS'),
+                     CASE WHEN NOT is_distribution_column THEN 'Then adopt the table with snowflake_adopt().' END),
+           CASE WHEN is_distribution_column THEN tbl END
     FROM changed WHERE is_narrow AND is_identity
 
     UNION ALL
-    SELECT 2, '0A000', format('%s.%I must be widened, but is the distribution column', tbl, col),
-           snowflake_id.undistributed_steps(tbl, 'adopt')
+    SELECT 2, '0A000', format('%s.%I must be widened, but is the distribution column', tbl, col), NULL, tbl
     FROM changed WHERE is_narrow AND is_distribution_column AND NOT is_identity
 
     UNION ALL
     SELECT 3, '2BP01', format('%s.%I must be widened, which Citus does not do while it has a sequence', tbl, col),
-           format('Run: %sDROP DEFAULT; Then adopt the table.', alter_column)
+           format('Run: %sDROP DEFAULT; Then adopt the table.', alter_column), NULL
     FROM changed
     WHERE is_narrow AND NOT (is_moving OR is_identity) AND (tbl, num) IN (SELECT * FROM snowflake_id.counted_columns())
+      -- Dropping a column's own sequence drops the default too.
+      AND (tbl, col) NOT IN (SELECT tbl, col FROM snowflake_id.citus_narrow_sequences(plan))
 
     UNION ALL
     SELECT 4, '2BP01', format('%s.%I must be widened, which Citus does not do while it owns sequence %s', tbl, col, sequence),
            format('Give whatever else uses that sequence another, and run: DROP SEQUENCE %s CASCADE; '
-                  'Then adopt the table with snowflake_adopt().', sequence)
+                  'Then adopt the table with snowflake_adopt().', sequence), NULL
     FROM snowflake_id.citus_narrow_sequences(plan) WHERE NOT droppable
 
     UNION ALL
@@ -172,10 +145,31 @@ AS $$
            format('Until each node reports success, run: %s Then adopt the table, which widens what references it.',
                   snowflake_id.on_every_node(concat(
                       CASE WHEN is_identity THEN alter_column || 'DROP IDENTITY IF EXISTS; ' END,
-                      alter_column, 'SET DEFAULT ', snowflake_id.default_call(plan.layout))))
+                      alter_column, 'SET DEFAULT ', snowflake_id.default_call(plan.layout)))), NULL
     FROM changed WHERE NOT is_narrow AND (is_identity OR is_distribution_column)
 $$;
 COMMENT ON FUNCTION snowflake_id.citus_column_obstacles IS 'the columns that Citus does not alter, with the steps that do';
+
+-- Each node has its own clock and counter, so each does what require_room() has done on this one.
+CREATE FUNCTION snowflake_id.require_room_on_workers(tbl regclass, top bigint, layout snowflake_layout, draw boolean)
+RETURNS void LANGUAGE plpgsql VOLATILE STRICT PARALLEL UNSAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+DECLARE
+    command text := format(
+        'SELECT CASE WHEN %1$L > @extschema@.snowflake_max_id(snowflake_id.next_time(%2$L), %2$L) THEN ''behind'' '
+        'WHEN %3$L THEN snowflake_id.draw_above(%1$L, %2$L)::text END', top, layout, draw);
+BEGIN
+    PERFORM snowflake_id.refuse('55000', concat('adopt ', tbl),
+        CASE WHEN success THEN format('it holds ID %s, and new IDs of Citus node %s:%s would start below that', top, nodename, nodeport)
+             ELSE format('Citus node %s:%s could not say where its new IDs would start', nodename, nodeport) END,
+        CASE WHEN success THEN snowflake_id.advance_hint(top, layout, every_node => true)
+             ELSE 'See that it is running, and can generate IDs.' END,
+        CASE WHEN NOT success THEN result END)
+    FROM run_command_on_workers(command) WHERE NOT success OR result = 'behind';
+END
+$$;
+COMMENT ON FUNCTION snowflake_id.require_room_on_workers IS 'refuses a table of Citus whose IDs a worker could issue again';
 
 -- Returns the statements that must come before any other, and has run them.
 CREATE FUNCTION snowflake_id.prepare_citus_adoption(plan snowflake_id.adoption)
@@ -196,7 +190,9 @@ BEGIN
     IF EXISTS (SELECT FROM snowflake_id.citus_column_obstacles(plan)) THEN
         -- The steps in the hint don't look at the IDs, so they are given only if new ones have room.
         PERFORM snowflake_id.require_room(plan, draw => false, explain => false);
-        PERFORM snowflake_id.refuse(state, attempt, cause, hint, string_agg('Also, ' || cause || '.', chr(10)) OVER following)
+        PERFORM snowflake_id.refuse(state, attempt, cause,
+            concat_ws(' ', hint, snowflake_id.undistributed_steps(to_undistribute, 'adopt', plan.narrow)),
+            string_agg('Also, ' || cause || '.', chr(10)) OVER following)
         FROM snowflake_id.citus_column_obstacles(plan)
         WINDOW following AS (ORDER BY rank, cause COLLATE "C" ROWS BETWEEN 1 FOLLOWING AND 20 FOLLOWING);
     END IF;

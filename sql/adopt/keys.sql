@@ -26,7 +26,8 @@ BEGIN
             PERFORM snowflake_id.refuse('22023', attempt,
                 CASE WHEN FOUND THEN format('primary key %I is composite', key.conname)
                      ELSE 'it has no primary key' END,
-                'Name the column, as the second argument.');
+                format('Name the column, as the second argument of %s.',
+                       CASE action WHEN 'adopt' THEN 'snowflake_adopt() or snowflake_adopt_online()' ELSE 'the call' END));
         END IF;
     END IF;
 

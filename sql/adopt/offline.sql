@@ -138,6 +138,7 @@ AS $$
 DECLARE
     statement pg_catalog.text;
     detail pg_catalog.text;
+    hint pg_catalog.text;
 BEGIN
     FOREACH statement IN ARRAY statements LOOP
         RETURN NEXT pg_catalog.concat(statement, ';');
@@ -148,6 +149,13 @@ EXCEPTION
     WHEN object_in_use THEN
         PERFORM snowflake_id.refuse(SQLSTATE, attempt, SQLERRM,
             'Close cursors and run SET CONSTRAINTS ALL IMMEDIATE, or use a transaction of its own.');
+    WHEN internal_error THEN
+        -- Citus has no SQLSTATE for a transaction that has already used several connections to one node.
+        GET STACKED DIAGNOSTICS hint = PG_EXCEPTION_HINT;
+        IF hint OPERATOR(pg_catalog.~) 'citus.multi_shard_modify_mode' THEN
+            PERFORM snowflake_id.refuse('25001', attempt, SQLERRM, 'Use a transaction of its own.');
+        END IF;
+        RAISE;
     WHEN feature_not_supported OR syntax_error_or_access_rule_violation OR dependent_objects_still_exist
       OR data_exception OR integrity_constraint_violation THEN
         GET STACKED DIAGNOSTICS detail = PG_EXCEPTION_DETAIL;

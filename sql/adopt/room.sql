@@ -81,7 +81,8 @@ BEGIN
                                   AND @extschema@.snowflake_max_id('9999-01-01 UTC'::timestamptz, layout) - 1 THEN
                      'No preset gives it a recent time, so its time won''t decode. '
                      'Pass the spec of the generator that made it as the layout.'
-                 ELSE snowflake_id.advance_hint(top, layout) END);
+                 ELSE snowflake_id.advance_hint(top, layout,
+                          every_node => tbl IN (SELECT citus.tbl FROM snowflake_id.citus_tables() AS citus)) END);
     END IF;
 END
 $$;
@@ -208,6 +209,8 @@ DECLARE
     key record;
     top bigint;
     timeless regclass[];
+    citus_table regclass;
+    citus_top bigint;
 BEGIN
     PERFORM snowflake_id.require_wide_chunks(plan);
     FOR key IN
@@ -218,7 +221,8 @@ BEGIN
               AND indexrelid IN (SELECT oid FROM pg_class WHERE relam = (SELECT oid FROM pg_am WHERE amname = 'btree'))
         )
         SELECT root, col, array_agg(tbl) FILTER (WHERE relkind <> 'p') AS tables,
-               bool_or(relkind <> 'p' AND (tbl, col) NOT IN (TABLE indexed)) AS scans
+               bool_or(relkind <> 'p' AND (tbl, col) NOT IN (TABLE indexed)) AS scans,
+               root IN (SELECT tbl FROM snowflake_id.citus_tables()) AS is_of_citus
         FROM snowflake_id.key_members(plan.moving) JOIN pg_class ON oid = tbl
         GROUP BY root, col ORDER BY root::text COLLATE "C"
     LOOP
@@ -235,7 +239,12 @@ BEGIN
         IF draw THEN
             PERFORM snowflake_id.draw_above(top, plan.layout);
         END IF;
+        IF key.is_of_citus AND top > coalesce(citus_top, 0) THEN
+            citus_table := key.root;
+            citus_top := top;
+        END IF;
     END LOOP;
+    PERFORM snowflake_id.require_room_on_workers(citus_table, citus_top, plan.layout, draw) WHERE citus_top IS NOT NULL;
     IF timeless IS NOT NULL THEN
         RAISE NOTICE 'rows from before adoption have no time in their IDs, so time conditions on the key take them for very old'
         USING DETAIL = format('There are such rows in %s.', array_to_string(timeless, ', '));

@@ -1,7 +1,7 @@
 //! Each shape of table is adopted, or refused by both runs with steps that work.
 
 use harness::Db;
-use harness::citus::{Citus, node, set_number};
+use harness::citus::{Citus, address, node, set_number};
 
 use crate::run_each;
 
@@ -30,7 +30,7 @@ fn refused(db: &mut Db, call: &str, state: &str, words: &str) -> String {
     real.hint().unwrap().into()
 }
 
-/// Does as a hint says: runs each statement that follows "run:", and `call` after each "Then".
+/// Does as a hint says: runs the statements that follow "run:", and `call` after each "Then".
 #[track_caller]
 fn follow(db: &mut Db, hint: &str, call: &str) {
     let mut quoted = false;
@@ -42,7 +42,9 @@ fn follow(db: &mut Db, hint: &str, call: &str) {
         if step.starts_with(" Then") {
             db.run(&format!("SELECT {call})"));
         }
-        if let Some((_, statement)) = step.split_once("un: ") {
+        let introduced = step.split_once("un: ").map(|(_, statement)| statement);
+        let continues = [" SELECT ", " SET ", " RESET "].iter().any(|word| step.starts_with(word));
+        if let Some(statement) = introduced.or(continues.then_some(step)) {
             let result = db.run(statement);
             assert!(!result.contains("|f|"), "{statement}\n{result}");
         }
@@ -185,20 +187,79 @@ fn a_key_that_distributes_other_tables() {
     let mut db = cluster.connect();
     run_each(
         &mut db,
-        "CREATE TABLE tenants (id serial PRIMARY KEY);
-         SELECT create_distributed_table('tenants', 'id');
-         CREATE TABLE users (tenant int REFERENCES tenants);
-         SELECT create_distributed_table('users', 'tenant');
+        "CREATE TABLE plans (id bigint PRIMARY KEY);
+         CREATE TABLE prices (plan bigint REFERENCES plans);
+         CREATE TABLE logins (tenant int, name text);
+         CREATE TABLE users (tenant int, name text, PRIMARY KEY (tenant, name));
+         CREATE TABLE tenants (id serial PRIMARY KEY, plan bigint REFERENCES plans);
+         CREATE TABLE loose (tenant int);
+         CREATE TABLE visits (page int, plan bigint REFERENCES plans);
+         SELECT create_reference_table('plans');
+         SELECT create_distributed_table('tenants', 'id', shard_count => 6);
+         SELECT create_distributed_table('users', 'tenant', colocate_with => 'tenants');
+         SELECT create_distributed_table('logins', 'tenant', colocate_with => 'tenants');
+         SELECT create_distributed_table('loose', 'tenant', colocate_with => 'tenants');
+         SELECT create_distributed_table('visits', 'page', colocate_with => 'tenants');
+         ALTER TABLE users ADD FOREIGN KEY (tenant) REFERENCES tenants;
+         ALTER TABLE logins ADD FOREIGN KEY (tenant, name) REFERENCES users;
          INSERT INTO tenants DEFAULT VALUES;
-         INSERT INTO users VALUES (1)",
+         INSERT INTO users VALUES (1, 'a')",
     );
-    let call = "snowflake_adopt_all(NULL";
-    let hint = refused(&mut db, call, "0A000", "Distribute those again too");
+    let call = "snowflake_adopt_all('{tenants}'";
+    let hint = refused(&mut db, call, "0A000", "colocation with public.loose, public.visits.");
     follow(&mut db, &hint, call);
-    db.run("SELECT create_distributed_table('users', 'tenant')");
+    db.expect(
+        "SELECT string_agg(table_name::text, ' ' ORDER BY table_name::text), citus_table_type, shard_count
+         FROM citus_tables GROUP BY colocation_id, 2, 3 ORDER BY 1",
+        "logins tenants users|distributed|6\nloose visits|distributed|6\nplans|reference|1\nprices|local|1",
+    );
     assert_adopted(&cluster, "tenants");
-    db.run("INSERT INTO users SELECT id FROM tenants");
-    db.fails("INSERT INTO users VALUES (-1)", "23503", "");
+    db.run("INSERT INTO users SELECT id, 'b' FROM tenants");
+    db.fails("INSERT INTO users VALUES (-1, 'a')", "23503", "");
+}
+
+#[test]
+fn every_node_must_be_past_the_stored_ids() {
+    let cluster = Citus::numbered("");
+    let mut db = cluster.connect();
+    run_each(
+        &mut db,
+        "CREATE TABLE t (tenant int, id bigserial);
+         SELECT create_distributed_table('t', 'tenant');
+         INSERT INTO t SELECT node, snowflake_make(now() + interval '1 hour', node, 0) FROM generate_series(1, 3) AS node",
+    );
+    let (call, top) = ("snowflake_adopt('t', 'id'", db.int("SELECT max(id) FROM t"));
+    let hint = refused(&mut db, call, "55000", "new IDs would start below");
+    let last = format!(":{} would start below", cluster.nodes[2].port());
+    for (advanced, words) in [(0, "new IDs of Citus node"), (1, &last)] {
+        cluster.nodes[advanced].connect().run(&format!("SELECT snowflake_advance({top})"));
+        assert_eq!(refused(&mut db, call, "55000", words), hint);
+    }
+    follow(&mut db, &hint, call);
+    db.run(&format!("SELECT {call})"));
+    for server in &cluster.nodes {
+        assert!(server.connect().int("INSERT INTO t VALUES (1) RETURNING id") > top);
+    }
+}
+
+#[test]
+fn a_worker_without_metadata_and_a_transaction_that_has_read_the_shards() {
+    let cluster = Citus::numbered("");
+    let mut db = cluster.connect();
+    run_each(&mut db, SHOP);
+    db.run("BEGIN; SELECT count(*) FROM orders");
+    db.fails("SELECT snowflake_adopt('products')", "25001", "a transaction of its own");
+    run_each(
+        &mut db,
+        "ROLLBACK;
+         CREATE TABLE t (tenant int DEFAULT 1, id bigint GENERATED ALWAYS AS IDENTITY);
+         SELECT create_distributed_table('t', 'tenant')",
+    );
+    db.run(&format!("SELECT stop_metadata_sync_to_node({})", address(&cluster.nodes[2])));
+    let call = "snowflake_adopt('t', 'id'";
+    let hint = refused(&mut db, call, "0A000", "an identity");
+    follow(&mut db, &hint, call);
+    assert!(db.int("INSERT INTO t DEFAULT VALUES RETURNING id") > 1 << 60);
 }
 
 #[test]
@@ -235,7 +296,8 @@ fn other_obstacles() {
         "CREATE TABLE t (id serial PRIMARY KEY);
          SELECT create_reference_table('t');
          CREATE TABLE sharing (n int DEFAULT nextval('t_id_seq'));
-         CREATE TABLE child (tenant int, parent serial REFERENCES t);
+         CREATE SEQUENCE loose AS int;
+         CREATE TABLE child (tenant int, parent serial REFERENCES t, other int DEFAULT nextval('loose') REFERENCES t);
          SELECT create_distributed_table('child', 'tenant')",
     );
     let call = "snowflake_adopt('t'";
