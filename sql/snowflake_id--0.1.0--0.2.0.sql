@@ -4,8 +4,8 @@
 -- These helpers are gone, or have other arguments now.
 DROP FUNCTION
     snowflake_id.adopted_column, snowflake_id.adoption_cautions, snowflake_id.adoption_obstacles,
-    snowflake_id.adoption_statements, snowflake_id.exact_bits, snowflake_id.family, snowflake_id.holders,
-    snowflake_id.prepare_adoption, snowflake_id.refuse_adoption, snowflake_id.require_room,
+    snowflake_id.adoption_statements, snowflake_id.advance_hint, snowflake_id.exact_bits, snowflake_id.family,
+    snowflake_id.holders, snowflake_id.prepare_adoption, snowflake_id.refuse_adoption, snowflake_id.require_room,
     snowflake_id.stored_id_problems;
 
 -- From generate.sql.
