@@ -13,6 +13,9 @@ build_released() {
     # That version links to libpq. The server's own serves, so that no package has to be installed.
     libpq=$(ldd "$("$PG_CONFIG" --pkglibdir)/libpqwalreceiver.so" | awk '/libpq\.so/ { print $3 }')
     ln -s "$libpq" "$source/link/libpq.so"
+    # The release's library is about to take the place of this checkout's, which cargo would still
+    # take for up to date. Cleaning first makes it build that again, even if this is interrupted.
+    cargo clean --quiet --release --package snowflake_id
     # With this checkout's build folder and headers, the dependencies are not compiled again.
     CARGO_TARGET_DIR=${CARGO_TARGET_DIR:-$PWD/target} C_INCLUDE_PATH=$PWD/.cargo/include \
         PQ_LIB_DIR=$source/link env -C "$source" \
