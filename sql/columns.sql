@@ -108,8 +108,9 @@ AS $$
         UNION
         -- A foreign key may also point at an inheritance child, whose column changes too.
         SELECT i.inhparent, a.attname, i.inhrelid, a.attname
-        FROM pg_inherits AS i JOIN pg_attribute AS a ON a.attrelid = i.inhparent AND a.attnum > 0
-        WHERE pg_partition_root(i.inhrelid) IS NULL
+        FROM pg_inherits AS i
+        JOIN pg_class AS parent ON parent.oid = i.inhparent AND parent.relkind IN ('r', 'f')
+        JOIN pg_attribute AS a ON a.attrelid = i.inhparent AND a.attnum > 0
     ), reached (key_tbl, key_col, tbl, col) AS (
         SELECT key.*, key.* FROM unnest(tbls, cols) AS key
         UNION

@@ -561,8 +561,9 @@ AS $$
         UNION
         -- A foreign key may also point at an inheritance child, whose column changes too.
         SELECT i.inhparent, a.attname, i.inhrelid, a.attname
-        FROM pg_inherits AS i JOIN pg_attribute AS a ON a.attrelid = i.inhparent AND a.attnum > 0
-        WHERE pg_partition_root(i.inhrelid) IS NULL
+        FROM pg_inherits AS i
+        JOIN pg_class AS parent ON parent.oid = i.inhparent AND parent.relkind IN ('r', 'f')
+        JOIN pg_attribute AS a ON a.attrelid = i.inhparent AND a.attnum > 0
     ), reached (key_tbl, key_col, tbl, col) AS (
         SELECT key.*, key.* FROM unnest(tbls, cols) AS key
         UNION
@@ -1286,10 +1287,16 @@ LANGUAGE sql STABLE PARALLEL UNSAFE
 SET search_path = pg_catalog, pg_temp
 SET enable_nestloop = off
 AS $$
-    -- A partition has the types of its root, which therefore stands for it.
-    WITH generated AS MATERIALIZED (
+    -- A partition has the types of its root, which therefore stands for it. Finding a root is slow,
+    -- so siblings are first merged into their parent.
+    WITH parents AS MATERIALIZED (
+        SELECT DISTINCT coalesce(inhparent::regclass, tbl) AS tbl, col, layout, cast_types, cast_typmods
+        FROM snowflake_id.generator_uses()
+        LEFT JOIN (pg_inherits JOIN pg_partitioned_table ON partrelid = inhparent) ON inhrelid = tbl
+        WHERE bare
+    ), generated AS MATERIALIZED (
         SELECT DISTINCT coalesce(pg_partition_root(tbl), tbl) AS tbl, col, layout, cast_types, cast_typmods
-        FROM snowflake_id.generator_uses() WHERE bare
+        FROM parents
     ), passed AS (
         -- The types that IDs end up in, and those that a default casts them to on the way.
         SELECT holder.tbl, holder.col, atttypid AS type, atttypmod AS typmod, layout, false AS is_cast

@@ -37,10 +37,16 @@ LANGUAGE sql STABLE PARALLEL UNSAFE
 SET search_path = pg_catalog, pg_temp
 SET enable_nestloop = off
 AS $$
-    -- A partition has the types of its root, which therefore stands for it.
-    WITH generated AS MATERIALIZED (
+    -- A partition has the types of its root, which therefore stands for it. Finding a root is slow,
+    -- so siblings are first merged into their parent.
+    WITH parents AS MATERIALIZED (
+        SELECT DISTINCT coalesce(inhparent::regclass, tbl) AS tbl, col, layout, cast_types, cast_typmods
+        FROM snowflake_id.generator_uses()
+        LEFT JOIN (pg_inherits JOIN pg_partitioned_table ON partrelid = inhparent) ON inhrelid = tbl
+        WHERE bare
+    ), generated AS MATERIALIZED (
         SELECT DISTINCT coalesce(pg_partition_root(tbl), tbl) AS tbl, col, layout, cast_types, cast_typmods
-        FROM snowflake_id.generator_uses() WHERE bare
+        FROM parents
     ), passed AS (
         -- The types that IDs end up in, and those that a default casts them to on the way.
         SELECT holder.tbl, holder.col, atttypid AS type, atttypmod AS typmod, layout, false AS is_cast

@@ -83,6 +83,26 @@ fn it_sees_a_length_in_a_domain_or_a_cast() {
 }
 
 #[test]
+fn a_narrow_partition_is_reported_as_its_root_and_an_inheritance_child_as_itself() {
+    let server = Server::new(NUMBERED);
+    let mut db = server.connect();
+    db.run(
+        "CREATE TABLE root (id int, n int) PARTITION BY LIST (n);
+         CREATE TABLE middle PARTITION OF root DEFAULT PARTITION BY LIST (n);
+         CREATE TABLE one PARTITION OF middle (id DEFAULT snowflake_nextval()) FOR VALUES IN (1);
+         CREATE TABLE two PARTITION OF middle (id DEFAULT snowflake_nextval()) FOR VALUES IN (2);
+         CREATE TABLE parent (id int);
+         CREATE TABLE child (id int DEFAULT snowflake_nextval()) INHERITS (parent);
+         CREATE TABLE grandchild () INHERITS (child);
+         ALTER TABLE grandchild ALTER id DROP DEFAULT",
+    );
+    db.expect(
+        "SELECT string_agg(object, ' ' ORDER BY object) FROM snowflake_health() WHERE code = 'column_too_narrow'",
+        "public.child.id public.grandchild.id public.root.id",
+    );
+}
+
+#[test]
 fn it_finds_the_greatest_live_id_in_any_order_of_index() {
     let server = Server::new(NUMBERED);
     let mut db = server.connect();
