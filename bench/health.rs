@@ -12,6 +12,8 @@ pub fn growth(server: &Server) {
     for (before, count) in [(0, 1000), (1000, 10_000)] {
         // In groups of 100, since adding one partition takes time in proportion to its siblings.
         (before / 100..count / 100).for_each(|tenant| add_group(&mut db, tenant));
+        // Otherwise the server would be writing out the new partitions during the rounds.
+        db.run("CHECKPOINT");
         let time = quantile(
             (0..7).map(|_| seconds(&mut server.connect_to("health"), CHECK)).collect(),
             0.5,
