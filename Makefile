@@ -1,4 +1,4 @@
-# PG_CONFIG=/path/to/pg_config picks the server. docs/installing.md and CONTRIBUTING.md describe the targets.
+# PG_CONFIG=/path/to/pg_config picks the server. docs/start/install.md and CONTRIBUTING.md describe the targets.
 export PG_CONFIG
 
 SEED ?= 1

@@ -1,4 +1,4 @@
-//! `make bench-citus`: inserts into a Citus cluster, against `bigserial`. See docs/citus.md.
+//! `make bench-citus`: inserts into a Citus cluster, against `bigserial`. See docs/operate/citus.md.
 
 #[allow(dead_code, reason = "the main benchmark uses the rest")]
 mod measure;

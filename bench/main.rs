@@ -1,4 +1,4 @@
-//! `make bench`: prints Markdown tables, and draws the README's chart. See docs/benchmark.md.
+//! `make bench`: prints Markdown tables, and draws the README's chart. See docs/reference/benchmark.md.
 //!
 //! Arguments name the sections to run; none means all.
 
@@ -72,6 +72,6 @@ fn main() {
         }
     }
     if let Ok(panels) = panels.try_into() {
-        chart::draw("docs/benchmark.svg", panels).expect("the chart can be written");
+        chart::draw("docs/reference/benchmark.svg", panels).expect("the chart can be written");
     }
 }

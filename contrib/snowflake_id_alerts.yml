@@ -1,4 +1,4 @@
-# Prometheus alert rules for the metrics of snowflake_id_queries.yml. docs/monitoring.md describes them.
+# Prometheus alert rules for the metrics of snowflake_id_queries.yml. docs/operate/monitoring.md describes them.
 
 groups:
   - name: snowflake_id

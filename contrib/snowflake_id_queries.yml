@@ -1,4 +1,4 @@
-# Queries for postgres_exporter's --extend.query-path. docs/monitoring.md describes the metrics.
+# Queries for postgres_exporter's --extend.query-path. docs/operate/monitoring.md describes the metrics.
 # The exporter's role needs pg_monitor, and the extension's schema on its search path.
 
 snowflake_id_health:

@@ -1,45 +1,52 @@
--- Takes back what PUBLIC has by default, and whatever ALTER DEFAULT PRIVILEGES gave, on the objects
--- that can break a promise or show volume.
+-- Sets who may use the objects that can break a promise or show volume. It first takes back what
+-- PUBLIC has by default, and whatever ALTER DEFAULT PRIVILEGES gave. An update does so only for the
+-- objects that it makes.
 DO $$
 DECLARE
-    statement text;
+    kept CONSTANT oid[] := nullif(pg_catalog.current_setting('snowflake_update.kept', true), '');
+    guarded record;
+    holder text;
 BEGIN
-    FOR statement IN
-        SELECT DISTINCT pg_catalog.format('REVOKE ALL ON %s FROM %s', object,
-                   CASE grantee WHEN 0 THEN 'PUBLIC' ELSE grantee::regrole::text END)
-        FROM (SELECT 'TABLE ' || oid::regclass::text, relowner, relacl
-              FROM pg_catalog.pg_class
-              WHERE oid = ANY ('{snowflake_id.horizon, snowflake_id.nodes, snowflake_id.node_limit,
-                                 snowflake_nodes, snowflake_status, snowflake_backends}'::regclass[])
-              UNION ALL
-              SELECT 'FUNCTION ' || oid::regprocedure::text, proowner,
-                     coalesce(proacl, pg_catalog.acldefault('f', proowner))
-              FROM pg_catalog.pg_proc
-              WHERE oid = ANY ('{snowflake_nextval_as, snowflake_advance, snowflake_rewind,
-                                 snowflake_check, snowflake_reserve_node, snowflake_release_node,
-                                 snowflake_set_node_limit, snowflake_id.claim_node,
-                                 snowflake_id.server_status, snowflake_id.server_problems,
-                                 snowflake_id.backend_activity}'::regproc[])
-             ) AS guarded (object, owner, acl),
-             pg_catalog.aclexplode(acl)
-        WHERE grantee <> owner
+    FOR guarded IN
+        WITH relation (reader, names) AS (VALUES
+            -- pg_dump reads these as whoever runs it.
+            ('PUBLIC', '{snowflake_id.horizon, snowflake_id.nodes, snowflake_id.node_limit}'::regclass[]),
+            ('PUBLIC', '{snowflake_layouts, snowflake_nodes}'),
+            ('pg_monitor', '{snowflake_status, snowflake_backends}')
+        ), function (caller, names) AS (VALUES
+            (NULL, '{snowflake_nextval_as, snowflake_advance, snowflake_rewind, snowflake_reserve_node,
+                     snowflake_release_node, snowflake_set_node_limit, snowflake_id.claim_node}'::regproc[]),
+            ('pg_monitor', '{snowflake_check, snowflake_health, snowflake_watermark_holders,
+                             snowflake_id.server_status, snowflake_id.server_problems,
+                             snowflake_id.server_findings, snowflake_id.citus_findings,
+                             snowflake_id.backend_activity, snowflake_id.watermark_holders}')
+        )
+        SELECT oid, 'TABLE ' || oid::regclass::text AS object, relowner AS owner, relacl AS acl,
+               'SELECT' AS privilege, reader AS grantee
+        FROM relation JOIN pg_catalog.pg_class ON oid = ANY (names)
+        UNION ALL
+        SELECT oid, 'FUNCTION ' || oid::regprocedure::text, proowner,
+               coalesce(proacl, pg_catalog.acldefault('f', proowner)), 'EXECUTE', caller
+        FROM function JOIN pg_catalog.pg_proc ON oid = ANY (names)
     LOOP
-        EXECUTE statement;
+        CONTINUE WHEN guarded.oid = ANY (kept);
+        FOR holder IN
+            SELECT DISTINCT CASE grantee WHEN 0 THEN 'PUBLIC' ELSE grantee::regrole::text END
+            FROM pg_catalog.aclexplode(guarded.acl) WHERE grantee <> guarded.owner
+        LOOP
+            EXECUTE pg_catalog.format('REVOKE ALL ON %s FROM %s', guarded.object, holder);
+        END LOOP;
+        IF guarded.grantee IS NOT NULL THEN
+            EXECUTE pg_catalog.format('GRANT %s ON %s TO %s', guarded.privilege, guarded.object, guarded.grantee);
+        END IF;
     END LOOP;
+    PERFORM pg_catalog.set_config('snowflake_update.kept', '', true);
 END
 $$;
 
--- pg_dump reads these as whoever runs it.
+-- BEGIN INSTALL ONLY
 GRANT USAGE ON SCHEMA snowflake_id TO PUBLIC;
-GRANT SELECT ON snowflake_id.horizon, snowflake_id.nodes, snowflake_id.node_limit TO PUBLIC;
-
-GRANT SELECT ON snowflake_layouts, snowflake_nodes TO PUBLIC;
-
-GRANT SELECT ON snowflake_status, snowflake_backends TO pg_monitor;
-GRANT EXECUTE ON FUNCTION
-    snowflake_check, snowflake_id.server_status, snowflake_id.server_problems,
-    snowflake_id.backend_activity
-TO pg_monitor;
+-- END INSTALL ONLY
 
 -- pg_dump would write the comment from the control file into every dump, and only a superuser can
 -- restore that statement. Without it, a database's owner can restore in one transaction.

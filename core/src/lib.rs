@@ -17,7 +17,7 @@
 //!
 //! Nothing here knows PostgreSQL. Clocks, locks and storage come in through
 //! [`generator::host::Host`], so the same code runs in a server, in simulations and under loom.
-//! Comments cite the numbered invariants (I1, I2, ...) of `docs/architecture.md`.
+//! Comments cite the numbered invariants (I1, I2, ...) of `docs/internals/architecture.md`.
 #![forbid(unsafe_code)]
 
 pub mod codec;

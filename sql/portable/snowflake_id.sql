@@ -1,5 +1,5 @@
 -- snowflake_id, the plain-SQL edition, for PostgreSQL 14 to 18 servers that can't load the
--- extension. See docs/plain-sql.md. MIT licence.
+-- extension. See docs/guides/plain-sql.md. MIT licence.
 --
 --     psql --set ON_ERROR_STOP=1 --file snowflake_id.sql
 --

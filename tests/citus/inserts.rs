@@ -14,7 +14,7 @@ fn the_manuals_set_up_works() {
     for (server, number) in cluster.nodes.iter_mut().zip(1..) {
         set_number(server, Some(number));
     }
-    let printed = cluster.nodes[0].psql("postgres", &example("docs/citus.md", "sql citus"));
+    let printed = cluster.nodes[0].psql("postgres", &example("docs/operate/citus.md", "sql citus"));
     assert_eq!(printed, "", "the check has findings");
     for server in &cluster.nodes {
         server.connect().run("INSERT INTO events (tenant) VALUES (1)");

@@ -1,4 +1,4 @@
-//! `make test-citus`: the extension on real Citus clusters. See docs/citus.md.
+//! `make test-citus`: the extension on real Citus clusters. See docs/operate/citus.md.
 
 mod adopt;
 mod health;

@@ -1,10 +1,10 @@
-//! docs/decoding.md, against the published IDs in tests/vectors.csv.
+//! docs/guides/applications.md, against the published IDs in tests/vectors.csv.
 
 use harness::manual::example;
 
 use crate::project::Project;
 
-const PAGE: &str = "docs/decoding.md";
+const PAGE: &str = "docs/guides/applications.md";
 
 // Each program reads lines of: the layout's four numbers, an ID, and a time in Unix ms. It prints
 // the ID's time, node and sequence, and the least ID of that time and of a millisecond later.

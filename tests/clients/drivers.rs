@@ -1,4 +1,4 @@
-//! docs/clients.md: drivers, JSON and PgBouncer.
+//! docs/guides/applications.md: drivers, JSON and PgBouncer.
 
 use std::net::TcpListener;
 use std::process::Stdio;
@@ -8,7 +8,7 @@ use harness::*;
 
 use crate::project::{Project, numbers};
 
-const PAGE: &str = "docs/clients.md";
+const PAGE: &str = "docs/guides/applications.md";
 
 /// A project whose database has the page's tables.
 fn project(setup: Setup) -> Project {

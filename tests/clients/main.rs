@@ -10,7 +10,7 @@ mod project;
 mod rails;
 mod typeorm;
 
-/// A block of docs/frameworks.md.
+/// A block of docs/guides/applications.md.
 fn recipe(info: &str) -> String {
-    harness::manual::example("docs/frameworks.md", info)
+    harness::manual::example("docs/guides/applications.md", info)
 }

@@ -13,6 +13,7 @@ mod load;
 pub mod manual;
 mod process;
 mod replication;
+mod seen;
 mod server;
 
 pub use daemon::{Daemon, free_port, http};
@@ -21,6 +22,7 @@ pub use disk::Disk;
 pub use faults::kill_children;
 pub use load::{Load, assert_ascending, assert_distinct};
 pub use process::{TIED, bindir, output, program, signal};
+pub use seen::{CALLS, Seen};
 pub use server::{Server, Setup};
 
 use std::time::{Duration, Instant};

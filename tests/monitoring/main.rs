@@ -7,7 +7,7 @@ use std::process::Command;
 use harness::manual::{example, root};
 use harness::*;
 
-const PAGE: &str = "docs/monitoring.md";
+const PAGE: &str = "docs/operate/monitoring.md";
 const QUERIES: &str = "contrib/snowflake_id_queries.yml";
 const RULES: &str = "contrib/snowflake_id_alerts.yml";
 const RULE_TESTS: &str = "tests/monitoring/alerts_test.yml";

@@ -1,4 +1,4 @@
-//! The set-ups of docs/patroni.md, in a real cluster under writes.
+//! The set-ups of docs/operate/many-servers.md, in a real cluster under writes.
 
 mod cluster;
 mod writers;
@@ -8,7 +8,7 @@ use harness::manual::example;
 use harness::*;
 use writers::Writers;
 
-const PAGE: &str = "docs/patroni.md";
+const PAGE: &str = "docs/operate/many-servers.md";
 const FINDINGS: &str = "SELECT string_agg(code, ', ' ORDER BY code) FROM snowflake_health()";
 
 /// The manual's example, with one value replaced.

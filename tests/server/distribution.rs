@@ -4,7 +4,7 @@ use harness::*;
 
 use harness::manual::example;
 
-const PAGE: &str = "docs/merging.md";
+const PAGE: &str = "docs/operate/many-servers.md";
 
 #[test]
 fn three_writers_merge_without_a_conflict() {

@@ -22,9 +22,11 @@ fn readme() {
 }
 
 fn manual_pages() -> impl Iterator<Item = String> {
-    let names =
-        std::fs::read_dir(root().join("docs")).unwrap().map(|entry| entry.unwrap().file_name());
-    names.map(|name| format!("docs/{}", name.display())).filter(|page| page.ends_with(".md"))
+    let entries = |folder: String| {
+        let names = std::fs::read_dir(root().join(&folder)).unwrap();
+        names.map(move |entry| format!("{folder}/{}", entry.unwrap().file_name().display()))
+    };
+    entries("docs".into()).flat_map(entries).filter(|page| page.ends_with(".md"))
 }
 
 #[test]
@@ -67,7 +69,7 @@ fn every_link_leads_somewhere() {
 
 #[test]
 fn every_public_name_is_in_the_reference() {
-    let reference = std::fs::read_to_string(root().join("docs/reference.md")).unwrap();
+    let reference = std::fs::read_to_string(root().join("docs/reference/sql.md")).unwrap();
     let names = Server::new("").connect().run(
         "LOAD 'snowflake_id';
          SELECT proname::text FROM pg_proc WHERE pronamespace = 'public'::regnamespace
@@ -84,7 +86,7 @@ fn every_public_name_is_in_the_reference() {
 #[test]
 fn the_key_stays_out_of_logs_and_definitions() {
     let server = Server::new("log_statement = all");
-    server.psql("postgres", &example("docs/formats.md", "sql key"));
+    server.psql("postgres", &example("docs/guides/formats.md", "sql key"));
     let mut admin = server.connect();
     let key = admin.run("SELECT encode(key, 'hex') FROM private.id_key");
     let mut app = server.connect_as("app");

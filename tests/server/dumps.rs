@@ -1,9 +1,9 @@
-//! docs/dumps.md: an owner's restore, a dump of some schemas, and a publication for all tables.
+//! docs/operate/upgrading.md: an owner's restore, a dump of some schemas, and a publication for all tables.
 
 use harness::manual::example;
 use harness::*;
 
-const PAGE: &str = "docs/dumps.md";
+const PAGE: &str = "docs/operate/upgrading.md";
 
 #[test]
 fn dumps_and_publications() {

@@ -280,7 +280,7 @@ fn it_refuses_what_it_cannot_do_and_loses_nothing() {
     db.fails(call, "23514", "default partition public.rest holds rows");
     assert_eq!(names(&mut db, "t"), "afternoon morning old rest");
     db.run(
-        &manual::example("docs/partitioning.md", "sql default")
+        &manual::example("docs/guides/partitioning.md", "sql default")
             .replace("events_default", "rest")
             .replace("events", "t"),
     );

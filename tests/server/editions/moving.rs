@@ -5,7 +5,7 @@ use harness::*;
 
 use super::{Edition, PLAIN_SQL, TABLE, insert_stays_in_order};
 
-const PAGE: &str = "docs/moving-editions.md";
+const PAGE: &str = "docs/guides/plain-sql.md";
 
 /// Runs the recipe with the programs of `tools`.
 fn move_database(tools: &Server, source: &str, target: &str) {

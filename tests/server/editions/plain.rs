@@ -7,7 +7,7 @@ use harness::*;
 
 use super::{Edition, PLAIN_SQL};
 
-const PAGE: &str = "docs/plain-sql.md";
+const PAGE: &str = "docs/guides/plain-sql.md";
 
 const SEQUENCES: [&str; 4] = ["twitter_counter", "twitter_state", "js53_counter", "js53_state"];
 const ADVISORY_LOCKS: &str = "SELECT count(*) FROM pg_locks WHERE locktype = 'advisory'";
@@ -39,7 +39,8 @@ fn the_owner_installs_sets_up_and_removes_it() {
     }
 
     // A dump of some schemas needs the internals too.
-    let recipe = example("docs/dumps.md", "sh plain schemas").replace("shop", "postgres");
+    let recipe =
+        example("docs/operate/upgrading.md", "sh plain schemas").replace("shop", "postgres");
     let dump = output(server.tool("pg_dump").args(recipe.split_whitespace().skip(1)));
     server.connect().run("CREATE DATABASE partial");
     server.psql("partial", &format!("DROP SCHEMA public;\n{dump}"));

@@ -55,7 +55,7 @@ fn it_compares_the_library_with_the_installed_version() {
 #[test]
 fn the_runbook_lists_each_code_that_the_source_has_and_no_other() {
     let root = concat!(env!("CARGO_MANIFEST_DIR"), "/..");
-    let runbook = fs::read_to_string(format!("{root}/docs/runbook.md")).unwrap();
+    let runbook = fs::read_to_string(format!("{root}/docs/operate/runbook.md")).unwrap();
     let severities = ["error", "warning", "notice"];
     let listed: Vec<&str> = (runbook.lines())
         .filter_map(|row| row.strip_prefix("| `")?.split_once("` | "))
