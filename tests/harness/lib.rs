@@ -9,6 +9,7 @@ mod daemon;
 mod db;
 mod disk;
 mod faults;
+mod initdb;
 mod load;
 pub mod manual;
 mod process;
@@ -29,6 +30,9 @@ use std::time::{Duration, Instant};
 
 pub const HOUR: f64 = 3600.0;
 pub const DAY: f64 = 24.0 * HOUR;
+
+/// The setting for a test in which more than a week passes while the server runs.
+pub const FOLLOWS_JUMPS: &str = "snowflake_id.max_clock_jump = 0";
 
 pub fn sleep_ms(ms: u64) {
     std::thread::sleep(Duration::from_millis(ms));

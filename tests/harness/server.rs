@@ -23,8 +23,6 @@ pub struct Setup {
     pub options: Vec<String>,
     /// Runs it under libfaketime, this many seconds off the true time.
     pub clock: Option<f64>,
-    /// Leaves `max_clock_jump` at its default. Otherwise a server follows a faked clock anywhere.
-    pub watch_jumps: bool,
     /// Libraries for `LD_PRELOAD`, and further variables for the server's environment.
     pub preload: Vec<PathBuf>,
     pub environment: Vec<(String, String)>,
@@ -63,8 +61,7 @@ impl Setup {
     /// A new server that has not been started.
     pub fn init(self) -> Server {
         let server = self.blank();
-        let options = ["--no-sync", "-k", "-Atrust", "-Upostgres", "-EUTF8", "--no-locale"];
-        output(server.tool("initdb").args(options).arg(server.data()));
+        server.make_data_directory();
         server.append("postgresql.conf", "include = '../harness.conf'");
         server
     }
@@ -86,6 +83,15 @@ impl Server {
     /// A server whose clock can be set.
     pub fn with_clock(conf: &str) -> Self {
         Setup::new(conf).clock(0.0).start()
+    }
+
+    /// A server that starts with its clock stopped at a UTC time, such as `2031-01-01 00:00:00`.
+    pub fn frozen_at(time: &str, conf: &str) -> Self {
+        let mut server = Setup::new(conf).clock(0.0).init();
+        server.freeze_clock(time);
+        server.start();
+        server.connect().run("CREATE EXTENSION snowflake_id");
+        server
     }
 
     pub fn dir(&self) -> &Path {
@@ -141,12 +147,10 @@ impl Server {
         let base = format!(
             "listen_addresses = ''\nunix_socket_directories = '{dir}'\nport = {port}\n\
              shared_buffers = 32MB\nfsync = off\ntimezone = UTC\nwal_keep_size = 256MB\n\
-             wal_retrieve_retry_interval = 100ms\njit = off\n\
+             wal_retrieve_retry_interval = 100ms\n\
              dynamic_shared_memory_type = posix\nharness.mark = {mark}"
         );
-        let follow = self.setup.clock.is_some() && !self.setup.watch_jumps;
-        let jumps = if follow { "snowflake_id.max_clock_jump = 0" } else { "" };
-        self.write("harness.conf", format!("{base}\n{jumps}\n{conf}\n"));
+        self.write("harness.conf", format!("{base}\n{conf}\n"));
     }
 
     /// Replaces the setup's `conf`, and returns once the server has reloaded it.

@@ -45,7 +45,7 @@ fn a_huge_series_streams_and_can_be_cancelled() {
 
 #[test]
 fn cached_ranges_are_unique_and_grow_with_demand() {
-    let server = Server::with_clock("snowflake_id.cache_size = 100");
+    let server = Server::with_clock(&format!("snowflake_id.cache_size = 100\n{FOLLOWS_JUMPS}"));
     let load = Load::start(&server, 4, "snowflake_nextval()");
     load.progress();
     server.set_clock(-HOUR);
@@ -72,8 +72,7 @@ fn cached_ranges_are_unique_and_grow_with_demand() {
 
 #[test]
 fn nextval_as_uses_the_same_counter() {
-    let server = Server::with_clock("snowflake_id.node_id = 100");
-    server.freeze_clock("2040-01-01 00:00:00");
+    let server = Server::frozen_at("2040-01-01 00:00:00", "snowflake_id.node_id = 100");
     let mut db = server.connect();
     db.expect(
         "SELECT node_id, sequence

@@ -39,8 +39,8 @@ fn a_cancel_while_a_rollback_is_logged_leaves_the_connection_usable() {
 #[test]
 fn a_frozen_clock_is_no_outage() {
     for drift in ["0", "1s"] {
-        let server = Server::with_clock(&format!("snowflake_id.max_drift = {drift}"));
-        server.freeze_clock("2040-01-01 00:00:00");
+        let server =
+            Server::frozen_at("2040-01-01 00:00:00", &format!("snowflake_id.max_drift = {drift}"));
         let mut db = server.connect();
         for call in CALLS {
             assert_ascending(&db.draw(call, 20_000));
@@ -63,8 +63,7 @@ fn behind_the_clock_the_lead_stops_growing() {
 
 #[test]
 fn error_says_how_far_and_changes_nothing() {
-    let server = Server::with_clock("snowflake_id.on_clock_rollback = error");
-    server.freeze_clock("2040-01-01 00:00:10");
+    let server = Server::frozen_at("2040-01-01 00:00:10", "snowflake_id.on_clock_rollback = error");
     let mut db = server.connect();
     let before = CALLS.map(|call| db.draw(call, 1)[0]);
     server.freeze_clock("2040-01-01 00:00:07");
@@ -127,7 +126,7 @@ fn statement_timeout_ends_a_wait_during_which_the_clock_steps_back() {
 
 #[test]
 fn rewind_repairs_a_jump_to_the_future_for_every_database() {
-    let mut server = Server::with_clock("");
+    let mut server = Server::with_clock(FOLLOWS_JUMPS);
     let (mut db, mut other, mut seen) =
         (server.connect(), server.add_database("other"), Seen::default());
     server.add_database("idle");
@@ -156,7 +155,7 @@ fn rewind_repairs_a_jump_to_the_future_for_every_database() {
 
 #[test]
 fn a_rewind_does_not_discard_later_horizons() {
-    let server = Server::with_clock("");
+    let server = Server::with_clock(FOLLOWS_JUMPS);
     let (mut db, mut seen) = (server.connect(), Seen::default());
     server.set_clock(365.0 * DAY);
     db.nextval();

@@ -98,7 +98,7 @@ fn one_slow_fsync_leaves_no_long_lead() {
 
 #[test]
 fn another_databases_fsync_stops_only_calls_that_need_it() {
-    let server = server(NO_KEEPER);
+    let server = server(&format!("{NO_KEEPER}\n{FOLLOWS_JUMPS}"));
     let mut other = server.add_database("other");
     server.freeze_clock("2040-01-01 00:00:00");
     other.nextval();

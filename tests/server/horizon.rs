@@ -87,9 +87,8 @@ fn new_connections_do_not_push_time_forward() {
 
 #[test]
 fn the_extension_is_dropped_and_created_under_open_connections() {
-    let (server, mut seen) = (Server::with_clock(""), Seen::default());
+    let (server, mut seen) = (Server::frozen_at("2040-01-01 00:00:00", ""), Seen::default());
     let (mut admin, mut db) = (server.connect(), server.connect());
-    server.freeze_clock("2040-01-01 00:00:00");
     seen.draw(&mut db);
     for redo in ["", "BEGIN; CREATE EXTENSION snowflake_id; SELECT snowflake_nextval(); ROLLBACK"] {
         admin.run("DROP EXTENSION snowflake_id");

@@ -89,7 +89,7 @@ fn ids_outside_a_layout_are_errors() {
 
 #[test]
 fn the_last_tick_works_and_the_next_does_not() {
-    let server = Server::with_clock("snowflake_id.node_id = 1023");
+    let server = Server::with_clock(&format!("snowflake_id.node_id = 1023\n{FOLLOWS_JUMPS}"));
     let mut db = server.connect();
     // 2^31 s after its epoch. The 64-bit layout ends there too, where its IDs would turn negative.
     for (year, time) in [(2040, 31), (2044, 32)] {
@@ -112,8 +112,7 @@ fn the_last_tick_works_and_the_next_does_not() {
 
 #[test]
 fn spellings_of_the_same_bits_share_a_counter() {
-    let server = Server::with_clock("snowflake_id.node_id = 77");
-    server.freeze_clock("2040-01-01 00:00:00");
+    let server = Server::frozen_at("2040-01-01 00:00:00", "snowflake_id.node_id = 77");
     let (mut db, mut other) = (server.connect(), server.connect());
     let respelt = "snowflake_nextval('time=42 worker=10 sequence=12 epoch=1288834974657')";
     let ids: Vec<i64> = (0..50).flat_map(|_| [db.nextval(), other.draw(respelt, 1)[0]]).collect();

@@ -36,9 +36,7 @@ fn add_by_hand(db: &mut Db, name: &str, from: &str, to: &str) {
 }
 
 fn server_at(time: &str) -> Server {
-    let server = Server::with_clock("");
-    server.freeze_clock(time);
-    server
+    Server::frozen_at(time, FOLLOWS_JUMPS)
 }
 
 #[test]
@@ -185,8 +183,8 @@ fn rows_from_before_adoption_do_not_expire_by_their_ids() {
 #[test]
 fn new_partitions_are_like_their_parent() {
     let mut server = Setup::new("allow_in_place_tablespaces = on").clock(0.0).init();
-    server.start();
     server.freeze_clock("2040-01-10 12:00:00");
+    server.start();
     let (mut db, mut owner) = (server.connect(), server.connect_as("owner"));
     db.run("CREATE TABLESPACE space OWNER owner LOCATION ''");
     db.run(

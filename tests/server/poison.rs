@@ -13,7 +13,7 @@ const TEN_YEARS: f64 = 3650.0 * DAY;
 #[test]
 fn a_clock_that_jumps_ahead_is_not_followed_until_it_is_confirmed() {
     let conf = "snowflake_id.worker_id = 1\nsnowflake_id.on_clock_rollback = error";
-    let mut server = Setup { watch_jumps: true, ..Setup::new(conf) }.clock(0.0).start();
+    let mut server = Setup::new(conf).clock(0.0).start();
     let mut seen = Seen::default();
     // In the second round, the jump comes before the first call of the run.
     for round in 1..=2 {

@@ -139,8 +139,7 @@ fn a_statement_from_before_a_reload_does_not_bring_the_old_number_back() {
 
 #[test]
 fn ids_ascend_while_the_number_falls() {
-    let mut server = Server::with_clock("snowflake_id.worker_id = 31");
-    server.freeze_clock("2040-01-01 00:00:00");
+    let mut server = Server::frozen_at("2040-01-01 00:00:00", "snowflake_id.worker_id = 31");
     let load = Load::start(&server, 4, "snowflake_nextval()");
     for worker in [31, 20, 10, 0] {
         server.configure(&format!("snowflake_id.worker_id = {worker}"));

@@ -4,8 +4,7 @@ use harness::*;
 
 #[test]
 fn during_uses_the_key_and_prunes_partitions() {
-    let server = Server::with_clock("");
-    server.freeze_clock("2040-01-05 12:00:00");
+    let server = Server::frozen_at("2040-01-05 12:00:00", "");
     let mut db = server.connect();
     db.run("CREATE TABLE t (id bigint PRIMARY KEY) PARTITION BY RANGE (id)");
     for day in 1..9 {

@@ -8,8 +8,10 @@ const LAST_HOUR: &str = "snowflake_timestamp(id) > now() - interval '1 hour'";
 /// A server at noon on 5 January 2040. Table `t` has a row for every 20 seconds of that year until
 /// then, and so has `parted`, in the daily partitions `day_1` to `day_5`.
 fn server() -> Server {
-    let server = Server::with_clock("max_parallel_workers_per_gather = 0\nautovacuum = off");
-    server.freeze_clock("2040-01-05 12:00:00");
+    let server = Server::frozen_at(
+        "2040-01-05 12:00:00",
+        "max_parallel_workers_per_gather = 0\nautovacuum = off",
+    );
     let mut db = server.connect();
     db.run(
         "CREATE TABLE t (id bigint PRIMARY KEY, n int);

@@ -77,7 +77,7 @@ fn released(conf: &str) -> (Server, MutexGuard<'static, ()>) {
     let build = bindir("SNOWFLAKE_RELEASED").join("0.1.0");
     install(&build.join("lib"), &build.join("extension"));
     let bindir = Some(bindir("SNOWFLAKE_UPGRADE_BINDIR"));
-    (Setup { bindir, watch_jumps: true, ..Setup::new(conf) }.clock(0.0).start(), turn)
+    (Setup { bindir, ..Setup::new(conf) }.clock(0.0).start(), turn)
 }
 
 fn assert_intact(db: &mut Db) {

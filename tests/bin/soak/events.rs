@@ -63,7 +63,7 @@ fn setup(node: i64, clock: f64) -> Setup {
     // libfaketime reads the clock's file once a second, and not at every call.
     let environment = [("FAKETIME_NO_CACHE", "0"), ("FAKETIME_CACHE_DURATION", "0")];
     let environment = environment.map(|(name, value)| (name.into(), value.into())).into();
-    Setup { watch_jumps: true, environment, ..Setup::new(&conf) }.clock(clock)
+    Setup { environment, ..Setup::new(&conf) }.clock(clock)
 }
 
 impl Machine {

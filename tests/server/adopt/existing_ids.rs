@@ -13,8 +13,7 @@ fn table_with(db: &mut Db, id: &str) {
 
 #[test]
 fn the_preset_that_made_the_ids_is_named() {
-    let server = Server::with_clock("");
-    server.freeze_clock("2027-01-01 00:00:00");
+    let server = Server::frozen_at("2027-01-01 00:00:00", "");
     let mut db = server.connect();
     let calls =
         ["snowflake_adopt('t')", "snowflake_adopt_all('{t}')", "snowflake_adopt_online('t')"];

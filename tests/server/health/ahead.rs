@@ -8,8 +8,7 @@ const INSERT: &str = "INSERT INTO t DEFAULT VALUES";
 
 #[test]
 fn partitions_that_end() {
-    let server = Server::with_clock(NUMBERED);
-    server.freeze_clock("2030-01-01 12:00:00");
+    let server = Server::frozen_at("2030-01-01 12:00:00", &format!("{NUMBERED}\n{FOLLOWS_JUMPS}"));
     let mut db = server.connect();
     db.run("CREATE TABLE t (id bigint PRIMARY KEY DEFAULT snowflake_nextval()) PARTITION BY RANGE (id)");
     db.fails(INSERT, "23514", "no partition");
@@ -41,8 +40,7 @@ fn partitions_that_end() {
 
 #[test]
 fn partitions_at_a_lower_level_count_where_new_ids_can_reach_them() {
-    let server = Server::with_clock(NUMBERED);
-    server.freeze_clock("2030-01-01 12:00:00");
+    let server = Server::frozen_at("2030-01-01 12:00:00", NUMBERED);
     let mut db = server.connect();
     db.run(
         "CREATE TABLE t (tenant int, id bigint DEFAULT snowflake_nextval()) PARTITION BY LIST (tenant);

@@ -150,8 +150,7 @@ fn it_finds_a_default_that_fails_by_its_node_or_by_a_lead() {
 
 #[test]
 fn it_warns_five_years_before_a_layout_ends() {
-    let server = Server::with_clock(NUMBERED);
-    server.freeze_clock("2075-07-01 00:00:00");
+    let server = Server::frozen_at("2075-07-01 00:00:00", &format!("{NUMBERED}\n{FOLLOWS_JUMPS}"));
     server.connect().expect(CHECK, "");
     server.freeze_clock("2075-08-01 00:00:00");
     server
