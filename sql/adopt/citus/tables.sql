@@ -150,27 +150,6 @@ AS $$
 $$;
 COMMENT ON FUNCTION snowflake_id.citus_column_obstacles IS 'the columns that Citus does not alter, with the steps that do';
 
--- Each node has its own clock and counter, so each does what require_room() has done on this one.
-CREATE FUNCTION snowflake_id.require_room_on_workers(tbl regclass, top bigint, layout snowflake_layout, draw boolean)
-RETURNS void LANGUAGE plpgsql VOLATILE STRICT PARALLEL UNSAFE
-SET search_path = pg_catalog, pg_temp
-AS $$
-DECLARE
-    command text := format(
-        'SELECT CASE WHEN %1$L > @extschema@.snowflake_max_id(snowflake_id.next_time(%2$L), %2$L) THEN ''behind'' '
-        'WHEN %3$L THEN snowflake_id.draw_above(%1$L, %2$L)::text END', top, layout, draw);
-BEGIN
-    PERFORM snowflake_id.refuse('55000', concat('adopt ', tbl),
-        CASE WHEN success THEN format('it holds ID %s, and new IDs of Citus node %s:%s would start below that', top, nodename, nodeport)
-             ELSE format('Citus node %s:%s could not say where its new IDs would start', nodename, nodeport) END,
-        CASE WHEN success THEN snowflake_id.advance_hint(top, layout, every_node => true)
-             ELSE 'See that it is running, and can generate IDs.' END,
-        CASE WHEN NOT success THEN result END)
-    FROM run_command_on_workers(command) WHERE NOT success OR result = 'behind';
-END
-$$;
-COMMENT ON FUNCTION snowflake_id.require_room_on_workers IS 'refuses a table of Citus whose IDs a worker could issue again';
-
 -- Returns the statements that must come before any other, and has run them.
 CREATE FUNCTION snowflake_id.prepare_citus_adoption(plan snowflake_id.adoption)
 RETURNS SETOF text LANGUAGE plpgsql VOLATILE STRICT PARALLEL UNSAFE

@@ -165,18 +165,11 @@ END
 $$;
 COMMENT ON FUNCTION snowflake_id.run_statements IS 'returns statements, and runs them unless this is a dry run';
 
-CREATE FUNCTION snowflake_id.changes_nothing(plan snowflake_id.adoption)
-RETURNS boolean LANGUAGE sql IMMUTABLE STRICT PARALLEL SAFE
-SET search_path = pg_catalog, pg_temp
-AS $$
-    SELECT cardinality(plan.moving) + cardinality(plan.narrow) = 0
-$$;
-COMMENT ON FUNCTION snowflake_id.changes_nothing IS 'whether an adoption is complete already';
-
 CREATE FUNCTION snowflake_id.adopt_offline(
     keys snowflake_id.table_column[],
     layout snowflake_layout,
     also_widen text,
+    keep_narrow text,
     rebuilds boolean,
     whole_database boolean,
     dry_run boolean
@@ -185,8 +178,9 @@ RETURNS SETOF text LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
 AS $$
 DECLARE
     attempt pg_catalog.text := snowflake_id.attempt_of(keys);
-    plan snowflake_id.adoption := snowflake_id.plan_adoption(keys, layout, also_widen, rebuilds);
+    plan snowflake_id.adoption := snowflake_id.plan_adoption(keys, layout, also_widen, rebuilds, keep_narrow, whole_database);
 BEGIN
+    PERFORM snowflake_id.warn_of_idle_pattern(plan);
     IF snowflake_id.changes_nothing(plan) THEN
         PERFORM snowflake_id.announce_offline(plan);
         RETURN;
@@ -205,44 +199,25 @@ BEGIN
     IF NOT dry_run THEN
         -- From here on, no row and no new foreign key can get in before the new default does.
         -- One may have got in while this waited for the locks, so it looks again.
-        plan := snowflake_id.plan_adoption(keys, layout, also_widen, rebuilds);
+        plan := snowflake_id.plan_adoption(keys, layout, also_widen, rebuilds, keep_narrow, whole_database);
         PERFORM snowflake_id.require_no_obstacle(plan);
     END IF;
 
     PERFORM snowflake_id.require_room(plan, draw => NOT dry_run, explain => true);
     PERFORM snowflake_id.announce_offline(plan);
-    PERFORM snowflake_id.give_cautions(plan, whole_database);
+    PERFORM snowflake_id.give_cautions(plan);
     RETURN QUERY SELECT * FROM snowflake_id.run_statements(attempt, ARRAY(SELECT snowflake_id.offline_statements(plan)), dry_run);
 END
 $$;
 COMMENT ON FUNCTION snowflake_id.adopt_offline IS 'checks, locks and adopts some keys';
 
-CREATE FUNCTION snowflake_id.check_also_widen(also_widen text)
-RETURNS void LANGUAGE plpgsql VOLATILE STRICT PARALLEL UNSAFE
-SET search_path = pg_catalog, pg_temp
-SET enable_nestloop = off
-SET jit = off
-AS $$
-DECLARE
-    hint text := 'Write a regular expression over schema.table.column, such as ''_id$'', or leave it out.';
-BEGIN
-    IF '' ~ also_widen THEN
-        RAISE 'also_widen "%" matches an empty name, and so every column', also_widen
-        USING ERRCODE = 'invalid_parameter_value', HINT = hint;
-    ELSIF NOT EXISTS (SELECT FROM snowflake_id.matching_columns(also_widen)) THEN
-        RAISE WARNING 'also_widen "%" matches no smallint or integer column', also_widen USING HINT = hint;
-    END IF;
-EXCEPTION WHEN invalid_regular_expression THEN
-    RAISE 'also_widen "%" is an %', also_widen, SQLERRM USING ERRCODE = SQLSTATE, HINT = hint;
-END
-$$;
-COMMENT ON FUNCTION snowflake_id.check_also_widen IS 'refuses or warns of an also_widen that cannot be what was meant';
-
 CREATE FUNCTION snowflake_adopt(
     tbl regclass,
     col name DEFAULT NULL,
     layout snowflake_layout DEFAULT 'twitter',
-    dry_run boolean DEFAULT false
+    dry_run boolean DEFAULT false,
+    also_widen text DEFAULT NULL,
+    keep_narrow text DEFAULT NULL
 )
 RETURNS SETOF text LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
 AS $$
@@ -250,7 +225,7 @@ BEGIN
     PERFORM snowflake_id.require_arguments('tbl, layout and dry_run', pg_catalog.num_nulls(tbl, layout, dry_run));
     RETURN QUERY SELECT * FROM snowflake_id.adopt_offline(
         ARRAY[snowflake_id.chosen_key(tbl, col)], layout,
-        also_widen => NULL, rebuilds => false, whole_database => false, dry_run => dry_run);
+        also_widen, keep_narrow, rebuilds => false, whole_database => false, dry_run => dry_run);
 END
 $$;
 COMMENT ON FUNCTION snowflake_adopt IS
@@ -260,16 +235,17 @@ CREATE FUNCTION snowflake_adopt_all(
     tables regclass[] DEFAULT NULL,
     layout snowflake_layout DEFAULT 'twitter',
     also_widen text DEFAULT NULL,
-    dry_run boolean DEFAULT false
+    dry_run boolean DEFAULT false,
+    keep_narrow text DEFAULT NULL,
+    exclude regclass[] DEFAULT NULL
 )
 RETURNS SETOF text LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
 AS $$
 BEGIN
     PERFORM snowflake_id.require_arguments('layout and dry_run', pg_catalog.num_nulls(layout, dry_run));
-    PERFORM snowflake_id.check_also_widen(also_widen);
     RETURN QUERY SELECT * FROM snowflake_id.adopt_offline(
         coalesce(snowflake_id.keys_of(tables), snowflake_id.every_key(layout)), layout,
-        also_widen, rebuilds => true, whole_database => tables IS NULL, dry_run => dry_run);
+        also_widen, keep_narrow, rebuilds => true, whole_database => tables IS NULL, dry_run => dry_run);
 END
 $$;
 COMMENT ON FUNCTION snowflake_adopt_all IS

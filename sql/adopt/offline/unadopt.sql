@@ -88,7 +88,7 @@ SET jit = off
 AS $$
 DECLARE
     key snowflake_id.table_column := snowflake_id.chosen_key(tbl, col, 'unadopt');
-    plan snowflake_id.adoption := ROW(NULL, ARRAY[key], ARRAY[key], ARRAY[key], '{}', false);
+    plan snowflake_id.adoption := ROW(NULL, ARRAY[key], ARRAY[key], ARRAY[key], '{}', false, NULL, NULL, false);
     generated record;
 BEGIN
     attempt := concat('unadopt ', tbl);

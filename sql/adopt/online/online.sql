@@ -29,6 +29,10 @@ BEGIN
         RETURN false;
     END IF;
     PERFORM snowflake_id.require_no_obstacle(planned.plan, online => true);
+    PERFORM snowflake_id.refuse_obstacles(planned.plan, array_agg(o::snowflake_id.obstacle)) FROM (
+        SELECT 0, * FROM snowflake_id.unfinished_obstacles(planned.plan, true)
+        UNION ALL SELECT 7, * FROM snowflake_id.online_table_obstacles(planned.plan)
+        UNION ALL SELECT 8, * FROM snowflake_id.online_column_obstacles(planned.plan)) AS o;
 
     SELECT * INTO step
     FROM (SELECT *, min(place) FILTER (WHERE NOT done) OVER () AS due FROM snowflake_id.online_steps(planned.plan)) AS steps
@@ -57,16 +61,6 @@ END
 $$;
 COMMENT ON FUNCTION snowflake_id.begin_online_step IS
     'takes the locks of a step that is due; returns false if it is done, and refuses one that is out of turn or stale';
-
--- A dollar quote that the body can't contain, whatever its names are.
-CREATE FUNCTION snowflake_id.do_block(body text)
-RETURNS text LANGUAGE sql STABLE STRICT PARALLEL SAFE
-SET search_path = pg_catalog, pg_temp
-AS $$
-    SELECT format('DO %1$s BEGIN %2$s; END %1$s;', quote, body)
-    FROM concat('$step', CASE WHEN strpos(body, '$step') > 0 THEN snowflake_id.digest(body, 12) END, '$') AS quote
-$$;
-COMMENT ON FUNCTION snowflake_id.do_block IS 'some PL/pgSQL statements as one SQL statement';
 
 CREATE FUNCTION snowflake_id.guarded_step(key snowflake_id.table_column, layout snowflake_layout, title text, body text)
 RETURNS text LANGUAGE sql STABLE STRICT PARALLEL SAFE
@@ -127,8 +121,12 @@ BEGIN
         RETURN;
     END IF;
     PERFORM snowflake_id.require_no_obstacle(plan, online => true);
+    PERFORM snowflake_id.refuse_obstacles(plan, array_agg(o::snowflake_id.obstacle)) FROM (
+        SELECT 0, * FROM snowflake_id.unfinished_obstacles(plan, true)
+        UNION ALL SELECT 7, * FROM snowflake_id.online_table_obstacles(plan)
+        UNION ALL SELECT 8, * FROM snowflake_id.online_column_obstacles(plan)) AS o;
     PERFORM snowflake_id.require_room(plan, draw => false, explain => true);
-    PERFORM snowflake_id.give_cautions(plan, whole_database => false);
+    PERFORM snowflake_id.give_cautions(plan);
     PERFORM snowflake_id.announce_online(plan);
 
     RETURN QUERY

@@ -179,7 +179,7 @@ AS $$
 $$;
 COMMENT ON FUNCTION snowflake_id.side_effects IS 'what a widening changes beyond the types of columns';
 
-CREATE FUNCTION snowflake_id.give_cautions(plan snowflake_id.adoption, whole_database boolean)
+CREATE FUNCTION snowflake_id.give_cautions(plan snowflake_id.adoption)
 RETURNS void LANGUAGE plpgsql VOLATILE STRICT PARALLEL UNSAFE
 SET search_path = pg_catalog, pg_temp
 SET enable_nestloop = off
@@ -203,7 +203,7 @@ BEGIN
             finding.tbl, quote_ident(finding.col)
         USING HINT = 'Ranges that suited a serial last microseconds. Take the bounds of new partitions from snowflake_min_id().';
     END LOOP;
-    FOR finding IN SELECT * FROM snowflake_id.suspected_holders(plan, whole_database) LOOP
+    FOR finding IN SELECT * FROM snowflake_id.suspected_holders(plan, plan.whole_database) LOOP
         RAISE WARNING '%', finding.suspicion USING HINT = CASE
             WHEN finding.is_column THEN 'If it does, change it to bigint, or match it with the also_widen of snowflake_adopt_all().'
             ELSE 'If it does, change it to bigint, and the function''s variables too.' END;
@@ -221,3 +221,18 @@ BEGIN
 END
 $$;
 COMMENT ON FUNCTION snowflake_id.give_cautions IS 'raises the notices and warnings that every form of adoption gives';
+
+CREATE FUNCTION snowflake_id.warn_of_idle_pattern(plan snowflake_id.adoption)
+RETURNS void LANGUAGE plpgsql VOLATILE STRICT PARALLEL UNSAFE
+SET search_path = pg_catalog, pg_temp
+SET enable_nestloop = off
+SET jit = off
+AS $$
+BEGIN
+    IF plan.also_widen IS NOT NULL AND NOT EXISTS (SELECT FROM snowflake_id.matching_columns(plan.also_widen)) THEN
+        RAISE WARNING 'also_widen "%" matches no smallint or integer column', plan.also_widen
+        USING HINT = 'Write a regular expression over schema.table.column, such as ''_id$'', or leave it out.';
+    END IF;
+END
+$$;
+COMMENT ON FUNCTION snowflake_id.warn_of_idle_pattern IS 'warns of an also_widen that matches nothing, as it does in a second run';

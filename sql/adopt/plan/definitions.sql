@@ -149,3 +149,13 @@ AS $$
     SELECT CASE enabled WHEN 'O' THEN 'ENABLE' WHEN 'D' THEN 'DISABLE' WHEN 'R' THEN 'ENABLE REPLICA' ELSE 'ENABLE ALWAYS' END
 $$;
 COMMENT ON FUNCTION snowflake_id.firing_clause IS 'when a trigger or rule fires, as ALTER TABLE says it';
+
+-- A dollar quote that the body can't contain, whatever its names are.
+CREATE FUNCTION snowflake_id.do_block(body text)
+RETURNS text LANGUAGE sql STABLE STRICT PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+    SELECT format('DO %1$s BEGIN %2$s; END %1$s;', quote, body)
+    FROM concat('$step', CASE WHEN strpos(body, '$step') > 0 THEN snowflake_id.digest(body, 12) END, '$') AS quote
+$$;
+COMMENT ON FUNCTION snowflake_id.do_block IS 'some PL/pgSQL statements as one SQL statement';

@@ -30,6 +30,7 @@ AS $$
     ), reached (classid, objid) AS (
         SELECT classid, objid FROM snowflake_id.narrow_dependencies(plan)
         WHERE classid = ANY ('{pg_rewrite,pg_trigger,pg_policy}'::regclass[])
+          AND (classid, objid) NOT IN (SELECT tableoid, oid FROM pg_trigger WHERE snowflake_id.tag_in(tgname) IS NOT NULL)
         UNION
         SELECT link.classid, link.objid FROM reached JOIN link ON (from_class, from_id) = (reached.classid, reached.objid)
     )

@@ -77,7 +77,18 @@ CREATE FUNCTION snowflake_id.dependency_obstacles(plan snowflake_id.adoption)
 RETURNS TABLE (state text, cause text, hint text) LANGUAGE sql STABLE STRICT PARALLEL SAFE
 SET search_path = pg_catalog, pg_temp
 AS $$
-    WITH narrow AS (SELECT * FROM unnest(plan.narrow))
+    WITH RECURSIVE narrow AS (
+        SELECT * FROM unnest(plan.narrow)
+    ), nesting (inner_type, outer_type) AS MATERIALIZED (
+        SELECT unnest(ARRAY[typelem, typbasetype]), oid FROM pg_type
+        UNION ALL SELECT rngsubtype, unnest(ARRAY[rngtypid, rngmultitypid]) FROM pg_range
+        UNION ALL SELECT atttypid, reltype FROM pg_attribute JOIN pg_class ON oid = attrelid WHERE attnum > 0 AND reltype <> 0
+    ), container (tbl, type) AS (
+        -- The types that hold a row of a table that changes, at any depth.
+        SELECT tbl, reltype FROM narrow JOIN pg_class ON oid = tbl
+        UNION
+        SELECT tbl, outer_type FROM container JOIN nesting ON inner_type = type
+    )
     SELECT '2BP01',
            format('%s depends on %s.%I, which must be widened',
                   CASE WHEN rulename = '_RETURN' THEN pg_describe_object('pg_class'::regclass, ev_class, 0)
@@ -105,10 +116,9 @@ AS $$
     UNION ALL
     SELECT '2BP01', format('%s.%I has the row type of %s, which must change', attrelid::regclass, attname, tbl),
            'Give that column a type of its own.'
-    FROM narrow
-    JOIN (SELECT typrelid, unnest(ARRAY[oid, typarray]) AS row_type FROM pg_type) AS row_types ON typrelid = tbl
-    JOIN pg_attribute ON atttypid = row_type
-    JOIN pg_class ON pg_class.oid = attrelid AND relkind IN ('r', 'p', 'm')
+    FROM container
+    JOIN pg_attribute ON atttypid = type
+    JOIN pg_class ON pg_class.oid = attrelid AND relkind IN ('r', 'p', 'm', 'i', 'I')
 $$;
 COMMENT ON FUNCTION snowflake_id.dependency_obstacles IS
     'the objects that depend on a column that must be widened';
@@ -184,33 +194,6 @@ $$;
 COMMENT ON FUNCTION snowflake_id.identity_obstacles IS
     'what still needs the sequence of an identity that would be dropped';
 
-CREATE FUNCTION snowflake_id.require_no_obstacle(plan snowflake_id.adoption, online boolean DEFAULT false)
-RETURNS void LANGUAGE sql VOLATILE STRICT PARALLEL UNSAFE
-SET search_path = pg_catalog, pg_temp
-SET enable_nestloop = off
-SET jit = off
-AS $$
-    WITH obstacle AS (
-        SELECT -1 AS rank, * FROM snowflake_id.citus_obstacles(plan, online)
-        UNION ALL SELECT 0, * FROM snowflake_id.unfinished_obstacles(plan, online)
-        UNION ALL SELECT 1, * FROM snowflake_id.privilege_obstacles(plan)
-        UNION ALL SELECT 2, * FROM snowflake_id.key_source_obstacles(plan)
-        UNION ALL SELECT 3, * FROM snowflake_id.dependency_obstacles(plan)
-        UNION ALL SELECT 4, * FROM snowflake_id.widening_obstacles(plan)
-        UNION ALL SELECT 5, * FROM snowflake_id.identity_obstacles(plan)
-        UNION ALL SELECT 6, * FROM snowflake_id.rebuilding_obstacles(plan) WHERE plan.rebuilds
-        UNION ALL SELECT 7, * FROM snowflake_id.online_table_obstacles(plan) WHERE online
-        UNION ALL SELECT 8, * FROM snowflake_id.online_column_obstacles(plan) WHERE online
-        UNION ALL SELECT 9, * FROM snowflake_id.grant_obstacles(plan, online) WHERE online OR plan.rebuilds
-    )
-    -- The first row raises the error, and lists the next twenty.
-    SELECT snowflake_id.refuse(state, snowflake_id.attempt_of(plan.keys), cause, hint,
-                               string_agg('Also, ' || cause || '.', chr(10)) OVER following)
-    FROM (SELECT DISTINCT * FROM obstacle) AS once
-    WINDOW following AS (ORDER BY rank, cause COLLATE "C" ROWS BETWEEN 1 FOLLOWING AND 20 FOLLOWING)
-$$;
-COMMENT ON FUNCTION snowflake_id.require_no_obstacle IS 'refuses an adoption that cannot proceed';
-
 CREATE FUNCTION snowflake_id.require_fresh_snapshots(attempt text)
 RETURNS void LANGUAGE sql VOLATILE STRICT PARALLEL UNSAFE
 SET search_path = pg_catalog, pg_temp
@@ -221,3 +204,15 @@ AS $$
 $$;
 COMMENT ON FUNCTION snowflake_id.require_fresh_snapshots IS
     'refuses a transaction that would not see what was committed while it waited for a lock';
+
+CREATE FUNCTION snowflake_id.refuse_obstacles(plan snowflake_id.adoption, obstacles snowflake_id.obstacle[])
+RETURNS void LANGUAGE sql VOLATILE STRICT PARALLEL UNSAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+    -- The first row raises the error, and lists the next hundred.
+    SELECT snowflake_id.refuse(state, snowflake_id.attempt_of(plan.keys), cause, hint,
+                               string_agg('Also, ' || cause || '.', chr(10)) OVER following)
+    FROM (SELECT DISTINCT * FROM unnest(obstacles)) AS once
+    WINDOW following AS (ORDER BY rank, cause COLLATE "C" ROWS BETWEEN 1 FOLLOWING AND 100 FOLLOWING)
+$$;
+COMMENT ON FUNCTION snowflake_id.refuse_obstacles IS 'raises an error that names some obstacles, if there are any';

@@ -20,9 +20,17 @@ CREATE TYPE snowflake_id.adoption AS (
     -- The holders that are narrower than bigint.
     narrow snowflake_id.table_column[],
     -- Whether views, rules, policies and triggers are made again, or stand in the way.
-    rebuilds boolean
+    rebuilds boolean,
+    -- The caller's two patterns, as name_pattern() gives them.
+    also_widen text,
+    keep_narrow text,
+    -- Whether the caller named no table, and so means every key.
+    whole_database boolean
 );
 COMMENT ON TYPE snowflake_id.adoption IS 'the plan of an adoption';
+
+CREATE TYPE snowflake_id.obstacle AS (rank integer, state text, cause text, hint text);
+COMMENT ON TYPE snowflake_id.obstacle IS 'a reason to refuse an adoption; the one of the lowest rank is raised';
 
 CREATE FUNCTION snowflake_id.column_of(tbl regclass, col name)
 RETURNS snowflake_id.table_column LANGUAGE sql STABLE STRICT PARALLEL SAFE
@@ -99,6 +107,43 @@ $$;
 COMMENT ON FUNCTION snowflake_id.key_holders IS
     'some columns, and all that hold their values through foreign keys, partitioning or inheritance';
 
+-- It uses brackets where it can, because a backslash is awkward in a literal that people paste.
+CREATE FUNCTION snowflake_id.literal_pattern(literal text)
+RETURNS text LANGUAGE sql IMMUTABLE STRICT PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+SET standard_conforming_strings = on
+AS $$
+    SELECT regexp_replace(regexp_replace(literal, '[\\^]', '\\\&', 'g'), '[.$*+?(){}|"[]', '[\&]', 'g')
+$$;
+COMMENT ON FUNCTION snowflake_id.literal_pattern IS 'a regular expression that matches a text as it is';
+
+-- A pattern is matched against names that are written without quotes. People also write a name as
+-- they would in SQL, such as Posts."userId", and mean the object that SQL would find.
+CREATE FUNCTION snowflake_id.name_pattern(argument text, pattern text)
+RETURNS text LANGUAGE plpgsql IMMUTABLE STRICT PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+SET standard_conforming_strings = on
+AS $$
+DECLARE
+    hint text := 'Write a regular expression over schema.table.column, such as ''_id$'', or leave it out.';
+    name_part text := '("([^"]|"")+"|[[:alpha:]_]\w*)';
+    expression text := regexp_replace(pattern, '(?<![\\[^])"|(?<=^\^)"', '', 'g');
+BEGIN
+    IF pattern ~ format('^%1$s(\.%1$s)*$', name_part) AND pattern ~ '["[:upper:]]' THEN
+        expression := concat(CASE WHEN strpos(pattern, '"') = 0 THEN pattern || '|' END,
+                             '(^|[.])', snowflake_id.literal_pattern(array_to_string(parse_ident(pattern), '.')), '$');
+    END IF;
+    IF '' ~ expression AND (argument = 'also_widen' OR expression = '') THEN
+        RAISE '% "%" matches an empty name, and so every column', argument, pattern
+        USING ERRCODE = 'invalid_parameter_value', HINT = hint;
+    END IF;
+    RETURN expression;
+EXCEPTION WHEN invalid_regular_expression THEN
+    RAISE '% "%" is an %', argument, pattern, SQLERRM USING ERRCODE = SQLSTATE, HINT = hint;
+END
+$$;
+COMMENT ON FUNCTION snowflake_id.name_pattern IS 'checks also_widen or keep_narrow, and returns it as a regular expression';
+
 CREATE FUNCTION snowflake_id.matching_columns(pattern text)
 RETURNS SETOF snowflake_id.table_column LANGUAGE sql STABLE STRICT PARALLEL SAFE
 SET search_path = pg_catalog, pg_temp
@@ -114,7 +159,9 @@ CREATE FUNCTION snowflake_id.plan_adoption(
     keys snowflake_id.table_column[],
     layout snowflake_layout,
     also_widen text DEFAULT NULL,
-    rebuilds boolean DEFAULT false
+    rebuilds boolean DEFAULT false,
+    keep_narrow text DEFAULT NULL,
+    whole_database boolean DEFAULT false
 )
 RETURNS snowflake_id.adoption LANGUAGE sql STABLE PARALLEL SAFE
 SET search_path = pg_catalog, pg_temp
@@ -128,7 +175,8 @@ AS $$
         WHERE (tbl, col) NOT IN (SELECT tbl, col FROM snowflake_id.generated_columns() AS generated
                                  WHERE bare AND own_node AND generated.layout::text = $2::text)
     ), holder AS MATERIALIZED (
-        SELECT * FROM snowflake_id.key_holders(keys || ARRAY(SELECT snowflake_id.matching_columns(also_widen)))
+        SELECT * FROM snowflake_id.key_holders(
+            keys || ARRAY(SELECT snowflake_id.matching_columns(snowflake_id.name_pattern('also_widen', also_widen))))
     )
     SELECT layout,
            ARRAY(SELECT key::snowflake_id.table_column FROM key),
@@ -136,7 +184,10 @@ AS $$
            ARRAY(SELECT holder::snowflake_id.table_column FROM holder),
            ARRAY(SELECT holder::snowflake_id.table_column FROM holder
                  WHERE type IN (SELECT snowflake_id.narrow_types())),
-           rebuilds
+           rebuilds,
+           snowflake_id.name_pattern('also_widen', also_widen),
+           snowflake_id.name_pattern('keep_narrow', keep_narrow),
+           whole_database
 $$;
 COMMENT ON FUNCTION snowflake_id.plan_adoption IS 'finds the columns that adopting some keys would change';
 
@@ -206,3 +257,11 @@ AS $$
     SELECT step > 1, statement FROM statements ORDER BY step, statement COLLATE "C"
 $$;
 COMMENT ON FUNCTION snowflake_id.default_statements IS 'the statements that change where keys get their values';
+
+CREATE FUNCTION snowflake_id.changes_nothing(plan snowflake_id.adoption)
+RETURNS boolean LANGUAGE sql IMMUTABLE STRICT PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+    SELECT cardinality(plan.moving) + cardinality(plan.narrow) = 0
+$$;
+COMMENT ON FUNCTION snowflake_id.changes_nothing IS 'whether an adoption is complete already';

@@ -197,6 +197,27 @@ END
 $$;
 COMMENT ON FUNCTION snowflake_id.warn_of_old_ids IS 'warns of a table''s IDs that another generator seems to have made';
 
+-- Each node has its own clock and counter, so each does what require_room() has done on this one.
+CREATE FUNCTION snowflake_id.require_room_on_workers(tbl regclass, top bigint, layout snowflake_layout, draw boolean)
+RETURNS void LANGUAGE plpgsql VOLATILE STRICT PARALLEL UNSAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+DECLARE
+    command text := format(
+        'SELECT CASE WHEN %1$L > @extschema@.snowflake_max_id(snowflake_id.next_time(%2$L), %2$L) THEN ''behind'' '
+        'WHEN %3$L THEN snowflake_id.draw_above(%1$L, %2$L)::text END', top, layout, draw);
+BEGIN
+    PERFORM snowflake_id.refuse('55000', concat('adopt ', tbl),
+        CASE WHEN success THEN format('it holds ID %s, and new IDs of Citus node %s:%s would start below that', top, nodename, nodeport)
+             ELSE format('Citus node %s:%s could not say where its new IDs would start', nodename, nodeport) END,
+        CASE WHEN success THEN snowflake_id.advance_hint(top, layout, every_node => true)
+             ELSE 'See that it is running, and can generate IDs.' END,
+        CASE WHEN NOT success THEN result END)
+    FROM run_command_on_workers(command) WHERE NOT success OR result = 'behind';
+END
+$$;
+COMMENT ON FUNCTION snowflake_id.require_room_on_workers IS 'refuses a table of Citus whose IDs a worker could issue again';
+
 -- With draw, it also draws an ID above each table's greatest. With explain, it raises notices and
 -- warnings about the IDs that the tables hold.
 CREATE FUNCTION snowflake_id.require_room(plan snowflake_id.adoption, draw boolean, explain boolean)
