@@ -4,8 +4,9 @@ export PG_CONFIG
 SEED ?= 1
 IDS ?= 100000000
 FAULTS ?= 200
+RUNS ?= 10000000
 
-.PHONY: all demo cluster-demo test test-clients test-patroni test-monitoring test-citus soak bench bench-citus install uninstall package dist lint
+.PHONY: all demo cluster-demo test test-upgrade test-plpgsql test-clients test-patroni test-monitoring test-citus fuzz soak bench bench-citus install uninstall package dist lint
 
 all:
 	@scripts/install build
@@ -19,14 +20,14 @@ cluster-demo:
 test:
 	@scripts/test
 
-test-clients:
-	@scripts/test-clients
-
-test-patroni test-monitoring:
+test-upgrade test-plpgsql test-clients test-patroni test-monitoring:
 	@scripts/$@
 
 test-citus:
 	@scripts/citus test
+
+fuzz:
+	@scripts/fuzz $(SEED) $(RUNS)
 
 soak:
 	@scripts/run snowflake_id_tests soak $(SEED) $(IDS) $(FAULTS)

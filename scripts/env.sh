@@ -230,9 +230,10 @@ build_tree() {
 }
 
 # Builds the extension into a private copy of the chosen server, where the test harness finds it.
+# SNOWFLAKE_PROFILE=dev asks for an unoptimised build.
 stage_extension() {
     stage_server
-    cargo pgrx install --release --pg-config "$STAGED" "${FEATURES[@]}" >&2
+    cargo pgrx install --profile "${SNOWFLAKE_PROFILE:-release}" --pg-config "$STAGED" "${FEATURES[@]}" >&2
     SNOWFLAKE_BINDIR=$(dirname "$STAGED")
     export SNOWFLAKE_BINDIR
 }

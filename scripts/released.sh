@@ -1,39 +1,43 @@
 # shellcheck shell=bash
-# For the upgrade tests: the last release, built from this repository's history. Source env.sh first.
+# The earlier releases, built from this repository's history. Source env.sh first.
 
-RELEASED_COMMIT=865315e
+declare -A RELEASE_COMMITS=([0.1.0]=865315e [0.2.0]=5be52a5)
 
-# Builds the release for the staged server into the folders lib and extension of $1.
-build_released() {
-    local source=$TMPDIR/released libpq
-    git cat-file -e "$RELEASED_COMMIT^{commit}" 2>/dev/null ||
-        die "the upgrade tests build commit $RELEASED_COMMIT, so they need a full clone"
-    mkdir -p "$source/link" "$1/lib" "$1/extension"
-    git archive "$RELEASED_COMMIT" | tar -x -m -C "$source"
-    # That version links to libpq. The server's own serves, so that no package has to be installed.
+# Builds the release $1 for the staged server, into the folders lib and extension of $2.
+build_release() {
+    local commit=${RELEASE_COMMITS[$1]} source=$TMPDIR/release-$1 libpq
+    git cat-file -e "$commit^{commit}" 2>/dev/null ||
+        die "the upgrade tests build commit $commit, so they need a full clone"
+    mkdir -p "$source/link" "$2/lib" "$2/extension"
+    git archive "$commit" | tar -x -m -C "$source"
+    # Version 0.1.0 links to libpq. The server's own serves, so that no package has to be installed.
     libpq=$(ldd "$("$PG_CONFIG" --pkglibdir)/libpqwalreceiver.so" | awk '/libpq\.so/ { print $3 }')
     ln -s "$libpq" "$source/link/libpq.so"
     # The release's library is about to take the place of this checkout's, which cargo would still
     # take for up to date. Cleaning first makes it build that again, even if this is interrupted.
-    cargo clean --quiet --release --package snowflake_id
+    cargo clean --quiet --package snowflake_id
     # With this checkout's build folder and headers, the dependencies are not compiled again.
     CARGO_TARGET_DIR=${CARGO_TARGET_DIR:-$PWD/target} C_INCLUDE_PATH=$PWD/.cargo/include \
         PQ_LIB_DIR=$source/link env -C "$source" \
-        cargo pgrx package --pg-config "$STAGED" --out-dir "$source/tree" "${FEATURES[@]}" >&2
-    cp "$source/tree$("$STAGED" --pkglibdir)/snowflake_id.so" "$1/lib"
-    cp "$source/tree$("$STAGED" --sharedir)"/extension/* "$1/extension"
+        cargo pgrx package --debug --pg-config "$STAGED" --out-dir "$source/tree" "${FEATURES[@]}" >&2
+    cp "$source/tree$("$STAGED" --pkglibdir)/snowflake_id.so" "$2/lib"
+    cp "$source/tree$("$STAGED" --sharedir)"/extension/* "$2/extension"
 }
 
-# Gives the tests that build, and a copy of the server in which they may swap the extension's files.
-stage_released() {
+# Gives the tests a build of each release, and a copy of the server in which they may swap the
+# extension's files.
+stage_releases() {
     stage_server
-    local root=${STAGED%"$PG_CONFIG"}-upgrade
+    local release root=${STAGED%"$PG_CONFIG"}-upgrade
     if [[ ! -e $root/complete ]]; then
         rm -rf "$root"
         copy_server "$root"
-        build_released "$root/released"
         touch "$root/complete"
     fi
+    for release in "${!RELEASE_COMMITS[@]}"; do
+        [[ -e $root/released/$release/extension/snowflake_id.control ]] ||
+            build_release "$release" "$root/released/$release"
+    done
     SNOWFLAKE_UPGRADE_BINDIR=$root$(dirname "$PG_CONFIG")
     export SNOWFLAKE_UPGRADE_BINDIR SNOWFLAKE_RELEASED=$root/released
 }

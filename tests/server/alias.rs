@@ -59,3 +59,42 @@ fn an_empty_schema_of_a_superuser_is_taken_over() {
     db.run("DROP EXTENSION snowflake_id");
     db.holds("to_regnamespace('snowflake_id') IS NULL");
 }
+
+#[test]
+fn a_database_with_its_own_function_is_told_how_to_keep_it() {
+    let server = Server::new("");
+    let mut db = server.connect();
+    db.run(
+        "DROP EXTENSION snowflake_id;
+         CREATE FUNCTION snowflake_id(shard int DEFAULT 7) RETURNS bigint RETURN shard;
+         CREATE TABLE t (id bigint DEFAULT snowflake_id())",
+    );
+    let error = db.fails("CREATE EXTENSION snowflake_id", "42723", "public.snowflake_id(integer)");
+    let between = |start: &str, end: &str| {
+        error.hint().unwrap().split_once(start).unwrap().1.split_once(end).unwrap().0
+    };
+    let rename = format!("{}; CREATE EXTENSION snowflake_id", between("Run ", ", and try"));
+    for (way, schema) in [(&*rename, "public"), (between("its own: ", "."), "ids")] {
+        db.run(&format!("BEGIN; {way}"));
+        db.expect("INSERT INTO t DEFAULT VALUES RETURNING id", "7");
+        db.holds(&format!("{schema}.snowflake_id() > 2^53"));
+        db.run("ROLLBACK");
+    }
+}
+
+#[test]
+fn a_clash_with_any_public_function_is_explained() {
+    let server = Server::new("");
+    let mut db = server.connect();
+    let shortest_calls = db.run(
+        "SELECT DISTINCT format('%s(%s)', proname,
+                    array_to_string((proargtypes::regtype[])[:pronargs - pronargdefaults - 1], ', '))
+         FROM pg_proc WHERE pronamespace = 'public'::regnamespace",
+    );
+    db.run("DROP EXTENSION snowflake_id");
+    assert!(shortest_calls.lines().count() > 30);
+    for call in shortest_calls.lines().filter(|call| !call.contains("snowflake_layout")) {
+        let own = format!("CREATE FUNCTION {call} RETURNS int LANGUAGE sql AS 'SELECT 1'");
+        db.fails(&format!("{own}; CREATE EXTENSION snowflake_id"), "42723", "RENAME TO own_");
+    }
+}

@@ -18,6 +18,7 @@ mod generate;
 mod health;
 mod horizon;
 mod install;
+mod layers;
 mod layouts;
 mod loading;
 mod memory;
