@@ -24,18 +24,6 @@ RETURN relation.relkind IN ('r', 'S')
    AND (relation.relpersistence = 'p' OR NOT pg_catalog.pg_is_in_recovery());
 COMMENT ON FUNCTION snowflake_id.can_be_probed IS 'whether a relation has rows of its own that this connection can reach';
 
--- A regclass would show a relation that has been dropped since the statement began as a number.
-CREATE FUNCTION snowflake_id.object_name(tbl oid, col name DEFAULT NULL)
-RETURNS text LANGUAGE sql STABLE PARALLEL SAFE
-SET search_path = pg_catalog, pg_temp
-SET enable_nestloop = on
-AS $$
-    SELECT concat_ws('.', quote_ident(nspname), quote_ident(relname), quote_ident(col))
-    FROM pg_class JOIN pg_namespace ON pg_namespace.oid = relnamespace
-    WHERE pg_class.oid = tbl
-$$;
-COMMENT ON FUNCTION snowflake_id.object_name IS 'the full name of a table or a column';
-
 CREATE FUNCTION snowflake_id.not_checked(name text, state text, cause text)
 RETURNS TABLE (code text, severity text, object text, problem text, hint text)
 LANGUAGE plpgsql IMMUTABLE PARALLEL SAFE ROWS 1
