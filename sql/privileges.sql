@@ -14,6 +14,8 @@ BEGIN
             ('PUBLIC', '{snowflake_layouts, snowflake_nodes}'),
             ('pg_monitor', '{snowflake_status, snowflake_backends}')
         ), function (caller, names) AS (VALUES
+            -- Other functions call these as whoever runs them.
+            ('PUBLIC', '{snowflake_id.column_layout, snowflake_id.is_subscribed, snowflake_id.first_timed_id}'::regproc[]),
             (NULL, '{snowflake_nextval_as, snowflake_advance, snowflake_rewind, snowflake_reserve_node,
                      snowflake_release_node, snowflake_set_node_limit, snowflake_id.claim_node}'::regproc[]),
             ('pg_monitor', '{snowflake_check, snowflake_health, snowflake_watermark_holders,

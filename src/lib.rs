@@ -19,6 +19,7 @@ mod segment;
 mod settings;
 mod worker;
 
+mod catalog;
 mod conninfo;
 mod errors;
 mod files;

@@ -14,10 +14,20 @@ BEGIN ATOMIC
 END;
 COMMENT ON FUNCTION snowflake_id.base_type IS 'the type under any domains';
 
+-- The layout in the column's default, or its domain's, and in those of the columns that it takes its
+-- values from: its parent's, a key that it references, or the column that a view shows.
+CREATE FUNCTION snowflake_id.column_layout(tbl regclass, col name)
+RETURNS snowflake_layout LANGUAGE c STABLE STRICT PARALLEL SAFE
+AS 'MODULE_PATHNAME', 'column_layout_wrapper';
+COMMENT ON FUNCTION snowflake_id.column_layout IS 'the layout that a column holds, or null if that is unknown or in conflict';
+
+CREATE FUNCTION snowflake_id.is_subscribed(tbl regclass)
+RETURNS boolean LANGUAGE c STABLE STRICT PARALLEL SAFE
+AS 'MODULE_PATHNAME', 'is_subscribed_wrapper';
+COMMENT ON FUNCTION snowflake_id.is_subscribed IS 'whether a subscription writes rows that a query on a table shows';
+
 CREATE FUNCTION snowflake_id.generator_calls(
     expression pg_node_tree,
-    generators oid[],
-    layout_from_text oid,
     OUT layout snowflake_layout,
     OUT own_node boolean,
     OUT node integer,
@@ -28,7 +38,7 @@ CREATE FUNCTION snowflake_id.generator_calls(
 )
 RETURNS SETOF record LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE ROWS 1
 AS 'MODULE_PATHNAME', 'generator_calls_wrapper';
-COMMENT ON FUNCTION snowflake_id.generator_calls IS 'the calls of some generators in an expression';
+COMMENT ON FUNCTION snowflake_id.generator_calls IS 'the calls of generators in an expression';
 
 -- "node" is a constant argument of snowflake_nextval_as(). A call is bare if only casts lie above it,
 -- which the arrays then list. "layout_error" says why a constant string is no layout. It takes no lock on any table.
@@ -72,8 +82,7 @@ AS $$
         GROUP BY adbin
     )
     SELECT unnest(tbls), unnest(cols), adbin, call.*
-    FROM wanted,
-         snowflake_id.generator_calls(adbin, ARRAY(TABLE generator), 'snowflake_id.layout_from_text'::regproc) AS call
+    FROM wanted, snowflake_id.generator_calls(adbin) AS call
 $$;
 COMMENT ON FUNCTION snowflake_id.generator_uses IS
     'the calls of generators in column defaults, with nulls unless the layout is a constant';

@@ -44,6 +44,16 @@ RETURNS bigint LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE
 AS 'MODULE_PATHNAME', 'snowflake_max_id_wrapper';
 COMMENT ON FUNCTION snowflake_max_id IS 'the greatest ID whose time is at or before ts';
 
+CREATE FUNCTION snowflake_id.layout_epoch(layout snowflake_layout)
+RETURNS timestamptz LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE
+AS 'MODULE_PATHNAME', 'layout_epoch_wrapper';
+COMMENT ON FUNCTION snowflake_id.layout_epoch IS 'when the first tick of a layout starts';
+
+CREATE FUNCTION snowflake_id.first_timed_id(layout snowflake_layout, since timestamptz DEFAULT '-infinity')
+RETURNS bigint LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE
+AS 'MODULE_PATHNAME', 'first_timed_id_wrapper';
+COMMENT ON FUNCTION snowflake_id.first_timed_id IS 'the least ID that is past its layout''s first hour, and not before a time';
+
 -- STRICT would stop its inlining, and with that the use of indexes and the pruning of partitions.
 CREATE FUNCTION snowflake_during(
     id bigint,

@@ -2,6 +2,7 @@
 
 use pgrx::prelude::*;
 use snowflake_id_core::layout::ranges::Sign;
+use snowflake_id_core::time::UnixMillis;
 
 use crate::errors::OrRaise;
 use crate::sys::datum::SqlLayout;
@@ -40,6 +41,16 @@ fn snowflake_min_id(ts: TimestampWithTimeZone, layout: SqlLayout) -> i64 {
 #[pg_extern(sql = false)]
 fn snowflake_max_id(ts: TimestampWithTimeZone, layout: SqlLayout) -> i64 {
     layout.max_id(unix_micros(ts))
+}
+
+#[pg_extern(sql = false)]
+fn layout_epoch(layout: SqlLayout) -> TimestampWithTimeZone {
+    timestamp(UnixMillis(layout.parts().epoch))
+}
+
+#[pg_extern(sql = false)]
+fn first_timed_id(layout: SqlLayout, since: TimestampWithTimeZone) -> i64 {
+    layout.first_timed_id().max(layout.min_id(unix_micros(since)))
 }
 
 #[pg_extern(sql = false)]

@@ -12,6 +12,9 @@ use crate::time::UnixMillis;
 const END_OF_TIME: i64 = 9_224_318_016_000_000;
 /// Epochs lie from 1900 to 2200, so that a counter's 64 bits outlast every layout.
 const EPOCHS: std::ops::Range<i64> = -2_208_988_800_000..7_258_118_400_000;
+/// For how long after its epoch a layout's values have no time, in milliseconds. The numbers that a
+/// table had before it was adopted, 1, 2, 3 and so on, lie there.
+const TIMELESS: u64 = 3_600_000;
 const FORMAT: u8 = 1;
 const SEQUENCE_ABOVE_NODE: u8 = 1;
 const WORKER_ABOVE_DATACENTER: u8 = 2;
@@ -156,6 +159,24 @@ impl Layout {
 
     pub fn ids_per_second(&self) -> i64 {
         (1000 << self.parts().sequence) / i64::from(self.parts().unit)
+    }
+
+    /// The first tick that starts an hour or more after the epoch. Earlier values have no time, and
+    /// are never issued. A layout that lasts less than that hour has no such tick in its IDs.
+    #[inline]
+    pub fn first_timed_tick(&self) -> u64 {
+        TIMELESS.div_ceil(self.parts().unit.into())
+    }
+
+    /// When that tick starts.
+    pub fn starts_at(&self) -> UnixMillis {
+        let Parts { unit, epoch, .. } = self.parts();
+        UnixMillis(epoch + self.first_timed_tick() as i64 * i64::from(unit))
+    }
+
+    /// The least ID that has a time, or `i64::MAX` if there is none.
+    pub fn first_timed_id(&self) -> i64 {
+        self.min_id(self.starts_at().micros())
     }
 
     /// The first time that the layout can't generate in, if a `timestamptz` can hold it.

@@ -115,6 +115,13 @@ impl<'a> Expression<'a> {
         }
     }
 
+    pub fn without_casts(mut self) -> Self {
+        while let Some(operand) = self.cast_operand() {
+            self = operand;
+        }
+        self
+    }
+
     /// The expressions directly below this one.
     pub fn children(self) -> Vec<Self> {
         unsafe extern "C-unwind" fn collect(node: *mut pg_sys::Node, found: *mut c_void) -> bool {

@@ -1,0 +1,11 @@
+//! Questions about a user's tables that the planner and `snowflake_poll` ask often.
+//!
+//! The answers come from index look-ups in the catalogs. They lock no table of the user's, need no
+//! right to one, and run none of its owner's functions.
+
+pub mod defaults;
+mod layouts;
+mod subscriptions;
+
+pub use self::layouts::{column_layout, column_layouts};
+pub use self::subscriptions::is_subscribed;
