@@ -16,6 +16,7 @@ pub const fn key(name: &'static str, column: &'static str, call: &'static str) -
 
 pub const BIGSERIAL: Contender = key("bigserial", "bigint", "nextval('plain')");
 pub const SNOWFLAKE: Contender = key("snowflake_id", "bigint", "snowflake_nextval()");
+pub const PGEDGE: Contender = key("pgEdge snowflake", "bigint", "snowflake.nextval('for_pgedge')");
 pub const UUID_V4: Contender = key("gen_random_uuid()", "uuid", "gen_random_uuid()");
 pub const UUID_V7: Contender = key("uuidv7()", "uuid", "uuidv7()");
 
@@ -48,7 +49,7 @@ pub fn install(server: &mut Server) -> Vec<Contender> {
         BIGSERIAL,
         SNOWFLAKE,
         key("pg_snowid", "bigint", "snowid_generate_int({n})"),
-        key("pgEdge snowflake", "bigint", "snowflake.nextval('for_pgedge')"),
+        PGEDGE,
         key("PL/pgSQL snowflake", "bigint", "plpgsql_snowflake()"),
         UUID_V7,
         UUID_V4,

@@ -9,6 +9,7 @@ mod contenders;
 mod everyday;
 mod health;
 mod inserts;
+mod instructions;
 mod measure;
 mod plain_sql;
 mod time;
@@ -19,6 +20,7 @@ use harness::Setup;
 const SECTIONS: &[&str] = &[
     "calls",
     "everyday",
+    "instructions",
     "crowd",
     "slow-disk",
     "rates",
@@ -34,8 +36,9 @@ const SECTIONS: &[&str] = &[
     "health",
 ];
 const CONF: &str = "fsync = on\nshared_buffers = 2GB\nmax_wal_size = 8GB\nwal_keep_size = 0\n\
-                    autovacuum = off\nmax_parallel_workers_per_gather = 0\nsnowflake.node = 1\n\
+                    jit = off\nautovacuum = off\nmax_parallel_workers_per_gather = 0\nsnowflake.node = 1\n\
                     snowflake_id.worker_id = 1";
+const CONF_TO_COUNT: &str = "autovacuum = off\nsnowflake.node = 1\nsnowflake_id.worker_id = 1";
 
 fn main() {
     let asked: Vec<String> = std::env::args().skip(1).collect();
@@ -53,6 +56,7 @@ fn main() {
         match section {
             "calls" => panels.push(("One call", calls::cost(&server, &contenders))),
             "everyday" => everyday::calls(&mut server),
+            "instructions" => instructions::inserts(CONF_TO_COUNT),
             "crowd" => everyday::crowd(&server),
             "slow-disk" => everyday::slow_disk(),
             "watermark" => watermark::polling(&server),

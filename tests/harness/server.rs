@@ -29,6 +29,8 @@ pub struct Setup {
     pub bindir: Option<PathBuf>,
     /// A command that the server's own is appended to, and that gives up root itself.
     pub launcher: Vec<String>,
+    /// A command that the server runs under, as the servers' user.
+    pub wrapper: Vec<String>,
     pub port: Option<u16>,
 }
 
@@ -188,7 +190,8 @@ impl Server {
             command = Command::new(launcher);
             command.args(arguments).arg(TIED[0]).current_dir("/");
         }
-        command.arg(TIED[1]).args(self.valgrind()).arg(self.bindir().join("postgres"));
+        command.arg(TIED[1]).args(self.valgrind()).args(&self.setup.wrapper);
+        command.arg(self.bindir().join("postgres"));
         let log = File::options().append(true).create(true).open(self.dir().join("log")).unwrap();
         command.arg("-D").arg(self.data()).args(&self.setup.options);
         command.stdout(log.try_clone().unwrap()).stderr(log);
