@@ -8,7 +8,8 @@ SET proargtypes = pg_catalog.concat(proargtypes, ' ', pg_catalog.array_to_string
     proargnames = NULL, pronargdefaults = 0, proargdefaults = NULL
 FROM (VALUES
     ('snowflake_adopt', '{text, text}'::pg_catalog.regtype[]),
-    ('snowflake_adopt_all', '{text, regclass[]}')
+    ('snowflake_adopt_all', '{text, regclass[]}'),
+    ('snowflake_adopt_online', '{text, text, boolean}')
 ) AS grown (name, added)
 WHERE proname = name AND oid IN (
     SELECT objid FROM pg_catalog.pg_depend

@@ -4,6 +4,8 @@ mod all_tables;
 mod existing_ids;
 mod one_table;
 mod online;
+mod online_schemas;
+mod random;
 mod unadopt;
 
 use std::sync::LazyLock;

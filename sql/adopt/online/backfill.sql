@@ -1,5 +1,57 @@
 -- Fills the shadows of the rows that nobody has written since their trigger was made.
 
+CREATE FUNCTION snowflake_id.is_enforced(rule pg_catalog.pg_constraint)
+RETURNS boolean LANGUAGE sql STABLE STRICT PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+    SELECT coalesce((to_jsonb(rule) -> 'conenforced')::boolean, true)
+$$;
+COMMENT ON FUNCTION snowflake_id.is_enforced IS 'whether a constraint is enforced, as all are before PostgreSQL 18';
+
+-- An update computes a row's generated columns and runs its checks again. They may come out otherwise
+-- than when the row was written, if they read the clock or call a function that has been replaced.
+CREATE FUNCTION snowflake_id.stale_row_query(tbl regclass, rows text, with_checks boolean)
+RETURNS text LANGUAGE sql STABLE STRICT PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+SET enable_nestloop = on
+SET extra_float_digits = 3
+AS $$
+    SELECT format('SELECT %s FROM ONLY %s WHERE %s AND %1$s IS NOT NULL LIMIT 1', 'CASE ' || string_agg(
+               format('WHEN %s THEN %L', condition, format('filling the shadows updates every row of %s, and an old one %s', tbl, outcome)),
+               ' ') || ' END', tbl, rows)
+    FROM (SELECT format('(%s)::%s::text COLLATE "C" IS DISTINCT FROM %I::text COLLATE "C"',
+                        pg_get_expr(adbin, adrelid), format_type(atttypid, atttypmod), attname),
+                 format('would get another value in generated column %I', attname)
+          FROM pg_attribute JOIN pg_attrdef ON (adrelid, adnum) = (attrelid, attnum)
+          WHERE attrelid = tbl AND attgenerated = 's'
+          UNION ALL
+          SELECT format('(%s) IS FALSE', pg_get_expr(conbin, conrelid)), format('no longer passes constraint %I', conname)
+          FROM pg_constraint
+          WHERE (conrelid, contype) = (tbl, 'c') AND convalidated AND with_checks AND snowflake_id.tag_in(conname) IS NULL
+         ) AS hazard (condition, outcome)
+    HAVING count(*) > 0
+$$;
+COMMENT ON FUNCTION snowflake_id.stale_row_query IS 'a query for why an update would change or reject one of some rows; null if none could';
+
+-- It runs the user's functions, which need the caller's search_path.
+CREATE FUNCTION snowflake_id.require_no_stale_row(attempt text, query text)
+RETURNS void LANGUAGE plpgsql VOLATILE STRICT PARALLEL UNSAFE
+AS $$
+DECLARE
+    cause pg_catalog.text;
+BEGIN
+    BEGIN
+        EXECUTE query INTO cause;
+    EXCEPTION WHEN data_exception OR integrity_constraint_violation OR plpgsql_error THEN
+        cause := pg_catalog.concat('filling the shadows updates every row, and a check or generated column fails on an old one: ', SQLERRM);
+    END;
+    PERFORM snowflake_id.refuse('55000', attempt, cause,
+        'Update those rows first, or drop that constraint, or keep that column''s values with DROP EXPRESSION.')
+    WHERE cause IS NOT NULL;
+END
+$$;
+COMMENT ON FUNCTION snowflake_id.require_no_stale_row IS 'refuses if the query of stale_row_query() finds a row';
+
 -- The replica role costs no lock, but needs a privilege and doesn't stop every trigger. Otherwise
 -- the triggers are disabled and enabled again inside the batch's transaction, so no writer finds them off.
 CREATE FUNCTION snowflake_id.silence_triggers(tbl regclass, OUT before text, OUT after text)
@@ -30,24 +82,26 @@ $$;
 COMMENT ON FUNCTION snowflake_id.silence_triggers IS 'the statements around an update that keep the user''s triggers from firing';
 
 CREATE FUNCTION snowflake_id.batch_statements(
-    tbl regclass, cols name[], shadows name[], page bigint, OUT fill text, OUT unfilled text, OUT next_page bigint)
+    tbl regclass, cols name[], shadows name[], page bigint, OUT stale text, OUT fill text, OUT unfilled text, OUT next_page bigint)
 RETURNS record LANGUAGE sql STABLE STRICT PARALLEL SAFE
 SET search_path = pg_catalog, pg_temp
 AS $$
     WITH batch AS (
         -- Sixteen pages hold at most a few thousand rows.
         SELECT page + 16 AS next_page, string_agg(format('%I = %I', shadow, col), ', ') AS assignments,
-               format('FROM ONLY %s WHERE ctid >= ''(%s,0)'' AND ctid < ''(%s,0)'' AND (%s)', tbl, page, page + 16,
-                      string_agg(format('%I IS DISTINCT FROM %I', shadow, col), ' OR ')) AS rows
-        FROM unnest(cols, shadows) AS pair (col, shadow)
+               format('ctid >= ''(%s,0)'' AND ctid < ''(%s,0)'' AND (%s)', page, page + 16,
+                      string_agg(format('%I IS DISTINCT FROM %I::%s', shadow, col, atttypid::regtype), ' OR ')) AS rows
+        FROM unnest(cols, shadows) AS pair (col, shadow) JOIN pg_attribute ON (attrelid, attname) = (tbl, shadow)
     )
-    -- To wait for one row would hold up all that the batch has locked, and could deadlock.
-    SELECT format('UPDATE ONLY %s SET %s WHERE ctid = ANY (ARRAY(SELECT ctid %s FOR NO KEY UPDATE SKIP LOCKED))',
+    -- A check that fails stops the update by itself, but a generated column would change unnoticed.
+    SELECT snowflake_id.stale_row_query(tbl, rows, with_checks => false),
+           -- To wait for one row would hold up all that the batch has locked, and could deadlock.
+           format('UPDATE ONLY %1$s SET %s WHERE ctid = ANY (ARRAY(SELECT ctid FROM ONLY %1$s WHERE %3$s FOR NO KEY UPDATE SKIP LOCKED))',
                   tbl, assignments, rows),
-           format('SELECT EXISTS (SELECT %s)', rows), next_page
+           format('SELECT EXISTS (SELECT FROM ONLY %s WHERE %s)', tbl, rows), next_page
     FROM batch
 $$;
-COMMENT ON FUNCTION snowflake_id.batch_statements IS 'fills one batch of pages, and asks whether any of its rows were skipped';
+COMMENT ON FUNCTION snowflake_id.batch_statements IS 'checks and fills one batch of pages, and asks whether any of its rows were skipped';
 
 CREATE FUNCTION snowflake_id.after_batch(
     tbl regclass, pages bigint, next_page bigint, skipped boolean, INOUT page bigint, INOUT waits integer)
@@ -86,6 +140,7 @@ DECLARE
 BEGIN
     -- After a batch that met a locked row, it rests here, and not at the end, where it would hold its locks.
     PERFORM pg_catalog.pg_sleep(0.05) WHERE waits::boolean;
+    PERFORM snowflake_id.require_no_stale_row(pg_catalog.concat('fill ', tbl), batch.stale);
     silence := snowflake_id.silence_triggers(tbl);
     EXECUTE coalesce(silence.before, '');
     EXECUTE batch.fill;

@@ -3,6 +3,11 @@
 -- While a request for a lock waits, every later statement on that table waits behind it. So a try
 -- lasts at most 200 ms for all of its tables together. Then it lets go of them all, and rests.
 
+CREATE FUNCTION snowflake_id.is_view(relation regclass)
+RETURNS boolean LANGUAGE sql STABLE STRICT PARALLEL SAFE
+RETURN EXISTS (SELECT FROM pg_catalog.pg_class WHERE oid = relation AND relkind IN ('v', 'm'));
+COMMENT ON FUNCTION snowflake_id.is_view IS 'whether a relation is a view or a materialized view';
+
 CREATE FUNCTION snowflake_id.lock_before(deadline timestamptz, tbl regclass, mode text)
 RETURNS void LANGUAGE plpgsql VOLATILE STRICT PARALLEL UNSAFE
 SET search_path = pg_catalog, pg_temp
@@ -10,10 +15,13 @@ SET lock_timeout = 0
 AS $$
 BEGIN
     PERFORM set_config('lock_timeout', greatest(1, ceil(extract(epoch FROM deadline - clock_timestamp()) * 1000))::text, true);
-    EXECUTE format('LOCK TABLE ONLY %s IN %s MODE', tbl, mode);
+    -- Giving a view to its own owner locks it alone and exclusively. LOCK would take every table that it reads.
+    EXECUTE CASE WHEN snowflake_id.is_view(tbl)
+                 THEN format('ALTER TABLE %s OWNER TO %s', tbl, (SELECT relowner::regrole FROM pg_class WHERE oid = tbl))
+                 ELSE format('LOCK TABLE ONLY %s IN %s MODE', tbl, mode) END;
 END
 $$;
-COMMENT ON FUNCTION snowflake_id.lock_before IS 'locks a table, or raises lock_not_available at a deadline';
+COMMENT ON FUNCTION snowflake_id.lock_before IS 'locks a table or a view, or raises lock_not_available at a deadline';
 
 -- Never joins the queue. If it did, a reader that then asked to write would be cancelled as a deadlock.
 CREATE FUNCTION snowflake_id.lock_out_readers(deadline timestamptz, tbl regclass)
@@ -39,7 +47,8 @@ COMMENT ON FUNCTION snowflake_id.lock_out_readers IS 'takes the exclusive lock o
 -- Any one order fails for ever against a steady stream of transactions that use the tables in
 -- another, so the tries vary it. One stream needs more than an order: an insert into a referencing
 -- table holds that table and then reads the key's. So every other try keeps the first table, which
--- is the key's, open to readers until it has the rest.
+-- is the key's, open to readers until it has the rest. A query locks a view before what the view
+-- reads, so most tries take the views first, in the order given.
 CREATE FUNCTION snowflake_id.try_locks(deadline timestamptz, tables regclass[], mode text, try integer)
 RETURNS void LANGUAGE plpgsql VOLATILE STRICT PARALLEL UNSAFE
 SET search_path = pg_catalog, pg_temp
@@ -54,7 +63,8 @@ BEGIN
     FOR tbl IN
         SELECT listed FROM unnest(tables) WITH ORDINALITY AS listed
         WHERE ordinality > 1 OR NOT readers_last
-        ORDER BY CASE WHEN try <= 2 THEN ordinality ELSE hashtext(concat(try, ' ', ordinality)) END
+        ORDER BY CASE WHEN try % 4 <> 3 AND snowflake_id.is_view(listed) THEN ordinality END NULLS LAST,
+                 CASE WHEN try <= 2 THEN ordinality ELSE hashtext(concat(try, ' ', ordinality)) END
     LOOP
         PERFORM snowflake_id.lock_before(deadline, tbl, mode);
     END LOOP;
@@ -83,7 +93,7 @@ BEGIN
             -- can wait so long, because it conflicts with no reader or writer.
             PERFORM snowflake_id.lock_before(clock_timestamp() + 2 * current_setting('deadlock_timeout')::interval,
                                              tbl, 'SHARE UPDATE EXCLUSIVE')
-            FROM unnest(tables) AS tbl;
+            FROM unnest(tables) AS tbl WHERE NOT snowflake_id.is_view(tbl);
             PERFORM snowflake_id.try_locks(clock_timestamp() + patience, tables, mode, try);
             EXIT;
         EXCEPTION WHEN lock_not_available OR deadlock_detected THEN

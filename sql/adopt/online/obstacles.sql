@@ -1,34 +1,43 @@
 -- What an online adoption refuses, beyond what every adoption does.
 
-CREATE FUNCTION snowflake_id.unfinished_obstacles(plan snowflake_id.adoption, online boolean)
+CREATE FUNCTION snowflake_id.leftover_obstacles(plan snowflake_id.adoption)
 RETURNS TABLE (state text, cause text, hint text) LANGUAGE sql STABLE STRICT PARALLEL SAFE
 SET search_path = pg_catalog, pg_temp
 AS $$
     WITH object AS MATERIALIZED (
-        SELECT *, online AND tag = snowflake_id.online_tag(plan.keys[1]) AS ours FROM snowflake_id.online_objects()
+        SELECT *, tag = own_tag AS ours FROM snowflake_id.online_objects(), snowflake_id.online_tag(plan.keys[1]) AS own_tag
     )
-    SELECT '55000', format('%s is in the middle of %s online adoption', tbl, CASE WHEN online THEN 'another' ELSE 'an' END),
+    SELECT '55000', format('%s is in the middle of another online adoption', tbl),
            'Finish that one, or run the steps of snowflake_abandon_adoption() for its key.'
     FROM object
     WHERE NOT ours AND tbl IN (SELECT tbl FROM unnest(plan.moving || plan.narrow))
 
     UNION ALL
-    SELECT '55000', format('the tables have changed since it began, and its %s %I no longer fits them', kind, name),
-           'Run the steps of snowflake_abandon_adoption(), and begin again.'
+    SELECT '55000', format('the tables or the arguments have changed since it began, and its %s %I no longer fits them', kind, name),
+           'Pass the also_widen that it began with. Or run the steps of snowflake_abandon_adoption(), and begin again.'
     FROM object
     WHERE ours AND tbl IS NOT NULL AND (kind = 'trigger' AND NOT valid OR (tbl, name) NOT IN (
         SELECT tbl, unnest(shadows || sync_name) FROM snowflake_id.shadowed_tables(plan)
         UNION ALL SELECT tbl, copy FROM snowflake_id.index_copies(plan)
         UNION ALL SELECT tbl, copy FROM snowflake_id.constraint_copies(plan)))
+
+    UNION ALL
+    -- As a view does that was made with SELECT * after the first step.
+    SELECT '2BP01', format('%s depends on shadow column %s.%I', pg_describe_object(classid, objid, 0), tbl, name),
+           'Make it again without that column.'
+    FROM object
+    JOIN pg_attribute ON (attrelid, attname) = (tbl, name)
+    JOIN pg_depend ON (refclassid, refobjid, refobjsubid) = ('pg_class'::regclass, tbl, attnum)
+    WHERE ours AND classid = ANY ('{pg_rewrite,pg_policy,pg_proc}'::regclass[])
 $$;
-COMMENT ON FUNCTION snowflake_id.unfinished_obstacles IS 'what an online adoption has made that this adoption cannot use';
+COMMENT ON FUNCTION snowflake_id.leftover_obstacles IS 'what an online adoption has made that this one cannot use';
 
 CREATE FUNCTION snowflake_id.online_table_obstacles(plan snowflake_id.adoption)
 RETURNS TABLE (state text, cause text, hint text) LANGUAGE sql STABLE STRICT PARALLEL SAFE
 SET search_path = pg_catalog, pg_temp
 AS $$
     WITH locked AS MATERIALIZED (
-        SELECT oid::regclass AS tbl, * FROM pg_class WHERE oid IN (SELECT unnest(snowflake_id.swapped_tables(plan)))
+        SELECT oid::regclass AS tbl, * FROM pg_class WHERE oid IN (SELECT snowflake_id.swapped_tables(plan))
     ), shadowed AS MATERIALIZED (
         SELECT * FROM snowflake_id.shadowed_tables(plan)
     )
@@ -69,7 +78,8 @@ AS $$
     SELECT '55000', format('constraint %I on %s is not validated, and may reject the backfill''s updates', conname, tbl),
            'Validate it, or drop it.'
     FROM shadowed JOIN pg_constraint ON conrelid = tbl
-    WHERE contype IN ('c', 'n') AND NOT convalidated AND snowflake_id.tag_in(conname) IS NULL
+    WHERE contype IN ('c', 'n') AND NOT convalidated AND snowflake_id.is_enforced(pg_constraint)
+      AND snowflake_id.tag_in(conname) IS NULL
 
     UNION ALL
     -- The bits of FOR EACH ROW and BEFORE, and of INSERT or UPDATE.
@@ -80,37 +90,12 @@ AS $$
 $$;
 COMMENT ON FUNCTION snowflake_id.online_table_obstacles IS 'the tables that cannot be given shadows';
 
-CREATE FUNCTION snowflake_id.error_when_widened(plan snowflake_id.adoption, tbl regclass, expressions text)
-RETURNS text LANGUAGE plpgsql STABLE STRICT PARALLEL UNSAFE
-SET search_path = pg_catalog, pg_temp
-AS $$
-BEGIN
-    EXECUTE format('SELECT %s FROM (SELECT %s) AS %I WHERE false', expressions,
-        (SELECT string_agg(format('NULL::%s AS %I',
-                    CASE WHEN (attrelid, attnum) IN (SELECT narrow.tbl, num FROM unnest(plan.narrow) AS narrow)
-                         THEN 'bigint' ELSE atttypid::regtype::text END, attname), ', ')
-         FROM pg_attribute WHERE attrelid = tbl AND NOT attisdropped),
-        (SELECT relname FROM pg_class WHERE oid = tbl));
-    RETURN NULL;
-EXCEPTION WHEN undefined_function OR ambiguous_function OR cannot_coerce OR datatype_mismatch THEN
-    RETURN SQLERRM;
-END
-$$;
-COMMENT ON FUNCTION snowflake_id.error_when_widened IS 'why expressions over a table''s row would not work on bigint, or null';
-
 CREATE FUNCTION snowflake_id.online_column_obstacles(plan snowflake_id.adoption)
 RETURNS TABLE (state text, cause text, hint text) LANGUAGE sql STABLE STRICT PARALLEL UNSAFE
 SET search_path = pg_catalog, pg_temp
 AS $$
     WITH copied AS MATERIALIZED (
         SELECT * FROM snowflake_id.index_copies(plan) JOIN pg_index ON indexrelid = original
-    ), expression AS MATERIALIZED (
-        SELECT format('index %s', original) AS object, snowflake_id.error_when_widened(
-                   plan, tbl, nullif(concat_ws(', ', pg_get_expr(indexprs, tbl), pg_get_expr(indpred, tbl)), '')) AS error
-        FROM copied
-        UNION ALL
-        SELECT format('constraint %I on %s', conname, tbl), snowflake_id.error_when_widened(plan, tbl, pg_get_expr(conbin, tbl))
-        FROM snowflake_id.constraint_copies(plan) JOIN pg_constraint ON oid = original
     )
     SELECT '0A000', format('%s.%I must be widened, but is generated', tbl, col), 'Use snowflake_adopt().'
     FROM unnest(plan.narrow) JOIN pg_attribute ON (attrelid, attnum) = (tbl, num)
@@ -133,10 +118,63 @@ AS $$
     SELECT '2BP01', format('foreign key %I of %s needs index %s, which must be replaced', conname, conrelid::regclass, original),
            'Drop that foreign key, and add it again after the swap.'
     FROM copied JOIN pg_constraint ON conindid = original AND contype = 'f'
-    WHERE oid NOT IN (SELECT objid FROM snowflake_id.narrow_dependencies(plan) WHERE tbl = copied.tbl)
+    WHERE (tbl, oid) NOT IN (SELECT tbl, objid FROM snowflake_id.narrow_dependencies(plan))
 
     UNION ALL
     SELECT '42883', format('%s would not work on bigint: %s', object, error), 'Drop it, or make it work on bigint.'
-    FROM expression WHERE error IS NOT NULL
+    FROM snowflake_id.errors_on_bigint(plan) WHERE error IS NOT NULL
 $$;
 COMMENT ON FUNCTION snowflake_id.online_column_obstacles IS 'the columns, indexes and constraints that cannot be copied';
+
+-- A materialized view that is made again must be refreshed before the swap lets go of its locks.
+CREATE FUNCTION snowflake_id.refresh_obstacles(plan snowflake_id.adoption)
+RETURNS TABLE (state text, cause text, hint text) LANGUAGE sql STABLE STRICT PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+    WITH RECURSIVE reading (reader, source) AS MATERIALIZED (
+        SELECT DISTINCT ev_class, refobjid
+        FROM pg_rewrite JOIN pg_depend ON (classid, objid, refclassid) = (pg_rewrite.tableoid, oid, 'pg_class'::regclass)
+        WHERE rulename = '_RETURN'
+        UNION ALL
+        SELECT inhparent, inhrelid FROM pg_inherits
+    ), touched (view, relation) AS (
+        SELECT relation, oid FROM snowflake_id.dependents(plan) JOIN pg_class ON oid = relation
+        WHERE kind = 'view' AND relkind = 'm' AND relispopulated
+        UNION
+        SELECT view, source FROM touched JOIN reading ON reader = relation
+    )
+    SELECT '54000', format('materialized view %s would be refreshed under the swap''s locks, and with what it reads it holds %s',
+                           view, pg_size_pretty(sum(pg_relation_size(relation)))),
+           format('The limit is 8 MB. Run REFRESH MATERIALIZED VIEW %s WITH NO DATA, and refresh it after the swap.', view)
+    FROM touched GROUP BY view
+    -- The fill makes tables grow, and that must not stop an adoption which has begun.
+    HAVING sum(pg_relation_size(relation)) > pg_size_bytes(CASE
+        WHEN snowflake_id.online_tag(plan.keys[1]) IN (SELECT tag FROM snowflake_id.online_objects()) THEN '32 MB' ELSE '8 MB' END)
+$$;
+COMMENT ON FUNCTION snowflake_id.refresh_obstacles IS 'the materialized views that would keep the application waiting';
+
+CREATE FUNCTION snowflake_id.require_no_online_obstacle(plan snowflake_id.adoption, reorder boolean)
+RETURNS void LANGUAGE sql VOLATILE STRICT PARALLEL UNSAFE
+SET search_path = pg_catalog, pg_temp
+SET enable_nestloop = off
+SET jit = off
+AS $$
+    SELECT snowflake_id.refuse_obstacles(plan, ARRAY(
+        SELECT (0, state, cause, hint)::snowflake_id.obstacle FROM snowflake_id.leftover_obstacles(plan)));
+
+    SELECT snowflake_id.require_no_obstacle(plan, online => true);
+
+    SELECT snowflake_id.refuse_obstacles(plan, ARRAY(
+        SELECT obstacle::snowflake_id.obstacle FROM (
+            SELECT 1, * FROM snowflake_id.online_table_obstacles(plan)
+            UNION ALL SELECT 2, * FROM snowflake_id.online_column_obstacles(plan)
+            UNION ALL SELECT 3, * FROM snowflake_id.position_obstacles(plan)
+            UNION ALL SELECT 4, * FROM snowflake_id.refresh_obstacles(plan)
+            UNION ALL
+            SELECT 5, '55000', format('%s.%I would move to the end of the row', tbl, col),
+                   'INSERT and COPY without a list of columns would then put values in the wrong columns. '
+                   'If your application always names them, pass reorder => true. Otherwise use snowflake_adopt_all().'
+            FROM snowflake_id.moving_columns(plan) WHERE NOT reorder
+        ) AS obstacle (rank, state, cause, hint)));
+$$;
+COMMENT ON FUNCTION snowflake_id.require_no_online_obstacle IS 'refuses an online adoption that cannot proceed';

@@ -1,100 +1,31 @@
--- snowflake_adopt_online() and snowflake_abandon_adoption(), and the guard that starts each step.
+-- snowflake_adopt_online() and snowflake_abandon_adoption().
 
-CREATE FUNCTION snowflake_id.catalog_state(plan snowflake_id.adoption)
-RETURNS text LANGUAGE sql STABLE STRICT PARALLEL SAFE
+CREATE FUNCTION snowflake_id.unfilled_tables(plan snowflake_id.adoption)
+RETURNS SETOF regclass LANGUAGE sql STABLE STRICT PARALLEL SAFE
 SET search_path = pg_catalog, pg_temp
-AS $$
-    SELECT string_agg(fact, ' ' ORDER BY fact)
-    FROM unnest(plan.holders), LATERAL (
-        SELECT concat(classid, ':', objid) FROM pg_depend WHERE (refclassid, refobjid) = ('pg_class'::regclass, tbl)
-        UNION ALL SELECT xmin::text FROM pg_attribute WHERE (attrelid, attnum) = (tbl, num)
-        UNION ALL SELECT xmin::text FROM pg_trigger WHERE tgrelid = tbl) AS facts (fact)
-$$;
-COMMENT ON FUNCTION snowflake_id.catalog_state IS 'a text that is quick to get, and changes when an adoption''s tables do';
-
-CREATE FUNCTION snowflake_id.begin_online_step(tbl regclass, col name, layout snowflake_layout, title text, digest text)
-RETURNS boolean LANGUAGE plpgsql VOLATILE STRICT PARALLEL UNSAFE
-SET search_path = pg_catalog, pg_temp
+SET enable_nestloop = off
 SET jit = off
 AS $$
-DECLARE
-    planned record;
-    step record;
-BEGIN
-    PERFORM snowflake_id.require_fresh_snapshots(title);
-    SELECT plan, snowflake_id.catalog_state(plan) AS state INTO planned
-    FROM snowflake_id.plan_adoption(ARRAY[snowflake_id.chosen_key(tbl, col)], layout) AS plan;
-    IF snowflake_id.changes_nothing(planned.plan) THEN
-        RAISE NOTICE '%.% already has snowflake keys', tbl, quote_ident(col);
-        RETURN false;
-    END IF;
-    PERFORM snowflake_id.require_no_obstacle(planned.plan, online => true);
-    PERFORM snowflake_id.refuse_obstacles(planned.plan, array_agg(o::snowflake_id.obstacle)) FROM (
-        SELECT 0, * FROM snowflake_id.unfinished_obstacles(planned.plan, true)
-        UNION ALL SELECT 7, * FROM snowflake_id.online_table_obstacles(planned.plan)
-        UNION ALL SELECT 8, * FROM snowflake_id.online_column_obstacles(planned.plan)) AS o;
-
-    SELECT * INTO step
-    FROM (SELECT *, min(place) FILTER (WHERE NOT done) OVER () AS due FROM snowflake_id.online_steps(planned.plan)) AS steps
-    WHERE snowflake_id.digest(body, 12) = digest;
-    IF NOT FOUND THEN
-        PERFORM snowflake_id.refuse('55000', title, 'the tables have changed since this step was written',
-            'Run snowflake_adopt_online() again, for the remaining steps.');
-    ELSIF step.place < step.due THEN
-        RAISE NOTICE 'done already: %', title;
-        RETURN false;
-    ELSIF step.place > step.due THEN
-        PERFORM snowflake_id.refuse('55000', title, 'an earlier step is not done',
-            'Run snowflake_adopt_online() again, for the remaining steps.');
-    END IF;
-
-    IF step.title = 'swap' THEN
-        PERFORM snowflake_id.require_room(planned.plan, draw => true, explain => false);
-    END IF;
-    -- Planning takes too long to do under the locks. It is done again only if it has gone stale.
-    PERFORM snowflake_id.lock_briefly(step.locks, 'ACCESS EXCLUSIVE');
-    IF snowflake_id.catalog_state(planned.plan) <> planned.state THEN
-        RETURN snowflake_id.begin_online_step(tbl, col, layout, title, digest);
-    END IF;
-    RETURN true;
-END
+    SELECT tbl FROM snowflake_id.shadowed_tables(plan) WHERE NOT snowflake_id.is_done(('fill', tbl, sync_name)) ORDER BY tbl::text COLLATE "C"
 $$;
-COMMENT ON FUNCTION snowflake_id.begin_online_step IS
-    'takes the locks of a step that is due; returns false if it is done, and refuses one that is out of turn or stale';
-
-CREATE FUNCTION snowflake_id.guarded_step(key snowflake_id.table_column, layout snowflake_layout, title text, body text)
-RETURNS text LANGUAGE sql STABLE STRICT PARALLEL SAFE
-SET search_path = pg_catalog, pg_temp
-AS $$
-    -- The swap also locks sequences, which can't be done ahead. If one is in use, it starts again.
-    SELECT snowflake_id.do_block(CASE title
-        WHEN 'swap' THEN format('LOOP BEGIN %s; EXIT; EXCEPTION WHEN lock_not_available THEN '
-                                'RAISE NOTICE ''the swap met a lock, and will try again''; PERFORM pg_catalog.pg_sleep(1); '
-                                'END; END LOOP', guarded)
-        ELSE guarded END)
-    FROM format('IF NOT snowflake_id.begin_online_step(%L, %L, %L, %L, %L) THEN RETURN; END IF; %s',
-                key.tbl, key.col, layout, title, snowflake_id.digest(body, 12), body) AS guarded
-$$;
-COMMENT ON FUNCTION snowflake_id.guarded_step IS 'a step as one statement, which does nothing unless the step is due';
+COMMENT ON FUNCTION snowflake_id.unfilled_tables IS 'the tables whose rows an online adoption has yet to update';
 
 CREATE FUNCTION snowflake_id.announce_online(plan snowflake_id.adoption)
 RETURNS void LANGUAGE plpgsql VOLATILE STRICT PARALLEL UNSAFE
 SET search_path = pg_catalog, pg_temp
+SET enable_nestloop = off
+SET jit = off
 AS $$
 DECLARE
-    narrow snowflake_id.table_column;
-    routine regprocedure;
+    message text;
 BEGIN
-    FOREACH narrow IN ARRAY plan.narrow LOOP
-        RAISE WARNING '%.% will move to the end of the row', narrow.tbl, quote_ident(narrow.col)
-        USING HINT = 'Name the columns in INSERT, COPY and SELECT. Until the swap, SELECT * and NEW.* also give a shadow column.';
-    END LOOP;
-    FOR routine IN
-        SELECT pg_proc.oid FROM pg_proc JOIN pg_type ON pg_type.oid = prorettype
-        WHERE typrelid IN (SELECT tbl FROM unnest(plan.narrow)) ORDER BY proname
+    FOR message IN
+        SELECT format('%s.%I will move to the end of the row', tbl, col) FROM snowflake_id.moving_columns(plan)
+        UNION ALL
+        SELECT format('materialized view %s will be refreshed in the swap', relation)
+        FROM snowflake_id.dependent_views(plan) JOIN pg_class ON oid = relation WHERE relkind = 'm' AND relispopulated
     LOOP
-        RAISE WARNING 'function % returns rows of a table whose columns will change in number and order', routine
-        USING HINT = 'If it lists the columns, it will fail or mix them up. Have it select the table''s own *.';
+        RAISE NOTICE '%', message;
     END LOOP;
     IF current_setting('statement_timeout') <> '0' THEN
         RAISE WARNING 'statement_timeout is %, and would cancel a longer step', current_setting('statement_timeout')
@@ -102,36 +33,43 @@ BEGIN
     END IF;
 END
 $$;
-COMMENT ON FUNCTION snowflake_id.announce_online IS 'raises the warnings that only an online adoption gives';
+COMMENT ON FUNCTION snowflake_id.announce_online IS 'raises the notices and warnings that only an online adoption gives';
 
-CREATE FUNCTION snowflake_adopt_online(tbl regclass, col name DEFAULT NULL, layout snowflake_layout DEFAULT 'twitter')
+-- It runs the user's checks and generated columns, which need the caller's search_path. So it keeps
+-- that, qualifies every name, and uses no operator.
+CREATE FUNCTION snowflake_adopt_online(
+    tbl regclass,
+    col name DEFAULT NULL,
+    layout snowflake_layout DEFAULT 'twitter',
+    also_widen text DEFAULT NULL,
+    keep_narrow text DEFAULT NULL,
+    reorder boolean DEFAULT false
+)
 RETURNS SETOF text LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
-SET search_path = pg_catalog, pg_temp
 SET jit = off
 AS $$
 DECLARE
     key snowflake_id.table_column;
+    request snowflake_id.online_request;
     plan snowflake_id.adoption;
 BEGIN
-    PERFORM snowflake_id.require_arguments('tbl and layout', num_nulls(tbl, layout));
+    PERFORM snowflake_id.require_arguments('tbl, layout and reorder', pg_catalog.num_nulls(tbl, layout, reorder));
     key := snowflake_id.chosen_key(tbl, col);
-    plan := snowflake_id.plan_adoption(ARRAY[key], layout);
+    request := (tbl, key.col, layout, also_widen, keep_narrow, reorder);
+    plan := snowflake_id.plan_online(key, request);
+    PERFORM snowflake_id.warn_of_idle_pattern(plan);
     IF snowflake_id.changes_nothing(plan) THEN
-        RAISE NOTICE '%.% already has snowflake keys', tbl, quote_ident(key.col);
+        PERFORM snowflake_id.announce_adopted(key);
         RETURN;
     END IF;
-    PERFORM snowflake_id.require_no_obstacle(plan, online => true);
-    PERFORM snowflake_id.refuse_obstacles(plan, array_agg(o::snowflake_id.obstacle)) FROM (
-        SELECT 0, * FROM snowflake_id.unfinished_obstacles(plan, true)
-        UNION ALL SELECT 7, * FROM snowflake_id.online_table_obstacles(plan)
-        UNION ALL SELECT 8, * FROM snowflake_id.online_column_obstacles(plan)) AS o;
+    PERFORM snowflake_id.require_no_online_obstacle(plan, reorder);
     PERFORM snowflake_id.require_room(plan, draw => false, explain => true);
+    PERFORM snowflake_id.require_no_stale_row(snowflake_id.attempt_of(plan.keys),
+                                              snowflake_id.stale_row_query(unfilled, 'true', with_checks => true))
+    FROM snowflake_id.unfilled_tables(plan) AS unfilled;
     PERFORM snowflake_id.give_cautions(plan);
     PERFORM snowflake_id.announce_online(plan);
-
-    RETURN QUERY
-        SELECT CASE WHEN title IS NULL THEN body || ';' ELSE snowflake_id.guarded_step(key, layout, title, body) END
-        FROM snowflake_id.online_steps(plan) WHERE NOT done ORDER BY place;
+    RETURN QUERY SELECT snowflake_id.remaining_steps(plan, request);
 END
 $$;
 COMMENT ON FUNCTION snowflake_adopt_online IS

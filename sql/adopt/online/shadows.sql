@@ -1,57 +1,67 @@
 -- What an online adoption builds beside the objects that it replaces. A shadow is the bigint column
 -- that takes a narrow column's place. A copy is an index or a constraint on the shadows.
+--
+-- A function that takes the plan is called a fixed number of times. One that is called for each table
+-- or index takes only what concerns that object, so planning takes time in step with their number.
 
-CREATE FUNCTION snowflake_id.shadows(plan snowflake_id.adoption)
-RETURNS TABLE (tbl regclass, col name, num smallint, shadow name) LANGUAGE sql STABLE STRICT PARALLEL SAFE
+CREATE FUNCTION snowflake_id.online_name(tag text, stem text, purpose text)
+RETURNS name LANGUAGE plpgsql STABLE STRICT PARALLEL SAFE
 SET search_path = pg_catalog, pg_temp
 AS $$
-    SELECT tbl, col, num, snowflake_id.online_name(plan, col, 'shadow') FROM unnest(plan.narrow) ORDER BY tbl, num
+BEGIN
+    RETURN snowflake_id.with_suffix(stem, concat('_sf', tag, snowflake_id.digest(concat(stem, ' ', purpose), 6)));
+END
 $$;
-COMMENT ON FUNCTION snowflake_id.shadows IS 'each narrow column, and the name of its shadow';
+COMMENT ON FUNCTION snowflake_id.online_name IS 'the name of an object that an online adoption makes';
+
+CREATE FUNCTION snowflake_id.shadows(plan snowflake_id.adoption)
+RETURNS TABLE (tbl regclass, col name, num smallint, shadow name, wide_type regtype) LANGUAGE sql STABLE STRICT PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+SET quote_all_identifiers = off
+AS $$
+    -- Two tables' shadows differ in name, or a NATURAL JOIN would compare them before they are filled.
+    -- Those of an adoption that 0.2.0 began are named after the column alone.
+    SELECT tbl, col, num,
+           coalesce((SELECT attname FROM pg_attribute WHERE (attrelid, attname) = (tbl, snowflake_id.online_name(tag, col, 'shadow'))),
+                    snowflake_id.online_name(tag, col, format('shadow in %s', tbl))),
+           CASE WHEN type = ANY ('{int2[],int4[]}'::regtype[]) THEN 'int8[]' ELSE 'int8' END::regtype
+    FROM unnest(plan.narrow), snowflake_id.online_tag(plan.keys[1]) AS tag
+    ORDER BY tbl::text COLLATE "C", num
+$$;
+COMMENT ON FUNCTION snowflake_id.shadows IS 'each narrow column, and the name and type of its shadow';
+
+CREATE TYPE snowflake_id.shadowed_table AS (
+    tbl regclass,
+    schema regnamespace,
+    owner regrole,
+    -- The narrow columns in their order, and the name and type of each one's shadow.
+    cols name[],
+    shadows name[],
+    wide_types regtype[],
+    -- From each column to its shadow, for with_names_replaced().
+    new_names jsonb,
+    -- The name of the trigger, the function and the check that keep the shadows in step.
+    sync_name name
+);
+COMMENT ON TYPE snowflake_id.shadowed_table IS 'a table that an online adoption gives shadows';
 
 CREATE FUNCTION snowflake_id.shadowed_tables(plan snowflake_id.adoption)
-RETURNS TABLE (tbl regclass, schema regnamespace, owner regrole, cols name[], shadows name[], sync_name name)
-LANGUAGE sql STABLE STRICT PARALLEL SAFE
+RETURNS SETOF snowflake_id.shadowed_table LANGUAGE sql STABLE STRICT PARALLEL SAFE
 SET search_path = pg_catalog, pg_temp
+SET quote_all_identifiers = off
 AS $$
     -- Triggers fire in the order of their names. The one that sets the shadows must see what the
     -- others have set, and a tilde sorts after every other ASCII character.
     SELECT tbl, relnamespace, relowner, array_agg(col ORDER BY num), array_agg(shadow ORDER BY num),
-           snowflake_id.online_name(plan, '~' || relname, string_agg(col, ' ' ORDER BY num))
-    FROM snowflake_id.shadows(plan) JOIN pg_class ON oid = tbl
-    GROUP BY tbl, relname, relnamespace, relowner
+           array_agg(wide_type ORDER BY num), jsonb_object_agg(quote_ident(col), quote_ident(shadow)),
+           snowflake_id.online_name(tag, '~' || relname, string_agg(col, ' ' ORDER BY num))
+    FROM snowflake_id.shadows(plan) JOIN pg_class ON oid = tbl, snowflake_id.online_tag(plan.keys[1]) AS tag
+    GROUP BY tbl, relname, relnamespace, relowner, tag
 $$;
-COMMENT ON FUNCTION snowflake_id.shadowed_tables IS
-    'each table with shadows, and the name of the trigger, function and check that keep them in step';
-
--- The pattern cuts SQL, as PostgreSQL prints it, into tokens. A name that can't be a column's stays
--- in one token with what shows that, such as the :: before a type or the parenthesis after a function.
-CREATE FUNCTION snowflake_id.on_shadows(definition text, plan snowflake_id.adoption, tbl regclass)
-RETURNS text LANGUAGE sql STABLE STRICT PARALLEL SAFE
-SET search_path = pg_catalog, pg_temp
-SET standard_conforming_strings = on
-AS $$
-    SELECT coalesce(string_agg(coalesce(quote_ident(shadow), token[1]), '' ORDER BY place), '')
-    FROM regexp_matches(definition,
-             '''(?:[^'']|'''')*'''
-             '|(?:::|USING |TABLESPACE |COLLATE |EXTRACT\()?(?:\.?(?:"(?:[^"]|"")*"|\w+))+'
-             '(?:\(|(?:\(\d\))? with(?:out)? time zone| precision| varying)?'
-             '|.', 'g') WITH ORDINALITY AS tokens (token, place)
-    LEFT JOIN snowflake_id.shadows(plan) AS shadowed ON shadowed.tbl = $3 AND quote_ident(col) = token[1]
-$$;
-COMMENT ON FUNCTION snowflake_id.on_shadows IS 'a definition, with the shadows of a table in place of its narrow columns';
-
-CREATE FUNCTION snowflake_id.column_list(tbl regclass, nums smallint[])
-RETURNS text LANGUAGE sql STABLE STRICT PARALLEL SAFE
-SET search_path = pg_catalog, pg_temp
-AS $$
-    SELECT string_agg(quote_ident(attname), ', ' ORDER BY array_position(nums, attnum))
-    FROM pg_attribute WHERE attrelid = tbl AND attnum = ANY (nums)
-$$;
-COMMENT ON FUNCTION snowflake_id.column_list IS 'some columns of a table, as a constraint lists them';
+COMMENT ON FUNCTION snowflake_id.shadowed_tables IS 'each table that gets shadows';
 
 CREATE FUNCTION snowflake_id.index_copies(plan snowflake_id.adoption)
-RETURNS TABLE (tbl regclass, original regclass, name name, copy name) LANGUAGE sql STABLE STRICT PARALLEL SAFE
+RETURNS TABLE (tbl regclass, original regclass, copy name) LANGUAGE sql STABLE STRICT PARALLEL SAFE
 SET search_path = pg_catalog, pg_temp
 -- A copy is named after its definition, which must print alike in every session.
 SET quote_all_identifiers = off
@@ -60,11 +70,22 @@ SET DateStyle = ISO
 SET IntervalStyle = postgres
 SET extra_float_digits = 3
 AS $$
-    SELECT indrelid, indexrelid, relname, snowflake_id.online_name(plan, relname, pg_get_indexdef(indexrelid))
-    FROM pg_index JOIN pg_class ON oid = indexrelid
+    SELECT indrelid, indexrelid, snowflake_id.online_name(tag, relname, pg_get_indexdef(indexrelid))
+    FROM pg_index JOIN pg_class ON oid = indexrelid, snowflake_id.online_tag(plan.keys[1]) AS tag
     WHERE indexrelid IN (SELECT snowflake_id.narrow_indexes(plan))
 $$;
 COMMENT ON FUNCTION snowflake_id.index_copies IS 'each index on a narrow column, and the name of its copy';
+
+CREATE FUNCTION snowflake_id.foreign_key_on_shadows(definition text, own_names jsonb, referenced_names jsonb)
+RETURNS text LANGUAGE sql IMMUTABLE PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+    -- Only the second list in parentheses names columns of the referenced table.
+    SELECT string_agg(coalesce(CASE lists_before WHEN 1 THEN referenced_names ELSE own_names END ->> token, token), '' ORDER BY place)
+    FROM (SELECT *, count(*) FILTER (WHERE token = ')') OVER (ORDER BY place) AS lists_before
+          FROM snowflake_id.tokens(definition)) AS counted
+$$;
+COMMENT ON FUNCTION snowflake_id.foreign_key_on_shadows IS 'a foreign key''s definition, with the shadows of both tables';
 
 -- The original is null for the check that stands for NOT NULL. PostgreSQL takes that check as proof,
 -- and so sets NOT NULL without reading the table.
@@ -79,38 +100,38 @@ SET IntervalStyle = postgres
 SET extra_float_digits = 3
 AS $$
     WITH original AS MATERIALIZED (
-        SELECT *, regexp_replace(pg_get_constraintdef(oid), ' NOT VALID$', '') AS whole,
-               snowflake_id.column_list(conrelid, conkey) AS own, snowflake_id.column_list(confrelid, confkey) AS theirs
+        SELECT *, regexp_replace(pg_get_constraintdef(oid), ' NOT VALID$', '') AS whole
         FROM pg_constraint
         WHERE oid IN (SELECT objid FROM snowflake_id.narrow_dependencies(plan) WHERE classid = 'pg_constraint'::regclass)
           AND contype IN ('c', 'f') AND snowflake_id.tag_in(conname) IS NULL
+    ), shadowed AS MATERIALIZED (
+        SELECT * FROM snowflake_id.shadowed_tables(plan)
     )
-    SELECT conrelid, nullif(confrelid, 0), oid, snowflake_id.online_name(plan, conname, whole),
-           CASE contype WHEN 'c' THEN snowflake_id.on_shadows(whole, plan, conrelid) ELSE
-               format('FOREIGN KEY (%s) REFERENCES %s(%s)%s%s',
-                      snowflake_id.on_shadows(own, plan, conrelid), confrelid::regclass,
-                      snowflake_id.on_shadows(theirs, plan, confrelid),
-                      snowflake_id.on_shadows(
-                          substr(whole, length(format('FOREIGN KEY (%s) REFERENCES %s(%s)', own, confrelid::regclass, theirs)) + 1),
-                          plan, conrelid),
+    SELECT conrelid, nullif(confrelid, 0), oid, snowflake_id.online_name(tag, conname, whole),
+           CASE contype WHEN 'c' THEN snowflake_id.with_names_replaced(whole, own.new_names) ELSE
+               concat(snowflake_id.foreign_key_on_shadows(whole, own.new_names, other.new_names),
                       -- SET CONSTRAINTS names the original, so the copy must not be the stricter one.
                       CASE WHEN condeferrable AND NOT condeferred THEN ' INITIALLY DEFERRED' END) END,
            convalidated
     FROM original
+    LEFT JOIN shadowed AS own ON own.tbl::oid = conrelid
+    LEFT JOIN shadowed AS other ON other.tbl::oid = confrelid,
+    snowflake_id.online_tag(plan.keys[1]) AS tag
     UNION ALL
-    SELECT tbl, NULL, NULL, snowflake_id.online_name(plan, col, 'not null'), format('CHECK (%I IS NOT NULL)', shadow), true
-    FROM snowflake_id.shadows(plan) JOIN pg_attribute ON (attrelid, attnum) = (tbl, num)
+    SELECT tbl, NULL, NULL, snowflake_id.online_name(tag, col, 'not null'), format('CHECK (%I IS NOT NULL)', shadow), true
+    FROM snowflake_id.shadows(plan) JOIN pg_attribute ON (attrelid, attnum) = (tbl, num), snowflake_id.online_tag(plan.keys[1]) AS tag
     WHERE attnotnull
 $$;
 COMMENT ON FUNCTION snowflake_id.constraint_copies IS 'each check, foreign key and NOT NULL on a narrow column, and its copy';
 
 CREATE FUNCTION snowflake_id.swapped_tables(plan snowflake_id.adoption)
-RETURNS regclass[] LANGUAGE sql STABLE STRICT PARALLEL SAFE
+RETURNS SETOF regclass LANGUAGE sql STABLE STRICT PARALLEL SAFE
 SET search_path = pg_catalog, pg_temp
 AS $$
-    SELECT array_agg(tbl ORDER BY tbl <> (plan.keys[1]).tbl, tbl::text COLLATE "C")
-    FROM (SELECT tbl FROM unnest(plan.keys || plan.narrow)
-          UNION SELECT unnest(ARRAY[tbl, referenced]) FROM snowflake_id.constraint_copies(plan)) AS tables
-    WHERE tbl IS NOT NULL
+    SELECT tbl FROM unnest(plan.keys || plan.narrow)
+    UNION
+    SELECT unnest(ARRAY[conrelid, confrelid])::regclass
+    FROM snowflake_id.narrow_dependencies(plan) JOIN pg_constraint ON (classid, objid) = (pg_constraint.tableoid, oid)
+    WHERE contype = 'f'
 $$;
-COMMENT ON FUNCTION snowflake_id.swapped_tables IS 'the tables that the swap locks, with the key''s first';
+COMMENT ON FUNCTION snowflake_id.swapped_tables IS 'the tables whose columns or foreign keys the swap changes';

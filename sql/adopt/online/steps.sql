@@ -1,43 +1,89 @@
 -- The steps of an online adoption, and whether the catalogs show each as done.
 --
--- A step runs only if all before it are done, which begin_online_step() sees to. That can't guard
+-- A step runs only if the one before it is done, which guards.sql sees to. That can't guard
 -- CREATE INDEX CONCURRENTLY, which must be a statement by itself. So the first step takes each
 -- index's name with a placeholder, an empty sequence, and a guarded step frees the name just before
 -- the index is due. While the name is taken, IF NOT EXISTS makes the statement do nothing.
 
-CREATE FUNCTION snowflake_id.shadow_statements(plan snowflake_id.adoption, tbl regclass)
-RETURNS SETOF text LANGUAGE plpgsql STABLE STRICT PARALLEL SAFE
+CREATE TYPE snowflake_id.online_step AS (
+    -- One of shadows, fill, name, index, constraint, validation and swap.
+    kind text,
+    tbl regclass,
+    -- The trigger, index or constraint by which the catalogs show that the step is done.
+    object name
+);
+COMMENT ON TYPE snowflake_id.online_step IS 'what a step of an online adoption does, and to what';
+
+CREATE FUNCTION snowflake_id.is_done(step snowflake_id.online_step)
+RETURNS boolean LANGUAGE plpgsql STABLE STRICT PARALLEL SAFE
 SET search_path = pg_catalog, pg_temp
 AS $$
 DECLARE
-    shadowed record;
+    index regclass;
+BEGIN
+    CASE step.kind
+    WHEN 'shadows' THEN
+        RETURN EXISTS (SELECT FROM pg_trigger WHERE (tgrelid, tgname) = (step.tbl, step.object));
+    WHEN 'name', 'index' THEN
+        index := (SELECT to_regclass(format('%s.%I', relnamespace::regnamespace, step.object)) FROM pg_class WHERE oid = step.tbl);
+        -- Before the table has its shadows, the name is free only because it has not been taken yet.
+        RETURN EXISTS (SELECT FROM pg_index WHERE indexrelid = index AND indisvalid)
+            OR step.kind = 'name' AND index IS NULL AND EXISTS (
+                   SELECT FROM pg_trigger WHERE tgrelid = step.tbl AND snowflake_id.tag_in(tgname) = snowflake_id.tag_in(step.object));
+    WHEN 'fill', 'constraint', 'validation' THEN
+        RETURN EXISTS (SELECT FROM pg_constraint
+                       WHERE (conrelid, contypid, conname) = (step.tbl, 0, step.object) AND (convalidated OR step.kind = 'constraint'));
+    ELSE
+        -- After the swap there are no steps.
+        RETURN false;
+    END CASE;
+END
+$$;
+COMMENT ON FUNCTION snowflake_id.is_done IS 'whether the catalogs show a step as done';
+
+CREATE FUNCTION snowflake_id.shadow_statements(shadowed snowflake_id.shadowed_table, index_copies name[])
+RETURNS SETOF text LANGUAGE plpgsql STABLE PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+SET enable_nestloop = on
+AS $$
+DECLARE
+    sync_function text := format('%s.%I()', shadowed.schema, shadowed.sync_name);
     parts record;
-    sync_function text;
+    narrow record;
     placeholder text;
 BEGIN
-    SELECT * INTO shadowed FROM snowflake_id.shadowed_tables(plan) AS each WHERE each.tbl = $2;
-    SELECT string_agg(format('ADD COLUMN %I bigint', shadow), ', ') AS columns,
-           string_agg(format('%I IS NOT DISTINCT FROM %I', shadow, col), ' AND ') AS in_step,
-           string_agg(format('NEW.%I IS DISTINCT FROM NEW.%I', shadow, col), ' OR ') AS out_of_step,
-           string_agg(format('NEW.%I := NEW.%I;', shadow, col), ' ') AS assignments
-    INTO parts FROM unnest(shadowed.cols, shadowed.shadows) AS pair (col, shadow);
-    sync_function := format('%s.%I()', shadowed.schema, shadowed.sync_name);
+    SELECT string_agg(format('ADD COLUMN %I %s', shadow, type), ', ') AS columns,
+           string_agg(format('%I IS NOT DISTINCT FROM %I::%s', shadow, col, type), ' AND ') AS in_step,
+           string_agg(format('NEW.%I IS DISTINCT FROM NEW.%I::%s', shadow, col, type), ' OR ') AS out_of_step,
+           -- %I would not quote the words that only PL/pgSQL reserves, such as "by".
+           string_agg(format('NEW.%I := NEW."%s";', shadow, replace(col, '"', '""')), ' ') AS assignments
+    INTO parts FROM unnest(shadowed.cols, shadowed.shadows, shadowed.wide_types) AS pair (col, shadow, type);
 
     -- The check refuses a write that gets past the trigger. Once validated, it proves that none was lost.
     RETURN NEXT format('ALTER TABLE %s %s, ADD CONSTRAINT %I CHECK (%s) NOT VALID',
-                       tbl, parts.columns, shadowed.sync_name, parts.in_step);
+                       shadowed.tbl, parts.columns, shadowed.sync_name, parts.in_step);
     RETURN NEXT format('CREATE FUNCTION %s RETURNS trigger LANGUAGE plpgsql AS %L',
                        sync_function, format('BEGIN %s RETURN NEW; END', parts.assignments));
     RETURN NEXT format('ALTER FUNCTION %s OWNER TO %s', sync_function, shadowed.owner);
     RETURN NEXT format('CREATE TRIGGER %I BEFORE INSERT OR UPDATE ON %s FOR EACH ROW WHEN (%s) EXECUTE FUNCTION %s',
-                       shadowed.sync_name, tbl, parts.out_of_step, sync_function);
-    RETURN NEXT format('ALTER TABLE %s ENABLE ALWAYS TRIGGER %I', tbl, shadowed.sync_name);
-    FOR placeholder IN
-        SELECT format('%s.%I', shadowed.schema, copy) FROM snowflake_id.index_copies(plan) AS each WHERE each.tbl = $2 ORDER BY copy
+                       shadowed.sync_name, shadowed.tbl, parts.out_of_step, sync_function);
+    RETURN NEXT format('ALTER TABLE %s ENABLE ALWAYS TRIGGER %I', shadowed.tbl, shadowed.sync_name);
+
+    -- SELECT * needs a grant on every column, and the fill stores values as the shadow's settings say.
+    FOR narrow IN
+        SELECT attnum, attacl, shadow
+        FROM unnest(shadowed.cols, shadowed.shadows) AS pair (col, shadow) JOIN pg_attribute ON (attrelid, attname) = (shadowed.tbl, col)
+        ORDER BY attnum
     LOOP
+        RETURN QUERY SELECT snowflake_id.grant_statements(shadowed.tbl, narrow.attacl, narrow.shadow) WHERE narrow.attacl IS NOT NULL;
+        RETURN QUERY SELECT snowflake_id.with_names_replaced(statement, shadowed.new_names)
+                     FROM snowflake_id.column_properties(shadowed.tbl, narrow.attnum) AS statement;
+    END LOOP;
+
+    FOR placeholder IN SELECT format('%s.%I', shadowed.schema, unnest(index_copies)) LOOP
         RETURN NEXT format('CREATE SEQUENCE %s', placeholder);
         RETURN NEXT format('ALTER SEQUENCE %s OWNER TO %s', placeholder, shadowed.owner);
-        RETURN NEXT format('ALTER SEQUENCE %s OWNED BY %s.%I', placeholder, tbl, shadowed.shadows[1]);
+        RETURN NEXT format('ALTER SEQUENCE %s OWNED BY %s.%I', placeholder, shadowed.tbl, shadowed.shadows[1]);
     END LOOP;
 END
 $$;
@@ -91,71 +137,60 @@ AS $$
 $$;
 COMMENT ON FUNCTION snowflake_id.late_firing_statements IS 'makes the copy of a foreign key act after its original';
 
--- A step without a title is an index build. The swap is the last.
---
 -- Each phase needs the one before it. The trigger comes before the fill, so that no write is missed.
 -- The indexes come before the constraints, because a foreign key needs a unique index on the shadow.
 CREATE FUNCTION snowflake_id.online_steps(plan snowflake_id.adoption)
-RETURNS TABLE (place bigint, title text, body text, done boolean, locks regclass[])
+RETURNS TABLE (place bigint, step snowflake_id.online_step, title text, body text, locks regclass[])
 LANGUAGE sql STABLE STRICT PARALLEL SAFE
 SET search_path = pg_catalog, pg_temp
 SET enable_nestloop = off
 SET jit = off
--- A step is known by its text, which must print alike in every session.
+-- The swap is known by its text, which must print alike in every session.
 SET quote_all_identifiers = off
 SET TimeZone = UTC
 SET DateStyle = ISO
 SET IntervalStyle = postgres
 SET extra_float_digits = 3
 AS $$
-    WITH object AS MATERIALIZED (
-        SELECT * FROM snowflake_id.online_objects()
-    ), shadowed AS MATERIALIZED (
-        SELECT *, (tbl, sync_name) IN (SELECT tbl, name FROM object WHERE kind = 'trigger') AS prepared
-        FROM snowflake_id.shadowed_tables(plan)
+    WITH shadowed AS MATERIALIZED (
+        SELECT *, whole FROM snowflake_id.shadowed_tables(plan) AS whole
     ), indexes AS MATERIALIZED (
-        SELECT tbl, original, copy, format('%s.%I', schema, copy) AS qualified, prepared,
-               (tbl, copy) IN (SELECT tbl, name FROM object WHERE kind = 'index' AND valid) AS built
+        SELECT tbl, original, copy, format('%s.%I', schema, copy) AS qualified, new_names
         FROM snowflake_id.index_copies(plan) JOIN shadowed USING (tbl)
     ), constraints AS MATERIALIZED (
-        SELECT copies.*, object.valid
-        FROM snowflake_id.constraint_copies(plan) AS copies
-        LEFT JOIN object ON (object.tbl, name, kind) = (copies.tbl, copy, 'constraint')
-    ), step (phase, subject, part, title, body, done, locks) AS (
-        SELECT 1, tbl::text, 1, format('add shadow columns to %s', tbl),
-               array_to_string(ARRAY(SELECT snowflake_id.shadow_statements(plan, tbl)), '; '),
-               prepared, ARRAY[tbl]
+        SELECT * FROM snowflake_id.constraint_copies(plan)
+    ), steps (phase, subject, part, kind, tbl, object, title, body, locks) AS (
+        SELECT 1, tbl::text, 1, 'shadows', tbl, sync_name, format('add shadow columns to %s', tbl),
+               array_to_string(ARRAY(SELECT snowflake_id.shadow_statements(whole, copies)), '; '), ARRAY[tbl]
+        FROM shadowed LEFT JOIN (SELECT tbl, array_agg(copy ORDER BY copy) AS copies FROM indexes GROUP BY tbl) AS copies USING (tbl)
+        UNION ALL
+        SELECT 2, tbl::text, 1, 'fill', tbl, sync_name, format('fill the shadow columns of %s', tbl),
+               snowflake_id.backfill_block(tbl, cols, shadows, sync_name), NULL
         FROM shadowed
         UNION ALL
-        SELECT 2, tbl::text, 1, format('fill the shadow columns of %s', tbl),
-               snowflake_id.backfill_block(tbl, cols, shadows, sync_name),
-               (tbl, sync_name) IN (SELECT tbl, name FROM object WHERE kind = 'constraint' AND valid), NULL
-        FROM shadowed
-        UNION ALL
-        SELECT 3, qualified, 1, format('make way for the copy of index %s', original),
-               format('EXECUTE snowflake_id.name_freeing_statement(%L, %L::text)', tbl, qualified),
-               built OR prepared AND to_regclass(qualified) IS NULL, NULL
+        SELECT 3, qualified, 1, 'name', tbl, copy, format('make way for the copy of index %s', original),
+               format('EXECUTE snowflake_id.name_freeing_statement(%L, %L::text)', tbl, qualified), NULL
         FROM indexes
         UNION ALL
-        SELECT 3, qualified, 2, NULL,
+        SELECT 3, qualified, 2, 'index', tbl, copy, format('copy index %s', original),
                format('CREATE %sINDEX CONCURRENTLY IF NOT EXISTS %I ON %s %s',
-                      CASE WHEN is_unique THEN 'UNIQUE ' END, copy, tbl, snowflake_id.on_shadows(body, plan, tbl)),
-               built, NULL
+                      CASE WHEN is_unique THEN 'UNIQUE ' END, copy, tbl, snowflake_id.with_names_replaced(body, new_names)), NULL
         FROM indexes, snowflake_id.index_definition(original)
         UNION ALL
-        SELECT 4, concat(tbl, copy), 1, format('add constraint %I to %s', copy, tbl),
+        SELECT 4, concat(tbl, copy), 1, 'constraint', tbl, copy, format('add constraint %I to %s', copy, tbl),
                concat(format('ALTER TABLE %s ADD CONSTRAINT %I %s NOT VALID', tbl, copy, definition),
                       CASE WHEN referenced IS NOT NULL THEN format('; EXECUTE snowflake_id.late_firing_statements(%L, %L)', tbl, copy) END),
-               valid IS NOT NULL, array_remove(ARRAY[nullif(referenced, tbl)::regclass, tbl], NULL)
+               array_remove(ARRAY[nullif(referenced, tbl)::regclass, tbl], NULL)
         FROM constraints
         UNION ALL
-        SELECT 4, concat(tbl, copy), 2, format('validate constraint %I of %s', copy, tbl),
-               format('ALTER TABLE %s VALIDATE CONSTRAINT %I', tbl, copy), valid IS TRUE, NULL
+        SELECT 4, concat(tbl, copy), 2, 'validation', tbl, copy, format('validate constraint %I of %s', copy, tbl),
+               format('ALTER TABLE %s VALIDATE CONSTRAINT %I', tbl, copy), NULL
         FROM constraints WHERE validated
         UNION ALL
-        SELECT 5, '', 1, 'swap', array_to_string(ARRAY(SELECT snowflake_id.swap_statements(plan)), '; '),
-               false, snowflake_id.swapped_tables(plan)
+        SELECT 5, '', 1, 'swap', (plan.keys[1]).tbl, NULL, 'swap',
+               array_to_string(ARRAY(SELECT snowflake_id.swap_statements(plan)), '; '), NULL
     )
-    SELECT row_number() OVER (ORDER BY phase, subject COLLATE "C", part), title, body, done, locks FROM step
+    SELECT row_number() OVER (ORDER BY phase, subject COLLATE "C", part), (kind, tbl, object)::snowflake_id.online_step, title, body, locks
+    FROM steps
 $$;
-COMMENT ON FUNCTION snowflake_id.online_steps IS 'every step of an online adoption, in order, with the locks that it takes';
+COMMENT ON FUNCTION snowflake_id.online_steps IS 'every step of an online adoption, in order, with the locks that its guard takes';

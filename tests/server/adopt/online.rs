@@ -10,23 +10,23 @@ use super::{FRESH, assert_mentions, new_server, schema, schema_of};
 const ORDERS: &str = include_str!("orders.sql");
 const CONTENTS: &str = r#"SELECT sum(id), sum(parent), sum(touched), (SELECT sum("Order") FROM "Order's $step$ lines") FROM orders"#;
 
-fn rows(db: &mut Db, call: &str) -> Vec<String> {
+pub fn rows(db: &mut Db, call: &str) -> Vec<String> {
     let rows = db.client.query(&format!("SELECT {call}"), &[]).unwrap();
     rows.iter().map(|row| row.get(0)).collect()
 }
 
-fn steps(db: &mut Db) -> Vec<String> {
-    rows(db, "snowflake_adopt_online('orders')")
+pub fn steps(db: &mut Db) -> Vec<String> {
+    rows(db, "snowflake_adopt_online('orders', reorder => true)")
 }
 
 #[track_caller]
-fn run_all(db: &mut Db, steps: &[String]) {
+pub fn run_all(db: &mut Db, steps: &[String]) {
     for step in steps {
         db.run(step);
     }
 }
 
-fn position(steps: &[String], words: &str) -> usize {
+pub fn position(steps: &[String], words: &str) -> usize {
     steps.iter().position(|step| step.contains(words)).unwrap()
 }
 
@@ -48,11 +48,7 @@ fn it_ends_as_the_offline_form_does_and_resumes_at_every_step() {
     db.run("COMMIT");
     assert_mentions(
         &db.notices(),
-        &[
-            "public.orders.id will move to the end of the row",
-            "must be prepared again",
-            "function public.every_order() returns rows of a table",
-        ],
+        &["public.orders.id will move to the end of the row", "must be prepared again"],
     );
     assert_eq!(schema(&server), before);
 
@@ -193,7 +189,12 @@ fn it_survives_a_cancel_and_a_crash_and_waits_without_blocking() {
     holder.run("BEGIN; SELECT nextval('orders_id_seq')");
     // This transaction holds only the sequence, so all but the swap get past it.
     thread::scope(|scope| {
-        scope.spawn(|| server.psql("postgres", "SELECT snowflake_adopt_online('orders') \\gexec"));
+        scope.spawn(|| {
+            server.psql(
+                "postgres",
+                "SELECT snowflake_adopt_online('orders', reorder => true) \\gexec",
+            )
+        });
         let resting = "SELECT count(*) FROM pg_stat_activity WHERE wait_event = 'PgSleep' AND query LIKE '%''swap''%'";
         wait_until("the swap rests", || db.int(resting) == 1);
         holder.run("COMMIT");
@@ -260,7 +261,6 @@ fn the_rest_is_refused_before_the_first_step() {
     let mut db = server.connect();
     let start = format!("{FRESH}; CREATE TABLE orders (id serial PRIMARY KEY, n int)");
     for (obstacle, state, words) in [
-        ("CREATE VIEW v AS TABLE orders", "2BP01", "view s.v depends on"),
         ("CREATE TABLE heir () INHERITS (orders)", "0A000", "s.heir is not an ordinary table"),
         (
             "CREATE TABLE r (id bigint REFERENCES orders) PARTITION BY HASH (id)",
@@ -312,7 +312,7 @@ fn the_rest_is_refused_before_the_first_step() {
     db.run(&format!("{start}; ALTER TABLE orders ALTER id TYPE bigint"));
     assert_eq!(steps(&mut db).len(), 1);
     db.run("CREATE TABLE r (id int REFERENCES orders)");
-    let all = rows(&mut db, "snowflake_adopt_online('orders', layout => 'js53')");
+    let all = rows(&mut db, "snowflake_adopt_online('orders', layout => 'js53', reorder => true)");
     run_all(&mut db, &all);
     db.holds("true; INSERT INTO orders DEFAULT VALUES; INSERT INTO r SELECT id FROM orders RETURNING id BETWEEN 2 ^ 32 AND 2 ^ 53");
 }

@@ -1,0 +1,174 @@
+-- The guards with which the steps start, so that a step does nothing out of turn or on tables that have changed.
+--
+-- Only the swap can't be undone, so only its guard plans the whole adoption again. The guard of any
+-- other step looks at one table, and so takes no longer when there are many.
+
+CREATE FUNCTION snowflake_id.table_digest(tbl regclass)
+RETURNS text LANGUAGE sql STABLE STRICT PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+SET quote_all_identifiers = off
+SET enable_nestloop = on
+AS $$
+    SELECT snowflake_id.digest(string_agg(fact, ' ' ORDER BY fact COLLATE "C"), 12)
+    FROM (SELECT concat(attname, ' ', atttypid::regtype) FROM pg_attribute WHERE attrelid = tbl AND attnum > 0 AND NOT attisdropped
+          UNION SELECT (pg_identify_object(classid, objid, 0)).identity FROM pg_depend
+                WHERE (refclassid, refobjid, deptype) = ('pg_class'::regclass, tbl, 'a')
+          UNION SELECT inhrelid::regclass::text FROM pg_inherits WHERE inhparent = tbl OR inhrelid = tbl
+          UNION SELECT pubname FROM pg_publication
+         ) AS facts (fact)
+    WHERE fact !~ '_sf[0-9a-f]{12}'
+$$;
+COMMENT ON FUNCTION snowflake_id.table_digest IS
+    'stands for a table''s columns, and the names of what is on it, apart from what an online adoption makes';
+
+CREATE FUNCTION snowflake_id.require_turn(title text, unchanged boolean, earlier_done boolean)
+RETURNS void LANGUAGE sql VOLATILE PARALLEL UNSAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+    SELECT snowflake_id.refuse('55000', title,
+        CASE WHEN unchanged THEN 'an earlier step is not done' ELSE 'the tables have changed since this step was written' END,
+        'Run snowflake_adopt_online() again, for the remaining steps.')
+    WHERE (unchanged AND earlier_done) IS NOT TRUE
+$$;
+COMMENT ON FUNCTION snowflake_id.require_turn IS 'refuses a step that is stale or out of turn';
+
+CREATE FUNCTION snowflake_id.is_due(title text, step snowflake_id.online_step, previous snowflake_id.online_step, digest text)
+RETURNS boolean LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+BEGIN
+    IF snowflake_id.is_done(step) THEN
+        RAISE NOTICE 'done already: %', title;
+        RETURN false;
+    END IF;
+    PERFORM snowflake_id.require_turn(title, snowflake_id.table_digest(step.tbl) = digest, coalesce(snowflake_id.is_done(previous), true));
+    RETURN true;
+END
+$$;
+COMMENT ON FUNCTION snowflake_id.is_due IS 'returns false if a step is done, and refuses one that is stale or out of turn';
+
+CREATE FUNCTION snowflake_id.begin_step(
+    title text, step snowflake_id.online_step, previous snowflake_id.online_step, digest text, locks regclass[])
+RETURNS boolean LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
+SET search_path = pg_catalog, pg_temp
+SET jit = off
+AS $$
+BEGIN
+    PERFORM snowflake_id.require_fresh_snapshots(title);
+    IF NOT snowflake_id.is_due(title, step, previous, digest) THEN
+        RETURN false;
+    ELSIF locks IS NULL THEN
+        RETURN true;
+    END IF;
+    PERFORM snowflake_id.lock_briefly(locks, 'ACCESS EXCLUSIVE');
+    RETURN snowflake_id.is_due(title, step, previous, digest);
+END
+$$;
+COMMENT ON FUNCTION snowflake_id.begin_step IS 'takes the locks of a step that is due; returns false if it is done';
+
+CREATE FUNCTION snowflake_id.catalog_state(relations regclass[])
+RETURNS text LANGUAGE sql STABLE STRICT PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+SET enable_nestloop = on
+AS $$
+    SELECT string_agg(fact, ' ' ORDER BY fact COLLATE "C")
+    FROM unnest(relations) AS relation, LATERAL (
+        SELECT concat(classid, ':', objid) FROM pg_depend WHERE (refclassid, refobjid) = ('pg_class'::regclass, relation)
+        UNION ALL SELECT xmin::text FROM pg_class WHERE oid = relation
+        UNION ALL SELECT xmin::text FROM pg_attribute WHERE attrelid = relation
+        UNION ALL SELECT xmin::text FROM pg_trigger WHERE tgrelid = relation
+        UNION ALL SELECT xmin::text FROM pg_rewrite WHERE ev_class = relation
+        UNION ALL SELECT xmin::text FROM pg_policy WHERE polrelid = relation
+        UNION ALL SELECT xmin::text FROM pg_description WHERE objoid = relation) AS facts (fact)
+$$;
+COMMENT ON FUNCTION snowflake_id.catalog_state IS 'a text that is quick to get, and changes when some tables or views do';
+
+CREATE TYPE snowflake_id.online_request AS (
+    tbl regclass, col name, layout snowflake_layout, also_widen text, keep_narrow text, reorder boolean
+);
+COMMENT ON TYPE snowflake_id.online_request IS 'the arguments of snowflake_adopt_online()';
+
+CREATE FUNCTION snowflake_id.plan_online(key snowflake_id.table_column, request snowflake_id.online_request)
+RETURNS snowflake_id.adoption LANGUAGE sql STABLE PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+    SELECT snowflake_id.plan_adoption(ARRAY[key], request.layout, also_widen => request.also_widen, rebuilds => true,
+                                      keep_narrow => request.keep_narrow)
+$$;
+COMMENT ON FUNCTION snowflake_id.plan_online IS 'the plan of an online adoption';
+
+CREATE FUNCTION snowflake_id.announce_adopted(key snowflake_id.table_column)
+RETURNS void LANGUAGE plpgsql VOLATILE STRICT PARALLEL UNSAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+BEGIN
+    RAISE NOTICE '%.% already has snowflake keys', key.tbl, quote_ident(key.col);
+END
+$$;
+COMMENT ON FUNCTION snowflake_id.announce_adopted IS 'says that an online adoption has nothing to do';
+
+CREATE FUNCTION snowflake_id.begin_swap(title text, request snowflake_id.online_request, digest text)
+RETURNS boolean LANGUAGE plpgsql VOLATILE STRICT PARALLEL UNSAFE
+SET search_path = pg_catalog, pg_temp
+SET enable_nestloop = off
+SET jit = off
+AS $$
+DECLARE
+    key snowflake_id.table_column := snowflake_id.chosen_key(request.tbl, request.col);
+    planned record;
+BEGIN
+    PERFORM snowflake_id.require_fresh_snapshots(title);
+    SELECT plan, locks, watched, snowflake_id.catalog_state(watched) AS state INTO planned
+    FROM snowflake_id.plan_online(key, request) AS plan, snowflake_id.swap_locks(plan) AS locks,
+         array_cat(locks, ARRAY(SELECT tbl FROM unnest(plan.holders))) AS watched;
+    IF snowflake_id.changes_nothing(planned.plan) THEN
+        PERFORM snowflake_id.announce_adopted(key);
+        RETURN false;
+    END IF;
+    BEGIN
+        PERFORM snowflake_id.require_no_online_obstacle(planned.plan, request.reorder);
+        PERFORM snowflake_id.require_turn(begin_swap.title, bool_or((step).kind = 'swap' AND snowflake_id.digest(body, 12) = digest),
+                                          bool_and((step).kind = 'swap' OR snowflake_id.is_done(step)))
+        FROM snowflake_id.online_steps(planned.plan);
+        -- The rollback frees the locks that printing the views took, before what may be a long wait.
+        RAISE no_data_found;
+    EXCEPTION WHEN no_data_found THEN
+    END;
+    PERFORM snowflake_id.require_room(planned.plan, draw => true, explain => false);
+
+    -- Planning takes too long to do under the locks. It is done again only if it has gone stale.
+    PERFORM snowflake_id.lock_briefly(planned.locks, 'ACCESS EXCLUSIVE');
+    IF snowflake_id.catalog_state(planned.watched) <> planned.state THEN
+        RETURN snowflake_id.begin_swap(title, request, digest);
+    END IF;
+    RETURN true;
+END
+$$;
+COMMENT ON FUNCTION snowflake_id.begin_swap IS
+    'takes the locks of the swap; returns false if it is done, and refuses if it is stale or out of turn';
+
+CREATE FUNCTION snowflake_id.remaining_steps(plan snowflake_id.adoption, request snowflake_id.online_request)
+RETURNS SETOF text LANGUAGE sql STABLE STRICT PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+SET quote_all_identifiers = off
+SET jit = off
+AS $$
+    WITH steps AS MATERIALIZED (
+        SELECT *, snowflake_id.is_done(step) AS done FROM snowflake_id.online_steps(plan)
+    ), chained AS (
+        -- Each waits for the remaining step before it, and so for all of them.
+        SELECT *, coalesce(lag(step) OVER (PARTITION BY done ORDER BY place), lag(step) OVER (ORDER BY place)) AS previous FROM steps
+    )
+    SELECT CASE (step).kind
+        WHEN 'index' THEN body || ';'
+        -- The swap also locks sequences, which can't be done ahead. If one is in use, it starts again.
+        WHEN 'swap' THEN snowflake_id.do_block(format(
+            'LOOP BEGIN IF NOT snowflake_id.begin_swap(%L, %L, %L) THEN RETURN; END IF; %s; EXIT; '
+            'EXCEPTION WHEN lock_not_available THEN '
+            'RAISE NOTICE ''the swap met a lock, and will try again''; PERFORM pg_catalog.pg_sleep(1); END; END LOOP',
+            title, request, snowflake_id.digest(body, 12), body))
+        ELSE snowflake_id.do_block(format('IF NOT snowflake_id.begin_step(%L, %L, %L, %L, %L) THEN RETURN; END IF; %s',
+                                          title, step, previous, snowflake_id.table_digest((step).tbl), locks, body)) END
+    FROM chained WHERE NOT done ORDER BY place
+$$;
+COMMENT ON FUNCTION snowflake_id.remaining_steps IS 'the steps that are not done, each as one statement with its guard';

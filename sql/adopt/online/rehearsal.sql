@@ -1,0 +1,76 @@
+-- Finds, before the first step, what would only fail hours later: an expression that has no meaning for
+-- bigint. It changes nothing. It has PostgreSQL parse each one over stand-ins, which are WITH queries
+-- that have the tables' names and their columns' new types.
+
+CREATE FUNCTION snowflake_id.type_error_in(query text)
+RETURNS text LANGUAGE plpgsql STABLE STRICT PARALLEL UNSAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+BEGIN
+    EXECUTE query;
+    RETURN NULL;
+EXCEPTION
+    WHEN undefined_function OR ambiguous_function OR cannot_coerce OR datatype_mismatch THEN
+        RETURN SQLERRM;
+    -- A stand-in lacks more than rows: for one, the primary key that a GROUP BY may rely on.
+    WHEN syntax_error_or_access_rule_violation OR feature_not_supported OR object_not_in_prerequisite_state THEN
+        RETURN NULL;
+END
+$$;
+COMMENT ON FUNCTION snowflake_id.type_error_in IS 'why the types in a query that returns no rows do not fit, or null';
+
+CREATE FUNCTION snowflake_id.table_stand_in(shadowed snowflake_id.shadowed_table)
+RETURNS text LANGUAGE sql STABLE PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+    SELECT 'SELECT ' || string_agg(format('NULL::%s AS %I',
+               coalesce(shadowed.wide_types[array_position(shadowed.cols, attname)], atttypid::regtype), attname), ', ' ORDER BY attnum)
+    FROM pg_attribute WHERE attrelid = shadowed.tbl AND NOT attisdropped
+$$;
+COMMENT ON FUNCTION snowflake_id.table_stand_in IS 'a query with the columns that a table will have';
+
+CREATE FUNCTION snowflake_id.errors_on_bigint(plan snowflake_id.adoption)
+RETURNS TABLE (object text, error text) LANGUAGE sql STABLE STRICT PARALLEL UNSAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+    WITH RECURSIVE dependent AS MATERIALIZED (
+        SELECT * FROM snowflake_id.dependents(plan)
+    ), changed (relation, depth, query) AS MATERIALIZED (
+        SELECT tbl, 0, snowflake_id.table_stand_in(shadowed) FROM snowflake_id.shadowed_tables(plan) AS shadowed
+        UNION ALL
+        SELECT relation, depth, rtrim(pg_get_viewdef(relation), ';') FROM snowflake_id.dependent_views(plan)
+    ), short AS MATERIALIZED (
+        -- A WITH query takes a table's place only where the table is named without its schema.
+        SELECT jsonb_object_agg(relation::text, quote_ident(relname)) AS names FROM changed JOIN pg_class ON oid = relation
+    ), stand_in AS MATERIALIZED (
+        SELECT relation::oid, depth, format('%I AS (%s)', relname, snowflake_id.with_names_replaced(query, (TABLE short))) AS clause
+        FROM changed JOIN pg_class ON oid = relation
+    ), expression (classid, objid, relation, list) AS MATERIALIZED (
+        SELECT 'pg_class'::regclass::oid, indexrelid, indrelid,
+               nullif(concat_ws(', ', pg_get_expr(indexprs, indrelid), pg_get_expr(indpred, indrelid)), '')
+        FROM pg_index WHERE indexrelid IN (SELECT snowflake_id.narrow_indexes(plan))
+        UNION ALL
+        SELECT tableoid, oid, conrelid, pg_get_expr(conbin, conrelid)
+        FROM pg_constraint WHERE (tableoid, oid) IN (SELECT classid, objid FROM snowflake_id.narrow_dependencies(plan))
+        UNION ALL
+        SELECT tableoid, oid, polrelid, concat_ws(', ', pg_get_expr(polqual, polrelid), pg_get_expr(polwithcheck, polrelid))
+        FROM pg_policy WHERE (tableoid, oid) IN (SELECT classid, objid FROM dependent)
+        UNION ALL
+        SELECT 'pg_class'::regclass, relation, relation, '1' FROM dependent WHERE kind = 'view'
+    ), reading (reader, source) AS MATERIALIZED (
+        SELECT DISTINCT CASE kind WHEN 'query' THEN relation::oid ELSE objid END, refobjid
+        FROM dependent JOIN pg_depend USING (classid, objid)
+        WHERE kind IN ('query', 'policy') AND refclassid = 'pg_class'::regclass
+    ), needed (objid, relation) AS (
+        SELECT objid, unnest(ARRAY[objid, relation]) FROM expression WHERE list IS NOT NULL
+        UNION
+        SELECT objid, source FROM needed JOIN reading ON reader = relation
+    ), prefix AS (
+        SELECT objid, string_agg(clause, ', ' ORDER BY depth) AS clauses FROM needed JOIN stand_in USING (relation) GROUP BY objid
+    )
+    SELECT pg_describe_object(classid, objid, 0),
+           snowflake_id.type_error_in(format('WITH %s %s', clauses, snowflake_id.with_names_replaced(
+               format('SELECT %s FROM %s WHERE false', list, relation::regclass), (TABLE short))))
+    FROM expression JOIN prefix USING (objid)
+$$;
+COMMENT ON FUNCTION snowflake_id.errors_on_bigint IS 'each index, check, policy and view on a narrow column, and why it would fail, or null';
