@@ -4,88 +4,179 @@
 --     psql --set ON_ERROR_STOP=1 --file snowflake_id.sql
 --
 -- Run it as the database's owner. The public functions go into the current schema, and the
--- internals into the schema snowflake_id. Running it again keeps the counters and the node number.
+-- internals into the schema snowflake_id. Running it again, or over an earlier release, keeps the
+-- schema, the node number and the generator's position.
+--
+-- `scripts/assemble-sql plain` builds this file. Edit the sources that it names, and not the result.
 
 -- The file is one statement, so it takes effect whole or not at all, however it is run.
 DO $edition$
 DECLARE
-    revocation text;
+    callers_path CONSTANT text := pg_catalog.current_setting('search_path');
+    home CONSTANT name := coalesce(
+        (SELECT nspname
+         FROM pg_catalog.pg_proc JOIN pg_catalog.pg_namespace ON pg_namespace.oid = pronamespace
+         WHERE proname = 'snowflake_set_node_id' AND pg_catalog.to_regnamespace('snowflake_id') IS NOT NULL
+         ORDER BY pg_proc.oid LIMIT 1),
+        pg_catalog.current_schema());
 BEGIN
-
-IF EXISTS (SELECT FROM pg_catalog.pg_extension WHERE extname = 'snowflake_id') THEN
-    RAISE duplicate_object USING
-        MESSAGE = 'this database has the snowflake_id extension',
-        HINT = 'A database has one edition. To change it, restore a dump into a new database.';
+-- The name is written into the functions' bodies, where these characters would end a string.
+IF home IS NULL OR home ~ '["$''\\]' THEN
+    RAISE invalid_schema_name USING
+        MESSAGE = 'cannot install snowflake_id in ' || coalesce('schema ' || pg_catalog.quote_ident(home), 'no schema'),
+        HINT = 'Start search_path with a schema whose name has no quote, dollar sign or backslash.';
 END IF;
-CREATE SCHEMA IF NOT EXISTS snowflake_id;
-IF pg_catalog.to_regtype('snowflake_layout') IS NULL THEN
-    CREATE DOMAIN snowflake_layout AS text;
-END IF;
--- An ID is tick | node | sequence. A tick is a millisecond since the epoch, itself in Unix ms.
-IF pg_catalog.to_regtype('snowflake_id.layout') IS NULL THEN
-    CREATE TYPE snowflake_id.layout AS (
-        name text, epoch bigint, ticks bigint, node_bits integer, sequence_bits integer);
-END IF;
+PERFORM pg_catalog.set_config('search_path', pg_catalog.format('%I, pg_temp', home), true);
 
--- Layouts
+EXECUTE pg_catalog.replace($sources$
 
-CREATE OR REPLACE FUNCTION snowflake_id.layout_named(name text)
-RETURNS snowflake_id.layout LANGUAGE plpgsql IMMUTABLE STRICT PARALLEL SAFE
-SET search_path = pg_catalog, pg_temp AS $$
+-- From portable/begin.sql.
+
+-- What must be in place before the functions are made, in a new database or over an earlier release.
+
+DO $$
 BEGIN
-    CASE lower(btrim(name) COLLATE "C")
-        WHEN 'twitter' THEN RETURN ('twitter'::text, 1288834974657, 1::bigint << 41, 10, 12);
-        WHEN 'js53' THEN RETURN ('js53'::text, 1767225600000, 1::bigint << 40, 5, 8);
-        ELSE RAISE invalid_parameter_value USING
-            MESSAGE = format('invalid snowflake layout: the plain-SQL edition has no layout "%s"', left(name, 80)),
-            HINT = 'Use ''twitter'' or ''js53''. Other layouts need the snowflake_id extension.';
-    END CASE;
+    IF EXISTS (SELECT FROM pg_catalog.pg_extension WHERE extname = 'snowflake_id') THEN
+        RAISE duplicate_object USING
+            MESSAGE = 'this database has the snowflake_id extension',
+            HINT = 'A database has one edition. To change it, restore a dump into a new database.';
+    END IF;
+    IF pg_catalog.to_regnamespace('snowflake_id') IS NULL THEN
+        CREATE SCHEMA snowflake_id;
+    END IF;
+    -- Version 0.2.0's name. Renaming keeps the function for the inserts that are under way.
+    IF pg_catalog.to_regtype('snowflake_id.layout') IS NOT NULL THEN
+        IF pg_catalog.to_regprocedure('snowflake_id.refuse(snowflake_id.layout, bigint)') IS NOT NULL THEN
+            ALTER FUNCTION snowflake_id.refuse(snowflake_id.layout, bigint) RENAME TO refuse_to_generate;
+        END IF;
+    END IF;
 END
 $$;
 
--- The ticks from the epoch to a time, with their fraction. Infinite for an infinite time.
+-- From core/refuse.sql.
+
+-- How adoption and snowflake_partition() raise their errors.
+
+CREATE OR REPLACE FUNCTION snowflake_id.refuse(state text, attempt text, cause text, hint text, detail text DEFAULT NULL)
+RETURNS void LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+BEGIN
+    IF coalesce(detail, '') = '' THEN
+        RAISE 'cannot %: %', attempt, cause USING ERRCODE = state, HINT = hint;
+    END IF;
+    RAISE 'cannot %: %', attempt, cause USING ERRCODE = state, HINT = hint, DETAIL = detail;
+END
+$$;
+COMMENT ON FUNCTION snowflake_id.refuse IS 'raises an error with a cause and a hint; the attempt is like "adopt public.orders"';
+
+CREATE OR REPLACE FUNCTION snowflake_id.require_arguments(names text, missing integer)
+RETURNS void LANGUAGE plpgsql VOLATILE STRICT PARALLEL UNSAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+BEGIN
+    IF missing > 0 THEN
+        RAISE invalid_parameter_value USING
+            MESSAGE = names || ' must not be null',
+            HINT = 'Leave out an argument to get its default.';
+    END IF;
+END
+$$;
+COMMENT ON FUNCTION snowflake_id.require_arguments IS 'refuses null arguments, given how many there are';
+
+-- From core/names.sql.
+
+-- Names for the objects that adoption and snowflake_partition() create.
+
+CREATE OR REPLACE FUNCTION snowflake_id.digest(value text, digits integer)
+RETURNS text LANGUAGE sql STABLE STRICT PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+    SELECT left(encode(sha256(convert_to(value, getdatabaseencoding())), 'hex'), digits)
+$$;
+COMMENT ON FUNCTION snowflake_id.digest IS 'some hexadecimal digits that stand for a text';
+
+CREATE OR REPLACE FUNCTION snowflake_id.with_suffix(stem text, suffix text)
+RETURNS name LANGUAGE plpgsql STABLE STRICT PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+BEGIN
+    WHILE stem <> '' AND octet_length(stem || suffix) > current_setting('max_identifier_length')::integer LOOP
+        stem := left(stem, -1);
+    END LOOP;
+    RETURN stem || suffix;
+END
+$$;
+COMMENT ON FUNCTION snowflake_id.with_suffix IS 'a name with a suffix, whose stem is cut short if need be';
+
+-- From portable/layout.sql.
+
+-- The two layouts of this edition. An ID is tick | node | sequence. A tick is a millisecond since
+-- the epoch, itself in Unix ms.
+
+DO $$
+BEGIN
+    IF pg_catalog.to_regtype('snowflake_layout') IS NULL THEN
+        CREATE DOMAIN snowflake_layout AS text;
+    END IF;
+    IF pg_catalog.to_regtype('snowflake_id.layout') IS NULL THEN
+        CREATE TYPE snowflake_id.layout AS (
+            name text, epoch bigint, ticks bigint, node_bits integer, sequence_bits integer);
+    END IF;
+END
+$$;
+
+-- 'default' stands for a layout that the caller left out; see assumed.sql.
+CREATE OR REPLACE FUNCTION snowflake_id.known_layout(name text)
+RETURNS snowflake_id.layout LANGUAGE sql IMMUTABLE PARALLEL SAFE
+RETURN CASE lower(btrim(name, E' \t\r\n') COLLATE "C")
+    WHEN 'twitter' THEN '(twitter,1288834974657,2199023255552,10,12)'::snowflake_id.layout
+    WHEN 'default' THEN '(twitter,1288834974657,2199023255552,10,12)'
+    WHEN 'js53' THEN '(js53,1767225600000,1099511627776,5,8)'
+END;
+COMMENT ON FUNCTION snowflake_id.known_layout IS 'the layout with this name, or null if this edition lacks it';
+
+CREATE OR REPLACE FUNCTION snowflake_id.refuse_layout(name text)
+RETURNS snowflake_id.layout LANGUAGE plpgsql IMMUTABLE STRICT PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+BEGIN
+    RAISE invalid_parameter_value USING
+        MESSAGE = format('invalid snowflake layout: the plain-SQL edition has no layout "%s"', left(name, 80)),
+        HINT = 'Use ''twitter'' or ''js53''. Other layouts need the snowflake_id extension.';
+END
+$$;
+COMMENT ON FUNCTION snowflake_id.refuse_layout IS 'raises the error for a layout that this edition lacks';
+
+CREATE OR REPLACE FUNCTION snowflake_id.layout_named(name text)
+RETURNS snowflake_id.layout LANGUAGE plpgsql IMMUTABLE STRICT PARALLEL SAFE
+AS $$
+BEGIN
+    RETURN coalesce(snowflake_id.known_layout(name), snowflake_id.refuse_layout(name));
+END
+$$;
+COMMENT ON FUNCTION snowflake_id.layout_named IS 'the layout with this name';
+
 CREATE OR REPLACE FUNCTION snowflake_id.ticks_at(l snowflake_id.layout, ts timestamptz)
 RETURNS numeric LANGUAGE sql STABLE PARALLEL SAFE
 RETURN extract(epoch FROM ts) * 1000 - l.epoch;
+COMMENT ON FUNCTION snowflake_id.ticks_at IS 'the ticks from the epoch to a time, with their fraction; may be infinite';
 
 CREATE OR REPLACE FUNCTION snowflake_id.time_of(l snowflake_id.layout, tick bigint)
 RETURNS timestamptz LANGUAGE sql STABLE PARALLEL SAFE
 RETURN timestamptz 'epoch' + (l.epoch + tick) * interval '1 millisecond';
+COMMENT ON FUNCTION snowflake_id.time_of IS 'when a tick starts';
 
--- Reading
+-- The numbers of a former sequence fall in a layout's first hour, so that hour has no time.
+CREATE OR REPLACE FUNCTION snowflake_id.first_timed_tick()
+RETURNS bigint LANGUAGE sql IMMUTABLE PARALLEL SAFE
+RETURN 3600000;
+COMMENT ON FUNCTION snowflake_id.first_timed_tick IS 'the first tick whose IDs have a time';
 
-CREATE OR REPLACE FUNCTION snowflake_decode(
-    id bigint, layout snowflake_layout DEFAULT 'twitter',
-    OUT generated_at timestamptz, OUT node_id integer, OUT datacenter_id integer,
-    OUT worker_id integer, OUT sequence integer)
-RETURNS record LANGUAGE plpgsql IMMUTABLE STRICT PARALLEL SAFE
-SET search_path = pg_catalog, pg_temp AS $$
-DECLARE
-    l snowflake_id.layout := snowflake_id.layout_named(layout);
-    low_bits integer := l.node_bits + l.sequence_bits;
-BEGIN
-    IF id < 0 OR id >> low_bits >= l.ticks THEN
-        RAISE numeric_value_out_of_range USING
-            MESSAGE = format('ID %s is outside layout "%s"', id, l.name),
-            HINT = format('Its IDs run from 0 to %s. Name the layout that made it.',
-                          l.ticks * (1 << low_bits)::numeric - 1);
-    END IF;
-    generated_at := snowflake_id.time_of(l, id >> low_bits);
-    node_id := (id >> l.sequence_bits) % (1 << l.node_bits);
-    datacenter_id := node_id / 32;
-    worker_id := node_id % 32;
-    sequence := id % (1 << l.sequence_bits);
-END
-$$;
-
-CREATE OR REPLACE FUNCTION snowflake_timestamp(id bigint, layout snowflake_layout DEFAULT 'twitter')
-RETURNS timestamptz LANGUAGE sql IMMUTABLE STRICT PARALLEL SAFE
-RETURN (snowflake_decode(id, layout)).generated_at;
-
-CREATE OR REPLACE FUNCTION snowflake_id.require_field(
-    l snowflake_id.layout, field text, value bigint, bits integer)
+CREATE OR REPLACE FUNCTION snowflake_id.require_field(l snowflake_id.layout, field text, value bigint, bits integer)
 RETURNS void LANGUAGE plpgsql IMMUTABLE PARALLEL SAFE
-SET search_path = pg_catalog, pg_temp AS $$
+SET search_path = pg_catalog, pg_temp
+AS $$
 BEGIN
     IF value IS NULL OR value < 0 OR value >= 1 << bits THEN
         RAISE numeric_value_out_of_range USING
@@ -94,57 +185,11 @@ BEGIN
     END IF;
 END
 $$;
+COMMENT ON FUNCTION snowflake_id.require_field IS 'refuses a node number or a sequence that is too wide';
 
-CREATE OR REPLACE FUNCTION snowflake_make(
-    generated_at timestamptz, node_id integer, sequence integer, layout snowflake_layout DEFAULT 'twitter')
-RETURNS bigint LANGUAGE plpgsql IMMUTABLE STRICT PARALLEL SAFE
-SET search_path = pg_catalog, pg_temp AS $$
-DECLARE
-    l snowflake_id.layout := snowflake_id.layout_named(layout);
-    tick numeric := floor(snowflake_id.ticks_at(l, generated_at));
-BEGIN
-    IF tick < 0 OR tick >= l.ticks THEN
-        RAISE numeric_value_out_of_range USING
-            MESSAGE = format('time %s is outside layout "%s"', generated_at, l.name),
-            HINT = format('The layout runs from %s until %s.',
-                          snowflake_id.time_of(l, 0), snowflake_id.time_of(l, l.ticks));
-    END IF;
-    PERFORM snowflake_id.require_field(l, 'sequence', sequence, l.sequence_bits),
-            snowflake_id.require_field(l, 'node number', node_id, l.node_bits);
-    RETURN (((tick::bigint << l.node_bits) | node_id) << l.sequence_bits) | sequence;
-END
-$$;
+-- From portable/generate.sql.
 
-CREATE OR REPLACE FUNCTION snowflake_min_id(ts timestamptz, layout snowflake_layout DEFAULT 'twitter')
-RETURNS bigint LANGUAGE plpgsql IMMUTABLE STRICT PARALLEL SAFE
-SET search_path = pg_catalog, pg_temp AS $$
-DECLARE
-    l snowflake_id.layout := snowflake_id.layout_named(layout);
-    tick numeric := greatest(ceil(snowflake_id.ticks_at(l, ts)), 0);
-BEGIN
-    RETURN CASE WHEN tick >= l.ticks THEN 9223372036854775807
-                ELSE tick::bigint << (l.node_bits + l.sequence_bits) END;
-END
-$$;
-
-CREATE OR REPLACE FUNCTION snowflake_max_id(ts timestamptz, layout snowflake_layout DEFAULT 'twitter')
-RETURNS bigint LANGUAGE plpgsql IMMUTABLE STRICT PARALLEL SAFE
-SET search_path = pg_catalog, pg_temp AS $$
-DECLARE
-    l snowflake_id.layout := snowflake_id.layout_named(layout);
-    next_tick numeric := least(greatest(floor(snowflake_id.ticks_at(l, ts)) + 1, 0), l.ticks);
-BEGIN
-    RETURN next_tick * (1 << (l.node_bits + l.sequence_bits)) - 1;
-END
-$$;
-
--- STRICT would stop its inlining, and with that the use of indexes and the pruning of partitions.
-CREATE OR REPLACE FUNCTION snowflake_during(
-    id bigint, from_ts timestamptz, to_ts timestamptz, layout snowflake_layout DEFAULT 'twitter')
-RETURNS boolean LANGUAGE sql IMMUTABLE PARALLEL SAFE
-RETURN id >= snowflake_min_id(from_ts, layout) AND id < snowflake_min_id(to_ts, layout);
-
--- Generating
+-- Generating.
 --
 -- Each layout has two sequences, and neither ever goes down. The counter changes only by nextval().
 -- The state holds an offset and the node number, as offset * 1024 + node. The counter plus the
@@ -154,30 +199,62 @@ RETURN id >= snowflake_min_id(from_ts, layout) AND id < snowflake_min_id(to_ts, 
 -- PostgreSQL logs a sequence's value before a row can hold it, and pg_dump reads sequences after it
 -- takes its snapshot. So after a crash or a restore, the position is above every stored ID.
 
-CREATE SEQUENCE IF NOT EXISTS snowflake_id.twitter_counter;
-CREATE SEQUENCE IF NOT EXISTS snowflake_id.twitter_state MINVALUE 0;
-CREATE SEQUENCE IF NOT EXISTS snowflake_id.js53_counter;
-CREATE SEQUENCE IF NOT EXISTS snowflake_id.js53_state MINVALUE 0;
+DO $$
+BEGIN
+    IF pg_catalog.to_regclass('snowflake_id.twitter_counter') IS NULL THEN
+        CREATE SEQUENCE snowflake_id.twitter_counter;
+        CREATE SEQUENCE snowflake_id.twitter_state MINVALUE 0;
+        CREATE SEQUENCE snowflake_id.js53_counter;
+        CREATE SEQUENCE snowflake_id.js53_state MINVALUE 0;
+    END IF;
+END
+$$;
 
 CREATE OR REPLACE FUNCTION snowflake_id.counter_of(l snowflake_id.layout)
 RETURNS regclass LANGUAGE sql IMMUTABLE
 RETURN CASE l.name WHEN 'js53' THEN 'snowflake_id.js53_counter'::regclass
                    ELSE 'snowflake_id.twitter_counter'::regclass END;
+COMMENT ON FUNCTION snowflake_id.counter_of IS 'the sequence that counts a layout''s IDs';
 
 CREATE OR REPLACE FUNCTION snowflake_id.state_of(l snowflake_id.layout)
 RETURNS regclass LANGUAGE sql IMMUTABLE
 RETURN CASE l.name WHEN 'js53' THEN 'snowflake_id.js53_state'::regclass
                    ELSE 'snowflake_id.twitter_state'::regclass END;
+COMMENT ON FUNCTION snowflake_id.state_of IS 'the sequence with a layout''s offset and node number';
+
+-- PostgreSQL gives no value for a sequence that has never been used. It also gives none to a role that
+-- may not read it, or once a crash has reset an unlogged one. To take those for 0 would lose the node number.
+CREATE OR REPLACE FUNCTION snowflake_id.read_unused(sequence regclass)
+RETURNS bigint LANGUAGE plpgsql VOLATILE
+SET search_path = pg_catalog, pg_temp
+AS $$
+BEGIN
+    IF NOT has_sequence_privilege(sequence, 'SELECT, USAGE') THEN
+        RAISE insufficient_privilege USING
+            MESSAGE = format('permission denied for sequence %s', sequence),
+            HINT = 'Run the plain-SQL file again as its owner. That restores the grants, which pg_restore --no-acl leaves out.';
+    ELSIF (SELECT relpersistence FROM pg_class WHERE oid = sequence) <> 'p' THEN
+        RAISE object_not_in_prerequisite_state USING
+            MESSAGE = format('sequence %s is unlogged, and may have lost its value', sequence),
+            HINT = 'Make the four sequences in the schema snowflake_id LOGGED. Then call snowflake_set_node_id(), '
+                   'and give snowflake_advance() the greatest stored ID.';
+    END IF;
+    RETURN 0;
+END
+$$;
+COMMENT ON FUNCTION snowflake_id.read_unused IS '0, if that is why a sequence shows no value';
 
 CREATE OR REPLACE FUNCTION snowflake_id.read(sequence regclass)
 RETURNS bigint LANGUAGE sql VOLATILE
-RETURN coalesce(pg_sequence_last_value(sequence), 0);
+RETURN coalesce(pg_sequence_last_value(sequence), snowflake_id.read_unused(sequence));
+COMMENT ON FUNCTION snowflake_id.read IS 'the value of a counter or a state';
 
 -- The one writer of the state. It makes every later position fall in `tick` or after it. A change
 -- of node number also skips a whole tick, so that IDs ascend even if the new number is lower.
 CREATE OR REPLACE FUNCTION snowflake_id.raise_offset(l snowflake_id.layout, tick bigint, new_node integer)
 RETURNS void LANGUAGE plpgsql VOLATILE
-SET search_path = pg_catalog, pg_temp AS $$
+SET search_path = pg_catalog, pg_temp
+AS $$
 DECLARE
     state bigint;
 BEGIN
@@ -193,16 +270,19 @@ BEGIN
 EXCEPTION WHEN SQLSTATE 'SF000' THEN
 END
 $$;
+COMMENT ON FUNCTION snowflake_id.raise_offset IS 'moves a layout''s position up to a tick, and may change its node number';
 
--- Says why no ID can be made from this state, or at this time.
-CREATE OR REPLACE FUNCTION snowflake_id.refuse(l snowflake_id.layout, state bigint)
+CREATE OR REPLACE FUNCTION snowflake_id.refuse_to_generate(l snowflake_id.layout, state bigint)
 RETURNS bigint LANGUAGE plpgsql VOLATILE
-SET search_path = pg_catalog, pg_temp AS $$
+SET search_path = pg_catalog, pg_temp
+AS $$
+DECLARE
+    starts CONSTANT timestamptz := snowflake_id.time_of(l, snowflake_id.first_timed_tick());
 BEGIN
     PERFORM snowflake_id.require_field(l, 'node number', state % 1024, l.node_bits);
-    IF state < 1024 AND clock_timestamp() < snowflake_id.time_of(l, l.ticks) THEN
+    IF clock_timestamp() < starts AND state / 1024 >> l.sequence_bits < l.ticks / 2 THEN
         RAISE object_not_in_prerequisite_state USING
-            MESSAGE = format('layout "%s" does not start until %s', l.name, snowflake_id.time_of(l, 0)),
+            MESSAGE = format('layout "%s" does not start until %s', l.name, starts),
             HINT = 'Check the server''s clock.';
     END IF;
     RAISE sequence_generator_limit_exceeded USING
@@ -210,43 +290,55 @@ BEGIN
         HINT = 'Check the server''s clock, and what snowflake_advance() was given.';
 END
 $$;
+COMMENT ON FUNCTION snowflake_id.refuse_to_generate IS 'says why no ID can be made from this state, or at this time';
 
 -- Any role may call this, so it takes nothing from its caller but a layout's name.
 CREATE OR REPLACE FUNCTION snowflake_id.catch_up(layout text)
 RETURNS boolean LANGUAGE plpgsql VOLATILE STRICT SECURITY DEFINER
-SET search_path = pg_catalog, pg_temp AS $$
+SET search_path = pg_catalog, pg_temp
+AS $$
 DECLARE
     l snowflake_id.layout := snowflake_id.layout_named(layout);
     tick bigint := floor(snowflake_id.ticks_at(l, clock_timestamp()));
 BEGIN
     IF tick >= l.ticks THEN
-        PERFORM snowflake_id.refuse(l, 0);
+        PERFORM snowflake_id.refuse_to_generate(l, 0);
     END IF;
     PERFORM snowflake_id.raise_offset(l, tick, NULL);
     RETURN true;
 END
 $$;
+COMMENT ON FUNCTION snowflake_id.catch_up IS 'moves a layout''s position up to the clock';
 
 CREATE OR REPLACE FUNCTION snowflake_id.next_position(l snowflake_id.layout, state bigint)
 RETURNS bigint LANGUAGE sql VOLATILE
 RETURN nextval(snowflake_id.counter_of(l)) + state / 1024;
+COMMENT ON FUNCTION snowflake_id.next_position IS 'takes a position';
+
+CREATE OR REPLACE FUNCTION snowflake_id.coming_position(l snowflake_id.layout, state bigint)
+RETURNS bigint LANGUAGE sql VOLATILE
+RETURN snowflake_id.read(snowflake_id.counter_of(l)) + 1 + state / 1024;
+COMMENT ON FUNCTION snowflake_id.coming_position IS 'the least position that can still be taken';
 
 CREATE OR REPLACE FUNCTION snowflake_id.behind_clock(l snowflake_id.layout, pos bigint)
 RETURNS boolean LANGUAGE sql VOLATILE
 RETURN snowflake_id.time_of(l, (pos >> l.sequence_bits) + 1) <= clock_timestamp();
+COMMENT ON FUNCTION snowflake_id.behind_clock IS 'whether a position''s tick is over';
 
--- An offset of 0 has never met a clock past the epoch. The very last position is kept back, so that
--- 2^63 - 1 is above every ID.
+-- The very last position is kept back, so that 2^63 - 1 is above every ID.
 CREATE OR REPLACE FUNCTION snowflake_id.id_at(l snowflake_id.layout, pos bigint, state bigint)
 RETURNS bigint LANGUAGE sql VOLATILE
-RETURN CASE WHEN state >= 1024 AND state % 1024 < 1 << l.node_bits AND pos + 1 < l.ticks << l.sequence_bits
+RETURN CASE WHEN pos >> l.sequence_bits >= snowflake_id.first_timed_tick()
+             AND state % 1024 < 1 << l.node_bits AND pos + 1 < l.ticks << l.sequence_bits
     THEN ((((pos >> l.sequence_bits) << l.node_bits) | (state % 1024)) << l.sequence_bits)
          | (pos % (1 << l.sequence_bits))
-    ELSE snowflake_id.refuse(l, state) END;
+    ELSE snowflake_id.refuse_to_generate(l, state) END;
+COMMENT ON FUNCTION snowflake_id.id_at IS 'the ID at a position';
 
 -- Setting search_path would add half to the cost of an ID, so this body qualifies every name.
 CREATE OR REPLACE FUNCTION snowflake_id.next_id(l snowflake_id.layout)
-RETURNS bigint LANGUAGE plpgsql VOLATILE STRICT AS $$
+RETURNS bigint LANGUAGE plpgsql VOLATILE STRICT
+AS $$
 DECLARE
     state bigint;
     pos bigint;
@@ -264,37 +356,586 @@ BEGIN
     RETURN snowflake_id.id_at(l, pos, state);
 END
 $$;
+COMMENT ON FUNCTION snowflake_id.next_id IS 'draws an ID';
 
 CREATE OR REPLACE FUNCTION snowflake_nextval() RETURNS bigint LANGUAGE sql VOLATILE STRICT
 RETURN snowflake_id.next_id(snowflake_id.layout_named('twitter'));
+COMMENT ON FUNCTION snowflake_nextval() IS 'a new ID';
 
 CREATE OR REPLACE FUNCTION snowflake_nextval(layout snowflake_layout) RETURNS bigint LANGUAGE sql VOLATILE STRICT
 RETURN snowflake_id.next_id(snowflake_id.layout_named(layout));
+COMMENT ON FUNCTION snowflake_nextval(snowflake_layout) IS 'a new ID in a layout';
 
 CREATE OR REPLACE FUNCTION snowflake_id() RETURNS bigint LANGUAGE sql VOLATILE STRICT
 RETURN snowflake_id.next_id(snowflake_id.layout_named('twitter'));
+COMMENT ON FUNCTION snowflake_id() IS 'another name for snowflake_nextval';
 
 CREATE OR REPLACE FUNCTION snowflake_id(layout snowflake_layout) RETURNS bigint LANGUAGE sql VOLATILE STRICT
 RETURN snowflake_id.next_id(snowflake_id.layout_named(layout));
+COMMENT ON FUNCTION snowflake_id(snowflake_layout) IS 'another name for snowflake_nextval';
 
 CREATE OR REPLACE FUNCTION snowflake_node_id() RETURNS integer LANGUAGE sql VOLATILE STRICT
 RETURN snowflake_id.read('snowflake_id.twitter_state') % 1024;
+COMMENT ON FUNCTION snowflake_node_id IS 'this database''s node number';
 
--- For the owner. A rollback undoes neither.
+CREATE OR REPLACE FUNCTION snowflake_id.next_time(layout snowflake_layout)
+RETURNS timestamptz LANGUAGE sql VOLATILE STRICT
+BEGIN ATOMIC
+    SELECT greatest(date_trunc('milliseconds', clock_timestamp()),
+                    CASE WHEN state >= 1024
+                         THEN snowflake_id.time_of(l, snowflake_id.coming_position(l, state) >> l.sequence_bits) END)
+    FROM snowflake_id.layout_named(layout) AS l, snowflake_id.read(snowflake_id.state_of(l)) AS state;
+END;
+COMMENT ON FUNCTION snowflake_id.next_time IS 'the earliest time that the next ID can have';
+
+-- From catalog/citus.sql.
+
+-- The tables of a Citus cluster. Citus's catalogs are named only in PL/pgSQL, and only after
+-- has_citus(), so that none of this needs Citus.
+
+CREATE OR REPLACE FUNCTION snowflake_id.has_citus()
+RETURNS boolean LANGUAGE sql STABLE PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+    SELECT EXISTS (SELECT FROM pg_extension WHERE extname = 'citus')
+$$;
+COMMENT ON FUNCTION snowflake_id.has_citus IS 'whether this database has the extension citus';
+
+CREATE OR REPLACE FUNCTION snowflake_id.citus_tables()
+RETURNS TABLE (tbl regclass, kind text, distribution_column name) LANGUAGE plpgsql STABLE PARALLEL SAFE ROWS 100
+SET search_path = pg_catalog, pg_temp
+AS $$
+BEGIN
+    IF snowflake_id.has_citus() THEN
+        RETURN QUERY
+            SELECT logicalrelid,
+                   CASE WHEN partkey IS NOT NULL THEN 'distributed'
+                        WHEN repmodel = 't' THEN 'reference'
+                        WHEN colocationid = 0 THEN 'local'
+                        ELSE 'schema' END,
+                   -- column_to_column_name() would lock the table.
+                   attname
+            FROM pg_dist_partition
+            LEFT JOIN pg_attribute
+                ON (attrelid, attnum) = (logicalrelid, substring(partkey FROM ':varattno ([0-9]+)')::smallint);
+    END IF;
+END
+$$;
+COMMENT ON FUNCTION snowflake_id.citus_tables IS
+    'the tables that Citus manages: distributed, reference, local, or in a distributed schema';
+
+CREATE OR REPLACE FUNCTION snowflake_id.citus_shards()
+RETURNS SETOF oid LANGUAGE plpgsql STABLE PARALLEL SAFE ROWS 100
+SET search_path = pg_catalog, pg_temp
+AS $$
+BEGIN
+    IF snowflake_id.has_citus() THEN
+        RETURN QUERY SELECT oid FROM pg_class WHERE relkind IN ('r', 'p') AND relation_is_a_known_shard(oid);
+    END IF;
+END
+$$;
+COMMENT ON FUNCTION snowflake_id.citus_shards IS
+    'the shards in pg_class, which Citus hides from most connections, but not from run_command_on_all_nodes()';
+
+CREATE OR REPLACE FUNCTION snowflake_id.citus_sequences()
+RETURNS SETOF oid LANGUAGE plpgsql STABLE PARALLEL SAFE ROWS 100
+SET search_path = pg_catalog, pg_temp
+AS $$
+BEGIN
+    IF snowflake_id.has_citus() THEN
+        RETURN QUERY SELECT seqrelid FROM pg_dist_object JOIN pg_sequence ON (classid, objid) = ('pg_class'::regclass, seqrelid);
+    END IF;
+END
+$$;
+COMMENT ON FUNCTION snowflake_id.citus_sequences IS
+    'the sequences that Citus has copied to the workers, and so does not alter, even once their tables are undistributed';
+
+CREATE OR REPLACE FUNCTION snowflake_id.is_citus_worker()
+RETURNS boolean LANGUAGE plpgsql STABLE PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+BEGIN
+    IF NOT snowflake_id.has_citus() THEN
+        RETURN false;
+    END IF;
+    RETURN EXISTS (SELECT FROM pg_dist_local_group WHERE groupid <> 0);
+END
+$$;
+COMMENT ON FUNCTION snowflake_id.is_citus_worker IS 'whether Citus''s metadata says that this node is not the coordinator';
+
+-- Once it has used several connections to one node, a transaction can't alter the tables that a
+-- foreign key ties to a reference table.
+CREATE OR REPLACE FUNCTION snowflake_id.use_one_connection_per_node(OUT statement text)
+LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+BEGIN
+    statement := 'SET LOCAL citus.multi_shard_modify_mode = sequential;';
+    EXECUTE statement;
+END
+$$;
+COMMENT ON FUNCTION snowflake_id.use_one_connection_per_node IS
+    'has Citus do so until the transaction ends, and returns the statement that it ran';
+
+-- From portable/defaults.sql.
+
+-- Which column defaults draw IDs, and in which layout. The extension reads a default's tree in C.
+-- Here it is read as PostgreSQL prints it.
+
+CREATE OR REPLACE FUNCTION snowflake_id.drawing_defaults(generators regprocedure[])
+RETURNS TABLE (tbl regclass, col name, tree pg_node_tree) LANGUAGE sql STABLE PARALLEL SAFE ROWS 100
+BEGIN ATOMIC
+    SELECT attrelid, attname, adbin
+    FROM pg_depend
+    JOIN pg_attrdef ON (classid, objid) = ('pg_attrdef'::regclass, oid)
+    JOIN pg_attribute ON (attrelid, attnum) = (adrelid, adnum)
+    WHERE refclassid = 'pg_proc'::regclass AND refobjid = ANY (generators::oid[]) AND attgenerated = ''
+    UNION ALL
+    -- A column without a default of its own has its domain's.
+    SELECT attrelid, attname, typdefaultbin
+    FROM pg_depend
+    JOIN pg_type ON (classid, objid) = ('pg_type'::regclass, oid)
+    JOIN pg_attribute ON atttypid = objid AND NOT atthasdef
+    WHERE refclassid = 'pg_proc'::regclass AND refobjid = ANY (generators::oid[]);
+END;
+COMMENT ON FUNCTION snowflake_id.drawing_defaults IS 'the column defaults that call any of some functions';
+
+-- "layout" is null unless the argument is a constant. It may be one that only the extension has.
+CREATE OR REPLACE FUNCTION snowflake_id.printed_calls(tree pg_node_tree)
+RETURNS TABLE (layout text, bare boolean) LANGUAGE plpgsql STABLE STRICT PARALLEL SAFE ROWS 1
+SET search_path = pg_catalog, pg_temp
+SET quote_all_identifiers = off
+SET standard_conforming_strings = on
+AS $$
+BEGIN
+    RETURN QUERY
+    SELECT CASE WHEN argument = ')' THEN 'twitter'
+                ELSE coalesce((snowflake_id.known_layout(constant)).name, constant) END,
+           -- Nothing but casts and parentheses is left without the call.
+           replace(printed, whole, '') ~ '^\(*(\)|::[\w." ]+(\([\d,]+\))?)*$'
+    FROM pg_get_expr(tree, 0) AS printed,
+         regexp_matches(printed,
+             '((?:"[^"]*"|\w+)\.snowflake_(?:nextval|id)\((\)|(?:layout => )?\(*''([^'']*)''::[^,()]*(?:\)::[^,()]*)*\))?)',
+             'g') AS parts,
+         LATERAL (VALUES (parts[1], parts[2], parts[3])) AS call (whole, argument, constant);
+END
+$$;
+COMMENT ON FUNCTION snowflake_id.printed_calls IS 'the calls of generators in an expression';
+
+CREATE OR REPLACE FUNCTION snowflake_id.some_default_names_a_layout()
+RETURNS boolean LANGUAGE plpgsql STABLE PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+BEGIN
+    RETURN EXISTS (
+        SELECT FROM pg_proc JOIN pg_depend ON (refclassid, refobjid) = ('pg_proc'::regclass, oid)
+        WHERE proname IN ('snowflake_nextval', 'snowflake_id') AND pronargs = 1
+          AND classid IN ('pg_attrdef'::regclass, 'pg_type'::regclass));
+END
+$$;
+COMMENT ON FUNCTION snowflake_id.some_default_names_a_layout IS 'whether any column can hold another layout than the default';
+
+CREATE OR REPLACE FUNCTION snowflake_id.column_layouts(tbl regclass, col name)
+RETURNS text[] LANGUAGE plpgsql STABLE STRICT PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+SET plan_cache_mode = force_generic_plan
+SET jit = off
+AS $$
+BEGIN
+    RETURN ARRAY(
+        WITH RECURSIVE source (relation, name) AS (
+            SELECT tbl::oid, col COLLATE "C"
+            UNION
+            SELECT giver.* FROM source, LATERAL (
+                SELECT inhparent, name FROM pg_inherits WHERE inhrelid = relation
+                UNION ALL
+                SELECT confrelid, key.attname
+                FROM pg_constraint
+                JOIN pg_attribute AS own ON (own.attrelid, own.attname) = (relation, name)
+                JOIN pg_attribute AS key ON (key.attrelid, key.attnum) = (confrelid, confkey[array_position(conkey, own.attnum)])
+                WHERE conrelid = relation AND contype = 'f' AND conparentid = 0
+            ) AS giver
+        )
+        SELECT DISTINCT layout
+        FROM source
+        JOIN pg_attribute ON (attrelid, attname) = (relation, name) AND attgenerated = '',
+        snowflake_id.printed_calls(coalesce(
+            (SELECT adbin FROM pg_attrdef WHERE (adrelid, adnum) = (attrelid, attnum)),
+            (SELECT typdefaultbin FROM pg_type WHERE oid = atttypid)))
+        WHERE bare AND layout IS NOT NULL);
+END
+$$;
+COMMENT ON FUNCTION snowflake_id.column_layouts IS
+    'the layouts in the defaults of a column, its parents and the keys that it references';
+
+CREATE OR REPLACE FUNCTION snowflake_id.column_layout(tbl regclass, col name)
+RETURNS snowflake_layout LANGUAGE sql STABLE STRICT PARALLEL SAFE
+RETURN (SELECT layouts[1] FROM snowflake_id.column_layouts(tbl, col) AS layouts WHERE cardinality(layouts) = 1);
+COMMENT ON FUNCTION snowflake_id.column_layout IS 'the layout that a column holds, or null if that is unknown or in conflict';
+
+CREATE OR REPLACE FUNCTION snowflake_id.generator_uses(among regclass[] DEFAULT NULL)
+RETURNS TABLE (
+    tbl regclass, col name, tree pg_node_tree, layout snowflake_layout,
+    own_node boolean, node integer, bare boolean, cast_types oid[], cast_typmods integer[], layout_error text
+)
+LANGUAGE sql STABLE PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+    WITH wanted AS MATERIALIZED (
+        -- Thousands of partitions share one expression, which is then read once.
+        SELECT tree, array_agg(tbl) AS tbls, array_agg(col) AS cols
+        FROM snowflake_id.drawing_defaults(ARRAY(
+            SELECT oid FROM pg_proc
+            WHERE proname IN ('snowflake_nextval', 'snowflake_id') AND pronamespace = '@extschema@'::regnamespace))
+        JOIN pg_class ON oid = tbl
+        WHERE relkind IN ('r', 'p', 'f') AND NOT pg_is_other_temp_schema(relnamespace)
+          AND (among IS NULL OR tbl = ANY (among))
+        GROUP BY tree
+    )
+    SELECT unnest(tbls), unnest(cols), tree, layout, true, NULL::integer, bare, '{}'::oid[], '{}'::integer[],
+           CASE WHEN (snowflake_id.known_layout(layout)).name IS NULL
+                THEN 'the plain-SQL edition has no layout "' || layout || '"' END
+    FROM wanted, snowflake_id.printed_calls(tree)
+$$;
+COMMENT ON FUNCTION snowflake_id.generator_uses IS
+    'the calls of generators in column defaults, with nulls unless the layout is a constant';
+
+-- From catalog/columns.sql.
+
+-- What the catalogs say of columns, for snowflake_health() and snowflake_adopt().
+-- Their callers pin search_path to pg_catalog, so that all other names come out qualified, and turn
+-- off jit, which would take seconds over queries that run in milliseconds.
+
+CREATE OR REPLACE FUNCTION snowflake_id.base_type(type regtype)
+RETURNS regtype LANGUAGE sql STABLE STRICT PARALLEL SAFE
+BEGIN ATOMIC
+    WITH RECURSIVE chain (oid, base) AS (
+        SELECT t.oid, t.typbasetype FROM pg_type AS t WHERE t.oid = type
+        UNION ALL
+        SELECT t.oid, t.typbasetype FROM chain JOIN pg_type AS t ON t.oid = chain.base
+    )
+    SELECT oid FROM chain WHERE base = 0;
+END;
+COMMENT ON FUNCTION snowflake_id.base_type IS 'the type under any domains';
+
+CREATE OR REPLACE FUNCTION snowflake_id.generated_columns(among regclass[] DEFAULT NULL)
+RETURNS TABLE (tbl regclass, col name, expression text, layout snowflake_layout, own_node boolean, bare boolean)
+LANGUAGE sql STABLE PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+SET quote_all_identifiers = off
+AS $$
+    SELECT tbl, col, pg_get_expr(tree, 0), layout, own_node, bare FROM snowflake_id.generator_uses(among)
+$$;
+COMMENT ON FUNCTION snowflake_id.generated_columns IS
+    'the columns whose default draws an ID; bare if it is stored as drawn; nulls unless the layout is a constant';
+
+CREATE OR REPLACE FUNCTION snowflake_id.referencing_columns(tbls regclass[], cols name[])
+RETURNS TABLE (key_tbl regclass, key_col name, tbl regclass, col name)
+LANGUAGE sql STABLE STRICT PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+    -- A partition's columns can only change with its root's, so the root stands for it.
+    WITH RECURSIVE link AS MATERIALIZED (
+        SELECT coalesce(pg_partition_root(k.confrelid), k.confrelid::regclass) AS to_tbl,
+               target.attname AS to_col,
+               coalesce(pg_partition_root(k.conrelid), k.conrelid::regclass) AS tbl,
+               source.attname AS col
+        FROM pg_constraint AS k
+        CROSS JOIN unnest(k.conkey, k.confkey) AS pair (source, target)
+        JOIN pg_attribute AS source ON (source.attrelid, source.attnum) = (k.conrelid, pair.source)
+        JOIN pg_attribute AS target ON (target.attrelid, target.attnum) = (k.confrelid, pair.target)
+        WHERE k.contype = 'f'
+        UNION
+        -- A foreign key may also point at an inheritance child, whose column changes too.
+        SELECT i.inhparent, a.attname, i.inhrelid, a.attname
+        FROM pg_inherits AS i
+        JOIN pg_class AS parent ON parent.oid = i.inhparent AND parent.relkind IN ('r', 'f')
+        JOIN pg_attribute AS a ON a.attrelid = i.inhparent AND a.attnum > 0
+    ), reached (key_tbl, key_col, tbl, col) AS (
+        SELECT key.*, key.* FROM unnest(tbls, cols) AS key
+        UNION
+        SELECT key_tbl, key_col, link.tbl, link.col
+        FROM reached JOIN link ON (link.to_tbl, link.to_col) = (reached.tbl, reached.col)
+    )
+    TABLE reached
+$$;
+COMMENT ON FUNCTION snowflake_id.referencing_columns IS
+    'for each of some columns, itself and those that hold its values through foreign keys or inheritance';
+
+CREATE OR REPLACE FUNCTION snowflake_id.table_tree(tbl regclass)
+RETURNS SETOF regclass LANGUAGE sql STABLE STRICT PARALLEL SAFE ROWS 10
+BEGIN ATOMIC
+    WITH RECURSIVE member (oid) AS (
+        SELECT tbl::oid
+        UNION
+        SELECT inhrelid FROM member JOIN pg_inherits ON inhparent = member.oid
+    )
+    SELECT oid FROM member;
+END;
+COMMENT ON FUNCTION snowflake_id.table_tree IS 'a table, its partitions and its children';
+
+-- From portable/assumed.sql.
+
+-- Refuses a call that leaves the layout out where the IDs have another one than the default.
+--
+-- The default of each such argument is a call of one of the last two functions here. They are
+-- IMMUTABLE, so the planner runs them once, while it plans the caller's statement, and never for a
+-- layout that is written out. They return the same value whenever they return.
+--
+-- SQL can't see which column a call is applied to. So a statement is refused if its text, with that
+-- of the views and functions that it uses, names both a column of another layout and its table.
+
+-- It errs on the side of too many: every word, as it stands and folded, and all text between double quotes.
+CREATE OR REPLACE FUNCTION snowflake_id.names_in(code text)
+RETURNS name[] LANGUAGE plpgsql STABLE STRICT PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+DECLARE
+    words CONSTANT text[] := regexp_split_to_array(code COLLATE "C", '[[:space:]!-#%-/:-@[-^`{-~]+');
+BEGIN
+    RETURN ARRAY(SELECT unnest(words || string_to_array(code, '"'))::name
+                 UNION SELECT lower(unnest(words) COLLATE "C")::name
+                 UNION SELECT replace(regexp_split_to_table(code COLLATE "C", '(?<!")"(?!")'), '""', '"')::name
+                       WHERE strpos(code, '""') > 0);
+END
+$$;
+COMMENT ON FUNCTION snowflake_id.names_in IS 'the names that some SQL may use';
+
+CREATE OR REPLACE FUNCTION snowflake_id.code_behind(names name[])
+RETURNS text LANGUAGE plpgsql STABLE STRICT PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+SET plan_cache_mode = force_generic_plan
+AS $$
+BEGIN
+    -- The lowest OID of an object that did not come with PostgreSQL is 16384.
+    RETURN (SELECT string_agg(code, E'\n') FROM (
+        SELECT pg_get_viewdef(oid) FROM pg_class WHERE relname = ANY (names) AND relkind = 'v' AND oid >= 16384
+        UNION ALL
+        SELECT coalesce(pg_get_function_sqlbody(oid), prosrc) FROM pg_proc
+        WHERE proname = ANY (names) AND oid >= 16384 AND NOT starts_with(proname, 'snowflake_')
+          AND prolang = (SELECT oid FROM pg_language WHERE lanname = 'sql')
+        UNION ALL
+        SELECT statement FROM pg_prepared_statements WHERE 'execute' = ANY (names) AND name::name = ANY (names)
+    ) AS behind (code));
+END
+$$;
+COMMENT ON FUNCTION snowflake_id.code_behind IS 'the text of the views, SQL functions and prepared statements with some names';
+
+CREATE OR REPLACE FUNCTION snowflake_id.names_in_use()
+RETURNS name[] LANGUAGE plpgsql STABLE PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+DECLARE
+    context text;
+    names name[] := '{}';
+    further name[];
+BEGIN
+    -- The context has the statements that PL/pgSQL functions are running.
+    GET DIAGNOSTICS context = PG_CONTEXT;
+    context := regexp_replace(context, '^PL/pgSQL function .*$', '', 'gn');
+    further := snowflake_id.names_in(concat_ws(E'\n', current_query(), context));
+    WHILE further <> '{}' LOOP
+        names := names || further;
+        further := snowflake_id.names_in(snowflake_id.code_behind(further));
+        EXIT WHEN further IS NULL;
+        further := ARRAY(SELECT unnest(further) EXCEPT SELECT unnest(names));
+    END LOOP;
+    RETURN names;
+END
+$$;
+COMMENT ON FUNCTION snowflake_id.names_in_use IS 'the names in the running statements, and in the code behind those names';
+
+CREATE OR REPLACE FUNCTION snowflake_id.require_layouts(harmless text[])
+RETURNS boolean LANGUAGE plpgsql STABLE STRICT PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+SET plan_cache_mode = force_generic_plan
+SET jit = off
+AS $$
+DECLARE
+    callers CONSTANT name[] := '{snowflake_timestamp, snowflake_decode, snowflake_during, snowflake_make,
+                                 snowflake_min_id, snowflake_max_id, snowflake_to_uuid}';
+    names name[];
+    other record;
+BEGIN
+    -- A dump turns the setting off, and must restore whatever it holds.
+    IF current_setting('check_function_bodies') = 'off' OR NOT snowflake_id.some_default_names_a_layout() THEN
+        RETURN true;
+    END IF;
+    names := snowflake_id.names_in_use();
+    -- A call that is not in the text is a table's own, as in a constraint, and must not stop an insert.
+    IF NOT names && callers THEN
+        RETURN true;
+    END IF;
+    FOR other IN
+        SELECT format('%s.%I', attrelid::regclass, attname) AS name, layout
+        FROM pg_class JOIN pg_attribute ON attrelid = oid,
+             unnest(snowflake_id.column_layouts(attrelid, attname)) AS layout
+        WHERE relname = ANY (names) AND attname = ANY (names) AND relkind IN ('r', 'p', 'f') AND oid >= 16384
+          AND NOT pg_is_other_temp_schema(relnamespace) AND layout <> ALL (harmless)
+    LOOP
+        RAISE invalid_parameter_value USING
+            MESSAGE = format('column %s holds IDs in layout "%s", but a function was called without a layout',
+                             other.name, other.layout),
+            HINT = format('Pass %L as the last argument of each call that is meant for that column, '
+                          'and ''twitter'' in the statement''s other calls.', other.layout);
+    END LOOP;
+    RETURN true;
+END
+$$;
+COMMENT ON FUNCTION snowflake_id.require_layouts IS 'true, unless the statement names a column of any other layout';
+
+-- snowflake_decode() tells an ID of js53 by its value, which is exact, when it gets 'default'.
+CREATE OR REPLACE FUNCTION snowflake_id.assumed_for_ids()
+RETURNS snowflake_layout LANGUAGE plpgsql IMMUTABLE PARALLEL SAFE
+AS $$
+BEGIN
+    RETURN CASE WHEN snowflake_id.require_layouts('{twitter,js53}') THEN 'default' END;
+END
+$$;
+COMMENT ON FUNCTION snowflake_id.assumed_for_ids IS 'the layout of a call that reads an ID, and names none';
+
+CREATE OR REPLACE FUNCTION snowflake_id.assumed_for_bounds()
+RETURNS snowflake_layout LANGUAGE plpgsql IMMUTABLE PARALLEL SAFE
+AS $$
+BEGIN
+    RETURN CASE WHEN snowflake_id.require_layouts('{twitter}') THEN 'twitter' END;
+END
+$$;
+COMMENT ON FUNCTION snowflake_id.assumed_for_bounds IS 'the layout of a call that makes a bound, and names none';
+
+-- From portable/read.sql.
+
+-- Reading IDs, and the bounds to compare them with. assumed.sql has the defaults of their layouts.
+
+CREATE OR REPLACE FUNCTION snowflake_decode(
+    id bigint, layout snowflake_layout DEFAULT snowflake_id.assumed_for_ids(),
+    OUT generated_at timestamptz, OUT node_id integer, OUT datacenter_id integer,
+    OUT worker_id integer, OUT sequence integer)
+RETURNS record LANGUAGE plpgsql IMMUTABLE STRICT PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+DECLARE
+    l snowflake_id.layout := snowflake_id.layout_named(layout);
+    low_bits integer := l.node_bits + l.sequence_bits;
+BEGIN
+    IF id < 0 OR id >> low_bits >= l.ticks THEN
+        RAISE numeric_value_out_of_range USING
+            MESSAGE = format('ID %s is outside layout "%s"', id, l.name),
+            HINT = format('Its IDs run from 0 to %s. Name the layout that made it.',
+                          l.ticks * (1 << low_bits)::numeric - 1);
+    END IF;
+    IF id >> low_bits >= snowflake_id.first_timed_tick() THEN
+        -- Every ID of js53 is this small, and none of the default layout since November 2010.
+        IF layout = 'default' AND id < 1::bigint << 53 THEN
+            RAISE invalid_parameter_value USING
+                MESSAGE = format('ID %s is too small for the default layout and fits "js53", but no layout was given', id),
+                HINT = 'Pass the layout that made it: ''js53'', or ''twitter'' if the ID is from November 2010.';
+        END IF;
+        generated_at := snowflake_id.time_of(l, id >> low_bits);
+    END IF;
+    node_id := (id >> l.sequence_bits) % (1 << l.node_bits);
+    datacenter_id := node_id / 32;
+    worker_id := node_id % 32;
+    sequence := id % (1 << l.sequence_bits);
+END
+$$;
+COMMENT ON FUNCTION snowflake_decode IS 'the fields of an ID';
+
+CREATE OR REPLACE FUNCTION snowflake_timestamp(id bigint, layout snowflake_layout DEFAULT snowflake_id.assumed_for_ids())
+RETURNS timestamptz LANGUAGE sql IMMUTABLE STRICT PARALLEL SAFE
+RETURN (snowflake_decode(id, layout)).generated_at;
+COMMENT ON FUNCTION snowflake_timestamp IS 'the time of an ID, or null if it has none';
+
+CREATE OR REPLACE FUNCTION snowflake_make(
+    generated_at timestamptz, node_id integer, sequence integer,
+    layout snowflake_layout DEFAULT snowflake_id.assumed_for_bounds())
+RETURNS bigint LANGUAGE plpgsql IMMUTABLE STRICT PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+DECLARE
+    l snowflake_id.layout := snowflake_id.layout_named(layout);
+    tick numeric := floor(snowflake_id.ticks_at(l, generated_at));
+BEGIN
+    IF tick < 0 OR tick >= l.ticks THEN
+        RAISE numeric_value_out_of_range USING
+            MESSAGE = format('time %s is outside layout "%s"', generated_at, l.name),
+            HINT = format('The layout runs from %s until %s.',
+                          snowflake_id.time_of(l, 0), snowflake_id.time_of(l, l.ticks));
+    END IF;
+    PERFORM snowflake_id.require_field(l, 'sequence', sequence, l.sequence_bits),
+            snowflake_id.require_field(l, 'node number', node_id, l.node_bits);
+    RETURN (((tick::bigint << l.node_bits) | node_id) << l.sequence_bits) | sequence;
+END
+$$;
+COMMENT ON FUNCTION snowflake_make IS 'the ID with these fields';
+
+CREATE OR REPLACE FUNCTION snowflake_min_id(ts timestamptz, layout snowflake_layout DEFAULT snowflake_id.assumed_for_bounds())
+RETURNS bigint LANGUAGE plpgsql IMMUTABLE STRICT PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+DECLARE
+    l snowflake_id.layout := snowflake_id.layout_named(layout);
+    tick numeric := greatest(ceil(snowflake_id.ticks_at(l, ts)), 0);
+BEGIN
+    RETURN CASE WHEN tick >= l.ticks THEN 9223372036854775807
+                ELSE tick::bigint << (l.node_bits + l.sequence_bits) END;
+END
+$$;
+COMMENT ON FUNCTION snowflake_min_id IS 'the least ID whose time is at or after ts';
+
+CREATE OR REPLACE FUNCTION snowflake_max_id(ts timestamptz, layout snowflake_layout DEFAULT snowflake_id.assumed_for_bounds())
+RETURNS bigint LANGUAGE plpgsql IMMUTABLE STRICT PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+DECLARE
+    l snowflake_id.layout := snowflake_id.layout_named(layout);
+    next_tick numeric := least(greatest(floor(snowflake_id.ticks_at(l, ts)) + 1, 0), l.ticks);
+BEGIN
+    RETURN next_tick * (1 << (l.node_bits + l.sequence_bits)) - 1;
+END
+$$;
+COMMENT ON FUNCTION snowflake_max_id IS 'the greatest ID whose time is at or before ts';
+
+CREATE OR REPLACE FUNCTION snowflake_id.layout_epoch(layout snowflake_layout)
+RETURNS timestamptz LANGUAGE sql IMMUTABLE STRICT PARALLEL SAFE
+RETURN snowflake_id.time_of(snowflake_id.layout_named(layout), 0);
+COMMENT ON FUNCTION snowflake_id.layout_epoch IS 'when the first tick of a layout starts';
+
+CREATE OR REPLACE FUNCTION snowflake_id.first_timed_id(layout snowflake_layout, since timestamptz DEFAULT '-infinity')
+RETURNS bigint LANGUAGE sql IMMUTABLE STRICT PARALLEL SAFE
+RETURN snowflake_min_id(
+    greatest(since, snowflake_id.time_of(snowflake_id.layout_named(layout), snowflake_id.first_timed_tick())), layout);
+COMMENT ON FUNCTION snowflake_id.first_timed_id IS 'the least ID that is past its layout''s first hour, and not before a time';
+
+-- STRICT would stop its inlining, and with that the use of indexes and the pruning of partitions.
+CREATE OR REPLACE FUNCTION snowflake_during(
+    id bigint, from_ts timestamptz, to_ts timestamptz,
+    layout snowflake_layout DEFAULT snowflake_id.assumed_for_bounds())
+RETURNS boolean LANGUAGE sql IMMUTABLE PARALLEL SAFE
+RETURN id >= snowflake_id.first_timed_id(layout, from_ts) AND id < snowflake_min_id(to_ts, layout)
+    OR id >= 0 AND id < snowflake_id.first_timed_id(layout) AND NULL;
+COMMENT ON FUNCTION snowflake_during IS 'whether from_ts <= the time of an ID < to_ts';
+
+-- From portable/operate.sql.
+
+-- What only the owner may do, as no other role may change a state. A rollback undoes neither call.
 
 CREATE OR REPLACE FUNCTION snowflake_set_node_id(node_id integer)
 RETURNS void LANGUAGE plpgsql VOLATILE
-SET search_path = pg_catalog, pg_temp AS $$
+SET search_path = pg_catalog, pg_temp
+AS $$
 BEGIN
     PERFORM snowflake_id.require_field(snowflake_id.layout_named('twitter'), 'node number', node_id, 10);
     PERFORM snowflake_id.raise_offset(snowflake_id.layout_named(name), 0, node_id)
     FROM unnest('{twitter,js53}'::text[]) AS name;
 END
 $$;
+COMMENT ON FUNCTION snowflake_set_node_id IS 'sets this database''s node number';
 
 CREATE OR REPLACE FUNCTION snowflake_id.issue_after(ts timestamptz, given snowflake_id.layout)
 RETURNS void LANGUAGE plpgsql VOLATILE STRICT
-SET search_path = pg_catalog, pg_temp AS $$
+SET search_path = pg_catalog, pg_temp
+AS $$
 BEGIN
     IF snowflake_id.ticks_at(given, ts) + 1 >= given.ticks THEN
         RAISE sequence_generator_limit_exceeded USING
@@ -308,37 +949,178 @@ BEGIN
     END IF;
 END
 $$;
+COMMENT ON FUNCTION snowflake_id.issue_after IS 'moves both layouts'' positions past a time';
 
-CREATE OR REPLACE FUNCTION snowflake_advance(id bigint, layout snowflake_layout DEFAULT 'twitter')
+-- A value without a time is below every ID that is issued, so it moves nothing.
+CREATE OR REPLACE FUNCTION snowflake_advance(id bigint, layout snowflake_layout DEFAULT snowflake_id.assumed_for_ids())
 RETURNS void LANGUAGE sql VOLATILE STRICT
-RETURN snowflake_id.issue_after(snowflake_timestamp(id, layout), snowflake_id.layout_named(layout));
+RETURN snowflake_id.issue_after(coalesce(snowflake_timestamp(id, layout), timestamptz 'epoch'),
+                                snowflake_id.layout_named(layout));
+COMMENT ON FUNCTION snowflake_advance IS 'from now on, issue only above this ID';
 
--- Privileges
---
+-- From portable/formats.sql.
+
+-- An ID as base62, as Crockford's base32 and as a version 7 UUID. core/src/codec has the extension's.
+
+CREATE OR REPLACE FUNCTION snowflake_id.non_negative(id bigint)
+RETURNS bigint LANGUAGE plpgsql IMMUTABLE STRICT PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+BEGIN
+    IF id < 0 THEN
+        RAISE numeric_value_out_of_range USING
+            MESSAGE = format('ID %s is negative', id), HINT = 'Only IDs from 0 up are converted.';
+    END IF;
+    RETURN id;
+END
+$$;
+COMMENT ON FUNCTION snowflake_id.non_negative IS 'an ID, unless it is negative';
+
+CREATE OR REPLACE FUNCTION snowflake_id.alphabet(format text)
+RETURNS text LANGUAGE sql IMMUTABLE PARALLEL SAFE
+RETURN CASE format WHEN 'base62' THEN '0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz'
+                   WHEN 'base32' THEN '0123456789ABCDEFGHJKMNPQRSTVWXYZ' END;
+COMMENT ON FUNCTION snowflake_id.alphabet IS 'the digits of a format, in order';
+
+CREATE OR REPLACE FUNCTION snowflake_id.write_digits(id bigint, alphabet text, width integer)
+RETURNS text LANGUAGE plpgsql IMMUTABLE STRICT PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+DECLARE
+    radix CONSTANT integer := length(alphabet);
+    rest bigint := snowflake_id.non_negative(id);
+    digits text := '';
+BEGIN
+    WHILE length(digits) < width LOOP
+        digits := substr(alphabet, (rest % radix)::integer + 1, 1) || digits;
+        rest := rest / radix;
+    END LOOP;
+    RETURN digits;
+END
+$$;
+COMMENT ON FUNCTION snowflake_id.write_digits IS 'an ID as a fixed number of digits';
+
+-- "digits" is null if the value has the wrong form, which the hint then describes.
+CREATE OR REPLACE FUNCTION snowflake_id.read_digits(format text, value text, digits text, hint text)
+RETURNS bigint LANGUAGE plpgsql IMMUTABLE PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+DECLARE
+    alphabet CONSTANT text := snowflake_id.alphabet(format);
+    number numeric := 0;
+BEGIN
+    IF digits IS NULL THEN
+        RAISE invalid_text_representation USING
+            MESSAGE = format('invalid %s ID: "%s"', format, left(value, 80)), HINT = hint;
+    END IF;
+    FOR place IN 1 .. length(digits) LOOP
+        number := number * length(alphabet) + strpos(alphabet, substr(digits, place, 1)) - 1;
+    END LOOP;
+    IF number > 9223372036854775807 THEN
+        RAISE numeric_value_out_of_range USING
+            MESSAGE = format('%s ID "%s" is out of range for bigint', format, left(value, 80)),
+            HINT = format('Only what snowflake_to_%s() returns can be read back.', format);
+    END IF;
+    RETURN number;
+END
+$$;
+COMMENT ON FUNCTION snowflake_id.read_digits IS 'the ID that some digits spell';
+
+CREATE OR REPLACE FUNCTION snowflake_to_base62(id bigint)
+RETURNS text LANGUAGE sql IMMUTABLE STRICT PARALLEL SAFE
+RETURN snowflake_id.write_digits(id, snowflake_id.alphabet('base62'), 11);
+COMMENT ON FUNCTION snowflake_to_base62 IS 'an ID as 11 letters and digits';
+
+CREATE OR REPLACE FUNCTION snowflake_from_base62(value text)
+RETURNS bigint LANGUAGE sql IMMUTABLE STRICT PARALLEL SAFE
+RETURN snowflake_id.read_digits('base62', value,
+    substring(value COLLATE "C" FROM '^\s*([0-9A-Za-z]{1,11})\s*$'),
+    'It has up to 11 characters of 0-9, A-Z and a-z.');
+COMMENT ON FUNCTION snowflake_from_base62 IS 'the ID in a base62 string';
+
+CREATE OR REPLACE FUNCTION snowflake_to_base32(id bigint)
+RETURNS text LANGUAGE sql IMMUTABLE STRICT PARALLEL SAFE
+RETURN snowflake_id.write_digits(id, snowflake_id.alphabet('base32'), 13);
+COMMENT ON FUNCTION snowflake_to_base32 IS 'an ID as 13 characters of Crockford''s base32';
+
+CREATE OR REPLACE FUNCTION snowflake_from_base32(value text)
+RETURNS bigint LANGUAGE sql IMMUTABLE STRICT PARALLEL SAFE
+RETURN snowflake_id.read_digits('base32', value,
+    substring(translate(upper(regexp_replace(value COLLATE "C", '[\s-]', '', 'g')), 'ILO', '110')
+              FROM '^[0-9A-TV-Z]{1,13}$'),
+    'It has up to 13 digits and letters other than U, and may have hyphens and spaces.');
+COMMENT ON FUNCTION snowflake_from_base32 IS 'the ID in a base32 string';
+
+-- The ID's time, the version, its top bit at the end of rand_a, the variant, and the rest as rand_b.
+CREATE OR REPLACE FUNCTION snowflake_id.uuid_of(id bigint, l snowflake_id.layout)
+RETURNS uuid LANGUAGE sql IMMUTABLE STRICT PARALLEL SAFE
+RETURN encode(int8send(((l.epoch + (id >> (l.node_bits + l.sequence_bits))) << 16) | (7 << 12) | (id >> 62))
+              || int8send((1::bigint << 63) | (id % (1::bigint << 62))), 'hex')::uuid;
+COMMENT ON FUNCTION snowflake_id.uuid_of IS 'the UUID for an ID that is inside its layout';
+
+CREATE OR REPLACE FUNCTION snowflake_to_uuid(id bigint, layout snowflake_layout DEFAULT snowflake_id.assumed_for_ids())
+RETURNS uuid LANGUAGE plpgsql IMMUTABLE STRICT PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+BEGIN
+    -- Decoding refuses an ID of another layout.
+    PERFORM @extschema@.snowflake_decode(snowflake_id.non_negative(id), layout);
+    RETURN snowflake_id.uuid_of(id, snowflake_id.layout_named(layout));
+END
+$$;
+COMMENT ON FUNCTION snowflake_to_uuid IS 'an ID as a version 7 UUID';
+
+CREATE OR REPLACE FUNCTION snowflake_from_uuid(value uuid, layout snowflake_layout DEFAULT 'twitter')
+RETURNS bigint LANGUAGE plpgsql IMMUTABLE STRICT PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+DECLARE
+    l CONSTANT snowflake_id.layout := snowflake_id.layout_named(layout);
+    bits CONSTANT bit(128) := ('x' || encode(uuid_send(value), 'hex'))::bit(128);
+    id CONSTANT bigint := (B'0' || substring(bits FROM 64 FOR 1) || substring(bits FROM 67))::bigint;
+BEGIN
+    IF id >> (l.node_bits + l.sequence_bits) >= l.ticks OR snowflake_id.uuid_of(id, l) <> value THEN
+        RAISE invalid_text_representation USING
+            MESSAGE = format('invalid uuid ID: "%s"', value),
+            HINT = format('It was not made from an ID of layout "%s" with these arguments.', l.name);
+    END IF;
+    RETURN id;
+END
+$$;
+COMMENT ON FUNCTION snowflake_from_uuid IS 'the ID in a UUID from snowflake_to_uuid';
+
+-- From portable/privileges.sql.
+
 -- Any role may generate and read, but only the owner may set a counter or change a state, whatever
 -- ALTER DEFAULT PRIVILEGES has given or withheld.
-
-FOR revocation IN
-    SELECT pg_catalog.format('REVOKE ALL ON %s FROM %s', oid::regclass,
-                             CASE grantee WHEN 0 THEN 'PUBLIC' ELSE grantee::regrole::text END)
-    FROM pg_catalog.pg_class, pg_catalog.aclexplode(relacl)
-    WHERE relnamespace = 'snowflake_id'::regnamespace AND relname ~ '^(twitter|js53)_(counter|state)$'
-      AND grantee <> relowner
-LOOP
-    EXECUTE revocation;
-END LOOP;
+DO $$
+DECLARE
+    statement text;
+BEGIN
+    FOR statement IN
+        SELECT format('REVOKE ALL ON %s FROM %s', oid::regclass,
+                      CASE grantee WHEN 0 THEN 'PUBLIC' ELSE grantee::regrole::text END)
+        FROM pg_class, aclexplode(relacl)
+        WHERE relnamespace = 'snowflake_id'::regnamespace AND relname ~ '^(twitter|js53)_(counter|state)$'
+          AND grantee <> relowner
+        UNION ALL
+        SELECT format('GRANT EXECUTE ON ROUTINE %s TO PUBLIC', oid::regprocedure)
+        FROM pg_proc
+        WHERE pronamespace = '@extschema@'::regnamespace
+          AND proname ~ ('^snowflake_(nextval|id|node_id|decode|timestamp|make|min_id|max_id|during|'
+                         '(to|from)_(base62|base32|uuid)|poll|touch|partition|adopt|adopt_all|adopt_online|unadopt)$')
+    LOOP
+        EXECUTE statement;
+    END LOOP;
+END
+$$;
 
 GRANT USAGE ON SCHEMA snowflake_id TO PUBLIC;
 GRANT SELECT, USAGE ON snowflake_id.twitter_counter, snowflake_id.js53_counter TO PUBLIC;
 GRANT SELECT ON snowflake_id.twitter_state, snowflake_id.js53_state TO PUBLIC;
-GRANT EXECUTE ON ALL FUNCTIONS IN SCHEMA snowflake_id TO PUBLIC;
-GRANT EXECUTE ON FUNCTION
-    snowflake_nextval(), snowflake_nextval(snowflake_layout), snowflake_id(), snowflake_id(snowflake_layout),
-    snowflake_node_id(), snowflake_decode(bigint, snowflake_layout), snowflake_timestamp(bigint, snowflake_layout),
-    snowflake_make(timestamptz, integer, integer, snowflake_layout),
-    snowflake_min_id(timestamptz, snowflake_layout), snowflake_max_id(timestamptz, snowflake_layout),
-    snowflake_during(bigint, timestamptz, timestamptz, snowflake_layout)
-TO PUBLIC;
+GRANT EXECUTE ON ALL ROUTINES IN SCHEMA snowflake_id TO PUBLIC;
+$sources$, '@extschema@', pg_catalog.quote_ident(home));
 
+PERFORM pg_catalog.set_config('search_path', callers_path, true);
 END
 $edition$;

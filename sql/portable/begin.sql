@@ -1,0 +1,20 @@
+-- What must be in place before the functions are made, in a new database or over an earlier release.
+
+DO $$
+BEGIN
+    IF EXISTS (SELECT FROM pg_catalog.pg_extension WHERE extname = 'snowflake_id') THEN
+        RAISE duplicate_object USING
+            MESSAGE = 'this database has the snowflake_id extension',
+            HINT = 'A database has one edition. To change it, restore a dump into a new database.';
+    END IF;
+    IF pg_catalog.to_regnamespace('snowflake_id') IS NULL THEN
+        CREATE SCHEMA snowflake_id;
+    END IF;
+    -- Version 0.2.0's name. Renaming keeps the function for the inserts that are under way.
+    IF pg_catalog.to_regtype('snowflake_id.layout') IS NOT NULL THEN
+        IF pg_catalog.to_regprocedure('snowflake_id.refuse(snowflake_id.layout, bigint)') IS NOT NULL THEN
+            ALTER FUNCTION snowflake_id.refuse(snowflake_id.layout, bigint) RENAME TO refuse_to_generate;
+        END IF;
+    END IF;
+END
+$$;
