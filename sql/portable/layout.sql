@@ -16,10 +16,12 @@ $$;
 -- 'default' stands for a layout that the caller left out; see assumed.sql.
 CREATE FUNCTION snowflake_id.known_layout(name text)
 RETURNS snowflake_id.layout LANGUAGE sql IMMUTABLE PARALLEL SAFE
-RETURN CASE lower(btrim(name, E' \t\r\n') COLLATE "C")
-    WHEN 'twitter' THEN '(twitter,1288834974657,2199023255552,10,12)'::snowflake_id.layout
-    WHEN 'default' THEN '(twitter,1288834974657,2199023255552,10,12)'
-    WHEN 'js53' THEN '(js53,1767225600000,1099511627776,5,8)'
+RETURN CASE
+    WHEN name COLLATE "C" = 'default'
+      OR lower(translate(name, E' \t\r\n-_"''', '') COLLATE "C") IN ('twitter', 'hutool', 'mybatisplus')
+    THEN ROW('twitter', 1288834974657, 1::bigint << 41, 10, 12)::snowflake_id.layout
+    WHEN lower(translate(name, E' \t\r\n-_"''', '') COLLATE "C") = 'js53'
+    THEN ROW('js53', 1767225600000, 1::bigint << 40, 5, 8)::snowflake_id.layout
 END;
 COMMENT ON FUNCTION snowflake_id.known_layout IS 'the layout with this name, or null if this edition lacks it';
 

@@ -12,7 +12,8 @@
 -- The file is one statement, so it takes effect whole or not at all, however it is run.
 DO $edition$
 DECLARE
-    callers_path CONSTANT text := pg_catalog.current_setting('search_path');
+    settings CONSTANT text[] := '{search_path, standard_conforming_strings, client_min_messages}';
+    callers_values CONSTANT text[] := ARRAY(SELECT pg_catalog.current_setting(pg_catalog.unnest(settings)));
     home CONSTANT name := coalesce(
         (SELECT nspname
          FROM pg_catalog.pg_proc JOIN pg_catalog.pg_namespace ON pg_namespace.oid = pronamespace
@@ -26,7 +27,8 @@ IF home IS NULL OR home ~ '["$''\\]' THEN
         MESSAGE = 'cannot install snowflake_id in ' || coalesce('schema ' || pg_catalog.quote_ident(home), 'no schema'),
         HINT = 'Start search_path with a schema whose name has no quote, dollar sign or backslash.';
 END IF;
-PERFORM pg_catalog.set_config('search_path', pg_catalog.format('%I, pg_temp', home), true);
+PERFORM pg_catalog.set_config(name, value, true)
+FROM unnest(settings, ARRAY[pg_catalog.format('%I, pg_temp', home), 'on', 'warning']) AS each (name, value);
 
 EXECUTE pg_catalog.replace($sources$
 
@@ -187,9 +189,9 @@ END
 $$;
 COMMENT ON FUNCTION snowflake_id.require_field IS 'refuses a node number or a sequence that is too wide';
 
--- From portable/generate.sql.
+-- From portable/counter.sql.
 
--- Generating.
+-- The state of the generator.
 --
 -- Each layout has two sequences, and neither ever goes down. The counter changes only by nextval().
 -- The state holds an offset and the node number, as offset * 1024 + node. The counter plus the
@@ -325,15 +327,86 @@ RETURNS boolean LANGUAGE sql VOLATILE
 RETURN snowflake_id.time_of(l, (pos >> l.sequence_bits) + 1) <= clock_timestamp();
 COMMENT ON FUNCTION snowflake_id.behind_clock IS 'whether a position''s tick is over';
 
+CREATE OR REPLACE FUNCTION snowflake_id.compose(l snowflake_id.layout, pos bigint, node bigint)
+RETURNS bigint LANGUAGE sql IMMUTABLE PARALLEL SAFE
+RETURN ((((pos >> l.sequence_bits) << l.node_bits) | node) << l.sequence_bits) | (pos % (1 << l.sequence_bits));
+COMMENT ON FUNCTION snowflake_id.compose IS 'a position with a node number put into it';
+
 -- The very last position is kept back, so that 2^63 - 1 is above every ID.
 CREATE OR REPLACE FUNCTION snowflake_id.id_at(l snowflake_id.layout, pos bigint, state bigint)
 RETURNS bigint LANGUAGE sql VOLATILE
 RETURN CASE WHEN pos >> l.sequence_bits >= snowflake_id.first_timed_tick()
              AND state % 1024 < 1 << l.node_bits AND pos + 1 < l.ticks << l.sequence_bits
-    THEN ((((pos >> l.sequence_bits) << l.node_bits) | (state % 1024)) << l.sequence_bits)
-         | (pos % (1 << l.sequence_bits))
+    THEN snowflake_id.compose(l, pos, state % 1024)
     ELSE snowflake_id.refuse_to_generate(l, state) END;
 COMMENT ON FUNCTION snowflake_id.id_at IS 'the ID at a position';
+
+-- From portable/watermark.sql.
+
+-- The watermark: an ID at or below which no further row can appear.
+--
+-- Before a transaction takes its first position in a layout, it announces a tick that none of its
+-- IDs is below. It does so with a shared advisory lock, whose key holds the tick. Nobody waits for
+-- that lock. It lasts through PREPARE TRANSACTION, and ends only once new snapshots see the commit.
+--
+-- A reader looks at the counter, then at the locks, and then takes a snapshot. A writer whose lock
+-- it did not see has either ended before that snapshot, or takes its positions after the first look.
+
+-- A lock's first key is this number plus the tick's highest 10 bits, and its second has the other 31.
+CREATE OR REPLACE FUNCTION snowflake_id.first_lock_key(l snowflake_id.layout)
+RETURNS integer LANGUAGE sql IMMUTABLE PARALLEL SAFE
+RETURN CASE l.name WHEN 'js53' THEN 1397115904 ELSE 1397114880 END;
+COMMENT ON FUNCTION snowflake_id.first_lock_key IS 'the first of the 1,024 advisory lock spaces that a layout uses';
+
+-- The setting keeps a transaction to one lock. It is local, so whatever frees the lock also resets it,
+-- a rollback to a savepoint included. The extension's library reserves the prefix snowflake_id.
+CREATE OR REPLACE FUNCTION snowflake_id.has_announced(l snowflake_id.layout)
+RETURNS boolean LANGUAGE sql VOLATILE
+RETURN (current_setting('snowflake_announced.' || l.name, true) = 'on') IS TRUE;
+COMMENT ON FUNCTION snowflake_id.has_announced IS 'whether this transaction holds a layout''s watermark back';
+
+CREATE OR REPLACE FUNCTION snowflake_id.announce(l snowflake_id.layout, pos bigint)
+RETURNS boolean LANGUAGE sql VOLATILE
+RETURN CASE WHEN pg_advisory_xact_lock_shared(
+                     snowflake_id.first_lock_key(l) + (pos >> (l.sequence_bits + 31))::integer,
+                     ((pos >> l.sequence_bits) & 2147483647)::integer) IS NOT NULL
+            THEN set_config('snowflake_announced.' || l.name, 'on', true) = 'on' END;
+COMMENT ON FUNCTION snowflake_id.announce IS 'holds the watermark below the tick of a position until the transaction ends';
+
+CREATE OR REPLACE FUNCTION snowflake_id.announcements(l snowflake_id.layout)
+RETURNS TABLE (pid integer, virtualtransaction text, tick bigint) LANGUAGE sql VOLATILE ROWS 10
+BEGIN ATOMIC
+    SELECT pid, virtualtransaction, ((classid::bigint - snowflake_id.first_lock_key(l)) << 31) + objid::bigint
+    FROM pg_locks
+    WHERE locktype = 'advisory' AND mode = 'ShareLock' AND objsubid = 2
+      AND database = (SELECT oid FROM pg_database WHERE datname = current_database())
+      AND classid::bigint - snowflake_id.first_lock_key(l) BETWEEN 0 AND 1023;
+END;
+COMMENT ON FUNCTION snowflake_id.announcements IS 'the open and prepared transactions that have drawn in a layout';
+
+CREATE OR REPLACE FUNCTION snowflake_id.watermark(l snowflake_id.layout)
+RETURNS bigint LANGUAGE plpgsql VOLATILE STRICT
+SET search_path = pg_catalog, pg_temp
+AS $$
+DECLARE
+    low_bits CONSTANT integer := l.node_bits + l.sequence_bits;
+    -- The order of these three is what makes the result safe.
+    state CONSTANT bigint := snowflake_id.read(snowflake_id.state_of(l));
+    taken CONSTANT bigint := least(snowflake_id.coming_position(l, state), l.ticks << l.sequence_bits) - 1;
+    held CONSTANT bigint := (SELECT min(tick) FROM snowflake_id.announcements(l) WHERE tick < l.ticks);
+BEGIN
+    -- No ID is drawn in the first hour, so the rows from before an adoption never have to wait.
+    RETURN greatest(
+        least(snowflake_id.compose(l, taken, least(state % 1024, (1 << l.node_bits) - 1)), (held << low_bits) - 1),
+        (snowflake_id.first_timed_tick() << low_bits) - 1);
+END
+$$;
+COMMENT ON FUNCTION snowflake_id.watermark IS
+    'an ID at or below which no row can appear that a snapshot taken after this call does not see';
+
+-- From portable/generate.sql.
+
+-- Generating, from the state in counter.sql.
 
 -- Setting search_path would add half to the cost of an ID, so this body qualifies every name.
 CREATE OR REPLACE FUNCTION snowflake_id.next_id(l snowflake_id.layout)
@@ -343,15 +416,22 @@ DECLARE
     state bigint;
     pos bigint;
     caught_up boolean;
+    announced boolean := snowflake_id.has_announced(l);
 BEGIN
     LOOP
         -- The state is read on both sides of nextval(). If it is unchanged, it is the one that held
         -- at that moment, so positions ascend in the order of nextval() without any lock.
         state := snowflake_id.read(snowflake_id.state_of(l));
-        pos := snowflake_id.next_position(l, state);
+        pos := CASE WHEN announced THEN snowflake_id.next_position(l, state)
+                    ELSE snowflake_id.coming_position(l, state) END;
         CONTINUE WHEN state OPERATOR(pg_catalog.<>) snowflake_id.read(snowflake_id.state_of(l));
-        EXIT WHEN caught_up OR NOT snowflake_id.behind_clock(l, pos);
-        caught_up := snowflake_id.catch_up(l.name);
+        IF caught_up IS NULL AND snowflake_id.behind_clock(l, pos) THEN
+            caught_up := snowflake_id.catch_up(l.name);
+        ELSE
+            EXIT WHEN announced;
+            -- A transaction's first call has so far only looked; see watermark.sql.
+            announced := snowflake_id.announce(l, pos);
+        END IF;
     END LOOP;
     RETURN snowflake_id.id_at(l, pos, state);
 END
@@ -1077,7 +1157,7 @@ AS $$
 DECLARE
     l CONSTANT snowflake_id.layout := snowflake_id.layout_named(layout);
     bits CONSTANT bit(128) := ('x' || encode(uuid_send(value), 'hex'))::bit(128);
-    id CONSTANT bigint := (B'0' || substring(bits FROM 64 FOR 1) || substring(bits FROM 67))::bigint;
+    id CONSTANT bigint := (substring(bits FROM 64 FOR 1) || substring(bits FROM 67))::bit(63)::bigint;
 BEGIN
     IF id >> (l.node_bits + l.sequence_bits) >= l.ticks OR snowflake_id.uuid_of(id, l) <> value THEN
         RAISE invalid_text_representation USING
@@ -1121,6 +1201,6 @@ GRANT SELECT ON snowflake_id.twitter_state, snowflake_id.js53_state TO PUBLIC;
 GRANT EXECUTE ON ALL ROUTINES IN SCHEMA snowflake_id TO PUBLIC;
 $sources$, '@extschema@', pg_catalog.quote_ident(home));
 
-PERFORM pg_catalog.set_config('search_path', callers_path, true);
+PERFORM pg_catalog.set_config(name, value, true) FROM unnest(settings, callers_values) AS each (name, value);
 END
 $edition$;

@@ -3,9 +3,12 @@
 //! `SNOWFLAKE_STOCK_BINDIR` names another server's programs for the plain-SQL edition, such as
 //! PostgreSQL 14's.
 
+mod ages;
+mod answers;
 mod conformance;
 mod moving;
 mod plain;
+mod upgrading;
 
 use harness::*;
 

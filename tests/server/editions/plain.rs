@@ -10,10 +10,22 @@ use super::{Edition, PLAIN_SQL};
 const PAGE: &str = "docs/guides/plain-sql.md";
 
 const SEQUENCES: [&str; 4] = ["twitter_counter", "twitter_state", "js53_counter", "js53_state"];
-const ADVISORY_LOCKS: &str = "SELECT count(*) FROM pg_locks WHERE locktype = 'advisory'";
+/// All but those with which transactions hold the watermark back.
+const ADVISORY_LOCKS: &str = "SELECT count(*) FROM pg_locks WHERE locktype = 'advisory'
+                              AND classid::bigint NOT BETWEEN 1397114880 AND 1397116927";
 
 fn wait_for_a_blocked_call(db: &mut Db) {
     wait_until("a call blocks", || db.int(&format!("{ADVISORY_LOCKS} AND NOT granted")) == 1);
+}
+
+#[test]
+fn the_committed_file_is_current() {
+    let script = harness::manual::root().join("scripts/assemble-sql");
+    let built = std::process::Command::new("bash").arg(script).arg("plain").output().unwrap();
+    assert!(
+        built.status.success() && built.stdout == PLAIN_SQL.as_bytes(),
+        "run: scripts/assemble-sql plain >sql/portable/snowflake_id.sql"
+    );
 }
 
 #[test]
@@ -85,6 +97,38 @@ fn default_privileges_neither_open_nor_close_it() {
 }
 
 #[test]
+fn it_keeps_its_number_or_refuses() {
+    let mut server = Edition::PlainSql.server(Setup::new(""));
+    server.connect_as("owner").run("SELECT snowflake_set_node_id(7), snowflake_nextval()");
+    output(server.tool("pg_dump").args(["--format=custom", "--file=all.dump", "postgres"]));
+    server.connect().run("CREATE DATABASE restored OWNER owner");
+    output(server.tool("pg_restore").args(["--no-acl", "--dbname=restored", "all.dump"]));
+    server.connect_as("app");
+    let connect = |role| Db::open(server.config().user(role).dbname("restored")).unwrap();
+    let (mut owner, mut app) = (connect("owner"), connect("app"));
+
+    // Grants that are made by hand may let a role write a state that it can't read.
+    owner.run(
+        "GRANT USAGE ON SCHEMA snowflake_id TO app;
+         GRANT ALL ON snowflake_id.twitter_counter, snowflake_id.js53_counter TO app;
+         GRANT UPDATE ON snowflake_id.twitter_state, snowflake_id.js53_state TO app",
+    );
+    for call in ["node_id()", "nextval()", "id('js53')", "advance(snowflake_min_id(now()))"] {
+        app.fails(&format!("SELECT snowflake_{call}"), "42501", "permission denied for sequence");
+    }
+    owner.expect("SELECT (snowflake_decode(snowflake_nextval())).node_id", "7");
+    owner.run(PLAIN_SQL);
+    app.expect("SELECT (snowflake_decode(snowflake_nextval())).node_id", "7");
+
+    if owner.int("SHOW server_version_num") >= 150000 {
+        owner.run("ALTER SEQUENCE snowflake_id.twitter_state SET UNLOGGED");
+        server.kill();
+        server.start();
+        server.connect_to("restored").fails("SELECT snowflake_id()", "55000", "is unlogged");
+    }
+}
+
+#[test]
 fn a_database_takes_only_one_edition() {
     let server = Server::new("");
     let mut db = server.connect();
@@ -113,6 +157,8 @@ fn a_clock_outside_the_layout_leaves_no_trace(server: &Server) {
     let mut db = server.connect();
     server.freeze_clock("2025-01-01 00:00:00");
     db.fails("SELECT snowflake_nextval('js53')", "55000", "does not start until 2026");
+    server.freeze_clock("2026-01-01 00:59:59");
+    db.fails("SELECT snowflake_nextval('js53')", "55000", "until 2026-01-01 01:00:00");
     server.freeze_clock("2090-01-01 00:00:00");
     db.fails("SELECT snowflake_nextval()", "2200H", "ran out of IDs at 2080");
     server.freeze_clock("2030-01-01 00:00:00");

@@ -1,0 +1,111 @@
+//! The two editions, asked the same questions.
+
+use harness::*;
+
+use super::Edition;
+
+/// Every answer of the reading functions, or its SQLSTATE, for edge cases and seeded random input.
+fn answers(db: &mut Db) -> Vec<String> {
+    let mut rng = fastrand::Rng::with_seed(14);
+    let mut ids = vec![0, -1, i64::MIN, i64::MAX, (1 << 53) - 1, 1 << 53];
+    ids.extend([13, 22].iter().flat_map(|bits| [(3_600_000 << bits) - 1, 3_600_000 << bits]));
+    ids.extend((0..60).map(|_| rng.i64(0..) >> rng.u32(0..24)));
+
+    let mut times = ["'-infinity'", "'infinity'", "'4000-01-01 BC'", "'294000-01-01'", "NULL"]
+        .map(String::from)
+        .to_vec();
+    let limits: Vec<i64> = [(1288834974657, 41), (1767225600000, 40)]
+        .iter()
+        .flat_map(|(epoch, bits)| [*epoch, epoch + 3_600_000, epoch + (1 << bits)])
+        .collect();
+    let micros =
+        limits.iter().flat_map(|ms| [-1001, -1000, -1, 0, 1, 1000].map(|off| ms * 1000 + off));
+    let random: Vec<i64> = (0..40).map(|_| rng.i64(1.2e15 as i64..3.6e15 as i64)).collect();
+    times.extend(
+        micros.chain(random).map(|us| format!("timestamptz 'epoch' + {us} * interval '1 us'")),
+    );
+
+    let mut queries = Vec::new();
+    for layout in ["'twitter'", "'js53'"] {
+        for id in &ids {
+            queries.push(format!(
+                "snowflake_decode({id}, {layout}), snowflake_timestamp({id}, {layout})"
+            ));
+            queries.push(format!("snowflake_to_uuid({id}, {layout})"));
+            for made_in in ["'twitter'", "'js53'"] {
+                queries.push(format!(
+                    "snowflake_from_uuid(snowflake_to_uuid({id}, {made_in}), {layout})"
+                ));
+            }
+        }
+        for time in &times {
+            let (node, sequence) = (rng.i32(-1..34), rng.i32(-1..260));
+            let (id, other) = (&ids[rng.usize(..ids.len())], &times[rng.usize(..times.len())]);
+            queries.push(format!(
+                "snowflake_min_id({time}, {layout}), snowflake_max_id({time}, {layout})"
+            ));
+            queries.push(format!("snowflake_make({time}, {node}, {sequence}, {layout})"));
+            queries.push(format!("snowflake_during({id}, {time}, {other}, {layout})"));
+        }
+    }
+    for format in ["base62", "base32"] {
+        for id in &ids {
+            let text = format!("snowflake_to_{format}({id})");
+            queries.push(format!("{text}, snowflake_from_{format}({text})"));
+        }
+        let typed = [
+            "",
+            "BDKpYLONVK",
+            " 1ASD 13XH-1f8oO\n",
+            "-1",
+            " -1",
+            "1-",
+            "zzzzzzzzzzz",
+            "8000000000000",
+            "é",
+        ];
+        let characters: Vec<char> = "0179AILOUZailouz -_".chars().collect();
+        let random = (0..100)
+            .map(|n| (0..n % 16).map(|_| rng.choice(&characters).unwrap()).collect::<String>());
+        for text in typed.map(String::from).into_iter().chain(random) {
+            queries.push(format!("snowflake_from_{format}('{text}')"));
+        }
+    }
+    for name in ["Hutool", "mybatis-plus", " \"JS_53\" ", "js54"] {
+        queries.push(format!("snowflake_min_id('2030-01-01', '{name}')"));
+    }
+    queries.push("snowflake_from_uuid('0181ab11-8149-4000-9565-a11f6217a000')".into());
+    db.run("SET timezone = 'America/New_York'");
+    let answer = |query: &String| {
+        let result = db.try_text(&format!("SELECT {query}"));
+        format!("{query}: {}", result.unwrap_or_else(|error| error.code().unwrap().code().into()))
+    };
+    queries.iter().map(answer).collect()
+}
+
+#[test]
+fn both_have_the_same_signatures_and_answers() {
+    let servers =
+        [Edition::Extension, Edition::PlainSql].map(|edition| edition.server(Setup::new("")));
+    let [mut extension, mut plain] = servers.each_ref().map(Server::connect);
+
+    // Each edition has its own way to notice that a layout was left out.
+    let signatures = r"
+        SELECT proname || '(' || pg_get_function_identity_arguments(oid) || ')', pg_get_function_result(oid),
+               regexp_replace(pg_get_function_arguments(oid), '(layout snowflake_layout DEFAULT) [^,]*', '\1'),
+               provolatile, proparallel, proisstrict
+        FROM pg_proc
+        WHERE proname ~ '^snowflake_' AND proname <> 'snowflake_set_node_id'";
+    let (ours, theirs) = (plain.run(signatures), extension.run(signatures));
+    for signature in ours.lines() {
+        assert!(
+            theirs.lines().any(|line| line == signature),
+            "{signature}\nis not among\n{theirs}"
+        );
+    }
+    assert_eq!(ours.lines().count(), 18);
+
+    for (ours, theirs) in answers(&mut plain).iter().zip(answers(&mut extension)) {
+        assert_eq!(*ours, theirs);
+    }
+}
