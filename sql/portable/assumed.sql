@@ -43,19 +43,14 @@ END
 $$;
 COMMENT ON FUNCTION snowflake_id.code_behind IS 'the text of the views, SQL functions and prepared statements with some names';
 
-CREATE FUNCTION snowflake_id.names_in_use()
-RETURNS name[] LANGUAGE plpgsql STABLE PARALLEL SAFE
+CREATE FUNCTION snowflake_id.names_used_by(code text)
+RETURNS name[] LANGUAGE plpgsql STABLE STRICT PARALLEL SAFE
 SET search_path = pg_catalog, pg_temp
 AS $$
 DECLARE
-    context text;
     names name[] := '{}';
-    further name[];
+    further name[] := snowflake_id.names_in(code);
 BEGIN
-    -- The context has the statements that PL/pgSQL functions are running.
-    GET DIAGNOSTICS context = PG_CONTEXT;
-    context := regexp_replace(context, '^PL/pgSQL function .*$', '', 'gn');
-    further := snowflake_id.names_in(concat_ws(E'\n', current_query(), context));
     WHILE further <> '{}' LOOP
         names := names || further;
         further := snowflake_id.names_in(snowflake_id.code_behind(further));
@@ -65,41 +60,73 @@ BEGIN
     RETURN names;
 END
 $$;
-COMMENT ON FUNCTION snowflake_id.names_in_use IS 'the names in the running statements, and in the code behind those names';
+COMMENT ON FUNCTION snowflake_id.names_used_by IS 'the names in some SQL, and in the code behind those names';
 
-CREATE FUNCTION snowflake_id.require_layouts(harmless text[])
-RETURNS boolean LANGUAGE plpgsql STABLE STRICT PARALLEL SAFE
+CREATE FUNCTION snowflake_id.running_statements()
+RETURNS text[] LANGUAGE plpgsql STABLE PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+SET standard_conforming_strings = on
+AS $$
+DECLARE
+    statements text[] := ARRAY[current_query()];
+    context text;
+BEGIN
+    -- A client may send several at once. They stay together if they have quotes that this can't follow.
+    IF strpos(current_query(), ';') > 0 AND current_query() !~ '\\|/\*|\$\w*\$' THEN
+        statements := ARRAY(SELECT (regexp_matches(current_query(), '(?:''[^'']*''|"[^"]*"|--[^\n]*|[^;''"])+', 'g'))[1]);
+    END IF;
+    -- The context has those that PL/pgSQL functions are running.
+    GET DIAGNOSTICS context = PG_CONTEXT;
+    RETURN statements || nullif(btrim(regexp_replace(context, '^PL/pgSQL function .*$', '', 'gn'), E'\n'), '');
+END
+$$;
+COMMENT ON FUNCTION snowflake_id.running_statements IS 'the text of each statement that may be the one being planned';
+
+CREATE FUNCTION snowflake_id.require_named_layouts(names name[], harmless text[])
+RETURNS void LANGUAGE plpgsql STABLE STRICT PARALLEL SAFE
 SET search_path = pg_catalog, pg_temp
 SET plan_cache_mode = force_generic_plan
 SET jit = off
 AS $$
 DECLARE
+    other record;
+BEGIN
+    SELECT format('%s.%I', attrelid::regclass, attname) AS name, layout INTO other
+    FROM pg_class JOIN pg_attribute ON attrelid = oid,
+         unnest(snowflake_id.column_layouts(attrelid, attname)) AS layout
+    WHERE relname = ANY (names) AND attname = ANY (names) AND relkind IN ('r', 'p', 'f') AND oid >= 16384
+      AND NOT pg_is_other_temp_schema(relnamespace) AND layout <> ALL (harmless);
+    IF FOUND THEN
+        RAISE invalid_parameter_value USING
+            MESSAGE = format('column %s holds IDs in layout "%s", but a function was called without a layout',
+                             other.name, other.layout),
+            HINT = format('Pass %L as the last argument of each call that is meant for that column, '
+                          'and ''twitter'' in the other calls.', other.layout);
+    END IF;
+END
+$$;
+COMMENT ON FUNCTION snowflake_id.require_named_layouts IS 'refuses if some names include a table and its column of any other layout';
+
+CREATE FUNCTION snowflake_id.require_layouts(harmless text[])
+RETURNS boolean LANGUAGE plpgsql STABLE STRICT PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+DECLARE
     callers CONSTANT name[] := '{snowflake_timestamp, snowflake_decode, snowflake_during, snowflake_make,
                                  snowflake_min_id, snowflake_max_id, snowflake_to_uuid}';
+    statement text;
     names name[];
-    other record;
 BEGIN
     -- A dump turns the setting off, and must restore whatever it holds.
     IF current_setting('check_function_bodies') = 'off' OR NOT snowflake_id.some_default_names_a_layout() THEN
         RETURN true;
     END IF;
-    names := snowflake_id.names_in_use();
-    -- A call that is not in the text is a table's own, as in a constraint, and must not stop an insert.
-    IF NOT names && callers THEN
-        RETURN true;
-    END IF;
-    FOR other IN
-        SELECT format('%s.%I', attrelid::regclass, attname) AS name, layout
-        FROM pg_class JOIN pg_attribute ON attrelid = oid,
-             unnest(snowflake_id.column_layouts(attrelid, attname)) AS layout
-        WHERE relname = ANY (names) AND attname = ANY (names) AND relkind IN ('r', 'p', 'f') AND oid >= 16384
-          AND NOT pg_is_other_temp_schema(relnamespace) AND layout <> ALL (harmless)
-    LOOP
-        RAISE invalid_parameter_value USING
-            MESSAGE = format('column %s holds IDs in layout "%s", but a function was called without a layout',
-                             other.name, other.layout),
-            HINT = format('Pass %L as the last argument of each call that is meant for that column, '
-                          'and ''twitter'' in the statement''s other calls.', other.layout);
+    FOREACH statement IN ARRAY snowflake_id.running_statements() LOOP
+        names := snowflake_id.names_used_by(statement);
+        -- A call that is not in the text is a table's own, as in a constraint, and must not stop an insert.
+        IF names && callers THEN
+            PERFORM snowflake_id.require_named_layouts(names, harmless);
+        END IF;
     END LOOP;
     RETURN true;
 END

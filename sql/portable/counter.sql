@@ -31,8 +31,8 @@ RETURN CASE l.name WHEN 'js53' THEN 'snowflake_id.js53_state'::regclass
                    ELSE 'snowflake_id.twitter_state'::regclass END;
 COMMENT ON FUNCTION snowflake_id.state_of IS 'the sequence with a layout''s offset and node number';
 
--- PostgreSQL gives no value for a sequence that has never been used. It also gives none to a role that
--- may not read it, or once a crash has reset an unlogged one. To take those for 0 would lose the node number.
+-- PostgreSQL gives no value for a sequence that has never been used. Version 18 also gives none to a
+-- role that may not read it, and to take that for 0 would lose the node number.
 CREATE FUNCTION snowflake_id.read_unused(sequence regclass)
 RETURNS bigint LANGUAGE plpgsql VOLATILE
 SET search_path = pg_catalog, pg_temp
@@ -42,11 +42,6 @@ BEGIN
         RAISE insufficient_privilege USING
             MESSAGE = format('permission denied for sequence %s', sequence),
             HINT = 'Run the plain-SQL file again as its owner. That restores the grants, which pg_restore --no-acl leaves out.';
-    ELSIF (SELECT relpersistence FROM pg_class WHERE oid = sequence) <> 'p' THEN
-        RAISE object_not_in_prerequisite_state USING
-            MESSAGE = format('sequence %s is unlogged, and may have lost its value', sequence),
-            HINT = 'Make the four sequences in the schema snowflake_id LOGGED. Then call snowflake_set_node_id(), '
-                   'and give snowflake_advance() the greatest stored ID.';
     END IF;
     RETURN 0;
 END
@@ -60,16 +55,16 @@ COMMENT ON FUNCTION snowflake_id.read IS 'the value of a counter or a state';
 
 -- The one writer of the state. It makes every later position fall in `tick` or after it. A change
 -- of node number also skips a whole tick, so that IDs ascend even if the new number is lower.
+-- Its callers pin search_path. It runs every millisecond, so it avoids PERFORM, which starts a query.
 CREATE FUNCTION snowflake_id.raise_offset(l snowflake_id.layout, tick bigint, new_node integer)
 RETURNS void LANGUAGE plpgsql VOLATILE
-SET search_path = pg_catalog, pg_temp
 AS $$
 DECLARE
     state bigint;
 BEGIN
     -- The lock keeps two writers from lowering each other's offset.
-    PERFORM pg_advisory_xact_lock('pg_class'::regclass::integer, snowflake_id.state_of(l)::integer);
-    state := snowflake_id.read(snowflake_id.state_of(l));
+    state := CASE WHEN pg_advisory_xact_lock('pg_class'::regclass::integer, snowflake_id.state_of(l)::integer) IS NOT NULL
+                  THEN snowflake_id.read(snowflake_id.state_of(l)) END;
     -- The new offset is the greater of the old one, with any skipped tick, and the one that reaches `tick`.
     state := setval(snowflake_id.state_of(l), coalesce(new_node, state % 1024) + 1024 * greatest(
         state / 1024 + CASE WHEN state >= 1024 AND new_node <> state % 1024 THEN 1 << l.sequence_bits ELSE 0 END,
@@ -107,14 +102,15 @@ RETURNS boolean LANGUAGE plpgsql VOLATILE STRICT SECURITY DEFINER
 SET search_path = pg_catalog, pg_temp
 AS $$
 DECLARE
-    l snowflake_id.layout := snowflake_id.layout_named(layout);
+    -- The planner folds each of these calls into a constant.
+    l snowflake_id.layout := CASE layout WHEN 'js53' THEN snowflake_id.layout_named('js53')
+                                         ELSE snowflake_id.layout_named('twitter') END;
     tick bigint := floor(snowflake_id.ticks_at(l, clock_timestamp()));
 BEGIN
     IF tick >= l.ticks THEN
         PERFORM snowflake_id.refuse_to_generate(l, 0);
     END IF;
-    PERFORM snowflake_id.raise_offset(l, tick, NULL);
-    RETURN true;
+    RETURN snowflake_id.raise_offset(l, tick, NULL) IS NOT NULL;
 END
 $$;
 COMMENT ON FUNCTION snowflake_id.catch_up IS 'moves a layout''s position up to the clock';

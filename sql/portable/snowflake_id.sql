@@ -131,10 +131,12 @@ $$;
 -- 'default' stands for a layout that the caller left out; see assumed.sql.
 CREATE OR REPLACE FUNCTION snowflake_id.known_layout(name text)
 RETURNS snowflake_id.layout LANGUAGE sql IMMUTABLE PARALLEL SAFE
-RETURN CASE lower(btrim(name, E' \t\r\n') COLLATE "C")
-    WHEN 'twitter' THEN '(twitter,1288834974657,2199023255552,10,12)'::snowflake_id.layout
-    WHEN 'default' THEN '(twitter,1288834974657,2199023255552,10,12)'
-    WHEN 'js53' THEN '(js53,1767225600000,1099511627776,5,8)'
+RETURN CASE
+    WHEN name COLLATE "C" = 'default'
+      OR lower(translate(name, E' \t\r\n-_"''', '') COLLATE "C") IN ('twitter', 'hutool', 'mybatisplus')
+    THEN ROW('twitter', 1288834974657, 1::bigint << 41, 10, 12)::snowflake_id.layout
+    WHEN lower(translate(name, E' \t\r\n-_"''', '') COLLATE "C") = 'js53'
+    THEN ROW('js53', 1767225600000, 1::bigint << 40, 5, 8)::snowflake_id.layout
 END;
 COMMENT ON FUNCTION snowflake_id.known_layout IS 'the layout with this name, or null if this edition lacks it';
 
@@ -1114,7 +1116,7 @@ COMMENT ON FUNCTION snowflake_to_base62 IS 'an ID as 11 letters and digits';
 CREATE OR REPLACE FUNCTION snowflake_from_base62(value text)
 RETURNS bigint LANGUAGE sql IMMUTABLE STRICT PARALLEL SAFE
 RETURN snowflake_id.read_digits('base62', value,
-    substring(value COLLATE "C" FROM '^\s*([0-9A-Za-z]{1,11})\s*$'),
+    substring(regexp_replace(value, '\s', '', 'g') COLLATE "C" FROM '^[0-9A-Za-z]{1,11}$'),
     'It has up to 11 characters of 0-9, A-Z and a-z.');
 COMMENT ON FUNCTION snowflake_from_base62 IS 'the ID in a base62 string';
 
@@ -1126,9 +1128,10 @@ COMMENT ON FUNCTION snowflake_to_base32 IS 'an ID as 13 characters of Crockford'
 CREATE OR REPLACE FUNCTION snowflake_from_base32(value text)
 RETURNS bigint LANGUAGE sql IMMUTABLE STRICT PARALLEL SAFE
 RETURN snowflake_id.read_digits('base32', value,
-    substring(translate(upper(regexp_replace(value COLLATE "C", '[\s-]', '', 'g')), 'ILO', '110')
+    -- A hyphen at the start may be a minus sign, so it stays, and is refused.
+    substring(translate(upper(regexp_replace(value, '\s|(?<!^\s*)-', '', 'g') COLLATE "C"), 'ILO', '110')
               FROM '^[0-9A-TV-Z]{1,13}$'),
-    'It has up to 13 digits and letters other than U, and may have hyphens and spaces.');
+    'It has up to 13 digits and letters other than U, and may have spaces and hyphens.');
 COMMENT ON FUNCTION snowflake_from_base32 IS 'the ID in a base32 string';
 
 -- The ID's time, the version, its top bit at the end of rand_a, the variant, and the rest as rand_b.

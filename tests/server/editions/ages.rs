@@ -35,7 +35,9 @@ fn the_plain_sql_edition() {
 fn keeps_new_rows(edition: Edition) {
     let server = edition.server(Setup::new(""));
     let mut db = server.connect_as("owner");
-    db.run(TABLES);
+    for statement in TABLES.split(';') {
+        db.run(statement);
+    }
     a_forgotten_layout_is_refused(&mut db);
     a_call_is_found_behind_other_code(&mut db);
     a_written_layout_is_obeyed(&mut db);
@@ -104,6 +106,9 @@ fn a_written_layout_is_obeyed(db: &mut Db) {
             db.expect(&format!("SELECT count(*) FROM {table} WHERE {condition}"), old);
         }
     }
+    // Statements that are sent together are judged one by one.
+    db.expect("SELECT id FROM small; SELECT count(*) FROM usual WHERE id < snowflake_min_id('2020-01-01')", "0");
+    db.fails("SELECT 1; DELETE FROM typed WHERE ';' <> '' -- it's; so\n AND key < snowflake_min_id(now())", "22023", "'js53'");
 }
 
 fn the_first_hour_has_no_time(db: &mut Db) {

@@ -98,7 +98,7 @@ fn default_privileges_neither_open_nor_close_it() {
 
 #[test]
 fn it_keeps_its_number_or_refuses() {
-    let mut server = Edition::PlainSql.server(Setup::new(""));
+    let server = Edition::PlainSql.server(Setup::new(""));
     server.connect_as("owner").run("SELECT snowflake_set_node_id(7), snowflake_nextval()");
     output(server.tool("pg_dump").args(["--format=custom", "--file=all.dump", "postgres"]));
     server.connect().run("CREATE DATABASE restored OWNER owner");
@@ -119,13 +119,6 @@ fn it_keeps_its_number_or_refuses() {
     owner.expect("SELECT (snowflake_decode(snowflake_nextval())).node_id", "7");
     owner.run(PLAIN_SQL);
     app.expect("SELECT (snowflake_decode(snowflake_nextval())).node_id", "7");
-
-    if owner.int("SHOW server_version_num") >= 150000 {
-        owner.run("ALTER SEQUENCE snowflake_id.twitter_state SET UNLOGGED");
-        server.kill();
-        server.start();
-        server.connect_to("restored").fails("SELECT snowflake_id()", "55000", "is unlogged");
-    }
 }
 
 #[test]
