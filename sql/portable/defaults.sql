@@ -20,26 +20,35 @@ END;
 COMMENT ON FUNCTION snowflake_id.drawing_defaults IS 'the column defaults that call any of some functions';
 
 -- "layout" is null unless the argument is a constant. It may be one that only the extension has.
-CREATE FUNCTION snowflake_id.printed_calls(tree pg_node_tree)
-RETURNS TABLE (layout text, bare boolean) LANGUAGE plpgsql STABLE STRICT PARALLEL SAFE ROWS 1
+CREATE FUNCTION snowflake_id.generator_calls(expression pg_node_tree)
+RETURNS TABLE (
+    layout snowflake_layout, own_node boolean, node integer, bare boolean,
+    cast_types oid[], cast_typmods integer[], layout_error text
+)
+LANGUAGE plpgsql STABLE STRICT PARALLEL SAFE ROWS 1
 SET search_path = pg_catalog, pg_temp
 SET quote_all_identifiers = off
 SET standard_conforming_strings = on
 AS $$
+DECLARE
+    -- It matches the whole call, its argument, and the constant in that.
+    pattern CONSTANT text :=
+        '((?:"[^"]*"|\w+)\.snowflake_(?:nextval|id)\((\)|(?:layout => )?\(*''([^'']*)''::[^,()]*(?:\)::[^,()]*)*\))?)';
+    printed CONSTANT text := pg_get_expr(expression, 0);
+    call text[];
 BEGIN
-    RETURN QUERY
-    SELECT CASE WHEN argument = ')' THEN 'twitter'
-                ELSE coalesce((snowflake_id.known_layout(constant)).name, constant) END,
-           -- Nothing but casts and parentheses is left without the call.
-           replace(printed, whole, '') ~ '^\(*(\)|::[\w." ]+(\([\d,]+\))?)*$'
-    FROM pg_get_expr(tree, 0) AS printed,
-         regexp_matches(printed,
-             '((?:"[^"]*"|\w+)\.snowflake_(?:nextval|id)\((\)|(?:layout => )?\(*''([^'']*)''::[^,()]*(?:\)::[^,()]*)*\))?)',
-             'g') AS parts,
-         LATERAL (VALUES (parts[1], parts[2], parts[3])) AS call (whole, argument, constant);
+    own_node := true;
+    FOR call IN SELECT regexp_matches(printed, pattern, 'g') LOOP
+        layout := CASE WHEN call[2] = ')' THEN 'twitter' ELSE coalesce((snowflake_id.known_layout(call[3])).name, call[3]) END;
+        layout_error := CASE WHEN layout NOT IN ('twitter', 'js53')
+                             THEN format('the plain-SQL edition has no layout "%s"', layout) END;
+        -- Without the call, nothing but casts and parentheses is left.
+        bare := replace(printed, call[1], '') ~ '^\(*(\)|::[\w." ]+(\([\d,]+\))?)*$';
+        RETURN NEXT;
+    END LOOP;
 END
 $$;
-COMMENT ON FUNCTION snowflake_id.printed_calls IS 'the calls of generators in an expression';
+COMMENT ON FUNCTION snowflake_id.generator_calls IS 'the calls of generators in an expression';
 
 CREATE FUNCTION snowflake_id.some_default_names_a_layout()
 RETURNS boolean LANGUAGE plpgsql STABLE PARALLEL SAFE
@@ -75,10 +84,10 @@ BEGIN
                 WHERE conrelid = relation AND contype = 'f' AND conparentid = 0
             ) AS giver
         )
-        SELECT DISTINCT layout
+        SELECT DISTINCT layout::text
         FROM source
         JOIN pg_attribute ON (attrelid, attname) = (relation, name) AND attgenerated = '',
-        snowflake_id.printed_calls(coalesce(
+        snowflake_id.generator_calls(coalesce(
             (SELECT adbin FROM pg_attrdef WHERE (adrelid, adnum) = (attrelid, attnum)),
             (SELECT typdefaultbin FROM pg_type WHERE oid = atttypid)))
         WHERE bare AND layout IS NOT NULL);
@@ -111,10 +120,24 @@ AS $$
           AND (among IS NULL OR tbl = ANY (among))
         GROUP BY tree
     )
-    SELECT unnest(tbls), unnest(cols), tree, layout, true, NULL::integer, bare, '{}'::oid[], '{}'::integer[],
-           CASE WHEN (snowflake_id.known_layout(layout)).name IS NULL
-                THEN 'the plain-SQL edition has no layout "' || layout || '"' END
-    FROM wanted, snowflake_id.printed_calls(tree)
+    -- The other functions must not meet a layout that this edition lacks.
+    SELECT unnest(tbls), unnest(cols), tree, CASE WHEN layout_error IS NULL THEN layout END,
+           own_node, node, bare, cast_types, cast_typmods, layout_error
+    FROM wanted, snowflake_id.generator_calls(tree)
 $$;
 COMMENT ON FUNCTION snowflake_id.generator_uses IS
     'the calls of generators in column defaults, with nulls unless the layout is a constant';
+
+CREATE FUNCTION snowflake_id.is_subscribed(tbl regclass)
+RETURNS boolean LANGUAGE plpgsql STABLE STRICT PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+BEGIN
+    IF NOT EXISTS (SELECT FROM pg_subscription_rel) THEN
+        RETURN false;
+    END IF;
+    RETURN EXISTS (SELECT FROM pg_subscription_rel
+                   WHERE srrelid IN (SELECT snowflake_id.table_tree(tbl) UNION ALL SELECT pg_partition_ancestors(tbl)));
+END
+$$;
+COMMENT ON FUNCTION snowflake_id.is_subscribed IS 'whether a subscription writes rows that a query on a table shows';

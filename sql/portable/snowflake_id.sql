@@ -226,8 +226,8 @@ RETURN CASE l.name WHEN 'js53' THEN 'snowflake_id.js53_state'::regclass
                    ELSE 'snowflake_id.twitter_state'::regclass END;
 COMMENT ON FUNCTION snowflake_id.state_of IS 'the sequence with a layout''s offset and node number';
 
--- PostgreSQL gives no value for a sequence that has never been used. It also gives none to a role that
--- may not read it, or once a crash has reset an unlogged one. To take those for 0 would lose the node number.
+-- PostgreSQL gives no value for a sequence that has never been used. Version 18 also gives none to a
+-- role that may not read it, and to take that for 0 would lose the node number.
 CREATE OR REPLACE FUNCTION snowflake_id.read_unused(sequence regclass)
 RETURNS bigint LANGUAGE plpgsql VOLATILE
 SET search_path = pg_catalog, pg_temp
@@ -237,11 +237,6 @@ BEGIN
         RAISE insufficient_privilege USING
             MESSAGE = format('permission denied for sequence %s', sequence),
             HINT = 'Run the plain-SQL file again as its owner. That restores the grants, which pg_restore --no-acl leaves out.';
-    ELSIF (SELECT relpersistence FROM pg_class WHERE oid = sequence) <> 'p' THEN
-        RAISE object_not_in_prerequisite_state USING
-            MESSAGE = format('sequence %s is unlogged, and may have lost its value', sequence),
-            HINT = 'Make the four sequences in the schema snowflake_id LOGGED. Then call snowflake_set_node_id(), '
-                   'and give snowflake_advance() the greatest stored ID.';
     END IF;
     RETURN 0;
 END
@@ -255,16 +250,16 @@ COMMENT ON FUNCTION snowflake_id.read IS 'the value of a counter or a state';
 
 -- The one writer of the state. It makes every later position fall in `tick` or after it. A change
 -- of node number also skips a whole tick, so that IDs ascend even if the new number is lower.
+-- Its callers pin search_path. It runs every millisecond, so it avoids PERFORM, which starts a query.
 CREATE OR REPLACE FUNCTION snowflake_id.raise_offset(l snowflake_id.layout, tick bigint, new_node integer)
 RETURNS void LANGUAGE plpgsql VOLATILE
-SET search_path = pg_catalog, pg_temp
 AS $$
 DECLARE
     state bigint;
 BEGIN
     -- The lock keeps two writers from lowering each other's offset.
-    PERFORM pg_advisory_xact_lock('pg_class'::regclass::integer, snowflake_id.state_of(l)::integer);
-    state := snowflake_id.read(snowflake_id.state_of(l));
+    state := CASE WHEN pg_advisory_xact_lock('pg_class'::regclass::integer, snowflake_id.state_of(l)::integer) IS NOT NULL
+                  THEN snowflake_id.read(snowflake_id.state_of(l)) END;
     -- The new offset is the greater of the old one, with any skipped tick, and the one that reaches `tick`.
     state := setval(snowflake_id.state_of(l), coalesce(new_node, state % 1024) + 1024 * greatest(
         state / 1024 + CASE WHEN state >= 1024 AND new_node <> state % 1024 THEN 1 << l.sequence_bits ELSE 0 END,
@@ -302,14 +297,15 @@ RETURNS boolean LANGUAGE plpgsql VOLATILE STRICT SECURITY DEFINER
 SET search_path = pg_catalog, pg_temp
 AS $$
 DECLARE
-    l snowflake_id.layout := snowflake_id.layout_named(layout);
+    -- The planner folds each of these calls into a constant.
+    l snowflake_id.layout := CASE layout WHEN 'js53' THEN snowflake_id.layout_named('js53')
+                                         ELSE snowflake_id.layout_named('twitter') END;
     tick bigint := floor(snowflake_id.ticks_at(l, clock_timestamp()));
 BEGIN
     IF tick >= l.ticks THEN
         PERFORM snowflake_id.refuse_to_generate(l, 0);
     END IF;
-    PERFORM snowflake_id.raise_offset(l, tick, NULL);
-    RETURN true;
+    RETURN snowflake_id.raise_offset(l, tick, NULL) IS NOT NULL;
 END
 $$;
 COMMENT ON FUNCTION snowflake_id.catch_up IS 'moves a layout''s position up to the clock';
@@ -803,19 +799,14 @@ END
 $$;
 COMMENT ON FUNCTION snowflake_id.code_behind IS 'the text of the views, SQL functions and prepared statements with some names';
 
-CREATE OR REPLACE FUNCTION snowflake_id.names_in_use()
-RETURNS name[] LANGUAGE plpgsql STABLE PARALLEL SAFE
+CREATE OR REPLACE FUNCTION snowflake_id.names_used_by(code text)
+RETURNS name[] LANGUAGE plpgsql STABLE STRICT PARALLEL SAFE
 SET search_path = pg_catalog, pg_temp
 AS $$
 DECLARE
-    context text;
     names name[] := '{}';
-    further name[];
+    further name[] := snowflake_id.names_in(code);
 BEGIN
-    -- The context has the statements that PL/pgSQL functions are running.
-    GET DIAGNOSTICS context = PG_CONTEXT;
-    context := regexp_replace(context, '^PL/pgSQL function .*$', '', 'gn');
-    further := snowflake_id.names_in(concat_ws(E'\n', current_query(), context));
     WHILE further <> '{}' LOOP
         names := names || further;
         further := snowflake_id.names_in(snowflake_id.code_behind(further));
@@ -825,41 +816,73 @@ BEGIN
     RETURN names;
 END
 $$;
-COMMENT ON FUNCTION snowflake_id.names_in_use IS 'the names in the running statements, and in the code behind those names';
+COMMENT ON FUNCTION snowflake_id.names_used_by IS 'the names in some SQL, and in the code behind those names';
 
-CREATE OR REPLACE FUNCTION snowflake_id.require_layouts(harmless text[])
-RETURNS boolean LANGUAGE plpgsql STABLE STRICT PARALLEL SAFE
+CREATE OR REPLACE FUNCTION snowflake_id.running_statements()
+RETURNS text[] LANGUAGE plpgsql STABLE PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+SET standard_conforming_strings = on
+AS $$
+DECLARE
+    statements text[] := ARRAY[current_query()];
+    context text;
+BEGIN
+    -- A client may send several at once. They stay together if they have quotes that this can't follow.
+    IF strpos(current_query(), ';') > 0 AND current_query() !~ '\\|/\*|\$\w*\$' THEN
+        statements := ARRAY(SELECT (regexp_matches(current_query(), '(?:''[^'']*''|"[^"]*"|--[^\n]*|[^;''"])+', 'g'))[1]);
+    END IF;
+    -- The context has those that PL/pgSQL functions are running.
+    GET DIAGNOSTICS context = PG_CONTEXT;
+    RETURN statements || nullif(btrim(regexp_replace(context, '^PL/pgSQL function .*$', '', 'gn'), E'\n'), '');
+END
+$$;
+COMMENT ON FUNCTION snowflake_id.running_statements IS 'the text of each statement that may be the one being planned';
+
+CREATE OR REPLACE FUNCTION snowflake_id.require_named_layouts(names name[], harmless text[])
+RETURNS void LANGUAGE plpgsql STABLE STRICT PARALLEL SAFE
 SET search_path = pg_catalog, pg_temp
 SET plan_cache_mode = force_generic_plan
 SET jit = off
 AS $$
 DECLARE
+    other record;
+BEGIN
+    SELECT format('%s.%I', attrelid::regclass, attname) AS name, layout INTO other
+    FROM pg_class JOIN pg_attribute ON attrelid = oid,
+         unnest(snowflake_id.column_layouts(attrelid, attname)) AS layout
+    WHERE relname = ANY (names) AND attname = ANY (names) AND relkind IN ('r', 'p', 'f') AND oid >= 16384
+      AND NOT pg_is_other_temp_schema(relnamespace) AND layout <> ALL (harmless);
+    IF FOUND THEN
+        RAISE invalid_parameter_value USING
+            MESSAGE = format('column %s holds IDs in layout "%s", but a function was called without a layout',
+                             other.name, other.layout),
+            HINT = format('Pass %L as the last argument of each call that is meant for that column, '
+                          'and ''twitter'' in the other calls.', other.layout);
+    END IF;
+END
+$$;
+COMMENT ON FUNCTION snowflake_id.require_named_layouts IS 'refuses if some names include a table and its column of any other layout';
+
+CREATE OR REPLACE FUNCTION snowflake_id.require_layouts(harmless text[])
+RETURNS boolean LANGUAGE plpgsql STABLE STRICT PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+DECLARE
     callers CONSTANT name[] := '{snowflake_timestamp, snowflake_decode, snowflake_during, snowflake_make,
                                  snowflake_min_id, snowflake_max_id, snowflake_to_uuid}';
+    statement text;
     names name[];
-    other record;
 BEGIN
     -- A dump turns the setting off, and must restore whatever it holds.
     IF current_setting('check_function_bodies') = 'off' OR NOT snowflake_id.some_default_names_a_layout() THEN
         RETURN true;
     END IF;
-    names := snowflake_id.names_in_use();
-    -- A call that is not in the text is a table's own, as in a constraint, and must not stop an insert.
-    IF NOT names && callers THEN
-        RETURN true;
-    END IF;
-    FOR other IN
-        SELECT format('%s.%I', attrelid::regclass, attname) AS name, layout
-        FROM pg_class JOIN pg_attribute ON attrelid = oid,
-             unnest(snowflake_id.column_layouts(attrelid, attname)) AS layout
-        WHERE relname = ANY (names) AND attname = ANY (names) AND relkind IN ('r', 'p', 'f') AND oid >= 16384
-          AND NOT pg_is_other_temp_schema(relnamespace) AND layout <> ALL (harmless)
-    LOOP
-        RAISE invalid_parameter_value USING
-            MESSAGE = format('column %s holds IDs in layout "%s", but a function was called without a layout',
-                             other.name, other.layout),
-            HINT = format('Pass %L as the last argument of each call that is meant for that column, '
-                          'and ''twitter'' in the statement''s other calls.', other.layout);
+    FOREACH statement IN ARRAY snowflake_id.running_statements() LOOP
+        names := snowflake_id.names_used_by(statement);
+        -- A call that is not in the text is a table's own, as in a constraint, and must not stop an insert.
+        IF names && callers THEN
+            PERFORM snowflake_id.require_named_layouts(names, harmless);
+        END IF;
     END LOOP;
     RETURN true;
 END
