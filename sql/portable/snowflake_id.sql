@@ -466,6 +466,70 @@ BEGIN ATOMIC
 END;
 COMMENT ON FUNCTION snowflake_id.next_time IS 'the earliest time that the next ID can have';
 
+-- From catalog/names.sql.
+
+-- The names of a user's tables and columns: as messages show them, and as people type them.
+
+-- A regclass would show a relation that has been dropped since the statement began as a number.
+CREATE OR REPLACE FUNCTION snowflake_id.object_name(tbl oid, col name DEFAULT NULL)
+RETURNS text LANGUAGE sql STABLE PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+SET enable_nestloop = on
+AS $$
+    SELECT concat_ws('.', quote_ident(nspname), quote_ident(relname), quote_ident(col))
+    FROM pg_class JOIN pg_namespace ON pg_namespace.oid = relnamespace
+    WHERE pg_class.oid = tbl
+$$;
+COMMENT ON FUNCTION snowflake_id.object_name IS 'the full name of a table or a column';
+
+CREATE OR REPLACE FUNCTION snowflake_id.column_name_in_sql(tbl regclass, spelling text)
+RETURNS name LANGUAGE plpgsql STABLE STRICT PARALLEL UNSAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+DECLARE
+    parts name[];
+BEGIN
+    parts := parse_ident(spelling);
+    RETURN (SELECT parts[cardinality(parts)]
+            FROM pg_class JOIN pg_namespace ON pg_namespace.oid = relnamespace
+            WHERE pg_class.oid = tbl AND trim_array(parts, 1) IN ('{}', ARRAY[relname], ARRAY[nspname, relname]));
+EXCEPTION WHEN invalid_parameter_value THEN
+    RETURN NULL;
+END
+$$;
+COMMENT ON FUNCTION snowflake_id.column_name_in_sql IS
+    'the column name that a query on a table would read a spelling as, or null if it is none';
+
+CREATE OR REPLACE FUNCTION snowflake_id.find_column(tbl regclass, spelling text)
+RETURNS name LANGUAGE plpgsql STABLE STRICT PARALLEL UNSAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+DECLARE
+    in_sql CONSTANT name := snowflake_id.column_name_in_sql(tbl, spelling);
+    columns CONSTANT name[] :=
+        ARRAY(SELECT attname FROM pg_attribute WHERE attrelid = tbl AND attnum > 0 AND NOT attisdropped ORDER BY attnum);
+    matches CONSTANT name[] := ARRAY(SELECT col FROM unnest(columns) AS col WHERE col = spelling OR col = in_sql);
+    likely text;
+BEGIN
+    IF cardinality(matches) > 1 THEN
+        RAISE ambiguous_column USING
+            MESSAGE = format('%L could be column %I or column %I of %s', spelling, matches[1], matches[2], tbl),
+            HINT = format('Write %L or %L.', quote_ident(matches[1]), quote_ident(matches[2]));
+    ELSIF cardinality(matches) = 0 THEN
+        likely := (SELECT string_agg(quote_literal(quote_ident(col)), ' or ') FROM unnest(columns) AS col
+                   WHERE lower(col COLLATE "default") = lower(btrim(coalesce(in_sql, spelling), ' `[]''') COLLATE "default"));
+        RAISE undefined_column USING
+            MESSAGE = format('%s has no column %L', tbl, spelling),
+            HINT = coalesce('Perhaps you meant ' || likely || '.',
+                            'Write the name as a query would, or as it is stored. '
+                            'A layout is passed by name: layout => ''js53''.');
+    END IF;
+    RETURN matches[1];
+END
+$$;
+COMMENT ON FUNCTION snowflake_id.find_column IS
+    'the one column whose name is a spelling, or which a query would find by it; null for a null';
+
 -- From catalog/citus.sql.
 
 -- The tables of a Citus cluster. Citus's catalogs are named only in PL/pgSQL, and only after
@@ -579,26 +643,35 @@ END;
 COMMENT ON FUNCTION snowflake_id.drawing_defaults IS 'the column defaults that call any of some functions';
 
 -- "layout" is null unless the argument is a constant. It may be one that only the extension has.
-CREATE OR REPLACE FUNCTION snowflake_id.printed_calls(tree pg_node_tree)
-RETURNS TABLE (layout text, bare boolean) LANGUAGE plpgsql STABLE STRICT PARALLEL SAFE ROWS 1
+CREATE OR REPLACE FUNCTION snowflake_id.generator_calls(expression pg_node_tree)
+RETURNS TABLE (
+    layout snowflake_layout, own_node boolean, node integer, bare boolean,
+    cast_types oid[], cast_typmods integer[], layout_error text
+)
+LANGUAGE plpgsql STABLE STRICT PARALLEL SAFE ROWS 1
 SET search_path = pg_catalog, pg_temp
 SET quote_all_identifiers = off
 SET standard_conforming_strings = on
 AS $$
+DECLARE
+    -- It matches the whole call, its argument, and the constant in that.
+    pattern CONSTANT text :=
+        '((?:"[^"]*"|\w+)\.snowflake_(?:nextval|id)\((\)|(?:layout => )?\(*''([^'']*)''::[^,()]*(?:\)::[^,()]*)*\))?)';
+    printed CONSTANT text := pg_get_expr(expression, 0);
+    call text[];
 BEGIN
-    RETURN QUERY
-    SELECT CASE WHEN argument = ')' THEN 'twitter'
-                ELSE coalesce((snowflake_id.known_layout(constant)).name, constant) END,
-           -- Nothing but casts and parentheses is left without the call.
-           replace(printed, whole, '') ~ '^\(*(\)|::[\w." ]+(\([\d,]+\))?)*$'
-    FROM pg_get_expr(tree, 0) AS printed,
-         regexp_matches(printed,
-             '((?:"[^"]*"|\w+)\.snowflake_(?:nextval|id)\((\)|(?:layout => )?\(*''([^'']*)''::[^,()]*(?:\)::[^,()]*)*\))?)',
-             'g') AS parts,
-         LATERAL (VALUES (parts[1], parts[2], parts[3])) AS call (whole, argument, constant);
+    own_node := true;
+    FOR call IN SELECT regexp_matches(printed, pattern, 'g') LOOP
+        layout := CASE WHEN call[2] = ')' THEN 'twitter' ELSE coalesce((snowflake_id.known_layout(call[3])).name, call[3]) END;
+        layout_error := CASE WHEN layout NOT IN ('twitter', 'js53')
+                             THEN format('the plain-SQL edition has no layout "%s"', layout) END;
+        -- Without the call, nothing but casts and parentheses is left.
+        bare := replace(printed, call[1], '') ~ '^\(*(\)|::[\w." ]+(\([\d,]+\))?)*$';
+        RETURN NEXT;
+    END LOOP;
 END
 $$;
-COMMENT ON FUNCTION snowflake_id.printed_calls IS 'the calls of generators in an expression';
+COMMENT ON FUNCTION snowflake_id.generator_calls IS 'the calls of generators in an expression';
 
 CREATE OR REPLACE FUNCTION snowflake_id.some_default_names_a_layout()
 RETURNS boolean LANGUAGE plpgsql STABLE PARALLEL SAFE
@@ -634,10 +707,10 @@ BEGIN
                 WHERE conrelid = relation AND contype = 'f' AND conparentid = 0
             ) AS giver
         )
-        SELECT DISTINCT layout
+        SELECT DISTINCT layout::text
         FROM source
         JOIN pg_attribute ON (attrelid, attname) = (relation, name) AND attgenerated = '',
-        snowflake_id.printed_calls(coalesce(
+        snowflake_id.generator_calls(coalesce(
             (SELECT adbin FROM pg_attrdef WHERE (adrelid, adnum) = (attrelid, attnum)),
             (SELECT typdefaultbin FROM pg_type WHERE oid = atttypid)))
         WHERE bare AND layout IS NOT NULL);
@@ -670,13 +743,27 @@ AS $$
           AND (among IS NULL OR tbl = ANY (among))
         GROUP BY tree
     )
-    SELECT unnest(tbls), unnest(cols), tree, layout, true, NULL::integer, bare, '{}'::oid[], '{}'::integer[],
-           CASE WHEN (snowflake_id.known_layout(layout)).name IS NULL
-                THEN 'the plain-SQL edition has no layout "' || layout || '"' END
-    FROM wanted, snowflake_id.printed_calls(tree)
+    -- The other functions must not meet a layout that this edition lacks.
+    SELECT unnest(tbls), unnest(cols), tree, CASE WHEN layout_error IS NULL THEN layout END,
+           own_node, node, bare, cast_types, cast_typmods, layout_error
+    FROM wanted, snowflake_id.generator_calls(tree)
 $$;
 COMMENT ON FUNCTION snowflake_id.generator_uses IS
     'the calls of generators in column defaults, with nulls unless the layout is a constant';
+
+CREATE OR REPLACE FUNCTION snowflake_id.is_subscribed(tbl regclass)
+RETURNS boolean LANGUAGE plpgsql STABLE STRICT PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+BEGIN
+    IF NOT EXISTS (SELECT FROM pg_subscription_rel) THEN
+        RETURN false;
+    END IF;
+    RETURN EXISTS (SELECT FROM pg_subscription_rel
+                   WHERE srrelid IN (SELECT snowflake_id.table_tree(tbl) UNION ALL SELECT pg_partition_ancestors(tbl)));
+END
+$$;
+COMMENT ON FUNCTION snowflake_id.is_subscribed IS 'whether a subscription writes rows that a query on a table shows';
 
 -- From catalog/columns.sql.
 
