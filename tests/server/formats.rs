@@ -1,4 +1,4 @@
-//! The formats through SQL, and against outside readers. Their properties are in tests/pure.
+//! The formats through SQL, and against outside readers. Their properties are in core/tests.
 
 use harness::*;
 
@@ -29,7 +29,19 @@ fn each_format_goes_there_and_back() {
         "SELECT snowflake_from_batch_id('2022062900074010500001021548288', '8 hours')",
         &ID.to_string(),
     );
-    db.expect("SELECT snowflake_from_base32('iasd-l3xh-1f8oO')", &ID.to_string());
+    for (call, id) in [
+        ("base62('BDKpYLONVK')", 151819733950271234),
+        ("base62('z')", 61),
+        ("base62('1ptW yK4W gZU')", ID),
+        ("base32('iasd-l3xh-1f8oO')", ID),
+        ("base32('1ASD 13XH 1F800')", ID),
+        ("base32('1ASD\u{2013}13XH\u{a0}1F800')", ID),
+        ("base32('10')", 32),
+        ("objectid('ObjectId(\"62bb274c1565a11f6217a000\")')", ID),
+        ("batch_id('20220628-160740105-00042-07 1548288')", ID),
+    ] {
+        db.expect(&format!("SELECT snowflake_from_{call}"), &id.to_string());
+    }
 }
 
 #[test]
@@ -52,6 +64,14 @@ fn bad_values_are_errors_with_a_hint() {
         ("to_batch_id(1, 0, -1)", "22003", "module -1"),
         ("to_batch_id(1, 0, 0, '1 month')", "22023", "less than a day"),
         ("to_batch_id(1, 0, 0, '8')", "22023", "utc_offset of 8 seconds"),
+        ("to_batch_id(1, 0, 0, '+0900')", "22023", "such as '+09:00'"),
+        ("to_batch_id(1, 0, 0, '-0300')", "22023", "such as '-03:00'"),
+        ("to_batch_id(1, 0, 0, '+0530')", "22023", "such as '+05:30'"),
+        ("to_batch_id(1, 0, 0, '480')", "22023", "such as '+08:00'"),
+        ("from_batch_id('2022062901074010500042071548288', '+0900')", "22023", "such as '+09:00'"),
+        ("from_base62('01ptWyK4WgZU')", "22P02", "up to 11 characters"),
+        ("from_base32('-1')", "22P02", "up to 13 digits"),
+        ("from_base32(' ')", "22P02", "up to 13 digits"),
         ("to_batch_id(1, 0, 0, layout => 'sonyflake')", "22023", "24 bits below the time"),
         ("encrypt(1, 'short')", "22023", "key has 5 bytes"),
         ("decrypt(-1, sha256(''))", "22003", "negative"),

@@ -52,7 +52,8 @@ mastodon|time=48 sequence=16 unit=1ms|65536000|1|6429-10-17|0
 js53|time=40 worker=5 sequence=8 unit=1ms|256000|32|2060-11-03|1767225600000
 clickhouse|time=41 worker=10 sequence=12 unit=1ms|4096000|1024|2039-09-07|0
 tsid|time=42 worker=10 sequence=12 unit=1ms|4096000|1024|2089-09-06|1577836800000
-sonyflake2|time=39 sequence=8 worker=16 unit=10ms|25600|65536|2199-03-19|1735689600000",
+sonyflake2|time=39 sequence=8 worker=16 unit=10ms|25600|65536|2199-03-19|1735689600000
+leaf|time=41 worker=10 sequence=12 unit=1ms|4096000|1024|2080-07-10|1288834974657",
     );
     db.holds(
         "bool_and(snowflake_timestamp(snowflake_nextval(name), name) BETWEEN now() - interval '10 ms' AND clock_timestamp())
@@ -142,7 +143,7 @@ fn layouts_are_values() {
     db.run("INSERT INTO t VALUES (' JS53 '), ('Time=41, Sequence=12,\n Epoch=2020-01-01')");
     db.expect(
         "SELECT count(*) FROM (SELECT DISTINCT layout FROM t) AS d WHERE layout <> 'twitter'",
-        "13",
+        "14",
     );
     let all = db.run("TABLE t");
     let file = server.dir().join("binary").display().to_string();

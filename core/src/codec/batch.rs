@@ -2,7 +2,7 @@
 
 use jiff::{Timestamp, civil::DateTime, tz::Offset};
 
-use super::common::{bad_text, non_negative, not_from_layout, parse_digits};
+use super::common::{bad_text, non_negative, not_from_layout, parse_digits, ungrouped};
 use crate::error::{Kind, Result};
 use crate::layout::{Layout, mask};
 
@@ -22,18 +22,7 @@ impl<'a> Batch<'a> {
                 "A batch ID has 7 digits for them, which hold 23 bits. Use another format.",
             ));
         }
-        let offset = i32::try_from(offset_micros / 1_000_000)
-            .ok()
-            .filter(|seconds| offset_micros % 60_000_000 == 0 && seconds.unsigned_abs() < 86_400)
-            .and_then(|seconds| Offset::from_seconds(seconds).ok())
-            .ok_or_else(|| {
-                Kind::BadArgument.error(
-                    format!("utc_offset of {} seconds is invalid", offset_micros as f64 / 1e6),
-                    "Use whole minutes, less than a day either way, such as '8 hours' or '-05:30'. \
-                     PostgreSQL reads a number without a unit or a colon as seconds.",
-                )
-            })?;
-        Ok(Self { layout, offset })
+        Ok(Self { layout, offset: read_offset(offset_micros)? })
     }
 
     pub fn encode(&self, id: i64, tenant: i32, module: i32) -> Result<String> {
@@ -58,8 +47,8 @@ impl<'a> Batch<'a> {
     }
 
     pub fn decode(&self, text: &str) -> Result<i64> {
-        let digits = text.trim();
-        if parse_digits(digits, b"0123456789", 31).is_none() {
+        let digits = ungrouped(text);
+        if parse_digits(&digits, b"0123456789", 31..=31).is_none() {
             return Err(bad_text("batch", text, "It has 31 decimal digits."));
         }
         // 17 digits of time, 5 of tenant, 2 of module and 7 of low bits. Encoding the ID again shows
@@ -73,5 +62,39 @@ impl<'a> Batch<'a> {
             (again.ok()? == digits).then_some(id)
         };
         id().ok_or_else(|| not_from_layout("batch", text, self.layout))
+    }
+}
+
+/// PostgreSQL reads '+0900' as 900 seconds, which is whole minutes. Every offset that is written so,
+/// or as a number of hours or minutes, comes to less than an hour, and no time zone but UTC's does.
+fn read_offset(micros: i128) -> Result<Offset> {
+    let is_plausible =
+        |seconds: &i32| *seconds == 0 || (3600..86_400).contains(&seconds.unsigned_abs());
+    let seconds = i32::try_from(micros / 1_000_000).ok().filter(|_| micros % 60_000_000 == 0);
+    let offset = seconds.filter(is_plausible).and_then(|it| Offset::from_seconds(it).ok());
+    offset.ok_or_else(|| {
+        Kind::BadArgument.error(
+            format!("utc_offset of {} seconds is invalid", micros as f64 / 1e6),
+            format!(
+                "PostgreSQL reads a number without a unit or a colon as seconds. Use 0, or whole \
+                 minutes from an hour to less than a day either way, such as '{}'.",
+                likely_offset(micros / 1_000_000)
+            ),
+        )
+    })
+}
+
+/// The offset that someone meant who wrote this number, or else an example.
+fn likely_offset(number: i128) -> String {
+    let sign = if number < 0 { '-' } else { '+' };
+    match number.unsigned_abs() {
+        hours @ 1..=14 => format!("{sign}{hours:02}:00"),
+        clock @ 100..=1400 if [0, 30, 45].contains(&(clock % 100)) => {
+            format!("{sign}{:02}:{:02}", clock / 100, clock % 100)
+        }
+        minutes @ 60..=840 if minutes % 15 == 0 => {
+            format!("{sign}{:02}:{:02}", minutes / 60, minutes % 60)
+        }
+        _ => "-05:30".into(),
     }
 }

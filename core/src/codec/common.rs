@@ -1,5 +1,7 @@
 //! Checks and errors that the formats share.
 
+use std::ops::RangeInclusive;
+
 use crate::error::{Error, Kind, Quoted, Result};
 use crate::layout::Layout;
 
@@ -19,9 +21,18 @@ pub fn not_from_layout(format: &str, text: &str, layout: &Layout) -> Error {
     bad_text(format, text, &hint)
 }
 
-/// The number that exactly `width` digits spell.
-pub fn parse_digits(digits: &str, alphabet: &[u8], width: usize) -> Option<u128> {
-    (digits.len() == width).then_some(())?;
+/// Text without the spaces and hyphens that people put between groups of digits. A hyphen in front
+/// stays, because it may be a minus sign.
+pub fn ungrouped(text: &str) -> String {
+    // Word processors turn a hyphen into one of several dashes.
+    let is_separator = |c: char| c.is_whitespace() || matches!(c, '-' | '\u{2010}'..='\u{2015}');
+    let mut chars = text.trim_start().chars();
+    chars.next().into_iter().chain(chars.filter(|c| !is_separator(*c))).collect()
+}
+
+/// The number that digits spell, if there are as many as `widths` allows.
+pub fn parse_digits(digits: &str, alphabet: &[u8], widths: RangeInclusive<usize>) -> Option<u128> {
+    widths.contains(&digits.len()).then_some(())?;
     digits.bytes().try_fold(0, |sum: u128, digit| {
         Some(sum * alphabet.len() as u128 + alphabet.iter().position(|d| *d == digit)? as u128)
     })

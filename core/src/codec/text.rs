@@ -1,6 +1,7 @@
-//! An ID as letters and digits.
+//! An ID as letters and digits. It is written with leading zeros, so that it sorts, and read with or
+//! without them, because other libraries leave them out.
 
-use super::common::{bad_text, non_negative, parse_digits};
+use super::common::{bad_text, non_negative, parse_digits, ungrouped};
 use crate::error::{Kind, Quoted, Result};
 
 const BASE62: &[u8] = b"0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz";
@@ -26,8 +27,11 @@ pub fn to_base62(id: i64) -> Result<String> {
 }
 
 pub fn from_base62(text: &str) -> Result<i64> {
-    let number = parse_digits(text.trim(), BASE62, 11)
-        .ok_or_else(|| bad_text("base62", text, "It has 11 characters of 0-9, A-Z and a-z."))?;
+    // No hyphen is skipped here: text with one is more likely base64url, which has other digits.
+    let digits: String = text.split_whitespace().collect();
+    let hint = "It has up to 11 characters of 0-9, A-Z and a-z.";
+    let number =
+        parse_digits(&digits, BASE62, 1..=11).ok_or_else(|| bad_text("base62", text, hint))?;
     as_bigint(number, "base62", text)
 }
 
@@ -36,10 +40,10 @@ pub fn to_base32(id: i64) -> Result<String> {
 }
 
 pub fn from_base32(text: &str) -> Result<i64> {
-    let digits = text.trim().to_ascii_uppercase().replace('-', "");
+    let digits = ungrouped(text).to_ascii_uppercase();
     let digits = digits.replace(['I', 'L'], "1").replace('O', "0");
-    let hint = "It has 13 digits and letters other than U, and may have hyphens.";
+    let hint = "It has up to 13 digits and letters other than U, and may have spaces and hyphens.";
     let number =
-        parse_digits(&digits, CROCKFORD, 13).ok_or_else(|| bad_text("base32", text, hint))?;
+        parse_digits(&digits, CROCKFORD, 1..=13).ok_or_else(|| bad_text("base32", text, hint))?;
     as_bigint(number, "base32", text)
 }

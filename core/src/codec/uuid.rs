@@ -1,6 +1,6 @@
 //! An ID inside the identifiers of other systems, UUIDs and ObjectIds, which hold a time too.
 
-use super::common::{bad_text, non_negative, not_from_layout, parse_digits};
+use super::common::{bad_text, non_negative, not_from_layout, parse_digits, ungrouped};
 use crate::error::{Kind, Result};
 use crate::layout::{Layout, mask};
 
@@ -41,11 +41,14 @@ pub fn to_objectid(id: i64, layout: &Layout) -> Result<String> {
 }
 
 pub fn from_objectid(text: &str, layout: &Layout) -> Result<i64> {
-    let digits = text.trim().to_ascii_lowercase();
-    let id = parse_digits(&digits, b"0123456789abcdef", 24)
+    let plain = ungrouped(text).to_ascii_lowercase();
+    // MongoDB's shell and drivers print ObjectId('...').
+    let inner = plain.strip_prefix("objectid(").and_then(|rest| rest.strip_suffix(')'));
+    let digits = inner.map_or(&*plain, |quoted| quoted.trim_matches(['"', '\'']));
+    let id = parse_digits(digits, b"0123456789abcdef", 24..=24)
         .ok_or_else(|| bad_text("objectid", text, "It has 24 hexadecimal digits."))?
         as i64;
-    if to_objectid(id, layout) == Ok(digits) {
+    if to_objectid(id, layout).as_deref() == Ok(digits) {
         Ok(id)
     } else {
         Err(not_from_layout("objectid", text, layout))

@@ -1,6 +1,7 @@
 //! Reads the epoch of a spec. A wrong epoch misdates every ID, so text with two readings is refused.
 
 use jiff::civil::{Date, DateTime};
+use jiff::fmt::strtime::BrokenDownTime;
 use jiff::{Timestamp, tz::TimeZone};
 
 use super::invalid;
@@ -9,13 +10,42 @@ use crate::error::{Quoted, Result};
 /// The epoch in Unix milliseconds, or the end of a sentence that says why it has none.
 type Reading = std::result::Result<i64, &'static str>;
 
+/// The units that a number may carry, in milliseconds.
+const UNITS: [(&str, i64); 7] = [
+    ("milliseconds", 1),
+    ("millis", 1),
+    ("ms", 1),
+    ("seconds", 1000),
+    ("secs", 1000),
+    ("sec", 1000),
+    ("s", 1000),
+];
+
+/// The ways of writing a date that leave no doubt which part is the day.
+const DATE_FORMS: [&str; 9] = [
+    "%Y-%m-%d",
+    "%Y/%m/%d",
+    "%Y.%m.%d",
+    "%d %B %Y",
+    "%d %b %Y",
+    "%B %d %Y",
+    "%b %d %Y",
+    "%a %d %b %Y",
+    "%a %b %d %Y",
+];
+
 /// Takes a spec's value, which is in lower case and has spaces where it had commas.
 pub fn parse(value: &str) -> Result<i64> {
     // An epoch is often copied from a program, as in Java's 1_288_834_974_657L or JavaScript's 1288834974657n.
     let plain = value.strip_suffix(['l', 'n']).unwrap_or(value).replace('_', " ");
-    let reading = match plain.replace(' ', "").parse() {
-        Ok(number) => read_number(&plain, number),
-        Err(_) => read_time(value),
+    let with_unit = UNITS
+        .iter()
+        .find_map(|(unit, millis)| Some((plain.strip_suffix(unit)?.trim_end(), *millis)));
+    let (number, unit) = with_unit.map_or((&*plain, None), |(number, unit)| (number, Some(unit)));
+    let reading = match (number.replace(' ', "").parse::<i64>(), unit) {
+        (Ok(count), Some(unit)) => Ok(count.saturating_mul(unit)),
+        (Ok(count), None) => read_number(number, count),
+        (Err(_), _) => read_time(&with_iso_date(without_zone_label(value))),
     };
     reading.map_err(|why| {
         let hint = "Write a UTC date like 2025-01-01, a time with its offset like \
@@ -64,6 +94,48 @@ fn may_be_a_date(digits: &str) -> bool {
     with_century || without_century || month_only
 }
 
+/// Go and JavaScript print a zone's name after the offset: `+0800 CST`, `GMT+0800 (China Standard Time)`.
+fn without_zone_label(value: &str) -> &str {
+    let Some((time, label)) = value.split_once(" (").or_else(|| value.rsplit_once(' ')) else {
+        return value;
+    };
+    let last_word = time.rsplit(' ').next().unwrap_or_default().trim_start_matches("gmt");
+    let Some(offset) = last_word.strip_prefix(['+', '-']).filter(|digits| digits.len() >= 4) else {
+        return value;
+    };
+    let agrees = match label {
+        "utc" | "gmt" => offset.chars().all(|c| c == '0' || c == ':'),
+        // Go repeats the offset for a zone that has no abbreviation.
+        _ if label.starts_with(['+', '-']) => last_word.starts_with(label),
+        _ => {
+            label.ends_with(')')
+                || label.chars().all(|c| c.is_ascii_alphabetic()) && label.len() > 2
+        }
+    };
+    if agrees { time } else { value }
+}
+
+/// The text with its date, its hour and the name GMT spelled as in ISO 8601.
+fn with_iso_date(value: &str) -> String {
+    let Some((date, rest)) = DATE_FORMS.iter().find_map(|form| {
+        let (parts, length) = BrokenDownTime::parse_prefix(form, value).ok()?;
+        let rest =
+            value.get(length..).filter(|rest| !rest.starts_with(|c: char| c.is_ascii_digit()))?;
+        Some((parts.to_date().ok()?, rest))
+    }) else {
+        return value.into();
+    };
+    let mut rest = rest.to_string();
+    if rest.starts_with([' ', 't']) && rest.find(':') == Some(2) {
+        rest.insert(1, '0');
+    }
+    // JavaScript's GMT+0800 lies east of Greenwich. GMT+8 and GMT+08:00 may be POSIX's, and lie west.
+    let is_javascript = rest
+        .split_once("gmt")
+        .is_some_and(|(_, offset)| offset.len() == 5 && !offset.contains(':'));
+    format!("{date}{}", rest.replace("gmt", if is_javascript { "" } else { "utc" }))
+}
+
 fn read_time(value: &str) -> Reading {
     // Java prints a zone's name after the offset. The offset decides; a name alone is not looked up.
     let (value, zone) = match value.split_once('[') {
@@ -71,6 +143,9 @@ fn read_time(value: &str) -> Reading {
         Some((time, zone)) if zone.ends_with(']') => (time.trim_end(), Some(zone)),
         _ => (value, None),
     };
+    if value.contains("utc+") || value.contains("utc-") {
+        return Err("could lie east or west of Greenwich, as ISO and POSIX signs differ");
+    }
     let iso = match value.split_once(' ') {
         Some((date, time)) if !date.contains('t') && time.contains(':') => {
             format!("{date}t{}", time.replace(' ', ""))

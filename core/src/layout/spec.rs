@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use super::presets::PRESETS;
+use super::presets::{self, PRESETS};
 use super::{Layout, Parts, epoch, invalid};
 use crate::error::{Quoted, Result};
 use crate::time::UnixMillis;
@@ -21,14 +21,13 @@ impl Layout {
             let fault = format!("it has {} bytes, and the limit is {MAX_BYTES}", text.len());
             return Err(invalid(fault, EXAMPLE));
         }
-        let text = String::from_utf8_lossy(text).to_ascii_lowercase().replace([',', ';'], " ");
+        let text = plain_spelling(&String::from_utf8_lossy(text));
         if text.contains('=') {
             return parse_spec(&text)?.check();
         }
-        match PRESETS.iter().find(|(name, _)| *name == text.trim()) {
-            Some((_, layout)) => Ok(*layout),
-            None => Err(invalid(format!("no preset is named {}", Quoted(text.trim())), NO_PRESET)),
-        }
+        presets::named(&text).ok_or_else(|| {
+            invalid(format!("no preset is named {}", Quoted(text.trim())), NO_PRESET)
+        })
     }
 
     /// The canonical spec.
@@ -54,6 +53,20 @@ impl fmt::Display for Layout {
             None => f.write_str(&self.spec()),
         }
     }
+}
+
+/// The text in lower case, with `=` after each key and only spaces between the parts. So a spec can be
+/// pasted from JSON, YAML or a program.
+fn plain_spelling(text: &str) -> String {
+    let spaced = text.to_ascii_lowercase().replace([',', ';', '{', '}', '"', '\''], " ");
+    let mut plain = String::new();
+    for c in spaced.replace("=>", "=").replace(":=", "=").chars() {
+        // The colons of a time follow digits.
+        let ends_key =
+            c == ':' && plain.trim_end().ends_with(|last: char| last.is_ascii_alphabetic());
+        plain.push(if ends_key { '=' } else { c });
+    }
+    plain
 }
 
 /// Splits a spec into keys and values. A key is the word before `=`, so values may hold spaces.
@@ -84,7 +97,12 @@ fn parse_spec(text: &str) -> Result<Parts> {
     for (key, value) in &found {
         let bits = || {
             let fault = || format!("{key} has width {}", Quoted(value));
-            value.parse().map_err(|_| invalid(fault(), "Give a whole number of bits, up to 64."))
+            let number = ["bits", "bit"].iter().find_map(|unit| value.strip_suffix(unit));
+            number
+                .unwrap_or(value)
+                .trim_end()
+                .parse()
+                .map_err(|_| invalid(fault(), "Give a whole number of bits, up to 64."))
         };
         match key.as_str() {
             "time" => parts.time = bits()?,

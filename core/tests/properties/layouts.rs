@@ -34,6 +34,19 @@ fn specs_are_read_as_people_write_them() {
         &format!("{fields} epoch=2010-11-04 09:42:54.657+08"),
         &format!("{fields} epoch=2010-11-03 20:42:54.657 -05:00"),
         &format!("{fields} epoch=2010-11-04 01:42:54.657 UTC"),
+        &format!("{fields} epoch=1288834974657ms"),
+        &format!("{fields} epoch=1,288,834,974,657 milliseconds"),
+        &format!("{fields} epoch=2010-11-04 01:42:54.657 +0000 UTC"),
+        &format!("{fields} epoch=2010-11-04 09:42:54.657 +0800 CST"),
+        &format!("{fields} epoch=2010-11-03 22:42:54.657 -0300 -03"),
+        &format!("{fields} epoch='2010/11/4 1:42:54.657 GMT'"),
+        "time: 41, datacenter: 5, worker : 5, sequence:12, epoch: 2010-11-04T09:42:54.657+08:00",
+        "time: 41 bits\ndatacenter: 5 bits\nworker: 5bit\nsequence: 12\nepoch: 1288834974657",
+        r#"{"time": 41, "datacenter": 5, "worker": 5, "sequence": 12, "epoch": "2010-11-04T01:42:54.657Z"}"#,
+        "time => 41, datacenter => 5, worker := 5, sequence => 12, epoch => 1288834974657",
+        "Hutool",
+        "MyBatis-Plus",
+        "'twitter'",
     ] {
         assert_eq!(parse(text), TWITTER, "{text}");
     }
@@ -82,6 +95,36 @@ fn epoch(text: &str) -> Result<i64, String> {
 }
 
 #[test]
+fn other_generators_are_known_by_name() {
+    assert_eq!(parse("pg_snowid"), parse("snowid"));
+    assert_eq!(parse("Leaf"), parse("time=41 worker=10 sequence=12 epoch=1288834974657"));
+}
+
+#[test]
+fn an_epoch_is_read_as_people_and_programs_print_it() {
+    for text in [
+        "2020-1-2",
+        "2020/01/02",
+        "2020.1.2",
+        "2020-1-2 UTC",
+        "2020-1-2T8:00+08",
+        "2 January 2020",
+        "Jan 2, 2020",
+        "Thu, 02 Jan 2020 00:00:00 GMT",
+        "Thu Jan 02 2020 08:00:00 GMT+0800 (China Standard Time)",
+        "1577923200s",
+        "1_577_923_200 seconds",
+    ] {
+        assert_eq!(epoch(text), Ok(1_577_923_200_000), "{text}");
+    }
+    for text in
+        ["2020-1-123", "2020-2-30", "2020-01-02 08:00 +0800 UTC", "2020-01-02 08:00 +0000 PM"]
+    {
+        assert!(epoch(text).unwrap_err().contains("neither"), "{text}");
+    }
+}
+
+#[test]
 fn an_epoch_with_two_readings_is_refused_by_name() {
     for (texts, words) in [
         (&["946684800", "+1704067200", "1,704,067,200", "-2208988800"][..], "may be seconds"),
@@ -94,6 +137,8 @@ fn an_epoch_with_two_readings_is_refused_by_name() {
         (&["2024_01_01", "20240101L"], "may be a date"),
         (&["+2024", "2,024"], "may be a year"),
         (&["2024-01-01[Asia/Shanghai]", "2024-01-01 [America/Toronto]"], "names a time zone"),
+        (&["2024-01-01 00:00 UTC+8", "2024-1-1 00:00 GMT-05:00"], "east or west"),
+        (&["2024-1-1 8:00", "1 Jan 2024 08:00"], "has no UTC offset"),
         (&["2024-01-01T00:00[Asia/Shanghai]"], "names a time zone"),
     ] {
         for text in texts {
