@@ -1,4 +1,5 @@
--- Finds tables, partitioned by range on a snowflake key, that have no place for the coming IDs.
+-- Finds tables, partitioned by range on a snowflake key, that have no place for the coming IDs, or
+-- whose expired partitions could not be dropped.
 
 CREATE FUNCTION snowflake_id.default_row_findings(default_part regclass)
 RETURNS TABLE (code text, severity text, object text, problem text, hint text)
@@ -132,6 +133,18 @@ $$;
 COMMENT ON FUNCTION snowflake_id.partitioned_id_columns IS
     'the columns of partitioned tables that get new IDs, by a default or through foreign keys';
 
+CREATE FUNCTION snowflake_id.failed_drop_findings()
+RETURNS TABLE (code text, severity text, object text, problem text, hint text)
+LANGUAGE sql STABLE PARALLEL UNSAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+    SELECT 'partition_not_dropped', 'warning', name,
+           format('partition %s has expired, and snowflake_partition() could not drop it: %s', name, cause),
+           'Remove what uses the partition, and call snowflake_partition() again. To keep its rows, detach it.'
+    FROM snowflake_id.failed_drops(), snowflake_id.object_name(part) AS name
+$$;
+COMMENT ON FUNCTION snowflake_id.failed_drop_findings IS 'a finding for each expired partition that is still there';
+
 CREATE FUNCTION snowflake_id.partition_findings()
 RETURNS TABLE (code text, severity text, object text, problem text, hint text)
 LANGUAGE plpgsql STABLE PARALLEL UNSAFE
@@ -140,6 +153,7 @@ AS $$
 DECLARE
     key record;
 BEGIN
+    RETURN QUERY SELECT * FROM snowflake_id.failed_drop_findings();
     FOR key IN
         SELECT tbl, col, layout, next_id, multirange(coming) AS coming
         FROM snowflake_id.partitioned_id_columns(),

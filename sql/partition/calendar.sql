@@ -57,22 +57,57 @@ AS $$
 $$;
 COMMENT ON FUNCTION snowflake_id.calendar_periods IS 'the periods that hold the times from since to until';
 
--- PostgreSQL reads '90' as 90 seconds, and '3m' as 3 minutes. Someone who meant days or months would
--- lose nearly every row to such a keep.
-CREATE FUNCTION snowflake_id.require_clear_keep(tbl regclass, keep interval)
-RETURNS void LANGUAGE sql VOLATILE STRICT PARALLEL UNSAFE
+CREATE FUNCTION snowflake_id.seconds_part(length interval)
+RETURNS numeric LANGUAGE sql IMMUTABLE STRICT PARALLEL SAFE
 SET search_path = pg_catalog, pg_temp
 AS $$
-    SELECT snowflake_id.refuse_partitioning('22023', tbl,
-        format('keep is %s, which may have been meant as days or months', keep),
-        'PostgreSQL reads a number without a unit as seconds, and m as minutes. '
-        'Write the unit, as in ''90 days'' or ''3 months''. '
-        'A keep under a day must be 0, or whole minutes from an hour up.')
-    WHERE keep > interval '0' AND keep < interval '1 hour'
-       -- Such as '3650', for ten years.
-       OR keep < interval '1 day' AND extract(second FROM keep) <> 0
+    SELECT extract(hour FROM length) * 3600 + extract(minute FROM length) * 60 + extract(second FROM length)
 $$;
-COMMENT ON FUNCTION snowflake_id.require_clear_keep IS 'refuses a keep whose unit seems to have been left out';
+COMMENT ON FUNCTION snowflake_id.seconds_part IS 'the seconds that an interval has beside its months and days';
+
+-- PostgreSQL reads '90' as 90 seconds, and '3m' as 3 minutes. Someone who meant days or months would
+-- lose nearly every row to such a keep. Only the value reaches us, so this works back to the text.
+CREATE FUNCTION snowflake_id.likely_meaning(length interval)
+RETURNS text LANGUAGE sql IMMUTABLE STRICT PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+    SELECT 'PostgreSQL reads a number without a unit as seconds, and m as minutes. If you meant '
+           || string_agg(format('''%s %s%s''', trim_scale(amount), unit, CASE WHEN amount <> 1 THEN 's' END), ' or ')
+           || ', write that. '
+    FROM snowflake_id.seconds_part(length) AS seconds,
+    LATERAL (VALUES (extract(year FROM length) * 12 + extract(month FROM length) + seconds / 60, 'month', 1200),
+                    (CASE WHEN date_trunc('day', length) = interval '0' THEN seconds END, 'day', 36500)
+            ) AS reading (amount, unit, most)
+    WHERE seconds > 0 AND amount % 1 = 0 AND amount <= most
+$$;
+COMMENT ON FUNCTION snowflake_id.likely_meaning IS 'the start of a hint for a length whose unit seems to be wrong, or null';
+
+CREATE FUNCTION snowflake_id.require_clear_length(
+    tbl regclass, argument text, length interval, step interval, shortest interval
+)
+RETURNS void LANGUAGE plpgsql VOLATILE STRICT PARALLEL UNSAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+DECLARE
+    seconds CONSTANT numeric := snowflake_id.seconds_part(length);
+    rule text;
+BEGIN
+    rule := CASE
+        WHEN step >= interval '1 day' AND seconds % 86400 <> 0
+        THEN 'With a step of a day or more, %s must be whole days, months or years.'
+        WHEN length >= interval '1 month' AND seconds % 3600 <> 0
+        THEN 'From a month up, %s must be whole hours.'
+        WHEN seconds % 60 <> 0 THEN '%s must be whole minutes.'
+        WHEN length > interval '0' AND length < shortest THEN '%s must be 0, or at least %s.'
+    END;
+    IF rule IS NOT NULL THEN
+        PERFORM snowflake_id.refuse_partitioning('22023', tbl,
+            format('%s is %s, which may have been meant as days or months', argument, length),
+            concat(snowflake_id.likely_meaning(length), format(rule, argument, shortest)));
+    END IF;
+END
+$$;
+COMMENT ON FUNCTION snowflake_id.require_clear_length IS 'refuses a keep or an ahead whose unit seems to be wrong';
 
 CREATE FUNCTION snowflake_id.require_calendar(tbl regclass, step interval, ahead interval, keep interval, time_zone text)
 RETURNS void LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
@@ -83,7 +118,8 @@ BEGIN
     IF (snowflake_id.calendar_step(step)).months IS NULL THEN
         PERFORM snowflake_id.refuse_partitioning('22023', tbl,
             format('a step of %s does not follow the calendar', step),
-            'Use 1, 2, 3, 4, 6, 8 or 12 hours, or whole days, weeks, months or years, up to 100 years.');
+            concat(snowflake_id.likely_meaning(step),
+                   'Use 1, 2, 3, 4, 6, 8 or 12 hours, or whole days, weeks, months or years, up to 100 years.'));
     END IF;
     IF ahead < interval '0' THEN
         PERFORM snowflake_id.refuse_partitioning('22023', tbl, format('ahead is %s, which is negative', ahead),
@@ -93,7 +129,8 @@ BEGIN
         PERFORM snowflake_id.refuse_partitioning('22023', tbl, format('keep is %s, which is negative', keep),
             'Say how long to keep rows, such as ''90 days'', or pass null to keep them all.');
     END IF;
-    PERFORM snowflake_id.require_clear_keep(tbl, keep);
+    PERFORM snowflake_id.require_clear_length(tbl, 'keep', keep, step, shortest => '1 hour'),
+            snowflake_id.require_clear_length(tbl, 'ahead', ahead, step, shortest => '0');
     -- PostgreSQL reads any other name with a number in it as a POSIX offset. The list is slow to
     -- read, so it is consulted only for such a name.
     IF time_zone ~ '[1-9]' AND NOT EXISTS (

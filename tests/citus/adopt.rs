@@ -346,7 +346,10 @@ fn partitions() {
             "CREATE SCHEMA {placement};
              CREATE TABLE {table} (tenant int DEFAULT 1, id bigint DEFAULT snowflake_nextval(), kind int,
                                    PRIMARY KEY (tenant, id)) PARTITION BY RANGE (id);
-             CREATE TABLE {placement}.old PARTITION OF {table} FOR VALUES FROM (0) TO (1e18);
+             CREATE TABLE {placement}.old PARTITION OF {table}
+             FOR VALUES FROM (snowflake_min_id('2019-01-01')) TO (snowflake_min_id('2020-01-01'));
+             CREATE TABLE {placement}.kept PARTITION OF {table}
+             FOR VALUES FROM (snowflake_min_id('2020-01-01')) TO (snowflake_min_id(current_date + 1));
              CREATE TABLE {placement}.rest PARTITION OF {table} DEFAULT;
              SELECT {};
              ALTER TABLE {table} ADD FOREIGN KEY (kind) REFERENCES kinds",

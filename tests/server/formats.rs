@@ -128,3 +128,19 @@ fn encryption_is_ff1() {
         "300|t",
     );
 }
+
+#[test]
+fn a_prefixed_id_is_looked_up_by_the_key() {
+    let server = Server::new("");
+    server.psql("postgres", &manual::example("docs/guides/formats.md", "sql"));
+    let mut db = server.connect();
+    let plan = db.run(
+        "SET enable_seqscan = off; SET plan_cache_mode = force_generic_plan;
+         PREPARE find AS SELECT * FROM orders WHERE id = order_id($1);
+         EXPLAIN EXECUTE find('ord_1ptWyK4WgZU')",
+    );
+    assert!(plan.contains("Index Cond: (id = "), "{plan}");
+    for other in ["usr_1ptWyK4WgZU", "ord_1ptWyK4WgZ", "1ptWyK4WgZU", ""] {
+        db.expect(&format!("EXECUTE find('{other}')"), "");
+    }
+}

@@ -154,7 +154,7 @@ fn an_ordinary_role_generates_and_does_no_more() {
          GRANT ALL ON ALL SEQUENCES IN SCHEMA public TO app",
     );
     assert_eq!(app.nextval(), app.int("SELECT snowflake_lastval()"));
-    app.expect("SELECT current_user, count(*) FROM snowflake_layouts", "app|13");
+    app.expect("SELECT current_user, count(*) FROM snowflake_layouts", "app|14");
     for sql in [
         "TABLE snowflake_status",
         "TABLE snowflake_backends",

@@ -23,6 +23,7 @@ mod layouts;
 mod loading;
 mod memory;
 mod partition;
+mod partition_expiry;
 mod partition_locks;
 mod poison;
 mod registry;

@@ -1,4 +1,4 @@
-//! `snowflake_partition()`: which partitions it creates and drops, and what it refuses.
+//! `snowflake_partition()`: which partitions it creates, and what it refuses.
 
 use harness::*;
 
@@ -28,14 +28,14 @@ fn periods(db: &mut Db, table: &str) -> String {
     .replace(":00:00", "h")
 }
 
-fn add_by_hand(db: &mut Db, name: &str, from: &str, to: &str) {
+pub fn add_by_hand(db: &mut Db, name: &str, from: &str, to: &str) {
     db.run(&format!(
         "CREATE TABLE {name} PARTITION OF t
          FOR VALUES FROM (snowflake_min_id('{from}')) TO (snowflake_min_id('{to}'))"
     ));
 }
 
-fn server_at(time: &str) -> Server {
+pub fn server_at(time: &str) -> Server {
     Server::frozen_at(time, FOLLOWS_JUMPS)
 }
 
@@ -61,7 +61,7 @@ fn periods_follow_the_calendar_of_the_time_zone() {
     let days =
         ["t_20400228 2040-02-28 00h 2040-02-29 00h", "t_20400229 2040-02-29 00h 2040-03-01 00h"];
     check(now, "'1 day', '1 day'", &days);
-    check(now, "'24 hours', '10:30'", &days);
+    check(now, "'24 hours', '24 hours'", &days);
     check(now, "'6 hours', '0'", &["t_20400228_12 2040-02-28 12h 2040-02-28 18h"]);
     // This interval compares as positive, but takes the date five days back.
     check(now, "'1 day', '-1 year +361 days'", &days[..1]);
@@ -113,70 +113,67 @@ fn periods_follow_the_calendar_of_the_time_zone() {
 }
 
 #[test]
-fn it_catches_up_follows_a_lead_and_drops_only_what_has_expired() {
+fn it_catches_up_and_follows_a_lead() {
     let server = server_at("2040-01-10 12:00:00");
     let mut db = server.connect();
     create_table(&mut db, "t");
-    db.run("CREATE TABLE unsigned PARTITION OF t FOR VALUES FROM (-1000) TO (0)");
     let maintain =
-        |keep: &str| format!("SELECT snowflake_partition('t', '1 day', '1 day', {keep})");
+        |rest: &str| format!("SELECT snowflake_partition('t', '1 day', '1 day', {rest})");
 
     let planned = db.run(&maintain("dry_run => true"));
-    assert_eq!(names(&mut db, "t"), "unsigned");
+    assert_eq!(names(&mut db, "t"), "");
     db.expect(&maintain("NULL"), &planned);
-    db.run("INSERT INTO t DEFAULT VALUES");
 
     server.freeze_clock("2040-02-01 00:00:00");
     db.run(&maintain("NULL"));
     db.run("INSERT INTO t DEFAULT VALUES");
-    assert_eq!(names(&mut db, "t"), "t_20400110 t_20400111 t_20400201 t_20400202 unsigned");
-
-    db.expect(&maintain("'10000 years'"), "");
-    db.expect(&maintain("'21 days 1 millisecond'"), "");
-    db.expect(&maintain("'21 days', dry_run => true"), "DROP TABLE public.t_20400110;");
-    db.expect("SELECT count(*) FROM t", "2");
-    db.expect(&maintain("'21 days'"), "DROP TABLE public.t_20400110;");
-    db.expect("SELECT count(*) FROM t", "1");
+    assert_eq!(names(&mut db, "t"), "t_20400110 t_20400111 t_20400201 t_20400202");
 
     db.run("SELECT snowflake_advance(snowflake_min_id('2040-02-03 12:00'))");
+    db.run("DROP TABLE t_20400110, t_20400111");
     db.run(&maintain("'0'"));
-    assert_eq!(names(&mut db, "t"), "t_20400201 t_20400202 t_20400203 t_20400204 unsigned");
+    assert_eq!(names(&mut db, "t"), "t_20400201 t_20400202 t_20400203 t_20400204");
     db.expect("INSERT INTO t DEFAULT VALUES RETURNING tableoid::regclass", "t_20400203");
-
-    db.run(
-        "CREATE TABLE child (parent bigint REFERENCES t); INSERT INTO child SELECT min(id) FROM t",
-    );
-    server.freeze_clock("2040-02-03 13:00:00");
-    db.fails(&maintain("'0'"), "23503", "t_20400201");
-    db.run("DELETE FROM child");
-    db.run(&maintain("'0'"));
-    assert_eq!(names(&mut db, "t"), "t_20400203 t_20400204 unsigned");
 }
 
 #[test]
-fn rows_from_before_adoption_do_not_expire_by_their_ids() {
+fn a_column_that_references_a_key_has_its_layout() {
     let server = server_at("2040-01-10 12:00:00");
     let mut db = server.connect();
-    for (table, layout) in [("wide", "twitter"), ("narrow", "js53")] {
-        let day = |day: u8| format!("snowflake_min_id('2040-01-{day}', '{layout}')");
+    db.run(
+        "CREATE TABLE orders (id bigint PRIMARY KEY DEFAULT snowflake_nextval('js53'));
+         CREATE TABLE lines (order_id bigint REFERENCES orders) PARTITION BY RANGE (order_id);
+         SELECT snowflake_partition('lines', '1 day');
+         INSERT INTO orders DEFAULT VALUES",
+    );
+    db.expect("INSERT INTO lines TABLE orders RETURNING tableoid::regclass", "lines_20400110");
+}
+
+#[test]
+fn new_partitions_have_the_replica_identity_of_their_table() {
+    let server = server_at("2040-01-10 12:00:00");
+    let mut db = server.connect();
+    for (identity, expected) in [
+        ("USING INDEX by_code", "i|code, id"),
+        ("USING INDEX t_pkey", "i|id"),
+        ("NOTHING", "n|"),
+        ("DEFAULT", "d|"),
+    ] {
         db.run(&format!(
-            "CREATE TABLE {table} (id bigserial PRIMARY KEY) PARTITION BY RANGE (id);
-             CREATE TABLE {table}_1 PARTITION OF {table} FOR VALUES FROM (MINVALUE) TO (1000000);
-             CREATE TABLE {table}_2 PARTITION OF {table} FOR VALUES FROM (1000000) TO (5000000000);
-             CREATE TABLE {table}_old PARTITION OF {table} FOR VALUES FROM ({}) TO ({});
-             CREATE TABLE {table}_now PARTITION OF {table} FOR VALUES FROM ({}) TO ({});
-             INSERT INTO {table} VALUES (DEFAULT), (4000000000);
-             SELECT snowflake_adopt('{table}', layout => '{layout}')",
-            day(1),
-            day(2),
-            day(10),
-            day(11),
+            "CREATE TABLE t (id bigint PRIMARY KEY DEFAULT snowflake_nextval(), code int NOT NULL)
+             PARTITION BY RANGE (id);
+             CREATE UNIQUE INDEX by_code ON t (code, id);
+             ALTER TABLE t REPLICA IDENTITY {identity}"
         ));
+        let planned = db.run("SELECT snowflake_partition('t', '1 day', '0', dry_run => true)");
+        db.run(&format!("{planned} SELECT snowflake_partition('t', '1 day', '1 day')"));
         db.expect(
-            &format!("SELECT snowflake_partition('{table}', '1 day', '0', keep => '7 days')"),
-            &format!("DROP TABLE public.{table}_old;"),
+            r"SELECT relreplident, substring(pg_get_indexdef(indexrelid) FROM '\((.*)\)')
+              FROM pg_class LEFT JOIN pg_index ON indrelid = oid AND indisreplident
+              WHERE relname IN ('t_20400110', 't_20400111')",
+            &[expected; 2].join("\n"),
         );
-        db.expect(&format!("SELECT count(*) FROM {table}"), "2");
+        db.run("DROP TABLE t");
     }
 }
 
@@ -242,6 +239,16 @@ fn it_refuses_what_it_cannot_do_and_loses_nothing() {
         ("'t', '1 day', keep => '90'", "22023", "keep is 00:01:30"),
         ("'t', '1 day', keep => '3650'", "22023", "a number without a unit as seconds"),
         ("'t', '1 month', keep => '12m'", "22023", "keep is 00:12:00"),
+        ("'t', '1 month', keep => '84m'", "22023", "meant '84 months'"),
+        ("'t', '1 month', keep => '1y6m'", "22023", "meant '18 months'"),
+        ("'t', '1 month', keep => '3600'", "22023", "or '3600 days'"),
+        ("'t', '1 month', ahead => '3m'", "22023", "meant '3 months'"),
+        ("'t', '1 day', ahead => '14'", "22023", "meant '14 days'"),
+        ("'t', '1 week', keep => '36 hours'", "22023", "keep must be whole days"),
+        ("'t', '1 hour', keep => '1y6m'", "22023", "meant '18 months'"),
+        ("'t', '1 hour', keep => '6m'", "22023", "meant '6 months'"),
+        ("'t', '1 hour', ahead => '7'", "22023", "meant '7 days'"),
+        ("'t', '1m'", "22023", "meant '1 month'"),
         ("'t', '1 day', time_zone => 'Mars'", "22023", "'Mars' is not known"),
         ("'t', '1 day', time_zone => '+08:00'", "22023", "east or west"),
         ("'t', '1 day', time_zone => 'UTC-5'", "22023", "east or west"),
@@ -261,7 +268,8 @@ fn it_refuses_what_it_cannot_do_and_loses_nothing() {
     server.connect_as("other").fails(call, "42501", "role other does not own it");
 
     // This partition has expired, and must outlive every refusal.
-    add_by_hand(&mut db, "old", "2040-01-01", "2040-01-02");
+    add_by_hand(&mut db, "old", "2040-01-01", "2040-01-09");
+    add_by_hand(&mut db, "recent", "2040-01-09", "2040-01-10");
     add_by_hand(&mut db, "morning", "2040-01-11", "2040-01-11 12:00");
     let error = db.fails(call, "42P17", "public.morning overlaps the period from 2040-01-11");
     let bounds = error.hint().unwrap().split_once("partition ").unwrap().1.trim_end_matches('.');
@@ -276,7 +284,7 @@ fn it_refuses_what_it_cannot_do_and_loses_nothing() {
          INSERT INTO t VALUES (1), (snowflake_min_id('2040-01-13'))",
     );
     db.fails(call, "23514", "default partition public.rest holds rows");
-    assert_eq!(names(&mut db, "t"), "afternoon morning old rest");
+    assert_eq!(names(&mut db, "t"), "afternoon morning old recent rest");
     db.run(
         &manual::example("docs/guides/partitioning.md", "sql default")
             .replace("events_default", "rest")

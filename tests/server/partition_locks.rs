@@ -9,7 +9,8 @@ use crate::partition::{create_table, names};
 /// Reaches a period that `CURRENT` does not, whenever it runs.
 const FURTHER: &str = "SELECT snowflake_partition('t', '1 year', '3 years')";
 const CURRENT: &str = "SELECT snowflake_partition('t', '1 year', '1 year')";
-const ADD_EXPIRED: &str = "CREATE TABLE expired PARTITION OF t FOR VALUES FROM (MINVALUE) TO (snowflake_min_id('2020-01-01'))";
+const ADD_EXPIRED: &str = "CREATE TABLE expired PARTITION OF t FOR VALUES FROM (snowflake_min_id('2019-01-01')) TO (snowflake_min_id('2020-01-01'))";
+const ADD_KEPT: &str = "CREATE TABLE kept PARTITION OF t FOR VALUES FROM (snowflake_min_id('2020-01-01')) TO (snowflake_min_id(date_trunc('year', now())))";
 const EXPIRE: &str = "SELECT snowflake_partition('t', '1 year', '3 years', keep => '2 years')";
 
 fn wait_for_waiters(db: &mut Db, count: i64) {
@@ -23,7 +24,7 @@ fn creating_stops_no_reader_or_writer_and_calls_take_turns() {
     let server = Server::new("");
     let [mut first, mut second, mut app] = [(); 3].map(|()| server.connect());
     create_table(&mut first, "t");
-    first.run(CURRENT);
+    first.run(&format!("{ADD_KEPT}; {CURRENT}"));
 
     app.run("SET lock_timeout = '10s'; BEGIN; INSERT INTO t DEFAULT VALUES; TABLE t");
     assert_ne!(first.run(&format!("BEGIN; SET LOCAL lock_timeout = '10s'; {FURTHER}")), "");
@@ -65,7 +66,9 @@ fn dropping_does_not_deadlock_with_a_reader_of_the_default_partition() {
     let server = Server::new("");
     let [mut maintainer, mut app, mut watcher] = [(); 3].map(|()| server.connect());
     create_table(&mut app, "t");
-    app.run(&format!("{ADD_EXPIRED}; CREATE TABLE rest PARTITION OF t DEFAULT"));
+    app.run(&format!(
+        "{ADD_EXPIRED}; {ADD_KEPT}; {CURRENT}; CREATE TABLE rest PARTITION OF t DEFAULT"
+    ));
 
     app.run("BEGIN; SELECT FROM t WHERE id = 1");
     thread::scope(|scope| {
@@ -73,5 +76,20 @@ fn dropping_does_not_deadlock_with_a_reader_of_the_default_partition() {
         wait_for_waiters(&mut watcher, 1);
         app.run("TABLE t; COMMIT");
     });
-    assert!(names(&mut app, "t").starts_with("rest t_"));
+    assert!(names(&mut app, "t").starts_with("kept rest t_"));
+}
+
+#[test]
+fn a_drop_that_times_out_does_not_stop_creation() {
+    let server = Server::new("");
+    let [mut maintainer, mut app] = [(); 2].map(|()| server.connect());
+    create_table(&mut app, "t");
+    app.run(&format!("{ADD_EXPIRED}; {ADD_KEPT}; {CURRENT}"));
+
+    app.run("BEGIN; TABLE t");
+    let done = maintainer.run(&format!("SET lock_timeout = '50ms'; {EXPIRE}"));
+    assert!(done.starts_with("-- could not drop expired partition public.expired: "), "{done}");
+    assert!(done.contains("lock timeout") && done.contains("ATTACH PARTITION"), "{done}");
+    app.run("COMMIT");
+    maintainer.expect(&format!("RESET lock_timeout; {EXPIRE}"), "DROP TABLE public.expired;");
 }
