@@ -1,0 +1,70 @@
+# Builds every package for a version's tag, and attaches them to a draft release.
+name: release
+
+on:
+  push:
+    tags: ['v*']
+
+permissions:
+  contents: read
+
+jobs:
+  # A library runs only with a C library as new as the one that it was built with, so each kind of
+  # package is built on the system that it is for.
+  debian:
+    strategy:
+      matrix:
+        runner: [ubuntu-24.04, ubuntu-24.04-arm]
+        major: [15, 16, 17, 18]
+    runs-on: ${{ matrix.runner }}
+    container: postgres:${{ matrix.major }}-bookworm
+    steps:
+      - run: |
+          apt-get update
+          apt-get install -y --no-install-recommends ca-certificates curl git "postgresql-server-dev-$PG_MAJOR"
+      - uses: actions/checkout@v4
+      - uses: dtolnay/rust-toolchain@1.95.0
+      - run: scripts/package tarball deb ${{ matrix.major >= 18 && 'oci' || '' }}
+      - uses: actions/upload-artifact@v4
+        with:
+          name: debian-${{ matrix.major }}-${{ matrix.runner }}
+          path: dist/
+
+  rpm:
+    strategy:
+      matrix:
+        runner: [ubuntu-24.04, ubuntu-24.04-arm]
+        major: [15, 16, 17, 18]
+    runs-on: ${{ matrix.runner }}
+    container: rockylinux/rockylinux:9
+    env:
+      MAJOR: ${{ matrix.major }}
+      PG_CONFIG: /usr/pgsql-${{ matrix.major }}/bin/pg_config
+    steps:
+      - run: |
+          dnf install -y "https://download.postgresql.org/pub/repos/yum/reporpms/EL-9-$(uname -m)/pgdg-redhat-repo-latest.noarch.rpm"
+          dnf install -y --enablerepo=crb "postgresql$MAJOR-server" "postgresql$MAJOR-devel" \
+            clang-devel findutils gcc git openssl-devel rpm-build
+      - uses: actions/checkout@v4
+      - uses: dtolnay/rust-toolchain@1.95.0
+      - run: scripts/package rpm
+      - uses: actions/upload-artifact@v4
+        with:
+          name: rpm-${{ matrix.major }}-${{ matrix.runner }}
+          path: dist/
+
+  publish:
+    needs: [debian, rpm]
+    runs-on: ubuntu-24.04
+    permissions:
+      contents: write
+    steps:
+      - uses: actions/checkout@v4
+      - uses: actions/download-artifact@v4
+        with:
+          path: dist
+          merge-multiple: true
+      - run: scripts/package source
+      - run: gh release create "$GITHUB_REF_NAME" --draft --notes-file CHANGELOG.md dist/*
+        env:
+          GH_TOKEN: ${{ github.token }}
