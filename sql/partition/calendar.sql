@@ -75,10 +75,10 @@ AS $$
            || string_agg(format('''%s %s%s''', trim_scale(amount), unit, CASE WHEN amount <> 1 THEN 's' END), ' or ')
            || ', write that. '
     FROM snowflake_id.seconds_part(length) AS seconds,
-    LATERAL (VALUES (extract(year FROM length) * 12 + extract(month FROM length) + seconds / 60, 'month', 1200),
-                    (CASE WHEN date_trunc('day', length) = interval '0' THEN seconds END, 'day', 36500)
+    LATERAL (VALUES (extract(year FROM length) * 12 + extract(month FROM length) + seconds / 60, 'month', 360),
+                    (CASE WHEN date_trunc('day', length) = interval '0' THEN seconds END, 'day', 10000)
             ) AS reading (amount, unit, most)
-    WHERE seconds > 0 AND amount % 1 = 0 AND amount <= most
+    WHERE seconds > 0 AND extract(day FROM length) = 0 AND amount % 1 = 0 AND amount <= most
 $$;
 COMMENT ON FUNCTION snowflake_id.likely_meaning IS 'the start of a hint for a length whose unit seems to be wrong, or null';
 

@@ -46,7 +46,7 @@ BEGIN
     RETURN NOT EXISTS (
         SELECT FROM @extschema@.snowflake_layouts, CAST(name AS @extschema@.snowflake_layout) AS rival
         WHERE ids && int8range(@extschema@.snowflake_min_id(kept_since, rival),
-                               @extschema@.snowflake_min_id(now() + interval '1 year', rival))
+                               @extschema@.snowflake_min_id(now() + interval '1 month', rival))
           AND snowflake_id.bound_roundness(ids, rival) >= roundness);
 END
 $$;
@@ -122,6 +122,10 @@ DECLARE
     in_use int8multirange;
     run int8range;
 BEGIN
+    -- Past the layout's end, IDs no longer measure time.
+    IF present_id = @extschema@.snowflake_min_id('infinity', layout) THEN
+        RETURN NULL;
+    END IF;
     -- The rows can only lessen the time that counts, so this spares reading them.
     IF snowflake_id.ids_from(oldest_end, covered * multirange(int8range(NULL, present_id))) < still_to_keep THEN
         RETURN NULL;

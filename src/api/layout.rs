@@ -6,8 +6,7 @@ use pgrx::prelude::*;
 use snowflake_id_core::time::UnixMillis;
 
 use crate::errors::OrRaise;
-use crate::sys::datum::SqlLayout;
-use crate::sys::datum::{Message, Record, column};
+use crate::sys::datum::{Record, SqlLayout, UnreadBytes, column};
 use crate::time::timestamp;
 use snowflake_id_core::layout::Layout;
 use snowflake_id_core::layout::presets::PRESETS;
@@ -28,7 +27,7 @@ fn layout_out(layout: SqlLayout) -> CString {
 }
 
 #[pg_extern(sql = false)]
-fn layout_recv(message: Message) -> SqlLayout {
+fn layout_recv(message: UnreadBytes) -> SqlLayout {
     SqlLayout(Layout::from_bytes(&message.0).or_raise())
 }
 

@@ -10,26 +10,26 @@ use crate::sys::probe::Probe;
 use crate::sys::server;
 
 /// A probe passes over privileges and row security.
-fn open(relation: Oid) -> Result<Probe> {
+fn probe<T>(relation: Oid, read: impl FnOnce(&Probe) -> Result<T>) -> Result<T> {
     if !server::superuser() {
         let hint = "Call snowflake_health(), and see that a superuser owns it.";
         return Err(Kind::NotPermitted.error("must be superuser to probe a relation", hint));
     }
-    Probe::open(relation)
+    Probe::with(relation, read)
 }
 
 #[pg_extern(sql = false)]
 fn greatest_key_above(table: Oid, index: Oid, bound: i64) -> Option<i64> {
-    open(table).and_then(|table| table.greatest_key_above(&open(index)?, bound)).or_raise()
+    probe(table, |table| probe(index, |index| table.greatest_key_above(index, bound))).or_raise()
 }
 
 #[pg_extern(sql = false)]
 fn holds_rows(table: Oid) -> bool {
-    open(table).and_then(|table| table.holds_rows()).or_raise()
+    probe(table, Probe::holds_rows).or_raise()
 }
 
 #[pg_extern(sql = false)]
 fn sequence_state(sequence: Oid) -> Record<2> {
-    let (last_value, is_called) = open(sequence).and_then(|it| it.sequence_state()).or_raise();
+    let (last_value, is_called) = probe(sequence, Probe::sequence_state).or_raise();
     Record([column(last_value), column(is_called)])
 }

@@ -27,7 +27,7 @@ impl std::ops::Deref for SqlLayout {
 }
 
 /// The unread bytes of a receive function's argument.
-pub struct Message(pub Vec<u8>);
+pub struct UnreadBytes(pub Vec<u8>);
 
 /// An expression from the catalogs. No SQL can make a `pg_node_tree` of its own.
 pub struct NodeTree<'a>(pub Expression<'a>);
@@ -83,7 +83,7 @@ impl IntoDatum for SqlLayout {
 }
 
 impl_sql_translatable!(SqlLayout, "snowflake_layout");
-impl_sql_translatable!(Message, arg_only = "internal");
+impl_sql_translatable!(UnreadBytes, arg_only = "internal");
 
 // SAFETY: a `snowflake_layout` is 16 bytes by reference, which its input functions have checked.
 unsafe impl<'fcx> ArgAbi<'fcx> for SqlLayout {
@@ -104,7 +104,7 @@ unsafe impl BoxRet for SqlLayout {
 }
 
 // SAFETY: a receive function's first argument is a `StringInfo`.
-unsafe impl<'fcx> ArgAbi<'fcx> for Message {
+unsafe impl<'fcx> ArgAbi<'fcx> for UnreadBytes {
     unsafe fn unbox_arg_unchecked(arg: Arg<'_, 'fcx>) -> Self {
         // SAFETY: as above; the bytes asked for are the ones that are left.
         unsafe {

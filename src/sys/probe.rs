@@ -32,14 +32,21 @@ fn any_row() -> pg_sys::Snapshot {
 }
 
 impl Probe {
-    pub fn open(oid: Oid) -> Result<Self> {
+    /// Opens a relation for the length of `read`. The probe is only lent, so that it can't outlive the
+    /// transaction, whose end takes away the lock and the reference.
+    pub fn with<T>(oid: Oid, read: impl FnOnce(&Self) -> Result<T>) -> Result<T> {
         // SAFETY: any OID may be locked, and looked up under that lock.
-        unsafe {
+        let probe = unsafe {
+            require(pg_sys::ActiveSnapshotSet(), "no statement is running")?;
             require(pg_sys::ConditionalLockRelationOid(oid, READ), "it is locked")?;
             let relation = pg_sys::try_relation_open(oid, pg_sys::NoLock as LOCKMODE);
-            require(!relation.is_null(), "it was dropped or rebuilt meanwhile")?;
-            Ok(Self(relation))
-        }
+            if relation.is_null() {
+                pg_sys::UnlockRelationOid(oid, READ);
+                return Err(not_now("it was dropped or rebuilt meanwhile"));
+            }
+            Self(relation)
+        };
+        read(&probe)
     }
 
     fn require_kind(&self, kind: u8) -> Result<()> {
@@ -64,14 +71,14 @@ impl Probe {
     /// within a large load that has not committed, and takes no part in serializable conflicts.
     ///
     /// # Safety
-    /// The scan is of this relation.
+    /// The scan is of this relation, and `next` returns the row that it has put in the scan's slot.
     unsafe fn first_visible(
         &self,
         scan: SysScanDesc,
         next: impl Fn() -> HeapTuple,
     ) -> Result<Option<HeapTuple>> {
         // SAFETY: every table's access method has this function, the scan's slot holds the row
-        // that `next` returned, and a statement has a snapshot.
+        // that `next` returned, and `with` has seen that there is a snapshot.
         let is_visible = || unsafe {
             let satisfies = (*(*self.0).rd_tableam).tuple_satisfies_snapshot.unwrap_unchecked();
             let snapshot = pg_sys::GetActiveSnapshot();
@@ -148,7 +155,7 @@ impl Drop for Probe {
     fn drop(&mut self) {
         // After an error, the abort does this.
         if !std::thread::panicking() {
-            // SAFETY: `open` took both the reference and the lock.
+            // SAFETY: `with` took both the reference and the lock.
             unsafe { pg_sys::relation_close(self.0, READ) };
         }
     }

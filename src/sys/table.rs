@@ -43,11 +43,13 @@ impl Table {
     /// Its partitions or children, at every level. They stay locked until the transaction ends.
     pub fn descendants(&self) -> impl Iterator<Item = Self> {
         let oid = self.0.oid();
-        // SAFETY: the result is a new list of OIDs, which starts with the table's own.
-        unsafe {
+        // SAFETY: the result is a new list of OIDs, which starts with the table's own. They are
+        // copied, because the iterator may outlive the list's memory.
+        let oids: Vec<Oid> = unsafe {
             let tree = pg_guard_ffi_boundary(|| find_all_inheritors(oid, READ, null_mut()));
-            cells(tree)[1..].iter().map(|cell| Self::open(cell.oid_value))
-        }
+            cells(tree)[1..].iter().map(|cell| cell.oid_value).collect()
+        };
+        oids.into_iter().map(Self::open)
     }
 
     pub fn is_partitioned(&self) -> bool {

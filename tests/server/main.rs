@@ -22,6 +22,7 @@ mod layers;
 mod layouts;
 mod loading;
 mod memory;
+mod names;
 mod partition;
 mod partition_expiry;
 mod partition_locks;

@@ -155,6 +155,18 @@ fn a_clock_that_is_a_year_ahead_loses_no_row() {
 }
 
 #[test]
+fn a_clock_that_is_past_the_layouts_end_loses_no_row() {
+    let server = server_at("2040-01-10 12:00:00");
+    let mut db = server.connect();
+    create_table(&mut db, "t");
+    db.run("SELECT snowflake_partition('t', '1 day'); INSERT INTO t DEFAULT VALUES");
+    server.freeze_clock("2040-01-11 12:00:00");
+    db.run("INSERT INTO t DEFAULT VALUES");
+    server.freeze_clock("2099-01-01 00:00:00");
+    assert_eq!(drops(&mut db, "'t', '1 day', keep => '90 days'"), "");
+}
+
+#[test]
 fn time_before_and_after_a_pause_adds_up() {
     let server = server_at("2040-01-01 00:00:00");
     let mut db = server.connect();
