@@ -67,6 +67,14 @@ END
 $$;
 COMMENT ON FUNCTION snowflake_id.extreme_id IS 'the min or the max of the IDs that a table holds in a range';
 
+CREATE FUNCTION snowflake_id.before_first_row(tbl regclass, col name, ids int8range)
+RETURNS int8multirange LANGUAGE sql STABLE STRICT PARALLEL UNSAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+    SELECT multirange(ids * int8range(NULL, snowflake_id.extreme_id(tbl, col, 'min', ids)))
+$$;
+COMMENT ON FUNCTION snowflake_id.before_first_row IS 'that part of a range which lies below all of a table''s rows in it';
+
 -- IDs grow evenly with time, so the functions below measure time in IDs.
 CREATE FUNCTION snowflake_id.ids_from(first_id bigint, ids int8multirange)
 RETURNS numeric LANGUAGE sql IMMUTABLE STRICT PARALLEL SAFE
@@ -85,22 +93,17 @@ RETURNS int8multirange LANGUAGE plpgsql STABLE STRICT PARALLEL UNSAFE
 SET search_path = pg_catalog, pg_temp
 AS $$
 DECLARE
-    in_use int8multirange := '{}';
+    in_use int8multirange := covered * multirange(past);
     run int8range;
-    starts bigint;
-    ends bigint;
 BEGIN
     FOR run IN SELECT unnest(covered * multirange(past)) LOOP
-        starts := lower(run);
-        ends := upper(run);
-        IF ends < upper(past) THEN
-            ends := coalesce(snowflake_id.extreme_id(tbl, col, 'max', run), starts);
+        IF upper(run) < upper(past) THEN
+            in_use := in_use - multirange(run * int8range(snowflake_id.extreme_id(tbl, col, 'max', run), NULL));
         END IF;
-        IF starts > lower(past) THEN
-            run := int8range(starts, starts + least(step_ids, ends - starts));
-            starts := coalesce(snowflake_id.extreme_id(tbl, col, 'min', run), upper(run), ends);
+        IF lower(run) > lower(past) THEN
+            in_use := in_use - snowflake_id.before_first_row(
+                tbl, col, int8range(lower(run), lower(run) + least(step_ids, upper(run) - lower(run))));
         END IF;
-        in_use := in_use + multirange(int8range(starts, ends));
     END LOOP;
     RETURN in_use;
 END
@@ -118,7 +121,7 @@ DECLARE
     -- Months and days differ in length, so this is a little more than one step.
     step_ids CONSTANT bigint := @extschema@.snowflake_min_id(present + step * 1.125, layout) - present_id;
     still_to_keep bigint := present_id - @extschema@.snowflake_min_id(kept_since, layout);
-    covered CONSTANT int8multirange := (SELECT range_agg(ids) FROM snowflake_id.partition_ranges(tbl));
+    covered int8multirange := (SELECT range_agg(ids) FROM snowflake_id.partition_ranges(tbl));
     in_use int8multirange;
     run int8range;
 BEGIN
@@ -130,6 +133,12 @@ BEGIN
     IF snowflake_id.ids_from(oldest_end, covered * multirange(int8range(NULL, present_id))) < still_to_keep THEN
         RETURN NULL;
     END IF;
+    -- A partition up to MAXVALUE would hide any gap, so it counts only from its first row.
+    SELECT int8range(lower(ids), present_id) INTO run FROM snowflake_id.partition_ranges(tbl)
+    WHERE upper_inf(ids) AND ids @> present_id;
+    IF FOUND THEN
+        covered := covered - snowflake_id.before_first_row(tbl, col, run);
+    END IF;
     -- It starts within the oldest partition, so that a gap right after that one is seen as a gap.
     in_use := snowflake_id.ids_of_time_in_use(tbl, col, covered, int8range(oldest_end - 1, present_id), step_ids);
 
@@ -137,7 +146,7 @@ BEGIN
     SELECT int8range(lower(ids), present_id) INTO run FROM snowflake_id.partition_ranges(tbl)
     WHERE ids @> present_id AND present_id - lower(ids)::numeric BETWEEN still_to_keep AND step_ids AND step >= interval '1 month';
     IF FOUND THEN
-        in_use := in_use - multirange(int8range(lower(run), coalesce(snowflake_id.extreme_id(tbl, col, 'min', run), present_id)));
+        in_use := in_use - snowflake_id.before_first_row(tbl, col, run);
     END IF;
 
     FOR run IN SELECT unnest(in_use) ORDER BY 1 DESC LOOP

@@ -124,6 +124,7 @@ fn a_clock_that_is_a_year_ahead_loses_no_row() {
     let tables = [
         ("daily", "'1 day', keep => '3 days'"),
         ("monthly", "'1 month', '3 months', keep => '5 days'"),
+        ("endless", "'1 day', keep => '5 days'"),
         ("yearly", "'1 year', keep => '5 days'"),
     ];
     let maintain = |db: &mut Db| {
@@ -135,6 +136,7 @@ fn a_clock_that_is_a_year_ahead_loses_no_row() {
     };
     tables.iter().for_each(|(table, _)| create_table(&mut db, table));
     maintain(&mut db);
+    db.run("CREATE TABLE rest PARTITION OF endless FOR VALUES FROM (snowflake_min_id('2040-01-18')) TO (MAXVALUE)");
 
     server.kill();
     server.freeze_clock("2041-01-10 12:00:00");
@@ -142,13 +144,13 @@ fn a_clock_that_is_a_year_ahead_loses_no_row() {
     let mut db = server.connect();
     for time in ["2041-01-10 12:00:00", "2041-01-10 13:00:00", "2041-01-13 11:00:00"] {
         server.freeze_clock(time);
-        assert_eq!(maintain(&mut db), [""; 3], "{time}");
+        assert_eq!(maintain(&mut db), [""; 4], "{time}");
         assert!(db.notices().contains("public.daily was not in use does not count toward keep"));
     }
 
     // Once the tables have been in use for that long again, the rows are old whatever the date is.
-    server.freeze_clock("2041-01-15 13:00:00");
-    let firsts = ["daily_20400110", "monthly_204001", "yearly_2040"];
+    server.freeze_clock("2041-01-16 13:00:00");
+    let firsts = ["daily_20400110", "monthly_204001", "endless_20400110", "yearly_2040"];
     for (dropped, first) in maintain(&mut db).iter().zip(firsts) {
         assert!(dropped.starts_with(&format!("DROP TABLE public.{first};")), "{dropped}");
     }
