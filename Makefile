@@ -6,7 +6,7 @@ IDS ?= 100000000
 FAULTS ?= 200
 RUNS ?= 10000000
 
-.PHONY: all demo cluster-demo test test-upgrade test-plpgsql test-clients test-patroni test-monitoring test-packages test-citus fuzz soak bench bench-citus install uninstall package dist lint
+.PHONY: all demo cluster-demo test test-upgrade test-extensions test-clients test-patroni test-monitoring test-packages test-citus fuzz soak bench bench-citus install uninstall package dist lint
 
 all:
 	@scripts/install build
@@ -20,7 +20,7 @@ cluster-demo:
 test:
 	@scripts/test
 
-test-upgrade test-plpgsql test-clients test-patroni test-monitoring test-packages:
+test-upgrade test-extensions test-clients test-patroni test-monitoring test-packages:
 	@scripts/$@
 
 test-citus:

@@ -3,7 +3,7 @@
 //! A page's `sql` blocks run in order on a new server. A line `-- => text` gives the last line that
 //! the statement before it prints. A block with a name after `sql` has a test of its own.
 
-use harness::manual::{blocks, example, root};
+use harness::manual::{blocks, example, fenced, files_under, root};
 use harness::*;
 
 /// Returns how many results it checked.
@@ -36,6 +36,30 @@ fn manual() {
         .map(|page| run_page(Setup::new("").init(), &page, "CREATE EXTENSION snowflake_id;"))
         .sum();
     assert!(checked >= 15, "only {checked} results were checked");
+}
+
+#[test]
+fn every_other_example_has_a_test_of_its_own() {
+    let sources = files_under(&root().join("tests"), "rs").into_iter();
+    let tests: String = sources.map(|path| std::fs::read_to_string(path).unwrap()).collect();
+    let mut untested = Vec::new();
+    for page in manual_pages().chain(["README.md", "CHANGELOG.md"].map(String::from)) {
+        let names = fenced(&page).into_iter().map(|(name, _)| name).filter(|name| name != "sql");
+        let is_run = |name: &String| tests.contains(&format!("{name:?}"));
+        untested.extend(names.filter(|name| !is_run(name)).map(|name| format!("{page}: {name}")));
+    }
+    // TimescaleDB is in none of the archives that the tests install from.
+    assert_eq!(untested, ["docs/guides/partitioning.md: sql timescaledb"]);
+}
+
+#[test]
+fn a_server_set_up_for_production_has_no_finding() {
+    let server = Server::new("");
+    let steps = blocks("docs/start/before-production.md", "sql");
+    server.psql("postgres", &steps[0]);
+    wait_until("the reload", || server.connect().run("SELECT snowflake_node_id()") == "1");
+    assert_eq!(server.psql("postgres", &steps[1]), "");
+    server.connect().expect("SELECT node_id FROM snowflake_decode(snowflake_nextval())", "1");
 }
 
 /// Whether a page has a heading that GitHub gives this anchor.

@@ -2,9 +2,9 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
-use harness::manual::root;
+use harness::manual::{files_under, root};
 use harness::*;
 
 /// The layers of `sql/`, from the lowest, by their folders.
@@ -19,16 +19,6 @@ const SQL_LAYERS: [&str; 9] = [
     "adopt/online",
     "health",
 ];
-
-fn files_under(path: &Path, extension: &str) -> Vec<PathBuf> {
-    match fs::read_dir(path) {
-        Ok(entries) => {
-            entries.flat_map(|entry| files_under(&entry.unwrap().path(), extension)).collect()
-        }
-        Err(_) if path.extension().is_some_and(|it| it == extension) => vec![path.into()],
-        Err(_) => Vec::new(),
-    }
-}
 
 fn without_comments(path: &Path, marker: &str) -> String {
     let text = fs::read_to_string(path).unwrap();

@@ -1,0 +1,4 @@
+//! Tests that need other extensions in the server.
+
+mod partitioning;
+mod plpgsql_check;
