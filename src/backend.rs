@@ -5,12 +5,12 @@ use std::sync::atomic::Ordering::SeqCst;
 use snowflake_id_core::error::{Kind, Result};
 use snowflake_id_core::generator::session::{Issued, Request, Session};
 use snowflake_id_core::generator::slot::Slot;
-use snowflake_id_core::watermark::Writer;
+use snowflake_id_core::watermark::log::Drawn;
 use snowflake_id_core::watermark::transactions::Xid;
 
-use crate::host::Postgres;
 use crate::node;
-use crate::segment::{self, Segment};
+use crate::server::host::Postgres;
+use crate::server::segment::{self, Segment};
 use crate::sys::local::{Local, LocalCell};
 use crate::sys::{clock, guc, sequence, server, transaction};
 
@@ -19,7 +19,6 @@ use crate::sys::{clock, guc, sequence, server, transaction};
 struct Places {
     segment: &'static Segment,
     slot: &'static Slot,
-    writer: &'static Writer,
 }
 
 struct Backend {
@@ -40,7 +39,7 @@ pub fn next_fast(request: Request) -> Option<i64> {
     if DRAWING.get().is_none() || server::read_only() || !guc::unchanged() || !sequence::known() {
         return None;
     }
-    let now = clock::cached_now();
+    let now = clock::now();
     let mut backend = BACKEND.try_borrow_mut().ok()?;
     let Backend { places, session } = backend.as_mut()?;
     let issued = session.next_fast(request, now)?;
@@ -97,45 +96,37 @@ fn not_writable(action: &str) -> snowflake_id_core::error::Error {
 impl Backend {
     #[cold]
     fn start() -> Result<Self> {
-        let (segment, index) = (segment::get()?, server::backend_index());
+        let segment = segment::get()?;
         recover_prepared(segment);
-        let watermarks = segment.watermarks;
+        let slot = &segment.watermarks.slots[server::backend_index()];
         server::at_exit(vacate);
-        watermarks.occupy(&Postgres, index, server::pid().into(), server::database().into());
-        let places =
-            Places { segment, slot: &watermarks.slots[index], writer: &watermarks.writers[index] };
-        Ok(Self { places, session: Session::new(segment.shared, &places.writer.oldest_drawn) })
+        slot.occupy(server::pid(), server::database().into());
+        let session = Session::new(segment.shared, &slot.oldest_drawn);
+        Ok(Self { places: Places { segment, slot }, session })
     }
 
     #[inline]
     fn issue(&mut self, request: Request) -> Result<Issued> {
-        let mut settled = !node::may_be_stale() && sequence::known();
-        loop {
-            if !settled {
-                self.session.forget();
-                node::number()?;
-            }
-            let issued = self.session.next_slow(&Postgres, request)?;
-            // The session forgets, or the fast path would serve the next call.
-            node::citus::require_number().inspect_err(|_| self.session.forget())?;
-            // An ID is thrown away if a backend of version 0.1.0 has changed the number (I11).
-            if issued.server_node == self.places.segment.verified.node.get() {
-                return Ok(issued);
-            }
-            settled = false;
+        if node::may_be_stale() || !sequence::known() {
+            self.session.forget();
+            node::number()?;
         }
+        let issued = self.session.next_slow(&Postgres, request)?;
+        // The session forgets, or the fast path would serve the next call.
+        node::citus::require_number().inspect_err(|_| self.session.forget())?;
+        Ok(issued)
     }
 }
 
 fn vacate() {
     if let Ok(segment) = segment::get() {
-        segment.watermarks.vacate(server::backend_index());
+        segment.watermarks.slots[server::backend_index()].vacate();
     }
 }
 
 /// Tells the log of the transactions that were prepared before this run, once.
 pub fn recover_prepared(segment: &Segment) {
-    if server::max_prepared_transactions() == 0 || segment.second.recovered.load(SeqCst) {
+    if server::max_prepared_transactions() == 0 || segment.header.recovered.load(SeqCst) {
         return;
     }
     let log = segment.watermarks.log;
@@ -144,7 +135,7 @@ pub fn recover_prepared(segment: &Segment) {
     }
     // Others may have committed before their markers were read.
     log.note_unlogged_before(transaction::next_xid());
-    segment.second.recovered.store(true, SeqCst);
+    segment.header.recovered.store(true, SeqCst);
 }
 
 /// Whether this transaction has called a generator, so that its end needs attention.
@@ -170,11 +161,11 @@ pub fn before_commit() {
     VISIBLE_BEFORE.set(places.map_or(0, |places| places.segment.watermarks.log.visible_so_far()));
 }
 
-/// The commit is visible by now. It enters the log before it leaves its writer (I10).
+/// The commit is visible by now. It enters the log before it leaves its slot (I10).
 #[inline]
 pub fn after_commit() {
     if let Some((xid, places)) = writing()
-        && let Some(drawn) = places.writer.drawn()
+        && let Some(drawn) = Drawn::of(places.slot)
     {
         places.segment.watermarks.log.add_commit(&Postgres, xid, VISIBLE_BEFORE.get(), drawn);
     }
@@ -184,7 +175,7 @@ pub fn after_commit() {
 #[cold]
 pub fn before_prepare() {
     if let Some((xid, places)) = writing()
-        && let Some(drawn) = places.writer.drawn()
+        && let Some(drawn) = Drawn::of(places.slot)
         && server::max_prepared_transactions() > 0
     {
         transaction::leave_marker(xid, drawn);
@@ -195,7 +186,7 @@ pub fn before_prepare() {
 #[inline]
 pub fn end_transaction() {
     if let Some(places) = DRAWING.take() {
-        places.writer.oldest_drawn.clear();
+        places.slot.oldest_drawn.clear();
         if let Ok(Some(backend)) = BACKEND.try_borrow_mut().as_deref_mut() {
             backend.session.end_transaction();
         }

@@ -13,8 +13,9 @@ use snowflake_id_core::layout::presets::TWITTER;
 
 use crate::api::{generate, watermark};
 use crate::errors::OrRaise;
+use crate::server::keeper;
 use crate::sys::support;
-use crate::{backend, keeper, node, planner, settings, time};
+use crate::{backend, node, planner, settings, time};
 
 #[pgrx::pg_guard]
 pub extern "C-unwind" fn _PG_init() {

@@ -6,23 +6,19 @@
 mod entry;
 
 mod api;
-mod keeper;
 mod planner;
 
 mod backend;
 
 mod node;
 
-mod host;
+mod server;
 
-mod segment;
 mod settings;
-mod worker;
 
 mod catalog;
 mod conninfo;
 mod errors;
-mod files;
 mod time;
 
 #[allow(unsafe_code)]

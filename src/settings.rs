@@ -10,7 +10,7 @@ use std::ffi::{CStr, CString};
 use once_cell::sync::OnceCell;
 use pgrx::{GucContext, GucFlags, GucRegistry, GucSetting, PostgresGucEnum};
 use snowflake_id_core::error::{Error, Kind, Quoted, Result};
-use snowflake_id_core::generator::host::{OnRollback, Rules};
+use snowflake_id_core::host::{OnRollback, Rules};
 use snowflake_id_core::node::{FIX, Settings, Source, SourceName, invalid_setting, parse_subnet};
 use snowflake_id_core::time::Millis;
 

@@ -5,12 +5,13 @@
 
 mod support;
 
-use snowflake_id_core::generator::host::{Host, OnRollback};
 use snowflake_id_core::generator::keeper::Keeper;
 use snowflake_id_core::generator::session::{Request, Session};
+use snowflake_id_core::host::{Host, OnRollback};
 use snowflake_id_core::layout::Layout;
 use snowflake_id_core::layout::presets::TWITTER;
 use snowflake_id_core::time::{Millis, UnixMillis};
+use snowflake_id_core::watermark::log::Drawn;
 use snowflake_id_core::watermark::transactions::Snapshot;
 use support::{DAY, Machine, Memory, START};
 
@@ -114,7 +115,7 @@ fn a_stale_reading_is_no_rollback() {
             draw(server, &mut session, &TWITTER, 1, 1)
         };
         race(move || later(a), || later(b));
-        assert_eq!(server.shared().header.clock.rollbacks(), 0);
+        assert_eq!(server.shared().state.clock.rollbacks(), 0);
     });
 }
 
@@ -128,7 +129,7 @@ fn a_rollback_that_two_sessions_see_counts_once() {
             || draw(server, &mut b, &TWITTER, 1, 1),
         );
         assert!(ids[0] > last);
-        assert_eq!(server.shared().header.clock.rollbacks(), 1);
+        assert_eq!(server.shared().state.clock.rollbacks(), 1);
     });
 }
 
@@ -276,7 +277,7 @@ fn watermark_against(server: Server, batch: u64, prepare: bool) {
         let id = draw(server, &mut session, &TWITTER, batch, 1)[0];
         if prepare {
             let watermarks = server.watermarks();
-            watermarks.log.add_prepared(&server, xid, watermarks.writers[0].drawn().unwrap());
+            watermarks.log.add_prepared(&server, xid, Drawn::of(&watermarks.slots[0]).unwrap());
             server.leave_transaction(0, &mut session);
             server.end(xid);
         } else {

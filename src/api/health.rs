@@ -3,20 +3,22 @@
 use std::cmp::Ordering;
 
 use pgrx::prelude::*;
+use snowflake_id_core::clock::Reading;
 use snowflake_id_core::error::{Error, Kind, Result};
 use snowflake_id_core::generator::horizon::ordinary_lead;
-use snowflake_id_core::generator::host::{Host, OnRollback};
+use snowflake_id_core::generator::operate;
 use snowflake_id_core::generator::session::clock_refused;
-use snowflake_id_core::generator::shared::Reading;
 use snowflake_id_core::generator::status::{HorizonFault, Status};
-use snowflake_id_core::generator::{file, operate};
+use snowflake_id_core::horizon::file;
+use snowflake_id_core::host::{Host, OnRollback};
 use snowflake_id_core::layout::presets::TWITTER;
 use snowflake_id_core::time::Millis;
 
 use crate::errors::Finding;
-use crate::host::{JUMP_HINT, Postgres};
+use crate::node;
+use crate::server::host::{JUMP_HINT, Postgres};
+use crate::server::{files, segment};
 use crate::sys::lock::Observing;
-use crate::{files, node, segment};
 
 #[pg_extern(sql = false)]
 #[allow(clippy::type_complexity, reason = "pgrx reads the columns from the signature")]
@@ -115,7 +117,7 @@ fn horizon_finding(status: &Status) -> Option<Finding> {
             "horizon_rewound",
             format!("this database's horizon, {horizon}, was given up by snowflake_rewind()"),
             format!(
-                "This server ignores it, but a dump would take another server that far ahead. {mend}"
+                "This server ignores it here, but a dump or a copy of the database would take any server that far ahead. {mend}"
             ),
         )),
         HorizonFault::Fell { from } => Some(Finding::warning(

@@ -3,23 +3,24 @@
 use pgrx::prelude::*;
 use snowflake_id_core::error::Kind;
 use snowflake_id_core::generator::horizon::ordinary_lead;
-use snowflake_id_core::generator::host::Host;
 use snowflake_id_core::generator::locked::STEP;
 use snowflake_id_core::generator::operate;
 use snowflake_id_core::generator::shared::Shared;
 use snowflake_id_core::generator::slot::{self, Slot};
 use snowflake_id_core::generator::status::Status;
+use snowflake_id_core::host::Host;
 use snowflake_id_core::layout::presets::TWITTER;
 use snowflake_id_core::time::{Micros, UnixMillis};
 
 use crate::backend::require_writable;
 use crate::errors::{OrRaise, raise, warn};
-use crate::host::Postgres;
+use crate::node;
+use crate::server::host::Postgres;
+use crate::server::segment;
 use crate::sys::datum::{Record, SqlLayout, column};
 use crate::sys::lock::Observing;
 use crate::sys::server;
 use crate::time::{interval, timestamp};
-use crate::{node, segment};
 
 fn shared() -> Shared<'static> {
     segment::get().or_raise().shared
@@ -41,7 +42,7 @@ fn server_status() -> Record<8> {
         column(ids_issued),
         column(last_id),
         column(interval(status.lead())),
-        column(shared().header.clock.rollbacks()),
+        column(shared().state.clock.rollbacks()),
         column(shared().waits()),
         column(status.horizon.map(timestamp)),
     ])

@@ -5,9 +5,9 @@ mod tests {
     use pgrx::prelude::*;
     use snowflake_id_core::time::UnixMillis;
 
-    use crate::host::Postgres;
+    use crate::server::host::Postgres;
     use crate::time::{timestamp, unix_micros};
-    use snowflake_id_core::generator::host::Host;
+    use snowflake_id_core::host::DatabaseHost;
 
     fn one<T: FromDatum + IntoDatum>(sql: &str) -> T {
         Spi::get_one(sql).unwrap().unwrap()

@@ -5,13 +5,14 @@ use snowflake_id_core::error::{Kind, Result};
 use snowflake_id_core::layout::Layout;
 
 use crate::errors::OrRaise;
-use crate::host::Postgres;
+use crate::server::host::Postgres;
+use crate::server::segment;
 use crate::sys::datum::SqlLayout;
 use crate::sys::local::Local;
 use crate::sys::server;
 use crate::sys::snapshot::{ActiveSnapshot, SnapshotKey};
 use crate::time::timestamp;
-use crate::{backend, node, segment};
+use crate::{backend, node};
 
 /// How many values are kept. A statement's own stays among them while the functions that it calls
 /// run statements of their own, as each use moves it to the end.

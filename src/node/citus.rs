@@ -10,9 +10,10 @@ use snowflake_id_core::node::Source;
 use super::client::{Client, Outcome};
 use super::findings;
 use crate::conninfo::Conninfo;
+use crate::server::segment;
+use crate::settings;
 use crate::sys::citus;
 use crate::sys::local::{LocalCell, LocalOnce};
-use crate::{segment, settings};
 
 /// The last look at the catalogs, and their version then.
 static LAST_LOOK: LocalCell<Option<(u64, Standing)>> = LocalCell::new(None);

@@ -9,7 +9,8 @@ use super::registry::Registry;
 use super::settle::{self, Number};
 use super::{address, citus, registry_findings};
 use crate::errors::Finding;
-use crate::{segment, settings};
+use crate::server::segment;
+use crate::settings;
 
 /// How long the check may wait in all, for the node lock and the registry.
 const PATIENCE: Duration = Duration::from_millis(1800);

@@ -10,7 +10,7 @@ use snowflake_id_core::time::Millis;
 
 use super::client::{Client, Outcome};
 use super::registry::{self, COMMITTING, Registry, Standing};
-use crate::segment::Segment;
+use crate::server::segment::Segment;
 use crate::sys::wait;
 
 /// The pause before another look at a registry that is busy.

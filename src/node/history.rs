@@ -3,8 +3,9 @@
 use snowflake_id_core::node::Source;
 use snowflake_id_core::record;
 
-use crate::segment::Segment;
-use crate::{errors, files};
+use crate::errors;
+use crate::server::files;
+use crate::server::segment::Segment;
 
 /// Holds the number of the last run that generated, or -1 if nobody had set one. Only messages
 /// depend on it, so no fault in it stops the server from generating.

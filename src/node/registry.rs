@@ -11,7 +11,7 @@ use super::client::{self, Client, Outcome};
 use super::{claim_file, history};
 use crate::conninfo::Conninfo;
 use crate::errors;
-use crate::segment::Segment;
+use crate::server::segment::Segment;
 use crate::sys::{lock, server};
 
 /// Why a claim gets no answer while the last one is in doubt.

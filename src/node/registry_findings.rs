@@ -8,7 +8,7 @@ use snowflake_id_core::node::shared::Claim;
 use super::forecast::{self, Forecast};
 use super::registry::{self, Registry};
 use crate::errors::Finding;
-use crate::segment::Segment;
+use crate::server::segment::Segment;
 use crate::sys::server;
 
 const CLAIM_AHEAD: &str =

@@ -14,8 +14,8 @@ use snowflake_id_core::time::{Micros, Millis, Steady, UnixMillis};
 
 use super::registry::{self, Registry};
 use super::{address, history, witness};
-use crate::host::Postgres;
-use crate::segment::{self, Segment};
+use crate::server::host::Postgres;
+use crate::server::segment::{self, Segment};
 use crate::sys::local::LocalCell;
 use crate::sys::lock::{Lock, Name};
 use crate::sys::{clock, guc, server, wait};

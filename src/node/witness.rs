@@ -10,9 +10,10 @@ use snowflake_id_core::error::{Kind, Result};
 use snowflake_id_core::node::Source;
 use snowflake_id_core::time::Millis;
 
+use crate::server::worker;
+use crate::settings;
 use crate::sys::mailbox::Mailbox;
 use crate::sys::{guc, wait};
-use crate::{settings, worker};
 
 /// How often to look for a free worker slot, and how long to wait in between.
 const TRIES: u32 = 20;

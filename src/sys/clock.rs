@@ -2,7 +2,6 @@
 
 use std::mem::MaybeUninit;
 
-use snowflake_id_core::generator::clock_cache::{Timespec, unix_millis};
 use snowflake_id_core::time::{Millis, Steady, UnixMillis};
 
 /// The clock that goes on while the machine is suspended. On macOS the monotonic clock does.
@@ -11,8 +10,9 @@ const UPTIME: libc::clockid_t = libc::CLOCK_BOOTTIME;
 #[cfg(not(target_os = "linux"))]
 const UPTIME: libc::clockid_t = libc::CLOCK_MONOTONIC;
 
+/// Seconds and nanoseconds.
 #[inline(always)]
-fn read(clock: libc::clockid_t) -> Timespec {
+fn read(clock: libc::clockid_t) -> (i64, u32) {
     let mut time = MaybeUninit::<libc::timespec>::uninit();
     // SAFETY: with a valid clock and address the call can't fail, and so fills `time`.
     let time = unsafe {
@@ -22,29 +22,17 @@ fn read(clock: libc::clockid_t) -> Timespec {
     (time.tv_sec, time.tv_nsec as u32)
 }
 
+#[inline(always)]
+fn millis(clock: libc::clockid_t) -> i64 {
+    let (seconds, nanos) = read(clock);
+    seconds * 1000 + i64::from(nanos / 1_000_000)
+}
+
 /// The wall clock. This is `SystemTime`'s, without its checks and conversions.
 #[inline]
 pub fn now() -> UnixMillis {
-    unix_millis(read(libc::CLOCK_REALTIME))
+    UnixMillis(millis(libc::CLOCK_REALTIME))
 }
-
-/// The same as [`now`], at less than half its cost when it is called many times a millisecond.
-#[cfg(all(target_arch = "x86_64", target_os = "linux"))]
-#[inline(always)]
-pub fn cached_now() -> UnixMillis {
-    use snowflake_id_core::generator::clock_cache::ClockCache;
-
-    use super::local::Local;
-
-    static CACHE: Local<ClockCache> = Local::new(ClockCache::EMPTY);
-    // SAFETY: every x86-64 processor has the instruction.
-    let cycles = unsafe { std::arch::x86_64::_rdtsc() };
-    let coarse = read(libc::CLOCK_REALTIME_COARSE);
-    CACHE.borrow_mut().now(cycles, coarse, || read(libc::CLOCK_REALTIME))
-}
-
-#[cfg(not(all(target_arch = "x86_64", target_os = "linux")))]
-pub use now as cached_now;
 
 /// The steady clock, which unlike an `Instant` can be put in shared memory.
 pub fn steady() -> Steady {
@@ -54,7 +42,7 @@ pub fn steady() -> Steady {
 
 #[inline]
 pub fn uptime() -> Millis {
-    Millis(unix_millis(read(UPTIME)).0)
+    Millis(millis(UPTIME))
 }
 
 /// The uptime at which a process started, where the system tells that, as Linux does.

@@ -21,11 +21,29 @@ mod version {
         unsafe { pg_sys::WaitEventExtensionNew(name.as_ptr()) }
     }
 
-    /// Maps the segment of that name until the backend exits. The first caller creates it.
-    pub fn named_segment(name: &CStr, size: usize, init: Init) -> *mut c_void {
-        let mut found = false;
+    /// Maps the segment of that name until the backend exits. The first caller creates it. `None`
+    /// if it exists with another size.
+    ///
+    /// # Safety
+    /// `init` may be given `size` bytes, and the caller holds no lightweight lock.
+    pub unsafe fn named_segment(name: &CStr, size: usize, init: Init) -> Option<*mut c_void> {
+        use pgrx::pg_sys::panic::CaughtError::PostgresError;
+
         // SAFETY: the arguments are valid for the call, and `init` runs under the registry's lock.
-        unsafe { pg_sys::GetNamedDSMSegment(name.as_ptr(), size, Some(init), &mut found) }
+        let map = || unsafe {
+            Some(pg_sys::GetNamedDSMSegment(name.as_ptr(), size, Some(init), &mut false))
+        };
+        pgrx::PgTryBuilder::new(map)
+            .catch_when(pgrx::PgSqlErrorCode::ERRCODE_INTERNAL_ERROR, |error| match &error {
+                // The message may be translated. The function's other errors can't occur here.
+                PostgresError(report) if report.function_name() == Some("GetNamedDSMSegment") => {
+                    // SAFETY: the registry's lock is all that the error left behind.
+                    unsafe { pg_sys::LWLockReleaseAll() };
+                    None
+                }
+                _ => error.rethrow(),
+            })
+            .execute()
     }
 }
 
@@ -48,7 +66,10 @@ mod version {
 
     /// Without preloading, the main segment has only a few kB to spare, so it holds no more than
     /// the handle of a dynamic one.
-    pub fn named_segment(name: &CStr, size: usize, init: Init) -> *mut c_void {
+    ///
+    /// # Safety
+    /// `init` may be given `size` bytes.
+    pub unsafe fn named_segment(name: &CStr, size: usize, init: Init) -> Option<*mut c_void> {
         // SAFETY: the lock guards the handle, and an error releases it. The handle is stored last,
         // so nobody attaches to a segment that is half made. No segment has handle 0.
         unsafe {
@@ -68,12 +89,14 @@ mod version {
                 *handle = pg_sys::dsm_segment_handle(segment);
                 segment
             } else {
-                pg_sys::dsm_attach(*handle)
+                // An earlier call may have got this far, and a segment can be attached only once.
+                let mapped = pg_sys::dsm_find_mapping(*handle);
+                if mapped.is_null() { pg_sys::dsm_attach(*handle) } else { mapped }
             };
             assert!(!segment.is_null(), "a pinned segment stays");
             pg_sys::dsm_pin_mapping(segment);
             pg_sys::LWLockRelease(lock);
-            pg_sys::dsm_segment_address(segment)
+            Some(pg_sys::dsm_segment_address(segment))
         }
     }
 }

@@ -15,7 +15,7 @@ const MODE: pg_sys::LOCKMODE = pg_sys::ExclusiveLock as pg_sys::LOCKMODE;
 const FIRST_PAUSE: Millis = Millis(1);
 const LONGEST_PAUSE: Millis = Millis(16);
 
-/// The first two are in the order in which they are taken, and version 0.1.0 takes them too (I8).
+/// The first two are in the order in which they are taken.
 #[derive(Clone, Copy)]
 pub enum Name {
     Node = 1,

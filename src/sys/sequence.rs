@@ -10,7 +10,7 @@ use std::sync::atomic::{AtomicU32, Ordering, fence};
 
 use pgrx::pg_sys::{self, Datum, Oid};
 use snowflake_id_core::error::{Kind, Result};
-use snowflake_id_core::generator::host::DatabaseHorizon;
+use snowflake_id_core::host::DatabaseHorizon;
 use snowflake_id_core::time::UnixMillis;
 
 use super::local::Local;

@@ -1,7 +1,8 @@
-//! The two segments of shared memory, which the first backend to need them creates.
+//! The segment of shared memory, which the first backend to need it creates.
 //!
-//! After an upgrade, backends that loaded version 0.1.0 go on beside newer ones. So the first
-//! segment keeps that version's name, size and layout, and all later state is in the second (I8).
+//! It is a [`Header`], one [`Slot`] for each possible backend, and the commit log's list of prepared
+//! transactions. Every version of the library asks for it by the same name, and refuses unless it
+//! starts with that version's number. So a server never has two counters (I8).
 
 use std::cell::UnsafeCell;
 use std::ffi::{CStr, c_void};
@@ -10,40 +11,35 @@ use std::slice;
 use pgrx::pg_sys;
 use snowflake_id_core::error::{Kind, Result};
 use snowflake_id_core::generator::counter::Counter;
-use snowflake_id_core::generator::shared::{SharedHeader, Supplement};
+use snowflake_id_core::generator::shared::GeneratorState;
 use snowflake_id_core::generator::slot::Slot;
-use snowflake_id_core::generator::written;
+use snowflake_id_core::horizon::written;
 use snowflake_id_core::node::shared::{Published, SharedRunClaim, Verified};
 use snowflake_id_core::sync::AtomicBool;
-use snowflake_id_core::watermark::Writer;
 use snowflake_id_core::watermark::log::{self, LogHeader};
 
 use super::{compat, server};
 
-/// Each segment starts with this number. Raise it for a change that older backends can't live with.
-/// The names never change, so two versions of the library in one server can't each keep a counter.
-const FORMAT: u64 = 1;
+const NAME: &CStr = c"snowflake_id";
+/// Raise this in each release that changes what the segment holds, or what that means.
+const VERSION: u64 = 2;
 
-/// One [`Slot`] for each possible backend follows.
-#[repr(C)]
-pub struct First {
-    format: u64,
-    pub published: Published,
-    pub header: SharedHeader,
-    pub counters: [Counter; 64],
-    pub written: [written::Entry; 4096],
-}
+/// The bytes that every version asks for, apart from its slots. From PostgreSQL 17 on, a library that
+/// asks for another size gets the server's error, which does not say to restart. What the header
+/// leaves of them is room to grow.
+const USUAL_SIZE: usize = 102_656;
+const _: () = assert!(size_of::<Header>() <= USUAL_SIZE && size_of::<Slot>() == 64);
 
-// The sizes that version 0.1.0 has.
-const _: () = assert!(size_of::<First>() == 102_656 && size_of::<Slot>() == 64);
-
-/// One [`Writer`] for each possible backend follows, and then the log's prepared transactions.
+/// All zeroes is the initial value of all but the version and the lock.
 #[repr(C, align(64))]
-pub struct Second {
-    format: u64,
+pub struct Header {
+    version: u64,
+    pub published: Published,
     pub verified: Verified,
-    pub supplement: Supplement,
     pub run_claim: SharedRunClaim,
+    pub generator: GeneratorState,
+    pub counters: [Counter; 64],
+    pub written: [written::Entry; 1536],
     /// Whether the log has the transactions that were prepared before this run.
     pub recovered: AtomicBool,
     log_lock: UnsafeCell<pg_sys::LWLock>,
@@ -52,11 +48,9 @@ pub struct Second {
 }
 
 #[derive(Clone, Copy)]
-pub struct Segments {
-    pub first: &'static First,
+pub struct Mapping {
+    pub header: &'static Header,
     pub slots: &'static [Slot],
-    pub second: &'static Second,
-    pub writers: &'static [Writer],
     pub prepared: &'static [log::Entry],
 }
 
@@ -73,59 +67,43 @@ fn prepared() -> usize {
     }
 }
 
-fn first_size() -> usize {
-    size_of::<First>() + backends() * size_of::<Slot>()
-}
-
-fn second_size() -> usize {
-    size_of::<Second>() + backends() * size_of::<Writer>() + prepared() * size_of::<log::Entry>()
-}
-
-unsafe extern "C-unwind" fn init_first(address: *mut c_void) {
-    // SAFETY: the segment has that many bytes, and nobody else has it yet.
-    unsafe {
-        address.cast::<u8>().write_bytes(0, first_size());
-        (*address.cast::<First>()).format = FORMAT;
-    }
+fn size() -> usize {
+    let needed = size_of::<Header>() + prepared() * size_of::<log::Entry>();
+    needed.max(USUAL_SIZE) + backends() * size_of::<Slot>()
 }
 
 #[pgrx::pg_guard]
-unsafe extern "C-unwind" fn init_second(address: *mut c_void) {
-    // SAFETY: as above.
+unsafe extern "C-unwind" fn init(address: *mut c_void) {
+    // SAFETY: the segment has that many bytes, and nobody else has it yet.
     unsafe {
-        address.cast::<u8>().write_bytes(0, second_size());
-        let second = &mut *address.cast::<Second>();
-        pg_sys::LWLockInitialize(second.log_lock.get(), pg_sys::LWLockNewTrancheId());
-        second.format = FORMAT;
+        address.cast::<u8>().write_bytes(0, size());
+        let header = &mut *address.cast::<Header>();
+        pg_sys::LWLockInitialize(header.log_lock.get(), pg_sys::LWLockNewTrancheId());
+        header.version = VERSION;
     }
 }
 
-fn map<T>(name: &CStr, size: usize, init: compat::Init) -> Result<*const T> {
-    let address = compat::named_segment(name, size, init);
-    // SAFETY: every format starts with its number.
-    if unsafe { address.cast::<u64>().read() } != FORMAT {
-        return Err(Kind::Refused.error(
-            "another version of snowflake_id has run in this server",
+/// Maps the segment until the backend exits.
+pub fn attach() -> Result<Mapping> {
+    // SAFETY: `init` fills `size()` bytes, and every version's segment starts with its number.
+    let address = unsafe {
+        compat::named_segment(NAME, size(), init).filter(|it| it.cast::<u64>().read() == VERSION)
+    };
+    let header = address.ok_or_else(|| {
+        Kind::Refused.error(
+            "another version of snowflake_id has run in this server since it started",
             "Restart the server.",
-        ));
-    }
-    Ok(address.cast_const().cast())
-}
-
-/// Maps both segments until the backend exits.
-pub fn attach() -> Result<Segments> {
-    let first = map::<First>(c"snowflake_id", first_size(), init_first)?;
-    let second = map::<Second>(c"snowflake_id 2", second_size(), init_second)?;
-    // SAFETY: the segments are aligned to a cache line, have the sizes above, and stay mapped. All
-    // but `format`, which no longer changes, and the lock are atomics, for which zero is valid.
+        )
+    })?;
+    // SAFETY: this version made the segment, which is aligned to a cache line and stays mapped. All
+    // but `version`, which no longer changes, and the lock are atomics, for which zero is valid.
     unsafe {
-        let writers = second.add(1).cast::<Writer>();
-        Ok(Segments {
-            first: &*first,
-            slots: slice::from_raw_parts(first.add(1).cast(), backends()),
-            second: &*second,
-            writers: slice::from_raw_parts(writers, backends()),
-            prepared: slice::from_raw_parts(writers.add(backends()).cast(), prepared()),
+        let header = header.cast::<Header>();
+        let slots = header.add(1).cast::<Slot>();
+        Ok(Mapping {
+            header: &*header,
+            slots: slice::from_raw_parts(slots, backends()),
+            prepared: slice::from_raw_parts(slots.add(backends()).cast(), prepared()),
         })
     }
 }
@@ -140,7 +118,7 @@ unsafe extern "C" {
     fn LWLockRelease(lock: *mut pg_sys::LWLock);
 }
 
-impl Second {
+impl Header {
     #[inline]
     pub fn lock_log(&'static self) -> LogGuard {
         // SAFETY: the lock was initialised with the segment, and stays mapped.

@@ -81,7 +81,7 @@ impl CounterKey {
     }
 }
 
-/// Version 0.1.0 knows the first three fields, and leaves the rest of the 64 bytes alone.
+/// Each has a cache line to itself.
 #[derive(Default)]
 #[repr(C, align(64))]
 pub struct Counter {

@@ -3,19 +3,19 @@
 //! The file's horizon covers all databases through restarts and crashes. A database's horizon
 //! travels with its data, and counters rise to any that this run of the server did not write (I5).
 
-use super::host::{DatabaseHorizon, Event, Host};
 use super::locked::{Locked, STEP};
-use super::rewinds::MARKS;
 use super::shared::Shared;
-use super::written::Purpose;
 use crate::error::{Error, Kind, Result};
+use crate::horizon::TRUST;
+use crate::horizon::written::Purpose;
+use crate::host::{DatabaseHorizon, DatabaseHost, Event, Host};
 use crate::layout::presets::TWITTER;
 use crate::time::{Micros, Millis, UnixMillis};
 
 /// How long before it is reached a session moves the file's horizon, so that others need not wait.
 pub const MARGIN: Millis = Millis(250);
-/// How far beyond the trusted time a database's horizon is believed.
-const TRUST: Millis = Millis::seconds(30 * 86_400);
+/// The least by which a database's horizon is put beyond an ID's time.
+const LEAST_REACH: Millis = Millis(10);
 
 /// Why a step toward an ID did not finish.
 pub enum Interruption {
@@ -88,26 +88,24 @@ pub struct Horizons<'a, 'h, H> {
     pub generation: u64,
 }
 
-impl<H: Host> Horizons<'_, '_, H> {
+impl<H: DatabaseHost> Horizons<'_, '_, H> {
     #[inline]
     pub fn require_same_generation(&self) -> Step<()> {
         retry_unless(self.shared.generation() == self.generation)
     }
 
-    /// Why this run wrote `horizon`, if it did and no rewind has given it up since.
+    /// Why this run wrote `horizon`, if it did.
     pub(super) fn purpose_of(&self, horizon: DatabaseHorizon) -> Option<Purpose> {
         let (written, purpose) = self.shared.written.last(self.host.database())?;
-        // A rewind forgets all writes, but one that raced with it may be recorded afterwards.
-        let given_up = self.shared.supplement.rewinds.lowered(horizon.time).is_some();
-        (written == horizon && !given_up).then_some(purpose)
+        (written == horizon).then_some(purpose)
     }
 
     /// The latest time that the clock or an operator stands for. Databases' horizons don't move it,
     /// or each could take the server another 30 days ahead.
     fn trusted_time(&self) -> UnixMillis {
         let shared = self.shared;
-        let confirmed = shared.file_horizon() - shared.supplement.unconfirmed.get();
-        shared.peek_clock(self.host).now.max(shared.header.clock.highest()).max(confirmed)
+        let confirmed = shared.file_horizon() - shared.state.file.unconfirmed.get();
+        shared.peek_clock(self.host).now.max(shared.state.clock.highest()).max(confirmed)
     }
 
     /// The floor that a horizon from elsewhere calls for. `confirmed` is a time that the operator
@@ -117,7 +115,8 @@ impl<H: Host> Horizons<'_, '_, H> {
         horizon: DatabaseHorizon,
         confirmed: UnixMillis,
     ) -> Result<UnixMillis> {
-        let time = self.shared.rewound(horizon).unwrap_or(horizon.time);
+        let rewind = self.shared.state.file.rewind.get();
+        let time = if rewind.gave_up(horizon) { rewind.to } else { horizon.time };
         if time <= self.shared.floor() || time <= self.trusted_time().max(confirmed) + TRUST {
             return Ok(time);
         }
@@ -137,29 +136,29 @@ impl<H: Host> Horizons<'_, '_, H> {
     pub fn absorb_database_horizon(&self, confirmed: UnixMillis) -> Step<Absorbed> {
         let horizon = self.host.read_database()?;
         if let Some(purpose) = self.purpose_of(horizon) {
-            return Ok(Absorbed { horizon, in_force: purpose == Purpose::Cover });
+            // It was not beyond the file when it was written. If it is now, a rewind gave it up.
+            let in_force = purpose == Purpose::Cover && horizon.time <= self.shared.file_horizon();
+            return Ok(Absorbed { horizon, in_force });
         }
         // Another session may have written a new one, and its record, since the read.
         retry_unless(self.host.read_database()? == horizon)?;
         let floor = self.trusted_floor(horizon, confirmed)?;
         if floor > self.shared.floor() {
-            self.rise_to(horizon, floor)?;
+            self.rise_to(floor)?;
             return Err(Interruption::Retry);
         }
         Ok(Absorbed { horizon, in_force: false })
     }
 
     #[cold]
-    fn rise_to(&self, horizon: DatabaseHorizon, floor: UnixMillis) -> Step<()> {
+    fn rise_to(&self, floor: UnixMillis) -> Step<()> {
         let (shared, host) = (self.shared, self.host);
         let locked = Locked::acquire(shared, host)?;
         self.require_same_generation()?;
-        // Version 0.1.0 records its writes under this lock, a moment after it makes them.
-        retry_unless(self.purpose_of(horizon).is_none())?;
         let (now, file) = (shared.peek_clock(host).now, shared.file_horizon());
         if floor - now > ordinary_lead(host) {
             // The file will go a step beyond the floor, and that must not count as trusted either.
-            let beyond = floor.max(file) + STEP + Millis(MARKS) - self.trusted_time();
+            let beyond = floor.max(file) + STEP + MARGIN - self.trusted_time();
             locked.set_unconfirmed(beyond);
         }
         let from = now.max(shared.reached());
@@ -171,16 +170,9 @@ impl<H: Host> Horizons<'_, '_, H> {
             host.report(Event::FileMissing);
         }
         if floor - from > ordinary_lead(host) {
-            host.report(Event::HorizonJump { from, to: floor });
+            host.report_rise(from, floor);
         }
         Ok(())
-    }
-
-    /// Whether the file has to be written before a database's horizon may be set to cover `time`.
-    fn file_falls_short(&self, time: UnixMillis) -> bool {
-        let file = self.shared.file_horizon();
-        // Version 0.1.0 knows no marks, and may hit on a value that a rewind gave up.
-        file < time || self.shared.supplement.rewinds.lowered(file).is_some()
     }
 
     /// Moves the file's horizon if `time` is close to it, unless someone else has the lock.
@@ -205,7 +197,7 @@ impl<H: Host> Horizons<'_, '_, H> {
     ) -> Step<()> {
         // After a rewind, `time` would undo it.
         self.require_same_generation()?;
-        if self.file_falls_short(time + MARGIN) {
+        if time + MARGIN > self.shared.file_horizon() {
             let start = self.host.steady();
             locked.extend_file(time + writes.allowance())?;
             writes.0 = [writes.0[1], self.host.steady() - start];
@@ -221,13 +213,17 @@ impl<H: Host> Horizons<'_, '_, H> {
         let (shared, host) = (self.shared, self.host);
         // The floor is at or above the value that is replaced, which is therefore not forgotten.
         let time = time.max(shared.floor());
-        if self.file_falls_short(time) {
+        let file = shared.file_horizon();
+        if time > file {
             return self.extend_file(Locked::acquire(shared, host)?, time, writes);
         }
-        let file = shared.file_horizon();
+        // A copy of this database will raise the floor to its horizon. If each went a whole step
+        // beyond the floor, copies would take the server further and further ahead. So it reaches
+        // only as far as the counter has come since the floor was raised, which soon is a step.
+        let target = file.min(time + LEAST_REACH.max(time - shared.floor()));
         self.require_same_generation()?;
         // If a restore has set the horizon since it was absorbed, this leaves it alone.
         let record = |new| shared.written.record(host.database(), new, Purpose::Cover);
-        retry_unless(host.replace_database(old.horizon, file, record)?)
+        retry_unless(host.replace_database(old.horizon, target, record)?)
     }
 }

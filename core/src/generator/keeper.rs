@@ -3,10 +3,10 @@
 //! A keeper does nothing that a session would not do a little later. So no guarantee depends on it,
 //! and it may be absent, late or killed.
 
-use super::host::Host;
 use super::locked::{Locked, STEP, read_consistent};
 use super::shared::Shared;
 use crate::error::Result;
+use crate::host::Host;
 use crate::time::{Millis, Steady, UnixMillis};
 
 /// How often a keeper looks at the horizon.

@@ -1,23 +1,19 @@
 //! The generator's lock, as a guard that owns every change that needs it.
 //!
-//! Nothing here touches a database, so the lock's holder waits for nothing but the file (I7).
+//! The guard has a [`Host`], which can't reach a database, so it waits only for the file (I7).
 
 use std::sync::atomic::Ordering::SeqCst;
 
 use super::counter::{Counter, CounterKey};
-use super::file::HorizonFile;
-use super::host::{Event, Host};
-use super::rewinds::MARKS;
-use super::shared::{Shared, Supplement};
+use super::shared::{FileState, Shared};
 use crate::error::Result;
+use crate::horizon::file::HorizonFile;
+use crate::host::{Event, Host};
 use crate::layout::presets::TWITTER;
 use crate::time::{Millis, UnixMillis};
 
-/// How far beyond an ID's time the file's horizon is put, to the nearest time that has its mark.
+/// How far beyond an ID's time the file's horizon is put.
 pub const STEP: Millis = Millis::seconds(1);
-
-/// A move of the horizon by more than this is remembered, so that a rewind knows what it gives up.
-const LEAP: Millis = Millis::seconds(86_400);
 
 pub struct Locked<'a, 'h, H: Host> {
     shared: Shared<'a>,
@@ -77,42 +73,37 @@ impl<'a, 'h, H: Host> Locked<'a, 'h, H> {
 
     fn enter(shared: Shared<'a>, host: &'h H, guard: H::Guard) -> Result<Self> {
         let locked = Self { shared, host, _guard: guard };
-        if !shared.header.file.loaded.load(SeqCst) {
+        if shared.state.completed.get() == 0 {
             locked.load_file()?;
         }
-        if shared.supplement.completed.get() == 0 {
-            shared.supplement.jump.start(host, shared.header.clock.highest());
-        }
-        // Version 0.1.0 does not say when its changes are complete, but it has let go of the lock.
-        locked.complete_generation();
         Ok(locked)
     }
 
     /// Reads the file, once in each run of the server, and starts the counters above it (I4).
     fn load_file(&self) -> Result<()> {
-        let header = self.shared.header;
-        match self.host.read_file()?.as_deref().map(HorizonFile::decode).transpose()? {
-            Some(Some(file)) => {
-                self.remember(&file);
-                self.shared.supplement.rewinds.set(&file.rewinds);
-                header.clock.reset(file.clock);
-                // No counter is in use yet, and each starts above the floor.
-                header.floor.raise(file.horizon);
-            }
-            Some(None) => self.host.report(Event::FileDamaged),
-            None => header.file.missing.store(true, SeqCst),
+        let state = self.shared.state;
+        let stored = self.host.read_file()?.as_deref().map(HorizonFile::decode).transpose()?;
+        if stored == Some(None) {
+            self.host.report(Event::FileDamaged);
         }
-        header.file.loaded.store(true, SeqCst);
+        let file = stored.flatten().unwrap_or_default();
+        self.remember(&file);
+        state.file.rewind.set(file.rewind);
+        state.file.missing.store(stored.is_none(), SeqCst);
+        state.clock.start(self.host, file.clock);
+        // No counter is in use yet, and each starts above the floor.
+        state.floor.raise(file.horizon);
+        self.complete_generation();
         Ok(())
     }
 
     fn complete_generation(&self) {
-        self.shared.supplement.completed.set(self.shared.generation() + 1);
+        self.shared.state.completed.set(self.shared.generation() + 1);
     }
 
     /// Makes a change within a new generation, so that no session mixes old state with new (I2).
     fn in_new_generation(&self, change: impl FnOnce()) {
-        self.shared.header.generation.add(1);
+        self.shared.state.generation.add(1);
         change();
         self.complete_generation();
     }
@@ -133,7 +124,7 @@ impl<'a, 'h, H: Host> Locked<'a, 'h, H> {
             return counter;
         }
         self.in_new_generation(|| {
-            shared.header.reclaimed.raise(counter.retire().unwrap_or_default());
+            shared.state.reclaimed.raise(counter.retire().unwrap_or_default());
             // Or cycling through layouts would push time forward faster than it passes.
             counter.hold_back(key, self.host.steady());
             counter.assign(key, shared.start_floor(key));
@@ -142,7 +133,7 @@ impl<'a, 'h, H: Host> Locked<'a, 'h, H> {
     }
 
     fn close_counters(&self, floor: UnixMillis) {
-        self.shared.header.floor.raise(floor);
+        self.shared.state.floor.raise(floor);
         self.shared.counters.iter().for_each(|counter| counter.close(floor));
     }
 
@@ -159,62 +150,48 @@ impl<'a, 'h, H: Host> Locked<'a, 'h, H> {
         if node != self.shared.node() || floor > self.shared.floor() {
             self.in_new_generation(|| {
                 self.close_counters(floor);
-                self.shared.header.node.set(node);
+                self.shared.state.node.set(node);
             });
         }
     }
 
     /// What the file would hold if it were written now.
     pub fn file(&self) -> HorizonFile {
-        let Shared { header, supplement, .. } = self.shared;
+        let state = self.shared.state;
         HorizonFile {
-            horizon: header.file.horizon.get(),
-            clock: header.clock.highest(),
-            rewound_to: header.file.rewound_to.get(),
-            rewound_lsn: header.file.rewound_lsn.get(),
-            unconfirmed: supplement.unconfirmed.get(),
-            leapt_to: supplement.leapt_to.get(),
-            rewinds: supplement.rewinds.get(),
+            horizon: state.file.horizon.get(),
+            clock: state.clock.highest(),
+            rewind: state.file.rewind.get(),
+            unconfirmed: state.file.unconfirmed.get(),
         }
     }
 
     fn remember(&self, file: &HorizonFile) {
-        let state = &self.shared.header.file;
-        state.rewound_to.set(file.rewound_to);
-        state.rewound_lsn.set(file.rewound_lsn);
+        let state = &self.shared.state.file;
         state.horizon.set(file.horizon);
+        state.unconfirmed.set(file.unconfirmed);
         state.missing.store(false, SeqCst);
-        self.shared.supplement.unconfirmed.set(file.unconfirmed);
-        self.shared.supplement.leapt_to.set(file.leapt_to);
     }
 
     /// Returns once `file` is on disk, and notes for all sessions whether that failed.
     pub(super) fn write(&self, file: &HorizonFile) -> Result<()> {
         /// The host may leave by a panic, so the note is made on the way out.
-        struct Outcome<'a>(&'a Supplement, bool);
+        struct Outcome<'a>(&'a FileState, bool);
         impl Drop for Outcome<'_> {
             fn drop(&mut self) {
-                self.0.write_failed.store(!self.1, SeqCst);
+                self.0.last_write_failed.store(!self.1, SeqCst);
             }
         }
-        let mut succeeded = Outcome(self.shared.supplement, false);
+        let mut succeeded = Outcome(&self.shared.state.file, false);
         self.host.write_file(&file.encode())?;
         succeeded.1 = true;
         Ok(())
     }
 
-    /// Moves the file's horizon to about a step beyond `time`, and never lowers it.
+    /// Moves the file's horizon to a step beyond `time`, and never lowers it.
     pub fn extend_file(&self, time: UnixMillis) -> Result<()> {
         let mut file = self.file();
-        let least = (time + STEP - Millis(MARKS / 2)).max(file.horizon);
-        let horizon = file.rewinds.next_marked(self.host.identity(), least);
-        // A leap from one that is still ahead of the clock is part of the same excursion.
-        let now = self.shared.peek_clock(self.host).now;
-        let from = if file.horizon == UnixMillis(0) { now } else { file.horizon };
-        if horizon - from > LEAP && file.leapt_to <= now {
-            file.leapt_to = horizon;
-        }
-        file.horizon = horizon;
+        file.horizon = file.horizon.max(time + STEP);
         // Sessions go by the copy in shared memory, so that moves only once the file is on disk (I3).
         self.write(&file)?;
         self.remember(&file);
@@ -223,7 +200,7 @@ impl<'a, 'h, H: Host> Locked<'a, 'h, H> {
 
     /// Sets how much of the horizon no operator has confirmed. The next write stores it.
     pub fn set_unconfirmed(&self, length: Millis) {
-        self.shared.supplement.unconfirmed.set(length.max(Millis::ZERO));
+        self.shared.state.file.unconfirmed.set(length.max(Millis::ZERO));
     }
 
     /// Replaces the file, and sets every counter to its horizon, even those that are beyond it.
@@ -236,12 +213,10 @@ impl<'a, 'h, H: Host> Locked<'a, 'h, H> {
         self.write(file)?;
         self.in_new_generation(|| {
             self.remember(file);
-            shared.supplement.rewinds.set(&file.rewinds);
-            shared.supplement.jump.forget_highest();
-            shared.written.forget_all();
-            shared.header.clock.reset(file.clock);
-            shared.header.floor.set(file.horizon);
-            shared.header.reclaimed.set(UnixMillis(0));
+            shared.state.file.rewind.set(file.rewind);
+            shared.state.clock.rewind_to(file.clock);
+            shared.state.floor.set(file.horizon);
+            shared.state.reclaimed.set(UnixMillis(0));
             for counter in shared.counters {
                 if let Some(key) = counter.key() {
                     counter.assign(key, file.horizon);

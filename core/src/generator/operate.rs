@@ -2,14 +2,14 @@
 
 use std::sync::atomic::Ordering::SeqCst;
 
-use super::file::HorizonFile;
 use super::horizon::{Horizons, WriteTimes, ordinary_lead, retry_unless, retrying};
-use super::host::Host;
 use super::locked::{Locked, STEP, read_consistent};
-use super::rewinds::Span;
 use super::shared::Shared;
-use super::written::Purpose;
 use crate::error::{Kind, Result};
+use crate::horizon::file::HorizonFile;
+use crate::horizon::rewind::Rewind;
+use crate::horizon::written::Purpose;
+use crate::host::{DatabaseHost, Host};
 use crate::layout::Layout;
 use crate::time::{Millis, UnixMillis};
 
@@ -27,7 +27,7 @@ pub(super) fn horizons<'a, 'h, H: Host>(
 }
 
 /// Brings the file and this database's horizon up to the floor, after absorbing the latter.
-pub fn synchronise(shared: Shared, host: &impl Host, confirmed: UnixMillis) -> Result<()> {
+pub fn synchronise(shared: Shared, host: &impl DatabaseHost, confirmed: UnixMillis) -> Result<()> {
     let mut writes = WriteTimes::default();
     retrying(|| {
         let horizons = horizons(shared, host)?;
@@ -39,12 +39,14 @@ pub fn synchronise(shared: Shared, host: &impl Host, confirmed: UnixMillis) -> R
     })
 }
 
-/// Gives a new sequence the file's horizon. The database may hold any ID that this server has
-/// issued, from before its last sequence was dropped.
-pub fn seed_database(shared: Shared, host: &impl Host) -> Result<()> {
+/// Gives a new sequence the time that the counters have reached. The database may hold any ID that
+/// this server has issued, from before its last sequence was dropped.
+pub fn seed_database(shared: Shared, host: &impl DatabaseHost) -> Result<()> {
     retrying(|| {
-        let old = horizons(shared, host)?.absorb_database_horizon(UnixMillis::MIN)?;
-        let time = shared.file_horizon().max(shared.floor());
+        let horizons = horizons(shared, host)?;
+        let old = horizons.absorb_database_horizon(UnixMillis::MIN)?;
+        let time = shared.reached().max(shared.state.reclaimed.get());
+        horizons.require_same_generation()?;
         let record = |new| shared.written.record(host.database(), new, Purpose::Seed);
         retry_unless(host.replace_database(old.horizon, time, record)?)
     })
@@ -52,7 +54,7 @@ pub fn seed_database(shared: Shared, host: &impl Host) -> Result<()> {
 
 /// If the last write of the file failed, writes it again unchanged, to see whether the fault lasts.
 pub fn repeat_failed_write(shared: Shared, host: &impl Host) -> Result<()> {
-    if !shared.supplement.write_failed.load(SeqCst) {
+    if !shared.state.file.last_write_failed.load(SeqCst) {
         return Ok(());
     }
     let locked = Locked::acquire(shared, host)?;
@@ -60,7 +62,7 @@ pub fn repeat_failed_write(shared: Shared, host: &impl Host) -> Result<()> {
 }
 
 /// From now on, and lastingly, issue only above `id`.
-pub fn advance(shared: Shared, host: &impl Host, layout: &Layout, id: i64) -> Result<()> {
+pub fn advance(shared: Shared, host: &impl DatabaseHost, layout: &Layout, id: i64) -> Result<()> {
     let time = layout.time_of(id)?;
     if id < 0 || (id as u64 >> layout.low_bits()) + 1 >= layout.ticks() {
         return Err(Kind::Exhausted.error(
@@ -92,7 +94,7 @@ pub struct Rewound {
 ///
 /// It keeps this invariant (I6): no ID with a time up to `to` is issued afterwards, and none that
 /// was issued before has a time beyond `gave_up_until`. So only that span can be issued twice.
-pub fn rewind(shared: Shared, host: &impl Host, node_floor: UnixMillis) -> Result<Rewound> {
+pub fn rewind(shared: Shared, host: &impl DatabaseHost, node_floor: UnixMillis) -> Result<Rewound> {
     // Writing this database's horizon again, unchanged, marks a place in the WAL that is beyond
     // every database's horizon. It is flushed, so that no later write can get an earlier place.
     let in_database = retrying(|| {
@@ -100,29 +102,22 @@ pub fn rewind(shared: Shared, host: &impl Host, node_floor: UnixMillis) -> Resul
         retry_unless(host.replace_database(horizon, horizon.time, drop)?)?;
         Ok(horizon.time)
     })?;
-    let rewound_lsn = host.flush_wal();
+    let lsn = host.flush_wal();
     // The watch for jumps starts afresh from the clock, and may not have seen its correction yet.
     shared.read_clock(host);
 
     let locked = Locked::acquire(shared, host)?;
     let (old, now) = (locked.file(), shared.peek_clock(host).now);
-    let highest = old.horizon.max(shared.floor()).max(in_database);
-    let least = rewind_target(host, &old, now, node_floor);
-    let mut rewinds = old.rewinds;
-    if highest > least {
-        let (from, mark) = (least.max(old.leapt_to - Millis(1)), rewinds.mark(host.identity()));
-        rewinds.add(Span { to: least, from, until: highest, mark, file: old.horizon });
-    }
-    let to = rewinds.next_marked(host.identity(), least);
-    let new = HorizonFile {
+    // What an earlier rewind gave up stays so, and is reported again.
+    let highest = old.horizon.max(shared.floor()).max(in_database).max(old.rewind.until);
+    let to = rewind_target(host, &old, now, node_floor);
+    let rewind = Rewind::new(to, highest, lsn);
+    locked.rewind_to(&HorizonFile {
         horizon: to,
         clock: now,
-        rewound_to: to,
-        rewound_lsn,
-        rewinds,
-        ..Default::default()
-    };
-    locked.rewind_to(&new)?;
+        rewind,
+        unconfirmed: Millis::ZERO,
+    })?;
     drop(locked);
     synchronise(shared, host, UnixMillis::MIN)?;
     Ok(Rewound { to, gave_up_until: Some(highest).filter(|highest| *highest > to) })

@@ -1,16 +1,17 @@
 //! One connection's way to its next ID.
 //!
 //! [`Session::next_fast`] serves a call in the same transaction, millisecond and tick as the one
-//! before it. [`Session::next_slow`] serves any call, in the steps that [`Attempt::run`] lists.
+//! before it. [`Session::next_slow`] serves any call, in the steps that [`SlowPath::run`] lists.
 
 use super::counter::{CounterKey, Position};
 use super::horizon::{Absorbed, Horizons, Interruption, Step, WriteTimes, retry_unless, retrying};
-use super::host::{Host, OnRollback, Rules};
 use super::layout_cache::{LayoutCache, Tick};
 use super::locked::open_counter;
-use super::shared::{Reading, Shared};
+use super::shared::Shared;
 use super::slot::OldestDrawn;
+use crate::clock::Reading;
 use crate::error::{Error, Kind, Result};
+use crate::host::{DatabaseHost, Host, OnRollback, Rules};
 use crate::layout::Layout;
 use crate::time::{Micros, Millis, UnixMillis};
 
@@ -35,9 +36,8 @@ pub struct Issued {
     pub time: UnixMillis,
     /// How many reserved IDs are left.
     pub cached: u64,
-    /// The generation in which it was issued, and the server's node number then.
+    /// The generation in which it was issued.
     pub generation: u64,
-    pub server_node: i64,
 }
 
 pub struct Session<'a> {
@@ -56,7 +56,6 @@ fn issue(cache: &LayoutCache, position: Position, node_bits: u64) -> Issued {
         time: cache.tick.time,
         cached: cache.reservation.remaining(),
         generation: cache.open.generation,
-        server_node: cache.open.node,
     }
 }
 
@@ -98,12 +97,12 @@ impl<'a> Session<'a> {
         (self.shared.generation() == generation).then(|| issue(cache, position, node_bits))
     }
 
-    pub fn next_slow(&mut self, host: &impl Host, request: Request) -> Result<Issued> {
+    pub fn next_slow(&mut self, host: &impl DatabaseHost, request: Request) -> Result<Issued> {
         let mut delays = Delays::default();
         retrying(|| {
             let index = self.cache_index(host, request.layout)?;
             let cache = &mut self.caches[index];
-            let attempt = Attempt {
+            let path = SlowPath {
                 horizons: Horizons { shared: self.shared, host, generation: cache.open.generation },
                 rules: host.rules(),
                 request,
@@ -112,7 +111,7 @@ impl<'a> Session<'a> {
                 oldest_drawn: self.oldest_drawn,
                 delays: &mut delays,
             };
-            attempt.run()
+            path.run()
         })
     }
 
@@ -139,7 +138,7 @@ impl<'a> Session<'a> {
     }
 }
 
-/// What one call has waited for, over all its attempts.
+/// What one call has waited for, over all its tries.
 #[derive(Default)]
 struct Delays {
     counted: bool,
@@ -155,8 +154,8 @@ impl Delays {
     }
 }
 
-/// One try at an ID. Any step may ask for another try, because something moved or time passed.
-struct Attempt<'a, 's, H> {
+/// One try at an ID by the slow path. Any step may ask for another try, because something moved or time passed.
+struct SlowPath<'a, 's, H> {
     horizons: Horizons<'a, 's, H>,
     rules: Rules,
     request: Request<'s>,
@@ -166,7 +165,7 @@ struct Attempt<'a, 's, H> {
     delays: &'s mut Delays,
 }
 
-impl<H: Host> Attempt<'_, '_, H> {
+impl<H: DatabaseHost> SlowPath<'_, '_, H> {
     #[inline]
     fn run(mut self) -> Step<Issued> {
         self.cache.validated_at = UnixMillis::MIN;
@@ -290,7 +289,7 @@ impl<H: Host> Attempt<'_, '_, H> {
     fn sleep(&mut self, held: Position, length: Millis) -> Interruption {
         let (host, delays) = (self.horizons.host, &mut *self.delays);
         if !delays.counted {
-            self.horizons.shared.header.waits.add(1);
+            self.horizons.shared.state.waits.add(1);
         }
         let start = host.steady();
         host.sleep(length);

@@ -1,24 +1,28 @@
 //! What each backend has drawn. Only its owner writes a slot, so no write needs a lock.
 
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+use std::sync::atomic::{AtomicI32, AtomicI64, AtomicU32, AtomicU64};
 
-use crate::sync::{Atomic, AtomicI64, AtomicU64};
+use crate::sync::Atomic;
 use crate::time::UnixMillis;
 
-/// A backend's statistics. Backends that run version 0.1.0 keep one too, in this layout (I8).
+/// One backend's cache line. The watermark goes by the first two fields, and the rest are statistics.
 #[derive(Default)]
 #[repr(C, align(64))]
 pub struct Slot {
-    /// The owner, or 0.
-    pid: AtomicI64,
+    pub oldest_drawn: OldestDrawn,
+    /// The last owner's database. It stays when the owner leaves, as its transaction ends later.
+    database: Atomic<u64>,
     /// IDs issued by all owners so far, and by those before the present one.
     total: AtomicI64,
     inherited: AtomicI64,
     last_id: AtomicI64,
     cached: AtomicU64,
-    /// The generation and the time of the last ID, which order it among other slots'.
-    generation: AtomicU64,
+    /// The time and the generation of the last ID, which order it among other slots'.
     time: AtomicI64,
+    generation: AtomicU32,
+    /// The owner, or 0.
+    pid: AtomicI32,
 }
 
 pub struct Activity {
@@ -29,7 +33,8 @@ pub struct Activity {
 }
 
 impl Slot {
-    pub fn occupy(&self, pid: i64) {
+    pub fn occupy(&self, pid: i32, database: u64) {
+        self.database.set(database);
         self.inherited.store(self.total(), Relaxed);
         self.pid.store(pid, SeqCst);
     }
@@ -40,7 +45,11 @@ impl Slot {
 
     /// The owner, or 0.
     pub fn pid(&self) -> i64 {
-        self.pid.load(SeqCst)
+        self.pid.load(SeqCst).into()
+    }
+
+    pub fn database(&self) -> u64 {
+        self.database.get()
     }
 
     /// How many IDs all its owners have issued.
@@ -58,7 +67,7 @@ impl Slot {
 
     /// Notes the tick that the IDs recorded from now on are in.
     pub fn enter_tick(&self, generation: u64, time: UnixMillis) {
-        self.generation.store(generation, Relaxed);
+        self.generation.store(generation as u32, Relaxed);
         self.time.store(time.0, Relaxed);
     }
 

@@ -2,11 +2,12 @@
 
 use super::counter::CounterKey;
 use super::horizon::{retry_unless, retrying};
-use super::host::Host;
 use super::operate::horizons;
-use super::shared::{Reading, Shared};
-use super::written::Purpose;
+use super::shared::Shared;
+use crate::clock::Reading;
 use crate::error::{Error, Result};
+use crate::horizon::written::Purpose;
+use crate::host::DatabaseHost;
 use crate::layout::Layout;
 use crate::time::{Millis, UnixMillis};
 
@@ -25,14 +26,14 @@ pub struct Status {
 pub enum HorizonFault {
     /// It is not believed, so the database can't generate.
     Refused(Error),
-    /// A rewind gave it up. This server ignores it, but another would not.
+    /// A rewind gave it up. This server ignores it here, but not in a copy of the database.
     Rewound,
     /// It was at this time, and something other than the generator lowered it.
     Fell { from: UnixMillis },
 }
 
 impl Status {
-    pub fn read(shared: Shared, host: &impl Host, layout: &Layout) -> Result<Self> {
+    pub fn read(shared: Shared, host: &impl DatabaseHost, layout: &Layout) -> Result<Self> {
         retrying(|| {
             let horizons = horizons(shared, host)?;
             // The record is read on both sides of the horizon, since a session may write both.
@@ -45,11 +46,20 @@ impl Status {
             } else {
                 horizons.trusted_floor(horizon, UnixMillis::MIN)
             };
-            let fault = match (&floor, written) {
+            // A horizon that this run wrote can be beyond the file only after a rewind.
+            let covering = written.filter(|(_, purpose)| *purpose == Purpose::Cover);
+            let covered = covering.map(|(written, _)| written.time);
+            let rewound = |time: UnixMillis| time > shared.file_horizon();
+            let given_up = if own {
+                covered.is_some_and(rewound)
+            } else {
+                shared.state.file.rewind.get().gave_up(horizon)
+            };
+            let fault = match (&floor, covered) {
                 (Err(error), _) => Some(HorizonFault::Refused(error.clone())),
-                _ if !own && shared.rewound(horizon).is_some() => Some(HorizonFault::Rewound),
-                (_, Some((written, Purpose::Cover))) if horizon.time < written.time => {
-                    Some(HorizonFault::Fell { from: written.time })
+                _ if given_up => Some(HorizonFault::Rewound),
+                (_, Some(from)) if horizon.time < from && !rewound(from) => {
+                    Some(HorizonFault::Fell { from })
                 }
                 _ => None,
             };

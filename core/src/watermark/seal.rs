@@ -3,16 +3,20 @@
 use crate::error::Result;
 use crate::generator::counter::{CounterKey, Position};
 use crate::generator::horizon::{Horizons, WriteTimes, retry_unless, retrying};
-use crate::generator::host::Host;
 use crate::generator::locked::{OpenCounter, open_counter};
 use crate::generator::shared::Shared;
+use crate::host::DatabaseHost;
 use crate::time::UnixMillis;
 
 /// Takes every position that is left in past ticks, and returns the start of the last such tick.
 ///
 /// The positions are taken just as IDs are, under both horizons. So later IDs stay above them even
 /// if the clock steps back and the server crashes or fails over.
-pub fn seal_past_ticks(shared: Shared, host: &impl Host, key: CounterKey) -> Result<UnixMillis> {
+pub fn seal_past_ticks(
+    shared: Shared,
+    host: &impl DatabaseHost,
+    key: CounterKey,
+) -> Result<UnixMillis> {
     let mut writes = WriteTimes::default();
     // Kept from one try to the next, because `may_close_early` would not agree again so soon.
     let mut close_early = false;

@@ -5,8 +5,8 @@ use std::sync::Mutex;
 
 use fastrand::Rng;
 use snowflake_id_core::error::Kind;
-use snowflake_id_core::generator::host::{Host, OnRollback};
 use snowflake_id_core::generator::keeper::Keeper;
+use snowflake_id_core::host::{Host, OnRollback};
 use snowflake_id_core::layout::Layout;
 use snowflake_id_core::layout::presets::TWITTER;
 use snowflake_id_core::time::{Micros, Millis, UnixMillis};

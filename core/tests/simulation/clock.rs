@@ -1,11 +1,10 @@
 //! Pacing, and clocks that step back or jump ahead.
 
-use snowflake_id_core::generator::clock_cache::ClockCache;
-use snowflake_id_core::generator::host::{Event, Host, OnRollback};
-use snowflake_id_core::generator::jump::PROBATION;
+use snowflake_id_core::clock::jump::PROBATION;
 use snowflake_id_core::generator::keeper::Keeper;
+use snowflake_id_core::host::{Event, Host, OnRollback};
 use snowflake_id_core::layout::presets::TWITTER;
-use snowflake_id_core::time::{Micros, Millis, UnixMillis};
+use snowflake_id_core::time::{Micros, Millis};
 
 use crate::support::{DAY, HOUR, Machine, cases};
 use crate::{boot, layout, lead, next_time, restart};
@@ -143,18 +142,6 @@ fn a_step_that_no_call_saw_is_not_written_down_by_the_keeper() {
     keeper.look(&machine).unwrap();
     machine.world().skew = Millis::ZERO;
     assert!(lead(restart(machine)) <= Millis(2200));
-}
-
-#[test]
-fn a_cached_reading_ends_with_its_millisecond_or_when_the_coarse_clock_moves() {
-    let mut cache = ClockCache::EMPTY;
-    assert_eq!(cache.now(1000, (5, 0), || (5, 100_000)), UnixMillis(5000));
-    assert_eq!(cache.now(400_000, (5, 0), || unreachable!("it is not read")), UnixMillis(5000));
-    // At 500 MHz, the slowest rate allowed for, these cycles take the rest of the millisecond.
-    assert_eq!(cache.now(451_000, (5, 0), || (5, 1_000_000)), UnixMillis(5001));
-    // The clock is set, or the cycle counter stalls while time passes.
-    assert_eq!(cache.now(451_001, (9, 0), || (9, 0)), UnixMillis(9000));
-    assert_eq!(cache.now(451_001, (9, 4_000_000), || (9, 4_000_000)), UnixMillis(9004));
 }
 
 #[test]

@@ -1,9 +1,9 @@
 //! The horizons: how often they are written, and what can't poison them.
 
 use snowflake_id_core::error::Kind;
-use snowflake_id_core::generator::host::Host;
 use snowflake_id_core::generator::keeper::{INTERVAL, Keeper, LINGER};
 use snowflake_id_core::generator::operate;
+use snowflake_id_core::host::Host;
 use snowflake_id_core::layout::presets::TWITTER;
 use snowflake_id_core::time::{Millis, UnixMillis};
 
@@ -58,27 +58,44 @@ fn a_restore_during_a_write_of_the_file_is_not_overwritten() {
 }
 
 #[test]
-fn a_rewound_horizon_never_returns_and_a_later_one_counts() {
-    let mut machine = boot();
-    let mut copies = Vec::new();
-    for _ in 0..10 {
-        machine.advance(&TWITTER, machine.now() + Millis(10 * DAY.0)).unwrap();
-        copies.push(machine.world().databases[0].time);
-        Machine { database: 1, ..machine }.rewind().unwrap();
-        machine.world().pass(Millis(2000));
-        machine = restart(machine);
-        for copy in &copies {
-            machine.world().restore(2, *copy);
-            assert_eq!(lead(Machine { database: 2, ..machine }), Millis::ZERO);
+fn a_rewind_holds_for_every_database_through_restarts_and_later_rewinds() {
+    for (days, restarts) in [(10, false), (10, true), (400, false), (400, true)] {
+        let mut machine = boot();
+        machine.advance(&TWITTER, machine.now() + Millis(days * DAY.0)).unwrap();
+        lead(Machine { database: 2, ..machine });
+        for _ in 0..3 {
+            assert!(Machine { database: 1, ..machine }.rewind().unwrap().gave_up_until.is_some());
+            machine.world().pass(Millis(3000));
+            machine = if restarts { restart(machine) } else { machine };
+        }
+        for database in 0..3 {
+            assert_eq!(lead(Machine { database, ..machine }), Millis::ZERO);
+            let horizon = machine.world().databases[database].time;
+            assert!(horizon - machine.now() <= ABOUT_A_SECOND);
         }
     }
-    // A standby has the file of this moment, and the primary moves into a span that was given up.
-    let file = machine.world().file.clone();
-    machine.advance(&TWITTER, copies[9] - Millis(900)).unwrap();
-    let last = next_time(machine, &mut machine.session(0));
-    machine.world().file = file;
-    let promoted = restart(machine);
-    assert!(next_time(promoted, &mut promoted.session(0)) > last);
+}
+
+#[test]
+fn copies_of_a_database_leave_a_lead_of_a_second_however_many() {
+    // The template draws again between its copies, or is made anew, or is the last copy.
+    for way in 0..3 {
+        let template = boot();
+        let copy = Machine { database: 1, ..template };
+        lead(template);
+        for _ in 0..200 {
+            let horizon = template.world().databases[0].time;
+            template.world().restore(1, horizon);
+            template.world().pass(Millis(30));
+            assert!(next_time(copy, &mut copy.session(1)) > horizon);
+            assert!(lead(copy) <= ABOUT_A_SECOND);
+            match way {
+                0 => assert!(lead(template) <= ABOUT_A_SECOND),
+                1 => operate::seed_database(template.shared(), &template).unwrap(),
+                _ => template.world().databases.swap(0, 1),
+            }
+        }
+    }
 }
 
 #[test]
@@ -136,19 +153,27 @@ fn a_file_from_a_server_with_a_longer_wal_stops_nothing() {
 }
 
 #[test]
-fn a_rewind_gives_up_no_horizon_of_another_server() {
-    // The first has this server's identity, and so its mark. The second is as far ahead as this was.
-    for (identity, ahead) in [(7, HOUR), (8, Millis(10 * DAY.0)), (9, Millis(10 * DAY.0))] {
-        let (machine, other) = (boot(), Machine { identity, ..boot() });
-        other.advance(&TWITTER, other.now() + ahead + HOUR).unwrap();
-        let last = next_time(other, &mut other.session(0));
-        for more in [Millis::ZERO, DAY] {
-            machine.advance(&TWITTER, machine.now() + Millis(10 * DAY.0) + more).unwrap();
-        }
+fn a_rewind_gives_up_no_horizon_that_arrives_later_whatever_its_value() {
+    let machine = boot();
+    machine.advance(&TWITTER, machine.now() + Millis(10 * DAY.0)).unwrap();
+    let own = machine.world().databases[0].time;
+    for horizon in (0..500).map(|ms| own - Millis(ms)).chain([machine.now() + HOUR]) {
         machine.rewind().unwrap();
-        let horizon = other.world().databases[0].time;
         machine.world().restore(1, horizon);
         let restored = Machine { database: 1, ..machine };
-        assert!(next_time(restored, &mut restored.session(0)) > last);
+        assert!(next_time(restored, &mut restored.session(0)) > horizon);
+    }
+}
+
+#[test]
+fn a_rewind_gives_up_no_horizon_beyond_the_span_that_it_reports() {
+    for wrongly_ahead in [Millis::ZERO, HOUR] {
+        let machine = boot();
+        machine.advance(&TWITTER, machine.now() + wrongly_ahead).unwrap();
+        let horizon = machine.now() + DAY;
+        machine.world().restore(1, horizon);
+        assert!(machine.rewind().unwrap().gave_up_until < Some(horizon));
+        let restored = Machine { database: 1, ..restart(machine) };
+        assert!(next_time(restored, &mut restored.session(0)) > horizon);
     }
 }

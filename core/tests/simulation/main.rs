@@ -38,6 +38,6 @@ fn next_time(machine: Machine, session: &mut Session) -> UnixMillis {
 
 /// How far a new connection's first ID is ahead of the true time.
 fn lead(machine: Machine) -> Millis {
-    use snowflake_id_core::generator::host::Host;
+    use snowflake_id_core::host::Host;
     next_time(machine, &mut machine.session(0)) - (support::START + machine.uptime())
 }

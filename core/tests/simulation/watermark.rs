@@ -1,8 +1,9 @@
 //! The watermark among seeded transactions, with a commit log that is always overflowing.
 
-use snowflake_id_core::generator::host::Host;
+use snowflake_id_core::host::Host;
 use snowflake_id_core::layout::presets::TWITTER;
 use snowflake_id_core::time::{Micros, Millis, UnixMillis};
+use snowflake_id_core::watermark::log::Drawn;
 use snowflake_id_core::watermark::transactions::{Snapshot, Xid};
 
 use crate::support::{HOUR, Machine, Memory, cases};
@@ -43,7 +44,7 @@ fn no_row_appears_at_or_below_it() {
                 }
                 22 if prepared.len() < 4 => {
                     let watermarks = machine.watermarks();
-                    if let Some(drawn) = watermarks.writers[i].drawn() {
+                    if let Some(drawn) = Drawn::of(&watermarks.slots[i]) {
                         watermarks.log.add_prepared(&machine, xids[i], drawn);
                     }
                     machine.leave_transaction(i, session);

@@ -11,19 +11,19 @@ use std::sync::{Mutex as Lock, MutexGuard as LockGuard};
 use loom::sync::{Mutex as Lock, MutexGuard as LockGuard};
 use snowflake_id_core::error::{Kind, Result};
 use snowflake_id_core::generator::counter::Counter;
-use snowflake_id_core::generator::file::HorizonFile;
-use snowflake_id_core::generator::host::{DatabaseHorizon, Event, Host, OnRollback, Rules};
 use snowflake_id_core::generator::locked::Locked;
 use snowflake_id_core::generator::operate::{self, Rewound};
 use snowflake_id_core::generator::session::{Request, Session};
-use snowflake_id_core::generator::shared::{Shared, SharedHeader, Supplement};
+use snowflake_id_core::generator::shared::{GeneratorState, Shared};
 use snowflake_id_core::generator::slot::Slot;
-use snowflake_id_core::generator::written::{self, Written};
+use snowflake_id_core::horizon::file::HorizonFile;
+use snowflake_id_core::horizon::written::{self, Written};
+use snowflake_id_core::host::{DatabaseHorizon, DatabaseHost, Event, Host, OnRollback, Rules};
 use snowflake_id_core::layout::Layout;
 use snowflake_id_core::time::{Micros, Millis, Steady, UnixMillis};
-use snowflake_id_core::watermark::log::{self, CommitLog, LogHeader};
+use snowflake_id_core::watermark::Watermarks;
+use snowflake_id_core::watermark::log::{self, CommitLog, Drawn, LogHeader};
 use snowflake_id_core::watermark::transactions::{Snapshot, Transactions, Xid};
-use snowflake_id_core::watermark::{Watermarks, Writer};
 
 pub const START: UnixMillis = UnixMillis(1_800_000_000_000);
 pub const HOUR: Millis = Millis::seconds(3600);
@@ -79,12 +79,10 @@ impl World {
 
 /// There are few of everything, so that tests run out of them.
 pub struct Memory {
-    header: SharedHeader,
-    supplement: Supplement,
+    state: GeneratorState,
     counters: [Counter; 3],
     written: [written::Entry; 2],
     slots: [Slot; BACKENDS],
-    writers: [Writer; BACKENDS],
     log_header: LogHeader,
     log: Vec<log::Entry>,
     prepared: Vec<log::Entry>,
@@ -107,12 +105,10 @@ impl Memory {
     pub fn with_log(entries: usize) -> Self {
         let list = |length| (0..length).map(|_| log::Entry::default()).collect();
         Self {
-            header: Default::default(),
-            supplement: Default::default(),
+            state: Default::default(),
             counters: Default::default(),
             written: Default::default(),
             slots: Default::default(),
-            writers: Default::default(),
             log_header: Default::default(),
             log: list(entries),
             prepared: list(entries),
@@ -129,7 +125,6 @@ pub struct Machine<'a> {
     pub world: &'a Mutex<World>,
     pub memory: &'a Memory,
     pub database: usize,
-    pub identity: u64,
     pub rules: Rules,
 }
 
@@ -141,7 +136,7 @@ impl<'a> Machine<'a> {
             on_rollback: OnRollback::Continue,
             spread: false,
         };
-        Self { world, memory, database: 0, identity: 7, rules }
+        Self { world, memory, database: 0, rules }
     }
 
     pub fn world(&self) -> std::sync::MutexGuard<'a, World> {
@@ -149,19 +144,19 @@ impl<'a> Machine<'a> {
     }
 
     pub fn shared(&self) -> Shared<'a> {
-        let Memory { header, supplement, counters, written, .. } = self.memory;
-        Shared { header, supplement, counters, written: Written(written) }
+        let Memory { state, counters, written, .. } = self.memory;
+        Shared { state, counters, written: Written(written) }
     }
 
     pub fn watermarks(&self) -> Watermarks<'a> {
-        let Memory { slots, writers, log_header, log, prepared, .. } = self.memory;
-        Watermarks { slots, writers, log: CommitLog { header: log_header, ended: log, prepared } }
+        let Memory { slots, log_header, log, prepared, .. } = self.memory;
+        Watermarks { slots, log: CommitLog { header: log_header, ended: log, prepared } }
     }
 
     /// The session of the backend with that index.
     pub fn session(&self, index: usize) -> Session<'a> {
-        self.watermarks().occupy(self, index, index as i64 + 1, self.database());
-        Session::new(self.shared(), &self.memory.writers[index].oldest_drawn)
+        self.memory.slots[index].occupy(index as i32 + 1, self.database());
+        Session::new(self.shared(), &self.memory.slots[index].oldest_drawn)
     }
 
     /// Draws an ID as a backend does, and asserts that both horizons cover it already.
@@ -204,17 +199,17 @@ impl<'a> Machine<'a> {
 
     /// Commits the open transaction of the backend with that index, in the server's order of steps.
     pub fn commit(&self, index: usize, session: &mut Session, xid: Xid) {
-        let (log, writer) = (self.watermarks().log, &self.memory.writers[index]);
+        let (log, slot) = (self.watermarks().log, &self.memory.slots[index]);
         let visible_before = log.visible_so_far();
         self.end(xid);
-        if let Some(drawn) = writer.drawn() {
+        if let Some(drawn) = Drawn::of(slot) {
             log.add_commit(self, xid, visible_before, drawn);
         }
         self.leave_transaction(index, session);
     }
 
     pub fn leave_transaction(&self, index: usize, session: &mut Session) {
-        self.memory.writers[index].oldest_drawn.clear();
+        self.memory.slots[index].oldest_drawn.clear();
         session.end_transaction();
     }
 
@@ -266,10 +261,6 @@ impl<'a> Host for Machine<'a> {
 
     fn report(&self, event: Event) {
         self.world().events.push(event);
-    }
-
-    fn identity(&self) -> u64 {
-        self.identity
     }
 
     fn now(&self) -> UnixMillis {
@@ -329,7 +320,9 @@ impl<'a> Host for Machine<'a> {
     }
 
     fn start_keeper(&self) {}
+}
 
+impl DatabaseHost for Machine<'_> {
     fn database(&self) -> u64 {
         self.database as u64 + 1
     }
@@ -360,4 +353,6 @@ impl<'a> Host for Machine<'a> {
     fn flush_wal(&self) -> u64 {
         self.world().lsn
     }
+
+    fn report_rise(&self, _from: UnixMillis, _to: UnixMillis) {}
 }

@@ -30,31 +30,20 @@ pub struct DatabaseHorizon {
 /// Things for the operator to hear of that don't stop a call.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Event {
-    ClockRollback {
-        by: Millis,
-    },
-    ClockJumpIgnored {
-        to: UnixMillis,
-    },
-    ClockJumpFollowed {
-        to: UnixMillis,
-    },
-    /// This database's horizon moved the whole server ahead.
-    HorizonJump {
-        from: UnixMillis,
-        to: UnixMillis,
-    },
+    ClockRollback { by: Millis },
+    ClockJumpIgnored { to: UnixMillis },
+    ClockJumpFollowed { to: UnixMillis },
     FileMissing,
     FileDamaged,
 }
 
+/// What all databases share: the clocks, the lock and the file. The holder of the generator's lock
+/// is given only this, so it has no way to wait within one database (I7).
 pub trait Host {
     type Guard;
 
     fn rules(&self) -> Rules;
     fn report(&self, event: Event);
-    /// A number that is the same in each run of this server, and differs in its copies.
-    fn identity(&self) -> u64;
 
     /// The wall clock, which may do anything.
     fn now(&self) -> UnixMillis;
@@ -67,7 +56,7 @@ pub trait Host {
     /// Sleeps for at most about that long. It may not return, if the call is cancelled.
     fn sleep(&self, length: Millis);
 
-    /// Takes the generator's lock. Its holder calls none of the database methods below (I7).
+    /// Takes the generator's lock.
     fn lock(&self) -> Self::Guard;
     fn try_lock(&self) -> Option<Self::Guard>;
 
@@ -77,7 +66,11 @@ pub trait Host {
     fn write_file(&self, bytes: &[u8]) -> Result<()>;
     /// Asks for a process that runs the keeper. None need come.
     fn start_keeper(&self);
+}
 
+/// The server as a connection to one database sees it. These methods may wait for that database's
+/// locks.
+pub trait DatabaseHost: Host {
     /// A non-zero number that tells this session's database from the others.
     fn database(&self) -> u64;
     fn read_database(&self) -> Result<DatabaseHorizon>;
@@ -92,4 +85,6 @@ pub trait Host {
     ) -> Result<bool>;
     /// Flushes this session's WAL, and returns a place that only later writes are beyond.
     fn flush_wal(&self) -> u64;
+    /// Tells the operator that this database's horizon moved the whole server far ahead.
+    fn report_rise(&self, from: UnixMillis, to: UnixMillis);
 }

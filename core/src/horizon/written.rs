@@ -4,7 +4,7 @@
 //! have to rise. Forgetting an entry is therefore safe, and so is reading one that is half
 //! written: it matches no horizon, and costs at most a second's lead.
 
-use super::host::DatabaseHorizon;
+use crate::host::DatabaseHorizon;
 use crate::sync::Atomic;
 use crate::time::UnixMillis;
 
@@ -52,9 +52,5 @@ impl<'a> Written<'a> {
             entry.lsn.set(horizon.lsn);
             entry.database.set(database);
         }
-    }
-
-    pub(super) fn forget_all(self) {
-        self.0.iter().for_each(|entry| entry.database.set(0));
     }
 }

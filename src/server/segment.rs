@@ -2,13 +2,13 @@
 
 use snowflake_id_core::error::Result;
 use snowflake_id_core::generator::shared::Shared;
-use snowflake_id_core::generator::written::Written;
+use snowflake_id_core::horizon::written::Written;
 use snowflake_id_core::node::shared::{Published, SharedRunClaim, Verified};
 use snowflake_id_core::watermark::Watermarks;
 use snowflake_id_core::watermark::log::CommitLog;
 
 use crate::sys::local::LocalOnce;
-use crate::sys::shmem::{self, Second, Segments};
+use crate::sys::shmem::{self, Header, Mapping};
 
 pub struct Segment {
     pub shared: Shared<'static>,
@@ -16,12 +16,12 @@ pub struct Segment {
     pub watermarks: Watermarks<'static>,
     pub published: &'static Published,
     pub run_claim: &'static SharedRunClaim,
-    pub second: &'static Second,
+    pub header: &'static Header,
 }
 
 static SEGMENT: LocalOnce<Segment> = LocalOnce::new();
 
-/// Attaches at the first call.
+/// Attaches at the first call. If that fails, the next call tries again.
 #[inline]
 pub fn get() -> Result<&'static Segment> {
     SEGMENT.get().map_or_else(attach, Ok)
@@ -32,22 +32,20 @@ fn attach() -> Result<&'static Segment> {
     SEGMENT.get_or_try_init(|| shmem::attach().map(view))
 }
 
-fn view(Segments { first, slots, second, writers, prepared }: Segments) -> Segment {
+fn view(Mapping { header, slots, prepared }: Mapping) -> Segment {
     Segment {
         shared: Shared {
-            header: &first.header,
-            supplement: &second.supplement,
-            counters: &first.counters,
-            written: Written(&first.written),
+            state: &header.generator,
+            counters: &header.counters,
+            written: Written(&header.written),
         },
-        verified: &second.verified,
+        verified: &header.verified,
         watermarks: Watermarks {
             slots,
-            writers,
-            log: CommitLog { header: &second.log_header, ended: &second.log, prepared },
+            log: CommitLog { header: &header.log_header, ended: &header.log, prepared },
         },
-        published: &first.published,
-        run_claim: &second.run_claim,
-        second,
+        published: &header.published,
+        run_claim: &header.run_claim,
+        header,
     }
 }

@@ -3,7 +3,7 @@
 //! The wall clock less the machine's uptime is the boot time: when the machine started, by that
 //! clock. It stays the same while time passes, and moves when the clock is set.
 
-use super::host::{Event, Host};
+use crate::host::{Event, Host};
 use crate::sync::Atomic;
 use crate::time::{Millis, UnixMillis};
 

@@ -1,17 +1,17 @@
 //! This server, as the core sees it.
 
 use snowflake_id_core::error::{Quoted, Result};
-use snowflake_id_core::generator::file;
-use snowflake_id_core::generator::host::{DatabaseHorizon, Event, Host, Rules};
-use snowflake_id_core::record;
+use snowflake_id_core::horizon::file;
+use snowflake_id_core::host::{DatabaseHorizon, DatabaseHost, Event, Host, Rules};
 use snowflake_id_core::time::{Millis, Steady, UnixMillis};
 use snowflake_id_core::watermark::transactions::{Transactions, Xid};
 
+use super::{files, segment, worker};
 use crate::errors::OrRaise;
 use crate::sys::lock::{Lock, Name};
 use crate::sys::shmem::LogGuard;
 use crate::sys::{clock, sequence, server, transaction, wait};
-use crate::{errors, files, segment, settings, time, worker};
+use crate::{errors, settings, time};
 
 pub struct Postgres;
 
@@ -26,12 +26,6 @@ impl Host for Postgres {
     #[cold]
     fn report(&self, event: Event) {
         report(event);
-    }
-
-    fn identity(&self) -> u64 {
-        let place = [&server::host_name(), server::data_directory(), &server::port().to_le_bytes()]
-            .concat();
-        server::system_identifier().cast_unsigned() ^ u64::from(record::checksum(&place))
     }
 
     #[inline]
@@ -81,7 +75,9 @@ impl Host for Postgres {
             worker::start_keeper();
         }
     }
+}
 
+impl DatabaseHost for Postgres {
     fn database(&self) -> u64 {
         server::database().into()
     }
@@ -103,6 +99,17 @@ impl Host for Postgres {
     fn flush_wal(&self) -> u64 {
         sequence::flush_wal()
     }
+
+    fn report_rise(&self, from: UnixMillis, to: UnixMillis) {
+        errors::log(
+            format!(
+                "snowflake_id: the horizon of database {} moved this server's IDs from {from} to {to}",
+                Quoted(&server::database_name())
+            ),
+            "After a restore or a promotion onto a slower clock this is expected. \
+             If the horizon was wrong, run snowflake_rewind().",
+        );
+    }
 }
 
 impl Transactions for Postgres {
@@ -110,7 +117,7 @@ impl Transactions for Postgres {
 
     #[inline]
     fn lock_log(&self) -> LogGuard {
-        segment::get().or_raise().second.lock_log()
+        segment::get().or_raise().header.lock_log()
     }
 
     fn next_xid(&self) -> Xid {
@@ -149,14 +156,6 @@ fn report(event: Event) {
         Event::ClockJumpFollowed { to } => errors::log(
             format!("snowflake_id: IDs follow the clock again, which is at {to}"),
             "If it is wrong after all, correct it and run snowflake_rewind().",
-        ),
-        Event::HorizonJump { from, to } => errors::log(
-            format!(
-                "snowflake_id: the horizon of database {} moved this server's IDs from {from} to {to}",
-                Quoted(&server::database_name())
-            ),
-            "After a restore or a promotion onto a slower clock this is expected. \
-             If the horizon was wrong, run snowflake_rewind().",
         ),
     }
 }

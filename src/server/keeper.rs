@@ -6,8 +6,8 @@ use pgrx::bgworkers::{BackgroundWorker, SignalWakeFlags};
 use snowflake_id_core::error::Result;
 use snowflake_id_core::generator::keeper::{INTERVAL, Keeper};
 
-use crate::host::Postgres;
-use crate::segment;
+use super::host::Postgres;
+use super::segment;
 use crate::sys::lock::{Lock, Name};
 
 /// Runs until the server has been idle for a while, or is shut down. It reads no reload, so it
@@ -17,7 +17,9 @@ pub fn run() -> Result<()> {
     // To no database. This shows it in `pg_stat_activity`, and frees its locks however it ends.
     BackgroundWorker::connect_worker_to_spi(None, None);
     let Some(_only_one) = Lock::try_acquire(Name::Keeper) else { return Ok(()) };
-    let mut keeper = Keeper::new(segment::get()?.shared);
+    // Until the restart after an upgrade, backends of the old version start keepers of the new one.
+    let Ok(segment) = segment::get() else { return Ok(()) };
+    let mut keeper = Keeper::new(segment.shared);
     let interval = Duration::from_millis(INTERVAL.0 as u64);
     while keeper.look(&Postgres)? && BackgroundWorker::wait_latch(Some(interval)) {}
     Ok(())

@@ -1,6 +1,6 @@
 //! Tells a clock that stepped back from a reading that is merely stale.
 
-use super::host::{Event, Host};
+use crate::host::{Event, Host};
 use crate::sync::Atomic;
 use crate::time::{Millis, UnixMillis};
 
