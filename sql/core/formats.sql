@@ -1,42 +1,42 @@
 CREATE FUNCTION snowflake_to_base62(id bigint)
 RETURNS text LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE
 AS 'MODULE_PATHNAME', 'snowflake_to_base62_wrapper';
-COMMENT ON FUNCTION snowflake_to_base62 IS 'an ID as 11 letters and digits';
+COMMENT ON FUNCTION snowflake_to_base62(bigint) IS 'an ID as 11 letters and digits';
 
 CREATE FUNCTION snowflake_from_base62(value text)
 RETURNS bigint LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE
 AS 'MODULE_PATHNAME', 'snowflake_from_base62_wrapper';
-COMMENT ON FUNCTION snowflake_from_base62 IS 'the ID in a base62 string';
+COMMENT ON FUNCTION snowflake_from_base62(text) IS 'the ID in a base62 string';
 
 CREATE FUNCTION snowflake_to_base32(id bigint)
 RETURNS text LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE
 AS 'MODULE_PATHNAME', 'snowflake_to_base32_wrapper';
-COMMENT ON FUNCTION snowflake_to_base32 IS 'an ID as 13 characters of Crockford''s base32';
+COMMENT ON FUNCTION snowflake_to_base32(bigint) IS 'an ID as 13 characters of Crockford''s base32';
 
 CREATE FUNCTION snowflake_from_base32(value text)
 RETURNS bigint LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE
 AS 'MODULE_PATHNAME', 'snowflake_from_base32_wrapper';
-COMMENT ON FUNCTION snowflake_from_base32 IS 'the ID in a base32 string';
+COMMENT ON FUNCTION snowflake_from_base32(text) IS 'the ID in a base32 string';
 
 CREATE FUNCTION snowflake_to_uuid(id bigint, layout snowflake_layout DEFAULT 'twitter')
 RETURNS uuid LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE
 AS 'MODULE_PATHNAME', 'snowflake_to_uuid_wrapper';
-COMMENT ON FUNCTION snowflake_to_uuid IS 'an ID as a version 7 UUID';
+COMMENT ON FUNCTION snowflake_to_uuid(bigint, snowflake_layout) IS 'an ID as a version 7 UUID';
 
 CREATE FUNCTION snowflake_from_uuid(value uuid, layout snowflake_layout DEFAULT 'twitter')
 RETURNS bigint LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE
 AS 'MODULE_PATHNAME', 'snowflake_from_uuid_wrapper';
-COMMENT ON FUNCTION snowflake_from_uuid IS 'the ID in a UUID from snowflake_to_uuid';
+COMMENT ON FUNCTION snowflake_from_uuid(uuid, snowflake_layout) IS 'the ID in a UUID from snowflake_to_uuid';
 
 CREATE FUNCTION snowflake_to_objectid(id bigint, layout snowflake_layout DEFAULT 'twitter')
 RETURNS text LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE
 AS 'MODULE_PATHNAME', 'snowflake_to_objectid_wrapper';
-COMMENT ON FUNCTION snowflake_to_objectid IS 'an ID as a MongoDB ObjectId';
+COMMENT ON FUNCTION snowflake_to_objectid(bigint, snowflake_layout) IS 'an ID as a MongoDB ObjectId';
 
 CREATE FUNCTION snowflake_from_objectid(value text, layout snowflake_layout DEFAULT 'twitter')
 RETURNS bigint LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE
 AS 'MODULE_PATHNAME', 'snowflake_from_objectid_wrapper';
-COMMENT ON FUNCTION snowflake_from_objectid IS 'the ID in an ObjectId from snowflake_to_objectid';
+COMMENT ON FUNCTION snowflake_from_objectid(text, snowflake_layout) IS 'the ID in an ObjectId from snowflake_to_objectid';
 
 CREATE FUNCTION snowflake_to_batch_id(
     id bigint,
@@ -47,7 +47,7 @@ CREATE FUNCTION snowflake_to_batch_id(
 )
 RETURNS text LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE
 AS 'MODULE_PATHNAME', 'snowflake_to_batch_id_wrapper';
-COMMENT ON FUNCTION snowflake_to_batch_id IS
+COMMENT ON FUNCTION snowflake_to_batch_id(bigint, integer, integer, interval, snowflake_layout) IS
     'an ID as 31 digits: time, tenant, module and the rest';
 
 CREATE FUNCTION snowflake_from_batch_id(
@@ -57,15 +57,15 @@ CREATE FUNCTION snowflake_from_batch_id(
 )
 RETURNS bigint LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE
 AS 'MODULE_PATHNAME', 'snowflake_from_batch_id_wrapper';
-COMMENT ON FUNCTION snowflake_from_batch_id IS 'the ID in a batch ID';
+COMMENT ON FUNCTION snowflake_from_batch_id(text, interval, snowflake_layout) IS 'the ID in a batch ID';
 
 CREATE FUNCTION snowflake_encrypt(id bigint, key bytea)
 RETURNS bigint LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE COST 1000
 AS 'MODULE_PATHNAME', 'snowflake_encrypt_wrapper';
-COMMENT ON FUNCTION snowflake_encrypt IS
+COMMENT ON FUNCTION snowflake_encrypt(bigint, bytea) IS
     'an ID with its time and order hidden, by FF1 under a 32-byte key';
 
 CREATE FUNCTION snowflake_decrypt(id bigint, key bytea)
 RETURNS bigint LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE COST 1000
 AS 'MODULE_PATHNAME', 'snowflake_decrypt_wrapper';
-COMMENT ON FUNCTION snowflake_decrypt IS 'the ID that snowflake_encrypt hid';
+COMMENT ON FUNCTION snowflake_decrypt(bigint, bytea) IS 'the ID that snowflake_encrypt hid';

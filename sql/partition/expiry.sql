@@ -15,7 +15,7 @@ AS $$
                     WHEN extract(epoch FROM read_as) % 60 >= 1 THEN 1
                     ELSE 2 END)
     FROM unnest(ARRAY[lower(ids), upper(ids)]) AS bound,
-    LATERAL (SELECT CASE WHEN bound BETWEEN 0 AND @extschema@.snowflake_max_id('9999-01-01', layout)
+    LATERAL (SELECT CASE WHEN bound BETWEEN 0 AND @extschema@.snowflake_max_id(timestamptz '9999-01-01', layout)
                          THEN @extschema@.snowflake_timestamp(bound, layout) END) AS decoded (read_as)
 $$;
 COMMENT ON FUNCTION snowflake_id.bound_roundness IS
@@ -126,7 +126,7 @@ DECLARE
     run int8range;
 BEGIN
     -- Past the layout's end, IDs no longer measure time.
-    IF present_id = @extschema@.snowflake_min_id('infinity', layout) THEN
+    IF present_id = @extschema@.snowflake_min_id(timestamptz 'infinity', layout) THEN
         RETURN NULL;
     END IF;
     -- The rows can only lessen the time that counts, so this spares reading them.

@@ -181,5 +181,5 @@ BEGIN
     END IF;
 END
 $$;
-COMMENT ON FUNCTION snowflake_partition IS
+COMMENT ON FUNCTION snowflake_partition(regclass, interval, interval, interval, text, boolean) IS
     'creates the coming partitions of a table, drops the expired ones, and returns the statements that do it';

@@ -137,6 +137,11 @@ fn with_iso_date(value: &str) -> String {
 }
 
 fn read_time(value: &str) -> Reading {
+    // Java's Date prints its year last.
+    let java = ["%a %b %d %T utc %Y", "%a %b %d %T gmt %Y"];
+    if let Some(time) = java.iter().find_map(|form| DateTime::strptime(form, value).ok()) {
+        return read_time(&format!("{time}z").to_lowercase());
+    }
     // Java prints a zone's name after the offset. The offset decides; a name alone is not looked up.
     let (value, zone) = match value.split_once('[') {
         Some((time, "utc]")) if !time.contains(':') => (time.trim_end(), None),

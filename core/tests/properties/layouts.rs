@@ -112,6 +112,7 @@ fn an_epoch_is_read_as_people_and_programs_print_it() {
         "Jan 2, 2020",
         "Thu, 02 Jan 2020 00:00:00 GMT",
         "Thu Jan 02 2020 08:00:00 GMT+0800 (China Standard Time)",
+        "Thu Jan 02 00:00:00 UTC 2020",
         "1577923200s",
         "1_577_923_200 seconds",
     ] {
