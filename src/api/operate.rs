@@ -8,7 +8,7 @@ use snowflake_id_core::generator::operate;
 use snowflake_id_core::generator::shared::Shared;
 use snowflake_id_core::generator::slot::{self, Slot};
 use snowflake_id_core::generator::status::Status;
-use snowflake_id_core::host::Host;
+use snowflake_id_core::host::{DatabaseHost, Host};
 use snowflake_id_core::layout::presets::TWITTER;
 use snowflake_id_core::time::{Micros, UnixMillis};
 
@@ -19,7 +19,7 @@ use crate::server::host::Postgres;
 use crate::server::segment;
 use crate::sys::datum::{Record, SqlLayout, column};
 use crate::sys::lock::Observing;
-use crate::sys::server;
+use crate::sys::{server, wal};
 use crate::time::{interval, timestamp};
 
 fn shared() -> Shared<'static> {
@@ -79,6 +79,7 @@ fn absorb_horizon() {
 fn snowflake_advance(id: i64, layout: SqlLayout) {
     require_operator("run snowflake_advance()");
     operate::advance(shared(), &Postgres, &layout, id).or_raise();
+    make_horizon_durable();
     let time = layout.time_of(id).or_raise();
     if time - Postgres.now() > ordinary_lead(&Postgres) {
         warn(
@@ -92,6 +93,7 @@ fn snowflake_advance(id: i64, layout: SqlLayout) {
 fn snowflake_rewind() {
     require_operator("run snowflake_rewind()");
     let rewound = operate::rewind(shared(), &Postgres, node::floor().or_raise()).or_raise();
+    make_horizon_durable();
     let Some(until) = rewound.gave_up_until else {
         return notice!(
             "there was nothing to rewind, as neither the server nor this database is far ahead of the clock; \
@@ -109,6 +111,12 @@ fn snowflake_rewind() {
     while end - Postgres.steady() > Micros::ZERO {
         Postgres.sleep((end - Postgres.steady()).millis());
     }
+}
+
+/// What an operator is told is done must outlast a failover, whether or not the transaction commits.
+/// The wait is for the horizon's last write, which may be another connection's.
+fn make_horizon_durable() {
+    wal::make_durable(Postgres.read_database().or_raise().lsn);
 }
 
 fn require_operator(action: &str) {

@@ -1,6 +1,6 @@
 //! This server, as the core sees it.
 
-use snowflake_id_core::error::{Quoted, Result};
+use snowflake_id_core::error::{Kind, Quoted, Result};
 use snowflake_id_core::horizon::file;
 use snowflake_id_core::host::{DatabaseHorizon, DatabaseHost, Event, Host, Rules};
 use snowflake_id_core::time::{Millis, Steady, UnixMillis};
@@ -10,7 +10,7 @@ use super::{files, segment, worker};
 use crate::errors::OrRaise;
 use crate::sys::lock::{Lock, Name};
 use crate::sys::shmem::LogGuard;
-use crate::sys::{clock, sequence, server, transaction, wait};
+use crate::sys::{clock, sequence, server, transaction, wait, wal};
 use crate::{errors, settings, time};
 
 pub struct Postgres;
@@ -52,10 +52,12 @@ impl Host for Postgres {
     }
 
     fn lock(&self) -> Lock {
+        refuse_parallel_worker();
         Lock::acquire(Name::Generator)
     }
 
     fn try_lock(&self) -> Option<Lock> {
+        refuse_parallel_worker();
         Lock::try_acquire(Name::Generator)
     }
 
@@ -97,7 +99,7 @@ impl DatabaseHost for Postgres {
     }
 
     fn flush_wal(&self) -> u64 {
-        sequence::flush_wal()
+        wal::flush_own()
     }
 
     fn report_rise(&self, from: UnixMillis, to: UnixMillis) {
@@ -126,6 +128,16 @@ impl Transactions for Postgres {
 
     fn is_running(&self, xid: Xid) -> bool {
         transaction::is_running(xid)
+    }
+}
+
+/// A query's workers share their leader's locks, so the generator's would not keep them apart.
+fn refuse_parallel_worker() {
+    if server::in_parallel_worker() {
+        errors::raise(Kind::Parallel.error(
+            "cannot use the generator in a parallel worker",
+            "Mark the function that does so PARALLEL RESTRICTED.",
+        ));
     }
 }
 

@@ -5,8 +5,10 @@
 
 use pgrx::bgworkers::{BackgroundWorkerBuilder, DynamicBackgroundWorker};
 
+use crate::sys::server;
+
 fn builder(name: &str, function: &str) -> BackgroundWorkerBuilder {
-    BackgroundWorkerBuilder::new(name).set_library("$libdir/snowflake_id").set_function(function)
+    BackgroundWorkerBuilder::new(name).set_library(&server::own_library()).set_function(function)
 }
 
 /// `None` if no worker slot is free. The caller's latch is set when the worker ends.

@@ -105,6 +105,19 @@ mod version {
 /// the bit.
 pub const ALLOW_IN_PARALLEL: i32 = if cfg!(feature = "pg15") { 0x40_0000 } else { 0x8000 };
 
+/// The name by which a background worker finds this library. From PostgreSQL 18 on that is its path:
+/// any other name is looked for in `dynamic_library_path`, which may be set for one database only.
+pub fn own_library() -> String {
+    let mut found = std::mem::MaybeUninit::<libc::Dl_info>::uninit();
+    // SAFETY: on success `dladdr` fills the struct, and the name lasts while the library is loaded.
+    unsafe {
+        if cfg!(feature = "pg18") && libc::dladdr(own_library as _, found.as_mut_ptr()) != 0 {
+            return CStr::from_ptr(found.assume_init().dli_fname).to_string_lossy().into();
+        }
+    }
+    "$libdir/snowflake_id".into()
+}
+
 /// Fills a new segment.
 pub type Init = unsafe extern "C-unwind" fn(*mut c_void);
 
@@ -151,7 +164,12 @@ pub fn holds_lock(tag: &pg_sys::LOCKTAG, mode: pg_sys::LOCKMODE) -> bool {
 }
 
 /// The numbers that name a relation's file.
-pub fn file_of(relation: &pg_sys::RelationData) -> impl Copy + use<> {
+#[cfg(feature = "pg15")]
+pub type RelationFile = pg_sys::RelFileNode;
+#[cfg(not(feature = "pg15"))]
+pub type RelationFile = pg_sys::RelFileLocator;
+
+pub fn file_of(relation: &pg_sys::RelationData) -> RelationFile {
     #[cfg(feature = "pg15")]
     return relation.rd_node;
     #[cfg(not(feature = "pg15"))]
@@ -159,7 +177,12 @@ pub fn file_of(relation: &pg_sys::RelationData) -> impl Copy + use<> {
 }
 
 /// `RelationNeedsWAL`. With `wal_level = minimal`, a new file is synced at commit instead.
-pub fn needs_wal(relation: &pg_sys::RelationData) -> bool {
+///
+/// # Safety
+/// The relation is open.
+pub unsafe fn needs_wal(relation: pg_sys::Relation) -> bool {
+    // SAFETY: the caller's promise.
+    let relation = unsafe { &*relation };
     #[cfg(feature = "pg15")]
     let new_file = relation.rd_firstRelfilenodeSubid;
     #[cfg(not(feature = "pg15"))]

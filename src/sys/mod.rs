@@ -27,3 +27,4 @@ pub mod table;
 pub mod timestamp;
 pub mod transaction;
 pub mod wait;
+pub mod wal;

@@ -1,72 +1,102 @@
-//! The database's horizon: the sequence `snowflake_id.horizon`.
+//! The extension's sequences, above all the database's horizon, `snowflake_id.horizon`.
 //!
 //! It is a sequence because setting one is logged in the WAL, outlives a rollback, and is dumped.
 //! Its page is read and written here, as PostgreSQL's sequence.c does it. No function of the server
-//! gives the page's place in the WAL, or sets a sequence only if it is unchanged.
+//! gives the page's place in the WAL, or sets a sequence only if it is unchanged. This way also needs
+//! no privilege and no transaction ID, and works in the leader of a parallel query.
 
-use std::ptr::NonNull;
 use std::sync::Once;
-use std::sync::atomic::{AtomicU32, Ordering, fence};
 
-use pgrx::pg_sys::{self, Datum, Oid};
+use pgrx::pg_sys::{self, Buffer, Datum, Oid};
 use snowflake_id_core::error::{Kind, Result};
 use snowflake_id_core::host::DatabaseHorizon;
 use snowflake_id_core::time::UnixMillis;
 
-use super::local::Local;
-use super::{compat, server};
+use super::compat::{self, RelationFile};
+use super::local::LocalCell;
+use super::server;
 
 /// `SEQ_MAGIC`, which ends a sequence's page, and `XLOG_SEQ_LOG`, the kind of its WAL record.
 const MAGIC: u32 = 0x1717;
 const RECORD_KIND: u8 = 0;
+/// The catalog cache of `pg_class`'s rows.
+const CLASS_CACHE: i32 = pg_sys::SysCacheIdentifier::RELOID as i32;
 
-/// The sequence's OID, or 0 when it has to be looked up.
-static OID: AtomicU32 = AtomicU32::new(0);
-static LAST_READ: Local<Option<Sighting>> = Local::new(None);
+/// The horizon's OID, or 0 when it has to be looked up, and its hash in that cache.
+static OID: LocalCell<u32> = LocalCell::new(0);
+static HASH: LocalCell<u32> = LocalCell::new(0);
+static LAST_READ: LocalCell<Option<LastRead>> = LocalCell::new(None);
 
-/// False at first, and after DDL or a rollback that may have replaced the sequence.
+/// False at first, and after DDL or a rollback that may have replaced the horizon.
 #[inline(always)]
 pub fn known() -> bool {
-    OID.load(Ordering::Relaxed) != 0
+    oid() != 0
 }
 
-unsafe extern "C-unwind" fn invalidate(_argument: Datum, relation: Oid) {
-    if relation == Oid::INVALID || relation.to_u32() == OID.load(Ordering::Relaxed) {
-        OID.store(0, Ordering::Relaxed);
+/// The horizon's OID, or 0 while it is not [`known`].
+#[inline(always)]
+pub fn oid() -> u32 {
+    OID.get()
+}
+
+/// Whatever drops a sequence or gives it another file changes its row of `pg_class`. So it is enough
+/// to watch that cache, which has 64 places for callbacks where the relation cache has 10.
+unsafe extern "C-unwind" fn invalidate(_argument: Datum, _cache: i32, hash: u32) {
+    if hash == 0 || hash == HASH.get() {
+        OID.set(0);
     }
 }
 
 fn look_up() -> Oid {
     static REGISTER: Once = Once::new();
-    *LAST_READ.borrow_mut() = None;
-    // SAFETY: the callback can't fail, and any OID's kind may be asked for.
+    LAST_READ.set(None);
+    let (oid, none) = (server::own_relation(c"horizon"), Datum::from(0));
+    // SAFETY: the callback can't fail, the cache has one key, and any OID's kind may be asked for.
     unsafe {
-        REGISTER.call_once(|| pg_sys::CacheRegisterRelcacheCallback(Some(invalidate), 0.into()));
-        let oid = server::own_relation(c"horizon");
+        REGISTER.call_once(|| {
+            pg_sys::CacheRegisterSyscacheCallback(CLASS_CACHE, Some(invalidate), none);
+        });
+        HASH.set(pg_sys::GetSysCacheHashValue(CLASS_CACHE, oid.into(), none, none, none));
         let is_sequence = pg_sys::get_rel_relkind(oid) as u8 == pg_sys::RELKIND_SEQUENCE;
         if is_sequence { oid } else { Oid::INVALID }
     }
 }
 
-/// Locks the sequence until the transaction ends, as `nextval` and `setval` do.
-fn lock() -> Result<Oid> {
+/// Locks a sequence until the transaction ends, as `nextval` and `setval` do. Doing so delivers the
+/// news of a concurrent `DROP` or `ALTER`.
+fn lock(oid: Oid) {
+    // SAFETY: any OID may be locked.
+    unsafe { pg_sys::LockRelationOid(oid, pg_sys::RowExclusiveLock as pg_sys::LOCKMODE) };
+}
+
+fn lock_horizon() -> Result<Oid> {
     loop {
         if !known() {
-            OID.store(look_up().to_u32(), Ordering::Relaxed);
+            OID.set(look_up().to_u32());
         }
-        let oid = Oid::from(OID.load(Ordering::Relaxed));
+        let oid = Oid::from(OID.get());
         if oid == Oid::INVALID {
             return Err(Kind::Refused.error(
                 "sequence snowflake_id.horizon does not exist",
                 "Create the extension, or give its schema and sequence their names back.",
             ));
         }
-        // SAFETY: any OID may be locked. Doing so delivers the news of a concurrent DROP.
-        unsafe { pg_sys::LockRelationOid(oid, pg_sys::RowExclusiveLock as pg_sys::LOCKMODE) };
+        lock(oid);
         if known() {
-            return Ok(oid);
+            return require_logged(oid).map(|()| oid);
         }
     }
+}
+
+fn require_logged(horizon: Oid) -> Result<()> {
+    // SAFETY: any OID may be asked about.
+    if unsafe { pg_sys::get_rel_persistence(horizon) } as u8 == pg_sys::RELPERSISTENCE_PERMANENT {
+        return Ok(());
+    }
+    Err(Kind::Refused.error(
+        "sequence snowflake_id.horizon is unlogged, so IDs could repeat after a failover",
+        "Run ALTER SEQUENCE snowflake_id.horizon SET LOGGED. It is written about once a second.",
+    ))
 }
 
 /// `FormData_pg_sequence_data`, the tuple of a sequence.
@@ -77,164 +107,185 @@ struct SequenceData {
     is_called: bool,
 }
 
-/// Where the horizon was last found in shared buffers, and what it was.
-struct Sighting {
-    horizon: DatabaseHorizon,
-    descriptor: NonNull<pg_sys::BufferDesc>,
-    tag: Tag,
-    header: NonNull<pg_sys::PageHeaderData>,
-    data: NonNull<SequenceData>,
+/// A sequence's value, and the place in the WAL of its page's last change.
+///
+/// # Safety
+/// `buffer` is pinned, and has a sequence's data at `offset`. Unless it is locked too, the two may
+/// be from either side of a write.
+#[inline]
+unsafe fn content(buffer: Buffer, offset: usize) -> DatabaseHorizon {
+    // SAFETY: both are aligned integers within the page, for which any bits are valid.
+    let (time, lsn) = unsafe {
+        let page = pg_sys::BufferGetPage(buffer);
+        let (header, data) =
+            (page.cast::<pg_sys::PageHeaderData>(), page.add(offset).cast::<SequenceData>());
+        let time = (&raw const (*data).last_value).read_volatile();
+        (time, (&raw const (*header).pd_lsn).read_volatile())
+    };
+    let lsn = u64::from(lsn.xlogid) << 32 | u64::from(lsn.xrecoff);
+    DatabaseHorizon { time: UnixMillis(time), lsn }
 }
 
-/// A `BufferTag`, which says which page a buffer holds. Its fields' names vary with the version.
-type Tag = [u32; size_of::<pg_sys::BufferTag>() / 4];
+/// What the horizon was when it was last read, and where it was in shared buffers.
+#[derive(Clone, Copy)]
+struct LastRead {
+    horizon: DatabaseHorizon,
+    file: RelationFile,
+    buffer: Buffer,
+    offset: usize,
+}
 
-impl Sighting {
-    /// Reads the horizon's place in the buffer, whatever is there now.
-    #[inline]
-    fn content(&self) -> DatabaseHorizon {
-        // SAFETY: shared buffers stay mapped, and any bits are valid for these aligned integers.
-        let (time, lsn) = unsafe {
-            let time = (&raw const (*self.data.as_ptr()).last_value).read_volatile();
-            (time, (&raw const (*self.header.as_ptr()).pd_lsn).read_volatile())
-        };
-        let lsn = u64::from(lsn.xlogid) << 32 | u64::from(lsn.xrecoff);
-        DatabaseHorizon { time: UnixMillis(time), lsn }
-    }
-
-    /// Whether the buffer still holds the same page, unchanged. It takes no lock and no pin. The
-    /// content is read first: a buffer gets its new tag before it gets another page's content.
+impl LastRead {
+    /// Whether that buffer still has the page, unchanged. It takes a pin, and no lock: a look at half
+    /// a write finds a difference, and the caller then reads properly.
     #[inline]
     fn still_holds(&self) -> bool {
-        let content = self.content();
-        fence(Ordering::Acquire);
-        let descriptor = self.descriptor.as_ptr();
-        // SAFETY: as above.
-        let (tag, state) = unsafe {
-            let tag = (&raw const (*descriptor).tag).cast::<Tag>().read_volatile();
-            (tag, (&raw const (*descriptor).state.value).read_volatile())
-        };
-        content == self.horizon && tag == self.tag && state & pg_sys::BM_VALID != 0
+        unsafe extern "C-unwind" {
+            // pgrx binds wrappers that catch errors. Every transaction comes here, so these share one.
+            fn ReadRecentBuffer(file: RelationFile, fork: i32, block: u32, buffer: Buffer) -> bool;
+            fn ReleaseBuffer(buffer: Buffer);
+        }
+        // SAFETY: the buffer is pinned only if it has the sequence's page, whose tuple never moves.
+        // The closure owns nothing that an error could skip.
+        unsafe {
+            pg_sys::ffi::pg_guard_ffi_boundary(|| {
+                ReadRecentBuffer(self.file, pg_sys::ForkNumber::MAIN_FORKNUM, 0, self.buffer) && {
+                    let found = content(self.buffer, self.offset);
+                    ReleaseBuffer(self.buffer);
+                    found == self.horizon
+                }
+            })
+        }
     }
 }
 
-/// The sequence's page, pinned and locked.
+/// A sequence's page, pinned and locked.
 struct Page {
     relation: pg_sys::Relation,
-    buffer: pg_sys::Buffer,
+    buffer: Buffer,
+    exclusive: bool,
     tuple: *mut pg_sys::HeapTupleHeaderData,
     tuple_length: u32,
-    sighting: Sighting,
+    /// Where in the page the tuple's data is.
+    offset: usize,
 }
 
 impl Page {
-    fn open(mode: u32) -> Result<Self> {
-        let oid = lock()?;
-        // SAFETY: the relation is a locked sequence in a schema of ours, so its one page is in shared
-        // buffers. With the right magic number, that holds one tuple of sequence data.
+    /// The caller has locked the relation.
+    fn open(oid: Oid, exclusive: bool) -> Self {
+        assert!(!exclusive || !server::in_recovery(), "a standby sets no sequence");
+        let mode =
+            if exclusive { pg_sys::BUFFER_LOCK_EXCLUSIVE } else { pg_sys::BUFFER_LOCK_SHARE };
+        // SAFETY: the server checks a page's header as it reads it. With the right magic number, the
+        // page of a sequence holds one tuple of sequence data.
         unsafe {
             let relation = pg_sys::relation_open(oid, pg_sys::NoLock as pg_sys::LOCKMODE);
+            assert!((*(*relation).rd_rel).relkind as u8 == pg_sys::RELKIND_SEQUENCE);
             let buffer = pg_sys::ReadBuffer(relation, 0);
             pg_sys::LockBuffer(buffer, mode as i32);
             let page = pg_sys::BufferGetPage(buffer);
             let header = page.cast::<pg_sys::PageHeaderData>();
-            let magic = page.add((*header).pd_special.into()).cast::<u32>().read();
-            assert!(buffer > 0 && magic == MAGIC, "sequence snowflake_id.horizon is damaged");
+            let special = usize::from((*header).pd_special);
+            let sound = special + size_of_val(&MAGIC) <= pg_sys::BLCKSZ as usize
+                && page.add(special).cast::<u32>().read() == MAGIC;
+            assert!(sound, "a sequence of snowflake_id is damaged");
             let item = &*(*header).pd_linp.as_ptr();
             let tuple = page.add(item.lp_off() as usize).cast::<pg_sys::HeapTupleHeaderData>();
-            let descriptor =
-                &raw mut (*pg_sys::BufferDescriptors.add(buffer as usize - 1)).bufferdesc;
-            let mut sighting = Sighting {
-                horizon: DatabaseHorizon::default(),
-                descriptor: NonNull::new_unchecked(descriptor),
-                tag: (&raw const (*descriptor).tag).cast::<Tag>().read(),
-                header: NonNull::new_unchecked(header),
-                data: NonNull::new_unchecked(tuple.byte_add((*tuple).t_hoff.into()).cast()),
-            };
-            sighting.horizon = sighting.content();
-            Ok(Self { relation, buffer, tuple, tuple_length: item.lp_len(), sighting })
+            let offset = item.lp_off() as usize + usize::from((*tuple).t_hoff);
+            Self { relation, buffer, exclusive, tuple, tuple_length: item.lp_len(), offset }
         }
     }
 
-    /// Does what `setval` does, to a page that is locked exclusively. No flush is needed: a row
-    /// that holds an ID comes later in the WAL than the ID's horizon, so whatever has the row has
-    /// the horizon.
-    fn set(&mut self, time: UnixMillis) {
+    fn content(&self) -> DatabaseHorizon {
+        // SAFETY: `open` pinned the buffer and found the offset.
+        unsafe { content(self.buffer, self.offset) }
+    }
+
+    /// Does what `setval` does. No flush is needed: a row that holds an ID comes later in the WAL
+    /// than the ID's horizon, so whatever has the row has the horizon.
+    fn set(&mut self, value: i64) {
+        assert!(self.exclusive);
         // SAFETY: this is the server's protocol for changing a page, and the record is the one that
         // `seq_redo` reads: the relation's file, and then the tuple.
         unsafe {
+            let page = pg_sys::BufferGetPage(self.buffer);
             pg_sys::CritSectionCount += 1;
-            let data = self.sighting.data.as_mut();
-            (data.last_value, data.log_cnt, data.is_called) = (time.0, 0, true);
+            let data = page.add(self.offset).cast::<SequenceData>();
+            ((*data).last_value, (*data).log_cnt, (*data).is_called) = (value, 0, true);
             pg_sys::MarkBufferDirty(self.buffer);
-            if compat::needs_wal(&*self.relation) {
+            if compat::needs_wal(self.relation) {
                 let mut file = compat::file_of(&*self.relation);
                 pg_sys::XLogBeginInsert();
                 pg_sys::XLogRegisterBuffer(0, self.buffer, pg_sys::REGBUF_WILL_INIT as u8);
                 pg_sys::XLogRegisterData((&raw mut file).cast(), size_of_val(&file) as _);
                 pg_sys::XLogRegisterData(self.tuple.cast(), self.tuple_length as _);
                 let end = pg_sys::XLogInsert(pg_sys::RmgrIds::RM_SEQ_ID as u8, RECORD_KIND);
-                let lsn = &mut self.sighting.header.as_mut().pd_lsn;
-                (lsn.xlogid, lsn.xrecoff) = ((end >> 32) as u32, end as u32);
+                (*page.cast::<pg_sys::PageHeaderData>()).pd_lsn =
+                    pg_sys::PageXLogRecPtr { xlogid: (end >> 32) as u32, xrecoff: end as u32 };
+                // The WAL writer then sends the record on, even if this transaction never commits.
+                pg_sys::XLogSetAsyncXactLSN(end);
             }
             pg_sys::CritSectionCount -= 1;
         }
-        self.sighting.horizon = self.sighting.content();
     }
 
-    /// After an error, the abort does this.
-    fn close(self) {
+    /// Returns what the page held last. After an error, the abort lets go of it.
+    fn close(self) -> LastRead {
+        let (horizon, Self { relation, buffer, offset, .. }) = (self.content(), self);
         // SAFETY: `open` took both, and nothing uses them after this.
         unsafe {
-            pg_sys::UnlockReleaseBuffer(self.buffer);
-            pg_sys::relation_close(self.relation, pg_sys::NoLock as pg_sys::LOCKMODE);
+            let file = compat::file_of(&*relation);
+            pg_sys::UnlockReleaseBuffer(buffer);
+            pg_sys::relation_close(relation, pg_sys::NoLock as pg_sys::LOCKMODE);
+            LastRead { horizon, file, buffer, offset }
         }
-        *LAST_READ.borrow_mut() = Some(self.sighting);
     }
 }
 
-/// While the horizon stays the same, this calls nothing in the server.
+/// The horizon. While that stays the same, this takes no lock.
 #[inline]
 pub fn read() -> Result<DatabaseHorizon> {
-    match &*LAST_READ.borrow() {
-        Some(sighting) if known() && sighting.still_holds() => return Ok(sighting.horizon),
-        _ => {}
+    match LAST_READ.get() {
+        Some(last) if known() && last.still_holds() => Ok(last.horizon),
+        _ => read_page(),
     }
-    read_page()
 }
 
 #[cold]
 fn read_page() -> Result<DatabaseHorizon> {
-    let page = Page::open(pg_sys::BUFFER_LOCK_SHARE)?;
-    let horizon = page.sighting.horizon;
-    page.close();
-    Ok(horizon)
+    let last = Page::open(lock_horizon()?, false).close();
+    LAST_READ.set(Some(last));
+    Ok(last.horizon)
 }
 
-/// See `Host::replace_database`.
+/// See `DatabaseHost::replace_database`.
 #[cold]
 pub fn replace(
     old: DatabaseHorizon,
     time: UnixMillis,
     written: impl FnOnce(DatabaseHorizon),
 ) -> Result<bool> {
-    assert!(!server::in_recovery(), "a standby writes no horizon");
-    let mut page = Page::open(pg_sys::BUFFER_LOCK_EXCLUSIVE)?;
-    let unchanged = page.sighting.horizon == old;
+    let mut page = Page::open(lock_horizon()?, true);
+    let unchanged = page.content() == old;
     if unchanged {
-        page.set(time);
-        written(page.sighting.horizon);
+        page.set(time.0);
+        written(page.content());
     }
-    page.close();
-    // SAFETY: it has the WAL writer send the record on, even if this transaction never commits.
-    unsafe { pg_sys::XLogSetAsyncXactLSN(pg_sys::XactLastRecEnd) };
+    LAST_READ.set(Some(page.close()));
     Ok(unchanged)
 }
 
-pub fn flush_wal() -> u64 {
-    // SAFETY: the server is not in recovery, as this transaction has written.
-    unsafe {
-        pg_sys::XLogFlush(pg_sys::XactLastRecEnd);
-        pg_sys::GetFlushRecPtr(std::ptr::null_mut())
-    }
+/// The value of another sequence.
+#[allow(dead_code)]
+pub fn value_of(sequence: Oid) -> i64 {
+    lock(sequence);
+    Page::open(sequence, false).close().horizon.time.0
+}
+
+#[allow(dead_code)]
+pub fn set_value(sequence: Oid, value: i64) {
+    lock(sequence);
+    let mut page = Page::open(sequence, true);
+    page.set(value);
+    page.close();
 }

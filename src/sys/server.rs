@@ -32,7 +32,7 @@ pub fn in_recovery() -> bool {
     unsafe { pg_sys::RecoveryInProgress() }
 }
 
-pub use super::compat::backend_index;
+pub use super::compat::{backend_index, own_library};
 
 pub fn pid() -> i32 {
     // SAFETY: reads a global of this backend.
@@ -89,10 +89,11 @@ pub fn own_relation(name: &CStr) -> pg_sys::Oid {
 }
 
 pub fn database_name() -> String {
-    // SAFETY: the database exists while this backend is connected to it.
-    unsafe { CStr::from_ptr(pg_sys::get_database_name(pg_sys::MyDatabaseId)) }
-        .to_string_lossy()
-        .into()
+    // SAFETY: the name is a C string, or null in a process that has no database.
+    unsafe {
+        let name = pg_sys::get_database_name(pg_sys::MyDatabaseId);
+        if name.is_null() { String::new() } else { CStr::from_ptr(name).to_string_lossy().into() }
+    }
 }
 
 /// Sends a message that is no error. The server then acts on any pending cancel, which pgrx does

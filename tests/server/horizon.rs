@@ -155,3 +155,73 @@ fn a_far_horizon_stops_its_database_until_an_operator_decides() {
     db.run(&format!("SELECT {advice}"));
     db.holds("snowflake_timestamp(snowflake_nextval()) > now() + '30 days'");
 }
+
+#[test]
+fn copies_of_a_template_do_not_add_up_to_a_lead() {
+    let server = Server::new("");
+    let mut db = server.connect();
+    server.connect_to("template1").run("CREATE EXTENSION snowflake_id");
+    for n in 0..20 {
+        // The template draws between its copies, or gets a new horizon.
+        let again = "DROP EXTENSION snowflake_id; CREATE EXTENSION snowflake_id";
+        server.connect_to("template1").run(if n < 10 { NEXT } else { again });
+        db.run(&format!("CREATE DATABASE copy{n}"));
+        let before = db.nextval();
+        assert!(server.connect_to(&format!("copy{n}")).nextval() > before);
+        db.holds("lead < '1.5 s' FROM snowflake_status");
+    }
+}
+
+#[test]
+fn an_unlogged_horizon_stops_its_database_until_it_is_logged_again() {
+    let (primary, mut seen) = (Server::new(""), Seen::default());
+    let standby = primary.standby(Setup::new("").clock(-HOUR));
+    let (mut admin, mut db) = (primary.connect(), primary.connect());
+    seen.draw(&mut db);
+    admin.run("ALTER SEQUENCE snowflake_id.horizon SET UNLOGGED");
+    for db in [&mut db, &mut admin, &mut primary.connect()] {
+        db.fails(NEXT, "55000", "ALTER SEQUENCE snowflake_id.horizon SET LOGGED");
+    }
+    admin.fails("SELECT snowflake_advance(1)", "55000", "is unlogged");
+    admin.run("ALTER SEQUENCE snowflake_id.horizon SET LOGGED");
+    seen.draw(&mut db);
+    db.fails(
+        "SELECT snowflake_nextval(); ALTER SEQUENCE snowflake_id.horizon SET UNLOGGED;
+         SELECT snowflake_series(1)",
+        "55000",
+        "is unlogged",
+    );
+    seen.draw(&mut db);
+    standby.catch_up(&primary);
+    standby.promote();
+    seen.draw(&mut standby.connect());
+}
+
+#[test]
+fn advance_and_rewind_wait_for_a_synchronous_standby() {
+    let mut primary = Server::new("");
+    let mut standby = primary.standby(Setup::new(""));
+    primary.configure("synchronous_standby_names = '*'");
+    let mut watcher = primary.connect();
+    let advance = "snowflake_advance(snowflake_max_id(date_trunc('day', now()) + '10 days'))";
+    let waiting = "SELECT count(*) FROM pg_stat_activity WHERE wait_event = 'SyncRep'";
+    wait_until("the standby is synchronous", || {
+        watcher.run("SELECT sync_state FROM pg_stat_replication") == "sync"
+    });
+    // In the last round, another connection has written the horizon and has not waited.
+    for (before, call) in [("1", advance), ("1", "snowflake_rewind()"), (advance, advance)] {
+        standby.stop();
+        watcher.run(&format!("SET synchronous_commit = local; SELECT {before}"));
+        let mut db = primary.connect();
+        let caller = std::thread::spawn(move || db.run(&format!("BEGIN; SELECT {call}; ROLLBACK")));
+        wait_until("it waits", || {
+            assert!(!caller.is_finished(), "{call} did not wait");
+            watcher.int(waiting) == 1
+        });
+        standby.start();
+        caller.join().unwrap();
+    }
+    primary.kill();
+    standby.promote();
+    standby.connect().holds("snowflake_timestamp(snowflake_nextval()) > now() + '8 days'");
+}

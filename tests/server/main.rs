@@ -13,6 +13,7 @@ mod docs;
 mod dumps;
 mod editions;
 mod failover;
+mod first_call;
 mod formats;
 mod generate;
 mod health;

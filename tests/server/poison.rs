@@ -47,26 +47,42 @@ fn a_clock_that_jumps_ahead_is_not_followed_until_it_is_confirmed() {
 }
 
 #[test]
-fn a_rewound_horizon_returns_by_no_template_and_no_dump() {
+fn a_rewound_horizon_is_reported_and_once_mended_returns_by_no_copy() {
     let mut server = Server::new("snowflake_id.worker_id = 1");
-    server.add_database("a").run("SELECT snowflake_advance(snowflake_max_id(now() + '10 days'))");
-    let dump = server.dump("a");
-    server.connect().run("SELECT snowflake_rewind()");
-    for copy in ["b", "c"] {
-        server.connect().run(&format!("CREATE DATABASE {copy} TEMPLATE a"));
-        let restored = server.restore(&format!("{copy}_restored"), &dump);
-        for mut db in [server.connect_to(copy), restored] {
-            let finding = db.run(CHECK);
-            assert!(
-                finding.contains("given up by snowflake_rewind()")
-                    && finding.contains("snowflake_nextval()")
-            );
-            db.holds(ON_TIME);
-            db.expect(CHECK, "");
-            db.holds("horizon < now() + '10 s' FROM snowflake_status");
+    for (name, restarts) in [("a", false), ("b", true)] {
+        let advance = "SELECT snowflake_advance(snowflake_max_id(now() + '10 days'))";
+        server.add_database(name).run(advance);
+        server.connect().run("SELECT snowflake_rewind()");
+        if restarts {
+            server.restart();
         }
-        server.restart();
+        let mut db = server.connect_to(name);
+        let finding = db.run(CHECK);
+        assert!(finding.contains("given up by snowflake_rewind()"), "{finding}");
+        assert!(finding.contains("snowflake_nextval()"), "{finding}");
+        db.holds(ON_TIME);
+        db.expect(CHECK, "");
+        db.run(&format!("CREATE DATABASE {name}_copy TEMPLATE {name}"));
+        server.connect_to(&format!("{name}_copy")).holds(ON_TIME);
+        server.restore(&format!("{name}_restored"), &server.dump(name)).holds(ON_TIME);
     }
+}
+
+#[test]
+fn a_rewind_gives_up_nothing_that_arrives_later_or_lies_beyond_its_span() {
+    let above = "snowflake_nextval() > max(id) FROM t";
+    let server = Server::new("");
+    let mut db = server.connect();
+    db.run(&format!("SELECT snowflake_advance(snowflake_max_id(now() + '10 days')); {TABLE}"));
+    let dump = server.dump("postgres");
+    db.run("SELECT snowflake_rewind()");
+    server.restore("later", &dump).holds(above);
+
+    let other = Server::new("");
+    let mut earlier = other.restore("earlier", &dump);
+    let brief = "SELECT snowflake_advance(snowflake_max_id(now() + '1 hour')), snowflake_rewind()";
+    other.connect().run(brief);
+    earlier.holds(above);
 }
 
 #[test]

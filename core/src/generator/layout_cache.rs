@@ -86,7 +86,7 @@ impl<'a> LayoutCache<'a> {
     pub fn tick_of(&self, position: Position) -> Result<Tick> {
         let (layout, key) = (&self.layout, self.open.key);
         let number = i128::from(position.0 >> key.sequence_bits) - i128::from(self.first_tick);
-        if number < 0 {
+        if number < i128::from(layout.first_timed_tick()) {
             return Err(not_started(layout));
         }
         let last = i128::from(layout.ticks() - 1);
@@ -105,8 +105,9 @@ impl<'a> LayoutCache<'a> {
 #[cold]
 fn not_started(layout: &Layout) -> Error {
     Kind::Refused.error(
-        format!("layout \"{layout}\" does not start until {}", UnixMillis(layout.parts().epoch)),
-        "Check the server's clock, or use an earlier epoch.",
+        format!("layout \"{layout}\" does not start until {}", layout.starts_at()),
+        "IDs in the first hour of a layout have no time. Check the server's clock, or use an epoch \
+         at least an hour in the past.",
     )
 }
 
