@@ -1,7 +1,8 @@
--- Finds serial and identity columns that are running out of 32-bit or 16-bit values.
+-- Finds serial and identity columns that are running out of 32-bit or 16-bit values, and sequences
+-- that an adopted key has left behind.
 
 CREATE FUNCTION snowflake_id.narrow_serials()
-RETURNS TABLE (tbl oid, col name, tree pg_node_tree, sequence oid, step numeric, low numeric, high numeric)
+RETURNS TABLE (tbl oid, col name, sequence oid, step numeric, low numeric, high numeric)
 LANGUAGE sql STABLE PARALLEL UNSAFE
 SET search_path = pg_catalog, pg_temp
 SET enable_nestloop = off
@@ -16,7 +17,7 @@ AS $$
         SELECT refobjid, refobjsubid, NULL, objid FROM pg_depend
         WHERE (classid, refclassid, deptype) = ('pg_class'::regclass, 'pg_class'::regclass, 'i') AND refobjsubid > 0
     ), limited AS (
-        SELECT fed.tbl, attname, tree, seqrelid, seqincrement,
+        SELECT fed.tbl, attname, seqrelid, seqincrement,
                greatest(seqmin, -type_max - 1) AS low, least(seqmax, type_max) AS high
         FROM fed
         JOIN pg_sequence USING (seqrelid)
@@ -25,7 +26,8 @@ AS $$
         LEFT JOIN snowflake_id.domain_bases() ON domain = atttypid
         LEFT JOIN (VALUES ('int2'::regtype, 32767), ('int4', 2147483647)) AS types (type, type_max)
                ON type = coalesce(base, atttypid)
-        WHERE NOT seqcycle AND snowflake_id.can_be_probed(sequence)
+        -- A default that does more than cast the sequence's value may well bring it into range.
+        WHERE snowflake_id.only_counts(tree) IS NOT FALSE AND NOT seqcycle AND snowflake_id.can_be_probed(sequence)
           -- Citus leaves a worker's copy of a narrow sequence at its end, so that only the coordinator draws.
           AND fed.tbl NOT IN (SELECT tbl FROM snowflake_id.citus_tables() WHERE snowflake_id.is_citus_worker())
     )
@@ -33,6 +35,28 @@ AS $$
 $$;
 COMMENT ON FUNCTION snowflake_id.narrow_serials IS
     'the columns whose default or identity uses a sequence, if the range that both can hold is of at most 32 bits';
+
+CREATE FUNCTION snowflake_id.leftover_sequences()
+RETURNS TABLE (tbl regclass, col name, sequence regclass, owned boolean) LANGUAGE sql STABLE PARALLEL UNSAFE
+SET search_path = pg_catalog, pg_temp
+SET enable_nestloop = off
+AS $$
+    WITH key AS MATERIALIZED (
+        SELECT tbl, col, attnum AS num, relnamespace, concat_ws('_', relname, col, 'seq')::name AS usual_name
+        FROM snowflake_id.generator_uses() JOIN pg_attribute ON (attrelid, attname) = (tbl, col) JOIN pg_class ON oid = tbl
+        WHERE NOT relispartition AND NOT snowflake_id.is_citus_worker()
+    )
+    SELECT * FROM (
+        SELECT tbl, col, sequence, true FROM key JOIN snowflake_id.owned_sequences() USING (tbl, num)
+        UNION ALL
+        SELECT tbl, col, oid, false FROM key JOIN pg_class USING (relnamespace)
+        WHERE (relname, relkind) = (usual_name, 'S') AND oid NOT IN (SELECT sequence FROM snowflake_id.owned_sequences())
+    ) AS old
+    WHERE sequence NOT IN (SELECT refobjid FROM pg_depend JOIN pg_attrdef ON (classid, objid) = (pg_attrdef.tableoid, oid)
+                           WHERE refclassid = 'pg_class'::regclass AND deptype = 'n' AND 'currval'::regproc <> ALL (snowflake_id.called_functions(adbin::text)))
+$$;
+COMMENT ON FUNCTION snowflake_id.leftover_sequences IS
+    'the sequences that a snowflake key owns, or that are named after it, and from which no column draws';
 
 CREATE FUNCTION snowflake_id.serial_findings()
 RETURNS TABLE (code text, severity text, object text, problem text, hint text)
@@ -46,11 +70,15 @@ DECLARE
     last_possible numeric;
     share_left numeric;
 BEGIN
+    RETURN QUERY
+        SELECT 'sequence_left_behind', 'warning', snowflake_id.object_name(sequence),
+               format('%s has snowflake IDs, but its old sequence %s still answers currval() and nextval() with other keys',
+                      snowflake_id.object_name(tbl, col), snowflake_id.object_name(sequence)),
+               CASE WHEN owned THEN 'Adopt the key again, in its layout. That drops the sequence, or names what still uses it.'
+                    ELSE format('Change whatever still uses it, and run DROP SEQUENCE %s.', snowflake_id.object_name(sequence)) END
+        FROM snowflake_id.leftover_sequences();
     FOR serial IN SELECT * FROM snowflake_id.narrow_serials() LOOP
         BEGIN
-            -- A default that does more than cast the sequence's value may well bring it into range.
-            -- Given no table, pg_get_expr takes no lock, but it fails on a type that has been dropped.
-            CONTINUE WHEN pg_get_expr(serial.tree, 0) !~ '^\(*nextval\(''.*''::regclass\)(\)::[^()]+)*$';
             state := snowflake_id.sequence_state(serial.sequence);
         EXCEPTION WHEN OTHERS THEN
             RETURN QUERY SELECT *
@@ -79,4 +107,4 @@ BEGIN
     END LOOP;
 END
 $$;
-COMMENT ON FUNCTION snowflake_id.serial_findings IS 'the narrow serial columns that have a quarter of their values left, or less';
+COMMENT ON FUNCTION snowflake_id.serial_findings IS 'the sequences left behind, and the narrow serials that have a quarter of their values left, or less';

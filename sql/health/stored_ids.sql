@@ -1,29 +1,5 @@
 -- Finds keys that hold IDs which this server could issue again.
 
-CREATE FUNCTION snowflake_id.advance_hint(id bigint, layout snowflake_layout, every_node boolean DEFAULT false)
-RETURNS text LANGUAGE plpgsql STABLE STRICT PARALLEL SAFE
-SET search_path = pg_catalog, pg_temp
-AS $$
-DECLARE
-    presets text := snowflake_id.likelier_presets(id, layout);
-    advance text := format('%s.snowflake_advance(%s, %L)',
-                           (SELECT extnamespace::regnamespace FROM pg_extension WHERE extname = 'snowflake_id'), id, layout);
-BEGIN
-    IF presets IS NOT NULL THEN
-        RETURN format('Layout "%s" has no room above it now, and %s. If that preset made it, adopt the key with layout => %L.',
-                      layout, presets, split_part(presets, '"', 2));
-    ELSIF id >= @extschema@.snowflake_max_id('9999-01-01 UTC'::timestamptz, layout) THEN
-        RETURN format('Layout "%s" has no room above it. Use the layout that made it.', layout);
-    END IF;
-    RETURN format('In layout "%s" its time is %s. If that layout made it, a superuser can %s',
-        layout, @extschema@.snowflake_timestamp(id, layout),
-        CASE WHEN every_node THEN format('move all IDs of every node past that time. Run: SELECT * FROM run_command_on_all_nodes(%L);',
-                                         'SELECT ' || advance)
-             ELSE format('run %s, which moves all IDs of this server past that time.', advance) END);
-END
-$$;
-COMMENT ON FUNCTION snowflake_id.advance_hint IS 'what to do about a stored ID above the counter';
-
 CREATE FUNCTION snowflake_id.indexed_keys()
 RETURNS TABLE (tbl oid, col name, layout snowflake_layout, index oid, bound pg_node_tree)
 LANGUAGE sql STABLE PARALLEL UNSAFE

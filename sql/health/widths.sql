@@ -16,21 +16,6 @@ AS $$
 $$;
 COMMENT ON FUNCTION snowflake_id.domain_bases IS 'the type and the length under each domain';
 
-CREATE FUNCTION snowflake_id.exact_bits(type regtype, typmod integer)
-RETURNS double precision LANGUAGE sql IMMUTABLE PARALLEL SAFE
-RETURN CASE type
-    WHEN 'int2'::regtype THEN 15
-    WHEN 'int4'::regtype THEN 31
-    WHEN 'oid'::regtype THEN 32
-    WHEN 'float4'::regtype THEN 24
-    WHEN 'float8'::regtype THEN 53
-    -- The length, or the precision less the scale, in digits.
-    WHEN 'varchar'::regtype THEN (nullif(typmod, -1) - 4) / pg_catalog.log(2::float8)
-    WHEN 'bpchar'::regtype THEN (nullif(typmod, -1) - 4) / pg_catalog.log(2::float8)
-    WHEN 'numeric'::regtype THEN ((nullif(typmod, -1) >> 16) - ((typmod - 4) & 65535)) / pg_catalog.log(2::float8)
-END;
-COMMENT ON FUNCTION snowflake_id.exact_bits IS 'how wide an ID a type other than a domain holds, or null for any';
-
 CREATE FUNCTION snowflake_id.width_findings()
 RETURNS TABLE (code text, severity text, object text, problem text, hint text)
 LANGUAGE sql STABLE PARALLEL UNSAFE
@@ -61,7 +46,7 @@ AS $$
         SELECT DISTINCT ON (tbl, col) snowflake_id.object_name(tbl, col) AS name, format_type(type, typmod) AS type, is_cast
         FROM passed LEFT JOIN snowflake_id.domain_bases() ON domain = type
         WHERE snowflake_id.exact_bits(coalesce(base, type), coalesce(base_typmod, typmod))
-              < least((snowflake_id.layout_facts(layout)).bits, 63)
+              < snowflake_id.id_bits(layout)
         ORDER BY tbl, col, is_cast
     )
     SELECT 'column_too_narrow', 'error', name,

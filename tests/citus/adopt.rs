@@ -116,7 +116,8 @@ fn every_key_in_every_placement() {
         follow(&mut db, &hint, &call);
         assert_eq!(placement_of(&mut db, table), before);
         let insert = format!("INSERT INTO {table} DEFAULT VALUES RETURNING id");
-        assert_eq!(db.int(&insert), greatest + 1, "{table}");
+        let id = db.int(&insert);
+        assert!(id > greatest && db.int(&insert) == id + 1, "{table}");
     }
 }
 

@@ -1,11 +1,15 @@
 //! Moving existing tables to snowflake keys.
 
 mod all_tables;
+mod code;
 mod existing_ids;
+mod kept;
+mod narrow;
 mod one_table;
 mod online;
 mod online_schemas;
 mod random;
+mod sequences;
 mod unadopt;
 
 use std::sync::LazyLock;
@@ -53,6 +57,32 @@ fn refused(db: &mut Db, arguments: &str, state: &str, words: &str) {
         assert!(error.hint().is_some());
     }
     assert_eq!(catalog_versions(db), before);
+}
+
+/// Asserts that all three functions refuse table `t` alike, and change nothing. Returns the error's
+/// whole text. Of the three, `snowflake_adopt` alone may name a view or the like first.
+#[track_caller]
+fn all_refuse(db: &mut Db, state: &str, words: &str) -> String {
+    let before = catalog_versions(db);
+    let texts = ["adopt_all('{t}')", "adopt_online('t')", "adopt('t')"].map(|call| {
+        let error = db.try_text(&format!("SELECT snowflake_{call}")).expect_err(words);
+        let error = error.as_db_error().unwrap();
+        let text =
+            [Some(error.message()), error.detail(), error.hint()].map(Option::unwrap_or_default);
+        let text = text.join("\n");
+        assert!(text.contains(words), "no \"{words}\" from {call} in:\n{text}");
+        assert!(call == "adopt('t')" || error.code().code() == state, "{error:?}");
+        text
+    });
+    assert_eq!(catalog_versions(db), before);
+    texts[0].clone()
+}
+
+/// An argument as a hint gives it, such as `keep_narrow => '...'`.
+#[track_caller]
+fn pasted(hint: &str, argument: &str) -> String {
+    let start = hint.find(&format!("{argument} => ")).expect(hint);
+    hint[start..].split_inclusive("$'").next().unwrap().into()
 }
 
 /// Changes whenever a row is written in a catalog that describes tables or what is on them.

@@ -17,22 +17,9 @@ CREATE FUNCTION snowflake_id.citus_narrow_sequences(plan snowflake_id.adoption)
 RETURNS TABLE (tbl regclass, col name, sequence regclass, droppable boolean) LANGUAGE sql STABLE STRICT PARALLEL SAFE
 SET search_path = pg_catalog, pg_temp
 AS $$
-    WITH member AS MATERIALIZED (
-        SELECT tbl, col FROM snowflake_id.key_members(plan.moving)
-    ), replaced_default AS MATERIALIZED (
-        SELECT pg_attrdef.tableoid, pg_attrdef.oid
-        FROM member
-        JOIN pg_attribute ON (attrelid, attname) = (tbl, col)
-        JOIN pg_attrdef ON (adrelid, adnum) = (attrelid, attnum)
-    )
-    SELECT tbl, col, seqrelid::regclass,
-           (tbl, col) IN (TABLE member) AND NOT EXISTS (
-               SELECT FROM pg_depend
-               WHERE (refclassid, refobjid) = ('pg_class'::regclass, seqrelid)
-                 AND (classid, objid) NOT IN (TABLE replaced_default))
-    FROM snowflake_id.citus_columns(plan.narrow)
-    JOIN pg_depend ON (refclassid, refobjid, refobjsubid, deptype) = ('pg_class'::regclass, tbl, num, 'a')
-    JOIN pg_sequence ON (classid, objid) = ('pg_class'::regclass, seqrelid)
+    SELECT tbl, col, sequence, sequence IN (SELECT sequence FROM snowflake_id.old_sequences(plan) WHERE NOT shared)
+    FROM snowflake_id.citus_columns(plan.narrow) JOIN snowflake_id.owned_sequences() AS owned USING (tbl, num)
+    WHERE NOT owned.is_identity
 $$;
 COMMENT ON FUNCTION snowflake_id.citus_narrow_sequences IS
     'the sequences whose columns Citus would not widen, and whether the adoption leaves them unused';

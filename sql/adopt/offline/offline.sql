@@ -59,11 +59,14 @@ SET IntervalStyle = postgres
 SET extra_float_digits = 3
 AS $$
 BEGIN
-    RETURN QUERY SELECT snowflake_id.drop_statements(plan) WHERE plan.rebuilds;
+    RETURN QUERY SELECT snowflake_id.drop_statements(plan);
     RETURN QUERY SELECT snowflake_id.citus_sequence_statements(plan);
     RETURN QUERY SELECT statement FROM snowflake_id.default_statements(plan) WHERE NOT after_widening;
     RETURN QUERY SELECT statement FROM snowflake_id.partition_not_null_statements(plan) WHERE NOT after_widening;
+    RETURN QUERY SELECT statement FROM snowflake_id.temporal_key_statements(plan) WHERE NOT after_widening;
     RETURN QUERY SELECT snowflake_id.widening_statements(plan);
+    RETURN QUERY SELECT statement FROM snowflake_id.temporal_key_statements(plan) WHERE after_widening;
+    RETURN QUERY SELECT snowflake_id.array_storage_statements(plan);
     RETURN QUERY SELECT statement FROM snowflake_id.partition_not_null_statements(plan) WHERE after_widening;
     RETURN QUERY SELECT snowflake_id.citus_index_statements(plan);
     RETURN QUERY SELECT snowflake_id.remade_index_statements(plan);
@@ -74,8 +77,8 @@ BEGIN
         -- Citus can't analyze shards that the same transaction has changed.
         RETURN QUERY SELECT DISTINCT format('ANALYZE %s', coalesce(pg_partition_root(tbl), tbl)) COLLATE "C"
                      FROM unnest(plan.narrow) WHERE tbl NOT IN (SELECT tbl FROM snowflake_id.citus_tables()) ORDER BY 1;
-        RETURN QUERY SELECT snowflake_id.rebuild_statements(plan);
     END IF;
+    RETURN QUERY SELECT snowflake_id.rebuild_statements(plan);
 END
 $$;
 COMMENT ON FUNCTION snowflake_id.offline_statements IS 'what an adoption in one transaction runs, once it has its locks';
@@ -118,6 +121,9 @@ BEGIN
         UNION ALL
         (SELECT format('sequence %s will be dropped, because Citus widens no column that has one', sequence)
          FROM snowflake_id.citus_narrow_sequences(plan) ORDER BY 1)
+        UNION ALL
+        (SELECT format('sequence %s stays, because something else draws from it', sequence)
+         FROM snowflake_id.old_sequences(plan) WHERE shared GROUP BY 1 ORDER BY 1)
         UNION ALL
         (SELECT format('materialized view %s will be refreshed', relation)
          FROM snowflake_id.dependent_views(plan) JOIN pg_class ON oid = relation
@@ -244,7 +250,7 @@ AS $$
 BEGIN
     PERFORM snowflake_id.require_arguments('layout and dry_run', pg_catalog.num_nulls(layout, dry_run));
     RETURN QUERY SELECT * FROM snowflake_id.adopt_offline(
-        coalesce(snowflake_id.keys_of(tables), snowflake_id.every_key(layout)), layout,
+        snowflake_id.wanted_keys(tables, layout, exclude), layout,
         also_widen, keep_narrow, rebuilds => true, whole_database => tables IS NULL, dry_run => dry_run);
 END
 $$;

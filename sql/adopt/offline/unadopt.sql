@@ -11,7 +11,7 @@ AS $$
       AND (seqtypid = 'int8'::regtype OR seqrelid NOT IN (SELECT snowflake_id.citus_sequences()))
       AND NOT EXISTS (SELECT FROM pg_depend WHERE (refclassid, refobjid) = (owned.classid, owned.objid))
 $$;
-COMMENT ON FUNCTION snowflake_id.spare_sequence IS 'the sequence that an adopted serial left behind, if nothing else uses it';
+COMMENT ON FUNCTION snowflake_id.spare_sequence IS 'a sequence that a key still owns, if nothing else uses it';
 
 CREATE FUNCTION snowflake_id.new_sequence_name(key snowflake_id.table_column)
 RETURNS text LANGUAGE plpgsql STABLE STRICT PARALLEL SAFE
@@ -33,7 +33,9 @@ END
 $$;
 COMMENT ON FUNCTION snowflake_id.new_sequence_name IS 'a free name for a key''s sequence, as serial would choose it';
 
-CREATE FUNCTION snowflake_id.unadoption_statements(key snowflake_id.table_column)
+-- The rows that are left say nothing of those that were deleted, so the sequence also goes on above
+-- last_issued, which is an expression.
+CREATE FUNCTION snowflake_id.unadoption_statements(key snowflake_id.table_column, last_issued text)
 RETURNS SETOF text LANGUAGE plpgsql STABLE STRICT PARALLEL SAFE
 SET search_path = pg_catalog, pg_temp
 SET quote_all_identifiers = off
@@ -65,18 +67,14 @@ BEGIN
     IF spare IS NOT NULL OR NOT identity_fits THEN
         -- Whoever could insert must still be able to, and may have got that right since the adoption.
         RETURN QUERY
-            SELECT DISTINCT format('GRANT USAGE ON SEQUENCE %s TO %s', sequence, snowflake_id.role_name(grantee))
-            FROM snowflake_id.key_members(ARRAY[key]),
-                 LATERAL (SELECT relacl FROM pg_class WHERE oid = tbl
-                          UNION ALL SELECT attacl FROM pg_attribute WHERE attrelid = tbl) AS lists (acl),
-                 aclexplode(nullif(acl, '{}'))
-            WHERE privilege_type = 'INSERT' AND grantee <> relation.relowner
-              AND has_sequence_privilege(grantee, spare, 'USAGE, UPDATE') IS NOT TRUE
+            SELECT format('GRANT USAGE ON SEQUENCE %s TO %s', sequence, snowflake_id.role_name(grantee))
+            FROM snowflake_id.inserting_roles(ARRAY[key]) AS grantee
+            WHERE grantee <> relation.relowner AND has_sequence_privilege(grantee, spare, 'USAGE, UPDATE') IS NOT TRUE
             ORDER BY 1;
         RETURN NEXT format('%s SET DEFAULT pg_catalog.nextval(%L)', alter_column, sequence);
     END IF;
-    RETURN NEXT format('SELECT pg_catalog.setval(%1$L, pg_catalog.max(%2$I)) FROM %3$s '
-                       'HAVING pg_catalog.max(%2$I) >= (SELECT last_value FROM %1$s)', sequence, key.col, key.tbl);
+    RETURN NEXT format('SELECT pg_catalog.setval(%1$L, greatest(pg_catalog.max(%2$I), %4$s, (SELECT last_value FROM %1$s))) FROM %3$s',
+                       sequence, key.col, key.tbl, last_issued);
 END
 $$;
 COMMENT ON FUNCTION snowflake_id.unadoption_statements IS 'what snowflake_unadopt() runs';
@@ -104,7 +102,11 @@ BEGIN
         PERFORM snowflake_id.refuse('0A000', attempt, 'Citus does not alter the sequence or the identity of its tables',
             snowflake_id.undistributed_steps(tbl, 'unadopt'));
     ELSIF FOUND AND generated.bare IS NOT FALSE THEN
-        statements := ARRAY(SELECT snowflake_id.unadoption_statements(key));
+        statements := ARRAY(SELECT snowflake_id.unadoption_statements(key, CASE
+            WHEN generated.layout IS NULL THEN format('(%s)::bigint', generated.expression)
+            -- This is above the IDs of every node number, up to the tick that the server has reached.
+            ELSE format('@extschema@.snowflake_max_id(snowflake_id.next_time(%1$s), %1$s)',
+                        format('%L::@extschema@.snowflake_layout', generated.layout)) END));
     ELSIF FOUND THEN
         PERFORM snowflake_id.refuse('55000', attempt,
             format('the default of %I, %s, does more than draw an ID', key.col, generated.expression),

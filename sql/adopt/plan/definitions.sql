@@ -68,7 +68,7 @@ RETURNS SETOF text LANGUAGE sql STABLE STRICT PARALLEL SAFE
 SET search_path = pg_catalog, pg_temp
 SET enable_nestloop = on
 AS $$
-    SELECT format('ALTER TABLE %s ALTER COLUMN %I SET %s', relation, attname, property)
+    SELECT format('ALTER TABLE ONLY %s ALTER COLUMN %I SET %s', relation, attname, property)
     FROM pg_attribute
     JOIN pg_type ON oid = atttypid,
     unnest(ARRAY[

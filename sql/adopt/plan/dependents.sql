@@ -28,7 +28,11 @@ AS $$
         -- A view can't lose its query, and so goes with it.
         SELECT classid, objid, 'pg_class'::regclass, relation FROM known WHERE kind = 'query'
     ), reached (classid, objid) AS (
-        SELECT classid, objid FROM snowflake_id.narrow_dependencies(plan)
+        SELECT classid, objid FROM (
+            SELECT classid, objid FROM snowflake_id.narrow_dependencies(plan)
+            UNION ALL
+            SELECT classid, objid FROM snowflake_id.widened_parts(plan) JOIN pg_depend ON (refclassid, refobjid) = ('pg_proc'::regclass, routine)
+        ) AS direct
         WHERE classid = ANY ('{pg_rewrite,pg_trigger,pg_policy}'::regclass[])
           AND (classid, objid) NOT IN (SELECT tableoid, oid FROM pg_trigger WHERE snowflake_id.tag_in(tgname) IS NOT NULL)
         UNION

@@ -114,6 +114,14 @@ AS $$
     WHERE pg_partition_root(tbl) <> tbl
 
     UNION ALL
+    SELECT '55000', format('foreign key %I of %s has disabled triggers, and widening would enforce it again', conname, conrelid::regclass),
+           'Enable its triggers, or drop it.'
+    FROM snowflake_id.narrow_dependencies(plan)
+    JOIN pg_constraint ON (classid, objid) = (pg_constraint.tableoid, oid) AND contype = 'f'
+    JOIN pg_trigger ON tgconstraint = objid
+    WHERE tgenabled IN ('D', 'R')
+
+    UNION ALL
     SELECT '2BP01', format('%s.%I has the row type of %s, which must change', attrelid::regclass, attname, tbl),
            'Give that column a type of its own.'
     FROM container
@@ -158,7 +166,7 @@ AS $$
 
     UNION ALL
     SELECT '0A000', format('%s.%I must be widened, but is inherited from %s', tbl, col, inhparent::regclass),
-           'Change that column to bigint in the parent, or match it with the also_widen of snowflake_adopt_all().'
+           'Change that column to bigint in the parent, or match it with also_widen.'
     FROM narrow
     JOIN pg_inherits ON inhrelid = tbl
     JOIN pg_attribute ON (attrelid, attname) = (inhparent, col)
@@ -184,12 +192,11 @@ SET search_path = pg_catalog, pg_temp
 AS $$
     SELECT '2BP01',
            format('%s uses identity sequence %s, which would be dropped',
-                  pg_describe_object(other.classid, other.objid, 0), owned.objid::regclass),
+                  pg_describe_object(classid, objid, 0), sequence),
            'Give it a sequence of its own.'
-    FROM unnest(plan.moving)
-    JOIN pg_depend AS owned ON (owned.refobjid, owned.refobjsubid, owned.deptype) = (tbl, num, 'i')
-    JOIN pg_depend AS other ON (other.refclassid, other.refobjid) = (owned.classid, owned.objid)
-    WHERE other.deptype = 'n' AND owned.classid = 'pg_class'::regclass
+    FROM snowflake_id.old_sequences(plan)
+    JOIN pg_depend ON (refclassid, refobjid, deptype) = ('pg_class'::regclass, sequence, 'n')
+    WHERE is_identity
 $$;
 COMMENT ON FUNCTION snowflake_id.identity_obstacles IS
     'what still needs the sequence of an identity that would be dropped';

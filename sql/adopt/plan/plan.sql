@@ -117,6 +117,14 @@ AS $$
 $$;
 COMMENT ON FUNCTION snowflake_id.literal_pattern IS 'a regular expression that matches a text as it is';
 
+CREATE FUNCTION snowflake_id.widened_pattern(pattern text, names text[])
+RETURNS text LANGUAGE sql IMMUTABLE PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+    SELECT concat(pattern || '|', '^(', string_agg(DISTINCT snowflake_id.literal_pattern(name), '|'), ')$') FROM unnest(names) AS name
+$$;
+COMMENT ON FUNCTION snowflake_id.widened_pattern IS 'a pattern that matches some names, and all that another pattern does';
+
 -- A pattern is matched against names that are written without quotes. People also write a name as
 -- they would in SQL, such as Posts."userId", and mean the object that SQL would find.
 CREATE FUNCTION snowflake_id.name_pattern(argument text, pattern text)
@@ -213,55 +221,3 @@ AS $$
     JOIN pg_index ON indexrelid = CASE classid WHEN 'pg_class'::regclass THEN objid ELSE conindid END
 $$;
 COMMENT ON FUNCTION snowflake_id.narrow_indexes IS 'the indexes that name a column that must be widened';
-
-CREATE FUNCTION snowflake_id.default_call(layout snowflake_layout)
-RETURNS text LANGUAGE sql STABLE STRICT PARALLEL SAFE
-SET search_path = pg_catalog, pg_temp
-AS $$
-    SELECT format('%s.snowflake_nextval(%s)', extnamespace::regnamespace,
-                  CASE WHEN layout::text <> 'twitter' THEN format('%L::%s', layout, pg_typeof(layout)) END)
-    FROM pg_extension WHERE extname = 'snowflake_id'
-$$;
-COMMENT ON FUNCTION snowflake_id.default_call IS 'the default that an adopted key gets';
-
-CREATE FUNCTION snowflake_id.default_statements(plan snowflake_id.adoption)
-RETURNS TABLE (after_widening boolean, statement text) LANGUAGE sql STABLE STRICT PARALLEL SAFE
-SET search_path = pg_catalog, pg_temp
-SET quote_all_identifiers = off
-AS $$
-    WITH member AS MATERIALIZED (
-        SELECT * FROM snowflake_id.key_members(plan.moving)
-    ), statements (step, statement) AS (
-        -- From PostgreSQL 17, partitions share their root's identity and lose it with the root.
-        SELECT 1, format('ALTER TABLE %s ALTER COLUMN %I DROP IDENTITY', tbl, col)
-        FROM member JOIN pg_attribute ON (attrelid, attname) = (tbl, col)
-        WHERE attidentity <> ''
-          AND (tbl = root OR pg_partition_root(tbl) IS NULL
-               OR current_setting('server_version_num')::integer < 170000)
-        UNION ALL
-        -- Tools that load data set a serial's sequence to the greatest ID. One that another table
-        -- uses stays as it is, and so does one of Citus's.
-        SELECT 2, format('ALTER SEQUENCE %s AS bigint', seqrelid::regclass)
-        FROM unnest(plan.keys)
-        JOIN pg_depend ON (refclassid, refobjid, refobjsubid, deptype) = ('pg_class'::regclass, tbl, num, 'a')
-        JOIN pg_sequence ON (classid, objid) = ('pg_class'::regclass, seqrelid)
-        WHERE seqtypid <> 'int8'::regtype
-          AND tbl NOT IN (SELECT tbl FROM snowflake_id.citus_tables()) AND seqrelid NOT IN (SELECT snowflake_id.citus_sequences())
-          AND seqrelid NOT IN (
-              SELECT refobjid FROM pg_depend JOIN pg_attrdef ON (classid, objid) = ('pg_attrdef'::regclass, oid)
-              WHERE refclassid = 'pg_class'::regclass AND adrelid NOT IN (SELECT tbl FROM member))
-        UNION ALL
-        SELECT 3, format('ALTER TABLE %s ALTER COLUMN %I SET DEFAULT %s', tbl, col, snowflake_id.default_call(plan.layout))
-        FROM unnest(plan.moving)
-    )
-    SELECT step > 1, statement FROM statements ORDER BY step, statement COLLATE "C"
-$$;
-COMMENT ON FUNCTION snowflake_id.default_statements IS 'the statements that change where keys get their values';
-
-CREATE FUNCTION snowflake_id.changes_nothing(plan snowflake_id.adoption)
-RETURNS boolean LANGUAGE sql IMMUTABLE STRICT PARALLEL SAFE
-SET search_path = pg_catalog, pg_temp
-AS $$
-    SELECT cardinality(plan.moving) + cardinality(plan.narrow) = 0
-$$;
-COMMENT ON FUNCTION snowflake_id.changes_nothing IS 'whether an adoption is complete already';

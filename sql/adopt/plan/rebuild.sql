@@ -16,10 +16,10 @@ DECLARE
           AND defaclnamespace IN (0, view.relnamespace));
     attribute record;
 BEGIN
-    RETURN NEXT concat(
+    RETURN NEXT snowflake_id.with_same_operators('query', relation, '_RETURN', concat(
         'CREATE ', noun, ' ', relation, (SELECT format(' USING %I', amname) FROM pg_am WHERE oid = view.relam),
         ' WITH (' || options || ')', CASE view.relkind WHEN 'm' THEN snowflake_id.tablespace_clause(relation) END,
-        ' AS', chr(10), rtrim(pg_get_viewdef(relation), ';'), CASE view.relkind WHEN 'm' THEN ' WITH NO DATA' END);
+        ' AS', chr(10), rtrim(pg_get_viewdef(relation), ';'), CASE view.relkind WHEN 'm' THEN ' WITH NO DATA' END));
     RETURN NEXT format('ALTER %s %s OWNER TO %s', noun, relation, view.relowner::regrole);
     IF view.relacl IS NOT NULL OR cardinality(by_default) > 0 THEN
         RETURN QUERY
@@ -94,6 +94,8 @@ AS $$
            OR kind = 'trigger' AND objid IN (SELECT oid FROM pg_trigger WHERE tgparentid = 0)
         UNION ALL
         SELECT depth, format('DROP %s %s', noun, relation) FROM snowflake_id.dependent_views(plan)
+        UNION
+        SELECT 0, format('DROP ROUTINE %s', routine::regprocedure) FROM snowflake_id.widened_parts(plan)
     ) AS drops (depth, statement)
     ORDER BY depth DESC NULLS FIRST, statement COLLATE "C"
 $$;
@@ -108,11 +110,18 @@ AS $$
     ), views AS MATERIALIZED (
         SELECT * FROM snowflake_id.dependent_views(plan)
     ), statements (step, depth, object, statement, line) AS (
+        SELECT 0, 0, routine::regprocedure::text, made.*
+        FROM (SELECT routine, array_agg(place) AS places FROM snowflake_id.widened_parts(plan) GROUP BY routine) AS widened,
+             snowflake_id.routine_statements(routine, places) WITH ORDINALITY AS made
+        UNION ALL
+        SELECT 0, 1, statement, statement, 1 FROM snowflake_id.recompile_statements(plan) AS statement
+        UNION ALL
         SELECT 1, depth, relation::text, made.*
         FROM views, snowflake_id.view_statements(relation, noun) WITH ORDINALITY AS made
         UNION ALL
-        SELECT 2, 0, object, made.*
-        FROM dependent, snowflake_id.attachment_statements(kind, objid) WITH ORDINALITY AS made
+        SELECT 2, 0, object, CASE WHEN kind NOT IN ('rule', 'policy', 'trigger') THEN statement ELSE snowflake_id.with_same_operators(
+                   kind, relation, (pg_identify_object_as_address(classid, objid, 0)).object_names[3], statement) END, line
+        FROM dependent, snowflake_id.attachment_statements(kind, objid) WITH ORDINALITY AS made (statement, line)
         UNION ALL
         SELECT 3, 0, object,
                format('ALTER TABLE ONLY %s %s %s %I', relation, snowflake_id.firing_clause(enabled), upper(kind), name), 1

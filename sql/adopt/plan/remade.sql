@@ -2,19 +2,6 @@
 -- It forgets their statistics targets, and makes those of a partition from the parent's definition,
 -- under names of its own choice. These statements put back what they had.
 
-CREATE FUNCTION snowflake_id.rename_partition_index(root_index regclass, partition regclass, wanted name)
-RETURNS void LANGUAGE plpgsql VOLATILE STRICT PARALLEL UNSAFE
-AS $$
-DECLARE
-    statement pg_catalog.text;
-BEGIN
-    FOR statement IN SELECT snowflake_id.index_renaming(root_index, partition, wanted) LOOP
-        EXECUTE statement;
-    END LOOP;
-END
-$$;
-COMMENT ON FUNCTION snowflake_id.rename_partition_index IS 'names a partition''s part of a partitioned index';
-
 CREATE FUNCTION snowflake_id.index_renaming(root_index regclass, partition regclass, wanted name)
 RETURNS SETOF text LANGUAGE sql STABLE STRICT PARALLEL SAFE
 SET search_path = pg_catalog, pg_temp
@@ -31,6 +18,19 @@ AS $$
     WHERE indrelid = partition AND pg_partition_root(indexrelid) = root_index AND relname <> wanted
 $$;
 COMMENT ON FUNCTION snowflake_id.index_renaming IS 'what rename_partition_index() runs';
+
+CREATE FUNCTION snowflake_id.rename_partition_index(root_index regclass, partition regclass, wanted name)
+RETURNS void LANGUAGE plpgsql VOLATILE STRICT PARALLEL UNSAFE
+AS $$
+DECLARE
+    statement pg_catalog.text;
+BEGIN
+    FOR statement IN SELECT snowflake_id.index_renaming(root_index, partition, wanted) LOOP
+        EXECUTE statement;
+    END LOOP;
+END
+$$;
+COMMENT ON FUNCTION snowflake_id.rename_partition_index IS 'names a partition''s part of a partitioned index';
 
 CREATE FUNCTION snowflake_id.partition_index_storage(index regclass)
 RETURNS SETOF text LANGUAGE sql STABLE STRICT PARALLEL SAFE
@@ -138,3 +138,35 @@ AS $$
     ORDER BY step, depth DESC, statement COLLATE "C"
 $$;
 COMMENT ON FUNCTION snowflake_id.partition_not_null_statements IS 'keeps the names of the NOT NULL constraints of partitions';
+
+CREATE FUNCTION snowflake_id.array_storage_statements(plan snowflake_id.adoption)
+RETURNS SETOF text LANGUAGE sql STABLE STRICT PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+    SELECT snowflake_id.column_properties(tbl, num) COLLATE "C"
+    FROM unnest(plan.narrow) JOIN pg_attribute ON (attrelid, attnum) = (tbl, num)
+    WHERE attlen < 0 AND (attstorage <> 'x' OR attcompression <> '') ORDER BY 1
+$$;
+COMMENT ON FUNCTION snowflake_id.array_storage_statements IS 'gives widened arrays their STORAGE and COMPRESSION back';
+
+-- From PostgreSQL 18, a foreign key can have a PERIOD. Its index is a GiST, which compares no integer with
+-- a bigint, so it cannot exist while only one of its tables is widened.
+CREATE FUNCTION snowflake_id.temporal_key_statements(plan snowflake_id.adoption)
+RETURNS TABLE (after_widening boolean, statement text) LANGUAGE sql STABLE STRICT PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+    WITH temporal AS MATERIALIZED (
+        SELECT oid, conrelid::regclass AS tbl, conname FROM pg_constraint
+        WHERE contype = 'f' AND conparentid = 0 AND to_jsonb(pg_constraint) -> 'conperiod' = 'true'
+          AND (tableoid, oid) IN (SELECT classid, objid FROM snowflake_id.narrow_dependencies(plan))
+    )
+    SELECT step > 1, statement FROM (
+        SELECT 1, format('ALTER TABLE %s DROP CONSTRAINT %I', tbl, conname) FROM temporal
+        UNION ALL
+        SELECT 2, format('ALTER TABLE %s ADD CONSTRAINT %I %s', tbl, conname, pg_get_constraintdef(oid)) FROM temporal
+        UNION ALL
+        SELECT 3, snowflake_id.label_statements('pg_constraint'::regclass, oid) FROM temporal
+    ) AS statements (step, statement)
+    ORDER BY step, statement COLLATE "C"
+$$;
+COMMENT ON FUNCTION snowflake_id.temporal_key_statements IS 'takes temporal foreign keys off for the time of the widening';

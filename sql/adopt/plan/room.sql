@@ -22,39 +22,24 @@ END
 $$;
 COMMENT ON FUNCTION snowflake_id.greatest_id IS 'the greatest value of a column in any of some tables';
 
--- Recent is the last five years, and some way ahead for wrong clocks. A layout's first month doesn't
--- count, because every small number decodes to it. In an SQL function, the planner could decode the ID
--- before the test, and fail on one that is outside the layout.
-CREATE FUNCTION snowflake_id.recent_time(id bigint, layout snowflake_layout, ahead interval DEFAULT '1 month')
-RETURNS timestamptz LANGUAGE plpgsql STABLE STRICT PARALLEL SAFE
+CREATE FUNCTION snowflake_id.row_times(tbl regclass, col name, id bigint)
+RETURNS timestamptz[] LANGUAGE plpgsql VOLATILE STRICT PARALLEL UNSAFE
 SET search_path = pg_catalog, pg_temp
+SET enable_nestloop = on
 AS $$
 DECLARE
-    earliest timestamptz := greatest(now() - interval '5 years', @extschema@.snowflake_timestamp(0::bigint, layout) + interval '1 month');
+    times timestamptz[];
 BEGIN
-    IF id BETWEEN @extschema@.snowflake_min_id(earliest, layout) AND @extschema@.snowflake_max_id(now() + ahead, layout) THEN
-        RETURN @extschema@.snowflake_timestamp(id, layout);
-    END IF;
-    RETURN NULL;
+    EXECUTE format('SELECT ARRAY[%s]::timestamptz[] FROM %s WHERE %I = $1 LIMIT 1',
+        (SELECT string_agg(format('%1$I::timestamptz, (%1$I AT TIME ZONE ''UTC'')::timestamptz', attname), ', ') FROM pg_attribute
+         WHERE attrelid = tbl AND atttypid IN ('timestamp'::regtype, 'timestamptz'::regtype)), tbl, col)
+    INTO times USING id;
+    RETURN coalesce(times, '{}');
 END
 $$;
-COMMENT ON FUNCTION snowflake_id.recent_time IS 'the time of an ID in a layout, if that is recent';
+COMMENT ON FUNCTION snowflake_id.row_times IS 'the timestamps in the row that has an ID; one without a zone is read both as local and as UTC';
 
-CREATE FUNCTION snowflake_id.likelier_presets(id bigint, layout snowflake_layout)
-RETURNS text LANGUAGE sql STABLE STRICT PARALLEL SAFE
-SET search_path = pg_catalog, pg_temp
-AS $$
-    SELECT string_agg(format('preset "%s" dates it %s', name, made), ', and ' ORDER BY distance)
-    FROM @extschema@.snowflake_layouts,
-         snowflake_id.recent_time(id, name::@extschema@.snowflake_layout) AS made,
-         abs(extract(epoch FROM now() - made)) AS distance
-    WHERE expires_at > now()
-      AND distance < coalesce(abs(extract(epoch FROM now() - snowflake_id.recent_time(id, layout, ahead => '1 year'))), 'infinity')
-$$;
-COMMENT ON FUNCTION snowflake_id.likelier_presets IS
-    'names the presets that give an ID a recent time, nearer to now than a layout does';
-
-CREATE FUNCTION snowflake_id.require_ids_above(tbl regclass, top bigint, layout snowflake_layout)
+CREATE FUNCTION snowflake_id.require_ids_above(tbl regclass, col name, top bigint, layout snowflake_layout)
 RETURNS void LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
 SET search_path = pg_catalog, pg_temp
 AS $$
@@ -62,27 +47,20 @@ DECLARE
     attempt text := concat('adopt ', tbl);
     next_time timestamptz := snowflake_id.next_time(layout);
     least_new bigint := @extschema@.snowflake_min_id(next_time, layout);
-    presets text;
 BEGIN
     -- snowflake_min_id() gives the greatest bigint for a time after the layout's end.
     IF least_new = 9223372036854775807 THEN
         PERFORM snowflake_id.refuse('2200H', attempt, format('layout "%s" has run out', layout),
             'Choose another from snowflake_layouts.');
-    ELSIF next_time < @extschema@.snowflake_timestamp(0::bigint, layout) THEN
+    ELSIF least_new < snowflake_id.first_timed_id(layout) THEN
         PERFORM snowflake_id.refuse('55000', attempt, format('layout "%s" has not started', layout),
-            'Check the server''s clock, or use an earlier epoch.');
+            'Check the server''s clock, or use an epoch that is at least an hour in the past.');
     -- An ID of the next one's own tick is no obstacle: draw_above() passes it.
     ELSIF top > @extschema@.snowflake_max_id(next_time, layout) THEN
-        presets := snowflake_id.likelier_presets(top, layout);
         PERFORM snowflake_id.refuse('55000', attempt,
-            concat(format('it holds ID %s, and new IDs would start below that, at %s', top, least_new), '; ' || presets),
-            CASE WHEN presets IS NULL
-                      AND top BETWEEN @extschema@.snowflake_max_id(next_time + interval '1 year', layout)
-                                  AND @extschema@.snowflake_max_id('9999-01-01 UTC'::timestamptz, layout) - 1 THEN
-                     'No preset gives it a recent time, so its time won''t decode. '
-                     'Pass the spec of the generator that made it as the layout.'
-                 ELSE snowflake_id.advance_hint(top, layout,
-                          every_node => tbl IN (SELECT citus.tbl FROM snowflake_id.citus_tables() AS citus)) END);
+            format('it holds ID %s, and new IDs would start below that, at %s', top, least_new),
+            snowflake_id.advance_hint(top, layout, tbl IN (SELECT citus.tbl FROM snowflake_id.citus_tables() AS citus),
+                                      snowflake_id.row_times(tbl, col, top)));
     END IF;
 END
 $$;
@@ -101,13 +79,12 @@ END
 $$;
 COMMENT ON FUNCTION snowflake_id.draw_above IS 'draws IDs until one is above a given ID';
 
-CREATE FUNCTION snowflake_id.require_partition(tbl regclass, col name, layout snowflake_layout)
+CREATE FUNCTION snowflake_id.require_partition(attempt text, tbl regclass, col name, id bigint)
 RETURNS void LANGUAGE plpgsql VOLATILE STRICT PARALLEL UNSAFE
 SET search_path = pg_catalog, pg_temp
 SET enable_nestloop = on
 AS $$
 DECLARE
-    least_new bigint := @extschema@.snowflake_min_id(snowflake_id.next_time(layout), layout);
     partition regclass;
     fits boolean;
 BEGIN
@@ -122,7 +99,7 @@ BEGIN
     LOOP
         BEGIN
             EXECUTE format('SELECT %s FROM (SELECT $1 AS %I) AS key', pg_get_partition_constraintdef(partition), col)
-            INTO fits USING least_new;
+            INTO fits USING id;
             -- The rollback frees the partition's lock.
             RAISE no_data_found;
         EXCEPTION WHEN no_data_found THEN
@@ -130,8 +107,7 @@ BEGIN
         EXIT WHEN fits;
     END LOOP;
     IF NOT fits THEN
-        PERFORM snowflake_id.refuse('23514', concat('adopt ', tbl),
-            format('it has no partition for new IDs, which start at %s', least_new),
+        PERFORM snowflake_id.refuse('23514', attempt, format('%s has no partition for new IDs, such as %s', tbl, id),
             'Add one first. snowflake_min_id() gives the bound for a time.');
     END IF;
 END
@@ -145,8 +121,7 @@ RETURNS void LANGUAGE plpgsql VOLATILE STRICT PARALLEL UNSAFE
 SET search_path = pg_catalog, pg_temp
 AS $$
 DECLARE
-    ids_per_day bigint := @extschema@.snowflake_min_id(
-        @extschema@.snowflake_timestamp(0::bigint, plan.layout) + interval '24 hours', plan.layout);
+    ids_per_day bigint := @extschema@.snowflake_min_id(snowflake_id.layout_epoch(plan.layout) + interval '24 hours', plan.layout);
 BEGIN
     -- A view of this name that no extension made could run anyone's code.
     IF NOT EXISTS (SELECT FROM pg_class
@@ -167,32 +142,51 @@ END
 $$;
 COMMENT ON FUNCTION snowflake_id.require_wide_chunks IS 'refuses a hypertable whose chunks would each last under a minute';
 
--- Returns whether the table's IDs lack a time in the layout.
-CREATE FUNCTION snowflake_id.warn_of_old_ids(tbl regclass, top bigint, layout snowflake_layout)
-RETURNS boolean LANGUAGE plpgsql VOLATILE STRICT PARALLEL UNSAFE
+-- Recent is the last five years. A layout's first month does not count, because a large serial reaches it.
+CREATE FUNCTION snowflake_id.looks_recent(id bigint, layout snowflake_layout)
+RETURNS boolean LANGUAGE sql STABLE STRICT PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+    SELECT id >= @extschema@.snowflake_min_id(
+        greatest(now() - interval '5 years', least(snowflake_id.layout_epoch(layout) + interval '1 month', now() - interval '1 hour')), layout)
+$$;
+COMMENT ON FUNCTION snowflake_id.looks_recent IS 'whether a layout gives an ID a time at which it could well have been made';
+
+-- Only the values of a layout's first hour have no time. A serial beyond that would read as years old,
+-- and deleting by age would take yesterday's rows.
+CREATE FUNCTION snowflake_id.require_timeless_serial(plan snowflake_id.adoption, tbl regclass, col name, top bigint)
+RETURNS void LANGUAGE sql VOLATILE STRICT PARALLEL UNSAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+    SELECT snowflake_id.refuse('55000', concat('adopt ', tbl),
+        format('its sequence has reached %s, which layout "%s" would date %s, so time conditions would take such rows for old',
+               top, plan.layout, @extschema@.snowflake_timestamp(top, plan.layout)),
+        format('Choose a layout in whose first hour those values lie%s. If nothing will select or delete by the time of this key, pass keep_narrow => %L.',
+               (SELECT ', such as ' || string_agg(name, ' or ') FROM @extschema@.snowflake_layouts
+                WHERE name IN ('twitter', 'instagram') AND snowflake_id.first_timed_id(name::@extschema@.snowflake_layout) > top),
+               snowflake_id.widened_pattern(plan.keep_narrow, ARRAY[snowflake_id.dotted_name(tbl, col)])))
+    WHERE top >= snowflake_id.first_timed_id(plan.layout) AND NOT snowflake_id.looks_recent(top, plan.layout)
+      AND (snowflake_id.dotted_name(tbl, col) COLLATE "default" ~ plan.keep_narrow) IS NOT TRUE
+$$;
+COMMENT ON FUNCTION snowflake_id.require_timeless_serial IS 'refuses a serial whose values would be read as times';
+
+CREATE FUNCTION snowflake_id.warn_of_old_ids(tbl regclass, col name, top bigint, layout snowflake_layout)
+RETURNS void LANGUAGE plpgsql VOLATILE STRICT PARALLEL UNSAFE
 SET search_path = pg_catalog, pg_temp
 AS $$
 DECLARE
-    presets text;
+    preset record;
 BEGIN
-    -- A sequence that counts from 1 does not get this far.
-    IF top < 2 ^ 40 THEN
-        RETURN true;
+    SELECT * INTO preset FROM snowflake_id.evident_preset(top, layout, snowflake_id.row_times(tbl, col, top));
+    IF FOUND THEN
+        RAISE WARNING '% holds ID %, which may be of another layout: preset "%" dates it %, but "%" dates it %',
+            tbl, top, preset.name, preset.made, layout, @extschema@.snowflake_timestamp(top, layout)
+        USING HINT = format('If that preset made its IDs, pass layout => %L, so that old and new IDs decode alike.', preset.name);
+    ELSIF NOT snowflake_id.looks_recent(top, layout) THEN
+        RAISE WARNING '% holds large IDs, up to %, which layout "%" dates %, so their times may decode wrongly',
+            tbl, top, layout, @extschema@.snowflake_timestamp(top, layout)
+        USING HINT = 'If a generator made them from the time, pass its preset or its spec as the layout.';
     END IF;
-    presets := snowflake_id.likelier_presets(top, layout);
-    IF presets IS NOT NULL THEN
-        RAISE WARNING '% holds ID %, which may be of another layout: %, but "%" dates it %',
-            tbl, top, presets, layout, @extschema@.snowflake_timestamp(top, layout)
-        USING HINT = format('If that preset made its IDs, pass layout => %L, so that old and new IDs decode alike.',
-                            split_part(presets, '"', 2));
-    ELSIF snowflake_id.recent_time(top, layout) IS NULL
-          AND top < @extschema@.snowflake_min_id(now() - interval '1 month', layout) THEN
-        RAISE WARNING '% holds large IDs, up to %, that fit no preset, so their times won''t decode', tbl, top
-        USING HINT = 'If a generator made them from the time, pass its spec as the layout.';
-    ELSE
-        RETURN false;
-    END IF;
-    RETURN true;
 END
 $$;
 COMMENT ON FUNCTION snowflake_id.warn_of_old_ids IS 'warns of a table''s IDs that another generator seems to have made';
@@ -243,7 +237,8 @@ BEGIN
         )
         SELECT root, col, array_agg(tbl) FILTER (WHERE relkind <> 'p') AS tables,
                bool_or(relkind <> 'p' AND (tbl, col) NOT IN (TABLE indexed)) AS scans,
-               root IN (SELECT tbl FROM snowflake_id.citus_tables()) AS is_of_citus
+               root IN (SELECT tbl FROM snowflake_id.citus_tables()) AS is_of_citus,
+               (root, col) IN (SELECT tbl, col FROM unnest(plan.moving) JOIN snowflake_id.counted_columns() USING (tbl, num)) AS is_counted
         FROM snowflake_id.key_members(plan.moving) JOIN pg_class ON oid = tbl
         GROUP BY root, col ORDER BY root::text COLLATE "C"
     LOOP
@@ -252,10 +247,13 @@ BEGIN
                 key.root, quote_ident(key.col);
         END IF;
         top := snowflake_id.greatest_id(key.tables, key.col);
-        PERFORM snowflake_id.require_ids_above(key.root, top, plan.layout);
-        PERFORM snowflake_id.require_partition(key.root, key.col, plan.layout);
-        IF explain AND snowflake_id.warn_of_old_ids(key.root, top, plan.layout) THEN
+        PERFORM snowflake_id.require_ids_above(key.root, key.col, top, plan.layout);
+        IF top < snowflake_id.first_timed_id(plan.layout) THEN
             timeless := timeless || key.root;
+        ELSIF key.is_counted THEN
+            PERFORM snowflake_id.require_timeless_serial(plan, key.root, key.col, top);
+        ELSIF explain THEN
+            PERFORM snowflake_id.warn_of_old_ids(key.root, key.col, top, plan.layout);
         END IF;
         IF draw THEN
             PERFORM snowflake_id.draw_above(top, plan.layout);
@@ -266,8 +264,13 @@ BEGIN
         END IF;
     END LOOP;
     PERFORM snowflake_id.require_room_on_workers(citus_table, citus_top, plan.layout, draw) WHERE citus_top IS NOT NULL;
-    IF timeless IS NOT NULL THEN
-        RAISE NOTICE 'rows from before adoption have no time in their IDs, so time conditions on the key take them for very old'
+    -- A range that suited a serial lasts under a millisecond, so the IDs of a minute from now must fit too.
+    PERFORM snowflake_id.require_partition(snowflake_id.attempt_of(plan.keys), tbl, col,
+                                           @extschema@.snowflake_min_id(snowflake_id.next_time(plan.layout) + ahead, plan.layout))
+    FROM unnest(plan.holders), unnest('{0, 1 minute}'::interval[]) AS ahead
+    WHERE pg_partition_root(tbl) = tbl AND cardinality(plan.moving) > 0;
+    IF explain AND timeless IS NOT NULL THEN
+        RAISE NOTICE 'rows from before adoption have no time in their IDs, so no time condition on the key matches them'
         USING DETAIL = format('There are such rows in %s.', array_to_string(timeless, ', '));
     END IF;
 END

@@ -73,11 +73,10 @@ fn it_says_what_it_skips_and_what_it_cannot_follow() {
                                code_id int REFERENCES codes, paid int, user_count int);
            CREATE FUNCTION posts_of(p_user_id int, most int, OUT category_id int) RETURN 1;
            CREATE POLICY mine ON categories USING (id = current_setting('app.category')::int);
-           CREATE FUNCTION current_user_id() RETURNS int RETURN 1;
-           CREATE PUBLICATION feed FOR TABLE categories; ALTER TABLE profile DISABLE TRIGGER ALL"#,
+           CREATE FUNCTION current_user_id() RETURNS int RETURN 1"#,
     );
-    db.run("SELECT snowflake_adopt_all(dry_run => true)");
-    let notices = db.notices();
+    let error = db.fails("SELECT snowflake_adopt_all(dry_run => true)", "55000", "keep_narrow");
+    let notices = format!("{}\n{}\n{}", db.notices(), error.message(), error.detail().unwrap());
     assert_mentions(
         &notices,
         &[
@@ -94,25 +93,22 @@ fn it_says_what_it_skips_and_what_it_cannot_follow() {
             "has the integer result category_id",
             "current_user_id() returns integer",
             "policy mine on table public.categories casts a value to integer",
-            "publication feed will send IDs that need bigint",
-            "foreign key profile_id_fkey of public.profile has disabled triggers",
         ],
     );
     assert_eq!(notices.matches("looks as if").count(), 7, "{notices}");
     assert!(!notices.contains("theirs") && !notices.contains("scratch"), "{notices}");
 
-    // One table's adoption suspects only what is named after it.
-    db.run("SELECT snowflake_adopt_all('{categories}', dry_run => true)");
-    assert_eq!(db.notices().matches("looks as if").count(), 2);
+    // One table's adoption does not suspect what is named after another.
+    let error = db.fails("SELECT snowflake_adopt_all('{categories}')", "55000", "category_id");
+    assert!(!error.hint().unwrap().to_lowercase().contains("user"), "{error:?}");
 
     let adopted = "SELECT string_agg(tbl::text, ' ' ORDER BY tbl::text) FROM snowflake_id.generated_columns()";
-    db.run("SELECT snowflake_adopt_all('{pair,codes,pair}')");
+    db.run("SELECT snowflake_adopt_all('{pair,codes,pair}', keep_narrow => 'target_id')");
     db.expect(adopted, "codes pair short");
-    db.run("SELECT snowflake_adopt_all()");
+    db.run("SELECT snowflake_adopt_all(keep_narrow => '(?i)ids?$|mine')");
     db.expect(adopted, "categories codes pair shop_user short");
-    db.notices();
+    db.run("DROP POLICY mine ON categories");
     db.run("SELECT snowflake_adopt_all(also_widen => '(?i)^public.*[a-z]_?ids?$(?<!paid)')");
-    assert!(!db.notices().contains("has no foreign key"));
     db.run("INSERT INTO posts VALUES (snowflake_nextval(), snowflake_nextval(), snowflake_nextval(), ARRAY[snowflake_nextval()])");
     db.expect("SELECT atttypid::regtype FROM pg_attribute WHERE (attrelid, attname) = ('theirs'::regclass, 'user_id')", "integer");
 

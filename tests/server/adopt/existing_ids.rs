@@ -2,7 +2,7 @@
 
 use harness::*;
 
-use super::{FRESH, assert_mentions, new_server};
+use super::{FRESH, assert_mentions, new_server, pasted};
 
 fn table_with(db: &mut Db, id: &str) {
     db.run(&format!(
@@ -19,14 +19,12 @@ fn the_preset_that_made_the_ids_is_named() {
         ["snowflake_adopt('t')", "snowflake_adopt_all('{t}')", "snowflake_adopt_online('t')"];
 
     // These IDs are above the default layout's.
-    for (id, preset) in
-        [("4060554520248194098", "instagram"), ("7204436857747984384", "clickhouse")]
-    {
-        table_with(&mut db, id);
+    for preset in ["instagram", "clickhouse"] {
+        table_with(&mut db, &format!("snowflake_min_id(now() - interval '1 hour', '{preset}')"));
         for call in calls {
             let error =
                 db.fails(&format!("SELECT {call}"), "55000", &format!("layout => '{preset}'"));
-            assert!(error.message().contains(preset) && !error.hint().unwrap().contains("advance"));
+            assert!(!error.hint().unwrap().contains("advance"));
         }
         db.run("BEGIN; ALTER TABLE t ALTER id SET DEFAULT snowflake_nextval()");
         let hint = db.run("SELECT hint FROM snowflake_check() WHERE severity = 'error'; ROLLBACK");
@@ -49,19 +47,30 @@ fn the_preset_that_made_the_ids_is_named() {
         );
     }
 
-    table_with(&mut db, "1798761600000");
-    db.run("SELECT snowflake_adopt('t')");
-    assert_mentions(&db.notices(), &["fit no preset, so their times won't decode", "have no time"]);
+    // A time that is merely plausible is no evidence, and one that the row agrees with is.
+    let own = "time=41 node=10 sequence=12 epoch=1764184395000";
+    for (made, layout, named) in [("now()", own, false), ("'2026-03-01'", "snowid", true)] {
+        table_with(&mut db, &format!("snowflake_min_id({made}, '{layout}')"));
+        db.run(&format!(
+            "ALTER TABLE t ADD created_at timestamp DEFAULT {made}; SELECT snowflake_adopt('t')"
+        ));
+        let notices = db.notices();
+        assert_eq!(notices.contains("preset \"snowid\""), named, "{notices}");
+        assert_eq!(notices.contains("their times may decode wrongly"), !named, "{notices}");
+    }
+    table_with(&mut db, "4060554520248194098");
+    let error = db.fails("SELECT snowflake_adopt('t')", "55000", "another layout made it");
+    assert!(!error.hint().unwrap().contains("instagram"));
+
     table_with(&mut db, "9000000000000000000");
-    let error =
-        db.fails("SELECT snowflake_adopt('t')", "55000", "No preset gives it a recent time");
+    let error = db.fails("SELECT snowflake_adopt('t')", "55000", "another layout made it");
     assert!(!error.hint().unwrap().contains("advance"));
 
     table_with(&mut db, "2000000000");
     db.run("SELECT snowflake_adopt('t')");
     assert_eq!(
         db.notices(),
-        "rows from before adoption have no time in their IDs, so time conditions on the key take them for very old"
+        "rows from before adoption have no time in their IDs, so no time condition on the key matches them"
     );
     db.run(
         "CREATE TABLE heap (id bigserial); SELECT snowflake_adopt('heap', 'id', dry_run => true)",
@@ -107,4 +116,16 @@ fn ranges_of_the_serial_are_pointed_out() {
         "set_chunk_time_interval('public.hyper', 362387865600000)",
     );
     db.run("SET test.interval = 362387865600000; SELECT snowflake_adopt('hyper')");
+}
+
+#[test]
+fn a_serial_that_would_read_as_old_is_refused() {
+    let server = new_server("");
+    let mut db = server.connect();
+    db.run("CREATE TABLE t (id bigserial PRIMARY KEY); INSERT INTO t VALUES (1e11)");
+    let call = "SELECT snowflake_adopt('t', layout => 'js53'";
+    let error = db.fails(&format!("{call})"), "55000", "would take such rows for old");
+    db.run(&format!("BEGIN; {call}, {}); ROLLBACK", pasted(error.hint().unwrap(), "keep_narrow")));
+    db.run("SELECT snowflake_adopt('t')");
+    db.expect("SELECT count(*) FROM t WHERE snowflake_timestamp(id) < now()", "0");
 }

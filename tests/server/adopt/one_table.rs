@@ -30,7 +30,7 @@ fn every_kind_of_key() {
             "CREATE TABLE t (id {column} PRIMARY KEY, n int); INSERT INTO t (n) VALUES (1), (2)"
         ));
         let file = db.run("SELECT pg_relation_filenode('t')");
-        assert!(adopt(&mut db, "'t'").ends_with("SET DEFAULT public.snowflake_nextval();"));
+        assert!(adopt(&mut db, "'t'").contains("SET DEFAULT public.snowflake_nextval();"));
         assert_eq!(db.notices().contains("table public.t will be locked and rewritten"), rewritten);
         assert_eq!(db.run("SELECT pg_relation_filenode('t')") != file, rewritten, "{column}");
 
@@ -69,8 +69,8 @@ fn references_are_widened_and_everything_is_kept() {
 ALTER TABLE public.detail ALTER COLUMN id TYPE bigint;
 ALTER TABLE public.note ALTER COLUMN detail TYPE bigint;
 ALTER TABLE public.pair ALTER COLUMN id TYPE bigint;
-ALTER SEQUENCE "My ""Shop"""."Or'ders; --_%I d_seq" AS bigint;
-ALTER TABLE {odd} ALTER COLUMN "%I d" SET DEFAULT public.snowflake_nextval();"#
+ALTER TABLE {odd} ALTER COLUMN "%I d" SET DEFAULT public.snowflake_nextval();
+DROP SEQUENCE "My ""Shop"""."Or'ders; --_%I d_seq";"#
         )
     );
     assert_eq!(db.notices().matches("will be locked and rewritten").count(), 4);
@@ -104,9 +104,7 @@ fn partitioned_and_inherited_tables() {
         refused(&mut db, "'t', 'id'", "2BP01", "of public.direct references partition");
         db.run("DROP TABLE direct");
         refused(&mut db, "'t1', 'id'", "42809", "inherited from public.t");
-        assert!(
-            adopt(&mut db, "'t', 'id', 'js53'").ends_with("('js53'::public.snowflake_layout);")
-        );
+        assert!(adopt(&mut db, "'t', 'id', 'js53'").contains("('js53'::public.snowflake_layout);"));
         db.run(
             "INSERT INTO t (k) VALUES (1); INSERT INTO t1 (k) VALUES (1); INSERT INTO r TABLE t",
         );
@@ -203,7 +201,15 @@ fn what_stands_in_the_way_is_named() {
         ("CREATE TABLE u (id serial)", "'u'", "22023", "no primary key"),
         ("CREATE TABLE u (id uuid PRIMARY KEY)", "'u'", "42804", "of type uuid"),
         ("CREATE VIEW v AS SELECT 1", "'v'", "42809", "not a table"),
-        ("", "'t', 'ID'", "42703", "no column \"ID\""),
+        (
+            "CREATE TABLE u (id bigserial PRIMARY KEY); CREATE TABLE r (id bigint REFERENCES u) PARTITION BY LIST (id);
+             CREATE TABLE r1 PARTITION OF r FOR VALUES IN (1)",
+            "'u'",
+            "23514",
+            "s.r has no partition for new IDs",
+        ),
+        ("", "'t', 'nope'", "42703", "has no column"),
+        ("", "'t', 'js53'", "42703", "layout => 'js53'"),
         ("", "'t', layout => 'baidu'", "2200H", "has run out"),
         ("", "NULL", "22023", "must not be null"),
     ] {
@@ -228,19 +234,6 @@ fn further_obstacles_are_listed_and_pending_triggers_get_a_hint() {
     let load = "INSERT INTO t VALUES (1); INSERT INTO r VALUES (1)";
     db.fails(&format!("{load}; SELECT snowflake_adopt('t')"), "55006", "SET CONSTRAINTS");
     db.run(&format!("{load}; SET CONSTRAINTS ALL IMMEDIATE; SELECT snowflake_adopt('t')"));
-}
-
-#[test]
-fn a_serials_sequence_can_be_reset_afterwards_unless_it_is_shared() {
-    let server = new_server("");
-    let mut db = server.connect();
-    db.run(
-        "CREATE TABLE t (id serial PRIMARY KEY); CREATE TABLE shared (id serial PRIMARY KEY);
-         CREATE TABLE neighbour (id int DEFAULT nextval('shared_id_seq'));
-         SELECT snowflake_adopt('t'), snowflake_adopt('shared'); INSERT INTO t DEFAULT VALUES",
-    );
-    db.holds("setval(pg_get_serial_sequence('t', 'id'), max(id)) = max(id) FROM t");
-    db.expect("SELECT data_type FROM pg_sequences WHERE sequencename = 'shared_id_seq'", "integer");
 }
 
 #[test]
@@ -301,7 +294,7 @@ fn a_snowflake_default_is_not_replaced_unasked() {
 }
 
 #[test]
-fn the_users_own_code_runs_as_usual_and_is_pointed_out() {
+fn the_users_own_code_runs_as_usual() {
     let server = new_server("");
     let mut db = server.connect();
     db.run(
@@ -312,8 +305,7 @@ fn the_users_own_code_runs_as_usual_and_is_pointed_out() {
          CREATE FUNCTION half(int) RETURNS int IMMUTABLE RETURN $1 / 2;
          CREATE TABLE t (id serial PRIMARY KEY CONSTRAINT positive CHECK (id > 0));
          CREATE TRIGGER early BEFORE INSERT ON t FOR EACH ROW EXECUTE FUNCTION pass();
-         CREATE TABLE r (id bigint REFERENCES t, small int GENERATED ALWAYS AS (id) STORED)
-             PARTITION BY RANGE (id);
+         CREATE TABLE r (id bigint REFERENCES t) PARTITION BY RANGE (id);
          CREATE INDEX halves ON t (half(id))",
     );
     let before = schema(&server);
@@ -321,19 +313,13 @@ fn the_users_own_code_runs_as_usual_and_is_pointed_out() {
     assert_eq!(schema(&server), before);
 
     db.run(
-        "DROP INDEX halves; CREATE INDEX scaled ON t ((id * 1000));
-         CREATE DOMAIN low AS bigint CHECK (VALUE < 1000); CREATE TABLE d (id low REFERENCES t);
+        "DROP INDEX halves;
          CREATE EVENT TRIGGER audit ON ddl_command_end EXECUTE FUNCTION audit()",
     );
     adopt(&mut db, "'t'");
     assert_eq!(
         db.notices(),
         "table public.t will be locked and rewritten
-check that constraint positive on table public.t suits snowflake IDs
-check that domain public.low suits snowflake IDs
-check that generated column public.r.small suits snowflake IDs
-check that the expression in index public.scaled suits snowflake IDs
-check that trigger early on table public.t suits snowflake IDs
 public.r is partitioned by ranges of id, whose values will grow with time and not with rows
 prepared statements that return a widened column must be prepared again"
     );

@@ -10,7 +10,7 @@ fn a_key_goes_back_to_a_sequence_above_its_ids() {
                        LEFT JOIN pg_attrdef ON (adrelid, adnum) = (attrelid, attnum)
                        WHERE (attrelid, attname) = ('t'::regclass, 'id')";
     for (table, target, expected) in [
-        ("(id serial PRIMARY KEY, n int)", "t", "|nextval('t_id_seq'::regclass)"),
+        ("(id serial PRIMARY KEY, n int)", "t", "d|"),
         ("(id int GENERATED ALWAYS AS IDENTITY PRIMARY KEY, n int)", "t", "d|"),
         (
             "(id serial PRIMARY KEY, n int); CREATE TABLE other (id int DEFAULT nextval('t_id_seq'))",
@@ -28,18 +28,14 @@ fn a_key_goes_back_to_a_sequence_above_its_ids() {
             "{FRESH}; CREATE TABLE t {table}; GRANT USAGE ON SCHEMA s TO app; GRANT ALL ON ALL TABLES IN SCHEMA s TO app;
              SELECT snowflake_adopt('t', 'id'); INSERT INTO t (n) VALUES (1), (2)"
         ));
+        let newest = db.run("DELETE FROM t WHERE n = 2 RETURNING id");
         let adopted = db.run(definitions);
         let planned =
             db.run("BEGIN READ ONLY; SELECT snowflake_unadopt('t', 'id', dry_run => true); COMMIT");
         db.expect(definitions, &adopted);
         db.expect("SELECT snowflake_unadopt('t', 'id')", &planned);
         db.expect(definitions, expected);
-        app.expect(
-            &format!(
-                "INSERT INTO s.{target} (n) VALUES (3) RETURNING id - (SELECT max(id) FROM s.t)"
-            ),
-            "1",
-        );
+        app.expect(&format!("INSERT INTO s.{target} (n) VALUES (3) RETURNING id > {newest}"), "t");
         db.holds("bool_and(last_value IS NULL OR last_value > 2 ^ 53) FROM pg_sequences WHERE schemaname = 's'");
 
         db.expect("SELECT count(*) FROM snowflake_unadopt('t', 'id')", "0");
@@ -48,7 +44,7 @@ fn a_key_goes_back_to_a_sequence_above_its_ids() {
         db.expect(definitions, &adopted);
     }
 
-    db.run(&format!("{FRESH}; CREATE TABLE t (id serial PRIMARY KEY); SELECT snowflake_adopt('t'); INSERT INTO t DEFAULT VALUES"));
+    db.run(&format!("{FRESH}; CREATE TABLE t (id serial PRIMARY KEY); ALTER TABLE t ALTER id TYPE bigint, ALTER id SET DEFAULT snowflake_nextval()"));
     db.run("BEGIN; SELECT snowflake_unadopt('t'); ROLLBACK");
     db.expect("SELECT last_value FROM t_id_seq", "1");
     db.run("GRANT USAGE ON SCHEMA s TO app");
@@ -58,6 +54,12 @@ fn a_key_goes_back_to_a_sequence_above_its_ids() {
     db.run("ALTER TABLE t ALTER id DROP DEFAULT");
     db.fails("SELECT snowflake_unadopt('t')", "55000", "has no snowflake default");
 
-    db.run("TRUNCATE t; ALTER TABLE t ALTER id SET DEFAULT snowflake_nextval(); SELECT snowflake_unadopt('t')");
-    db.expect("DROP EXTENSION snowflake_id; INSERT INTO t DEFAULT VALUES RETURNING id", "1");
+    // An empty table, on a server that is ahead of its clock. The key still owns a sequence, and gets it back.
+    db.run("ALTER TABLE t ALTER id SET DEFAULT snowflake_nextval(); SELECT snowflake_advance(snowflake_min_id(now() + '1 day'))");
+    let issued = db.int("SELECT snowflake_nextval_as(1023)");
+    db.run("SELECT snowflake_unadopt('t')");
+    db.expect(definitions, "|nextval('t_id_seq'::regclass)");
+    assert!(
+        db.int("DROP EXTENSION snowflake_id; INSERT INTO t DEFAULT VALUES RETURNING id") > issued
+    );
 }

@@ -42,7 +42,7 @@ pub const FEATURES: &[Feature] = &[
     ),
     feature(
         "CREATE TABLE secrets (about {int} REFERENCES {orders}, body text); INSERT INTO secrets VALUES (1, 'odd'), (2, 'even');
-         ALTER TABLE secrets ENABLE ROW LEVEL SECURITY; CREATE POLICY even ON secrets TO app USING (about % 2 = 0);
+         ALTER TABLE secrets ENABLE ROW LEVEL SECURITY; CREATE POLICY even ON secrets TO app USING (about <> 1);
          GRANT SELECT (about, body) ON secrets TO app",
         "SET ROLE app; SELECT body FROM (SELECT * FROM secrets) AS every_column; RESET ROLE",
     ),

@@ -1,0 +1,122 @@
+//! Functions, views and constraints that work on small keys, and would not on the new IDs.
+
+use super::{FRESH, all_refuse, new_server, pasted};
+
+const TABLES: &str = "
+    CREATE TABLE t (id bigserial PRIMARY KEY, n int); CREATE TABLE lines (id serial, t_id bigint REFERENCES t);
+    CREATE TABLE other (id int PRIMARY KEY, n int); CREATE FUNCTION half(n int) RETURNS int RETURN n / 2";
+
+fn function(head: &str, body: &str) -> String {
+    format!("CREATE FUNCTION f{head} LANGUAGE plpgsql AS $$ {body} $$")
+}
+
+fn trigger(on: &str, body: &str) -> String {
+    let function = function("() RETURNS trigger", &format!("{body}; RETURN NEW; END"));
+    format!("{function}; CREATE TRIGGER g BEFORE INSERT ON {on} FOR EACH ROW EXECUTE FUNCTION f()")
+}
+
+/// Each case is refused with its words, until the hint's `keep_narrow` is passed.
+fn each_is_refused(cases: &[(String, &str)]) {
+    let server = new_server("");
+    let mut db = server.connect();
+    for (case, words) in cases {
+        db.run(&format!("{FRESH}; {TABLES}; {case}"));
+        let error = all_refuse(&mut db, "55000", words);
+        db.run(&format!("SELECT snowflake_adopt('t', {})", pasted(&error, "keep_narrow")));
+    }
+}
+
+#[test]
+fn a_function_that_narrows_the_key_is_refused() {
+    let void = |body: &str| function("() RETURNS void", body);
+    each_is_refused(&[
+        (trigger("t", "BEGIN PERFORM pg_advisory_xact_lock(1, NEW.id)"), "passes a key to pg_advisory_xact_lock(integer,integer)"),
+        (trigger("lines", "BEGIN PERFORM pg_catalog.pg_try_advisory_lock(CAST(new.t_id AS int4), 2)"), "casts a key"),
+        (trigger("t", "DECLARE k INTEGER := NEW.id; BEGIN NULL"), "integer variable k"),
+        (trigger("t", "DECLARE a bigint; \"B\" int; BEGIN a = NEW.id; IF true THEN \"B\" := a + 1; END IF"), "int variable \"B\""),
+        (trigger("t", "BEGIN NEW.n := NEW.id"), "s.t.n is integer, but function s.f() stores a key in it"),
+        (trigger("t", "BEGIN NEW.id := (SELECT max(id) + 1 FROM t)"), "trigger g on s.t sets id"),
+        (void("DECLARE k int; BEGIN INSERT INTO t (n) VALUES (1) RETURNING id INTO k; END"), "variable k"),
+        (void("DECLARE c bigint; k int; BEGIN SELECT count(*), max(x.id) FROM s.t AS x INTO c, k; END"), "variable k"),
+        (void("DECLARE k int; BEGIN SELECT INTO k id FROM t; END"), "variable k"),
+        (void("DECLARE k int[]; BEGIN k := ARRAY(SELECT t_id FROM lines); END"), "variable k"),
+        (void("DECLARE k smallint; BEGIN FOR k IN SELECT id FROM t LOOP END LOOP; END"), "variable k"),
+        (void("DECLARE r record; BEGIN FOR r IN SELECT * FROM t LOOP PERFORM half(r.id); END LOOP; END"), "argument n, to which function s.f() passes"),
+        (void("DECLARE v_t_id int; BEGIN END"), "variable v_t_id, but looks as if it holds s.t.id"),
+        (void("BEGIN UPDATE other SET n = t.id FROM t; END"), "s.other.n is integer"),
+        (function("(t_id bigint) RETURNS void", "BEGIN PERFORM pg_advisory_lock(7, t_id::int); END"), "casts a key"),
+        (function("(wanted int) RETURNS void", "BEGIN DELETE FROM t WHERE id = wanted; END"), "argument wanted"),
+        (function("(int[]) RETURNS void", "BEGIN DELETE FROM t WHERE id = ANY ($1); END"), "argument $1"),
+        (function("() RETURNS TABLE (k int)", "BEGIN RETURN QUERY SELECT id FROM t; END"), "result k"),
+        (function("() RETURNS TABLE (id int, n int)", "BEGIN RETURN QUERY SELECT * FROM t; END"), "result id"),
+        (function("() RETURNS int", "BEGIN RETURN (SELECT min(id) FROM t); END"), "s.f() returns integer"),
+        ("CREATE FUNCTION f() RETURNS int LANGUAGE sql AS 'INSERT INTO t DEFAULT VALUES RETURNING id'".into(), "s.f() returns integer"),
+    ]);
+}
+
+#[test]
+fn a_view_or_an_expression_that_narrows_the_key_is_refused() {
+    let view = |query: &str| format!("CREATE VIEW v AS SELECT {query}");
+    each_is_refused(&[
+        (view("'A-' || lpad(id::text, 10, '0') FROM t"), "view s.v cuts a key short with lpad()"),
+        (view("right('000000' || t_id, 6) FROM lines"), "view s.v cuts a key short with right()"),
+        (view("to_char(id, 'FM000000') FROM t"), "view s.v cuts a key short with to_char()"),
+        (view("id::varchar(12) FROM t"), "view s.v casts a key"),
+        (view("max(k)::int FROM (SELECT id + 1 AS k FROM t) AS x"), "view s.v casts a key"),
+        (format!("CREATE VIEW u (a, b) AS SELECT n, id FROM t; {}", view("b::text::int FROM u")), "view s.v casts a key"),
+        ("CREATE MATERIALIZED VIEW v AS SELECT id::real FROM t".into(), "materialized view s.v casts a key"),
+        ("CREATE POLICY p ON lines USING (t_id = (SELECT nullif(current_setting('a.b'), '')::int))".into(), "policy p on table s.lines casts a value"),
+        ("ALTER TABLE lines ALTER t_id SET DEFAULT current_setting('a.b')::int".into(), "column t_id of table s.lines casts a value"),
+        ("CREATE RULE r AS ON DELETE TO t DO INSERT INTO other (n) VALUES (OLD.id)".into(), "s.other.n is integer, but rule r"),
+        ("ALTER TABLE t ADD code text GENERATED ALWAYS AS (lpad(id::text, 8, '0')) STORED".into(), "column code of table s.t cuts"),
+        ("ALTER TABLE t ADD code varchar(9) GENERATED ALWAYS AS ('A' || id::text) STORED".into(), "generated column s.t.code would reject"),
+        ("ALTER TABLE t ADD small int GENERATED ALWAYS AS (id) STORED".into(), "s.t.small would reject new IDs: integer out of range"),
+        ("ALTER TABLE t ADD CONSTRAINT low CHECK (id BETWEEN 1000 AND 9999)".into(), "constraint low on table s.t would reject"),
+        ("ALTER TABLE lines ADD CONSTRAINT even CHECK (t_id % 2 = 0 AND id > 0)".into(), "constraint even on table s.lines would reject"),
+        ("CREATE INDEX scaled ON t ((id * 1000))".into(), "index s.scaled would reject new IDs: bigint out of range"),
+        ("CREATE DOMAIN low AS bigint CHECK (VALUE < 1000); CREATE TABLE d (k low REFERENCES t)".into(), "domain s.low of s.d.k would reject"),
+    ]);
+}
+
+#[test]
+fn code_that_suits_the_new_ids_is_no_obstacle() {
+    let server = new_server("");
+    let mut db = server.connect();
+    db.run(&format!(
+        "{TABLES}; {};
+         CREATE FUNCTION h(most int, wanted bigint) RETURNS int LANGUAGE plpgsql AS $$
+         DECLARE total int; k t.id%TYPE; bucket int; theirs int;
+         BEGIN
+             -- total := id FROM t;
+             SELECT count(id), max(id) INTO total, k FROM t WHERE id = wanted AND n = most LIMIT most;
+             SELECT o.id INTO theirs FROM other o JOIN t ON t.n = o.n WHERE o.id = most;
+             SELECT id INTO theirs FROM other WHERE id = most;
+             bucket := k % 16; total := length(k::text); total := CASE WHEN k > 5 THEN 1 ELSE 0 END;
+             PERFORM pg_advisory_lock(k), pg_advisory_lock(1, hashtext(k::text)), half(bucket), 'id::int';
+             UPDATE other SET n = n + 1 WHERE id = 1;
+             INSERT INTO other (n, id) SELECT count(*), 5 FROM t WHERE id = k;
+             RETURN total;
+         END $$;
+         CREATE VIEW v AS SELECT lpad(t.id::text, 20, '0'), (t.id % 10)::int AS digit, count(*)::int, t.n::smallint,
+             left(md5(t.id::text), 6), lines.id::smallint AS line, t.id::numeric(20) AS whole, t.id::varchar(30) AS long
+             FROM t JOIN lines ON t_id = t.id GROUP BY t.id, lines.id;
+         ALTER TABLE t ADD CHECK (id > 0), ADD CHECK (id > 0 AND n IS NOT NULL), ADD shard int GENERATED ALWAYS AS (id % 8) STORED;
+         CREATE INDEX ON t ((id / 1000)) WHERE id > 5",
+        trigger("t", "BEGIN IF NEW.id IS NULL THEN NEW.id := 1; END IF; NEW.n := 1")
+    ));
+    db.run("SELECT snowflake_adopt('t'); INSERT INTO t DEFAULT VALUES");
+    db.holds("h(1, max(id)) = 1 FROM t");
+}
+
+#[test]
+fn a_copy_on_another_server_must_be_widened_first() {
+    let server = new_server("");
+    let mut db = server.connect();
+    db.run("CREATE TABLE t (id serial PRIMARY KEY); CREATE PUBLICATION feed FOR TABLE t");
+    let error =
+        db.fails("SELECT snowflake_adopt('t')", "55000", "publication feed sends public.t.id");
+    db.run(&format!(
+        "SELECT snowflake_adopt('t', {})",
+        pasted(error.hint().unwrap(), "keep_narrow")
+    ));
+}
