@@ -144,6 +144,11 @@ pub fn is_drawing() -> bool {
     DRAWING.get().is_some()
 }
 
+/// Whether this transaction has drawn an ID, which no watermark passes until it ends.
+pub fn holds_watermark_back() -> bool {
+    DRAWING.get().is_some_and(|places| places.slot.oldest_drawn.get().is_some())
+}
+
 /// The transaction's ID, and its places, if it has both drawn and written.
 #[inline]
 fn writing() -> Option<(Xid, Places)> {
@@ -187,6 +192,7 @@ pub fn before_prepare() {
 pub fn end_transaction() {
     if let Some(places) = DRAWING.take() {
         places.slot.oldest_drawn.clear();
+        places.segment.header.transaction_ends.send();
         if let Ok(Some(backend)) = BACKEND.try_borrow_mut().as_deref_mut() {
             backend.session.end_transaction();
         }

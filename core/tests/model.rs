@@ -12,7 +12,6 @@ use snowflake_id_core::layout::Layout;
 use snowflake_id_core::layout::presets::TWITTER;
 use snowflake_id_core::time::{Millis, UnixMillis};
 use snowflake_id_core::watermark::log::Drawn;
-use snowflake_id_core::watermark::transactions::Snapshot;
 use support::{DAY, Machine, Memory, START};
 
 type Server = Machine<'static>;
@@ -267,7 +266,7 @@ fn a_jump_that_two_sessions_see_is_ignored_by_both_and_reported_once() {
 }
 
 /// A transaction draws and ends while a reader takes a snapshot and then reads the watermark.
-fn watermark_against(server: Server, batch: u64, prepare: bool) {
+fn watermark_against(server: Server, batch: u64, prepare: bool, pause: Millis) {
     let mut session = server.session(0);
     // With a batch, these leave a reserved block behind for the next transaction.
     draw(server, &mut session, &TWITTER, batch, 2);
@@ -287,22 +286,61 @@ fn watermark_against(server: Server, batch: u64, prepare: bool) {
     });
     let snapshot = server.snapshot();
     // The writer may have read the clock before it moves on.
-    server.world().pass(Millis(1));
+    server.world().pass(pause);
     let watermark = server.watermark(&snapshot, &TWITTER);
     assert!(writer.join().unwrap() > watermark || snapshot.is_after(xid), "a row is missed");
 }
 
 #[test]
 fn the_watermark_misses_no_commit() {
-    model(|server| watermark_against(server, 1, false));
+    model(|server| watermark_against(server, 1, false, Millis(0)));
+    model(|server| watermark_against(server, 1, false, Millis(1)));
 }
 
 #[test]
 fn the_watermark_misses_no_id_from_a_reserved_block() {
-    model(|server| watermark_against(server, 4, false));
+    model(|server| watermark_against(server, 4, false, Millis(0)));
+    model(|server| watermark_against(server, 4, false, Millis(1)));
 }
 
 #[test]
 fn the_watermark_misses_no_prepared_transaction() {
-    model(|server| watermark_against(server, 1, true));
+    model(|server| watermark_against(server, 1, true, Millis(0)));
+    model(|server| watermark_against(server, 1, true, Millis(1)));
+}
+
+/// A reader ends its watermark inside a tick, while a writer draws in that tick under a lower number.
+fn watermark_against_another_node(server: Server, batch: u64) {
+    server.set_node(9, UnixMillis(0));
+    let mut session = server.session(0);
+    draw(server, &mut session, &TWITTER, batch, 2);
+    server.commit(0, &mut session, server.new_xid());
+    let snapshot = server.snapshot();
+    let writer = loom::thread::spawn(move || {
+        server.serve(&mut session, Request { layout: &TWITTER, node: Some(3), batch }).unwrap()
+    });
+    let watermark = server.watermark(&snapshot, &TWITTER);
+    assert!(writer.join().unwrap() > watermark, "a row is missed");
+}
+
+#[test]
+fn the_watermark_misses_no_id_with_another_node_number() {
+    model(|server| watermark_against_another_node(server, 1));
+    model(|server| watermark_against_another_node(server, 4));
+}
+
+#[test]
+fn the_watermark_misses_no_id_after_a_change_of_node() {
+    model(|server| {
+        server.set_node(9, UnixMillis(0));
+        let (mut session, _) = warm(server, &TWITTER);
+        server.commit(0, &mut session, server.new_xid());
+        let snapshot = server.snapshot();
+        let writer = loom::thread::spawn(move || {
+            server.set_node(3, UnixMillis(0));
+            draw(server, &mut session, &TWITTER, 1, 1)[0]
+        });
+        let watermark = server.watermark(&snapshot, &TWITTER);
+        assert!(writer.join().unwrap() > watermark, "a row is missed");
+    });
 }

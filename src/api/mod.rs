@@ -7,6 +7,7 @@ pub mod generate;
 mod health;
 mod layout;
 mod operate;
+mod poll;
 mod probes;
 mod read;
 #[cfg(any(test, feature = "pg_test"))]

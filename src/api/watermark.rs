@@ -1,61 +1,94 @@
 //! The watermark, and who holds it back.
 
 use pgrx::prelude::*;
-use snowflake_id_core::error::{Kind, Result};
+use snowflake_id_core::error::{Error, Kind, Result};
 use snowflake_id_core::layout::Layout;
+use snowflake_id_core::watermark::Watermark;
+use snowflake_id_core::watermark::transactions::{Snapshot, Xid};
 
 use crate::errors::OrRaise;
 use crate::server::host::Postgres;
 use crate::server::segment;
+use crate::sys::call::Call;
 use crate::sys::datum::SqlLayout;
 use crate::sys::local::Local;
 use crate::sys::server;
-use crate::sys::snapshot::{ActiveSnapshot, SnapshotKey};
+use crate::sys::snapshot::{self, Callers, QueryEnd};
 use crate::time::timestamp;
 use crate::{backend, node};
 
-/// How many values are kept. A statement's own stays among them while the functions that it calls
-/// run statements of their own, as each use moves it to the end.
+/// How many values are kept. A query's own stays among them while the functions that it calls run
+/// queries of their own, as each use moves it to the end.
 const REMEMBERED: usize = 256;
 
-/// The watermarks of recent statements, so that each has the same value throughout.
-static RECENT: Local<Vec<(SnapshotKey, Layout, i64)>> = Local::new(Vec::new());
-
-#[pg_extern(sql = false)]
-fn snowflake_watermark(layout: SqlLayout) -> i64 {
-    for_statement(&layout).or_raise()
+/// The watermark that a query got. It must get the same for every row, or it could pass over one
+/// row and then return a later one. Another query with the same snapshot could safely get it too.
+struct Given {
+    address: usize,
+    end: QueryEnd,
+    snapshot: Snapshot,
+    layout: Layout,
+    id: i64,
 }
 
-fn for_statement(layout: &Layout) -> Result<i64> {
-    let snapshot = snapshot()?;
-    let key = snapshot.key();
-    let known = RECENT.borrow().iter().rposition(|entry| (entry.0, entry.1) == (key, *layout));
-    let id = match known {
-        Some(index) => RECENT.borrow_mut().remove(index).2,
-        None => {
-            node::citus::require_local_watermark()?;
-            let segment = segment::get()?;
-            backend::recover_prepared(segment);
-            segment.watermarks.read(segment.shared, &Postgres, &snapshot, layout)?.id(layout)
-        }
+static GIVEN: Local<Vec<Given>> = Local::new(Vec::new());
+
+#[pg_extern(sql = false)]
+fn snowflake_watermark(layout: SqlLayout, call: Call<'_>) -> i64 {
+    require_primary().or_raise();
+    let id = snapshot::with_callers(&call, |callers| for_callers(callers, &layout));
+    id.unwrap_or_else(|| Err(no_snapshot())).or_raise()
+}
+
+fn for_callers(callers: &Callers, layout: &Layout) -> Result<i64> {
+    GIVEN.borrow_mut().retain(|given| !given.end.has_come());
+    let is_callers = |given: &mut Given| {
+        callers.queries.iter().any(|query| query.address == given.address)
+            && (&given.snapshot, &given.layout) == (&callers.snapshot, layout)
     };
-    let mut recent = RECENT.borrow_mut();
-    if recent.len() == REMEMBERED {
-        recent.remove(0);
+    let mut known: Vec<Given> = GIVEN.borrow_mut().extract_if(.., is_callers).collect();
+    let id = match known.iter().map(|given| given.id).min() {
+        Some(id) => id,
+        None => read(&callers.snapshot, layout)?.id,
+    };
+    for query in &callers.queries {
+        if known.iter().all(|given| given.address != query.address) {
+            let (address, snapshot) = (query.address, callers.snapshot.clone());
+            known.push(Given { address, end: query.end(), snapshot, layout: *layout, id });
+        }
     }
-    recent.push((key, *layout, id));
+    let mut given = GIVEN.borrow_mut();
+    given.extend(known);
+    let surplus = given.len().saturating_sub(REMEMBERED);
+    given.drain(..surplus);
     Ok(id)
+}
+
+pub(super) fn read(snapshot: &Snapshot, layout: &Layout) -> Result<Watermark> {
+    node::citus::require_local_watermark()?;
+    let segment = segment::get()?;
+    backend::recover_prepared(segment);
+    segment.watermarks.read(segment.shared, &Postgres, snapshot, layout)
+}
+
+/// The prepared transactions that hold this database's watermark back.
+pub(super) fn prepared_holders() -> Result<Vec<Xid>> {
+    let segment = segment::get()?;
+    backend::recover_prepared(segment);
+    let prepared = segment.watermarks.log.prepared(&Postgres).into_iter();
+    let here = prepared.filter(|(_, drawn)| drawn.database == u64::from(server::database()));
+    Ok(here.map(|(xid, _)| xid).collect())
 }
 
 /// No statement outlives its transaction.
 #[inline]
 pub fn forget_statements() {
-    if let Ok(mut recent) = RECENT.try_borrow_mut() {
-        recent.clear();
+    if let Ok(mut given) = GIVEN.try_borrow_mut() {
+        given.clear();
     }
 }
 
-fn snapshot() -> Result<ActiveSnapshot> {
+pub(super) fn require_primary() -> Result<()> {
     if server::in_recovery() {
         return Err(Kind::Refused.error(
             "a standby has no watermark",
@@ -68,12 +101,14 @@ fn snapshot() -> Result<ActiveSnapshot> {
             "Mark the function that does so PARALLEL RESTRICTED.",
         ));
     }
-    ActiveSnapshot::get().ok_or_else(|| {
-        Kind::Refused.error(
-            "the watermark needs a snapshot that was taken on the primary",
-            "Start a new transaction.",
-        )
-    })
+    Ok(())
+}
+
+pub(super) fn no_snapshot() -> Error {
+    Kind::Refused.error(
+        "the watermark needs a snapshot that was taken on the primary",
+        "Start a new transaction.",
+    )
 }
 
 #[pg_extern(sql = false)]
@@ -94,6 +129,6 @@ fn watermark_holders() -> TableIterator<
     TableIterator::new(segment.watermarks.holders(&Postgres).into_iter().map(|holder| {
         let (pid, xid) =
             (holder.pid.map(|pid| pid as i32), holder.xid.map(|xid| i64::from(xid as u32)));
-        (pid, xid, (holder.drawn.database as u32).into(), timestamp(holder.drawn.oldest))
+        (pid, xid, (holder.drawn.database as u32).into(), timestamp(holder.drawn.oldest.time))
     }))
 }

@@ -122,8 +122,8 @@ impl Transactions for Postgres {
         segment::get().or_raise().header.lock_log()
     }
 
-    fn next_xid(&self) -> Xid {
-        transaction::next_xid()
+    fn has_committed(&self, xid: Xid) -> bool {
+        transaction::has_committed(xid)
     }
 
     fn is_running(&self, xid: Xid) -> bool {

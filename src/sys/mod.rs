@@ -2,6 +2,7 @@
 //!
 //! A backend has one thread, and everything here runs on it, inside a call from the server.
 
+pub mod call;
 pub mod catalog;
 pub mod citus;
 pub mod clock;
@@ -21,7 +22,9 @@ pub mod query;
 pub mod sequence;
 pub mod server;
 pub mod shmem;
+pub mod signal;
 pub mod snapshot;
+pub mod statement;
 pub mod support;
 pub mod table;
 pub mod timestamp;

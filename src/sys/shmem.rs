@@ -18,6 +18,7 @@ use snowflake_id_core::node::shared::{Published, SharedRunClaim, Verified};
 use snowflake_id_core::sync::AtomicBool;
 use snowflake_id_core::watermark::log::{self, LogHeader};
 
+use super::signal::Signal;
 use super::{compat, server};
 
 const NAME: &CStr = c"snowflake_id";
@@ -30,7 +31,7 @@ const VERSION: u64 = 2;
 const USUAL_SIZE: usize = 102_656;
 const _: () = assert!(size_of::<Header>() <= USUAL_SIZE && size_of::<Slot>() == 64);
 
-/// All zeroes is the initial value of all but the version and the lock.
+/// All zeroes is the initial value of all but the version, the lock and the signal.
 #[repr(C, align(64))]
 pub struct Header {
     version: u64,
@@ -44,7 +45,9 @@ pub struct Header {
     pub recovered: AtomicBool,
     log_lock: UnsafeCell<pg_sys::LWLock>,
     pub log_header: LogHeader,
-    pub log: [log::Entry; 1024],
+    pub log: [log::Entry; 768],
+    /// Sent when a transaction that drew an ID ends, or is prepared.
+    pub transaction_ends: Signal,
 }
 
 #[derive(Clone, Copy)]
@@ -79,6 +82,7 @@ unsafe extern "C-unwind" fn init(address: *mut c_void) {
         address.cast::<u8>().write_bytes(0, size());
         let header = &mut *address.cast::<Header>();
         pg_sys::LWLockInitialize(header.log_lock.get(), pg_sys::LWLockNewTrancheId());
+        header.transaction_ends.init();
         header.version = VERSION;
     }
 }
@@ -96,7 +100,7 @@ pub fn attach() -> Result<Mapping> {
         )
     })?;
     // SAFETY: this version made the segment, which is aligned to a cache line and stays mapped. All
-    // but `version`, which no longer changes, and the lock are atomics, for which zero is valid.
+    // but `version`, which no longer changes, the lock and the signal are atomics, for which zero is valid.
     unsafe {
         let header = header.cast::<Header>();
         let slots = header.add(1).cast::<Slot>();

@@ -10,6 +10,8 @@ use super::compat;
 /// The place of `STATEMENT_TIMEOUT` in utils/timeout.h, which pgrx has no bindings for.
 const STATEMENT_TIMEOUT: c_int = 3;
 
+const POLL: &CStr = c"SnowflakePoll";
+
 unsafe extern "C-unwind" {
     fn get_timeout_active(id: c_int) -> bool;
     fn get_timeout_start_time(id: c_int) -> pg_sys::TimestampTz;
@@ -33,6 +35,17 @@ fn keep_statement_timeout() {
 pub fn for_clock(length: Millis) {
     keep_statement_timeout();
     wait(c"SnowflakeClock", 0, -1, length);
+}
+
+/// A pause of `snowflake_poll` that no commit ends.
+pub fn for_rows(length: Millis) {
+    wait(POLL, 0, -1, length);
+}
+
+/// Returns the wait event that `snowflake_poll` shows while it sleeps.
+pub(super) fn start_waiting_for_rows() -> u32 {
+    keep_statement_timeout();
+    compat::wait_event(POLL)
 }
 
 pub fn for_lock(length: Millis) {

@@ -5,6 +5,7 @@ mod decoding;
 mod django;
 mod drivers;
 mod drizzle;
+mod polling;
 mod prisma;
 mod project;
 mod rails;

@@ -28,6 +28,7 @@ mod partition;
 mod partition_expiry;
 mod partition_locks;
 mod poison;
+mod poll;
 mod registry;
 mod registry_health;
 mod registry_standby;

@@ -91,7 +91,6 @@ fn a_poller_sees_every_row_once() {
         }
         done.store(true, SeqCst);
     });
-    sleep_ms(10);
     poll(0);
     let stored = server.connect().run("SELECT id FROM outbox ORDER BY id");
     let stored: Vec<i64> = stored.lines().map(|id| id.parse().unwrap()).collect();
@@ -168,10 +167,8 @@ fn it_is_the_same_throughout_a_statement_and_uses_the_index() {
          END $$",
     );
     let first = db.int("BEGIN; DECLARE c CURSOR FOR SELECT snowflake_watermark() FROM generate_series(1, 2); FETCH c");
-    assert!(
-        db.int("SELECT pg_sleep(0.01); SELECT snowflake_watermark()") > first
-            || db.int(WATERMARK) > first
-    );
+    assert!(db.int("SELECT pg_sleep(0.01); SELECT snowflake_watermark()") > first);
+    assert!(db.int(WATERMARK) > first);
     assert_eq!(db.int("FETCH c"), first);
     let plan = db.run("SET enable_seqscan = off; EXPLAIN SELECT * FROM outbox WHERE id > 5 AND id <= snowflake_watermark() ORDER BY id");
     assert!(plan.contains("Index Cond: ((id > 5) AND (id <= snowflake_watermark("), "{plan}");
@@ -213,4 +210,133 @@ fn later_ids_are_above_it_after_a_failover_into_the_past() {
     standby.catch_up(&server);
     standby.promote();
     assert!(standby.connect().nextval() > watermark);
+}
+
+/// The writer commits after the outer query has its snapshot, and before the wrapper gets its own.
+#[test]
+fn a_volatile_wrapper_gets_the_watermark_of_the_query_that_calls_it() {
+    let server = server();
+    let (mut writer, mut db) = (server.connect(), server.connect());
+    db.run(
+        "CREATE FUNCTION gate() RETURNS void LANGUAGE sql AS 'SELECT pg_advisory_xact_lock_shared(1)';
+         CREATE FUNCTION in_sql() RETURNS bigint LANGUAGE sql AS 'SELECT gate(); SELECT snowflake_watermark()';
+         CREATE FUNCTION returned() RETURNS bigint LANGUAGE plpgsql AS 'BEGIN PERFORM gate(); RETURN snowflake_watermark(); END';
+         CREATE FUNCTION in_a_loop() RETURNS bigint LANGUAGE plpgsql AS $$ DECLARE id bigint; BEGIN
+             PERFORM gate(); FOR id IN SELECT returned() LOOP RETURN id; END LOOP; END $$;
+         CREATE FUNCTION stable_reader() RETURNS bigint LANGUAGE plpgsql STABLE AS $$
+             DECLARE bound bigint := returned(); BEGIN RETURN (SELECT max(id) FROM outbox WHERE id <= bound); END $$;
+         CREATE FUNCTION volatile_reader() RETURNS bigint LANGUAGE plpgsql AS
+             'BEGIN RETURN (SELECT max(id) FROM outbox WHERE id <= in_sql()); END'",
+    );
+    for query in [
+        "SELECT max(id) FROM outbox WHERE id <= in_sql()",
+        "SELECT max(id) FROM outbox WHERE id <= (SELECT returned())",
+        "SELECT max(id) FROM outbox, in_a_loop() AS bound WHERE id <= bound",
+        "WITH seen AS (UPDATE outbox SET n = 1 WHERE id <= returned() RETURNING id) SELECT max(id) FROM seen",
+        "SELECT stable_reader()",
+        "SELECT volatile_reader()",
+    ] {
+        let early = db.int(INSERT);
+        writer.run(&format!("BEGIN; SELECT pg_advisory_xact_lock(1); {INSERT}"));
+        db.run(INSERT);
+        let mut reader = server.connect();
+        let reading = thread::spawn(move || reader.int(query));
+        wait_until("the wrapper waits", || {
+            db.int("SELECT count(*) FROM pg_locks WHERE NOT granted") == 1
+        });
+        writer.run("COMMIT");
+        assert_eq!(reading.join().unwrap(), early, "{query}");
+    }
+    db.expect(
+        "SELECT count(DISTINCT returned()) FROM outbox WHERE pg_sleep(0.001 + id * 0) IS NOT NULL",
+        "1",
+    );
+}
+
+#[test]
+fn a_function_can_wait_in_a_loop_for_it_to_pass_a_row() {
+    let server = server();
+    let mut db = server.connect();
+    db.run(
+        "CREATE FUNCTION next_row(after bigint) RETURNS SETOF bigint LANGUAGE plpgsql AS $$ BEGIN
+             LOOP
+                 RETURN QUERY SELECT id FROM outbox WHERE id > after AND id <= snowflake_watermark();
+                 EXIT WHEN FOUND;
+                 PERFORM pg_sleep(0.01);
+             END LOOP;
+         END $$",
+    );
+    let mut last = -1;
+    for call in [
+        "SELECT next_row($1)",
+        "SELECT * FROM next_row($1)",
+        "SELECT max(n) FROM next_row($1) AS n",
+    ] {
+        let (mut reader, call) = (server.connect(), call.replace("$1", &last.to_string()));
+        let reading =
+            thread::spawn(move || reader.int(&format!("SET statement_timeout = '60 s'; {call}")));
+        wait_until("it sleeps", || {
+            db.int("SELECT count(*) FROM pg_stat_activity WHERE wait_event = 'PgSleep'") == 1
+        });
+        last = db.int(INSERT);
+        assert_eq!(reading.join().unwrap(), last);
+    }
+}
+
+#[test]
+fn it_passes_commits_that_end_together_when_a_synchronous_standby_returns() {
+    const TOGETHER: i64 = 300;
+    let conf = format!("{CONF}\nmax_connections = 320");
+    let mut server = Server::new(&conf);
+    let (mut db, mut bystander) = (server.connect(), server.connect());
+    db.run("CREATE TABLE outbox (id bigint PRIMARY KEY DEFAULT snowflake_nextval())");
+    // The log then fills, and is merged, near the end of the group.
+    db.run("DO $$ BEGIN FOR n IN 1..490 LOOP INSERT INTO outbox DEFAULT VALUES; COMMIT; END LOOP; END $$");
+    server.configure(&format!("{conf}\nsynchronous_standby_names = 'away'"));
+    // The checkpointer passes the setting on to the other processes, before it starts on a checkpoint.
+    db.run("CHECKPOINT");
+    let commit = |n| {
+        if n == TOGETHER / 2 {
+            bystander.run("BEGIN; SELECT pg_current_xact_id()");
+        }
+        let mut writer = server.connect();
+        thread::spawn(move || writer.int(INSERT))
+    };
+    let writers: Vec<_> = (0..TOGETHER).map(commit).collect();
+    let waiting = "SELECT count(*) FROM pg_stat_activity WHERE wait_event = 'SyncRep'";
+    wait_until("all wait for the standby", || db.int(waiting) == TOGETHER);
+    let passed = "SELECT count(*) FROM outbox WHERE id <= snowflake_watermark()";
+    assert_eq!(db.int(passed), 490);
+    server.configure(&conf);
+    writers.into_iter().for_each(|writer| assert!(writer.join().unwrap() > 0));
+    assert_eq!(db.int(passed), 490 + TOGETHER);
+}
+
+/// The clock stands still, so every ID is in one tick.
+#[test]
+fn it_passes_a_row_as_soon_as_that_commits() {
+    let server = Server::frozen_at("2031-01-01 00:00:00", CONF);
+    let (mut db, mut later) = (server.connect(), server.connect());
+    for layout in ["twitter", "sonyflake", "js53"] {
+        db.run(&format!("CREATE TABLE {layout} (id bigint DEFAULT snowflake_nextval('{layout}'))"));
+        let insert = format!("INSERT INTO {layout} DEFAULT VALUES RETURNING id");
+        let watermark = format!("SELECT snowflake_watermark('{layout}')");
+        let first = db.int(&insert);
+        for _ in 0..20 {
+            let (committed, open) = (db.int(&insert), later.int(&format!("BEGIN; {insert}")));
+            assert_eq!(db.int(&watermark), committed);
+            later.run("COMMIT");
+            assert_eq!(db.int(&watermark), open);
+        }
+        let passed = db.int(&watermark);
+        db.holds(&format!(
+            "snowflake_timestamp({passed}, '{layout}') = snowflake_timestamp({first}, '{layout}')"
+        ));
+        // In the same tick, a lower node number would give a lower ID.
+        let other = db.int(&format!(
+            "INSERT INTO {layout} VALUES (snowflake_nextval_as(1, '{layout}')) RETURNING id"
+        ));
+        assert!(other > passed && db.int(&watermark) >= other);
+        db.run(&format!("DROP TABLE {layout}"));
+    }
 }

@@ -3,7 +3,7 @@
 use std::sync::atomic::Ordering::SeqCst;
 
 use crate::layout::{Layout, mask};
-use crate::sync::{Atomic, AtomicU64};
+use crate::sync::{Atomic, AtomicU64, Word};
 use crate::time::{Micros, Millis, Steady, UnixMillis};
 
 /// How much a paced counter may catch up. Without it, every late wake-up from a sleep would cost
@@ -25,6 +25,38 @@ impl Position {
 
     pub fn previous(self) -> Self {
         Self(self.0.saturating_sub(1))
+    }
+}
+
+/// The time and the sequence of an ID. They order the IDs of a server, whatever their layouts.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Stamp {
+    pub time: UnixMillis,
+    pub sequence: u64,
+}
+
+impl Stamp {
+    /// In one word, a stamp has these bits for its sequence, and 44 for times until 2527.
+    const SEQUENCE_BITS: u8 = 19;
+    const LAST_TIME: UnixMillis = UnixMillis((1 << 44) - 1);
+
+    pub const fn start_of(time: UnixMillis) -> Self {
+        Self { time, sequence: 0 }
+    }
+}
+
+/// A stamp that does not fit is stored as an earlier one, which is safe for the watermark.
+impl Word for Stamp {
+    #[inline]
+    fn to_word(self) -> i64 {
+        let Self { time, sequence } = self.min(Self::start_of(Self::LAST_TIME));
+        time.0 << Self::SEQUENCE_BITS | sequence.min(mask(Self::SEQUENCE_BITS)).cast_signed()
+    }
+
+    #[inline]
+    fn from_word(word: i64) -> Self {
+        let sequence = word.cast_unsigned() & mask(Self::SEQUENCE_BITS);
+        Self { time: UnixMillis(word >> Self::SEQUENCE_BITS), sequence }
     }
 }
 
@@ -69,6 +101,16 @@ impl CounterKey {
         self.tick_end(self.first_at(time))
     }
 
+    /// The first position in the same tick as `position`.
+    pub fn tick_start(self, position: Position) -> Position {
+        Position(position.0 & !mask(self.sequence_bits))
+    }
+
+    #[inline]
+    pub fn stamp_of(self, position: Position) -> Stamp {
+        Stamp { time: self.time_of(position), sequence: position.0 & mask(self.sequence_bits) }
+    }
+
     /// The last position in the same tick as `position`.
     pub fn tick_end(self, position: Position) -> Position {
         Position(position.0 | mask(self.sequence_bits))
@@ -92,7 +134,9 @@ pub struct Counter {
     /// When the next tick beyond `max_drift` may open.
     next_opening: Atomic<Steady>,
     /// A watermark has passed every position up to this one, so none may be issued (I9).
-    sealed: AtomicU64,
+    passed: AtomicU64,
+    /// The ticks up to this position may hold IDs with other node numbers than the server's present one.
+    mixed_until: AtomicU64,
     /// When a watermark may next close a tick that is ahead of the clock.
     next_early_close: Atomic<Steady>,
 }
@@ -129,12 +173,31 @@ impl Counter {
         self.next_opening.add(key.unit.micros().0);
     }
 
-    pub fn sealed(&self) -> Position {
-        Position(self.sealed.load(SeqCst))
+    pub fn passed(&self) -> Position {
+        Position(self.passed.load(SeqCst))
     }
 
-    pub fn seal(&self, position: Position) {
-        self.sealed.fetch_max(position.0, SeqCst);
+    pub fn mixed_until(&self) -> Position {
+        Position(self.mixed_until.load(SeqCst))
+    }
+
+    /// Notes that a watermark passes `position`, and then returns [`Self::mixed_until`].
+    /// [`Self::mix_tick`] does the two in the other order, so one of them sees the other (I9).
+    pub fn pass(&self, position: Position) -> Position {
+        let passed = Position(self.passed.fetch_max(position.0, SeqCst));
+        // A reader that raced with a rewind can leave a mark beyond the counter, which hides this one.
+        if passed > self.position() { Position::END } else { self.mixed_until() }
+    }
+
+    /// Notes that the tick of `position` gets an ID with another node number. It may not, and the
+    /// result is false, if a watermark has ended inside it.
+    #[inline(never)]
+    pub fn mix_tick(&self, key: CounterKey, position: Position) -> bool {
+        let end = key.tick_end(position);
+        if self.mixed_until() < end {
+            self.mixed_until.fetch_max(end.0, SeqCst);
+        }
+        key.tick_end(self.passed()) != end
     }
 
     /// Whether the caller may close a tick early. That is allowed once in two units, so that
@@ -152,6 +215,7 @@ impl Counter {
         if let Some(key) = self.key() {
             let close = |held| Some(key.tick_end(Position(held)).max(key.last_at(floor)).0);
             let _ = self.position.fetch_update(SeqCst, SeqCst, close);
+            self.mixed_until.fetch_max(key.tick_end(self.position()).0, SeqCst);
         }
     }
 
@@ -163,7 +227,8 @@ impl Counter {
     /// Starts the counter afresh, above `floor`. The key goes last, as it makes the counter found.
     pub(super) fn assign(&self, key: CounterKey, floor: UnixMillis) {
         self.position.swap(key.last_at(floor).0, SeqCst);
-        self.sealed.store(0, SeqCst);
+        self.passed.store(0, SeqCst);
+        self.mixed_until.store(key.last_at(floor).0, SeqCst);
         self.key.set(key.pack());
     }
 

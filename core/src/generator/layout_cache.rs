@@ -1,6 +1,6 @@
 //! What a session keeps for one layout, so that most calls only have to take a position.
 
-use super::counter::Position;
+use super::counter::{Position, Stamp};
 use super::locked::OpenCounter;
 use super::reservation::Reservation;
 use crate::error::{Error, Kind, Result};
@@ -53,6 +53,20 @@ impl<'a> LayoutCache<'a> {
     #[inline]
     pub fn node_bits(&self, node: Option<i64>) -> Option<u64> {
         node.map_or(self.node_bits, |node| self.layout.place_node(node).ok())
+    }
+
+    /// Whether an ID with the number `node` may be issued in the tick of `position`. One with another
+    /// number than the server's could lie below a watermark that ends inside that tick (I9).
+    #[inline]
+    pub fn admits(&self, node: Option<i64>, position: Position) -> bool {
+        let open = self.open;
+        node.is_none_or(|node| node == open.node || open.counter.mix_tick(open.key, position))
+    }
+
+    /// The stamp of a position in `tick`.
+    #[inline]
+    pub fn stamp(&self, tick: Tick, position: Position) -> Stamp {
+        Stamp { time: tick.time, sequence: position.0 & self.sequence_mask }
     }
 
     /// The ID of a position in `self.tick`.

@@ -79,7 +79,7 @@ impl<'a> Session<'a> {
     #[inline(always)]
     pub fn next_fast(&mut self, request: Request, wall: UnixMillis) -> Option<Issued> {
         let cache = self.caches.iter_mut().find(|cache| cache.layout == *request.layout)?;
-        if cache.validated_at != wall {
+        if cache.validated_at != wall || !cache.admits(request.node, cache.tick.end) {
             return None;
         }
         let node_bits = cache.node_bits(request.node)?;
@@ -230,10 +230,11 @@ impl<H: DatabaseHost> SlowPath<'_, '_, H> {
         let cache = &mut *self.cache;
         let wanted = self.request.batch > 1 && cache.reservation.remaining() > 0;
         if wanted && cache.tick.end >= clock_tick && absorbed.covers(cache.tick.time) {
-            // A watermark seals first and then looks at this, so one of the two sees the other (I9).
-            self.oldest_drawn.include(cache.tick.time);
-            if cache.open.counter.sealed() < cache.tick.end {
-                return cache.reservation.pop();
+            let position = cache.reservation.pop()?;
+            // A watermark passes first and then looks at this, so one of the two sees the other (I9).
+            self.oldest_drawn.include(cache.stamp(cache.tick, position));
+            if cache.open.counter.passed() < position && cache.admits(self.request.node, position) {
+                return Some(position);
             }
         }
         cache.reservation.discard();
@@ -275,9 +276,13 @@ impl<H: DatabaseHost> SlowPath<'_, '_, H> {
         clock_tick: Position,
     ) -> Step<()> {
         let cache = &mut *self.cache;
+        if !cache.admits(self.request.node, first) {
+            cache.open.counter.take(held, cache.open.key.tick_end(first));
+            return Err(Interruption::Retry);
+        }
         let size = cache.reservation.next_size(cache.tick.end >= clock_tick, self.request.batch);
         let last = tick.end.min(first.plus(size - 1));
-        self.oldest_drawn.include(tick.time);
+        self.oldest_drawn.include(cache.stamp(tick, first));
         retry_unless(cache.open.counter.take(held, last))?;
         self.horizons.require_same_generation()?;
         cache.tick = tick;

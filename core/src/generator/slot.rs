@@ -3,6 +3,7 @@
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::{AtomicI32, AtomicI64, AtomicU32, AtomicU64};
 
+use super::counter::Stamp;
 use crate::sync::Atomic;
 use crate::time::UnixMillis;
 
@@ -91,26 +92,26 @@ pub fn totals(slots: &[Slot]) -> (i64, Option<i64>) {
     (used().map(Slot::total).sum(), used().map(order).max().map(|last| last.2))
 }
 
-/// The earliest time of any ID that a backend's open transaction has drawn, or 0 if it has drawn
+/// The earliest stamp of any ID that a backend's open transaction has drawn, or 0 if it has drawn
 /// none. A session lowers it before it takes a position, so no watermark can miss that (I9).
 #[derive(Default)]
 #[repr(transparent)]
-pub struct OldestDrawn(Atomic<UnixMillis>);
+pub struct OldestDrawn(Atomic<Stamp>);
 
 impl OldestDrawn {
     #[inline]
-    pub fn get(&self) -> Option<UnixMillis> {
-        Some(self.0.get()).filter(|time| time.0 != 0)
+    pub fn get(&self) -> Option<Stamp> {
+        Some(self.0.get()).filter(|stamp| *stamp != Stamp::default())
     }
 
     #[inline]
-    pub fn include(&self, time: UnixMillis) {
-        if self.get().is_none_or(|oldest| time < oldest) {
-            self.0.set(time);
+    pub fn include(&self, stamp: Stamp) {
+        if self.get().is_none_or(|oldest| stamp < oldest) {
+            self.0.set(stamp);
         }
     }
 
     pub fn clear(&self) {
-        self.0.set(UnixMillis(0));
+        self.0.set(Stamp::default());
     }
 }

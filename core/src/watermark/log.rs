@@ -8,8 +8,10 @@
 //! watermark that is lower than it need be, but never one that is too high.
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 
 use super::transactions::{Snapshot, Transactions, Xid};
+use crate::generator::counter::Stamp;
 use crate::sync::Atomic;
 use crate::time::{Millis, UnixMillis};
 
@@ -18,11 +20,11 @@ const ANY_DATABASE: u64 = 0;
 /// Entries are merged if their IDs lie within this time of each other, or within a 32nd of their age.
 const PRECISION: Millis = Millis(500);
 
-/// Where a transaction drew IDs, and the earliest time that they have.
+/// Where a transaction drew IDs, and the earliest stamp that they have.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Drawn {
     pub database: u64,
-    pub oldest: UnixMillis,
+    pub oldest: Stamp,
 }
 
 #[derive(Clone, Copy)]
@@ -32,8 +34,39 @@ struct Commit {
     /// The commits with numbers below this were visible before this one.
     visible_before: u64,
     drawn: Drawn,
-    /// Set if earlier commits were merged into this one, to the latest `oldest` among them all.
-    merged_until: Option<UnixMillis>,
+    /// Set if earlier commits were merged into this one.
+    merged: Option<Merged>,
+}
+
+/// What is known of all the commits in a merged entry.
+#[derive(Clone, Copy)]
+struct Merged {
+    /// The latest time among their oldest IDs.
+    until: UnixMillis,
+    lowest_xid: Xid,
+    highest_xid: Xid,
+}
+
+impl Commit {
+    /// What a merge takes over from it.
+    fn extent(&self) -> Merged {
+        let until = self.drawn.oldest.time;
+        self.merged.unwrap_or(Merged { until, lowest_xid: self.xid, highest_xid: self.xid })
+    }
+}
+
+impl Merged {
+    fn with(self, other: Self) -> Self {
+        Self {
+            until: self.until.max(other.until),
+            lowest_xid: self.lowest_xid.min(other.lowest_xid),
+            highest_xid: self.highest_xid.max(other.highest_xid),
+        }
+    }
+
+    fn xids(self) -> Range<Xid> {
+        self.lowest_xid..self.highest_xid + 1
+    }
 }
 
 /// A [`Commit`] in shared memory.
@@ -44,8 +77,11 @@ pub struct Entry {
     number: Atomic<u64>,
     visible_before: Atomic<u64>,
     database: Atomic<u64>,
-    oldest: Atomic<UnixMillis>,
+    oldest: Atomic<Stamp>,
+    /// The last is 0 unless the entry is merged.
     merged_until: Atomic<UnixMillis>,
+    lowest_xid: Atomic<u64>,
+    highest_xid: Atomic<u64>,
 }
 
 impl Entry {
@@ -55,7 +91,13 @@ impl Entry {
             number: self.number.get(),
             visible_before: self.visible_before.get(),
             drawn: Drawn { database: self.database.get(), oldest: self.oldest.get() },
-            merged_until: Some(self.merged_until.get()).filter(|time| time.0 != 0),
+            merged: Some(self.highest_xid.get()).filter(|xid| *xid != 0).map(|highest_xid| {
+                Merged {
+                    until: self.merged_until.get(),
+                    lowest_xid: self.lowest_xid.get(),
+                    highest_xid,
+                }
+            }),
         }
     }
 
@@ -65,7 +107,11 @@ impl Entry {
         self.visible_before.set_under_lock(commit.visible_before);
         self.database.set_under_lock(commit.drawn.database);
         self.oldest.set_under_lock(commit.drawn.oldest);
-        self.merged_until.set_under_lock(commit.merged_until.unwrap_or_default());
+        self.highest_xid.set_under_lock(commit.merged.map_or(0, |merged| merged.highest_xid));
+        if let Some(merged) = commit.merged {
+            self.merged_until.set_under_lock(merged.until);
+            self.lowest_xid.set_under_lock(merged.lowest_xid);
+        }
     }
 }
 
@@ -121,7 +167,7 @@ impl CommitLog<'_> {
         drawn: Drawn,
     ) {
         let _guard = server.lock_log();
-        self.push_ended(Commit { xid, number: 0, visible_before, drawn, merged_until: None });
+        self.push_ended(Commit { xid, number: 0, visible_before, drawn, merged: None });
     }
 
     #[inline]
@@ -159,7 +205,7 @@ impl CommitLog<'_> {
     }
 
     fn push_prepared(&self, xid: Xid, visible_before: u64, drawn: Drawn) {
-        let commit = Commit { xid, number: 0, visible_before, drawn, merged_until: None };
+        let commit = Commit { xid, number: 0, visible_before, drawn, merged: None };
         push(self.prepared, &self.header.prepared, commit);
     }
 
@@ -184,21 +230,35 @@ impl CommitLog<'_> {
         self.header.unlogged_before.raise(limit);
     }
 
-    /// The earliest time of any ID in `database` whose transaction is in the log, and may be
+    /// The earliest stamp of any ID in `database` whose transaction is in the log, and may be
     /// invisible to `snapshot`.
     pub fn oldest_missed_by(
         &self,
         server: &impl Transactions,
-        snapshot: &impl Snapshot,
+        snapshot: &Snapshot,
         database: u64,
-    ) -> Option<UnixMillis> {
-        let unlogged_before = self.header.unlogged_before.get();
-        if unlogged_before != 0 && snapshot.misses_commit_below(unlogged_before) {
+    ) -> Option<Stamp> {
+        if snapshot.misses_commit_among(0..self.header.unlogged_before.get(), server) {
             // Nothing is known of what that transaction drew.
-            return Some(UnixMillis::MIN);
+            return Some(Stamp::start_of(UnixMillis::MIN));
         }
+        // The server may read a transaction's outcome from disk, so it is asked without the lock.
+        let is_missed = |commit: &Commit| {
+            !snapshot.is_after(commit.xid)
+                || snapshot.misses_commit_among(commit.extent().xids(), server)
+        };
+        self.not_known_to_be_seen(server, snapshot)
+            .into_iter()
+            .filter(|commit| [database, ANY_DATABASE].contains(&commit.drawn.database))
+            .filter(is_missed)
+            .map(|commit| commit.drawn.oldest)
+            .min()
+    }
+
+    /// The entries that `snapshot` does not see, and the merged ones of which it may see only some.
+    fn not_known_to_be_seen(&self, server: &impl Transactions, snapshot: &Snapshot) -> Vec<Commit> {
         let _guard = server.lock_log();
-        let (seen, mut missed): (Vec<_>, Vec<_>) = used(self.prepared, &self.header.prepared)
+        let (seen, mut doubtful): (Vec<_>, Vec<_>) = used(self.prepared, &self.header.prepared)
             .partition(|commit| snapshot.is_after(commit.xid));
         let mut visible_below = seen.iter().map(|commit| commit.visible_before).max().unwrap_or(0);
         for commit in used(self.ended, &self.header.ended).rev() {
@@ -210,19 +270,18 @@ impl CommitLog<'_> {
                 visible_below = visible_below.max(commit.visible_before);
             }
             // Commits that were merged into a visible one may have become visible after it.
-            if !seen || commit.merged_until.is_some() {
-                missed.push(commit);
+            if !seen || commit.merged.is_some() {
+                doubtful.push(commit);
             }
         }
-        let drawn = missed.iter().map(|commit| commit.drawn);
-        drawn.filter(|d| [database, ANY_DATABASE].contains(&d.database)).map(|d| d.oldest).min()
+        doubtful
     }
 }
 
 /// Merges commits until at most `room` are left. The newest quarter are left as they are.
 fn compact(mut commits: Vec<Commit>, room: usize) -> Vec<Commit> {
     let newest = commits.split_off(commits.len() - commits.len() / 4);
-    let now = newest.iter().map(|commit| commit.drawn.oldest).max().unwrap_or_default();
+    let now = newest.iter().map(|commit| commit.drawn.oldest.time).max().unwrap_or_default();
     let mut coarseness: i64 = 1;
     loop {
         commits = merge_close(commits, now, coarseness);
@@ -239,16 +298,15 @@ fn compact(mut commits: Vec<Commit>, room: usize) -> Vec<Commit> {
 
 /// Merges each commit into the next of its database, if their IDs are close in time.
 fn merge_close(commits: Vec<Commit>, now: UnixMillis, coarseness: i64) -> Vec<Commit> {
-    let latest = |commit: &Commit| commit.merged_until.unwrap_or(commit.drawn.oldest);
     // Newest first, with the index of the entry that each database's next commit may join.
     let (mut kept, mut next) = (Vec::<Commit>::new(), BTreeMap::<u64, usize>::new());
     for commit in commits.into_iter().rev() {
         if let Some(later) = next.get(&commit.drawn.database).map(|index| &mut kept[*index]) {
             let from = later.drawn.oldest.min(commit.drawn.oldest);
-            let until = latest(later).max(latest(&commit));
-            let tolerance = PRECISION.0.max((now - until).0 / 32).saturating_mul(coarseness);
-            if until - from <= Millis(tolerance) {
-                (later.drawn.oldest, later.merged_until) = (from, Some(until));
+            let both = later.extent().with(commit.extent());
+            let tolerance = PRECISION.0.max((now - both.until).0 / 32).saturating_mul(coarseness);
+            if both.until - from.time <= Millis(tolerance) {
+                (later.drawn.oldest, later.merged) = (from, Some(both));
                 continue;
             }
         }

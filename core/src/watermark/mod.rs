@@ -3,24 +3,24 @@
 //! An ID is missing from a snapshot for one of three reasons, and a reader rules them out in the
 //! order in which an ID passes through them (I9, I10):
 //!
-//! 1. It has not been drawn yet. The reader [seals](seal) the counter, so later IDs are higher.
-//! 2. Its transaction is open. The backend's [`Slot`] shows the oldest time that it has drawn.
+//! 1. It has not been drawn yet. The reader finds where the [undrawn] IDs begin, and keeps them there.
+//! 2. Its transaction is open. The backend's [`Slot`] shows the oldest ID that it has drawn.
 //! 3. Its transaction is prepared, or ended after the snapshot was taken. The [commit log](log)
 //!    has it, since a transaction enters that before it leaves its slot.
 
 pub mod log;
-pub mod seal;
 pub mod transactions;
+pub mod undrawn;
 
 use self::log::{CommitLog, Drawn};
 use self::transactions::{Snapshot, Transactions, Xid};
+use self::undrawn::Undrawn;
 use crate::error::Result;
 use crate::generator::counter::CounterKey;
 use crate::generator::shared::Shared;
 use crate::generator::slot::Slot;
 use crate::host::DatabaseHost;
 use crate::layout::Layout;
-use crate::time::UnixMillis;
 
 /// A transaction that holds the watermark back.
 pub struct Holder {
@@ -47,20 +47,22 @@ impl Drawn {
 }
 
 impl Watermarks<'_> {
-    /// Reads the watermark of this session's database. See [`Watermark::id`] for its value.
+    /// Reads the watermark of this session's database.
     pub fn read(
         &self,
         shared: Shared,
         host: &(impl DatabaseHost + Transactions),
-        snapshot: &impl Snapshot,
+        snapshot: &Snapshot,
         layout: &Layout,
     ) -> Result<Watermark> {
-        let sealed = seal::seal_past_ticks(shared, host, CounterKey::of(layout))?;
+        let undrawn = Undrawn::find(shared, host, CounterKey::of(layout))?;
         let database = host.database();
         let open = self.slots.iter().filter_map(Drawn::of);
         let open = open.filter(|drawn| drawn.database == database).map(|drawn| drawn.oldest).min();
         let ended = self.log.oldest_missed_by(host, snapshot, database);
-        Ok(Watermark { sealed, oldest_missing: open.into_iter().chain(ended).min() })
+        let missing = open.into_iter().chain(ended).map(|stamp| undrawn.id_below(stamp, layout));
+        let id = missing.fold(undrawn.id_below(undrawn.stamp(), layout), i64::min);
+        Ok(Watermark { id, is_provisional: undrawn.behind_counter || ended.is_some() })
     }
 
     /// The open and prepared transactions, of all databases, that have drawn an ID.
@@ -76,18 +78,8 @@ impl Watermarks<'_> {
 }
 
 pub struct Watermark {
-    /// The start of the last tick that no ID can still be drawn in.
-    sealed: UnixMillis,
-    /// The earliest time of any drawn ID that the snapshot may not see.
-    oldest_missing: Option<UnixMillis>,
-}
-
-impl Watermark {
-    /// The last ID of the last tick that is both sealed and complete, or -1 if there is none.
-    /// It is a whole tick, because within one, IDs with other node numbers don't ascend.
-    pub fn id(&self, layout: &Layout) -> i64 {
-        let complete =
-            self.oldest_missing.map_or(i64::MAX, |time| layout.max_id(time.micros() - 1));
-        layout.max_id(self.sealed.micros()).min(complete)
-    }
+    /// It is -1 if no ID can be passed.
+    pub id: i64,
+    /// Whether a later look may pass more rows, even if no open transaction ends before it.
+    pub is_provisional: bool,
 }

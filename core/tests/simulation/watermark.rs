@@ -1,10 +1,12 @@
 //! The watermark among seeded transactions, with a commit log that is always overflowing.
 
+use snowflake_id_core::generator::session::Request;
 use snowflake_id_core::host::Host;
+use snowflake_id_core::layout::Layout;
 use snowflake_id_core::layout::presets::TWITTER;
 use snowflake_id_core::time::{Micros, Millis, UnixMillis};
 use snowflake_id_core::watermark::log::Drawn;
-use snowflake_id_core::watermark::transactions::{Snapshot, Xid};
+use snowflake_id_core::watermark::transactions::Xid;
 
 use crate::support::{HOUR, Machine, Memory, cases};
 use crate::{boot, layout, restart};
@@ -20,6 +22,7 @@ struct Row {
 fn no_row_appears_at_or_below_it() {
     let layouts =
         [TWITTER, layout("sequence=2"), layout("sequence=3 unit=10ms"), layout("sequence=1")];
+    let layouts = [&layouts[..], &[Layout::parse(b"sonyflake").unwrap()]].concat();
     cases(200, |rng| {
         let memory = Memory::with_log([8, 16, 64][rng.usize(..3)]);
         let base = Machine::new(boot().world, &memory);
@@ -27,15 +30,20 @@ fn no_row_appears_at_or_below_it() {
         let mut sessions = [0, 1, 2, 3].map(|i| machines[i].session(i));
         let mut xids = [0; 4].map(|_| base.new_xid());
         let (mut rows, mut prepared) = (Vec::<Row>::new(), Vec::new());
-        let (mut snapshots, mut passed) = (vec![base.snapshot()], [-1; 4]);
+        let (mut snapshots, mut passed) = (vec![base.snapshot()], [[-1; 5]; 2]);
+        // In some runs, a share of the IDs have a node number of their own.
+        let others = [0, 0, 1, 5][rng.usize(..4)];
         for _ in 0..600 {
-            let (i, which) = (rng.usize(..4), rng.usize(..4));
+            let (i, which) = (rng.usize(..4), rng.usize(..layouts.len()));
             let (machine, session) = (machines[i], &mut sessions[i]);
             match rng.u8(..40) {
                 0..14 => {
-                    let id =
-                        machine.draw(session, &layouts[which], [1, 8][rng.usize(..2)]).unwrap();
-                    assert!(id > passed[which], "a later ID is at or below a watermark");
+                    let node = (rng.u8(..10) < others).then(|| rng.i64(0..32));
+                    let batch = [1, 8][rng.usize(..2)];
+                    let request = Request { layout: &layouts[which], node, batch };
+                    let id = machine.serve(session, request).unwrap();
+                    let watermark = passed[machine.database][which];
+                    assert!(id > watermark, "a later ID is at or below a watermark");
                     rows.push(Row { database: machine.database, layout: which, id, xid: xids[i] });
                 }
                 14..22 => {
@@ -69,7 +77,8 @@ fn no_row_appears_at_or_below_it() {
                             && row.id <= watermark
                     });
                     assert!(below.all(|row| snapshot.is_after(row.xid)), "a row is missed");
-                    passed[which] = passed[which].max(watermark);
+                    let passed = &mut passed[machine.database][which];
+                    *passed = watermark.max(*passed);
                 }
             }
         }
@@ -130,4 +139,66 @@ fn with_a_lead_it_still_passes_committed_rows_and_polling_adds_little() {
         machine.watermark(&machine.snapshot(), &TWITTER);
     }
     assert!(machine.shared().reached() - start < machine.uptime());
+}
+
+#[test]
+fn it_passes_a_commit_at_once_and_stops_at_a_later_open_writer_of_the_same_tick() {
+    for layout in [TWITTER, Layout::parse(b"sonyflake").unwrap(), layout("sequence=12 unit=1000ms")]
+    {
+        let machine = boot();
+        machine.world().pass(Millis(1000));
+        let (mut early, mut late) = (machine.session(0), machine.session(1));
+        for _ in 0..50 {
+            let committed = machine.draw(&mut early, &layout, 1).unwrap();
+            let open = machine.draw(&mut late, &layout, 1).unwrap();
+            machine.commit(0, &mut early, machine.new_xid());
+            assert_eq!(machine.watermark(&machine.snapshot(), &layout), committed);
+            machine.commit(1, &mut late, machine.new_xid());
+            assert_eq!(machine.watermark(&machine.snapshot(), &layout), open);
+            assert!(layout.time_of(open).unwrap() <= machine.now(), "polling made a lead");
+        }
+    }
+}
+
+#[test]
+fn polling_among_ids_of_other_nodes_makes_no_growing_lead() {
+    let machine = boot();
+    machine.set_node(9, UnixMillis(0));
+    let mut session = machine.session(0);
+    for round in 0..20_000 {
+        let request = Request { layout: &TWITTER, node: [None, Some(3)][round % 2], batch: 1 };
+        machine.serve(&mut session, request).unwrap();
+        machine.leave_transaction(0, &mut session);
+        machine.watermark(&machine.snapshot(), &TWITTER);
+        let mut world = machine.world();
+        world.elapsed = world.elapsed + Micros(50);
+    }
+    assert!(machine.shared().reached() - machine.now() <= Millis(5));
+}
+
+/// They all wait for a synchronous standby, so none is known to have become visible before another.
+#[test]
+fn it_passes_commits_that_end_together_while_the_log_is_being_merged() {
+    for singles in (0..64).step_by(7) {
+        let memory = Memory::with_log(64);
+        let machine = Machine::new(boot().world, &memory);
+        let (mut session, log) = (machine.session(0), machine.watermarks().log);
+        for _ in 0..singles {
+            machine.draw(&mut session, &TWITTER, 1).unwrap();
+            machine.commit(0, &mut session, machine.new_xid());
+        }
+        let (before, visible_before) = (machine.snapshot(), log.visible_so_far());
+        let mut ids = Vec::new();
+        for _ in 0..100 {
+            ids.push(machine.draw(&mut session, &TWITTER, 1).unwrap());
+            // The one in between stays open, and draws nothing.
+            let (xid, _) = (machine.new_xid(), machine.new_xid());
+            machine.end(xid);
+            let drawn = Drawn::of(&machine.watermarks().slots[0]).unwrap();
+            log.add_commit(&machine, xid, visible_before, drawn);
+            machine.leave_transaction(0, &mut session);
+        }
+        assert!(machine.watermark(&machine.snapshot(), &TWITTER) >= ids[99]);
+        assert!(machine.watermark(&before, &TWITTER) < ids[0]);
+    }
 }

@@ -161,7 +161,11 @@ impl<'a> Machine<'a> {
 
     /// Draws an ID as a backend does, and asserts that both horizons cover it already.
     pub fn draw(&self, session: &mut Session, layout: &Layout, batch: u64) -> Result<i64> {
-        let request = Request { layout, node: None, batch };
+        self.serve(session, Request { layout, node: None, batch })
+    }
+
+    pub fn serve(&self, session: &mut Session, request: Request) -> Result<i64> {
+        let layout = request.layout;
         let id = match session.next_fast(request, self.now()) {
             Some(issued) => issued.id,
             None => session.next_slow(self, request)?.id,
@@ -213,26 +217,15 @@ impl<'a> Machine<'a> {
         session.end_transaction();
     }
 
-    pub fn snapshot(&self) -> Ended {
+    pub fn snapshot(&self) -> Snapshot {
         let _guard = self.memory.running_lock.lock().unwrap();
-        Ended(self.world().ended.iter().copied().collect())
+        let ended: std::collections::HashSet<Xid> = self.world().ended.iter().copied().collect();
+        let first_unseen = ended.iter().max().map_or(1, |last| last + 1);
+        Snapshot::new(first_unseen, (1..first_unseen).filter(|xid| !ended.contains(xid)))
     }
 
-    pub fn watermark(&self, snapshot: &Ended, layout: &Layout) -> i64 {
-        self.watermarks().read(self.shared(), self, snapshot, layout).unwrap().id(layout)
-    }
-}
-
-/// A snapshot: the transactions that had ended.
-pub struct Ended(std::collections::HashSet<Xid>);
-
-impl Snapshot for Ended {
-    fn is_after(&self, xid: Xid) -> bool {
-        self.0.contains(&xid)
-    }
-
-    fn misses_commit_below(&self, limit: Xid) -> bool {
-        (1..limit).any(|xid| !self.is_after(xid))
+    pub fn watermark(&self, snapshot: &Snapshot, layout: &Layout) -> i64 {
+        self.watermarks().read(self.shared(), self, snapshot, layout).unwrap().id
     }
 }
 
@@ -243,12 +236,13 @@ impl<'a> Transactions for Machine<'a> {
         self.memory.log_lock.lock().unwrap()
     }
 
-    fn next_xid(&self) -> Xid {
-        self.world().xids + 1
+    fn has_committed(&self, xid: Xid) -> bool {
+        !self.is_running(xid)
     }
 
     fn is_running(&self, xid: Xid) -> bool {
-        !self.snapshot().is_after(xid)
+        let _guard = self.memory.running_lock.lock().unwrap();
+        !self.world().ended.contains(&xid)
     }
 }
 

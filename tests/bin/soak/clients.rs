@@ -1,5 +1,6 @@
-//! The writers and the poller, which reconnect whenever they must.
+//! The writers and the readers, which reconnect whenever they must.
 
+use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 
 use fastrand::Rng;
@@ -14,16 +15,26 @@ fn keep_working(
     done: &AtomicBool,
     mut work: impl FnMut(&mut Db) -> Result<bool, postgres::Error>,
 ) {
-    let mut connection = None;
+    let (mut connection, mut since) = (None, site.outages());
     while !done.load(SeqCst) {
         let primary = site.primary.read().unwrap();
-        connection = connection.or_else(|| Db::open(primary.clone().dbname(database)).ok());
-        match connection.as_mut().map(&mut work) {
-            Some(Ok(true)) => continue,
-            Some(Ok(false)) | None => {}
-            // A crash may end the connection. Nothing else may go wrong.
-            Some(Err(error)) => {
-                assert!(error.code().is_none_or(|code| code.code().starts_with("57P")), "{error:?}")
+        let mut attempt = || {
+            let db = match &mut connection {
+                Some(db) => db,
+                none => {
+                    since = site.outages();
+                    none.insert(Db::open(primary.clone().dbname(database))?)
+                }
+            };
+            work(db)
+        };
+        match attempt() {
+            Ok(true) => continue,
+            Ok(false) => {}
+            // A server that goes down ends its connections. Nothing else may go wrong.
+            Err(error) => {
+                let disconnected = error.code().is_none_or(|code| code.code().starts_with("57P"));
+                assert!(disconnected && site.was_down(since), "failed without cause: {error:?}");
             }
         }
         connection = None;
@@ -37,18 +48,26 @@ pub fn write(site: &Site, database: &str, mut rng: Rng, done: &AtomicBool) {
         let (layout, rows, cache) = (rng.usize(..2), rng.u32(1..4000), [1, 1, 500][rng.usize(..3)]);
         let text = LAYOUTS[layout].text;
         let call = format!("snowflake_nextval('{text}')");
-        let source = match rng.u8(..8) {
-            0 if layout == 0 => {
-                "INSERT INTO outbox SELECT FROM generate_series(1, 3) RETURNING id".into()
+        let (kind, recent) = (rng.u8(..12), rng.u8(..3));
+        let source = match (kind, layout) {
+            (0..3, 0) => "INSERT INTO outbox SELECT FROM generate_series(1, 3) RETURNING id".into(),
+            (0, _) => "INSERT INTO accounts DEFAULT VALUES RETURNING version".into(),
+            // Only recent rows change, so no later update makes up for one that the reader missed.
+            (1..3, _) => format!(
+                "UPDATE accounts SET balance = balance + 1
+                 WHERE id = (SELECT id FROM accounts ORDER BY id DESC OFFSET {recent} LIMIT 1)
+                 RETURNING version"
+            ),
+            (3, _) => {
+                format!("INSERT INTO t SELECT {call} FROM generate_series(1, 10) RETURNING id")
             }
-            0 => format!("INSERT INTO t SELECT {call} FROM generate_series(1, 10) RETURNING id"),
-            1..4 => format!("SELECT snowflake_series({rows}, '{text}')"),
+            (4..8, _) => format!("SELECT snowflake_series({rows}, '{text}')"),
             _ => format!("SELECT {call} FROM generate_series(1, {rows})"),
         };
         db.try_text(&format!("BEGIN; SET LOCAL snowflake_id.cache_size = {cache}"))?;
         site.draw(db, layout, &source, cache > 1)?;
-        // Some commit late, which is what a poller without the watermark can't cope with.
-        if source.contains("outbox") {
+        // Some commit late, which is what a reader without the watermark can't cope with.
+        if kind < 3 {
             sleep_ms(rng.u64(..30) >> rng.u8(..5));
         }
         db.try_text(if rng.u8(..4) > 0 { "COMMIT" } else { "ROLLBACK" })?;
@@ -59,30 +78,52 @@ pub fn write(site: &Site, database: &str, mut rng: Rng, done: &AtomicBool) {
     });
 }
 
-fn poll(site: &Site, db: &mut Db) -> Result<(), postgres::Error> {
-    let mut polled = site.polled.lock().unwrap();
-    let sql = "SELECT id FROM outbox WHERE id > $1 AND id <= snowflake_watermark() ORDER BY id";
-    let rows = db.client.query(sql, &[polled.last().unwrap_or(&-1)])?;
-    polled.extend(rows.iter().map(|row| row.get::<_, i64>(0)));
-    Ok(())
+/// The tables that are followed, one of inserts and one of updates, each with its polled column.
+pub const FOLLOWED: [(&str, &str); 2] = [("outbox", "id"), ("accounts", "version")];
+
+/// A copy of a table, which `snowflake_poll` keeps current.
+pub struct Reader {
+    table: &'static str,
+    column: &'static str,
+    place: Option<i64>,
+    /// The text of each row, by its key.
+    rows: BTreeMap<i64, String>,
 }
 
-pub fn keep_polling(site: &Site, done: &AtomicBool) {
-    keep_working(site, "postgres", done, |db| {
-        sleep_ms(5);
-        poll(site, db).map(|()| true)
-    });
-}
+impl Reader {
+    pub fn new((table, column): (&'static str, &'static str)) -> Self {
+        Self { table, column, place: None, rows: BTreeMap::new() }
+    }
 
-/// Asserts that the poller has seen every committed row exactly once, and returns how many.
-pub fn finish_polling(site: &Site) -> usize {
-    let mut db = Db::open(&site.primary.read().unwrap()).unwrap();
-    // The last ID's tick has to end.
-    sleep_ms(10);
-    poll(site, &mut db).unwrap();
-    let stored: Vec<i64> =
-        db.client.query_one("SELECT array_agg(id ORDER BY id) FROM outbox", &[]).unwrap().get(0);
-    let polled = site.polled.lock().unwrap();
-    assert!(*polled == stored, "the poller saw {} of {} rows", polled.len(), stored.len());
-    stored.len()
+    /// Returns how many rows it got.
+    fn poll(&mut self, db: &mut Db, wait: &str) -> Result<usize, postgres::Error> {
+        let Self { table, column, .. } = self;
+        let sql = format!(
+            "SELECT {column}, id, polled::text
+             FROM snowflake_poll(NULL::{table}, $1, 20, '{wait}', '{column}') AS polled"
+        );
+        let rows = db.client.query(&sql, &[&self.place])?;
+        for row in &rows {
+            assert!(Some(row.get(0)) > self.place, "a row of {table} came twice, or out of order");
+            self.place = Some(row.get(0));
+            self.rows.insert(row.get(1), row.get(2));
+        }
+        Ok(rows.len())
+    }
+
+    pub fn follow(&mut self, site: &Site, done: &AtomicBool) {
+        keep_working(site, "postgres", done, |db| self.poll(db, "200 ms").map(|_| true));
+    }
+
+    /// Asserts that it ends with exactly the table's content, and returns the number of rows.
+    pub fn finish(mut self, site: &Site) -> usize {
+        let mut db = Db::open(&site.primary.read().unwrap()).unwrap();
+        while self.poll(&mut db, "200 ms").unwrap() > 0 {}
+        let sql = format!("SELECT id, stored::text FROM {} AS stored", self.table);
+        let stored = db.client.query(&sql, &[]).unwrap();
+        let stored: BTreeMap<i64, String> = stored.iter().map(|r| (r.get(0), r.get(1))).collect();
+        let wrong = stored.iter().filter(|(id, row)| self.rows.get(id) != Some(row)).count();
+        assert!(self.rows == stored, "{wrong} of {} rows of {} differ", stored.len(), self.table);
+        stored.len()
+    }
 }

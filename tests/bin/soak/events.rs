@@ -3,38 +3,38 @@
 use std::time::{SystemTime, UNIX_EPOCH};
 
 use fastrand::Rng;
-use harness::{DAY, Db, HOUR, Server, Setup, sleep_ms, wait_until};
+use harness::{DAY, HOUR, Server, Setup, output, sleep_ms, wait_until};
 
-use crate::site::{DATABASES, Site};
+use crate::site::{DATABASES, LAYOUTS, Site};
 
 pub type Event = fn(&mut Machine, &Site);
 
 /// Each is dealt once before any is dealt again. Writers also reconnect all the time.
-pub const DECK: [(&str, Event); 16] = [
-    ("clock step", Machine::await_clock_for),
-    ("clock step", Machine::await_clock_for),
-    ("clock step", Machine::await_clock_for),
+pub const DECK: [(&str, Event); 19] = [
+    ("clock step", Machine::await_clock_step),
+    ("clock step", Machine::await_clock_step),
+    ("clock step", Machine::await_clock_step),
     ("clock jump", Machine::jump),
-    ("backend kill", |machine, _| machine.server.kill_backend()),
-    ("postmaster kill", |machine, _| {
-        machine.server.kill();
-        machine.server.start();
+    ("backend kill", |machine, site| site.outage(|| machine.server.kill_backend())),
+    ("postmaster kill", |machine, site| {
+        site.outage(|| {
+            machine.server.kill();
+            machine.server.start();
+        })
     }),
-    ("restart", |machine, _| machine.server.restart()),
+    ("restart", |machine, site| site.outage(|| machine.server.restart())),
     ("promotion", Machine::fail_over),
+    ("pg_upgrade", Machine::upgrade),
     ("parallel query", |machine, site| machine.load_by("SELECT max(late(id)) FROM numbers", site)),
     ("index build", |machine, site| {
         machine.load_by("CREATE INDEX i ON numbers (snowflake_to_base62(id)); DROP INDEX i", site)
     }),
     ("VACUUM FULL", |machine, site| machine.load_by("VACUUM FULL t, pg_sequence, pg_class", site)),
     ("reload", |machine, _| machine.server.configure(&machine.server.setup.conf.clone())),
-    ("template", |machine, site| {
-        machine
-            .copy(site, |server| drop(server.connect().run("CREATE DATABASE copy TEMPLATE model")))
-    }),
-    ("dump and restore", |machine, site| {
-        machine.copy(site, |server| drop(server.restore("copy", &server.dump("model"))))
-    }),
+    ("reload that changes nothing", Machine::reload_unchanged),
+    ("full worker slots", Machine::reload_without_workers),
+    ("template copies", Machine::copy_template),
+    ("dump and restore", Machine::dump_and_restore),
     ("prepared transaction", Machine::prepare),
     ("prepared transaction", Machine::prepare),
 ];
@@ -42,13 +42,18 @@ pub const DECK: [(&str, Event); 16] = [
 const SCHEMA: &str = "
     CREATE TABLE t (id bigint PRIMARY KEY);
     CREATE TABLE outbox (id bigint PRIMARY KEY DEFAULT snowflake_nextval());
-    CREATE TABLE numbers AS SELECT generate_series(1::bigint, 5000) AS id;
+    CREATE TABLE accounts (id bigint PRIMARY KEY DEFAULT snowflake_nextval(), balance int DEFAULT 0,
+                           version bigint DEFAULT snowflake_nextval('$layout'));
+    CREATE INDEX ON accounts (version);
+    CREATE TRIGGER touch BEFORE UPDATE ON accounts FOR EACH ROW EXECUTE FUNCTION snowflake_touch('version');
+    INSERT INTO accounts SELECT FROM generate_series(1, 3);
+    CREATE TABLE numbers WITH (parallel_workers = 16) AS SELECT generate_series(1::bigint, 5000) AS id;
     CREATE FUNCTION late(id bigint) RETURNS text LANGUAGE plpgsql PARALLEL SAFE
         AS 'BEGIN RETURN snowflake_to_base62(id); END'";
-const SOME: &str = "SELECT snowflake_nextval() FROM generate_series(1, 100)";
+pub const SOME: &str = "SELECT snowflake_nextval() FROM generate_series(1, 100)";
 
 pub struct Machine {
-    server: Server,
+    pub server: Server,
     node: i64,
     /// How many seconds its clock is off.
     clock: f64,
@@ -71,7 +76,7 @@ impl Machine {
         let server = setup(node, 0.0).start();
         for mut db in [server.connect(), server.add_database("other"), server.add_database("model")]
         {
-            db.run(SCHEMA);
+            db.run(&SCHEMA.replace("$layout", LAYOUTS[1].text));
         }
         Self { server, node, clock: 0.0 }
     }
@@ -82,24 +87,29 @@ impl Machine {
 
     /// Every event comes with a step of the clock. What was prepared before it is committed after.
     pub fn go_through(&mut self, event: Event, site: &Site, rng: &mut Rng) {
-        let prepared = self.server.connect().run("SELECT gid FROM pg_prepared_xacts");
+        let earlier = self.prepared();
         self.clock += [-0.005, -1.0, -HOUR, -DAY, 2.0, HOUR, DAY, DAY][rng.usize(..8)];
         self.server.set_clock(self.clock);
         event(self, site);
-        self.commit(&prepared);
+        self.commit(self.prepared().iter().filter(|gid| earlier.contains(gid)));
     }
 
     pub fn commit_prepared(&self) {
-        self.commit(&self.server.connect().run("SELECT gid FROM pg_prepared_xacts"));
+        self.commit(self.prepared().iter());
     }
 
-    fn commit(&self, gids: &str) {
-        for gid in gids.lines() {
+    fn prepared(&self) -> Vec<String> {
+        let gids = self.server.connect().run("SELECT gid FROM pg_prepared_xacts");
+        gids.lines().map(String::from).collect()
+    }
+
+    fn commit<'a>(&self, gids: impl Iterator<Item = &'a String>) {
+        for gid in gids {
             self.server.connect().run(&format!("COMMIT PREPARED '{gid}'"));
         }
     }
 
-    fn await_clock_for(&mut self, _: &Site) {
+    pub fn await_clock_step(&mut self, _: &Site) {
         self.await_clock(self.clock);
     }
 
@@ -125,29 +135,6 @@ impl Machine {
         assert!(before == 0 || days < 30, "IDs followed the jump by {days} days");
     }
 
-    /// Has a new connection load the library in some way, and then generate.
-    fn load_by(&self, sql: &str, site: &Site) {
-        let mut db = self.server.connect();
-        db.run(sql);
-        site.draw(&mut db, 0, SOME, false).unwrap();
-    }
-
-    /// Copies a database that has generated, and generates in the copy.
-    fn copy(&self, site: &Site, make: fn(&Server)) {
-        let draw = |mut db: Db| site.draw(&mut db, 0, SOME, false).unwrap();
-        draw(self.server.connect_to("model"));
-        make(&self.server);
-        draw(self.server.connect_to("copy"));
-        self.server.connect().run("DROP DATABASE copy WITH (FORCE)");
-    }
-
-    fn prepare(&mut self, site: &Site) {
-        let mut db = self.server.connect();
-        db.run("BEGIN");
-        site.draw(&mut db, 0, "INSERT INTO outbox DEFAULT VALUES RETURNING id", false).unwrap();
-        db.run(&format!("PREPARE TRANSACTION '{}'", site.highest(0)));
-    }
-
     /// A failover in which the standby has all of the primary's WAL, as a synchronous one has.
     fn fail_over(&mut self, site: &Site) {
         self.await_clock(self.clock);
@@ -157,13 +144,35 @@ impl Machine {
         sleep_ms(700);
         let mut primary = site.primary.write().unwrap();
         standby.catch_up(&self.server);
-        self.server.kill();
+        site.outage(|| self.server.kill());
         standby.promote();
+        *primary = self.move_to(standby);
+    }
+
+    /// Moves the data into a new cluster, which has a slower clock and none of the extension's files.
+    fn upgrade(&mut self, site: &Site) {
+        self.clock -= HOUR;
+        let mut new = setup(self.node, self.clock).init();
+        // pg_upgrade starts it with the configuration that a first start writes.
+        new.start();
+        new.stop();
+        let mut primary = site.primary.write().unwrap();
+        self.commit_prepared();
+        site.outage(|| self.server.stop());
+        let mut upgrade = new.tool("pg_upgrade");
+        upgrade.arg("--no-sync").arg("-b").arg(self.server.bindir()).arg("-B").arg(new.bindir());
+        output(upgrade.arg("-d").arg(self.server.data()).arg("-D").arg(new.data()));
+        new.start();
+        *primary = self.move_to(new);
+    }
+
+    /// Returns where the clients find the new server.
+    fn move_to(&mut self, server: Server) -> postgres::Config {
         // A database's horizon counts for the whole server from its first use.
         for database in DATABASES.into_iter().chain(["model"]) {
-            standby.connect_to(database).nextval();
+            server.connect_to(database).nextval();
         }
-        *primary = standby.config();
-        self.server = standby;
+        self.server = server;
+        self.server.config()
     }
 }

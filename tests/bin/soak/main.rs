@@ -1,17 +1,19 @@
 //! `make soak`: two servers go through faults and an ordinary day's work, while clients record
-//! every ID and a poller follows an outbox on each.
+//! every ID, and readers follow a table of inserts and a table of updates on each.
 //!
 //! Usage: soak SEED IDS EVENTS. The seed fixes the events and the statements, though not how they
 //! interleave. Promoted standbys keep their primary's node number, which is the hardest case.
 
 mod clients;
 mod events;
+mod ordinary;
 mod site;
 
 use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::thread;
 
+use clients::{FOLLOWED, Reader};
 use events::{DECK, Machine};
 use fastrand::Rng;
 use harness::{assert_distinct, wait_until};
@@ -28,15 +30,18 @@ fn main() {
     let (done, mut tally, mut deck) =
         (AtomicBool::new(false), BTreeMap::<&str, u64>::new(), Vec::new());
     let count = || sites.iter().map(Site::count).sum::<u64>();
+    let mut readers = sites.each_ref().map(|_| FOLLOWED.map(Reader::new));
 
     thread::scope(|scope| {
         let (done, mut clients) = (&done, Vec::new());
-        for site in &sites {
+        for (site, readers) in sites.iter().zip(&mut readers) {
             for database in DATABASES.into_iter().cycle().take(WRITERS) {
                 let rng = rng.fork();
                 clients.push(scope.spawn(move || clients::write(site, database, rng, done)));
             }
-            clients.push(scope.spawn(move || clients::keep_polling(site, done)));
+            for reader in readers {
+                clients.push(scope.spawn(move || reader.follow(site, done)));
+            }
         }
         let _stop = StopOnDrop(done);
         for number in 1..=events {
@@ -59,13 +64,18 @@ fn main() {
     });
 
     machines.iter().for_each(Machine::commit_prepared);
-    let polled: usize = sites.iter().map(clients::finish_polling).sum();
+    let (mut inserted, mut updated) = (0, 0);
+    for (site, [of_inserts, of_updates]) in sites.iter().zip(readers) {
+        inserted += of_inserts.finish(site);
+        updated += of_updates.finish(site);
+    }
     let distinct = |layout| {
         assert_distinct(sites.iter().flat_map(|site| site.take_ids(layout)).collect()).len()
     };
     println!(
-        "seed {seed}: {} IDs, none repeated, fell or had a wrong node number; {polled} rows polled \
-         once each; through {events} events: {tally:?}",
+        "seed {seed}: {} IDs, none repeated, fell or had a wrong node number; no insert failed \
+         without cause; the readers ended with all {inserted} rows of inserts and {updated} of \
+         updates; through {events} events: {tally:?}",
         distinct(0) + distinct(1)
     );
 }

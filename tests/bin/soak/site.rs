@@ -26,8 +26,8 @@ pub struct Site {
     node: i64,
     /// Where the primary is. It is taken for writing while that is being replaced.
     pub primary: RwLock<postgres::Config>,
-    /// The IDs that the poller has seen.
-    pub polled: Mutex<Vec<i64>>,
+    /// How often the primary has gone down, and how often it has come back.
+    outages: AtomicU64,
     /// Set while there are more IDs than the events so far call for. The writers then ease off.
     pub ahead: AtomicBool,
     received: [Mutex<Vec<i64>>; 2],
@@ -38,8 +38,24 @@ pub struct Site {
 
 impl Site {
     pub fn new(node: i64, primary: postgres::Config) -> Self {
-        let (polled, ahead, received, highest, count) = Default::default();
-        Self { node, primary: RwLock::new(primary), polled, ahead, received, highest, count }
+        let (outages, ahead, received, highest, count) = Default::default();
+        Self { node, primary: RwLock::new(primary), outages, ahead, received, highest, count }
+    }
+
+    /// Runs something that ends the primary's connections.
+    pub fn outage(&self, event: impl FnOnce()) {
+        self.outages.fetch_add(1, SeqCst);
+        event();
+        self.outages.fetch_add(1, SeqCst);
+    }
+
+    pub fn outages(&self) -> u64 {
+        self.outages.load(SeqCst)
+    }
+
+    /// Whether the primary has been down at any time since [`Self::outages`] returned `since`.
+    pub fn was_down(&self, since: u64) -> bool {
+        since % 2 == 1 || self.outages() != since
     }
 
     pub fn count(&self) -> u64 {

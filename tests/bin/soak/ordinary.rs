@@ -1,0 +1,86 @@
+//! The events of an ordinary day, none of which may cost a client its connection or an insert.
+
+use std::thread;
+use std::time::Instant;
+
+use harness::{Db, Server, wait_until};
+
+use crate::events::{Machine, SOME};
+use crate::site::Site;
+
+const INSERT: &str = "INSERT INTO outbox DEFAULT VALUES RETURNING id";
+const COPIES: usize = 6;
+
+impl Machine {
+    /// Has a new connection load the library in some way, and then generate.
+    pub fn load_by(&self, sql: &str, site: &Site) {
+        let mut db = self.server.connect();
+        db.run(sql);
+        site.draw(&mut db, 0, SOME, false).unwrap();
+    }
+
+    /// Reloads a configuration in which nothing has changed, and inserts on an old and a new connection.
+    pub fn reload_unchanged(&mut self, site: &Site) {
+        let mut db = self.server.connect();
+        let loaded = db.run("SELECT snowflake_nextval(); SELECT pg_conf_load_time()");
+        db.holds("pg_reload_conf()");
+        wait_until("the reload", || db.run("SELECT pg_conf_load_time()") != loaded);
+        site.draw(&mut db, 0, INSERT, false).unwrap();
+        site.draw(&mut self.server.connect(), 0, INSERT, false).unwrap();
+    }
+
+    /// Does that while a parallel query has taken every free slot for a background worker.
+    pub fn reload_without_workers(&mut self, site: &Site) {
+        let (mut greedy, mut db) = (self.server.connect(), self.server.connect());
+        let parallel = "SET max_parallel_workers = 64; SET max_parallel_workers_per_gather = 64";
+        let pid = greedy.int(&format!("{parallel}; SELECT pg_backend_pid()"));
+        let sleep = "SELECT count(*) FROM numbers WHERE pg_sleep(id + 3600) IS NULL";
+        let sleeper = thread::spawn(move || greedy.fails(sleep, "57014", "user request"));
+        let waits_for = format!("SELECT wait_event FROM pg_stat_activity WHERE pid = {pid}");
+        wait_until("the query has its workers", || db.run(&waits_for) == "PgSleep");
+        let another = db.run(&format!("{parallel}; EXPLAIN ANALYZE SELECT count(*) FROM numbers"));
+        assert!(another.contains("Workers Launched: 0"), "a slot is free:\n{another}");
+
+        self.reload_unchanged(site);
+        db.holds(&format!("pg_cancel_backend({pid})"));
+        sleeper.join().unwrap();
+    }
+
+    /// Copies a database that has generated, and generates in the copy.
+    fn copy(&self, site: &Site, make: fn(&Server)) {
+        let draw = |mut db: Db| site.draw(&mut db, 0, SOME, false).unwrap();
+        draw(self.server.connect_to("model"));
+        make(&self.server);
+        draw(self.server.connect_to("copy"));
+        self.server.connect().run("DROP DATABASE copy WITH (FORCE)");
+    }
+
+    pub fn dump_and_restore(&mut self, site: &Site) {
+        self.copy(site, |server| drop(server.restore("copy", &server.dump("model"))));
+    }
+
+    /// However many copies there are, they may put the IDs only a little further ahead.
+    pub fn copy_template(&mut self, site: &Site) {
+        self.await_clock_step(site);
+        let start = Instant::now();
+        site.draw(&mut self.server.connect(), 0, SOME, false).unwrap();
+        let before = site.highest(0);
+        for _ in 0..COPIES {
+            self.copy(site, |server| {
+                server.connect().run("CREATE DATABASE copy TEMPLATE model");
+            });
+        }
+        let gain = ((site.highest(0) - before) >> 22) - start.elapsed().as_millis() as i64;
+        // That allows for a step of the clock that is too small for `await_clock_step` to see.
+        assert!(gain < 5000, "{COPIES} copies of a template put the IDs {gain} ms further ahead");
+    }
+
+    pub fn prepare(&mut self, site: &Site) {
+        let mut db = self.server.connect();
+        db.run("BEGIN");
+        site.draw(&mut db, 0, INSERT, false).unwrap();
+        site.draw(&mut db, 1, "INSERT INTO accounts DEFAULT VALUES RETURNING version", false)
+            .unwrap();
+        db.run(&format!("PREPARE TRANSACTION '{}'", site.highest(0)));
+    }
+}

@@ -1,0 +1,138 @@
+//! What the library adds to the promise: old snapshots, saved plans, cheap waiting, and refusals.
+
+use harness::*;
+
+use super::{OUTBOX, insert, start_waiting};
+
+const ALL: &str = "SELECT n FROM snowflake_poll(NULL::outbox)";
+
+fn server(conf: &str) -> Server {
+    let server = Server::new(conf);
+    server.connect().run(OUTBOX);
+    server
+}
+
+#[test]
+fn an_old_snapshot_stops_below_what_it_cannot_see() {
+    let server = server("");
+    let (mut db, mut late, mut old) = (server.connect(), server.connect(), server.connect());
+    db.run(&insert(1));
+    late.run(&format!("BEGIN; {}", insert(2)));
+    db.run(&insert(3));
+    old.run("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; SELECT 1");
+    late.run("COMMIT");
+    old.expect(ALL, "1");
+}
+
+/// The plans are made while the table is empty and has never been analysed.
+#[test]
+fn saved_plans_stay_exact_and_use_the_index() {
+    let server = server("autovacuum = off");
+    let (mut writer, mut late) = (server.connect(), server.connect());
+    let bare =
+        "SELECT id FROM outbox WHERE id > $1 AND id <= snowflake_watermark() ORDER BY id LIMIT 10";
+    let poll = "SELECT id FROM snowflake_poll(NULL::outbox, $1, 10)";
+    let mut readers = Vec::new();
+    for query in [bare, poll] {
+        for start in ["", "BEGIN"] {
+            let mut db = server.connect();
+            db.run(&format!(
+                "SET plan_cache_mode = force_generic_plan;
+                 PREPARE saved (bigint) AS {query};
+                 CREATE FUNCTION pg_temp.saved(bigint) RETURNS SETOF bigint LANGUAGE plpgsql
+                     AS 'BEGIN RETURN QUERY {query}; END'"
+            ));
+            db.run(&format!("{start}; EXECUTE saved(-1); SELECT pg_temp.saved(-1)"));
+            readers.push(db);
+        }
+    }
+    let mut place = -1;
+    for _ in 0..20 {
+        let first = writer.int(&insert(1));
+        let second = late.int(&format!("BEGIN; {}", insert(2)));
+        let third = writer.int(&insert(3));
+        let mut all_get = |expected: String| {
+            for db in &mut readers {
+                db.expect(&format!("EXECUTE saved({place})"), &expected);
+                db.expect(&format!("SELECT pg_temp.saved({place})"), &expected);
+            }
+        };
+        all_get(first.to_string());
+        late.run("COMMIT");
+        all_get(format!("{first}\n{second}\n{third}"));
+        place = third;
+    }
+    writer.run("INSERT INTO outbox (n) SELECT generate_series(1, 5000)");
+    let work =
+        "SELECT seq_scan, idx_tup_fetch FROM pg_stat_xact_user_tables WHERE relname = 'outbox'";
+    let fetched =
+        |db: &mut Db| -> i64 { db.run(work).strip_prefix("0|").expect("no scan").parse().unwrap() };
+    for (db, reads_in_order) in readers.iter_mut().skip(1).step_by(2).zip([false, true]) {
+        let before = fetched(db);
+        assert_eq!(db.run(&format!("EXECUTE saved({place})")).lines().count(), 10);
+        // For the bare query, the planner may fetch the whole range through the index, and sort it.
+        let most = if reads_in_order { 11 } else { 5000 };
+        assert!((10..=most).contains(&(fetched(db) - before)));
+    }
+}
+
+#[test]
+fn a_waiting_reader_neither_spins_nor_locks_the_table() {
+    let server = server("max_prepared_transactions = 1");
+    let mut db = server.connect();
+    // The policy counts the looks, as each meets the one row that it hides.
+    db.run(
+        "CREATE SEQUENCE looks; CREATE ROLE app; GRANT ALL ON looks, outbox TO app;
+         ALTER TABLE outbox ENABLE ROW LEVEL SECURITY; CREATE POLICY counts ON outbox USING (nextval('looks') < 0);
+         INSERT INTO outbox DEFAULT VALUES",
+    );
+    let looks = "SELECT setval('looks', 1); SET ROLE app;
+                 SELECT * FROM snowflake_poll(NULL::outbox, wait => '300 ms');
+                 RESET ROLE; SELECT currval('looks') - 1";
+    db.expect(looks, "2");
+    db.run(&format!("BEGIN; {}; PREPARE TRANSACTION 'p'", insert(1)));
+    db.expect(looks, "2");
+    db.run("ROLLBACK PREPARED 'p'");
+    db.run("TRUNCATE outbox");
+
+    let (_, reading) = start_waiting(&server, -1);
+    db.run("SET lock_timeout = '20 s'; TRUNCATE outbox; CREATE INDEX ON outbox (n)");
+    db.run(&insert(1));
+    assert_eq!(reading.join().unwrap().unwrap(), "1");
+
+    // Rows with another column don't fit the call's result, so it returns none.
+    let (_, reading) = start_waiting(&server, i64::MAX - 1);
+    db.run(&format!("ALTER TABLE outbox ADD extra int; {}", insert(2)));
+    assert_eq!(reading.join().unwrap().unwrap(), "");
+}
+
+#[test]
+fn it_refuses_where_rows_come_from_elsewhere() {
+    let publisher = server("wal_level = logical\nsnowflake_id.node_id = 1");
+    publisher.connect().run("CREATE PUBLICATION everything FOR ALL TABLES");
+    let subscriber = server("snowflake_id.node_id = 2");
+    let (mut db, mut admin) = (subscriber.connect(), subscriber.connect());
+    db.expect(ALL, "");
+    let mut old = subscriber.connect();
+    old.run("BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT 1");
+    let from = publisher.conninfo();
+    admin.run(&format!(
+        "CREATE SUBSCRIPTION feed CONNECTION '{from}' PUBLICATION everything WITH (enabled = false)"
+    ));
+    db.fails(ALL, "55000", "a subscription writes to it");
+    old.fails(ALL, "55000", "a subscription writes to it");
+    old.run("ROLLBACK");
+    admin.run("DROP SUBSCRIPTION feed");
+    db.expect(ALL, "");
+
+    admin.run(
+        "CREATE FOREIGN DATA WRAPPER nothing; CREATE SERVER nowhere FOREIGN DATA WRAPPER nothing;
+         CREATE FOREIGN TABLE remote (id bigint NOT NULL DEFAULT snowflake_nextval(), n int) SERVER nowhere;
+         ALTER TABLE remote INHERIT outbox",
+    );
+    db.fails("SELECT * FROM snowflake_poll(NULL::remote, col => 'id')", "55000", "foreign table");
+    db.fails(ALL, "55000", "public.remote is a foreign table");
+
+    let standby = publisher.standby(Setup::new("wal_level = logical"));
+    standby.connect().fails(ALL, "55000", "a standby has no watermark");
+}

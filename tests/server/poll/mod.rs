@@ -1,0 +1,40 @@
+//! `snowflake_poll` and `snowflake_touch`.
+
+mod library;
+pub mod promise;
+
+use std::thread::{self, JoinHandle};
+
+use harness::*;
+
+const OUTBOX: &str =
+    "CREATE TABLE outbox (id bigint PRIMARY KEY DEFAULT snowflake_nextval(), n int)";
+
+fn insert(n: i32) -> String {
+    format!("INSERT INTO outbox (n) VALUES ({n}) RETURNING id")
+}
+
+/// Starts a call with a long wait, and returns once it has found nothing and sleeps.
+fn start_waiting(
+    server: &Server,
+    after: i64,
+) -> (i64, JoinHandle<Result<String, postgres::Error>>) {
+    let (mut reader, mut db) = (server.connect(), server.connect());
+    let pid = reader.int("SET statement_timeout = '60 s'; SELECT pg_backend_pid()");
+    let sql = format!("SELECT n FROM snowflake_poll(NULL::outbox, {after}, wait => '1 day')");
+    let reading = thread::spawn(move || reader.try_text(&sql));
+    let sleeps = format!(
+        "SELECT wait_event_type IN ('Extension', 'Timeout') FROM pg_stat_activity WHERE pid = {pid}"
+    );
+    wait_until("the reader sleeps", || {
+        assert!(!reading.is_finished(), "the reader did not wait");
+        db.run(&sleeps) == "t"
+    });
+    (pid, reading)
+}
+
+#[test]
+fn the_extension_keeps_the_promise() {
+    let server = Server::new(promise::CONF);
+    promise::CASES.iter().for_each(|case| promise::run(&server, *case));
+}
