@@ -29,9 +29,9 @@ RETURN CASE WHEN pg_advisory_xact_lock_shared(
 COMMENT ON FUNCTION snowflake_id.announce IS 'holds the watermark below the tick of a position until the transaction ends';
 
 CREATE FUNCTION snowflake_id.announcements(l snowflake_id.layout)
-RETURNS TABLE (pid integer, virtualtransaction text, tick bigint) LANGUAGE sql VOLATILE ROWS 10
+RETURNS TABLE (pid integer, tick bigint) LANGUAGE sql VOLATILE ROWS 10
 BEGIN ATOMIC
-    SELECT pid, virtualtransaction, ((classid::bigint - snowflake_id.first_lock_key(l)) << 31) + objid::bigint
+    SELECT pid, ((classid::bigint - snowflake_id.first_lock_key(l)) << 31) + objid::bigint
     FROM pg_locks
     WHERE locktype = 'advisory' AND mode = 'ShareLock' AND objsubid = 2
       AND database = (SELECT oid FROM pg_database WHERE datname = current_database())

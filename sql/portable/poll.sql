@@ -1,0 +1,144 @@
+-- snowflake_poll() and snowflake_touch(). The files of sql/poll choose the column, or refuse.
+
+CREATE FUNCTION snowflake_id.polled_table(type regtype, max_rows integer, wait interval)
+RETURNS regclass LANGUAGE plpgsql STABLE
+SET search_path = pg_catalog, pg_temp
+AS $$
+DECLARE
+    tbl CONSTANT regclass := (SELECT nullif(typrelid, 0) FROM pg_type WHERE oid = type);
+BEGIN
+    IF (max_rows > 0) IS NOT TRUE THEN
+        RAISE invalid_parameter_value USING
+            MESSAGE = format('max_rows must be at least 1, and is %s', coalesce(max_rows::text, 'null')),
+            HINT = 'Leave it out to get up to 1000 rows.';
+    ELSIF (wait >= interval '0') IS NOT TRUE THEN
+        RAISE invalid_parameter_value USING
+            MESSAGE = format('wait must be 0 or more, and is %s', coalesce(wait::text, 'null')),
+            HINT = 'Give a length of time such as ''30 s'', or leave it out to return at once.';
+    ELSIF tbl IS NULL THEN
+        RAISE invalid_parameter_value USING
+            MESSAGE = format('snowflake_poll needs a table''s row type, and got the type %s', type),
+            HINT = 'Write a null of the table''s type: snowflake_poll(NULL::outbox).';
+    ELSIF pg_is_in_recovery() THEN
+        RAISE object_not_in_prerequisite_state USING
+            MESSAGE = 'a standby has no watermark, because it can''t see the primary''s open transactions',
+            HINT = 'Poll on the primary.';
+    ELSIF current_setting('transaction_isolation') IN ('repeatable read', 'serializable') THEN
+        -- The snapshot is older than the look at the locks, so it lacks rows that were committed in between.
+        RAISE object_not_in_prerequisite_state USING
+            MESSAGE = 'the plain-SQL edition can''t poll under REPEATABLE READ or SERIALIZABLE, and waiting can''t help there',
+            HINT = 'Poll in a READ COMMITTED transaction.';
+    ELSIF snowflake_id.has_citus() THEN
+        PERFORM snowflake_id.refuse('55000', 'poll ' || tbl, 'other nodes of a Citus cluster can write to it',
+            'Poll a table that Citus does not manage.')
+        FROM snowflake_id.citus_tables() AS managed WHERE managed.tbl = (SELECT typrelid FROM pg_type WHERE oid = type);
+    END IF;
+    RETURN tbl;
+END
+$$;
+COMMENT ON FUNCTION snowflake_id.polled_table IS 'checks the arguments and the circumstances of a poll, and returns its table';
+
+-- Nothing wakes a sleeping SQL function. So it looks again after a tenth of the time that it has
+-- waited, from 2 to 50 ms. Counting the pauses as well as the clock ends the wait if the clock steps back.
+CREATE FUNCTION snowflake_id.pause_polling(l snowflake_id.layout, waited interval, wait interval)
+RETURNS interval LANGUAGE plpgsql VOLATILE STRICT
+SET search_path = pg_catalog, pg_temp
+AS $$
+DECLARE
+    pause CONSTANT interval := least(greatest(waited / 10, '2 ms'), '50 ms');
+    began CONSTANT timestamptz := clock_timestamp();
+BEGIN
+    IF waited >= wait THEN
+        RETURN NULL;
+    ELSIF snowflake_id.has_announced(l) THEN
+        RAISE object_not_in_prerequisite_state USING
+            MESSAGE = 'waiting can''t help, because this transaction has drawn an ID, and so holds the watermark back',
+            HINT = 'Commit first, or poll before the transaction''s first insert.';
+    END IF;
+    PERFORM pg_sleep(extract(epoch FROM pause));
+    RETURN waited + greatest(pause, clock_timestamp() - began);
+END
+$$;
+COMMENT ON FUNCTION snowflake_id.pause_polling IS 'sleeps, and returns the time waited so far; null once the wait is over';
+
+-- Row security policies may need the caller's search_path. So this body keeps it, and qualifies every name.
+CREATE FUNCTION snowflake_poll(
+    tbl anyelement,
+    after bigint DEFAULT -1,
+    max_rows integer DEFAULT 1000,
+    wait interval DEFAULT '0',
+    col name DEFAULT NULL
+)
+RETURNS SETOF anyelement LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
+AS $$
+DECLARE
+    polled CONSTANT pg_catalog.regclass := snowflake_id.polled_table(pg_catalog.pg_typeof(tbl), max_rows, wait);
+    -- Nothing is above the greatest bigint, and no watermark reaches it.
+    lowest CONSTANT bigint := coalesce(
+        CASE WHEN after OPERATOR(pg_catalog.<) 9223372036854775807 THEN after OPERATOR(pg_catalog.+) 1 ELSE after END,
+        '-9223372036854775808');
+    source record;
+    l snowflake_id.layout;
+    watermark bigint;
+    searched bigint;
+    waited interval := '0';
+BEGIN
+    LOOP
+        BEGIN
+            IF searched IS NULL THEN
+                source := snowflake_id.poll_source(polled, col);
+                l := snowflake_id.layout_named(source.layout);
+            END IF;
+            -- The watermark goes first, and the query then takes a new snapshot; see watermark.sql.
+            watermark := snowflake_id.watermark(l);
+            IF searched IS NULL OR watermark OPERATOR(pg_catalog.>) searched THEN
+                RETURN QUERY EXECUTE source.query USING lowest, watermark, max_rows::bigint;
+                EXIT WHEN FOUND;
+                searched := watermark;
+            END IF;
+            -- The rollback frees the table's lock, which during a wait would stop ALTER TABLE, and writers behind that.
+            RAISE SQLSTATE 'SF000';
+        EXCEPTION
+            WHEN SQLSTATE 'SF000' THEN
+            -- After ALTER TABLE only a new call can return the new rows.
+            WHEN datatype_mismatch THEN
+                EXIT WHEN searched IS NOT NULL;
+                RAISE;
+        END;
+        waited := snowflake_id.pause_polling(l, waited, wait);
+        EXIT WHEN waited IS NULL;
+    END LOOP;
+END
+$$;
+COMMENT ON FUNCTION snowflake_poll IS
+    'a table''s next rows after an ID, in order; no row can appear between them later';
+
+CREATE FUNCTION snowflake_touch()
+RETURNS trigger LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+DECLARE
+    -- A statement's first row asks the catalogs, and leaves the answer in a setting for the others.
+    question CONSTANT text := concat_ws(' ', TG_RELID, TG_NAME, statement_timestamp());
+    answer text[] := nullif(current_setting('snowflake_touched.column', true), '');
+BEGIN
+    IF (TG_WHEN, TG_LEVEL) <> ('BEFORE', 'ROW') OR TG_OP = 'DELETE' OR TG_NARGS <> 1 THEN
+        RAISE invalid_parameter_value USING
+            MESSAGE = 'a trigger that calls snowflake_touch must ' ||
+                      CASE WHEN TG_NARGS <> 1 THEN 'have one argument, the column''s name'
+                           ELSE 'fire before each row''s update' END,
+            HINT = 'Write CREATE TRIGGER touch BEFORE UPDATE ON orders FOR EACH ROW '
+                   'EXECUTE FUNCTION snowflake_touch(''version'').';
+    END IF;
+    IF answer[1] IS DISTINCT FROM question THEN
+        SELECT ARRAY[question, attname::text COLLATE "default", layout] INTO answer
+        FROM snowflake_id.touch_target(TG_RELID, TG_ARGV[0]) JOIN pg_attribute USING (attnum)
+        WHERE attrelid = TG_RELID;
+        PERFORM set_config('snowflake_touched.column', answer::text, true);
+    END IF;
+    RETURN jsonb_populate_record(
+        NEW, jsonb_build_object(answer[2], snowflake_id.next_id(snowflake_id.layout_named(answer[3]))));
+END
+$$;
+COMMENT ON FUNCTION snowflake_touch IS
+    'a BEFORE UPDATE trigger that gives the column in its argument a new ID';
