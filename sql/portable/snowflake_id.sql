@@ -372,9 +372,9 @@ RETURN CASE WHEN pg_advisory_xact_lock_shared(
 COMMENT ON FUNCTION snowflake_id.announce IS 'holds the watermark below the tick of a position until the transaction ends';
 
 CREATE OR REPLACE FUNCTION snowflake_id.announcements(l snowflake_id.layout)
-RETURNS TABLE (pid integer, virtualtransaction text, tick bigint) LANGUAGE sql VOLATILE ROWS 10
+RETURNS TABLE (pid integer, tick bigint) LANGUAGE sql VOLATILE ROWS 10
 BEGIN ATOMIC
-    SELECT pid, virtualtransaction, ((classid::bigint - snowflake_id.first_lock_key(l)) << 31) + objid::bigint
+    SELECT pid, ((classid::bigint - snowflake_id.first_lock_key(l)) << 31) + objid::bigint
     FROM pg_locks
     WHERE locktype = 'advisory' AND mode = 'ShareLock' AND objsubid = 2
       AND database = (SELECT oid FROM pg_database WHERE datname = current_database())
@@ -465,6 +465,197 @@ BEGIN ATOMIC
     FROM snowflake_id.layout_named(layout) AS l, snowflake_id.read(snowflake_id.state_of(l)) AS state;
 END;
 COMMENT ON FUNCTION snowflake_id.next_time IS 'the earliest time that the next ID can have';
+
+-- From portable/presets.sql.
+
+-- What the shared files ask about layouts.
+
+CREATE OR REPLACE FUNCTION snowflake_id.layout_facts(
+    layout snowflake_layout,
+    OUT spec text, OUT bits integer, OUT ids_per_second bigint, OUT nodes bigint, OUT expires_at timestamptz)
+RETURNS record LANGUAGE sql IMMUTABLE STRICT PARALLEL SAFE
+BEGIN ATOMIC
+    SELECT CASE name WHEN 'js53' THEN 'time=40 worker=5 sequence=8 unit=1ms epoch=2026-01-01T00:00:00Z'
+                     ELSE 'time=41 datacenter=5 worker=5 sequence=12 unit=1ms epoch=2010-11-04T01:42:54.657Z' END,
+           log(2, ticks)::integer + node_bits + sequence_bits,
+           1000::bigint << sequence_bits, 1::bigint << node_bits, snowflake_id.time_of(l, ticks)
+    FROM snowflake_id.layout_named(layout) AS l;
+END;
+COMMENT ON FUNCTION snowflake_id.layout_facts IS 'the size and limits of a layout';
+
+CREATE OR REPLACE VIEW snowflake_layouts AS
+SELECT name, spec, ids_per_second, nodes, expires_at
+FROM unnest('{twitter,js53}'::text[]) AS name, snowflake_id.layout_facts(name);
+COMMENT ON VIEW snowflake_layouts IS 'the named layouts and their limits';
+
+-- From portable/defaults.sql.
+
+-- Which column defaults draw IDs, and in which layout. The extension reads a default's tree in C.
+-- Here it is read as PostgreSQL prints it.
+
+CREATE OR REPLACE FUNCTION snowflake_id.drawing_defaults(generators regprocedure[])
+RETURNS TABLE (tbl regclass, col name, tree pg_node_tree) LANGUAGE sql STABLE PARALLEL SAFE ROWS 100
+BEGIN ATOMIC
+    SELECT attrelid, attname, adbin
+    FROM pg_depend
+    JOIN pg_attrdef ON (classid, objid) = ('pg_attrdef'::regclass, oid)
+    JOIN pg_attribute ON (attrelid, attnum) = (adrelid, adnum)
+    WHERE refclassid = 'pg_proc'::regclass AND refobjid = ANY (generators::oid[]) AND attgenerated = ''
+    UNION ALL
+    -- A column without a default of its own has its domain's.
+    SELECT attrelid, attname, typdefaultbin
+    FROM pg_depend
+    JOIN pg_type ON (classid, objid) = ('pg_type'::regclass, oid)
+    JOIN pg_attribute ON atttypid = objid AND NOT atthasdef
+    WHERE refclassid = 'pg_proc'::regclass AND refobjid = ANY (generators::oid[]);
+END;
+COMMENT ON FUNCTION snowflake_id.drawing_defaults IS 'the column defaults that call any of some functions';
+
+-- "layout" is null unless the argument is a constant. It may be one that only the extension has.
+CREATE OR REPLACE FUNCTION snowflake_id.generator_calls(expression pg_node_tree)
+RETURNS TABLE (
+    layout snowflake_layout, own_node boolean, node integer, bare boolean,
+    cast_types oid[], cast_typmods integer[], layout_error text
+)
+LANGUAGE plpgsql STABLE STRICT PARALLEL SAFE ROWS 1
+SET search_path = pg_catalog, pg_temp
+SET quote_all_identifiers = off
+SET standard_conforming_strings = on
+AS $$
+DECLARE
+    -- It matches the whole call, its argument, and the constant in that.
+    pattern CONSTANT text :=
+        '((?:"[^"]*"|\w+)\.snowflake_(?:nextval|id)\((\)|(?:layout => )?\(*''([^'']*)''::[^,()]*(?:\)::[^,()]*)*\))?)';
+    printed CONSTANT text := pg_get_expr(expression, 0);
+    call text[];
+BEGIN
+    own_node := true;
+    FOR call IN SELECT regexp_matches(printed, pattern, 'g') LOOP
+        layout := CASE WHEN call[2] = ')' THEN 'twitter' ELSE coalesce((snowflake_id.known_layout(call[3])).name, call[3]) END;
+        layout_error := CASE WHEN layout NOT IN ('twitter', 'js53')
+                             THEN format('the plain-SQL edition has no layout "%s"', layout) END;
+        -- Without the call, nothing but casts and parentheses is left.
+        bare := replace(printed, call[1], '') ~ '^\(*(\)|::[\w." ]+(\([\d,]+\))?)*$';
+        RETURN NEXT;
+    END LOOP;
+END
+$$;
+COMMENT ON FUNCTION snowflake_id.generator_calls IS 'the calls of generators in an expression';
+
+CREATE OR REPLACE FUNCTION snowflake_id.some_default_names_a_layout()
+RETURNS boolean LANGUAGE plpgsql STABLE PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+BEGIN
+    RETURN EXISTS (
+        SELECT FROM pg_proc JOIN pg_depend ON (refclassid, refobjid) = ('pg_proc'::regclass, oid)
+        WHERE proname IN ('snowflake_nextval', 'snowflake_id') AND pronargs = 1
+          AND classid IN ('pg_attrdef'::regclass, 'pg_type'::regclass));
+END
+$$;
+COMMENT ON FUNCTION snowflake_id.some_default_names_a_layout IS 'whether any column can hold another layout than the default';
+
+CREATE OR REPLACE FUNCTION snowflake_id.column_layouts(tbl regclass, col name)
+RETURNS text[] LANGUAGE plpgsql STABLE STRICT PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+SET plan_cache_mode = force_generic_plan
+SET jit = off
+AS $$
+BEGIN
+    RETURN ARRAY(
+        WITH RECURSIVE source (relation, name) AS (
+            SELECT tbl::oid, col COLLATE "C"
+            UNION
+            SELECT giver.* FROM source, LATERAL (
+                SELECT inhparent, name FROM pg_inherits WHERE inhrelid = relation
+                UNION ALL
+                SELECT confrelid, key.attname
+                FROM pg_constraint
+                JOIN pg_attribute AS own ON (own.attrelid, own.attname) = (relation, name)
+                JOIN pg_attribute AS key ON (key.attrelid, key.attnum) = (confrelid, confkey[array_position(conkey, own.attnum)])
+                WHERE conrelid = relation AND contype = 'f' AND conparentid = 0
+            ) AS giver
+        )
+        SELECT DISTINCT layout::text
+        FROM source
+        JOIN pg_attribute ON (attrelid, attname) = (relation, name) AND attgenerated = '',
+        snowflake_id.generator_calls(coalesce(
+            (SELECT adbin FROM pg_attrdef WHERE (adrelid, adnum) = (attrelid, attnum)),
+            (SELECT typdefaultbin FROM pg_type WHERE oid = atttypid)))
+        WHERE bare AND layout IS NOT NULL);
+END
+$$;
+COMMENT ON FUNCTION snowflake_id.column_layouts IS
+    'the layouts in the defaults of a column, its parents and the keys that it references';
+
+CREATE OR REPLACE FUNCTION snowflake_id.column_layout(tbl regclass, col name)
+RETURNS snowflake_layout LANGUAGE sql STABLE STRICT PARALLEL SAFE
+RETURN (SELECT layouts[1] FROM snowflake_id.column_layouts(tbl, col) AS layouts WHERE cardinality(layouts) = 1);
+COMMENT ON FUNCTION snowflake_id.column_layout IS 'the layout that a column holds, or null if that is unknown or in conflict';
+
+CREATE OR REPLACE FUNCTION snowflake_id.generator_uses(among regclass[] DEFAULT NULL)
+RETURNS TABLE (
+    tbl regclass, col name, tree pg_node_tree, layout snowflake_layout,
+    own_node boolean, node integer, bare boolean, cast_types oid[], cast_typmods integer[], layout_error text
+)
+LANGUAGE sql STABLE PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+    WITH wanted AS MATERIALIZED (
+        -- Thousands of partitions share one expression, which is then read once.
+        SELECT tree, array_agg(tbl) AS tbls, array_agg(col) AS cols
+        FROM snowflake_id.drawing_defaults(ARRAY(
+            SELECT oid FROM pg_proc
+            WHERE proname IN ('snowflake_nextval', 'snowflake_id') AND pronamespace = '@extschema@'::regnamespace))
+        JOIN pg_class ON oid = tbl
+        WHERE relkind IN ('r', 'p', 'f') AND NOT pg_is_other_temp_schema(relnamespace)
+          AND (among IS NULL OR tbl = ANY (among))
+        GROUP BY tree
+    )
+    -- The other functions must not meet a layout that this edition lacks.
+    SELECT unnest(tbls), unnest(cols), tree, CASE WHEN layout_error IS NULL THEN layout END,
+           own_node, node, bare, cast_types, cast_typmods, layout_error
+    FROM wanted, snowflake_id.generator_calls(tree)
+$$;
+COMMENT ON FUNCTION snowflake_id.generator_uses IS
+    'the calls of generators in column defaults, with nulls unless the layout is a constant';
+
+CREATE OR REPLACE FUNCTION snowflake_id.is_subscribed(tbl regclass)
+RETURNS boolean LANGUAGE plpgsql STABLE STRICT PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+BEGIN
+    IF NOT EXISTS (SELECT FROM pg_subscription_rel) THEN
+        RETURN false;
+    END IF;
+    RETURN EXISTS (SELECT FROM pg_subscription_rel
+                   WHERE srrelid IN (SELECT snowflake_id.table_tree(tbl) UNION ALL SELECT pg_partition_ancestors(tbl)));
+END
+$$;
+COMMENT ON FUNCTION snowflake_id.is_subscribed IS 'whether a subscription writes rows that a query on a table shows';
+
+-- From portable/probes.sql.
+
+-- The extension's probes look into relations. These read only the catalogs and the statistics.
+
+CREATE OR REPLACE FUNCTION snowflake_id.holds_rows(tbl regclass)
+RETURNS boolean LANGUAGE sql VOLATILE STRICT PARALLEL UNSAFE
+RETURN pg_stat_get_live_tuples(tbl) > 0;
+COMMENT ON FUNCTION snowflake_id.holds_rows IS 'whether the statistics count a row in a table';
+
+CREATE OR REPLACE FUNCTION snowflake_id.sequence_state(sequence regclass, OUT last_value bigint, OUT is_called boolean)
+RETURNS record LANGUAGE plpgsql VOLATILE STRICT PARALLEL UNSAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+BEGIN
+    -- A sequence has no index or constraint whose code a query would run.
+    EXECUTE format('SELECT last_value, is_called FROM %s', sequence) INTO last_value, is_called;
+    -- The rollback frees the sequence's lock.
+    RAISE SQLSTATE 'SF000';
+EXCEPTION WHEN SQLSTATE 'SF000' THEN
+END
+$$;
+COMMENT ON FUNCTION snowflake_id.sequence_state IS 'where a sequence stands';
 
 -- From catalog/names.sql.
 
@@ -619,152 +810,6 @@ $$;
 COMMENT ON FUNCTION snowflake_id.use_one_connection_per_node IS
     'has Citus do so until the transaction ends, and returns the statement that it ran';
 
--- From portable/defaults.sql.
-
--- Which column defaults draw IDs, and in which layout. The extension reads a default's tree in C.
--- Here it is read as PostgreSQL prints it.
-
-CREATE OR REPLACE FUNCTION snowflake_id.drawing_defaults(generators regprocedure[])
-RETURNS TABLE (tbl regclass, col name, tree pg_node_tree) LANGUAGE sql STABLE PARALLEL SAFE ROWS 100
-BEGIN ATOMIC
-    SELECT attrelid, attname, adbin
-    FROM pg_depend
-    JOIN pg_attrdef ON (classid, objid) = ('pg_attrdef'::regclass, oid)
-    JOIN pg_attribute ON (attrelid, attnum) = (adrelid, adnum)
-    WHERE refclassid = 'pg_proc'::regclass AND refobjid = ANY (generators::oid[]) AND attgenerated = ''
-    UNION ALL
-    -- A column without a default of its own has its domain's.
-    SELECT attrelid, attname, typdefaultbin
-    FROM pg_depend
-    JOIN pg_type ON (classid, objid) = ('pg_type'::regclass, oid)
-    JOIN pg_attribute ON atttypid = objid AND NOT atthasdef
-    WHERE refclassid = 'pg_proc'::regclass AND refobjid = ANY (generators::oid[]);
-END;
-COMMENT ON FUNCTION snowflake_id.drawing_defaults IS 'the column defaults that call any of some functions';
-
--- "layout" is null unless the argument is a constant. It may be one that only the extension has.
-CREATE OR REPLACE FUNCTION snowflake_id.generator_calls(expression pg_node_tree)
-RETURNS TABLE (
-    layout snowflake_layout, own_node boolean, node integer, bare boolean,
-    cast_types oid[], cast_typmods integer[], layout_error text
-)
-LANGUAGE plpgsql STABLE STRICT PARALLEL SAFE ROWS 1
-SET search_path = pg_catalog, pg_temp
-SET quote_all_identifiers = off
-SET standard_conforming_strings = on
-AS $$
-DECLARE
-    -- It matches the whole call, its argument, and the constant in that.
-    pattern CONSTANT text :=
-        '((?:"[^"]*"|\w+)\.snowflake_(?:nextval|id)\((\)|(?:layout => )?\(*''([^'']*)''::[^,()]*(?:\)::[^,()]*)*\))?)';
-    printed CONSTANT text := pg_get_expr(expression, 0);
-    call text[];
-BEGIN
-    own_node := true;
-    FOR call IN SELECT regexp_matches(printed, pattern, 'g') LOOP
-        layout := CASE WHEN call[2] = ')' THEN 'twitter' ELSE coalesce((snowflake_id.known_layout(call[3])).name, call[3]) END;
-        layout_error := CASE WHEN layout NOT IN ('twitter', 'js53')
-                             THEN format('the plain-SQL edition has no layout "%s"', layout) END;
-        -- Without the call, nothing but casts and parentheses is left.
-        bare := replace(printed, call[1], '') ~ '^\(*(\)|::[\w." ]+(\([\d,]+\))?)*$';
-        RETURN NEXT;
-    END LOOP;
-END
-$$;
-COMMENT ON FUNCTION snowflake_id.generator_calls IS 'the calls of generators in an expression';
-
-CREATE OR REPLACE FUNCTION snowflake_id.some_default_names_a_layout()
-RETURNS boolean LANGUAGE plpgsql STABLE PARALLEL SAFE
-SET search_path = pg_catalog, pg_temp
-AS $$
-BEGIN
-    RETURN EXISTS (
-        SELECT FROM pg_proc JOIN pg_depend ON (refclassid, refobjid) = ('pg_proc'::regclass, oid)
-        WHERE proname IN ('snowflake_nextval', 'snowflake_id') AND pronargs = 1
-          AND classid IN ('pg_attrdef'::regclass, 'pg_type'::regclass));
-END
-$$;
-COMMENT ON FUNCTION snowflake_id.some_default_names_a_layout IS 'whether any column can hold another layout than the default';
-
-CREATE OR REPLACE FUNCTION snowflake_id.column_layouts(tbl regclass, col name)
-RETURNS text[] LANGUAGE plpgsql STABLE STRICT PARALLEL SAFE
-SET search_path = pg_catalog, pg_temp
-SET plan_cache_mode = force_generic_plan
-SET jit = off
-AS $$
-BEGIN
-    RETURN ARRAY(
-        WITH RECURSIVE source (relation, name) AS (
-            SELECT tbl::oid, col COLLATE "C"
-            UNION
-            SELECT giver.* FROM source, LATERAL (
-                SELECT inhparent, name FROM pg_inherits WHERE inhrelid = relation
-                UNION ALL
-                SELECT confrelid, key.attname
-                FROM pg_constraint
-                JOIN pg_attribute AS own ON (own.attrelid, own.attname) = (relation, name)
-                JOIN pg_attribute AS key ON (key.attrelid, key.attnum) = (confrelid, confkey[array_position(conkey, own.attnum)])
-                WHERE conrelid = relation AND contype = 'f' AND conparentid = 0
-            ) AS giver
-        )
-        SELECT DISTINCT layout::text
-        FROM source
-        JOIN pg_attribute ON (attrelid, attname) = (relation, name) AND attgenerated = '',
-        snowflake_id.generator_calls(coalesce(
-            (SELECT adbin FROM pg_attrdef WHERE (adrelid, adnum) = (attrelid, attnum)),
-            (SELECT typdefaultbin FROM pg_type WHERE oid = atttypid)))
-        WHERE bare AND layout IS NOT NULL);
-END
-$$;
-COMMENT ON FUNCTION snowflake_id.column_layouts IS
-    'the layouts in the defaults of a column, its parents and the keys that it references';
-
-CREATE OR REPLACE FUNCTION snowflake_id.column_layout(tbl regclass, col name)
-RETURNS snowflake_layout LANGUAGE sql STABLE STRICT PARALLEL SAFE
-RETURN (SELECT layouts[1] FROM snowflake_id.column_layouts(tbl, col) AS layouts WHERE cardinality(layouts) = 1);
-COMMENT ON FUNCTION snowflake_id.column_layout IS 'the layout that a column holds, or null if that is unknown or in conflict';
-
-CREATE OR REPLACE FUNCTION snowflake_id.generator_uses(among regclass[] DEFAULT NULL)
-RETURNS TABLE (
-    tbl regclass, col name, tree pg_node_tree, layout snowflake_layout,
-    own_node boolean, node integer, bare boolean, cast_types oid[], cast_typmods integer[], layout_error text
-)
-LANGUAGE sql STABLE PARALLEL SAFE
-SET search_path = pg_catalog, pg_temp
-AS $$
-    WITH wanted AS MATERIALIZED (
-        -- Thousands of partitions share one expression, which is then read once.
-        SELECT tree, array_agg(tbl) AS tbls, array_agg(col) AS cols
-        FROM snowflake_id.drawing_defaults(ARRAY(
-            SELECT oid FROM pg_proc
-            WHERE proname IN ('snowflake_nextval', 'snowflake_id') AND pronamespace = '@extschema@'::regnamespace))
-        JOIN pg_class ON oid = tbl
-        WHERE relkind IN ('r', 'p', 'f') AND NOT pg_is_other_temp_schema(relnamespace)
-          AND (among IS NULL OR tbl = ANY (among))
-        GROUP BY tree
-    )
-    -- The other functions must not meet a layout that this edition lacks.
-    SELECT unnest(tbls), unnest(cols), tree, CASE WHEN layout_error IS NULL THEN layout END,
-           own_node, node, bare, cast_types, cast_typmods, layout_error
-    FROM wanted, snowflake_id.generator_calls(tree)
-$$;
-COMMENT ON FUNCTION snowflake_id.generator_uses IS
-    'the calls of generators in column defaults, with nulls unless the layout is a constant';
-
-CREATE OR REPLACE FUNCTION snowflake_id.is_subscribed(tbl regclass)
-RETURNS boolean LANGUAGE plpgsql STABLE STRICT PARALLEL SAFE
-SET search_path = pg_catalog, pg_temp
-AS $$
-BEGIN
-    IF NOT EXISTS (SELECT FROM pg_subscription_rel) THEN
-        RETURN false;
-    END IF;
-    RETURN EXISTS (SELECT FROM pg_subscription_rel
-                   WHERE srrelid IN (SELECT snowflake_id.table_tree(tbl) UNION ALL SELECT pg_partition_ancestors(tbl)));
-END
-$$;
-COMMENT ON FUNCTION snowflake_id.is_subscribed IS 'whether a subscription writes rows that a query on a table shows';
-
 -- From catalog/columns.sql.
 
 -- What the catalogs say of columns, for snowflake_health() and snowflake_adopt().
@@ -838,6 +883,38 @@ BEGIN ATOMIC
     SELECT oid FROM member;
 END;
 COMMENT ON FUNCTION snowflake_id.table_tree IS 'a table, its partitions and its children';
+
+-- From catalog/probes.sql.
+
+-- Looks into relations without a query. A probe needs a superuser, keeps no lock, and raises an error
+-- where it would have to wait for one. Its caller then reports the relation as not checked.
+
+CREATE OR REPLACE FUNCTION snowflake_id.can_be_probed(relation pg_catalog.pg_class)
+RETURNS boolean LANGUAGE sql STABLE PARALLEL UNSAFE
+RETURN relation.relkind IN ('r', 'S')
+   AND NOT pg_catalog.pg_is_other_temp_schema(relation.relnamespace)
+   AND (relation.relpersistence = 'p' OR NOT pg_catalog.pg_is_in_recovery());
+COMMENT ON FUNCTION snowflake_id.can_be_probed IS 'whether a relation has rows of its own that this connection can reach';
+
+CREATE OR REPLACE FUNCTION snowflake_id.not_checked(name text, state text, cause text)
+RETURNS TABLE (code text, severity text, object text, problem text, hint text)
+LANGUAGE plpgsql IMMUTABLE PARALLEL SAFE ROWS 1
+SET search_path = pg_catalog, pg_temp
+AS $$
+BEGIN
+    -- A lock timeout comes from a catalog. Each further object would wait as long, so the part ends here.
+    IF state = '55P03' THEN
+        RAISE lock_not_available USING MESSAGE = cause;
+    END IF;
+    RETURN QUERY SELECT 'not_checked', 'notice', name, format('%s was not checked: %s', name, cause),
+                        'The next check tries again.';
+END
+$$;
+COMMENT ON FUNCTION snowflake_id.not_checked IS 'the finding for an object that a probe failed on';
+
+-- From catalog/citus_numbers.sql.
+
+-- The node numbers of a Citus cluster.
 
 -- From portable/assumed.sql.
 
@@ -1282,6 +1359,835 @@ END
 $$;
 COMMENT ON FUNCTION snowflake_from_uuid IS 'the ID in a UUID from snowflake_to_uuid';
 
+-- From partition/calendar.sql.
+
+-- The calendar of snowflake_partition(). A period is the span of time that one partition holds.
+-- These functions work in the zone of the TimeZone setting, which their caller sets.
+
+CREATE OR REPLACE FUNCTION snowflake_id.refuse_partitioning(state text, tbl regclass, cause text, hint text)
+RETURNS void LANGUAGE sql VOLATILE PARALLEL UNSAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+    SELECT snowflake_id.refuse(state, concat('maintain the partitions of ', tbl), cause, hint)
+$$;
+COMMENT ON FUNCTION snowflake_id.refuse_partitioning IS 'raises an error of snowflake_partition()';
+
+CREATE OR REPLACE FUNCTION snowflake_id.calendar_step(step interval, OUT months numeric, OUT hours numeric)
+LANGUAGE sql IMMUTABLE STRICT PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+    SELECT months, hours
+    FROM (SELECT extract(year FROM step) * 12 + extract(month FROM step),
+                 extract(epoch FROM step - date_trunc('month', step)) / 3600
+          WHERE isfinite(step)) AS parts (months, hours)
+    WHERE hours = 0 AND months BETWEEN 1 AND 1200
+       OR months = 0 AND hours IN (1, 2, 3, 4, 6, 8, 12)
+       OR months = 0 AND hours % 24 = 0 AND hours / 24 BETWEEN 1 AND 36500
+$$;
+COMMENT ON FUNCTION snowflake_id.calendar_step IS
+    'a step as whole months or whole hours; nulls if it does not follow the calendar';
+
+CREATE OR REPLACE FUNCTION snowflake_id.calendar_periods(step interval, since timestamptz, until timestamptz)
+RETURNS TABLE (label text, starts timestamptz, ends timestamptz)
+LANGUAGE sql STABLE STRICT PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+    -- Periods are counted from a fixed origin, so that every call finds the same boundaries: months
+    -- from January of the year 0, and hours from a Monday's midnight. The margin of a day on each
+    -- side is more than any change of the clocks can shift a boundary.
+    WITH local_start (wall_time, pattern) AS (
+        SELECT generate_series(
+                   CASE WHEN months = 0 THEN date_bin(hours * interval '1 hour', earliest, timestamp '2001-01-01')
+                        ELSE date_trunc('month', earliest) - interval '1 month'
+                             * ((extract(year FROM earliest) * 12 + extract(month FROM earliest) - 1) % months)
+                   END,
+                   until::timestamp + interval '1 day' + step,
+                   step),
+               CASE WHEN hours % 24 > 0 THEN 'YYYYMMDD_HH24'
+                    WHEN hours > 0 THEN 'YYYYMMDD'
+                    WHEN months % 12 > 0 THEN 'YYYYMM'
+                    ELSE 'YYYY'
+               END
+        FROM snowflake_id.calendar_step(step),
+             LATERAL (VALUES (since::timestamp - interval '1 day')) AS margin (earliest)
+    ), period AS (
+        -- An hour that the clocks skip starts at the same instant as a later one, and so is empty.
+        SELECT to_char(wall_time, pattern) AS label, wall_time::timestamptz AS starts,
+               lead(wall_time::timestamptz) OVER (ORDER BY wall_time::timestamptz, wall_time) AS ends
+        FROM local_start
+    )
+    SELECT * FROM period WHERE starts < ends AND ends > since AND starts <= until ORDER BY starts
+$$;
+COMMENT ON FUNCTION snowflake_id.calendar_periods IS 'the periods that hold the times from since to until';
+
+CREATE OR REPLACE FUNCTION snowflake_id.seconds_part(length interval)
+RETURNS numeric LANGUAGE sql IMMUTABLE STRICT PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+    SELECT extract(hour FROM length) * 3600 + extract(minute FROM length) * 60 + extract(second FROM length)
+$$;
+COMMENT ON FUNCTION snowflake_id.seconds_part IS 'the seconds that an interval has beside its months and days';
+
+-- PostgreSQL reads '90' as 90 seconds, and '3m' as 3 minutes. Someone who meant days or months would
+-- lose nearly every row to such a keep. Only the value reaches us, so this works back to the text.
+CREATE OR REPLACE FUNCTION snowflake_id.likely_meaning(length interval)
+RETURNS text LANGUAGE sql IMMUTABLE STRICT PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+    SELECT 'PostgreSQL reads a number without a unit as seconds, and m as minutes. If you meant '
+           || string_agg(format('''%s %s%s''', trim_scale(amount), unit, CASE WHEN amount <> 1 THEN 's' END), ' or ')
+           || ', write that. '
+    FROM snowflake_id.seconds_part(length) AS seconds,
+    LATERAL (VALUES (extract(year FROM length) * 12 + extract(month FROM length) + seconds / 60, 'month', 360),
+                    (CASE WHEN date_trunc('day', length) = interval '0' THEN seconds END, 'day', 10000)
+            ) AS reading (amount, unit, most)
+    WHERE seconds > 0 AND extract(day FROM length) = 0 AND amount % 1 = 0 AND amount <= most
+$$;
+COMMENT ON FUNCTION snowflake_id.likely_meaning IS 'the start of a hint for a length whose unit seems to be wrong, or null';
+
+CREATE OR REPLACE FUNCTION snowflake_id.require_clear_length(
+    tbl regclass, argument text, length interval, step interval, shortest interval
+)
+RETURNS void LANGUAGE plpgsql VOLATILE STRICT PARALLEL UNSAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+DECLARE
+    seconds CONSTANT numeric := snowflake_id.seconds_part(length);
+    rule text;
+BEGIN
+    rule := CASE
+        WHEN step >= interval '1 day' AND seconds % 86400 <> 0
+        THEN 'With a step of a day or more, %s must be whole days, months or years.'
+        WHEN length >= interval '1 month' AND seconds % 3600 <> 0
+        THEN 'From a month up, %s must be whole hours.'
+        WHEN seconds % 60 <> 0 THEN '%s must be whole minutes.'
+        WHEN length > interval '0' AND length < shortest THEN '%s must be 0, or at least %s.'
+    END;
+    IF rule IS NOT NULL THEN
+        PERFORM snowflake_id.refuse_partitioning('22023', tbl,
+            format('%s is %s, which may have been meant as days or months', argument, length),
+            concat(snowflake_id.likely_meaning(length), format(rule, argument, shortest)));
+    END IF;
+END
+$$;
+COMMENT ON FUNCTION snowflake_id.require_clear_length IS 'refuses a keep or an ahead whose unit seems to be wrong';
+
+CREATE OR REPLACE FUNCTION snowflake_id.require_calendar(tbl regclass, step interval, ahead interval, keep interval, time_zone text)
+RETURNS void LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
+SET search_path = pg_catalog, pg_temp
+SET TimeZone = 'UTC'
+AS $$
+BEGIN
+    IF (snowflake_id.calendar_step(step)).months IS NULL THEN
+        PERFORM snowflake_id.refuse_partitioning('22023', tbl,
+            format('a step of %s does not follow the calendar', step),
+            concat(snowflake_id.likely_meaning(step),
+                   'Use 1, 2, 3, 4, 6, 8 or 12 hours, or whole days, weeks, months or years, up to 100 years.'));
+    END IF;
+    IF ahead < interval '0' THEN
+        PERFORM snowflake_id.refuse_partitioning('22023', tbl, format('ahead is %s, which is negative', ahead),
+            'Say how far into the future to create partitions, such as ''7 days''.');
+    END IF;
+    IF keep < interval '0' THEN
+        PERFORM snowflake_id.refuse_partitioning('22023', tbl, format('keep is %s, which is negative', keep),
+            'Say how long to keep rows, such as ''90 days'', or pass null to keep them all.');
+    END IF;
+    PERFORM snowflake_id.require_clear_length(tbl, 'keep', keep, step, shortest => '1 hour'),
+            snowflake_id.require_clear_length(tbl, 'ahead', ahead, step, shortest => '0');
+    -- PostgreSQL reads any other name with a number in it as a POSIX offset. The list is slow to
+    -- read, so it is consulted only for such a name.
+    IF time_zone ~ '[1-9]' AND NOT EXISTS (
+        SELECT FROM pg_timezone_names WHERE lower(name COLLATE "C") = lower(time_zone COLLATE "C")
+    ) THEN
+        PERFORM snowflake_id.refuse_partitioning('22023', tbl,
+            format('time zone %L could lie east or west of Greenwich, as ISO and POSIX signs differ', time_zone),
+            'Use a name from pg_timezone_names, such as ''Asia/Shanghai''.');
+    END IF;
+    BEGIN
+        PERFORM set_config('TimeZone', time_zone, true);
+    EXCEPTION WHEN invalid_parameter_value THEN
+        PERFORM snowflake_id.refuse_partitioning('22023', tbl, format('time zone %L is not known', time_zone),
+            'Use a name from pg_timezone_names, such as ''America/New_York''.');
+    END;
+END
+$$;
+COMMENT ON FUNCTION snowflake_id.require_calendar IS 'checks the arguments of snowflake_partition() that are about time';
+
+-- From partition/ranges.sql.
+
+-- The IDs that a table's partitions take.
+
+CREATE OR REPLACE FUNCTION snowflake_id.ids_in_bound(bound pg_node_tree)
+RETURNS int8range LANGUAGE plpgsql STABLE STRICT PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+DECLARE
+    -- FOR VALUES FROM ('1') TO ('2'), or DEFAULT. Given no table, pg_get_expr takes no lock.
+    spelled text := replace(pg_get_expr(bound, 0), '''', '');
+    -- Of a key of several columns, the first counts.
+    low text := split_part(replace(split_part(spelled, 'FROM (', 2), ')', ','), ',', 1);
+    high text := split_part(replace(split_part(spelled, ') TO (', 2), ')', ','), ',', 1);
+BEGIN
+    RETURN CASE WHEN spelled <> 'DEFAULT'
+                THEN int8range(nullif(low, 'MINVALUE')::bigint, nullif(high, 'MAXVALUE')::bigint) END;
+END
+$$;
+COMMENT ON FUNCTION snowflake_id.ids_in_bound IS
+    'the IDs that a partition of a range on a bigint takes, or null for a default partition';
+
+CREATE OR REPLACE FUNCTION snowflake_id.partition_ranges(tbl regclass)
+RETURNS TABLE (part regclass, ids int8range, detaching boolean)
+LANGUAGE sql STABLE STRICT PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+    SELECT inhrelid, snowflake_id.ids_in_bound(relpartbound), inhdetachpending
+    FROM pg_inherits JOIN pg_class ON oid = inhrelid
+    WHERE inhparent = tbl AND inhrelid <> (SELECT partdefid FROM pg_partitioned_table WHERE partrelid = tbl)
+$$;
+COMMENT ON FUNCTION snowflake_id.partition_ranges IS 'the IDs that each partition takes, but for a default partition';
+
+-- From partition/creation.sql.
+
+-- Which partitions a table lacks, and the statements that add them.
+
+CREATE OR REPLACE FUNCTION snowflake_id.partition_name(parent name, label text)
+RETURNS name LANGUAGE sql STABLE STRICT PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+    -- A name that has to be cut gets a checksum, or two tables that start alike would share it.
+    SELECT CASE WHEN whole::name::text = whole THEN whole::name
+                ELSE snowflake_id.with_suffix(parent, concat('_', snowflake_id.digest(parent, 6), '_', label)) END
+    FROM concat(parent, '_', label) AS whole
+$$;
+COMMENT ON FUNCTION snowflake_id.partition_name IS 'the name for the partition of a period';
+
+CREATE OR REPLACE FUNCTION snowflake_id.missing_partitions(
+    tbl regclass, layout snowflake_layout, step interval, since timestamptz, until timestamptz
+)
+RETURNS TABLE (part name, ids int8range) LANGUAGE plpgsql STABLE PARALLEL UNSAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+DECLARE
+    parent pg_class := (SELECT c FROM pg_class AS c WHERE oid = tbl);
+    covered int8multirange := (SELECT coalesce(range_agg(r.ids), '{}') FROM snowflake_id.partition_ranges(tbl) AS r);
+    -- A gap among the IDs of the past does no harm, so only these have to be covered.
+    coming int8range := int8range(@extschema@.snowflake_min_id(since, layout), NULL);
+    period record;
+    gap int8range;
+BEGIN
+    FOR period IN SELECT * FROM snowflake_id.calendar_periods(step, since, until) LOOP
+        ids := int8range(@extschema@.snowflake_min_id(period.starts, layout),
+                         @extschema@.snowflake_min_id(period.ends, layout));
+        CONTINUE WHEN ids * coming <@ covered;
+
+        IF ids && covered THEN
+            gap := (SELECT g FROM unnest(multirange(ids * coming) - covered) AS g LIMIT 1);
+            PERFORM snowflake_id.refuse_partitioning('42P17', tbl,
+                format('partition %s overlaps the period from %s to %s, and covers only a part of it',
+                       other.part, period.starts, period.ends),
+                format('Pass the step and time zone that it was made with, or cover the rest of the period '
+                       'by hand, starting with a partition FOR VALUES FROM (%s) TO (%s).', lower(gap), upper(gap)))
+            FROM snowflake_id.partition_ranges(tbl) AS other
+            WHERE other.ids && missing_partitions.ids;
+        END IF;
+
+        part := snowflake_id.partition_name(parent.relname, period.label);
+        -- After a change of layout, the period's partition of the old layout has this name.
+        IF EXISTS (SELECT FROM pg_class JOIN pg_inherits ON inhrelid = oid
+                   WHERE (relnamespace, relname, inhparent) = (parent.relnamespace, part, tbl)) THEN
+            part := snowflake_id.partition_name(parent.relname, snowflake_id.digest(layout::text, 6) || '_' || period.label);
+        END IF;
+        IF EXISTS (SELECT FROM pg_class WHERE (relnamespace, relname) = (parent.relnamespace, part)) THEN
+            PERFORM snowflake_id.refuse_partitioning('42P07', tbl,
+                format('the name %I, for the period from %s to %s, is taken', part, period.starts, period.ends),
+                format('Rename that relation, or attach it FOR VALUES FROM (%s) TO (%s).', lower(ids), upper(ids)));
+        END IF;
+        RETURN NEXT;
+    END LOOP;
+END
+$$;
+COMMENT ON FUNCTION snowflake_id.missing_partitions IS
+    'the partitions that a table lacks for the times from since to until';
+
+CREATE OR REPLACE FUNCTION snowflake_id.require_no_default_rows(tbl regclass, col name, ids int8range)
+RETURNS void LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+DECLARE
+    default_part regclass := (SELECT nullif(partdefid, 0) FROM pg_partitioned_table WHERE partrelid = tbl);
+    stray bigint;
+BEGIN
+    IF default_part IS NOT NULL THEN
+        -- No other partition takes these IDs. Reading through the parent needs only its privileges.
+        EXECUTE format('SELECT %1$I FROM %2$s WHERE %1$I >= $1 AND %1$I < $2 LIMIT 1', col, tbl)
+        INTO stray USING lower(ids), upper(ids);
+    END IF;
+    IF stray IS NOT NULL THEN
+        PERFORM snowflake_id.refuse_partitioning('23514', tbl,
+            format('default partition %s holds rows that belong in a new partition, such as ID %s', default_part, stray),
+            'In one transaction, detach the default partition, call snowflake_partition() again, '
+            'move the rows into the table, and attach the default partition again.');
+    END IF;
+END
+$$;
+COMMENT ON FUNCTION snowflake_id.require_no_default_rows IS 'refuses if the default partition holds any of these IDs';
+
+CREATE OR REPLACE FUNCTION snowflake_id.replica_index_statement(part regclass)
+RETURNS text LANGUAGE sql STABLE STRICT PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+    SELECT format('ALTER TABLE %s REPLICA IDENTITY USING INDEX %I', part, relname)
+    FROM pg_index AS own
+    JOIN pg_class ON oid = own.indexrelid
+    JOIN pg_inherits ON inhrelid = own.indexrelid
+    JOIN pg_index AS parent ON parent.indexrelid = inhparent
+    WHERE own.indrelid = part AND parent.indisreplident
+$$;
+COMMENT ON FUNCTION snowflake_id.replica_index_statement IS
+    'the statement that identifies a partition''s rows by the same index as its table''s';
+
+-- ATTACH chooses the name of the index, so the statement can't be written before then. Like
+-- snowflake_partition(), this keeps the caller's search_path for the user's event triggers.
+CREATE OR REPLACE FUNCTION snowflake_id.copy_replica_index(part regclass)
+RETURNS void LANGUAGE plpgsql VOLATILE STRICT PARALLEL UNSAFE
+AS $$
+BEGIN
+    EXECUTE snowflake_id.replica_index_statement(part);
+END
+$$;
+COMMENT ON FUNCTION snowflake_id.copy_replica_index IS 'gives a partition its table''s REPLICA IDENTITY USING INDEX';
+
+CREATE OR REPLACE FUNCTION snowflake_id.creating_statements(tbl regclass, part name, ids int8range)
+RETURNS text[] LANGUAGE sql STABLE STRICT PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+    -- CREATE TABLE ... PARTITION OF would stop the parent's readers and writers, and ATTACH does
+    -- not. It adds the indexes, foreign keys and triggers.
+    SELECT array_remove(ARRAY[
+        format('CREATE TABLE %s (LIKE %s INCLUDING DEFAULTS INCLUDING CONSTRAINTS INCLUDING GENERATED '
+               'INCLUDING STORAGE INCLUDING COMPRESSION)%s%s;',
+               child, tbl, ' USING ' || quote_ident(amname), ' TABLESPACE ' || quote_ident(spcname)),
+        CASE WHEN pg_get_userbyid(relowner) <> current_user
+             THEN format('ALTER TABLE %s OWNER TO %s;', child, relowner::regrole) END,
+        format('ALTER TABLE %s ATTACH PARTITION %s FOR VALUES FROM (%s) TO (%s);',
+               tbl, child, lower(ids), upper(ids)),
+        -- Logical replication goes by the partition's own setting, which nothing else copies.
+        CASE WHEN relreplident = 'f' THEN format('ALTER TABLE %s REPLICA IDENTITY FULL;', child)
+             WHEN EXISTS (SELECT FROM pg_index WHERE indrelid = tbl AND indisreplident)
+             THEN format('SELECT snowflake_id.copy_replica_index(%L);', child)
+             -- A table whose chosen index has been dropped has no identity either.
+             WHEN relreplident <> 'd' THEN format('ALTER TABLE %s REPLICA IDENTITY NOTHING;', child) END
+    ], NULL)
+    FROM pg_class AS parent
+    LEFT JOIN pg_am ON pg_am.oid = relam
+    LEFT JOIN pg_tablespace ON pg_tablespace.oid = reltablespace,
+    format('%s.%I', relnamespace::regnamespace, part) AS child
+    WHERE parent.oid = tbl
+$$;
+COMMENT ON FUNCTION snowflake_id.creating_statements IS 'the statements that add a partition';
+
+-- From partition/drops.sql.
+
+-- Dropping a partition, and the record of the drops that failed.
+--
+-- A failed drop must not fail the call: no partition would be created, and days later inserts would
+-- fail. The call reports it instead, and leaves a record for snowflake_health().
+--
+-- The record is the comment on the table's row type. The table's owner can write that without a lock
+-- on any table, it leaves the comments on tables alone, and dumps omit it. It is a line that marks it
+-- as ours, and then a line for each partition, with its OID and the cause.
+
+CREATE OR REPLACE FUNCTION snowflake_id.dropping_statements(tbl regclass, part regclass)
+RETURNS text[] LANGUAGE sql STABLE STRICT PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+    SELECT array_remove(ARRAY[
+        -- A foreign key forbids the drop. DETACH lifts that, once it has seen that no row is referenced.
+        CASE WHEN EXISTS (SELECT FROM pg_constraint WHERE confrelid = tbl)
+             THEN format('ALTER TABLE %s DETACH PARTITION %s;', tbl, part) END,
+        format('DROP %s %s;', CASE relkind WHEN 'f' THEN 'FOREIGN TABLE' ELSE 'TABLE' END, part)
+    ], NULL)
+    FROM pg_class WHERE oid = part
+$$;
+COMMENT ON FUNCTION snowflake_id.dropping_statements IS 'the statements that drop a partition';
+
+-- Like snowflake_partition(), this keeps the caller's search_path for the user's event triggers.
+CREATE OR REPLACE FUNCTION snowflake_id.try_statements(
+    statements text[], OUT state text, OUT cause text, OUT detail text, OUT was_waiting boolean
+)
+LANGUAGE plpgsql VOLATILE STRICT PARALLEL UNSAFE
+AS $$
+DECLARE
+    statement pg_catalog.text;
+BEGIN
+    was_waiting := false;
+    FOREACH statement IN ARRAY statements LOOP
+        EXECUTE statement;
+    END LOOP;
+EXCEPTION
+    WHEN lock_not_available OR deadlock_detected THEN
+        GET STACKED DIAGNOSTICS state := RETURNED_SQLSTATE, cause := MESSAGE_TEXT, detail := PG_EXCEPTION_DETAIL;
+        was_waiting := true;
+    WHEN OTHERS THEN
+        GET STACKED DIAGNOSTICS state := RETURNED_SQLSTATE, cause := MESSAGE_TEXT, detail := PG_EXCEPTION_DETAIL;
+END
+$$;
+COMMENT ON FUNCTION snowflake_id.try_statements IS 'runs all of some statements, or else none, and returns the error';
+
+CREATE OR REPLACE FUNCTION snowflake_id.on_one_line(words text)
+RETURNS text LANGUAGE sql IMMUTABLE STRICT PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+    SELECT translate(words, E'\n\r', '  ')
+$$;
+COMMENT ON FUNCTION snowflake_id.on_one_line IS 'a text with spaces for its line breaks';
+
+CREATE OR REPLACE FUNCTION snowflake_id.report_failed_drop(part regclass, state text, cause text, detail text)
+RETURNS text LANGUAGE plpgsql VOLATILE STRICT PARALLEL UNSAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+DECLARE
+    report CONSTANT text := format('could not drop expired partition %s: %s', part, cause);
+BEGIN
+    RAISE WARNING USING ERRCODE = state, MESSAGE = report, DETAIL = coalesce(nullif(detail, ''), 'Its rows are kept.'),
+        HINT = 'The next call tries again. To keep its rows, detach it.';
+    RETURN '-- ' || snowflake_id.on_one_line(report);
+END
+$$;
+COMMENT ON FUNCTION snowflake_id.report_failed_drop IS 'warns of a failed drop, and returns the same words as an SQL comment';
+
+CREATE OR REPLACE FUNCTION snowflake_id.failed_drops()
+RETURNS TABLE (tbl regclass, part regclass, cause text) LANGUAGE sql STABLE PARALLEL SAFE ROWS 10
+SET search_path = pg_catalog, pg_temp
+AS $$
+    -- The table's owner can write anything here, so nothing in it is cast.
+    SELECT inhparent, inhrelid, fields[2]
+    FROM pg_partitioned_table
+    JOIN pg_class ON oid = partrelid
+    JOIN pg_description ON (classoid, objoid) = ('pg_type'::regclass, reltype)
+    CROSS JOIN regexp_matches(description, '^([0-9]+) (.*)$', 'gn') AS fields
+    JOIN pg_inherits ON inhparent = partrelid AND inhrelid::text = fields[1]
+    WHERE starts_with(description, 'snowflake_failed_drops')
+$$;
+COMMENT ON FUNCTION snowflake_id.failed_drops IS 'the partitions that snowflake_partition() could not drop, and that are still attached';
+
+CREATE OR REPLACE FUNCTION snowflake_id.failed_drops_statement(tbl regclass, parts regclass[], causes text[])
+RETURNS SETOF text LANGUAGE sql STABLE STRICT PARALLEL SAFE ROWS 1
+SET search_path = pg_catalog, pg_temp
+AS $$
+    SELECT format('COMMENT ON TYPE %s IS %L', reltype::regtype, wanted)
+    FROM pg_class, obj_description(reltype, 'pg_type') AS present,
+         (SELECT 'snowflake_failed_drops' || string_agg(format(E'\n%s %s', part::oid, snowflake_id.on_one_line(cause)), '')
+          FROM unnest(parts, causes) AS failure (part, cause)) AS failures (wanted)
+    WHERE oid = tbl AND wanted IS DISTINCT FROM present
+      AND (wanted IS NOT NULL OR starts_with(present, 'snowflake_failed_drops'))
+$$;
+COMMENT ON FUNCTION snowflake_id.failed_drops_statement IS
+    'the statement that records a table''s failed drops, or no row if the record is up to date';
+
+-- From partition/expiry.sql.
+
+-- Which partitions have expired. That a bound reads as old is no evidence that the rows are old: it may
+-- be in another layout, or the clock may be wrong. So a partition is dropped only if all of this holds.
+--
+-- 1. Every ID that it takes has a time.
+-- 2. Its bounds are known to be in the column's layout.
+-- 3. The table has been in use for as long as "keep" since the partition's end.
+
+-- snowflake_min_id() gives the start of a tick, and people choose whole minutes. In another layout
+-- than its own, a bound is seldom the one and hardly ever the other.
+CREATE OR REPLACE FUNCTION snowflake_id.bound_roundness(ids int8range, layout snowflake_layout)
+RETURNS integer LANGUAGE sql STABLE STRICT PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+    SELECT min(CASE WHEN @extschema@.snowflake_min_id(read_as, layout) IS DISTINCT FROM bound THEN 0
+                    WHEN extract(epoch FROM read_as) % 60 >= 1 THEN 1
+                    ELSE 2 END)
+    FROM unnest(ARRAY[lower(ids), upper(ids)]) AS bound,
+    LATERAL (SELECT CASE WHEN bound BETWEEN 0 AND @extschema@.snowflake_max_id('9999-01-01', layout)
+                         THEN @extschema@.snowflake_timestamp(bound, layout) END) AS decoded (read_as)
+$$;
+COMMENT ON FUNCTION snowflake_id.bound_roundness IS
+    'in a layout, 2 if both bounds start a minute, 1 if both start a tick, and otherwise 0';
+
+CREATE OR REPLACE FUNCTION snowflake_id.bounds_are_in_layout(part regclass, ids int8range, layout snowflake_layout, kept_since timestamptz)
+RETURNS boolean LANGUAGE plpgsql STABLE STRICT PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+SET TimeZone = 'UTC'
+AS $$
+DECLARE
+    widest_offset CONSTANT interval := '15 hours';
+    roundness CONSTANT integer := snowflake_id.bound_roundness(ids, layout);
+    label text := (SELECT substring(relname FROM '_((?:19|20|21)[0-9]{2}(?:[0-9]{2}|[0-9]{4}(?:_[0-9]{2})?)?)$')
+                   FROM pg_class WHERE oid = part);
+    starts timestamptz;
+BEGIN
+    IF roundness = 0 THEN
+        RETURN false;
+    END IF;
+    -- A name that ends as partition_name() makes it says when the partition starts, in some time zone.
+    IF label IS NOT NULL THEN
+        starts := @extschema@.snowflake_timestamp(lower(ids), layout);
+        RETURN label || substr('YYYY0101_00', length(label) + 1) COLLATE "C"
+               BETWEEN to_char(starts - widest_offset, 'YYYYMMDD_HH24') AND to_char(starts + widest_offset, 'YYYYMMDD_HH24');
+    END IF;
+    -- Any other partition is in doubt if a preset explains its bounds as well, and has rows to keep between them.
+    RETURN NOT EXISTS (
+        SELECT FROM @extschema@.snowflake_layouts, CAST(name AS @extschema@.snowflake_layout) AS rival
+        WHERE ids && int8range(@extschema@.snowflake_min_id(kept_since, rival),
+                               @extschema@.snowflake_min_id(now() + interval '1 month', rival))
+          AND snowflake_id.bound_roundness(ids, rival) >= roundness);
+END
+$$;
+COMMENT ON FUNCTION snowflake_id.bounds_are_in_layout IS
+    'whether the bounds of a partition that reads as expired are known to have been made in a layout';
+
+CREATE OR REPLACE FUNCTION snowflake_id.extreme_id(tbl regclass, col name, aggregate name, ids int8range)
+RETURNS bigint LANGUAGE plpgsql STABLE STRICT PARALLEL UNSAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+DECLARE
+    id bigint;
+BEGIN
+    EXECUTE format('SELECT %1$I(%2$I) FROM %3$s WHERE %2$I >= $1 AND %2$I < $2', aggregate, col, tbl)
+    INTO id USING lower(ids), upper(ids);
+    RETURN id;
+END
+$$;
+COMMENT ON FUNCTION snowflake_id.extreme_id IS 'the min or the max of the IDs that a table holds in a range';
+
+-- IDs grow evenly with time, so the functions below measure time in IDs.
+CREATE OR REPLACE FUNCTION snowflake_id.ids_from(first_id bigint, ids int8multirange)
+RETURNS numeric LANGUAGE sql IMMUTABLE STRICT PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+    SELECT coalesce(sum(upper(run) - lower(run)), 0) FROM unnest(ids * multirange(int8range(first_id, NULL))) AS run
+$$;
+COMMENT ON FUNCTION snowflake_id.ids_from IS 'how many IDs of some bounded ranges are at or above one';
+
+-- A run is a range of IDs that partitions cover without a gap. A clock that has jumped ahead leaves a
+-- gap, and so does a job that has stopped; nothing tells the two apart. So a gap does not count. Nor do
+-- the edges of the runs beside it: the run before it was created ahead of time, and the first partition
+-- after it was created when its period had begun. There only the rows show what time has passed.
+CREATE OR REPLACE FUNCTION snowflake_id.ids_of_time_in_use(tbl regclass, col name, covered int8multirange, past int8range, step_ids bigint)
+RETURNS int8multirange LANGUAGE plpgsql STABLE STRICT PARALLEL UNSAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+DECLARE
+    in_use int8multirange := '{}';
+    run int8range;
+    starts bigint;
+    ends bigint;
+BEGIN
+    FOR run IN SELECT unnest(covered * multirange(past)) LOOP
+        starts := lower(run);
+        ends := upper(run);
+        IF ends < upper(past) THEN
+            ends := coalesce(snowflake_id.extreme_id(tbl, col, 'max', run), starts);
+        END IF;
+        IF starts > lower(past) THEN
+            run := int8range(starts, starts + least(step_ids, ends - starts));
+            starts := coalesce(snowflake_id.extreme_id(tbl, col, 'min', run), upper(run), ends);
+        END IF;
+        in_use := in_use + multirange(int8range(starts, ends));
+    END LOOP;
+    RETURN in_use;
+END
+$$;
+COMMENT ON FUNCTION snowflake_id.ids_of_time_in_use IS 'that part of the past, as IDs, which a table is known to have lived through';
+
+CREATE OR REPLACE FUNCTION snowflake_id.expiry_bound(
+    tbl regclass, col name, layout snowflake_layout, step interval, oldest_end bigint, kept_since timestamptz, present timestamptz
+)
+RETURNS bigint LANGUAGE plpgsql STABLE STRICT PARALLEL UNSAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+DECLARE
+    present_id CONSTANT bigint := @extschema@.snowflake_min_id(present, layout);
+    -- Months and days differ in length, so this is a little more than one step.
+    step_ids CONSTANT bigint := @extschema@.snowflake_min_id(present + step * 1.125, layout) - present_id;
+    still_to_keep bigint := present_id - @extschema@.snowflake_min_id(kept_since, layout);
+    covered CONSTANT int8multirange := (SELECT range_agg(ids) FROM snowflake_id.partition_ranges(tbl));
+    in_use int8multirange;
+    run int8range;
+BEGIN
+    -- Past the layout's end, IDs no longer measure time.
+    IF present_id = @extschema@.snowflake_min_id('infinity', layout) THEN
+        RETURN NULL;
+    END IF;
+    -- The rows can only lessen the time that counts, so this spares reading them.
+    IF snowflake_id.ids_from(oldest_end, covered * multirange(int8range(NULL, present_id))) < still_to_keep THEN
+        RETURN NULL;
+    END IF;
+    -- It starts within the oldest partition, so that a gap right after that one is seen as a gap.
+    in_use := snowflake_id.ids_of_time_in_use(tbl, col, covered, int8range(oldest_end - 1, present_id), step_ids);
+
+    -- A jump into the next period leaves no gap. With long periods, the present one alone could then outweigh keep.
+    SELECT int8range(lower(ids), present_id) INTO run FROM snowflake_id.partition_ranges(tbl)
+    WHERE ids @> present_id AND present_id - lower(ids)::numeric BETWEEN still_to_keep AND step_ids AND step >= interval '1 month';
+    IF FOUND THEN
+        in_use := in_use - multirange(int8range(lower(run), coalesce(snowflake_id.extreme_id(tbl, col, 'min', run), present_id)));
+    END IF;
+
+    FOR run IN SELECT unnest(in_use) ORDER BY 1 DESC LOOP
+        IF upper(run) - lower(run) >= still_to_keep THEN
+            RETURN upper(run) - still_to_keep;
+        END IF;
+        still_to_keep := still_to_keep - (upper(run) - lower(run));
+    END LOOP;
+    RETURN NULL;
+END
+$$;
+COMMENT ON FUNCTION snowflake_id.expiry_bound IS
+    'the highest bound after which a table has been in use for as long as from kept_since to the present, if there is one';
+
+CREATE OR REPLACE FUNCTION snowflake_id.first_and_count(parts regclass[])
+RETURNS text LANGUAGE sql STABLE STRICT PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+    SELECT concat('partition ', parts[1], ' and ' || nullif(cardinality(parts) - 1, 0) || ' more')
+$$;
+COMMENT ON FUNCTION snowflake_id.first_and_count IS 'some partitions, as a message names them';
+
+CREATE OR REPLACE FUNCTION snowflake_id.expired_partitions(
+    tbl regclass, col name, layout snowflake_layout, step interval, kept_since timestamptz, present timestamptz
+)
+RETURNS SETOF regclass LANGUAGE plpgsql VOLATILE STRICT PARALLEL UNSAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+DECLARE
+    -- These had expired at an earlier call. The gap that their dropped neighbours left does not undo that.
+    overdue CONSTANT regclass[] := ARRAY(SELECT part FROM snowflake_id.failed_drops() AS failed WHERE failed.tbl = expired_partitions.tbl);
+    aged record;
+    measured boolean := false;
+    expired_below bigint;
+    doubtful regclass[];
+    unproven regclass[];
+BEGIN
+    FOR aged IN
+        SELECT part, ids FROM snowflake_id.partition_ranges(tbl)
+        WHERE upper(ids) <= @extschema@.snowflake_min_id(kept_since, layout)
+          AND lower(ids) >= snowflake_id.first_timed_id(layout)
+          -- One that is being detached is wanted by someone.
+          AND NOT detaching
+        ORDER BY ids
+    LOOP
+        IF NOT snowflake_id.bounds_are_in_layout(aged.part, aged.ids, layout, kept_since) THEN
+            doubtful := doubtful || aged.part;
+            CONTINUE;
+        END IF;
+        IF NOT measured THEN
+            expired_below := snowflake_id.expiry_bound(tbl, col, layout, step, upper(aged.ids), kept_since, present);
+            measured := true;
+        END IF;
+        IF upper(aged.ids) <= expired_below OR aged.part = ANY (overdue) THEN
+            RETURN NEXT aged.part;
+        ELSE
+            unproven := unproven || aged.part;
+        END IF;
+    END LOOP;
+
+    IF doubtful IS NOT NULL THEN
+        RAISE NOTICE 'keeping %: the bounds may be in another layout than "%"', snowflake_id.first_and_count(doubtful), layout
+        USING HINT = 'Drop such a partition yourself when its rows are old enough.';
+    END IF;
+    IF unproven IS NOT NULL THEN
+        RAISE NOTICE 'keeping %: time in which % was not in use does not count toward keep',
+                     snowflake_id.first_and_count(unproven), tbl
+        USING HINT = format('The clock says %s. If that is right, you can drop such a partition yourself.', present);
+    END IF;
+END
+$$;
+COMMENT ON FUNCTION snowflake_id.expired_partitions IS 'the partitions whose rows are known to be from before kept_since, oldest first';
+
+-- From partition/partition.sql.
+
+-- snowflake_partition(), which creates and drops the partitions of a table by the time in its key.
+
+CREATE OR REPLACE FUNCTION snowflake_id.partition_key(tbl regclass, OUT col name, OUT layout snowflake_layout)
+LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+BEGIN
+    SELECT attname INTO col
+    FROM pg_partitioned_table JOIN pg_attribute ON (attrelid, attnum) = (partrelid, partattrs[0])
+    WHERE (partrelid, partstrat, partnatts) = (tbl, 'r', 1)
+      AND snowflake_id.base_type(atttypid) = 'bigint'::regtype;
+    IF NOT FOUND THEN
+        PERFORM snowflake_id.refuse_partitioning('42809', tbl,
+            format('it is partitioned by %s, and not by range on one bigint column', pg_get_partkeydef(tbl)),
+            'Name a table that was created with PARTITION BY RANGE on its snowflake key.');
+    END IF;
+
+    layout := snowflake_id.column_layout(tbl, col);
+    IF layout IS NULL THEN
+        PERFORM snowflake_id.refuse_partitioning('55000', tbl,
+            format('nothing says which layout the IDs in column %I have', col),
+            'Set its default to a plain call of snowflake_nextval(), with a constant layout or none, '
+            'or give it a foreign key to such a column.');
+    END IF;
+END
+$$;
+COMMENT ON FUNCTION snowflake_id.partition_key IS 'the column that a table is partitioned by, and its layout';
+
+CREATE OR REPLACE FUNCTION snowflake_id.lock_partitions(tbl regclass)
+RETURNS void LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+BEGIN
+    IF NOT (SELECT pg_has_role(relowner, 'USAGE') FROM pg_class WHERE oid = tbl) THEN
+        PERFORM snowflake_id.refuse_partitioning('42501', tbl, format('role %I does not own it', current_user),
+            'Call snowflake_partition() as the table''s owner.');
+    END IF;
+    -- The weakest lock that keeps out other calls, and all else that adds or removes a partition.
+    EXECUTE format('LOCK TABLE ONLY %s IN SHARE UPDATE EXCLUSIVE MODE', tbl);
+
+    -- Queries on the catalogs follow the transaction's snapshot, and pg_partition_tree does not.
+    -- Acting on an old list could drop a table that has been detached since.
+    IF current_setting('transaction_isolation') IN ('repeatable read', 'serializable') THEN
+        IF ARRAY(SELECT inhrelid FROM pg_inherits WHERE inhparent = tbl AND NOT inhdetachpending ORDER BY 1)
+           <> ARRAY(SELECT relid::oid FROM pg_partition_tree(tbl) WHERE level = 1 ORDER BY 1)
+        THEN
+            PERFORM snowflake_id.refuse_partitioning('40001', tbl,
+                'they have changed since this transaction took its snapshot', 'Run the transaction again.');
+        END IF;
+    END IF;
+END
+$$;
+COMMENT ON FUNCTION snowflake_id.lock_partitions IS 'keeps a table''s set of partitions as this transaction sees it';
+
+CREATE OR REPLACE FUNCTION snowflake_id.prepare_partitioning(
+    tbl regclass, step interval, ahead interval, keep interval, time_zone text, dry_run boolean
+)
+RETURNS TABLE (expired regclass, statements text[]) LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
+SET search_path = pg_catalog, pg_temp
+SET TimeZone = 'UTC'
+SET jit = off
+AS $$
+DECLARE
+    most_periods CONSTANT integer := 100000;
+    -- Each new partition holds several locks until commit, and the server's room for locks is fixed.
+    most_new CONSTANT integer := 1000;
+    key record;
+    next_time timestamptz;
+    since timestamptz;
+    until timestamptz;
+    kept_since timestamptz;
+    parts name[];
+    ranges int8range[];
+BEGIN
+    PERFORM snowflake_id.require_arguments('tbl, step, ahead, time_zone and dry_run',
+                                           num_nulls(tbl, step, ahead, time_zone, dry_run));
+    PERFORM snowflake_id.require_calendar(tbl, step, ahead, keep, time_zone);
+    IF NOT EXISTS (SELECT FROM pg_partitioned_table WHERE partrelid = tbl) THEN
+        PERFORM snowflake_id.refuse_partitioning('42809', tbl, 'it is not a partitioned table',
+            'Name a table that was created with PARTITION BY RANGE on its snowflake key.');
+    END IF;
+    IF tbl IN (SELECT managed.tbl FROM snowflake_id.citus_tables() AS managed) THEN
+        PERFORM snowflake_id.refuse_partitioning('0A000', tbl, 'Citus changes it only from the coordinator',
+            'Connect to the coordinator.') WHERE snowflake_id.is_citus_worker();
+        PERFORM snowflake_id.use_one_connection_per_node();
+    END IF;
+    IF NOT dry_run THEN
+        PERFORM snowflake_id.lock_partitions(tbl);
+    END IF;
+    -- The partitions are read only from here on, so that the lock keeps other calls from changing them.
+    key := snowflake_id.partition_key(tbl);
+
+    -- The SET clause above restores the caller's zone on return.
+    PERFORM set_config('TimeZone', time_zone, true);
+    -- IDs that lead the clock need partitions further ahead, but never make a row expire sooner.
+    next_time := snowflake_id.next_time(key.layout);
+    since := least(now(), next_time);
+    IF extract(epoch FROM next_time) - extract(epoch FROM since) + extract(epoch FROM ahead)
+       > extract(epoch FROM step) * most_periods
+    THEN
+        PERFORM snowflake_id.refuse_partitioning('54000', tbl,
+            format('%s past the next ID''s time, %s, is more than %s steps from now', ahead, next_time, most_periods),
+            'Use a shorter ahead or a longer step.');
+    END IF;
+    -- An interval of mixed signs, such as '1 month -30 days', can lead into the past.
+    until := greatest(next_time + ahead, next_time);
+
+    SELECT array_agg(part ORDER BY ids), array_agg(ids ORDER BY ids) INTO parts, ranges
+    FROM snowflake_id.missing_partitions(tbl, key.layout, step, since, until);
+    IF cardinality(parts) > most_new THEN
+        PERFORM snowflake_id.refuse_partitioning('54000', tbl,
+            format('%s are missing until %s, and one call creates at most %s', cardinality(parts), until, most_new),
+            'Use a longer step, or raise ahead over several transactions.');
+    END IF;
+    PERFORM snowflake_id.require_no_default_rows(tbl, key.col, ids)
+    FROM unnest((SELECT range_agg(ids) FROM unnest(ranges) AS ids)) AS ids;
+
+    -- The cap keeps the difference a valid time, and is older than every layout's epoch.
+    kept_since := least(since - least(keep, interval '5000 years'), since);
+
+    -- Drops come first, because they lock the parent. ATTACH locks the default partition, and to
+    -- ask for the parent after that would deadlock with a query that takes them the other way round.
+    IF keep IS NOT NULL THEN
+        RETURN QUERY SELECT part, snowflake_id.dropping_statements(tbl, part)
+        FROM snowflake_id.expired_partitions(tbl, key.col, key.layout, step, kept_since, since) AS part;
+    END IF;
+    RETURN QUERY SELECT NULL::regclass, snowflake_id.creating_statements(tbl, part, ids)
+    FROM unnest(parts, ranges) AS missing (part, ids);
+END
+$$;
+COMMENT ON FUNCTION snowflake_id.prepare_partitioning IS
+    'checks and locks for snowflake_partition(), and returns the statements for each partition to drop or create';
+
+-- The statements fire the user's event triggers, which need the caller's search_path. So this body
+-- keeps it, qualifies every name, and uses no operator.
+CREATE OR REPLACE FUNCTION snowflake_partition(
+    tbl regclass,
+    step interval,
+    ahead interval DEFAULT '7 days',
+    keep interval DEFAULT NULL,
+    time_zone text DEFAULT 'UTC',
+    dry_run boolean DEFAULT false
+)
+RETURNS SETOF text LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
+AS $$
+DECLARE
+    change record;
+    statement pg_catalog.text;
+    failure record;
+    gave_up_waiting boolean := false;
+    failed_parts pg_catalog.regclass[] := '{}';
+    causes pg_catalog.text[] := '{}';
+BEGIN
+    FOR change IN SELECT * FROM snowflake_id.prepare_partitioning(tbl, step, ahead, keep, time_zone, dry_run) LOOP
+        IF dry_run THEN
+            NULL;
+        ELSIF change.expired IS NULL THEN
+            FOREACH statement IN ARRAY change.statements LOOP
+                EXECUTE statement;
+            END LOOP;
+        ELSE
+            -- Queries queue behind a drop that waits for its lock. So once one has given up, the rest fail with it.
+            IF NOT gave_up_waiting THEN
+                failure := snowflake_id.try_statements(change.statements);
+                gave_up_waiting := failure.was_waiting;
+            END IF;
+            IF failure.cause IS NOT NULL THEN
+                failed_parts := pg_catalog.array_append(failed_parts, change.expired);
+                causes := pg_catalog.array_append(causes, failure.cause);
+                RETURN NEXT snowflake_id.report_failed_drop(change.expired, failure.state, failure.cause, failure.detail);
+                CONTINUE;
+            END IF;
+        END IF;
+        RETURN QUERY SELECT pg_catalog.unnest(change.statements);
+    END LOOP;
+
+    IF keep IS NOT NULL AND NOT dry_run THEN
+        FOR statement IN SELECT snowflake_id.failed_drops_statement(tbl, failed_parts, causes) LOOP
+            EXECUTE statement;
+        END LOOP;
+    END IF;
+END
+$$;
+COMMENT ON FUNCTION snowflake_partition IS
+    'creates the coming partitions of a table, drops the expired ones, and returns the statements that do it';
+
 -- From portable/privileges.sql.
 
 -- Any role may generate and read, but only the owner may set a counter or change a state, whatever
@@ -1301,13 +2207,21 @@ BEGIN
         FROM pg_proc
         WHERE pronamespace = '@extschema@'::regnamespace
           AND proname ~ ('^snowflake_(nextval|id|node_id|decode|timestamp|make|min_id|max_id|during|'
-                         '(to|from)_(base62|base32|uuid)|poll|touch|partition|adopt|adopt_all|adopt_online|unadopt)$')
+                         '(to|from)_(base62|base32|uuid)|poll|touch|partition|adopt|adopt_all|adopt_online|'
+                         'abandon_adoption|unadopt)$')
+        UNION ALL
+        -- The health check shows what only the owner could see otherwise.
+        SELECT format('REVOKE ALL ON FUNCTION %1$s FROM PUBLIC; GRANT EXECUTE ON FUNCTION %1$s TO pg_monitor',
+                      oid::regprocedure)
+        FROM pg_proc
+        WHERE pronamespace = '@extschema@'::regnamespace AND proname IN ('snowflake_health', 'snowflake_check')
     LOOP
         EXECUTE statement;
     END LOOP;
 END
 $$;
 
+GRANT SELECT ON snowflake_layouts TO PUBLIC;
 GRANT USAGE ON SCHEMA snowflake_id TO PUBLIC;
 GRANT SELECT, USAGE ON snowflake_id.twitter_counter, snowflake_id.js53_counter TO PUBLIC;
 GRANT SELECT ON snowflake_id.twitter_state, snowflake_id.js53_state TO PUBLIC;

@@ -14,6 +14,15 @@ use tempfile::TempDir;
 use crate::process::{TIED, bindir, hand_over, output, program, signal};
 use crate::{Db, wait_until};
 
+/// The SQL that installs the product. `SNOWFLAKE_EDITION=plain` runs a test against the plain-SQL edition.
+fn installation() -> String {
+    if std::env::var("SNOWFLAKE_EDITION").is_ok_and(|edition| edition == "plain") {
+        fs::read_to_string(crate::manual::root().join("sql/portable/snowflake_id.sql")).unwrap()
+    } else {
+        "CREATE EXTENSION snowflake_id".into()
+    }
+}
+
 /// How a server differs from the usual.
 #[derive(Clone, Default)]
 pub struct Setup {
@@ -72,7 +81,7 @@ impl Setup {
     pub fn start(self) -> Server {
         let mut server = self.init();
         server.start();
-        server.connect().run("CREATE EXTENSION snowflake_id");
+        server.connect().run(&installation());
         server
     }
 }
@@ -92,7 +101,7 @@ impl Server {
         let mut server = Setup::new(conf).clock(0.0).init();
         server.freeze_clock(time);
         server.start();
-        server.connect().run("CREATE EXTENSION snowflake_id");
+        server.connect().run(&installation());
         server
     }
 
@@ -248,7 +257,7 @@ impl Server {
     pub fn add_database(&self, name: &str) -> Db {
         self.connect().run(&format!("CREATE DATABASE {name}"));
         let mut db = self.connect_to(name);
-        db.run("CREATE EXTENSION snowflake_id");
+        db.run(&installation());
         db
     }
 
