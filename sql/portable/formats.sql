@@ -67,19 +67,19 @@ COMMENT ON FUNCTION snowflake_id.read_digits IS 'the ID that some digits spell';
 CREATE FUNCTION snowflake_to_base62(id bigint)
 RETURNS text LANGUAGE sql IMMUTABLE STRICT PARALLEL SAFE
 RETURN snowflake_id.write_digits(id, snowflake_id.alphabet('base62'), 11);
-COMMENT ON FUNCTION snowflake_to_base62 IS 'an ID as 11 letters and digits';
+COMMENT ON FUNCTION snowflake_to_base62(bigint) IS 'an ID as 11 letters and digits';
 
 CREATE FUNCTION snowflake_from_base62(value text)
 RETURNS bigint LANGUAGE sql IMMUTABLE STRICT PARALLEL SAFE
 RETURN snowflake_id.read_digits('base62', value,
     substring(regexp_replace(value, '\s', '', 'g') COLLATE "C" FROM '^[0-9A-Za-z]{1,11}$'),
     'It has up to 11 characters of 0-9, A-Z and a-z.');
-COMMENT ON FUNCTION snowflake_from_base62 IS 'the ID in a base62 string';
+COMMENT ON FUNCTION snowflake_from_base62(text) IS 'the ID in a base62 string';
 
 CREATE FUNCTION snowflake_to_base32(id bigint)
 RETURNS text LANGUAGE sql IMMUTABLE STRICT PARALLEL SAFE
 RETURN snowflake_id.write_digits(id, snowflake_id.alphabet('base32'), 13);
-COMMENT ON FUNCTION snowflake_to_base32 IS 'an ID as 13 characters of Crockford''s base32';
+COMMENT ON FUNCTION snowflake_to_base32(bigint) IS 'an ID as 13 characters of Crockford''s base32';
 
 CREATE FUNCTION snowflake_from_base32(value text)
 RETURNS bigint LANGUAGE sql IMMUTABLE STRICT PARALLEL SAFE
@@ -88,7 +88,7 @@ RETURN snowflake_id.read_digits('base32', value,
     substring(translate(upper(regexp_replace(value, '\s|(?<!^\s*)-', '', 'g') COLLATE "C"), 'ILO', '110')
               FROM '^[0-9A-TV-Z]{1,13}$'),
     'It has up to 13 digits and letters other than U, and may have spaces and hyphens.');
-COMMENT ON FUNCTION snowflake_from_base32 IS 'the ID in a base32 string';
+COMMENT ON FUNCTION snowflake_from_base32(text) IS 'the ID in a base32 string';
 
 -- The ID's time, the version, its top bit at the end of rand_a, the variant, and the rest as rand_b.
 CREATE FUNCTION snowflake_id.uuid_of(id bigint, l snowflake_id.layout)
@@ -107,7 +107,7 @@ BEGIN
     RETURN snowflake_id.uuid_of(id, snowflake_id.layout_named(layout));
 END
 $$;
-COMMENT ON FUNCTION snowflake_to_uuid IS 'an ID as a version 7 UUID';
+COMMENT ON FUNCTION snowflake_to_uuid(bigint, snowflake_layout) IS 'an ID as a version 7 UUID';
 
 CREATE FUNCTION snowflake_from_uuid(value uuid, layout snowflake_layout DEFAULT 'twitter')
 RETURNS bigint LANGUAGE plpgsql IMMUTABLE STRICT PARALLEL SAFE
@@ -126,4 +126,4 @@ BEGIN
     RETURN id;
 END
 $$;
-COMMENT ON FUNCTION snowflake_from_uuid IS 'the ID in a UUID from snowflake_to_uuid';
+COMMENT ON FUNCTION snowflake_from_uuid(uuid, snowflake_layout) IS 'the ID in a UUID from snowflake_to_uuid';

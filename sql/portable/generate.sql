@@ -48,7 +48,7 @@ COMMENT ON FUNCTION snowflake_id(snowflake_layout) IS 'another name for snowflak
 
 CREATE FUNCTION snowflake_node_id() RETURNS integer LANGUAGE sql VOLATILE STRICT
 RETURN snowflake_id.read('snowflake_id.twitter_state') % 1024;
-COMMENT ON FUNCTION snowflake_node_id IS 'this database''s node number';
+COMMENT ON FUNCTION snowflake_node_id() IS 'this database''s node number';
 
 CREATE FUNCTION snowflake_id.next_time(layout snowflake_layout)
 RETURNS timestamptz LANGUAGE sql VOLATILE STRICT

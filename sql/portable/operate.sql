@@ -10,7 +10,7 @@ BEGIN
     FROM unnest('{twitter,js53}'::text[]) AS name;
 END
 $$;
-COMMENT ON FUNCTION snowflake_set_node_id IS 'sets this database''s node number';
+COMMENT ON FUNCTION snowflake_set_node_id(integer) IS 'sets this database''s node number';
 
 CREATE FUNCTION snowflake_id.issue_after(ts timestamptz, given snowflake_id.layout)
 RETURNS void LANGUAGE plpgsql VOLATILE STRICT
@@ -36,4 +36,4 @@ CREATE FUNCTION snowflake_advance(id bigint, layout snowflake_layout DEFAULT sno
 RETURNS void LANGUAGE sql VOLATILE STRICT
 RETURN snowflake_id.issue_after(coalesce(snowflake_timestamp(id, layout), timestamptz 'epoch'),
                                 snowflake_id.layout_named(layout));
-COMMENT ON FUNCTION snowflake_advance IS 'from now on, issue only above this ID';
+COMMENT ON FUNCTION snowflake_advance(bigint, snowflake_layout) IS 'from now on, issue only above this ID';

@@ -110,7 +110,7 @@ BEGIN
     END LOOP;
 END
 $$;
-COMMENT ON FUNCTION snowflake_poll IS
+COMMENT ON FUNCTION snowflake_poll(anyelement, bigint, integer, interval, name) IS
     'a table''s next rows after an ID, in order; no row can appear between them later';
 
 CREATE FUNCTION snowflake_touch()
@@ -118,8 +118,10 @@ RETURNS trigger LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
 SET search_path = pg_catalog, pg_temp
 AS $$
 DECLARE
-    -- A statement's first row asks the catalogs, and leaves the answer in a setting for the others.
-    question CONSTANT text := concat_ws(' ', TG_RELID, TG_NAME, statement_timestamp());
+    -- A statement's first row asks the catalogs, and leaves the answer in a setting for the others. Statements
+    -- that are sent together share their time, so the question also changes when a default does.
+    question CONSTANT text := concat_ws(' ', TG_RELID, TG_ARGV[0], statement_timestamp(),
+                                        ARRAY(SELECT oid FROM pg_attrdef WHERE adrelid = TG_RELID));
     answer text[] := nullif(current_setting('snowflake_touched.column', true), '');
 BEGIN
     IF (TG_WHEN, TG_LEVEL) <> ('BEFORE', 'ROW') OR TG_OP = 'DELETE' OR TG_NARGS <> 1 THEN
@@ -140,5 +142,5 @@ BEGIN
         NEW, jsonb_build_object(answer[2], snowflake_id.next_id(snowflake_id.layout_named(answer[3]))));
 END
 $$;
-COMMENT ON FUNCTION snowflake_touch IS
+COMMENT ON FUNCTION snowflake_touch() IS
     'a BEFORE UPDATE trigger that gives the column in its argument a new ID';

@@ -11,18 +11,16 @@ BEGIN
         WHERE relnamespace = 'snowflake_id'::regnamespace AND relname ~ '^(twitter|js53)_(counter|state)$'
           AND grantee <> relowner
         UNION ALL
-        SELECT format('GRANT EXECUTE ON ROUTINE %s TO PUBLIC', oid::regprocedure)
-        FROM pg_proc
-        WHERE pronamespace = '@extschema@'::regnamespace
-          AND proname ~ ('^snowflake_(nextval|id|node_id|decode|timestamp|make|min_id|max_id|during|'
-                         '(to|from)_(base62|base32|uuid)|poll|touch|partition|adopt|adopt_all|adopt_online|'
-                         'abandon_adoption|unadopt)$')
-        UNION ALL
         -- The health check shows what only the owner could see otherwise.
-        SELECT format('REVOKE ALL ON FUNCTION %1$s FROM PUBLIC; GRANT EXECUTE ON FUNCTION %1$s TO pg_monitor',
-                      oid::regprocedure)
+        SELECT format(CASE WHEN proname IN ('snowflake_health', 'snowflake_check')
+                           THEN 'REVOKE ALL ON ROUTINE %1$s FROM PUBLIC; GRANT EXECUTE ON ROUTINE %1$s TO pg_monitor'
+                           ELSE 'GRANT EXECUTE ON ROUTINE %s TO PUBLIC' END, oid::regprocedure)
         FROM pg_proc
-        WHERE pronamespace = '@extschema@'::regnamespace AND proname IN ('snowflake_health', 'snowflake_check')
+        -- The functions that this run has written, and none of the user's own.
+        WHERE xmin = (SELECT xmin FROM pg_proc WHERE oid = 'snowflake_nextval()'::regprocedure)
+          AND pronamespace IN ('@extschema@'::regnamespace, 'snowflake_id'::regnamespace)
+          AND (pronamespace = 'snowflake_id'::regnamespace OR starts_with(proname, 'snowflake_'))
+          AND proname NOT IN ('snowflake_set_node_id', 'snowflake_advance')
     LOOP
         EXECUTE statement;
     END LOOP;
@@ -33,4 +31,3 @@ GRANT SELECT ON snowflake_layouts TO PUBLIC;
 GRANT USAGE ON SCHEMA snowflake_id TO PUBLIC;
 GRANT SELECT, USAGE ON snowflake_id.twitter_counter, snowflake_id.js53_counter TO PUBLIC;
 GRANT SELECT ON snowflake_id.twitter_state, snowflake_id.js53_state TO PUBLIC;
-GRANT EXECUTE ON ALL ROUTINES IN SCHEMA snowflake_id TO PUBLIC;

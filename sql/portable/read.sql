@@ -32,12 +32,12 @@ BEGIN
     sequence := id % (1 << l.sequence_bits);
 END
 $$;
-COMMENT ON FUNCTION snowflake_decode IS 'the fields of an ID';
+COMMENT ON FUNCTION snowflake_decode(bigint, snowflake_layout) IS 'the fields of an ID';
 
 CREATE FUNCTION snowflake_timestamp(id bigint, layout snowflake_layout DEFAULT snowflake_id.assumed_for_ids())
 RETURNS timestamptz LANGUAGE sql IMMUTABLE STRICT PARALLEL SAFE
 RETURN (snowflake_decode(id, layout)).generated_at;
-COMMENT ON FUNCTION snowflake_timestamp IS 'the time of an ID, or null if it has none';
+COMMENT ON FUNCTION snowflake_timestamp(bigint, snowflake_layout) IS 'the time of an ID, or null if it has none';
 
 CREATE FUNCTION snowflake_make(
     generated_at timestamptz, node_id integer, sequence integer,
@@ -60,7 +60,7 @@ BEGIN
     RETURN (((tick::bigint << l.node_bits) | node_id) << l.sequence_bits) | sequence;
 END
 $$;
-COMMENT ON FUNCTION snowflake_make IS 'the ID with these fields';
+COMMENT ON FUNCTION snowflake_make(timestamptz, integer, integer, snowflake_layout) IS 'the ID with these fields';
 
 CREATE FUNCTION snowflake_min_id(ts timestamptz, layout snowflake_layout DEFAULT snowflake_id.assumed_for_bounds())
 RETURNS bigint LANGUAGE plpgsql IMMUTABLE STRICT PARALLEL SAFE
@@ -74,7 +74,7 @@ BEGIN
                 ELSE tick::bigint << (l.node_bits + l.sequence_bits) END;
 END
 $$;
-COMMENT ON FUNCTION snowflake_min_id IS 'the least ID whose time is at or after ts';
+COMMENT ON FUNCTION snowflake_min_id(timestamptz, snowflake_layout) IS 'the least ID whose time is at or after ts';
 
 CREATE FUNCTION snowflake_max_id(ts timestamptz, layout snowflake_layout DEFAULT snowflake_id.assumed_for_bounds())
 RETURNS bigint LANGUAGE plpgsql IMMUTABLE STRICT PARALLEL SAFE
@@ -87,7 +87,7 @@ BEGIN
     RETURN next_tick * (1 << (l.node_bits + l.sequence_bits)) - 1;
 END
 $$;
-COMMENT ON FUNCTION snowflake_max_id IS 'the greatest ID whose time is at or before ts';
+COMMENT ON FUNCTION snowflake_max_id(timestamptz, snowflake_layout) IS 'the greatest ID whose time is at or before ts';
 
 CREATE FUNCTION snowflake_id.layout_epoch(layout snowflake_layout)
 RETURNS timestamptz LANGUAGE sql IMMUTABLE STRICT PARALLEL SAFE
@@ -107,4 +107,5 @@ CREATE FUNCTION snowflake_during(
 RETURNS boolean LANGUAGE sql IMMUTABLE PARALLEL SAFE
 RETURN id >= snowflake_id.first_timed_id(layout, from_ts) AND id < snowflake_min_id(to_ts, layout)
     OR id >= 0 AND id < snowflake_id.first_timed_id(layout) AND NULL;
-COMMENT ON FUNCTION snowflake_during IS 'whether from_ts <= the time of an ID < to_ts';
+COMMENT ON FUNCTION snowflake_during(bigint, timestamptz, timestamptz, snowflake_layout) IS
+    'whether from_ts <= the time of an ID < to_ts';
