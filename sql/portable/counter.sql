@@ -53,23 +53,35 @@ RETURNS bigint LANGUAGE sql VOLATILE
 RETURN coalesce(pg_sequence_last_value(sequence), snowflake_id.read_unused(sequence));
 COMMENT ON FUNCTION snowflake_id.read IS 'the value of a counter or a state';
 
--- The one writer of the state. It makes every later position fall in `tick` or after it. A change
--- of node number also skips a whole tick, so that IDs ascend even if the new number is lower.
--- Its callers pin search_path. It runs every millisecond, so it avoids PERFORM, which starts a query.
+-- A state is written only by calling the next two in order. The lock keeps two
+-- callers from lowering each other's offset. Each then rolls its block back, which frees the lock at
+-- once, as a cancel would, and leaves setval() done.
+CREATE FUNCTION snowflake_id.lock_state(l snowflake_id.layout)
+RETURNS bigint LANGUAGE sql VOLATILE
+RETURN CASE WHEN pg_advisory_xact_lock('pg_class'::regclass::integer, snowflake_id.state_of(l)::integer) IS NOT NULL
+            THEN snowflake_id.read(snowflake_id.state_of(l)) END;
+COMMENT ON FUNCTION snowflake_id.lock_state IS 'locks a layout''s state, and then reads it';
+
+CREATE FUNCTION snowflake_id.store_state(l snowflake_id.layout, state bigint, tick bigint)
+RETURNS bigint LANGUAGE sql VOLATILE
+RETURN setval(snowflake_id.state_of(l), greatest(
+    state, state % 1024 + 1024 * ((tick << l.sequence_bits) - 1 - snowflake_id.read(snowflake_id.counter_of(l)))));
+COMMENT ON FUNCTION snowflake_id.store_state IS
+    'stores a state, with its offset raised if need be, so that every later position falls in a tick or after it';
+
 CREATE FUNCTION snowflake_id.raise_offset(l snowflake_id.layout, tick bigint, new_node integer)
 RETURNS void LANGUAGE plpgsql VOLATILE
+SET search_path = pg_catalog, pg_temp
 AS $$
 DECLARE
     state bigint;
 BEGIN
-    -- The lock keeps two writers from lowering each other's offset.
-    state := CASE WHEN pg_advisory_xact_lock('pg_class'::regclass::integer, snowflake_id.state_of(l)::integer) IS NOT NULL
-                  THEN snowflake_id.read(snowflake_id.state_of(l)) END;
-    -- The new offset is the greater of the old one, with any skipped tick, and the one that reaches `tick`.
-    state := setval(snowflake_id.state_of(l), coalesce(new_node, state % 1024) + 1024 * greatest(
-        state / 1024 + CASE WHEN state >= 1024 AND new_node <> state % 1024 THEN 1 << l.sequence_bits ELSE 0 END,
-        (tick << l.sequence_bits) - (snowflake_id.read(snowflake_id.counter_of(l)) + 1)));
-    -- Rolling this block back frees the lock at once, as a cancel would, and leaves setval() done.
+    state := snowflake_id.lock_state(l);
+    IF new_node <> state % 1024 THEN
+        -- Skipping a whole tick lets IDs ascend even if the new number is lower.
+        state := new_node + 1024 * (state / 1024 + CASE WHEN state >= 1024 THEN 1 << l.sequence_bits ELSE 0 END);
+    END IF;
+    PERFORM snowflake_id.store_state(l, state, tick);
     RAISE SQLSTATE 'SF000';
 EXCEPTION WHEN SQLSTATE 'SF000' THEN
 END
@@ -96,21 +108,32 @@ END
 $$;
 COMMENT ON FUNCTION snowflake_id.refuse_to_generate IS 'says why no ID can be made from this state, or at this time';
 
+CREATE FUNCTION snowflake_id.reach_time(l snowflake_id.layout, state bigint, unix_ms bigint)
+RETURNS bigint LANGUAGE sql VOLATILE
+RETURN CASE WHEN unix_ms < l.epoch + l.ticks THEN snowflake_id.store_state(l, state, unix_ms - l.epoch)
+            ELSE snowflake_id.refuse_to_generate(l, 0) END;
+COMMENT ON FUNCTION snowflake_id.reach_time IS 'stores a state whose position is not before a time';
+
 -- Any role may call this, so it takes nothing from its caller but a layout's name.
 CREATE FUNCTION snowflake_id.catch_up(layout text)
 RETURNS boolean LANGUAGE plpgsql VOLATILE STRICT SECURITY DEFINER
 SET search_path = pg_catalog, pg_temp
 AS $$
 DECLARE
-    -- The planner folds each of these calls into a constant.
-    l snowflake_id.layout := CASE layout WHEN 'js53' THEN snowflake_id.layout_named('js53')
-                                         ELSE snowflake_id.layout_named('twitter') END;
-    tick bigint := floor(snowflake_id.ticks_at(l, clock_timestamp()));
+    unix_ms CONSTANT bigint := floor(extract(epoch FROM clock_timestamp()) * 1000)::bigint;
+    state bigint;
 BEGIN
-    IF tick >= l.ticks THEN
-        PERFORM snowflake_id.refuse_to_generate(l, 0);
+    -- It runs every millisecond, so the layout is a constant in each branch; see generate.sql.
+    IF layout = 'js53' THEN
+        state := snowflake_id.lock_state(snowflake_id.layout_named('js53'));
+        state := snowflake_id.reach_time(snowflake_id.layout_named('js53'), state, unix_ms);
+    ELSE
+        state := snowflake_id.lock_state(snowflake_id.layout_named('twitter'));
+        state := snowflake_id.reach_time(snowflake_id.layout_named('twitter'), state, unix_ms);
     END IF;
-    RETURN snowflake_id.raise_offset(l, tick, NULL) IS NOT NULL;
+    RAISE SQLSTATE 'SF000';
+EXCEPTION WHEN SQLSTATE 'SF000' THEN
+    RETURN true;
 END
 $$;
 COMMENT ON FUNCTION snowflake_id.catch_up IS 'moves a layout''s position up to the clock';

@@ -1,37 +1,64 @@
 -- Generating, from the state in counter.sql.
 
--- Setting search_path would add half to the cost of an ID, so this body qualifies every name.
-CREATE FUNCTION snowflake_id.next_id(l snowflake_id.layout)
-RETURNS bigint LANGUAGE plpgsql VOLATILE STRICT
+-- PL/pgSQL prepares each expression anew in every transaction, which is most of what a one-row insert
+-- pays for its ID. So each layout gets its own copy of this function, in which the layout is a
+-- constant that the planner folds away. Setting search_path would add half to the cost of an ID, so
+-- the body qualifies every name.
+DO $copies$
+DECLARE
+    template CONSTANT text := $template$
+CREATE OR REPLACE FUNCTION snowflake_id.next_@name@_id()
+RETURNS bigint LANGUAGE plpgsql VOLATILE
 AS $$
 DECLARE
     state bigint;
     pos bigint;
     caught_up boolean;
-    announced boolean := snowflake_id.has_announced(l);
+    announced boolean := snowflake_id.has_announced(@layout@);
 BEGIN
     LOOP
         -- The state is read on both sides of nextval(). If it is unchanged, it is the one that held
         -- at that moment, so positions ascend in the order of nextval() without any lock.
-        state := snowflake_id.read(snowflake_id.state_of(l));
-        pos := CASE WHEN announced THEN snowflake_id.next_position(l, state)
-                    ELSE snowflake_id.coming_position(l, state) END;
-        CONTINUE WHEN state OPERATOR(pg_catalog.<>) snowflake_id.read(snowflake_id.state_of(l));
-        IF caught_up IS NULL AND snowflake_id.behind_clock(l, pos) THEN
-            caught_up := snowflake_id.catch_up(l.name);
+        state := snowflake_id.read(snowflake_id.state_of(@layout@));
+        IF announced THEN
+            pos := snowflake_id.next_position(@layout@, state);
+            CONTINUE WHEN state OPERATOR(pg_catalog.<>) snowflake_id.read(snowflake_id.state_of(@layout@));
         ELSE
-            EXIT WHEN announced;
-            -- A transaction's first call has so far only looked; see watermark.sql.
-            announced := snowflake_id.announce(l, pos);
+            -- A transaction only looks until it has announced a tick; see watermark.sql.
+            pos := snowflake_id.coming_position(@layout@, state);
+        END IF;
+        IF caught_up IS NULL AND snowflake_id.behind_clock(@layout@, pos) THEN
+            caught_up := snowflake_id.catch_up('@name@');
+        ELSIF announced THEN
+            RETURN snowflake_id.id_at(@layout@, pos, state);
+        ELSE
+            announced := snowflake_id.announce(@layout@, pos);
         END IF;
     END LOOP;
-    RETURN snowflake_id.id_at(l, pos, state);
+END
+$$;
+COMMENT ON FUNCTION snowflake_id.next_@name@_id IS 'draws an ID of layout @name@';
+$template$;
+    name text;
+BEGIN
+    FOREACH name IN ARRAY '{twitter,js53}'::text[] LOOP
+        EXECUTE replace(replace(template, '@layout@', 'snowflake_id.layout_named(''@name@'')'), '@name@', name);
+    END LOOP;
+END
+$copies$;
+
+CREATE FUNCTION snowflake_id.next_id(l snowflake_id.layout)
+RETURNS bigint LANGUAGE plpgsql VOLATILE STRICT
+AS $$
+BEGIN
+    RETURN CASE WHEN l.name OPERATOR(pg_catalog.=) 'js53' THEN snowflake_id.next_js53_id()
+                ELSE snowflake_id.next_twitter_id() END;
 END
 $$;
 COMMENT ON FUNCTION snowflake_id.next_id IS 'draws an ID';
 
 CREATE FUNCTION snowflake_nextval() RETURNS bigint LANGUAGE sql VOLATILE STRICT
-RETURN snowflake_id.next_id(snowflake_id.layout_named('twitter'));
+RETURN snowflake_id.next_twitter_id();
 COMMENT ON FUNCTION snowflake_nextval() IS 'a new ID';
 
 CREATE FUNCTION snowflake_nextval(layout snowflake_layout) RETURNS bigint LANGUAGE sql VOLATILE STRICT
@@ -39,7 +66,7 @@ RETURN snowflake_id.next_id(snowflake_id.layout_named(layout));
 COMMENT ON FUNCTION snowflake_nextval(snowflake_layout) IS 'a new ID in a layout';
 
 CREATE FUNCTION snowflake_id() RETURNS bigint LANGUAGE sql VOLATILE STRICT
-RETURN snowflake_id.next_id(snowflake_id.layout_named('twitter'));
+RETURN snowflake_id.next_twitter_id();
 COMMENT ON FUNCTION snowflake_id() IS 'another name for snowflake_nextval';
 
 CREATE FUNCTION snowflake_id(layout snowflake_layout) RETURNS bigint LANGUAGE sql VOLATILE STRICT

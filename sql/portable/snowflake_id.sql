@@ -248,23 +248,35 @@ RETURNS bigint LANGUAGE sql VOLATILE
 RETURN coalesce(pg_sequence_last_value(sequence), snowflake_id.read_unused(sequence));
 COMMENT ON FUNCTION snowflake_id.read IS 'the value of a counter or a state';
 
--- The one writer of the state. It makes every later position fall in `tick` or after it. A change
--- of node number also skips a whole tick, so that IDs ascend even if the new number is lower.
--- Its callers pin search_path. It runs every millisecond, so it avoids PERFORM, which starts a query.
+-- A state is written only by calling the next two in order. The lock keeps two
+-- callers from lowering each other's offset. Each then rolls its block back, which frees the lock at
+-- once, as a cancel would, and leaves setval() done.
+CREATE OR REPLACE FUNCTION snowflake_id.lock_state(l snowflake_id.layout)
+RETURNS bigint LANGUAGE sql VOLATILE
+RETURN CASE WHEN pg_advisory_xact_lock('pg_class'::regclass::integer, snowflake_id.state_of(l)::integer) IS NOT NULL
+            THEN snowflake_id.read(snowflake_id.state_of(l)) END;
+COMMENT ON FUNCTION snowflake_id.lock_state IS 'locks a layout''s state, and then reads it';
+
+CREATE OR REPLACE FUNCTION snowflake_id.store_state(l snowflake_id.layout, state bigint, tick bigint)
+RETURNS bigint LANGUAGE sql VOLATILE
+RETURN setval(snowflake_id.state_of(l), greatest(
+    state, state % 1024 + 1024 * ((tick << l.sequence_bits) - 1 - snowflake_id.read(snowflake_id.counter_of(l)))));
+COMMENT ON FUNCTION snowflake_id.store_state IS
+    'stores a state, with its offset raised if need be, so that every later position falls in a tick or after it';
+
 CREATE OR REPLACE FUNCTION snowflake_id.raise_offset(l snowflake_id.layout, tick bigint, new_node integer)
 RETURNS void LANGUAGE plpgsql VOLATILE
+SET search_path = pg_catalog, pg_temp
 AS $$
 DECLARE
     state bigint;
 BEGIN
-    -- The lock keeps two writers from lowering each other's offset.
-    state := CASE WHEN pg_advisory_xact_lock('pg_class'::regclass::integer, snowflake_id.state_of(l)::integer) IS NOT NULL
-                  THEN snowflake_id.read(snowflake_id.state_of(l)) END;
-    -- The new offset is the greater of the old one, with any skipped tick, and the one that reaches `tick`.
-    state := setval(snowflake_id.state_of(l), coalesce(new_node, state % 1024) + 1024 * greatest(
-        state / 1024 + CASE WHEN state >= 1024 AND new_node <> state % 1024 THEN 1 << l.sequence_bits ELSE 0 END,
-        (tick << l.sequence_bits) - (snowflake_id.read(snowflake_id.counter_of(l)) + 1)));
-    -- Rolling this block back frees the lock at once, as a cancel would, and leaves setval() done.
+    state := snowflake_id.lock_state(l);
+    IF new_node <> state % 1024 THEN
+        -- Skipping a whole tick lets IDs ascend even if the new number is lower.
+        state := new_node + 1024 * (state / 1024 + CASE WHEN state >= 1024 THEN 1 << l.sequence_bits ELSE 0 END);
+    END IF;
+    PERFORM snowflake_id.store_state(l, state, tick);
     RAISE SQLSTATE 'SF000';
 EXCEPTION WHEN SQLSTATE 'SF000' THEN
 END
@@ -291,21 +303,32 @@ END
 $$;
 COMMENT ON FUNCTION snowflake_id.refuse_to_generate IS 'says why no ID can be made from this state, or at this time';
 
+CREATE OR REPLACE FUNCTION snowflake_id.reach_time(l snowflake_id.layout, state bigint, unix_ms bigint)
+RETURNS bigint LANGUAGE sql VOLATILE
+RETURN CASE WHEN unix_ms < l.epoch + l.ticks THEN snowflake_id.store_state(l, state, unix_ms - l.epoch)
+            ELSE snowflake_id.refuse_to_generate(l, 0) END;
+COMMENT ON FUNCTION snowflake_id.reach_time IS 'stores a state whose position is not before a time';
+
 -- Any role may call this, so it takes nothing from its caller but a layout's name.
 CREATE OR REPLACE FUNCTION snowflake_id.catch_up(layout text)
 RETURNS boolean LANGUAGE plpgsql VOLATILE STRICT SECURITY DEFINER
 SET search_path = pg_catalog, pg_temp
 AS $$
 DECLARE
-    -- The planner folds each of these calls into a constant.
-    l snowflake_id.layout := CASE layout WHEN 'js53' THEN snowflake_id.layout_named('js53')
-                                         ELSE snowflake_id.layout_named('twitter') END;
-    tick bigint := floor(snowflake_id.ticks_at(l, clock_timestamp()));
+    unix_ms CONSTANT bigint := floor(extract(epoch FROM clock_timestamp()) * 1000)::bigint;
+    state bigint;
 BEGIN
-    IF tick >= l.ticks THEN
-        PERFORM snowflake_id.refuse_to_generate(l, 0);
+    -- It runs every millisecond, so the layout is a constant in each branch; see generate.sql.
+    IF layout = 'js53' THEN
+        state := snowflake_id.lock_state(snowflake_id.layout_named('js53'));
+        state := snowflake_id.reach_time(snowflake_id.layout_named('js53'), state, unix_ms);
+    ELSE
+        state := snowflake_id.lock_state(snowflake_id.layout_named('twitter'));
+        state := snowflake_id.reach_time(snowflake_id.layout_named('twitter'), state, unix_ms);
     END IF;
-    RETURN snowflake_id.raise_offset(l, tick, NULL) IS NOT NULL;
+    RAISE SQLSTATE 'SF000';
+EXCEPTION WHEN SQLSTATE 'SF000' THEN
+    RETURN true;
 END
 $$;
 COMMENT ON FUNCTION snowflake_id.catch_up IS 'moves a layout''s position up to the clock';
@@ -406,38 +429,65 @@ COMMENT ON FUNCTION snowflake_id.watermark IS
 
 -- Generating, from the state in counter.sql.
 
--- Setting search_path would add half to the cost of an ID, so this body qualifies every name.
-CREATE OR REPLACE FUNCTION snowflake_id.next_id(l snowflake_id.layout)
-RETURNS bigint LANGUAGE plpgsql VOLATILE STRICT
+-- PL/pgSQL prepares each expression anew in every transaction, which is most of what a one-row insert
+-- pays for its ID. So each layout gets its own copy of this function, in which the layout is a
+-- constant that the planner folds away. Setting search_path would add half to the cost of an ID, so
+-- the body qualifies every name.
+DO $copies$
+DECLARE
+    template CONSTANT text := $template$
+CREATE OR REPLACE FUNCTION snowflake_id.next_@name@_id()
+RETURNS bigint LANGUAGE plpgsql VOLATILE
 AS $$
 DECLARE
     state bigint;
     pos bigint;
     caught_up boolean;
-    announced boolean := snowflake_id.has_announced(l);
+    announced boolean := snowflake_id.has_announced(@layout@);
 BEGIN
     LOOP
         -- The state is read on both sides of nextval(). If it is unchanged, it is the one that held
         -- at that moment, so positions ascend in the order of nextval() without any lock.
-        state := snowflake_id.read(snowflake_id.state_of(l));
-        pos := CASE WHEN announced THEN snowflake_id.next_position(l, state)
-                    ELSE snowflake_id.coming_position(l, state) END;
-        CONTINUE WHEN state OPERATOR(pg_catalog.<>) snowflake_id.read(snowflake_id.state_of(l));
-        IF caught_up IS NULL AND snowflake_id.behind_clock(l, pos) THEN
-            caught_up := snowflake_id.catch_up(l.name);
+        state := snowflake_id.read(snowflake_id.state_of(@layout@));
+        IF announced THEN
+            pos := snowflake_id.next_position(@layout@, state);
+            CONTINUE WHEN state OPERATOR(pg_catalog.<>) snowflake_id.read(snowflake_id.state_of(@layout@));
         ELSE
-            EXIT WHEN announced;
-            -- A transaction's first call has so far only looked; see watermark.sql.
-            announced := snowflake_id.announce(l, pos);
+            -- A transaction only looks until it has announced a tick; see watermark.sql.
+            pos := snowflake_id.coming_position(@layout@, state);
+        END IF;
+        IF caught_up IS NULL AND snowflake_id.behind_clock(@layout@, pos) THEN
+            caught_up := snowflake_id.catch_up('@name@');
+        ELSIF announced THEN
+            RETURN snowflake_id.id_at(@layout@, pos, state);
+        ELSE
+            announced := snowflake_id.announce(@layout@, pos);
         END IF;
     END LOOP;
-    RETURN snowflake_id.id_at(l, pos, state);
+END
+$$;
+COMMENT ON FUNCTION snowflake_id.next_@name@_id IS 'draws an ID of layout @name@';
+$template$;
+    name text;
+BEGIN
+    FOREACH name IN ARRAY '{twitter,js53}'::text[] LOOP
+        EXECUTE replace(replace(template, '@layout@', 'snowflake_id.layout_named(''@name@'')'), '@name@', name);
+    END LOOP;
+END
+$copies$;
+
+CREATE OR REPLACE FUNCTION snowflake_id.next_id(l snowflake_id.layout)
+RETURNS bigint LANGUAGE plpgsql VOLATILE STRICT
+AS $$
+BEGIN
+    RETURN CASE WHEN l.name OPERATOR(pg_catalog.=) 'js53' THEN snowflake_id.next_js53_id()
+                ELSE snowflake_id.next_twitter_id() END;
 END
 $$;
 COMMENT ON FUNCTION snowflake_id.next_id IS 'draws an ID';
 
 CREATE OR REPLACE FUNCTION snowflake_nextval() RETURNS bigint LANGUAGE sql VOLATILE STRICT
-RETURN snowflake_id.next_id(snowflake_id.layout_named('twitter'));
+RETURN snowflake_id.next_twitter_id();
 COMMENT ON FUNCTION snowflake_nextval() IS 'a new ID';
 
 CREATE OR REPLACE FUNCTION snowflake_nextval(layout snowflake_layout) RETURNS bigint LANGUAGE sql VOLATILE STRICT
@@ -445,7 +495,7 @@ RETURN snowflake_id.next_id(snowflake_id.layout_named(layout));
 COMMENT ON FUNCTION snowflake_nextval(snowflake_layout) IS 'a new ID in a layout';
 
 CREATE OR REPLACE FUNCTION snowflake_id() RETURNS bigint LANGUAGE sql VOLATILE STRICT
-RETURN snowflake_id.next_id(snowflake_id.layout_named('twitter'));
+RETURN snowflake_id.next_twitter_id();
 COMMENT ON FUNCTION snowflake_id() IS 'another name for snowflake_nextval';
 
 CREATE OR REPLACE FUNCTION snowflake_id(layout snowflake_layout) RETURNS bigint LANGUAGE sql VOLATILE STRICT
@@ -454,7 +504,7 @@ COMMENT ON FUNCTION snowflake_id(snowflake_layout) IS 'another name for snowflak
 
 CREATE OR REPLACE FUNCTION snowflake_node_id() RETURNS integer LANGUAGE sql VOLATILE STRICT
 RETURN snowflake_id.read('snowflake_id.twitter_state') % 1024;
-COMMENT ON FUNCTION snowflake_node_id IS 'this database''s node number';
+COMMENT ON FUNCTION snowflake_node_id() IS 'this database''s node number';
 
 CREATE OR REPLACE FUNCTION snowflake_id.next_time(layout snowflake_layout)
 RETURNS timestamptz LANGUAGE sql VOLATILE STRICT
@@ -1108,12 +1158,12 @@ BEGIN
     sequence := id % (1 << l.sequence_bits);
 END
 $$;
-COMMENT ON FUNCTION snowflake_decode IS 'the fields of an ID';
+COMMENT ON FUNCTION snowflake_decode(bigint, snowflake_layout) IS 'the fields of an ID';
 
 CREATE OR REPLACE FUNCTION snowflake_timestamp(id bigint, layout snowflake_layout DEFAULT snowflake_id.assumed_for_ids())
 RETURNS timestamptz LANGUAGE sql IMMUTABLE STRICT PARALLEL SAFE
 RETURN (snowflake_decode(id, layout)).generated_at;
-COMMENT ON FUNCTION snowflake_timestamp IS 'the time of an ID, or null if it has none';
+COMMENT ON FUNCTION snowflake_timestamp(bigint, snowflake_layout) IS 'the time of an ID, or null if it has none';
 
 CREATE OR REPLACE FUNCTION snowflake_make(
     generated_at timestamptz, node_id integer, sequence integer,
@@ -1136,7 +1186,7 @@ BEGIN
     RETURN (((tick::bigint << l.node_bits) | node_id) << l.sequence_bits) | sequence;
 END
 $$;
-COMMENT ON FUNCTION snowflake_make IS 'the ID with these fields';
+COMMENT ON FUNCTION snowflake_make(timestamptz, integer, integer, snowflake_layout) IS 'the ID with these fields';
 
 CREATE OR REPLACE FUNCTION snowflake_min_id(ts timestamptz, layout snowflake_layout DEFAULT snowflake_id.assumed_for_bounds())
 RETURNS bigint LANGUAGE plpgsql IMMUTABLE STRICT PARALLEL SAFE
@@ -1150,7 +1200,7 @@ BEGIN
                 ELSE tick::bigint << (l.node_bits + l.sequence_bits) END;
 END
 $$;
-COMMENT ON FUNCTION snowflake_min_id IS 'the least ID whose time is at or after ts';
+COMMENT ON FUNCTION snowflake_min_id(timestamptz, snowflake_layout) IS 'the least ID whose time is at or after ts';
 
 CREATE OR REPLACE FUNCTION snowflake_max_id(ts timestamptz, layout snowflake_layout DEFAULT snowflake_id.assumed_for_bounds())
 RETURNS bigint LANGUAGE plpgsql IMMUTABLE STRICT PARALLEL SAFE
@@ -1163,7 +1213,7 @@ BEGIN
     RETURN next_tick * (1 << (l.node_bits + l.sequence_bits)) - 1;
 END
 $$;
-COMMENT ON FUNCTION snowflake_max_id IS 'the greatest ID whose time is at or before ts';
+COMMENT ON FUNCTION snowflake_max_id(timestamptz, snowflake_layout) IS 'the greatest ID whose time is at or before ts';
 
 CREATE OR REPLACE FUNCTION snowflake_id.layout_epoch(layout snowflake_layout)
 RETURNS timestamptz LANGUAGE sql IMMUTABLE STRICT PARALLEL SAFE
@@ -1183,7 +1233,8 @@ CREATE OR REPLACE FUNCTION snowflake_during(
 RETURNS boolean LANGUAGE sql IMMUTABLE PARALLEL SAFE
 RETURN id >= snowflake_id.first_timed_id(layout, from_ts) AND id < snowflake_min_id(to_ts, layout)
     OR id >= 0 AND id < snowflake_id.first_timed_id(layout) AND NULL;
-COMMENT ON FUNCTION snowflake_during IS 'whether from_ts <= the time of an ID < to_ts';
+COMMENT ON FUNCTION snowflake_during(bigint, timestamptz, timestamptz, snowflake_layout) IS
+    'whether from_ts <= the time of an ID < to_ts';
 
 -- From portable/operate.sql.
 
@@ -1199,7 +1250,7 @@ BEGIN
     FROM unnest('{twitter,js53}'::text[]) AS name;
 END
 $$;
-COMMENT ON FUNCTION snowflake_set_node_id IS 'sets this database''s node number';
+COMMENT ON FUNCTION snowflake_set_node_id(integer) IS 'sets this database''s node number';
 
 CREATE OR REPLACE FUNCTION snowflake_id.issue_after(ts timestamptz, given snowflake_id.layout)
 RETURNS void LANGUAGE plpgsql VOLATILE STRICT
@@ -1225,7 +1276,7 @@ CREATE OR REPLACE FUNCTION snowflake_advance(id bigint, layout snowflake_layout 
 RETURNS void LANGUAGE sql VOLATILE STRICT
 RETURN snowflake_id.issue_after(coalesce(snowflake_timestamp(id, layout), timestamptz 'epoch'),
                                 snowflake_id.layout_named(layout));
-COMMENT ON FUNCTION snowflake_advance IS 'from now on, issue only above this ID';
+COMMENT ON FUNCTION snowflake_advance(bigint, snowflake_layout) IS 'from now on, issue only above this ID';
 
 -- From portable/formats.sql.
 
@@ -1298,19 +1349,19 @@ COMMENT ON FUNCTION snowflake_id.read_digits IS 'the ID that some digits spell';
 CREATE OR REPLACE FUNCTION snowflake_to_base62(id bigint)
 RETURNS text LANGUAGE sql IMMUTABLE STRICT PARALLEL SAFE
 RETURN snowflake_id.write_digits(id, snowflake_id.alphabet('base62'), 11);
-COMMENT ON FUNCTION snowflake_to_base62 IS 'an ID as 11 letters and digits';
+COMMENT ON FUNCTION snowflake_to_base62(bigint) IS 'an ID as 11 letters and digits';
 
 CREATE OR REPLACE FUNCTION snowflake_from_base62(value text)
 RETURNS bigint LANGUAGE sql IMMUTABLE STRICT PARALLEL SAFE
 RETURN snowflake_id.read_digits('base62', value,
     substring(regexp_replace(value, '\s', '', 'g') COLLATE "C" FROM '^[0-9A-Za-z]{1,11}$'),
     'It has up to 11 characters of 0-9, A-Z and a-z.');
-COMMENT ON FUNCTION snowflake_from_base62 IS 'the ID in a base62 string';
+COMMENT ON FUNCTION snowflake_from_base62(text) IS 'the ID in a base62 string';
 
 CREATE OR REPLACE FUNCTION snowflake_to_base32(id bigint)
 RETURNS text LANGUAGE sql IMMUTABLE STRICT PARALLEL SAFE
 RETURN snowflake_id.write_digits(id, snowflake_id.alphabet('base32'), 13);
-COMMENT ON FUNCTION snowflake_to_base32 IS 'an ID as 13 characters of Crockford''s base32';
+COMMENT ON FUNCTION snowflake_to_base32(bigint) IS 'an ID as 13 characters of Crockford''s base32';
 
 CREATE OR REPLACE FUNCTION snowflake_from_base32(value text)
 RETURNS bigint LANGUAGE sql IMMUTABLE STRICT PARALLEL SAFE
@@ -1319,7 +1370,7 @@ RETURN snowflake_id.read_digits('base32', value,
     substring(translate(upper(regexp_replace(value, '\s|(?<!^\s*)-', '', 'g') COLLATE "C"), 'ILO', '110')
               FROM '^[0-9A-TV-Z]{1,13}$'),
     'It has up to 13 digits and letters other than U, and may have spaces and hyphens.');
-COMMENT ON FUNCTION snowflake_from_base32 IS 'the ID in a base32 string';
+COMMENT ON FUNCTION snowflake_from_base32(text) IS 'the ID in a base32 string';
 
 -- The ID's time, the version, its top bit at the end of rand_a, the variant, and the rest as rand_b.
 CREATE OR REPLACE FUNCTION snowflake_id.uuid_of(id bigint, l snowflake_id.layout)
@@ -1338,7 +1389,7 @@ BEGIN
     RETURN snowflake_id.uuid_of(id, snowflake_id.layout_named(layout));
 END
 $$;
-COMMENT ON FUNCTION snowflake_to_uuid IS 'an ID as a version 7 UUID';
+COMMENT ON FUNCTION snowflake_to_uuid(bigint, snowflake_layout) IS 'an ID as a version 7 UUID';
 
 CREATE OR REPLACE FUNCTION snowflake_from_uuid(value uuid, layout snowflake_layout DEFAULT 'twitter')
 RETURNS bigint LANGUAGE plpgsql IMMUTABLE STRICT PARALLEL SAFE
@@ -1357,7 +1408,7 @@ BEGIN
     RETURN id;
 END
 $$;
-COMMENT ON FUNCTION snowflake_from_uuid IS 'the ID in a UUID from snowflake_to_uuid';
+COMMENT ON FUNCTION snowflake_from_uuid(uuid, snowflake_layout) IS 'the ID in a UUID from snowflake_to_uuid';
 
 -- From partition/calendar.sql.
 
@@ -1804,7 +1855,7 @@ AS $$
                     WHEN extract(epoch FROM read_as) % 60 >= 1 THEN 1
                     ELSE 2 END)
     FROM unnest(ARRAY[lower(ids), upper(ids)]) AS bound,
-    LATERAL (SELECT CASE WHEN bound BETWEEN 0 AND @extschema@.snowflake_max_id('9999-01-01', layout)
+    LATERAL (SELECT CASE WHEN bound BETWEEN 0 AND @extschema@.snowflake_max_id(timestamptz '9999-01-01', layout)
                          THEN @extschema@.snowflake_timestamp(bound, layout) END) AS decoded (read_as)
 $$;
 COMMENT ON FUNCTION snowflake_id.bound_roundness IS
@@ -1856,6 +1907,14 @@ END
 $$;
 COMMENT ON FUNCTION snowflake_id.extreme_id IS 'the min or the max of the IDs that a table holds in a range';
 
+CREATE OR REPLACE FUNCTION snowflake_id.before_first_row(tbl regclass, col name, ids int8range)
+RETURNS int8multirange LANGUAGE sql STABLE STRICT PARALLEL UNSAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+    SELECT multirange(ids * int8range(NULL, snowflake_id.extreme_id(tbl, col, 'min', ids)))
+$$;
+COMMENT ON FUNCTION snowflake_id.before_first_row IS 'that part of a range which lies below all of a table''s rows in it';
+
 -- IDs grow evenly with time, so the functions below measure time in IDs.
 CREATE OR REPLACE FUNCTION snowflake_id.ids_from(first_id bigint, ids int8multirange)
 RETURNS numeric LANGUAGE sql IMMUTABLE STRICT PARALLEL SAFE
@@ -1874,22 +1933,17 @@ RETURNS int8multirange LANGUAGE plpgsql STABLE STRICT PARALLEL UNSAFE
 SET search_path = pg_catalog, pg_temp
 AS $$
 DECLARE
-    in_use int8multirange := '{}';
+    in_use int8multirange := covered * multirange(past);
     run int8range;
-    starts bigint;
-    ends bigint;
 BEGIN
     FOR run IN SELECT unnest(covered * multirange(past)) LOOP
-        starts := lower(run);
-        ends := upper(run);
-        IF ends < upper(past) THEN
-            ends := coalesce(snowflake_id.extreme_id(tbl, col, 'max', run), starts);
+        IF upper(run) < upper(past) THEN
+            in_use := in_use - multirange(run * int8range(snowflake_id.extreme_id(tbl, col, 'max', run), NULL));
         END IF;
-        IF starts > lower(past) THEN
-            run := int8range(starts, starts + least(step_ids, ends - starts));
-            starts := coalesce(snowflake_id.extreme_id(tbl, col, 'min', run), upper(run), ends);
+        IF lower(run) > lower(past) THEN
+            in_use := in_use - snowflake_id.before_first_row(
+                tbl, col, int8range(lower(run), lower(run) + least(step_ids, upper(run) - lower(run))));
         END IF;
-        in_use := in_use + multirange(int8range(starts, ends));
     END LOOP;
     RETURN in_use;
 END
@@ -1907,17 +1961,23 @@ DECLARE
     -- Months and days differ in length, so this is a little more than one step.
     step_ids CONSTANT bigint := @extschema@.snowflake_min_id(present + step * 1.125, layout) - present_id;
     still_to_keep bigint := present_id - @extschema@.snowflake_min_id(kept_since, layout);
-    covered CONSTANT int8multirange := (SELECT range_agg(ids) FROM snowflake_id.partition_ranges(tbl));
+    covered int8multirange := (SELECT range_agg(ids) FROM snowflake_id.partition_ranges(tbl));
     in_use int8multirange;
     run int8range;
 BEGIN
     -- Past the layout's end, IDs no longer measure time.
-    IF present_id = @extschema@.snowflake_min_id('infinity', layout) THEN
+    IF present_id = @extschema@.snowflake_min_id(timestamptz 'infinity', layout) THEN
         RETURN NULL;
     END IF;
     -- The rows can only lessen the time that counts, so this spares reading them.
     IF snowflake_id.ids_from(oldest_end, covered * multirange(int8range(NULL, present_id))) < still_to_keep THEN
         RETURN NULL;
+    END IF;
+    -- A partition up to MAXVALUE would hide any gap, so it counts only from its first row.
+    SELECT int8range(lower(ids), present_id) INTO run FROM snowflake_id.partition_ranges(tbl)
+    WHERE upper_inf(ids) AND ids @> present_id;
+    IF FOUND THEN
+        covered := covered - snowflake_id.before_first_row(tbl, col, run);
     END IF;
     -- It starts within the oldest partition, so that a gap right after that one is seen as a gap.
     in_use := snowflake_id.ids_of_time_in_use(tbl, col, covered, int8range(oldest_end - 1, present_id), step_ids);
@@ -1926,7 +1986,7 @@ BEGIN
     SELECT int8range(lower(ids), present_id) INTO run FROM snowflake_id.partition_ranges(tbl)
     WHERE ids @> present_id AND present_id - lower(ids)::numeric BETWEEN still_to_keep AND step_ids AND step >= interval '1 month';
     IF FOUND THEN
-        in_use := in_use - multirange(int8range(lower(run), coalesce(snowflake_id.extreme_id(tbl, col, 'min', run), present_id)));
+        in_use := in_use - snowflake_id.before_first_row(tbl, col, run);
     END IF;
 
     FOR run IN SELECT unnest(in_use) ORDER BY 1 DESC LOOP
@@ -2185,7 +2245,7 @@ BEGIN
     END IF;
 END
 $$;
-COMMENT ON FUNCTION snowflake_partition IS
+COMMENT ON FUNCTION snowflake_partition(regclass, interval, interval, interval, text, boolean) IS
     'creates the coming partitions of a table, drops the expired ones, and returns the statements that do it';
 
 -- From portable/privileges.sql.
@@ -2203,18 +2263,16 @@ BEGIN
         WHERE relnamespace = 'snowflake_id'::regnamespace AND relname ~ '^(twitter|js53)_(counter|state)$'
           AND grantee <> relowner
         UNION ALL
-        SELECT format('GRANT EXECUTE ON ROUTINE %s TO PUBLIC', oid::regprocedure)
-        FROM pg_proc
-        WHERE pronamespace = '@extschema@'::regnamespace
-          AND proname ~ ('^snowflake_(nextval|id|node_id|decode|timestamp|make|min_id|max_id|during|'
-                         '(to|from)_(base62|base32|uuid)|poll|touch|partition|adopt|adopt_all|adopt_online|'
-                         'abandon_adoption|unadopt)$')
-        UNION ALL
         -- The health check shows what only the owner could see otherwise.
-        SELECT format('REVOKE ALL ON FUNCTION %1$s FROM PUBLIC; GRANT EXECUTE ON FUNCTION %1$s TO pg_monitor',
-                      oid::regprocedure)
+        SELECT format(CASE WHEN proname IN ('snowflake_health', 'snowflake_check')
+                           THEN 'REVOKE ALL ON ROUTINE %1$s FROM PUBLIC; GRANT EXECUTE ON ROUTINE %1$s TO pg_monitor'
+                           ELSE 'GRANT EXECUTE ON ROUTINE %s TO PUBLIC' END, oid::regprocedure)
         FROM pg_proc
-        WHERE pronamespace = '@extschema@'::regnamespace AND proname IN ('snowflake_health', 'snowflake_check')
+        -- The functions that this run has written, and none of the user's own.
+        WHERE xmin = (SELECT xmin FROM pg_proc WHERE oid = 'snowflake_nextval()'::regprocedure)
+          AND pronamespace IN ('@extschema@'::regnamespace, 'snowflake_id'::regnamespace)
+          AND (pronamespace = 'snowflake_id'::regnamespace OR starts_with(proname, 'snowflake_'))
+          AND proname NOT IN ('snowflake_set_node_id', 'snowflake_advance')
     LOOP
         EXECUTE statement;
     END LOOP;
@@ -2225,7 +2283,6 @@ GRANT SELECT ON snowflake_layouts TO PUBLIC;
 GRANT USAGE ON SCHEMA snowflake_id TO PUBLIC;
 GRANT SELECT, USAGE ON snowflake_id.twitter_counter, snowflake_id.js53_counter TO PUBLIC;
 GRANT SELECT ON snowflake_id.twitter_state, snowflake_id.js53_state TO PUBLIC;
-GRANT EXECUTE ON ALL ROUTINES IN SCHEMA snowflake_id TO PUBLIC;
 $sources$, '@extschema@', pg_catalog.quote_ident(home));
 
 PERFORM pg_catalog.set_config(name, value, true) FROM unnest(settings, callers_values) AS each (name, value);
