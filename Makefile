@@ -6,7 +6,7 @@ IDS ?= 100000000
 FAULTS ?= 200
 RUNS ?= 10000000
 
-.PHONY: all demo cluster-demo test test-upgrade test-extensions test-clients test-patroni test-monitoring test-packages test-citus fuzz soak bench bench-citus install uninstall package dist lint
+.PHONY: all demo cluster-demo test test-upgrade test-extensions test-clients test-patroni test-monitoring test-packages test-citus test-tle fuzz soak bench bench-citus install uninstall package dist lint
 
 all:
 	@scripts/install build
@@ -25,6 +25,9 @@ test-upgrade test-extensions test-clients test-patroni test-monitoring test-pack
 
 test-citus:
 	@scripts/citus test
+
+test-tle:
+	@scripts/test-tle
 
 fuzz:
 	@scripts/fuzz $(SEED) $(RUNS)

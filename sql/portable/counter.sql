@@ -15,6 +15,9 @@ BEGIN
         CREATE SEQUENCE snowflake_id.twitter_state MINVALUE 0;
         CREATE SEQUENCE snowflake_id.js53_counter;
         CREATE SEQUENCE snowflake_id.js53_state MINVALUE 0;
+        -- A dump leaves an extension's sequences out unless they are marked.
+        PERFORM pg_extension_config_dump(pg_class.oid, '') FROM pg_class, pg_extension
+        WHERE relnamespace = 'snowflake_id'::regnamespace AND relkind = 'S' AND extname = 'snowflake_id';
     END IF;
 END
 $$;
