@@ -36,13 +36,22 @@ EXECUTE pg_catalog.replace($sources$
 
 -- What must be in place before the functions are made, in a new database or over an earlier release.
 
+-- With pg_tle, this file is itself the script of an extension named snowflake_id. The call below
+-- always fails, and its error tells whether such a script is running.
 DO $$
 BEGIN
-    IF EXISTS (SELECT FROM pg_catalog.pg_extension WHERE extname = 'snowflake_id') THEN
+    PERFORM pg_catalog.pg_extension_config_dump(0, '') FROM pg_catalog.pg_extension WHERE extname = 'snowflake_id';
+EXCEPTION
+    WHEN undefined_table THEN
+    WHEN feature_not_supported THEN
         RAISE duplicate_object USING
             MESSAGE = 'this database has the snowflake_id extension',
             HINT = 'A database has one edition. To change it, restore a dump into a new database.';
-    END IF;
+END
+$$;
+
+DO $$
+BEGIN
     IF pg_catalog.to_regnamespace('snowflake_id') IS NULL THEN
         CREATE SCHEMA snowflake_id;
     END IF;
@@ -210,6 +219,9 @@ BEGIN
         CREATE SEQUENCE snowflake_id.twitter_state MINVALUE 0;
         CREATE SEQUENCE snowflake_id.js53_counter;
         CREATE SEQUENCE snowflake_id.js53_state MINVALUE 0;
+        -- A dump leaves an extension's sequences out unless they are marked.
+        PERFORM pg_extension_config_dump(pg_class.oid, '') FROM pg_class, pg_extension
+        WHERE relnamespace = 'snowflake_id'::regnamespace AND relkind = 'S' AND extname = 'snowflake_id';
     END IF;
 END
 $$;
