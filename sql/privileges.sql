@@ -1,4 +1,5 @@
--- Sets who may use the objects that can break a promise or show volume. It first takes back what
+-- Sets who may use the objects that can break a promise or show volume. Every SECURITY DEFINER
+-- function must be listed. It first takes back what
 -- PUBLIC has by default, and whatever ALTER DEFAULT PRIVILEGES gave. An update does so only for the
 -- objects that it makes.
 DO $$
@@ -11,16 +12,20 @@ BEGIN
         WITH relation (reader, names) AS (VALUES
             -- pg_dump reads these as whoever runs it.
             ('PUBLIC', '{snowflake_id.horizon, snowflake_id.nodes, snowflake_id.node_limit}'::regclass[]),
+            (NULL, '{snowflake_id.last_node, snowflake_id.registry_home}'),
             ('PUBLIC', '{snowflake_layouts, snowflake_nodes}'),
             ('pg_monitor', '{snowflake_status, snowflake_backends}')
         ), function (caller, names) AS (VALUES
             -- Other functions call these as whoever runs them.
             ('PUBLIC', '{snowflake_id.column_layout, snowflake_id.is_subscribed, snowflake_id.first_timed_id}'::regproc[]),
             (NULL, '{snowflake_nextval_as, snowflake_advance, snowflake_rewind, snowflake_reserve_node,
-                     snowflake_release_node, snowflake_set_node_limit, snowflake_id.claim_node}'::regproc[]),
+                     snowflake_release_node, snowflake_set_node_limit, snowflake_confirm_registry,
+                     snowflake_id.claim_node}'::regproc[]),
+            -- Only the library calls these, which needs no grant.
+            (NULL, '{snowflake_id.first_subscribed_table, snowflake_id.citus_nodes_with_own_number}'),
             ('pg_monitor', '{snowflake_check, snowflake_health, snowflake_watermark_holders,
                              snowflake_id.server_status, snowflake_id.server_problems,
-                             snowflake_id.server_findings, snowflake_id.citus_findings,
+                             snowflake_id.server_findings,
                              snowflake_id.backend_activity, snowflake_id.watermark_holders}')
         )
         SELECT oid, 'TABLE ' || oid::regclass::text AS object, relowner AS owner, relacl AS acl,

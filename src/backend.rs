@@ -12,7 +12,7 @@ use crate::node;
 use crate::server::host::Postgres;
 use crate::server::segment::{self, Segment};
 use crate::sys::local::{Local, LocalCell};
-use crate::sys::{clock, guc, sequence, server, transaction};
+use crate::sys::{clock, reload, sequence, server, transaction};
 
 /// A backend's places in shared memory.
 #[derive(Clone, Copy)]
@@ -36,7 +36,8 @@ static VISIBLE_BEFORE: LocalCell<u64> = LocalCell::new(0);
 /// The next ID, if nothing has changed since the last. It calls nothing that can raise an error.
 #[inline(always)]
 pub fn next_fast(request: Request) -> Option<i64> {
-    if DRAWING.get().is_none() || server::read_only() || !guc::unchanged() || !sequence::known() {
+    if DRAWING.get().is_none() || server::read_only() || !reload::unchanged() || !sequence::known()
+    {
         return None;
     }
     let now = clock::now();
@@ -107,14 +108,19 @@ impl Backend {
 
     #[inline]
     fn issue(&mut self, request: Request) -> Result<Issued> {
-        if node::may_be_stale() || !sequence::known() {
-            self.session.forget();
-            node::number()?;
+        let segment = self.places.segment;
+        loop {
+            if !reload::unchanged() || !sequence::known() {
+                self.session.forget();
+                node::number()?;
+            }
+            // The session forgets, or the fast path would serve the next call.
+            let version = node::usable::require(segment).inspect_err(|_| self.session.forget())?;
+            let issued = self.session.next_slow(&Postgres, request)?;
+            if segment.node.unchanged_since(version) {
+                return Ok(issued);
+            }
         }
-        let issued = self.session.next_slow(&Postgres, request)?;
-        // The session forgets, or the fast path would serve the next call.
-        node::citus::require_number().inspect_err(|_| self.session.forget())?;
-        Ok(issued)
     }
 }
 

@@ -15,19 +15,13 @@ use crate::api::{generate, watermark};
 use crate::errors::OrRaise;
 use crate::server::keeper;
 use crate::sys::support;
-use crate::{backend, node, planner, settings, time};
+use crate::{backend, node, planner, time};
 
 #[pgrx::pg_guard]
 pub extern "C-unwind" fn _PG_init() {
-    settings::define();
+    node::settings::define();
     // SAFETY: the callback has the signature that the server expects, and the library stays loaded.
     unsafe { pg_sys::RegisterXactCallback(Some(transaction_event), std::ptr::null_mut()) };
-}
-
-#[pgrx::pg_guard]
-#[unsafe(no_mangle)]
-pub extern "C-unwind" fn snowflake_id_witness(mailbox: Datum) {
-    node::witness::testify(mailbox.value() as u32);
 }
 
 #[pgrx::pg_guard]

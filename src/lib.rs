@@ -9,6 +9,7 @@ mod api;
 mod planner;
 
 mod backend;
+mod health;
 
 mod node;
 
@@ -17,7 +18,6 @@ mod server;
 mod settings;
 
 mod catalog;
-mod conninfo;
 mod errors;
 mod time;
 

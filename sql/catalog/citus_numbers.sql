@@ -1,17 +1,5 @@
 -- The node numbers of a Citus cluster.
 
--- The coordinator calls this on each worker, so it must keep its name and columns.
-CREATE FUNCTION snowflake_id.citus_number(OUT node_id integer, OUT lack text)
-RETURNS record LANGUAGE c VOLATILE STRICT PARALLEL UNSAFE
-AS 'MODULE_PATHNAME', 'citus_number_wrapper';
-COMMENT ON FUNCTION snowflake_id.citus_number IS
-    'this server''s number in a cluster, or why it has none; both are null until it claims one from a registry';
-
-CREATE FUNCTION snowflake_id.ask_citus_node(conninfo text, OUT node_id integer, OUT lack text, OUT failure text)
-RETURNS record LANGUAGE c VOLATILE STRICT PARALLEL UNSAFE
-AS 'MODULE_PATHNAME', 'ask_citus_node_wrapper';
-COMMENT ON FUNCTION snowflake_id.ask_citus_node IS 'another node''s citus_number(), or why it could not be asked';
-
 CREATE FUNCTION snowflake_id.citus_conninfo(node integer)
 RETURNS text LANGUAGE plpgsql STABLE STRICT PARALLEL SAFE
 SET search_path = pg_catalog, pg_temp
@@ -26,42 +14,54 @@ BEGIN
         (SELECT string_agg(format('%s=''%s''', keyword, regexp_replace(value, '([''\\])', '\\\1', 'g')), ' ')
          FROM pg_dist_node, LATERAL (VALUES
              ('host', nodename), ('port', nodeport::text),
-             ('dbname', current_database()::text), ('user', current_user::text),
-             ('connect_timeout', '2'),
-             -- The node gives up too, or each check would leave a waiting backend there.
-             ('options', '-c statement_timeout=2s -c search_path=pg_catalog')) AS option (keyword, value)
+             ('dbname', current_database()::text), ('user', current_user::text)) AS option (keyword, value)
          WHERE nodeid = node));
 END
 $$;
 COMMENT ON FUNCTION snowflake_id.citus_conninfo IS 'how the current role reaches a node, with the options that Citus uses';
 
+-- It is STABLE because the generator calls it, which may be during a parallel operation.
 CREATE FUNCTION snowflake_id.citus_numbers()
 RETURNS TABLE (node text, is_self boolean, node_id integer, lack text, failure text)
-LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE ROWS 10
+LANGUAGE plpgsql STABLE PARALLEL UNSAFE ROWS 10
 SET search_path = pg_catalog, pg_temp
 AS $$
 DECLARE
     patience CONSTANT interval := '5 s';
     wasted interval := '0';
     asked_at timestamptz;
-    worker integer;
+    other integer;
+    server text;
 BEGIN
-    IF NOT snowflake_id.has_citus() OR snowflake_id.is_citus_worker() THEN
+    IF NOT snowflake_id.has_citus() THEN
         RETURN;
     END IF;
-    RETURN QUERY SELECT 'the coordinator', true, own.*, NULL FROM snowflake_id.citus_number() AS own;
+    RETURN QUERY SELECT CASE WHEN snowflake_id.is_citus_worker() THEN 'this worker' ELSE 'the coordinator' END, true, own.*, NULL
+    FROM snowflake_id.citus_number() AS own;
+
+    -- Only a superuser may connect as the server. Any role may have Citus ask, which has no deadline.
+    IF NOT (SELECT rolsuper FROM pg_roles WHERE rolname = current_user) THEN
+        RETURN QUERY
+        SELECT concat(nodename, ':', nodeport), false, (answer->>'node_id')::integer, answer->>'lack',
+               CASE WHEN NOT success THEN result END
+        FROM run_command_on_workers('SELECT to_jsonb(own) FROM snowflake_id.citus_number() AS own'),
+             LATERAL (SELECT CASE WHEN success THEN result::jsonb END) AS parsed (answer);
+        RETURN;
+    END IF;
 
     is_self := false;
-    FOR worker, node IN
+    FOR other, node IN
         SELECT nodeid, concat(nodename, ':', nodeport) FROM pg_dist_node
-        WHERE groupid <> 0 AND isactive AND noderole = 'primary' ORDER BY nodeid
+        WHERE groupid <> (SELECT groupid FROM pg_dist_local_group) AND isactive AND noderole = 'primary' ORDER BY nodeid
     LOOP
         asked_at := clock_timestamp();
         IF wasted < patience THEN
-            SELECT * INTO node_id, lack, failure FROM snowflake_id.ask_citus_node(snowflake_id.citus_conninfo(worker));
+            SELECT * INTO node_id, lack, server, failure FROM snowflake_id.ask_server(snowflake_id.citus_conninfo(other));
         ELSE
-            failure := 'too long was spent on others that did not answer';
+            SELECT NULL, NULL, NULL, 'too long was spent on others that did not answer' INTO node_id, lack, server, failure;
         END IF;
+        -- A coordinator that is listed as localhost leads a worker back to itself.
+        CONTINUE WHEN server = snowflake_id.this_server();
         IF failure IS NOT NULL THEN
             wasted := wasted + (clock_timestamp() - asked_at);
         END IF;
@@ -69,30 +69,46 @@ BEGIN
     END LOOP;
 END
 $$;
-COMMENT ON FUNCTION snowflake_id.citus_numbers IS 'on a coordinator, what it and each active worker say of their numbers';
+COMMENT ON FUNCTION snowflake_id.citus_numbers IS 'what this node and each other active node say of their numbers';
 
--- A node's own lack of a number is among the server's findings, on coordinator and worker alike.
+-- The generator calls this for whoever draws an ID. See src/node/citus.rs.
+CREATE FUNCTION snowflake_id.citus_nodes_with_own_number()
+RETURNS text LANGUAGE sql STABLE PARALLEL UNSAFE SECURITY DEFINER
+SET search_path = pg_catalog, pg_temp
+AS $$
+    WITH answer AS MATERIALIZED (SELECT * FROM snowflake_id.citus_numbers())
+    SELECT coalesce(
+        (SELECT string_agg(node, ' and ') FROM answer
+         WHERE NOT is_self AND lack IS NULL AND node_id = (SELECT node_id FROM answer WHERE is_self)),
+        (SELECT '' WHERE NOT EXISTS (SELECT FROM answer WHERE failure IS NOT NULL)))
+$$;
+COMMENT ON FUNCTION snowflake_id.citus_nodes_with_own_number IS
+    'the other nodes that have this one''s number: empty if none has, and null if some could not be asked';
+
 -- "planned" is a layout that a table of Citus is about to get.
-CREATE FUNCTION snowflake_id.citus_findings(planned snowflake_layout DEFAULT NULL)
+CREATE FUNCTION snowflake_id.citus_faults(planned snowflake_layout)
 RETURNS TABLE (code text, severity text, object text, problem text, hint text)
-LANGUAGE sql VOLATILE PARALLEL UNSAFE SECURITY DEFINER
+LANGUAGE sql VOLATILE PARALLEL UNSAFE
 SET search_path = pg_catalog, pg_temp
 AS $$
     WITH answer AS MATERIALIZED (SELECT * FROM snowflake_id.citus_numbers() WITH ORDINALITY),
-    worker AS (SELECT * FROM answer WHERE NOT is_self),
+    numbered AS (SELECT * FROM answer WHERE lack IS NULL),
+    -- Only the coordinator reports on other nodes.
+    worker AS (SELECT * FROM answer WHERE NOT is_self AND NOT snowflake_id.is_citus_worker()),
     -- Any node may evaluate these defaults.
     calls AS MATERIALIZED (
         SELECT DISTINCT coalesce(pg_partition_root(tbl), tbl) AS tbl, col, layout, own_node, node AS fixed_number
         FROM snowflake_id.generator_uses(ARRAY(SELECT tbl FROM snowflake_id.citus_tables()))
         WHERE EXISTS (TABLE worker)
     )
-    SELECT 'citus_node_shared', 'error', own.node,
-           format('Citus node %s has node number %s, and so has %s', own.node, node_id,
+    SELECT 'citus_node_shared', 'error', CASE WHEN NOT own.is_self THEN own.node END,
+           format('%s has node number %s, and so has %s',
+                  CASE WHEN own.is_self THEN own.node ELSE 'Citus node ' || own.node END, node_id,
                   string_agg(other.node, ' and ' ORDER BY other.ordinality)),
-           'They may generate the same IDs. Give each a different snowflake_id.node_id, and reload.'
-    FROM answer AS own JOIN answer AS other USING (node_id)
-    WHERE NOT own.is_self AND own.node <> other.node
-    GROUP BY own.node, node_id
+           'They would generate the same IDs. Give each a different snowflake_id.node_id, and reload.'
+    FROM numbered AS own JOIN numbered AS other USING (node_id)
+    WHERE own.is_self = snowflake_id.is_citus_worker() AND own.node <> other.node
+    GROUP BY own.node, own.is_self, node_id
 
     UNION ALL
     SELECT 'citus_node_unset', 'error', node, format('Citus node %s cannot generate IDs: %s', node, lack),
@@ -117,7 +133,19 @@ AS $$
     SELECT 'citus_node_unreachable', 'warning', node,
            format('could not ask Citus node %s for its node number: %s', node, failure),
            'See that it is running, has this version of snowflake_id, and lets the extension''s owner connect.'
-    FROM answer WHERE failure IS NOT NULL
+    FROM worker WHERE failure IS NOT NULL
 $$;
-COMMENT ON FUNCTION snowflake_id.citus_findings IS
-    'on a coordinator, the workers that share a node number, have none that fits, or cannot be asked';
+COMMENT ON FUNCTION snowflake_id.citus_faults IS 'the nodes that share a number, have none that fits, or cannot be asked';
+
+CREATE FUNCTION snowflake_id.citus_numbering_obstacles(layout snowflake_layout)
+RETURNS TABLE (state text, cause text, hint text) LANGUAGE sql VOLATILE PARALLEL UNSAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+    SELECT '55000', lack, 'Give the coordinator and each worker a different snowflake_id.node_id, and reload.'
+    FROM snowflake_id.citus_number()
+    WHERE lack IS NOT NULL AND EXISTS (SELECT FROM snowflake_id.citus_numbers() WHERE NOT is_self)
+    UNION ALL
+    SELECT '55000', problem, hint FROM snowflake_id.citus_faults(layout)
+    WHERE code IN ('citus_node_unset', 'citus_node_shared') OR (code, object) = ('node_does_not_fit', layout::text)
+$$;
+COMMENT ON FUNCTION snowflake_id.citus_numbering_obstacles IS 'the nodes that would refuse inserts, or repeat IDs';

@@ -7,6 +7,11 @@ AS 'MODULE_PATHNAME', 'greatest_key_above_wrapper';
 COMMENT ON FUNCTION snowflake_id.greatest_key_above IS
     'the greatest value in the first column of an index, or null unless it is above a bound';
 
+CREATE FUNCTION snowflake_id.greatest_key_of_node(tbl regclass, index regclass, bound bigint, layout snowflake_layout, node integer)
+RETURNS bigint LANGUAGE c VOLATILE STRICT PARALLEL UNSAFE
+AS 'MODULE_PATHNAME', 'greatest_key_of_node_wrapper';
+COMMENT ON FUNCTION snowflake_id.greatest_key_of_node IS 'the same among the IDs of one node, or of any if that is negative';
+
 CREATE FUNCTION snowflake_id.holds_rows(tbl regclass)
 RETURNS boolean LANGUAGE c VOLATILE STRICT PARALLEL UNSAFE
 AS 'MODULE_PATHNAME', 'holds_rows_wrapper';

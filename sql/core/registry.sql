@@ -1,4 +1,4 @@
--- The registry's side of node_source = registry. A server's side is in src/node/registry.rs.
+-- The registry's side of node_source = registry. A server's side is in src/node/registry/.
 -- Servers of other versions call claim_node and claims_held, so their signatures never change.
 
 -- BEGIN INSTALL ONLY
@@ -18,7 +18,9 @@ CREATE TABLE snowflake_id.nodes (
     lead interval NOT NULL DEFAULT '0',
     released_at timestamptz,
     -- The time that holders up to the last release could have reached.
-    issue_above timestamptz
+    issue_above timestamptz,
+    -- The registry_identity() under which the row was made. It shows that a dump was restored.
+    registry bigint
 );
 COMMENT ON TABLE snowflake_id.nodes IS 'the source of snowflake_nodes';
 SELECT pg_catalog.pg_extension_config_dump('snowflake_id.nodes', '');
@@ -30,6 +32,39 @@ CREATE TABLE snowflake_id.node_limit (
 );
 COMMENT ON TABLE snowflake_id.node_limit IS 'the highest node number to hand out, if not 1023';
 SELECT pg_catalog.pg_extension_config_dump('snowflake_id.node_limit', '');
+
+CREATE SEQUENCE snowflake_id.registry_home MINVALUE -9223372036854775808;
+COMMENT ON SEQUENCE snowflake_id.registry_home IS 'the registry_identity() under which this registry may hand out numbers';
+-- END INSTALL ONLY
+
+CREATE FUNCTION snowflake_id.registry_identity()
+RETURNS bigint LANGUAGE c STABLE STRICT PARALLEL SAFE
+AS 'MODULE_PATHNAME', 'registry_identity_wrapper';
+COMMENT ON FUNCTION snowflake_id.registry_identity IS 'a number that differs between a database and each copy of it';
+
+-- The sequence travels with a copy of the files, even of a registry that is still empty. The rows
+-- travel with a dump.
+CREATE FUNCTION snowflake_id.registry_is_copy()
+RETURNS boolean LANGUAGE sql STABLE PARALLEL UNSAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+    SELECT last_value <> here OR EXISTS (SELECT FROM snowflake_id.nodes WHERE registry IS DISTINCT FROM here)
+    FROM snowflake_id.registry_home, snowflake_id.registry_identity() AS here
+$$;
+COMMENT ON FUNCTION snowflake_id.registry_is_copy IS 'whether this registry was copied or moved, and not confirmed since';
+
+CREATE FUNCTION snowflake_confirm_registry()
+RETURNS void LANGUAGE sql VOLATILE PARALLEL UNSAFE SECURITY DEFINER
+SET search_path = pg_catalog, pg_temp
+AS $$
+    LOCK TABLE snowflake_id.nodes IN SHARE ROW EXCLUSIVE MODE;
+    UPDATE snowflake_id.nodes SET registry = snowflake_id.registry_identity();
+    SELECT setval('snowflake_id.registry_home', snowflake_id.registry_identity());
+$$;
+COMMENT ON FUNCTION snowflake_confirm_registry() IS 'lets a copied or moved registry hand out numbers, as the only one';
+
+-- BEGIN INSTALL ONLY
+SELECT @extschema@.snowflake_confirm_registry();
 -- END INSTALL ONLY
 
 CREATE VIEW snowflake_nodes AS
@@ -69,6 +104,14 @@ BEGIN
     ORDER BY first_claim DESC
     LIMIT 1;
 
+    -- Every copy would hand out the same next number. A holder's own number is the same in all of them.
+    IF chosen IS NULL AND snowflake_id.registry_is_copy() THEN
+        RAISE object_not_in_prerequisite_state USING
+            MESSAGE = 'this registry is a copy, or has moved, so it hands out no new node number',
+            HINT = 'Point snowflake_id.registry at the original. If this one takes its place, and no other '
+                   'copy does, run SELECT snowflake_confirm_registry() in it.';
+    END IF;
+
     -- Unused numbers go first, and of them 0 last, since every unconfigured server has it.
     chosen := coalesce(
         chosen,
@@ -89,10 +132,10 @@ BEGIN
 
     RETURN QUERY
     INSERT INTO snowflake_id.nodes AS prior
-        (node_id, host, port, system_identifier, directory_hash, first_claim, last_claim, lead)
+        (node_id, host, port, system_identifier, directory_hash, first_claim, last_claim, lead, registry)
     VALUES (chosen, claim_node.host, claim_node.port, claim_node.system_identifier,
             sha256(directory), claimed_at, claimed_at,
-            greatest(to_timestamp(reached / 1000.0) - claimed_at, '0'))
+            greatest(to_timestamp(reached / 1000.0) - claimed_at, '0'), snowflake_id.registry_identity())
     ON CONFLICT (node_id) DO UPDATE SET
         host = excluded.host,
         port = excluded.port,
@@ -169,8 +212,8 @@ BEGIN
             USING HINT = 'Do not generate with this number before then.';
     END IF;
 
-    INSERT INTO snowflake_id.nodes (node_id, note, first_claim, last_claim)
-    VALUES ($1, $2, clock_timestamp(), clock_timestamp())
+    INSERT INTO snowflake_id.nodes (node_id, note, first_claim, last_claim, registry)
+    VALUES ($1, $2, clock_timestamp(), clock_timestamp(), snowflake_id.registry_identity())
     ON CONFLICT (node_id) DO UPDATE SET
         (host, port, system_identifier, directory_hash, released_at) = (NULL, NULL, NULL, NULL, NULL),
         (note, first_claim, last_claim, lead) = ($2, excluded.first_claim, excluded.last_claim, '0');

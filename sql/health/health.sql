@@ -6,6 +6,24 @@
 -- Other roles may be able to create functions in the extension's schema, and PostgreSQL would call
 -- one whose argument types fit better. So each call into that schema passes the exact types.
 
+CREATE FUNCTION snowflake_id.health_parts()
+RETURNS text[] LANGUAGE sql IMMUTABLE PARALLEL SAFE
+RETURN ARRAY[
+    'server',
+    'setting',
+    'layout',
+    'width',
+    'stored_id',
+    'partition',
+    'serial',
+    'watermark',
+    'citus',
+    'publisher',
+    'registry'
+];
+COMMENT ON FUNCTION snowflake_id.health_parts IS
+    'the parts of the check; each has a function <part>_findings() with the columns of snowflake_health()';
+
 CREATE FUNCTION snowflake_health()
 RETURNS TABLE (code text, severity text, object text, problem text, hint text)
 LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE SECURITY DEFINER
@@ -16,18 +34,7 @@ SET lock_timeout = 0
 SET jit = off
 AS $$
 DECLARE
-    -- Each has a function snowflake_id.<part>_findings(), with this one's columns.
-    parts CONSTANT text[] := ARRAY[
-        'server',
-        'setting',
-        'layout',
-        'width',
-        'stored_id',
-        'partition',
-        'serial',
-        'watermark',
-        'citus'
-    ];
+    parts CONSTANT text[] := snowflake_id.health_parts();
     part text;
     found_in_part jsonb;
     findings jsonb := '[]';
@@ -42,8 +49,8 @@ BEGIN
             SET LOCAL lock_timeout = 0;
         EXCEPTION WHEN OTHERS THEN
             -- The first part takes the same steps as a call that generates. A wait aside, whatever
-            -- stops it stops those too. It alone needs more than a library of version 0.1.0 has.
-            found_in_part := CASE WHEN part = 'server' AND SQLSTATE NOT IN ('55P03', '40P01', '42883')
+            -- stops it stops those too.
+            found_in_part := CASE WHEN part = 'server' AND SQLSTATE NOT IN ('55P03', '40P01')
                 THEN jsonb_build_object('code', 'generator_refused', 'severity', 'error', 'problem', SQLERRM,
                     'hint', 'Run SELECT snowflake_nextval(), whose error says more.')
                 ELSE jsonb_build_object('code', 'check_incomplete', 'severity', 'warning',

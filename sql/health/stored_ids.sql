@@ -1,17 +1,17 @@
 -- Finds keys that hold IDs which this server could issue again.
 
 CREATE FUNCTION snowflake_id.indexed_keys()
-RETURNS TABLE (tbl oid, col name, layout snowflake_layout, index oid, bound pg_node_tree)
+RETURNS TABLE (tbl oid, col name, layout snowflake_layout, own_node boolean, node integer, index oid, bound pg_node_tree)
 LANGUAGE sql STABLE PARALLEL UNSAFE
 SET search_path = pg_catalog, pg_temp
 SET enable_nestloop = off
 AS $$
-    WITH RECURSIVE key (tbl, col, layout) AS (
-        SELECT tbl::oid, col, layout FROM snowflake_id.generator_uses() WHERE bare
+    WITH RECURSIVE key (tbl, col, layout, own_node, node) AS (
+        SELECT tbl::oid, col, layout, own_node, node FROM snowflake_id.generator_uses() WHERE bare
         UNION
-        SELECT inhrelid, col, layout FROM key JOIN pg_inherits ON inhparent = tbl
+        SELECT inhrelid, col, layout, own_node, node FROM key JOIN pg_inherits ON inhparent = tbl
     )
-    SELECT tbl, col, layout, min(indexrelid), CASE WHEN by_key THEN relpartbound END AS bound
+    SELECT tbl, col, layout, own_node, node, min(indexrelid), CASE WHEN by_key THEN relpartbound END AS bound
     FROM key
     LEFT JOIN (SELECT inhrelid, attname AS parent_key, true AS by_key
                FROM pg_inherits
@@ -26,7 +26,7 @@ AS $$
       AND tbl NOT IN (SELECT tbl FROM snowflake_id.citus_tables())
       AND indclass[0] = (SELECT opclass.oid FROM pg_opclass AS opclass JOIN pg_am ON pg_am.oid = opcmethod
                          WHERE amname = 'btree' AND opcintype = 'int8'::regtype AND opcdefault)
-    GROUP BY tbl, col, layout, bound
+    GROUP BY tbl, col, layout, own_node, node, bound
 $$;
 COMMENT ON FUNCTION snowflake_id.indexed_keys IS
     'the snowflake keys whose greatest value an index gives at once, and their partitions'' bounds';
@@ -65,18 +65,24 @@ BEGIN
         ), limits AS MATERIALIZED (
             SELECT layout,
                    @extschema@.snowflake_max_id(snowflake_id.next_time(layout), layout) AS counter,
+                   -- No server's clock is this far ahead. Such a value is of another layout, and its node means nothing.
+                   @extschema@.snowflake_max_id(snowflake_id.next_time(layout) + interval '1 year', layout) AS implausible,
                    @extschema@.snowflake_max_id(greatest(status.horizon, first_hour_ends), layout) AS horizon
             FROM (SELECT DISTINCT layout FROM keys) AS used,
                  -- The numbers of a former sequence decode to the layout's first moments, and need no horizon.
                  LATERAL (SELECT @extschema@.snowflake_timestamp(0::bigint, layout) + interval '1 hour') AS early (first_hour_ends)
         )
-        SELECT keys.*, counter, horizon
+        SELECT keys.*, counter, horizon, implausible
         FROM keys JOIN limits ON limits.layout OPERATOR(@extschema@.=) keys.layout
     LOOP
         BEGIN
             -- A partition of the past can hold no such ID, and opening it would take most of the time.
             CONTINUE WHEN upper(snowflake_id.ids_in_bound(key.bound)) <= least(key.counter, key.horizon);
-            top := snowflake_id.greatest_key_above(key.tbl, key.index, least(key.counter, key.horizon));
+            top := snowflake_id.greatest_key_above(key.tbl, key.index, key.implausible);
+            -- Another node's IDs can't meet ours, however far its clock is ahead. -1 stands for any node.
+            top := coalesce(top, snowflake_id.greatest_key_of_node(
+                key.tbl, key.index, least(key.counter, key.horizon), key.layout,
+                coalesce(key.node, CASE WHEN key.own_node THEN status.node_id END, -1)));
         EXCEPTION WHEN OTHERS THEN
             RETURN QUERY SELECT *
             FROM snowflake_id.not_checked(snowflake_id.object_name(key.tbl, key.col), SQLSTATE, SQLERRM);

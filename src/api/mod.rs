@@ -1,11 +1,11 @@
 //! Thin SQL functions by topic. Their SQL declarations are in the file of the same name in `sql/`.
 
-mod citus;
 mod columns;
 mod formats;
 pub mod generate;
 mod health;
 mod layout;
+mod node;
 mod operate;
 mod poll;
 mod probes;

@@ -33,7 +33,7 @@ fn slots() -> &'static [Slot] {
 #[pg_extern(sql = false)]
 fn server_status() -> Record<8> {
     let _observing = Observing::start();
-    let (source, node) = node::findings::describe();
+    let (source, node) = crate::health::node::describe();
     let status = Status::read(shared(), &Postgres, &TWITTER).or_raise();
     let (ids_issued, last_id) = slot::totals(slots());
     Record([

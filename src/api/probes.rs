@@ -5,7 +5,7 @@ use pgrx::prelude::*;
 use snowflake_id_core::error::{Kind, Result};
 
 use crate::errors::OrRaise;
-use crate::sys::datum::{Record, column};
+use crate::sys::datum::{Record, SqlLayout, column};
 use crate::sys::probe::Probe;
 use crate::sys::server;
 
@@ -20,7 +20,21 @@ fn probe<T>(relation: Oid, read: impl FnOnce(&Probe) -> Result<T>) -> Result<T> 
 
 #[pg_extern(sql = false)]
 fn greatest_key_above(table: Oid, index: Oid, bound: i64) -> Option<i64> {
-    probe(table, |table| probe(index, |index| table.greatest_key_above(index, bound))).or_raise()
+    probe(table, |table| probe(index, |index| table.greatest_key_above(index, bound, |_| true)))
+        .or_raise()
+}
+
+#[pg_extern(sql = false)]
+fn greatest_key_of_node(
+    table: Oid,
+    index: Oid,
+    bound: i64,
+    layout: SqlLayout,
+    node: i32,
+) -> Option<i64> {
+    let wanted = |id| node < 0 || layout.decode(id).is_ok_and(|fields| fields.node == node as u32);
+    probe(table, |table| probe(index, |index| table.greatest_key_above(index, bound, wanted)))
+        .or_raise()
 }
 
 #[pg_extern(sql = false)]

@@ -1,85 +1,121 @@
-//! Keeps the nodes of a Citus cluster from all generating as node 0.
+//! Keeps the nodes of a Citus cluster from generating the same IDs.
 //!
-//! Any node may evaluate a column's default, so a number that nobody set is as good as a shared one.
-//! Membership belongs to a database and is read from its catalogs, so it is no part of settling the
-//! server's number, and is never looked up under the node lock (I7).
+//! Any node may evaluate a column's default, so each needs a number, and one of its own.
 
 use snowflake_id_core::error::{Error, Kind, Result};
-use snowflake_id_core::node::Source;
+use snowflake_id_core::node::shared::digest;
+use snowflake_id_core::time::{Millis, Steady};
 
-use super::client::{Client, Outcome};
-use super::findings;
-use crate::conninfo::Conninfo;
-use crate::server::segment;
-use crate::settings;
-use crate::sys::citus;
-use crate::sys::local::{LocalCell, LocalOnce};
+use crate::server::segment::Segment;
+use crate::sys::live_catalog::{self, TextFunction};
+use crate::sys::local::LocalCell;
+use crate::sys::{citus, clock, server};
+
+/// How long a node goes on before it asks again, if some others gave no answer.
+const RETRY: Millis = Millis::seconds(60);
 
 /// The last look at the catalogs, and their version then.
-static LAST_LOOK: LocalCell<Option<(u64, Standing)>> = LocalCell::new(None);
+static LAST_LOOK: LocalCell<Option<(u64, Cluster)>> = LocalCell::new(None);
 
-/// What a database's catalogs say of its place in a cluster.
+/// What a database's catalogs say of its cluster.
 #[derive(Clone, Copy)]
-enum Standing {
+struct Cluster {
+    membership: Membership,
+    /// It changes when a node is added, removed or moved.
+    digest_of_nodes: u64,
+}
+
+#[derive(Clone, Copy)]
+enum Membership {
     /// They name no node, as in a database that has never distributed a table.
-    Blank,
+    Unknown,
     OnlyNode,
     Member,
 }
 
-impl Standing {
+impl Cluster {
     fn read() -> Self {
         let (nodes, own) =
             (citus::group_rows(c"pg_dist_node"), citus::group_rows(c"pg_dist_local_group"));
-        if nodes.iter().chain(&own).any(|row| row.group != 0) {
-            Self::Member
+        let membership = if nodes.iter().chain(&own).any(|row| row.group != 0) {
+            Membership::Member
         } else if !nodes.is_empty() {
-            Self::OnlyNode
+            Membership::OnlyNode
         } else if own.iter().any(|row| row.updated) {
             // Only a coordinator updates that row. stop_metadata_sync_to_node() sets it back to 0
             // and empties the other catalogs, and the worker goes on serving its shards.
-            Self::Member
+            Membership::Member
         } else {
-            Self::Blank
-        }
+            Membership::Unknown
+        };
+        Self { membership, digest_of_nodes: digest(&nodes) }
     }
 
     fn current() -> Self {
+        live_catalog::catch_up();
         // The version is taken first, so that a change during the look leads to another.
-        let version = citus::catalog_version();
+        let version = live_catalog::version();
         let known = LAST_LOOK.get().filter(|(seen, _)| *seen == version);
-        let standing = known.map_or_else(Self::read, |(_, standing)| standing);
-        LAST_LOOK.set(Some((version, standing)));
-        standing
+        let cluster = known.map_or_else(Self::read, |(_, cluster)| cluster);
+        LAST_LOOK.set(Some((version, cluster)));
+        cluster
     }
 }
 
 /// Whether this database is one of several nodes of a Citus cluster.
 pub fn is_member() -> bool {
     citus::is_loaded()
-        && match Standing::current() {
-            Standing::Member => true,
-            Standing::OnlyNode => false,
+        && match Cluster::current().membership {
+            Membership::Member => true,
+            Membership::OnlyNode => false,
             // The query can only have come from another node. pg_upgrade leaves a worker without
             // metadata in this state.
-            Standing::Blank => citus::is_internal_connection(),
+            Membership::Unknown => citus::is_internal_connection(),
         }
 }
 
-/// Refuses a member whose number, which must have been settled, was set by nobody.
-#[inline]
-pub fn require_number() -> Result<()> {
-    if citus::is_loaded() { require_number_under_citus() } else { Ok(()) }
+/// Refuses a member whose number another node has, and tells whether all of them have answered.
+///
+/// A node asks the others once for each number of its own and each list of nodes. Whichever of two
+/// takes a number last finds the other. A node that is down must not stop the rest, and asks them
+/// before its own first ID.
+pub fn require_own_number(segment: &Segment, node: i64, version: u64) -> Result<bool> {
+    if !is_member() {
+        return Ok(true);
+    }
+    let notes = &segment.node.notes;
+    let all_differ = (server::database(), version, Cluster::current().digest_of_nodes);
+    let period = (clock::steady() - Steady(0)).0 / RETRY.micros().0;
+    let some_are_silent = (all_differ, period);
+    if notes.has(all_differ) || notes.has(some_are_silent) {
+        return Ok(notes.has(all_differ));
+    }
+    let Some(ask) = TextFunction::find(c"citus_nodes_with_own_number") else { return Ok(true) };
+    match ask.call().as_deref() {
+        Some("") => notes.add(all_differ),
+        None => notes.add(some_are_silent),
+        Some(others) => {
+            return Err(Kind::Refused.error(
+                format!("this Citus node has node number {node}, and so has {others}"),
+                "They would generate the same IDs. Give the coordinator and each worker a \
+                 different snowflake_id.node_id, and reload.",
+            ));
+        }
+    }
+    Ok(notes.has(all_differ))
 }
 
+/// Refuses to draw an ID for a row of which each node has a copy, and would draw its own.
 #[inline(never)]
-fn require_number_under_citus() -> Result<()> {
-    static UNSET: LocalOnce<u64> = LocalOnce::new();
-    let unset = *UNSET.get_or_init(|| Source::Unset.fingerprint());
-    if segment::get()?.published.fingerprint.get() == unset && is_member() {
-        return Err(no_number());
+pub fn refuse_to_fill_copies() -> Result<()> {
+    if !citus::is_rewriting_replicated_shard() {
+        return Ok(());
     }
-    Ok(())
+    Err(Kind::Refused.error(
+        "cannot fill a column of a Citus table that has several copies: each would get different IDs",
+        "Add the column without a default, and then set its default. To give the existing rows IDs, \
+         insert them into a new table that has the column.",
+    ))
 }
 
 #[cold]
@@ -104,37 +140,4 @@ pub fn require_local_watermark() -> Result<()> {
         format!("the watermark does not cover a Citus cluster: {cause}"),
         "Follow the table by logical decoding, or poll a table in a database without Citus.",
     ))
-}
-
-/// A node's row of `snowflake_id.citus_number()`. It is empty if the node will claim a number.
-pub struct Answer {
-    pub node: Option<i32>,
-    /// Why it has no number.
-    pub lack: Option<String>,
-}
-
-/// What this server says of its number, when it is asked as a member.
-pub fn own_answer() -> Answer {
-    if matches!(settings::source(), Ok(Source::Unset)) {
-        return Answer { node: None, lack: Some(no_number().message) };
-    }
-    let (_, node) = findings::describe();
-    let errors = || findings::find().into_iter().filter(|finding| finding.severity == "error");
-    let lack = if node.is_none() { errors().next().map(|error| error.problem) } else { None };
-    Answer { node, lack }
-}
-
-/// Asks another node for its number.
-///
-/// Citus's own `run_command_on_workers` would wait for ever on a node that accepts the connection
-/// and then falls silent, as a pooler in front of a frozen server does.
-pub fn ask(conninfo: &str) -> Outcome<Answer> {
-    let mut client = Client::connect(&Conninfo(conninfo))?;
-    if client.query("SELECT 1 FROM pg_extension WHERE extname = 'snowflake_id'", &[])?.is_empty() {
-        return Ok(Answer { node: None, lack: Some("it lacks the extension snowflake_id".into()) });
-    }
-    let row = client.query("SELECT node_id, lack FROM snowflake_id.citus_number()", &[])?;
-    let [node, lack] = <[String; 2]>::try_from(row).map_err(|_| "unexpected reply")?;
-    // A null arrives as an empty field.
-    Ok(Answer { node: node.parse().ok(), lack: Some(lack).filter(|lack| !lack.is_empty()) })
 }

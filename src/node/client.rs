@@ -1,4 +1,4 @@
-//! A connection to the registry, with deadlines and waits that can be cancelled.
+//! A connection to another server, with deadlines and waits that can be cancelled.
 //!
 //! libpq applies `connect_timeout` only when it does the waiting itself, which a backend can't
 //! allow. So the timeout is applied here, as libpq would: to each host and address in turn.
@@ -8,7 +8,6 @@ use std::time::{Duration, Instant};
 
 use snowflake_id_core::time::Millis;
 
-use crate::conninfo::Conninfo;
 use crate::sys::libpq::{Connection, Progress, Reply};
 use crate::sys::wait;
 
@@ -17,6 +16,9 @@ pub const TIMEOUT: Duration = Duration::from_secs(5);
 
 /// The error is its cause, as a message can show it.
 pub type Outcome<T> = Result<T, String>;
+
+/// Keywords and values, as in a connection string.
+type Options<'a> = &'a [(&'a str, &'a str)];
 
 /// A host's name, address and port, any of which may be empty.
 type Target = [String; 3];
@@ -30,17 +32,22 @@ pub struct Client {
 }
 
 impl Client {
-    pub fn connect(conninfo: &Conninfo) -> Outcome<Self> {
-        Self::open(conninfo, None)
+    pub fn connect(conninfo: &str) -> Outcome<Self> {
+        Self::open(conninfo, &[], None)
+    }
+
+    /// The `overrides` take the place of the same options in `conninfo`.
+    pub fn connect_with(conninfo: &str, overrides: Options) -> Outcome<Self> {
+        Self::open(conninfo, overrides, None)
     }
 
     /// A connection none of whose waits goes on beyond `deadline`.
-    pub fn connect_by(conninfo: &Conninfo, deadline: Instant) -> Outcome<Self> {
-        Self::open(conninfo, Some(deadline))
+    pub fn connect_by(conninfo: &str, deadline: Instant) -> Outcome<Self> {
+        Self::open(conninfo, &[], Some(deadline))
     }
 
-    fn open(conninfo: &Conninfo, deadline: Option<Instant>) -> Outcome<Self> {
-        let mut client = Self::start(conninfo, &[], deadline);
+    fn open(conninfo: &str, overrides: Options, deadline: Option<Instant>) -> Outcome<Self> {
+        let mut client = Self::start(conninfo, overrides, &[], deadline);
         let mut left = client.targets();
         loop {
             // Hosts share the time until the deadline, or a silent one would hide all after it.
@@ -50,17 +57,22 @@ impl Client {
             if left.is_empty() {
                 return Err(client.timed_out());
             }
-            client = Self::start(conninfo, &left, deadline);
+            client = Self::start(conninfo, overrides, &left, deadline);
         }
     }
 
     /// Starts to connect to `targets`, or if there are none, to the hosts that `conninfo` names.
-    fn start(conninfo: &Conninfo, targets: &[Target], deadline: Option<Instant>) -> Self {
+    fn start(
+        conninfo: &str,
+        overrides: Options,
+        targets: &[Target],
+        deadline: Option<Instant>,
+    ) -> Self {
         // libpq passes over an empty value, so a lone target is given twice to make it a list.
         let targets = if let [one] = targets { &[one.clone(), one.clone()] } else { targets };
         let lists = [0, 1, 2].map(|i| targets.iter().map(|t| &*t[i]).collect::<Vec<_>>().join(","));
-        let mut options =
-            vec![("fallback_application_name", "snowflake_id"), ("dbname", conninfo.0)];
+        let mut options = vec![("fallback_application_name", "snowflake_id"), ("dbname", conninfo)];
+        options.extend(overrides);
         options.extend(TARGET_KEYWORDS.into_iter().zip(lists.iter().map(String::as_str)));
         let mut client =
             Self { connection: Connection::start(&options), timeout: TIMEOUT, deadline };

@@ -1,31 +1,31 @@
 //! From the settings to a number in shared memory.
 //!
+//! A connection looks at the settings before its first ID and after each reload. If they are those
+//! that the number came from, there is nothing to do. Otherwise it changes the number, but only with
+//! evidence that they are the postmaster's (I11). Without, it goes on with the server's number.
+//!
 //! A standby claims from a registry as a primary does, but does not put the number to use. So its
 //! first ID after a promotion asks the registry again, which may have released the number or lost
 //! the claim meanwhile. Only if there is no answer does it go on with what it claimed ahead (I12).
 
+use pgrx::pg_sys::TimestampTz;
 use snowflake_id_core::error::{Kind, Result};
 use snowflake_id_core::generator::locked::Locked;
 use snowflake_id_core::generator::status::Status;
 use snowflake_id_core::layout::presets::TWITTER;
-use snowflake_id_core::node::Source;
+use snowflake_id_core::node::NodeSource;
 use snowflake_id_core::node::shared::Claim;
-use snowflake_id_core::time::{Micros, Millis, Steady, UnixMillis};
+use snowflake_id_core::time::{Micros, Millis, UnixMillis};
 
+use super::address;
 use super::registry::{self, Registry};
-use super::{address, history, witness};
+use super::settings::{self, View};
+use crate::errors;
 use crate::server::host::Postgres;
 use crate::server::segment::{self, Segment};
 use crate::sys::local::LocalCell;
 use crate::sys::lock::{Lock, Name};
-use crate::sys::{clock, guc, server, wait};
-use crate::{settings, time};
-
-/// How often a long statement looks at the postmaster's settings, while it has a reload waiting.
-const RECHECK: Micros = Millis::seconds(1).micros();
-
-/// When it last did.
-static LOOKED_AT: LocalCell<Steady> = LocalCell::new(Steady(0));
+use crate::sys::{clock, reload, server, wait};
 
 /// How long a look at the number waits for the node lock, and the pause between its tries.
 const LOCK_PATIENCE: Micros = Millis(500).micros();
@@ -45,16 +45,6 @@ pub enum Number {
     Unclaimed,
     /// Another connection is settling it, and has not finished in time.
     Busy,
-}
-
-/// The server's number, if it was checked against the postmaster's settings and has not been
-/// changed since. With a `source`, it must also have come from that.
-fn verified(segment: &Segment, source: Option<&Source>) -> Option<i64> {
-    let (fingerprint, node) = (segment.verified.fingerprint.get(), segment.verified.node.get());
-    let unchanged =
-        fingerprint == segment.published.fingerprint.get() && node == segment.shared.node();
-    let wanted = source.is_none_or(|source| source.fingerprint() == fingerprint);
-    (fingerprint != 0 && unchanged && wanted).then_some(node)
 }
 
 /// Returns the server's true number. On a primary, shared memory then holds it.
@@ -81,92 +71,69 @@ pub fn look() -> Result<Number> {
     settle(false)
 }
 
-/// The number, if such a look finds it settled.
-pub fn number_without_claim() -> Result<Option<i64>> {
-    Ok(if let Number::Settled(node) = look()? { Some(node) } else { None })
-}
-
-/// Whether this connection has to look at the settings before its next ID.
-#[inline]
-pub fn may_be_stale() -> bool {
-    !guc::unchanged() || guc::reload_pending() && clock::steady() - LOOKED_AT.get() > RECHECK
-}
-
 fn settle(may_claim: bool) -> Result<Number> {
     let segment = segment::get()?;
-    if let Some(node) = verified(segment, None).filter(|_| !may_be_stale()) {
-        return Ok(Number::Settled(node));
+    let current = || Number::Settled(segment.shared.node());
+    if reload::unchanged() {
+        return Ok(current());
     }
-    let own = settings::source()?;
-    let number = match verified(segment, Some(&own)) {
-        // Settings that a connection read for itself may agree with the number and both be wrong.
-        Some(node) if guc::as_inherited() || server::in_parallel_operation() => {
-            Number::Settled(node)
-        }
-        None if !may_claim && needs_claim(segment, &own) => Number::Unclaimed,
-        _ => follow_postmaster(segment, &own, may_claim)?,
+    let look = reload::Look::start();
+    let View { source, as_of } = settings::view()?;
+    let number = match source {
+        _ if !may_replace(segment, as_of) => current(),
+        Ok(source) if segment.node.is_from(&source) => current(),
+        Ok(source) => change_to(segment, &source, as_of, may_claim)?,
+        // A statement that began before a faulty reload may finish. The next one looks again.
+        Err(_) if reload::is_pending() && segment.node.has_number() => current(),
+        Err(error) => return Err(error),
     };
     if let Number::Settled(_) = number {
-        guc::mark_seen();
-        LOOKED_AT.set(if guc::reload_pending() { clock::steady() } else { Steady(0) });
+        look.finish();
     }
     Ok(number)
 }
 
-fn needs_claim(segment: &Segment, source: &Source) -> bool {
-    matches!(source, Source::Registry { .. })
-        && segment.published.fingerprint.get() != source.fingerprint()
+/// Whether settings that were the postmaster's at that time outrank those of the server's number.
+fn may_replace(segment: &Segment, as_of: Option<TimestampTz>) -> bool {
+    let current = segment.node.as_of.get();
+    // A time that is still to come was read before the clock stepped back, and proves nothing.
+    !segment.node.has_number() || as_of.is_some_and(|own| own >= current || current > reload::now())
 }
 
-/// Gives the server the number that the postmaster's settings call for.
 #[cold]
-fn follow_postmaster(segment: &Segment, own: &Source, may_claim: bool) -> Result<Number> {
+fn change_to(
+    segment: &Segment,
+    source: &NodeSource,
+    as_of: Option<TimestampTz>,
+    may_claim: bool,
+) -> Result<Number> {
     // A query's workers share their locks, so the node lock would not keep them apart.
-    if server::in_parallel_operation() {
+    if server::in_parallel_worker() {
         return Err(Kind::Parallel.error(
-            "cannot settle the node number during a parallel operation",
-            "Mark the function that does so PARALLEL UNSAFE.",
+            "cannot settle the node number in a parallel worker",
+            "Mark the function that does so PARALLEL RESTRICTED.",
         ));
+    }
+    let needs_claim = matches!(source, NodeSource::Registry { .. });
+    if needs_claim && !may_claim {
+        return Ok(Number::Unclaimed);
     }
     // What may wait within this database is done before the lock is taken (I7).
     let status = Status::read(segment.shared, &Postgres, &TWITTER)?;
-    if let Source::Registry { conninfo, reuse } = own
-        && needs_claim(segment, own)
-    {
+    if let NodeSource::Registry { conninfo, reuse } = source {
         Registry::new(conninfo, *reuse)?.refuse_to_wait_on_self()?;
     }
 
-    // Witnesses are heard under the lock, so a later one never has older settings.
-    let arrived = clock::steady();
     let lock = if may_claim { Some(Lock::acquire(Name::Node)) } else { lock_soon() };
     let Some(_lock) = lock else { return Ok(Number::Busy) };
-    // One that was started after this connection arrived has answered for it too.
-    if let Some(node) = verified(segment, None).filter(|_| segment.verified.as_of.get() > arrived) {
-        return Ok(Number::Settled(node));
-    }
-    let asked = clock::steady();
-    let source = match verified(segment, Some(own)) {
-        None => witness::server_source(own)?,
-        // Nothing suggests a change, so a connection that can't ask goes on. So does a statement
-        // that began before a faulty reload.
-        Some(node) => match witness::ask() {
-            Some(answer) if answer.is_ok() || !guc::reload_pending() => answer?,
-            _ => return Ok(Number::Settled(node)),
-        },
-    };
-    if !may_claim && needs_claim(segment, &source) {
-        return Ok(Number::Unclaimed);
-    }
-    if verified(segment, Some(&source)).is_none() {
-        let ahead = needs_claim(segment, &source) && server::in_recovery();
-        let claim = resolve(segment, &source, status.reached.max(status.clock.now))?;
-        if ahead {
+    if may_replace(segment, as_of) && !segment.node.is_from(source) {
+        let claim = resolve(segment, source, status.reached.max(status.clock.now))?;
+        if needs_claim && server::in_recovery() {
             return Ok(Number::ClaimedAhead(claim.node));
         }
-        publish(segment, &source, claim)?;
+        publish(segment, source, as_of, claim)?;
     }
-    segment.verified.as_of.set(asked);
-    Ok(Number::Settled(segment.verified.node.get()))
+    Ok(Number::Settled(segment.shared.node()))
 }
 
 /// The node lock, unless its holder takes long, as one does that waits for the registry.
@@ -177,46 +144,51 @@ fn lock_soon() -> Option<Lock> {
         if lock.is_some() || clock::steady() - arrived > LOCK_PATIENCE {
             return lock;
         }
-        wait::for_witness(LOCK_PAUSE);
+        wait::for_lock(LOCK_PAUSE);
     }
 }
 
-fn resolve(segment: &Segment, source: &Source, reached: UnixMillis) -> Result<Claim> {
+fn resolve(segment: &Segment, source: &NodeSource, reached: UnixMillis) -> Result<Claim> {
     let without_registry = |node| Claim { node, floor: UnixMillis(0), claims: 0 };
     match source {
-        Source::Unset => Ok(without_registry(0)),
-        Source::Settings(node) => Ok(without_registry((*node).into())),
-        Source::Address(subnet) => address::number(*subnet).map(without_registry),
-        Source::Registry { conninfo, reuse } if needs_claim(segment, source) => {
+        NodeSource::Unset => Ok(without_registry(0)),
+        NodeSource::Settings(node) => Ok(without_registry((*node).into())),
+        NodeSource::Address(subnet) => address::number(*subnet).map(without_registry),
+        NodeSource::Registry { conninfo, reuse } => {
             Registry::new(conninfo, *reuse)?.claim(segment, reached)
-        }
-        // A backend of version 0.1.0 has made this run's claim.
-        Source::Registry { conninfo, reuse } => {
-            let (node, claims) = (segment.shared.node(), segment.published.claims.get());
-            Registry::new(conninfo, *reuse)?.adopt(segment, node, claims)?;
-            Ok(Claim { claims, ..without_registry(node) })
         }
     }
 }
 
-fn publish(segment: &Segment, source: &Source, claim: Claim) -> Result<()> {
-    let (old, published) = (history::previous(segment), segment.published);
+fn publish(
+    segment: &Segment,
+    source: &NodeSource,
+    as_of: Option<TimestampTz>,
+    claim: Claim,
+) -> Result<()> {
     // The message goes first. A cancel takes effect in it, and must not leave a change untold.
-    history::note_change(old, claim.node, source);
-    Locked::acquire(segment.shared, &Postgres)?.set_node(claim.node, claim.floor);
-    published.claims.set(claim.claims);
-    published.loaded_at.set(time::unix_millis(guc::reload_time()));
-    published.fingerprint.set(source.fingerprint());
-    segment.verified.node.set(claim.node);
-    segment.verified.fingerprint.set(source.fingerprint());
+    let (node, old) = (claim.node, registry::old_number(segment));
+    let name = if *source == NodeSource::Unset { "nobody set one" } else { source.name().as_str() };
+    errors::log(
+        format!("snowflake_id: the node number is {node} (old number: {old}, source: {name})"),
+        "snowflake_decode() shows which number an ID was made under.",
+    );
+    let generator = Locked::acquire(segment.shared, &Postgres)?;
+    segment.node.claims.set(claim.claims);
+    segment.node.as_of.set(as_of.unwrap_or(TimestampTz::MIN));
+    segment.node.change(source, || generator.set_node(node, claim.floor));
     Ok(())
 }
 
 /// The time up to which the server's number was another server's, whether or not this run has
 /// claimed it yet.
 pub fn floor() -> Result<UnixMillis> {
-    match settings::source() {
-        Ok(Source::Unset | Source::Settings(_) | Source::Address(_)) => Ok(UnixMillis(0)),
-        Ok(Source::Registry { .. }) | Err(_) => registry::floor(segment::get()?),
+    match settings::view() {
+        Ok(View { source: Ok(source), as_of: Some(_) })
+            if !matches!(source, NodeSource::Registry { .. }) =>
+        {
+            Ok(UnixMillis(0))
+        }
+        _ => registry::floor(segment::get()?),
     }
 }

@@ -3,7 +3,7 @@
 use snowflake_id_core::error::Result;
 use snowflake_id_core::generator::shared::Shared;
 use snowflake_id_core::horizon::written::Written;
-use snowflake_id_core::node::shared::{Published, SharedRunClaim, Verified};
+use snowflake_id_core::node::shared::SharedNode;
 use snowflake_id_core::watermark::Watermarks;
 use snowflake_id_core::watermark::log::CommitLog;
 
@@ -12,10 +12,8 @@ use crate::sys::shmem::{self, Header, Mapping};
 
 pub struct Segment {
     pub shared: Shared<'static>,
-    pub verified: &'static Verified,
+    pub node: &'static SharedNode,
     pub watermarks: Watermarks<'static>,
-    pub published: &'static Published,
-    pub run_claim: &'static SharedRunClaim,
     pub header: &'static Header,
 }
 
@@ -39,13 +37,11 @@ fn view(Mapping { header, slots, prepared }: Mapping) -> Segment {
             counters: &header.counters,
             written: Written(&header.written),
         },
-        verified: &header.verified,
+        node: &header.node,
         watermarks: Watermarks {
             slots,
             log: CommitLog { header: &header.log_header, ended: &header.log, prepared },
         },
-        published: &header.published,
-        run_claim: &header.run_claim,
         header,
     }
 }

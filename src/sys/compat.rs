@@ -135,24 +135,6 @@ pub fn may_execute(function: pg_sys::Oid) -> bool {
     }
 }
 
-/// Every setting, placeholders included.
-///
-/// # Safety
-/// The result holds only until a setting is defined, or the memory context is reset.
-pub unsafe fn all_settings<'a>() -> &'a [*mut pg_sys::config_generic] {
-    // SAFETY: the array has as many entries as the server says.
-    unsafe {
-        #[cfg(feature = "pg15")]
-        let (array, count) = (pg_sys::get_guc_variables(), pg_sys::GetNumConfigOptions());
-        #[cfg(not(feature = "pg15"))]
-        let (array, count) = {
-            let mut count = 0;
-            (pg_sys::get_guc_variables(&mut count), count)
-        };
-        std::slice::from_raw_parts(array, count as usize)
-    }
-}
-
 pub fn holds_lock(tag: &pg_sys::LOCKTAG, mode: pg_sys::LOCKMODE) -> bool {
     // SAFETY: looks the tag up in this backend's own table.
     unsafe {
@@ -244,7 +226,8 @@ pub fn find_setting(name: &CStr) -> *mut pg_sys::config_generic {
                 let found = CStr::from_ptr((**entry).name).to_bytes().iter();
                 found.map(u8::to_ascii_lowercase).cmp(name.to_bytes().iter().copied())
             };
-            let all = all_settings();
+            let count = pg_sys::GetNumConfigOptions() as usize;
+            let all = std::slice::from_raw_parts(pg_sys::get_guc_variables(), count);
             all.binary_search_by(order).map_or(std::ptr::null_mut(), |index| all[index])
         };
         #[cfg(not(feature = "pg15"))]

@@ -1,61 +1,69 @@
-//! The settings machinery: where a value came from, and whether a reload has happened.
+//! The settings machinery: defining settings, and telling where a value came from.
 
 use std::ffi::{CStr, CString, c_char, c_void};
-use std::sync::atomic::{AtomicI64, Ordering::Relaxed};
 
 use pgrx::pg_sys::{self, GucSource};
 use pgrx::{GucContext, GucFlags, GucRegistry, GucSetting, GucValue};
 
 use super::{compat, server};
 
-const UNSEEN: i64 = i64::MIN;
-
-/// The `PgReloadTime` of the configuration that this backend last acted on.
-static SEEN: AtomicI64 = AtomicI64::new(UNSEEN);
-
 /// Where a setting's value came from, `SET` aside.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Origin {
     Default,
-    /// A configuration file or the command line.
-    Server,
+    File,
+    CommandLine,
     /// `PGOPTIONS`, `ALTER ROLE` or `ALTER DATABASE`.
     Connection,
-}
-
-pub struct Variable {
-    pub name: String,
-    /// No loaded library has defined it.
-    pub placeholder: bool,
-    pub origin: Origin,
-}
-
-fn origin_of(entry: &pg_sys::config_generic) -> Origin {
-    match entry.reset_source {
-        GucSource::PGC_S_DEFAULT => Origin::Default,
-        source if source <= GucSource::PGC_S_ARGV => Origin::Server,
-        _ => Origin::Connection,
-    }
 }
 
 /// Where the value of a setting, or of its placeholder, came from.
 pub fn origin(name: &CStr) -> Origin {
     // SAFETY: the entry is null or valid, and is read at once.
-    unsafe { compat::find_setting(name).as_ref() }.map_or(Origin::Default, origin_of)
+    match unsafe { compat::find_setting(name).as_ref() }.map(|entry| entry.reset_source) {
+        None | Some(GucSource::PGC_S_DEFAULT) => Origin::Default,
+        Some(GucSource::PGC_S_ARGV) => Origin::CommandLine,
+        Some(source) if source < GucSource::PGC_S_ARGV => Origin::File,
+        Some(_) => Origin::Connection,
+    }
 }
 
-/// The settings whose names start with "snow", in lower case. It sorts all of the server's.
-pub fn variables() -> Vec<Variable> {
-    // SAFETY: the entries and their names are valid, and are copied at once.
-    let all = unsafe { compat::all_settings() }.iter().filter_map(|entry| unsafe {
-        let (entry, name) = (&**entry, CStr::from_ptr((**entry).name));
-        name.to_bytes().get(..4)?.eq_ignore_ascii_case(b"snow").then(|| Variable {
-            name: name.to_string_lossy().to_ascii_lowercase(),
-            placeholder: entry.flags & pg_sys::GUC_CUSTOM_PLACEHOLDER as i32 != 0,
-            origin: origin_of(entry),
-        })
-    });
-    all.collect()
+/// Whether a loaded library, or the server, has defined a setting of this name.
+pub fn is_defined(name: &CStr) -> bool {
+    // SAFETY: as above.
+    unsafe { compat::find_setting(name).as_ref() }
+        .is_some_and(|entry| entry.flags & pg_sys::GUC_CUSTOM_PLACEHOLDER as i32 == 0)
+}
+
+/// The names that start with `prefix`, in any case, and have been given a value, but are not defined.
+///
+/// The server lists its settings only by sorting them all, which would double the cost of a first
+/// call. But it hands a parallel worker just those that have been set, with each name as a C string.
+/// The search needs to know no more of that format, as each match is looked up.
+pub fn undefined_names(prefix: &str) -> Vec<CString> {
+    // SAFETY: the buffer has the size that the server asks for.
+    let state = unsafe {
+        let mut state = vec![0u8; pg_sys::EstimateGUCStateSpace()];
+        pg_sys::SerializeGUCState(state.len(), state.as_mut_ptr().cast());
+        state
+    };
+    let prefix = prefix.as_bytes();
+    let windows = state.windows(prefix.len()).enumerate();
+    windows
+        .filter(|(_, text)| text[0] | 0x20 == prefix[0] && text.eq_ignore_ascii_case(prefix))
+        .filter_map(|(start, _)| CStr::from_bytes_until_nul(&state[start..]).ok())
+        .filter_map(|name| CString::new(name.to_bytes().to_ascii_lowercase()).ok())
+        .filter(|name| origin(name) != Origin::Default && !is_defined(name))
+        .collect()
+}
+
+/// The current value of a setting or a placeholder, if there is one.
+pub fn value(name: &CStr) -> Option<String> {
+    // SAFETY: the result is null or a C string, and is copied at once.
+    unsafe {
+        let value = pg_sys::GetConfigOption(name.as_ptr(), true, false);
+        (!value.is_null()).then(|| CStr::from_ptr(value).to_string_lossy().into())
+    }
 }
 
 /// Like `GucSetting::get`, without its check of the thread. An enum comes as its number.
@@ -71,31 +79,6 @@ pub fn parse_bool(text: &str) -> Option<bool> {
     unsafe { pg_sys::parse_bool(text.as_ptr(), &mut value) }.then_some(value)
 }
 
-/// When this backend's configuration was read, by itself or by the postmaster.
-#[inline(always)]
-pub fn reload_time() -> pg_sys::TimestampTz {
-    // SAFETY: reads a global of this backend.
-    unsafe { pg_sys::PgReloadTime }
-}
-
-/// Whether a reload waits for the running statement to end.
-#[inline]
-pub fn reload_pending() -> bool {
-    // SAFETY: reads a flag that a signal handler sets.
-    unsafe { (&raw const pg_sys::ConfigReloadPending).read_volatile() != 0 }
-}
-
-/// Whether this process has the settings that it inherited from the postmaster, and has not been
-/// told of a reload since. A background worker may ignore reloads, and so never counts.
-pub fn as_inherited() -> bool {
-    // SAFETY: reads globals of this backend.
-    unsafe {
-        let worker = pg_sys::MyBackendType == pg_sys::BackendType::B_BG_WORKER;
-        let reloaded = reload_pending() || reload_time() >= pg_sys::MyStartTimestamp;
-        !pg_sys::IsUnderPostmaster || !worker && !reloaded
-    }
-}
-
 /// Runs `define` with cancels put off. One in the middle would leave half of the settings defined.
 pub fn uninterrupted(define: impl FnOnce()) {
     // SAFETY: this is `HOLD_INTERRUPTS` and `RESUME_INTERRUPTS`. An error resets the count.
@@ -103,16 +86,6 @@ pub fn uninterrupted(define: impl FnOnce()) {
     define();
     // SAFETY: as above.
     unsafe { pg_sys::InterruptHoldoffCount -= 1 };
-}
-
-/// Whether the configuration is still the one of the last `mark_seen`.
-#[inline(always)]
-pub fn unchanged() -> bool {
-    SEEN.load(Relaxed) == reload_time()
-}
-
-pub fn mark_seen() {
-    SEEN.store(reload_time(), Relaxed);
 }
 
 /// The flag that lets a setting take over its placeholder's value during a parallel operation.
@@ -156,7 +129,7 @@ pub fn define_text_settings<S: TextSettings>() {
                 GucContext::Sighup,
                 if setting.private { IN_PARALLEL | GucFlags::SUPERUSER_ONLY } else { IN_PARALLEL },
                 Some(check),
-                Some(assign),
+                None,
                 None,
             );
         }
@@ -179,9 +152,4 @@ unsafe extern "C-unwind" fn check<S: TextSettings, const INDEX: usize>(
         }
     }
     true
-}
-
-/// A clock that stands still gives two reloads one time, so the time alone won't do.
-unsafe extern "C-unwind" fn assign(_value: *const c_char, _extra: *mut c_void) {
-    SEEN.store(UNSEEN, Relaxed);
 }

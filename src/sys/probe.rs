@@ -65,7 +65,7 @@ impl Probe {
         (!null).then_some(value)
     }
 
-    /// The first row of `scan`, which `next` advances, that the statement's snapshot sees.
+    /// The first `wanted` row of `scan`, which `next` advances, that the statement's snapshot sees.
     ///
     /// The scan returns every version of every row, and they are sorted out here. So it can give up
     /// within a large load that has not committed, and takes no part in serializable conflicts.
@@ -76,6 +76,7 @@ impl Probe {
         &self,
         scan: SysScanDesc,
         next: impl Fn() -> HeapTuple,
+        wanted: impl Fn(HeapTuple) -> bool,
     ) -> Result<Option<HeapTuple>> {
         // SAFETY: every table's access method has this function, the scan's slot holds the row
         // that `next` returned, and `with` has seen that there is a snapshot.
@@ -86,11 +87,13 @@ impl Probe {
         };
         for _ in 0..MOST_INVISIBLE_ROWS {
             let row = next();
-            if row.is_null() || is_visible() {
+            if row.is_null() || wanted(row) && is_visible() {
                 return Ok((!row.is_null()).then_some(row));
             }
         }
-        Err(not_now("it has too many rows that are uncommitted or await a vacuum"))
+        Err(not_now(
+            "it has too many rows that are uncommitted, await a vacuum, or are another node's",
+        ))
     }
 
     /// What `read` makes of the first row that the statement's snapshot sees.
@@ -100,7 +103,7 @@ impl Probe {
         unsafe {
             let scan =
                 pg_sys::systable_beginscan(self.0, Oid::INVALID, false, any_row(), 0, null_mut());
-            let row = self.first_visible(scan, || pg_sys::systable_getnext(scan));
+            let row = self.first_visible(scan, || pg_sys::systable_getnext(scan), |_| true);
             let result = row.map(|row| row.map(read));
             pg_sys::systable_endscan(scan);
             result
@@ -119,9 +122,14 @@ impl Probe {
         Ok(self.first_row(pg_sys::RELKIND_SEQUENCE, read)?.unwrap_or_default())
     }
 
-    /// The greatest value above `bound` in the `bigint` column that leads `index`, a B-tree. The bound
+    /// The greatest `wanted` value above `bound` in the `bigint` column that leads `index`, a B-tree. The bound
     /// spares it the rows of a bulk load that has not committed.
-    pub fn greatest_key_above(&self, index: &Self, bound: i64) -> Result<Option<i64>> {
+    pub fn greatest_key_above(
+        &self,
+        index: &Self,
+        bound: i64,
+        wanted: impl Fn(i64) -> bool,
+    ) -> Result<Option<i64>> {
         self.require_kind(pg_sys::RELKIND_RELATION)?;
         index.require_kind(pg_sys::RELKIND_INDEX)?;
         // SAFETY: an open index has these arrays, with an entry for its first column. It is checked
@@ -142,9 +150,10 @@ impl Probe {
             let (above, function) = (pg_sys::BTGreaterStrategyNumber, pg_sys::F_INT8GT);
             pg_sys::ScanKeyInit(&mut key, column, above as _, function.into(), bound.into());
             let scan = pg_sys::systable_beginscan_ordered(self.0, index.0, any_row(), 1, &mut key);
-            let row =
-                self.first_visible(scan, || pg_sys::systable_getnext_ordered(scan, from_greatest));
-            let greatest = row.map(|row| Some(self.value(row?, column.into())?.value() as i64));
+            let next = || pg_sys::systable_getnext_ordered(scan, from_greatest);
+            let key_of = |row| Some(self.value(row, column.into())?.value() as i64);
+            let row = self.first_visible(scan, next, |row| key_of(row).is_some_and(&wanted));
+            let greatest = row.map(|row| key_of(row?));
             pg_sys::systable_endscan_ordered(scan);
             greatest
         }

@@ -30,13 +30,7 @@ static LAST_READ: LocalCell<Option<LastRead>> = LocalCell::new(None);
 /// False at first, and after DDL or a rollback that may have replaced the horizon.
 #[inline(always)]
 pub fn known() -> bool {
-    oid() != 0
-}
-
-/// The horizon's OID, or 0 while it is not [`known`].
-#[inline(always)]
-pub fn oid() -> u32 {
-    OID.get()
+    OID.get() != 0
 }
 
 /// Whatever drops a sequence or gives it another file changes its row of `pg_class`. So it is enough
@@ -276,13 +270,11 @@ pub fn replace(
 }
 
 /// The value of another sequence.
-#[allow(dead_code)]
 pub fn value_of(sequence: Oid) -> i64 {
     lock(sequence);
     Page::open(sequence, false).close().horizon.time.0
 }
 
-#[allow(dead_code)]
 pub fn set_value(sequence: Oid, value: i64) {
     lock(sequence);
     let mut page = Page::open(sequence, true);

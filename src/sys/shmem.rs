@@ -14,7 +14,7 @@ use snowflake_id_core::generator::counter::Counter;
 use snowflake_id_core::generator::shared::GeneratorState;
 use snowflake_id_core::generator::slot::Slot;
 use snowflake_id_core::horizon::written;
-use snowflake_id_core::node::shared::{Published, SharedRunClaim, Verified};
+use snowflake_id_core::node::shared::SharedNode;
 use snowflake_id_core::sync::AtomicBool;
 use snowflake_id_core::watermark::log::{self, LogHeader};
 
@@ -35,9 +35,7 @@ const _: () = assert!(size_of::<Header>() <= USUAL_SIZE && size_of::<Slot>() == 
 #[repr(C, align(64))]
 pub struct Header {
     version: u64,
-    pub published: Published,
-    pub verified: Verified,
-    pub run_claim: SharedRunClaim,
+    pub node: SharedNode,
     pub generator: GeneratorState,
     pub counters: [Counter; 64],
     pub written: [written::Entry; 1536],

@@ -52,10 +52,6 @@ pub fn for_lock(length: Millis) {
     wait(c"SnowflakeLock", 0, -1, length);
 }
 
-pub fn for_witness(length: Millis) {
-    wait(c"SnowflakeWitness", 0, -1, length);
-}
-
 pub fn for_registry(length: Millis) {
     wait(c"SnowflakeRegistry", 0, -1, length);
 }

@@ -38,7 +38,7 @@ fn expect_finding(cluster: &Citus, code_and_severity: &str, index: usize, words:
 fn shared_and_missing_numbers() {
     let mut cluster = cluster_with_monitor();
     cluster.nodes.iter().for_each(|server| monitor(server).expect(FINDINGS, ""));
-    for function in ["citus_findings()", "citus_numbers()", "ask_citus_node('')"] {
+    for function in ["citus_nodes_with_own_number()", "ask_server('')"] {
         let call = format!("SELECT snowflake_id.{function}");
         cluster.nodes[0].connect_as("app").fails(&call, "42501", "");
     }

@@ -158,3 +158,61 @@ fn the_watermark_refuses_on_every_node() {
         }
     }
 }
+
+#[test]
+fn a_node_that_takes_the_number_of_another_refuses() {
+    let mut cluster = Citus::numbered("");
+    let mut db = cluster.connect();
+    run_each(&mut db, TABLES);
+    db.run(FILL);
+    // It takes a worker's number, and then the coordinator's.
+    for (index, taken, own) in [(2, 2, 3), (1, 1, 2), (0, 3, 1)] {
+        let mut app = cluster.nodes[index].connect_as("app");
+        app.nextval();
+        set_number(&mut cluster.nodes[index], Some(taken));
+        let words = format!("has node number {taken}, and so has 127.0.0.1:");
+        app.fails("SELECT snowflake_nextval()", "55000", &words);
+        cluster.nodes[index].connect().fails("SELECT snowflake_nextval()", "55000", &words);
+        if index > 0 {
+            db.fails(FILL, "55000", &words);
+        }
+        set_number(&mut cluster.nodes[index], Some(own));
+        app.nextval();
+    }
+    db.run(FILL);
+    assert_distinct_events(&mut db, 80_000);
+
+    // A newcomer refuses, although it has generated under its number before.
+    let newcomer = node("snowflake_id.node_id = 2");
+    let mut early = newcomer.connect();
+    early.run("CREATE EXTENSION snowflake_id");
+    early.nextval();
+    cluster.add(newcomer);
+    early.fails("SELECT snowflake_nextval()", "55000", "has node number 2, and so has");
+
+    // A node that is down stops no other.
+    set_number(&mut cluster.nodes[3], Some(4));
+    cluster.nodes[1].kill();
+    early.nextval();
+}
+
+#[test]
+fn the_copies_of_a_table_are_not_filled_with_different_ids() {
+    let cluster = Citus::numbered("");
+    let mut db = cluster.connect();
+    run_each(&mut db, "CREATE TABLE copies (n bigint); SELECT create_reference_table('copies')");
+    // With no rows, there is nothing to fill.
+    db.run("ALTER TABLE copies ADD first bigint DEFAULT snowflake_nextval()");
+    db.run("INSERT INTO copies (n) VALUES (1)");
+    for change in [
+        "ADD id bigint DEFAULT snowflake_nextval()",
+        "ADD id text DEFAULT snowflake_to_base62(snowflake_id('js53'))",
+    ] {
+        db.fails(&format!("ALTER TABLE copies {change}"), "55000", "each would get different IDs");
+    }
+    // Other rewrites are no obstacle to later IDs, and a shard with one copy can be filled.
+    db.run("BEGIN; ALTER TABLE copies ALTER n TYPE integer; SELECT snowflake_nextval(); COMMIT");
+    run_each(&mut db, TABLES);
+    db.run("ALTER TABLE source ADD id bigint DEFAULT snowflake_nextval()");
+    db.expect("SELECT count(DISTINCT id) FROM source", "40000");
+}

@@ -159,6 +159,7 @@ fn numbers_stop_at_1023_and_reserved_ones_are_passed_over() {
     db.run("SELECT snowflake_release_node(9), snowflake_release_node(7), snowflake_set_node_limit(1024)");
 
     let mut restored = registry.restore("restored", &registry.dump("postgres"));
+    restored.run("SELECT snowflake_confirm_registry()");
     assert_eq!(
         ["c", "d", "e", "f", "b"].map(|host| claim(&mut restored, host)),
         ["1024", "9", "7", "", "1023"]

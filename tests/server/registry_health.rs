@@ -58,9 +58,7 @@ fn each_refusal_by_the_registry_is_foreseen() {
     }
 
     server.configure(&using(&format!("{conninfo} dbname=template1")));
-    assert_eq!(findings(&server), FAILS);
-    monitor(&server).holds("problem LIKE '%does not have the extension%' FROM snowflake_check()");
-    server.connect().fails(NODE, "55000", "schema \"snowflake_id\" does not exist");
+    foresees(&server, FAILS, "55000", "schema \"snowflake_id\" does not exist");
 
     server.configure(&using(&format!("{conninfo} user=claimer")));
     admin.run("GRANT EXECUTE ON FUNCTION snowflake_id.claim_node TO claimer");

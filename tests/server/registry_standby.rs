@@ -111,6 +111,7 @@ fn a_claim_that_the_clusters_own_registry_lost_in_the_failover_is_made_again() {
     db.expect(CLAIM, "1");
     primary.kill();
     standby.promote();
+    db.run("SELECT snowflake_confirm_registry()");
     assert_eq!(claim(&mut db, "newcomer"), "1");
     db.expect(NODE, "2");
 }

@@ -102,7 +102,7 @@ fn alter_system_checks_values_and_waits_for_the_reload() {
     db.expect(NODE, "5");
     db.run("ALTER SYSTEM RESET snowflake_id.worker_id");
     server.configure("");
-    db.expect(NODE, "0");
+    db.fails(NODE, "55000", "last generated as node 5");
 }
 
 #[test]
@@ -151,22 +151,26 @@ fn ids_ascend_while_the_number_falls() {
 }
 
 #[test]
-fn a_setting_that_was_never_reloaded_never_takes_effect() {
-    // In the first round the idle connection is also the first to generate.
-    for generated_before in [false, true] {
+fn a_setting_that_was_never_reloaded_does_not_replace_the_number() {
+    // In the first round, no connection has the library loaded during the reload.
+    for listening in [false, true] {
         let mut server = Server::new("snowflake_id.worker_id = 1");
         let (mut idle, mut admin) = (server.connect(), server.connect());
-        if generated_before {
+        server.connect().expect(NODE, "1");
+        if listening {
             admin.expect(NODE, "1");
         }
         server.configure("snowflake_id.worker_id = 1");
         admin.run("LOAD 'snowflake_id'");
+        // Files have times in steps of a few milliseconds.
+        sleep_ms(20);
         admin.run("ALTER SYSTEM SET snowflake_id.worker_id = 9");
         idle.expect("SHOW snowflake_id.worker_id", "9");
         for db in [&mut idle, &mut server.connect(), &mut admin] {
             db.expect(NODE, "1");
             db.expect("SELECT node_id FROM snowflake_status", "1");
         }
+        idle.expect("SELECT code FROM snowflake_health()", "node_settings_not_loaded");
         server.configure("snowflake_id.worker_id = 1");
         idle.expect(NODE, "9");
         assert_eq!(server.log().matches("the node number is").count(), 2);
@@ -174,50 +178,59 @@ fn a_setting_that_was_never_reloaded_never_takes_effect() {
 }
 
 #[test]
-fn without_a_worker_slot_only_a_new_connection_changes_the_number() {
+fn no_reload_needs_a_worker_slot() {
     let conf = |worker| format!("max_worker_processes = 0\nsnowflake_id.worker_id = {worker}");
     let mut server = Server::new(&conf(1));
-    let mut old = server.connect();
+    let (mut old, mut unused) = (server.connect(), server.connect());
     old.expect(NODE, "1");
-    server.configure(&conf(2));
-    old.fails(NODE, "55000", "no background worker could be started");
-    server.connect().expect(NODE, "2");
-    old.expect(NODE, "2");
+    for worker in [1, 2, 2, 3] {
+        server.configure(&conf(worker));
+        old.expect(NODE, &worker.to_string());
+    }
+    server.configure(&conf(4));
+    unused.expect(NODE, "4");
+
+    // The server passes over a file with an error, and so do its connections.
+    for error in ["no_such_setting = 1", "not a line at all"] {
+        server.write("harness.conf", format!("{}\n{error}\n", conf(5)));
+        let errors = server.log().matches("no changes were applied").count();
+        old.run("SELECT pg_reload_conf()");
+        wait_until("the reload", || {
+            server.log().matches("no changes were applied").count() > errors
+        });
+        old.run("SELECT pg_sleep(0.05)");
+        old.expect(NODE, "4");
+    }
 }
 
 #[test]
-fn changes_are_logged_and_a_number_that_goes_missing_draws_a_warning() {
-    let mut server = Server::new("snowflake_id.worker_id = 7");
-    server.connect().nextval();
-    server.configure("snowflake_id.node_id = 40");
-    server.connect().nextval();
-    for warned in [true, false] {
-        server.setup.conf = String::new();
-        server.restart();
-        let mut db = server.connect();
-        db.expect(NODE, "0");
-        assert_eq!(db.notices().contains("but this server was node 40"), warned);
+fn changes_are_logged() {
+    let mut server = Server::new("");
+    for conf in ["", "snowflake_id.worker_id = 7", "snowflake_id.node_id = 40"] {
+        server.configure(conf);
+        server.connect().nextval();
     }
     let log = server.log();
     for line in [
-        "the node number is 7 (old number: none, source: settings)",
+        "the node number is 0 (old number: none, source: nobody set one)",
+        "the node number is 7 (old number: 0, source: settings)",
         "the node number is 40 (old number: 7, source: settings)",
-        "the node number is 0 (old number: 40, source: nobody set one)",
-        "WARNING:  nobody set the node number",
     ] {
         assert_eq!(log.matches(line).count(), 1, "{line}");
     }
 }
 
 #[test]
-fn a_reload_counts_although_the_file_was_changed_back() {
+fn a_new_connection_applies_a_reload_whose_file_was_changed_back() {
     let mut server = Server::new("snowflake_id.worker_id = 9");
     let (mut idle, mut admin) = (server.connect(), server.connect());
     idle.expect(NODE, "9");
     server.configure("snowflake_id.worker_id = 5");
     admin.run("LOAD 'snowflake_id'");
+    sleep_ms(20);
     admin.run("ALTER SYSTEM SET snowflake_id.worker_id = 9");
     idle.expect("SHOW snowflake_id.worker_id", "9");
+    server.connect().expect(NODE, "5");
     idle.expect(NODE, "5");
 }
 

@@ -5,7 +5,6 @@ mod formats;
 mod layouts;
 mod ranges;
 mod records;
-mod sources;
 #[path = "../support/mod.rs"]
 mod support;
 

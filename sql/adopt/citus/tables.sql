@@ -48,18 +48,6 @@ AS $$
 $$;
 COMMENT ON FUNCTION snowflake_id.citus_index_statements IS 'names the shards'' indexes after those of their widened partitions';
 
--- SECURITY DEFINER, so that a table's owner is told too. These findings show only names and numbers.
-CREATE FUNCTION snowflake_id.citus_numbering_obstacles(layout snowflake_layout)
-RETURNS TABLE (state text, cause text, hint text) LANGUAGE sql VOLATILE PARALLEL UNSAFE SECURITY DEFINER
-SET search_path = pg_catalog, pg_temp
-AS $$
-    SELECT '55000', problem, hint
-    FROM (SELECT * FROM snowflake_id.server_findings() UNION ALL SELECT * FROM snowflake_id.citus_findings(layout)) AS found
-    WHERE snowflake_id.has_citus()
-      AND (code IN ('citus_node_unset', 'citus_node_shared') OR (code, object) = ('node_does_not_fit', layout::text))
-$$;
-COMMENT ON FUNCTION snowflake_id.citus_numbering_obstacles IS 'the nodes that would refuse inserts, or repeat IDs';
-
 CREATE FUNCTION snowflake_id.citus_obstacles(plan snowflake_id.adoption, online boolean)
 RETURNS TABLE (state text, cause text, hint text) LANGUAGE sql STABLE STRICT PARALLEL SAFE
 SET search_path = pg_catalog, pg_temp

@@ -41,7 +41,7 @@ fn it_finds_faults_in_tables() {
          CREATE TABLE t (id bigint PRIMARY KEY DEFAULT snowflake_nextval()) PARTITION BY RANGE (id);
          CREATE TABLE t_all PARTITION OF t FOR VALUES FROM (0) TO (MAXVALUE);
          CREATE TABLE child (t_id int REFERENCES t);
-         INSERT INTO t VALUES (snowflake_min_id(now() + '1 day'));
+         INSERT INTO t VALUES (snowflake_make(now() + '1 day', 40, 0));
          CREATE TABLE old (id bigint DEFAULT snowflake_nextval('baidu'), js bigint DEFAULT snowflake_nextval('js53'),
              early bigint DEFAULT snowflake_nextval('time=41 worker=9 sequence=9 epoch=2199-01-01'))",
     );

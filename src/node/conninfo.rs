@@ -4,7 +4,7 @@ use snowflake_id_core::error::{Kind, Result};
 
 use crate::sys::libpq;
 
-/// The limit leaves room to pass the string from one process to another.
+/// A claim's file holds the string.
 const MAX_BYTES: usize = 32_768;
 
 /// A connection string that is well-formed and holds no secret.

@@ -5,9 +5,8 @@ use std::time::Instant;
 use snowflake_id_core::error::Error;
 use snowflake_id_core::node::shared::Claim;
 
-use super::forecast::{self, Forecast};
-use super::registry::{self, Registry};
 use crate::errors::Finding;
+use crate::node::registry::{self, Registry, Rehearsal};
 use crate::server::segment::Segment;
 use crate::sys::server;
 
@@ -29,7 +28,7 @@ impl Check<'_> {
     /// `settled` is the number that the server generates with, if it has one yet.
     pub fn run(&self, settled: Option<i64>) -> Vec<Finding> {
         if let Some(node) = settled {
-            return self.of_held_number(node, self.segment.published.claims.get(), RESTART);
+            return self.of_held_number(node, self.segment.node.claims.get(), RESTART);
         }
         if !server::in_recovery() {
             let refused = |Refusal(code, error)| Some(Finding::refusal(code, error));
@@ -52,7 +51,8 @@ impl Check<'_> {
         let client = self.registry.connect_by(self.deadline);
         let held = client.and_then(|mut client| registry::claims_held(&mut client, node));
         // A later claim of this server's own may have been committed without its knowing.
-        let latest = self.segment.run_claim.get().map(|run| (run.claim.node, run.claim.claims));
+        let latest =
+            self.segment.node.run_claim.get().map(|run| (run.claim.node, run.claim.claims));
         Some(match held {
             Err(cause) => unreachable_registry(&cause),
             Ok(held) if held == claims || latest == Some((node, held)) => return None,
@@ -102,9 +102,9 @@ impl Check<'_> {
     /// Follows the steps of `Registry::claim`, and changes nothing.
     fn of_next_claim(&self) -> Result<Option<Finding>, Refusal> {
         let bad_file = |error| Refusal("node_file_unusable", error);
-        match forecast::of_claim(&self.registry, self.segment, self.deadline) {
-            Ok(Forecast::Confirmed(claim)) if self.registry.is_stored(claim) => Ok(None),
-            Ok(Forecast::Confirmed(_) | Forecast::Granted) => {
+        match self.registry.rehearse(self.segment, self.deadline) {
+            Ok(Rehearsal::Confirmed(claim)) if self.registry.is_stored(claim) => Ok(None),
+            Ok(Rehearsal::Confirmed(_) | Rehearsal::Granted) => {
                 self.registry.require_storable().map_err(bad_file)?;
                 Ok(Some(Finding::notice(
                     "node_unclaimed",
@@ -112,7 +112,9 @@ impl Check<'_> {
                     "It does so at first use, or when snowflake_node_id() is called.",
                 )))
             }
-            Ok(Forecast::NoFreeNumber) => Err(Refusal("registry_full", registry::no_free_number())),
+            Ok(Rehearsal::NoFreeNumber) => {
+                Err(Refusal("registry_full", registry::no_free_number()))
+            }
             Err(cause) => match self.registry.fallback(self.segment).map_err(bad_file)? {
                 Some(_) => Ok(Some(unreachable_registry(&cause))),
                 None => Err(Refusal("claim_fails", self.registry.unanswered(&cause))),

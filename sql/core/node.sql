@@ -1,0 +1,26 @@
+-- What a database and its server know of the node number.
+
+-- It is not dumped, but pg_upgrade and physical copies keep it. See src/node/last_node.rs.
+-- BEGIN INSTALL ONLY
+CREATE SEQUENCE snowflake_id.last_node MINVALUE -1;
+COMMENT ON SEQUENCE snowflake_id.last_node IS 'the number that this database last generated under, or -1 if none was ever set';
+-- END INSTALL ONLY
+
+-- Other servers call this, whatever their version, so it must keep its name and columns.
+CREATE FUNCTION snowflake_id.citus_number(OUT node_id integer, OUT lack text)
+RETURNS record LANGUAGE c VOLATILE STRICT PARALLEL UNSAFE
+AS 'MODULE_PATHNAME', 'citus_number_wrapper';
+COMMENT ON FUNCTION snowflake_id.citus_number IS
+    'this server''s number, and why that would not do in a Citus cluster; both are null until it claims one from a registry';
+
+-- "server" is what this_server() gives there, so it tells whether two connection strings lead to one server.
+CREATE FUNCTION snowflake_id.ask_server(conninfo text, OUT node_id integer, OUT lack text, OUT server text, OUT failure text)
+RETURNS record LANGUAGE c VOLATILE STRICT PARALLEL UNSAFE
+AS 'MODULE_PATHNAME', 'ask_server_wrapper';
+COMMENT ON FUNCTION snowflake_id.ask_server IS 'another server''s citus_number(), or why it could not be asked';
+
+CREATE FUNCTION snowflake_id.this_server()
+RETURNS text LANGUAGE sql STABLE PARALLEL SAFE
+RETURN pg_catalog.concat_ws(' ', (pg_catalog.pg_control_system()).system_identifier, pg_catalog.current_setting('port'),
+                            extract(epoch FROM pg_catalog.pg_postmaster_start_time()));
+COMMENT ON FUNCTION snowflake_id.this_server IS 'a name for this run of this server, whose databases share one counter';

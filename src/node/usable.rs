@@ -1,0 +1,98 @@
+//! Whether this database may generate with the server's number, which must have been settled.
+//!
+//! It may not where another server that it exchanges rows with could have the same. The evidence is
+//! in the database's catalogs, so it is no part of settling, and is never read under the node lock (I7).
+
+use snowflake_id_core::error::{Error, Kind, Result};
+
+use super::{citus, last_node};
+use crate::server::segment::Segment;
+use crate::sys::live_catalog::{self, TextFunction};
+use crate::sys::local::LocalCell;
+use crate::sys::{self, server};
+
+/// The versions of the catalogs and of the number at which this connection last found all well.
+static CHECKED: LocalCell<Option<(u64, u64)>> = LocalCell::new(None);
+
+/// What connections tell each other of a database.
+#[derive(Hash)]
+enum Note {
+    /// Its last number agrees with this version of the server's, so nobody need open the sequence.
+    /// The horizon's OID tells one installation of the extension from the next.
+    LastNodeAgrees {
+        database: u32,
+        horizon: u32,
+        version: u64,
+    },
+    RefusedAsSubscriber {
+        database: u32,
+    },
+}
+
+/// Returns the version of the number that it has checked. An ID counts only if that still stands
+/// after it was drawn.
+#[inline]
+pub fn require(segment: &Segment) -> Result<u64> {
+    if sys::citus::is_loaded() {
+        citus::refuse_to_fill_copies()?;
+        // A node may join a cluster within a long statement, or a transaction that takes no new lock.
+        live_catalog::catch_up();
+    }
+    // They are read first, so that a change during the check leads to another.
+    let (catalogs, version) = (live_catalog::version(), segment.node.version());
+    if CHECKED.get() != Some((catalogs, version)) && check(segment, version)? {
+        CHECKED.set(Some((catalogs, version)));
+    }
+    Ok(version)
+}
+
+/// Tells whether the answer holds until the catalogs or the number change.
+#[cold]
+fn check(segment: &Segment, version: u64) -> Result<bool> {
+    let (node, unset) = (segment.shared.node(), segment.node.is_unset());
+    // The two may not belong together. The caller will throw its ID away.
+    if !segment.node.unchanged_since(version) {
+        return Ok(false);
+    }
+    let (notes, database) = (&segment.node.notes, server::database());
+    let horizon = server::own_relation(c"horizon").to_u32();
+    let agrees = Note::LastNodeAgrees { database, horizon, version };
+    if !unset {
+        let lasting = citus::require_own_number(segment, node, version)?;
+        if !notes.has(&agrees) && last_node::write(node) {
+            notes.add(&agrees);
+        }
+        return Ok(lasting);
+    }
+
+    if citus::is_member() {
+        return Err(citus::no_number());
+    }
+    if !notes.has(&agrees) {
+        last_node::read().map_or(Ok(()), |last| Err(last_node::number_lost(last)))?;
+        notes.add(&agrees);
+    }
+    if let Some(error) = subscriber_without_number() {
+        notes.add(Note::RefusedAsSubscriber { database });
+        return Err(error);
+    }
+    Ok(true)
+}
+
+/// The error for a server without a number, if this database gets rows for a table with our default.
+pub fn subscriber_without_number() -> Option<Error> {
+    if !live_catalog::has_subscribed_tables() {
+        return None;
+    }
+    let table = TextFunction::find(c"first_subscribed_table")?.call()?;
+    Some(Kind::Refused.error(
+        format!("nobody set the node number, and this database subscribes to {table}"),
+        "As node 0 it could repeat the publisher's IDs. Give each server that writes a different \
+         snowflake_id.node_id, and reload. A subscriber that only reads needs none.",
+    ))
+}
+
+/// Whether a call in this database has got that error since the server started.
+pub fn has_refused_as_subscriber(segment: &Segment) -> bool {
+    segment.node.notes.has(Note::RefusedAsSubscriber { database: server::database() })
+}
