@@ -106,25 +106,38 @@ export!(snowflake_timestamp, |call| {
     // SAFETY: declared STRICT, with a bigint and a layout.
     let (id, layout): (_, &Layout) =
         unsafe { (argument(call, 0).value() as i64, &*argument(call, 1).cast_mut_ptr()) };
-    // In this branch the compiler knows the fields, which saves a quarter of the call's time.
-    if *layout == TWITTER
-        && let Some(time) = TWITTER.checked_time_of(id)
-    {
-        return time::raw_timestamp(time).into();
-    }
-    match layout.checked_time_of(id) {
+    // In the first branch the compiler knows the fields, which saves a quarter of the call's time.
+    let time = if *layout == TWITTER { TWITTER.issued_at(id) } else { layout.issued_at(id) };
+    match time {
         Some(time) => time::raw_timestamp(time).into(),
-        None => guarded(|| layout.time_of(id).map(time::raw_timestamp)),
+        None => guarded(|| {
+            // Unless the ID is outside the layout, it is in the first hour.
+            layout.time_of(id)?;
+            // SAFETY: the call's own flag.
+            unsafe { (*call).isnull = true };
+            Ok(0)
+        }),
     }
 });
 
-// Every support function of the extension has this one symbol. Backends that still run version 0.1.0
-// have it too, and would fail to plan a query whose support function they could not find.
-export!(copy_support, |call| {
-    // SAFETY: the planner passes a support function one request node.
-    let request = || unsafe { support::Request::new(argument(call, 0)) };
-    guarded(|| Ok(planner::support(request()).map_or(Datum::from(0), Datum::from)))
-});
+/// Exports the functions of these names in `planner` as support functions.
+macro_rules! export_support {
+    ($($name:ident),*) => {$(
+        export!($name, |call| {
+            // SAFETY: the planner passes a support function one request node.
+            let request = || unsafe { support::Request::new(argument(call, 0)) };
+            guarded(|| Ok(planner::$name(request()).map_or(Datum::from(0), Datum::from)))
+        });
+    )*};
+}
+
+export_support!(
+    copy_support,
+    series_support,
+    time_support,
+    default_layout_support,
+    watermark_support
+);
 
 #[inline(always)]
 unsafe fn argument(call: FunctionCallInfo, index: usize) -> Datum {

@@ -18,22 +18,22 @@ RETURNS bigint LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE
 AS 'MODULE_PATHNAME', 'snowflake_from_base32_wrapper';
 COMMENT ON FUNCTION snowflake_from_base32(text) IS 'the ID in a base32 string';
 
-CREATE FUNCTION snowflake_to_uuid(id bigint, layout snowflake_layout DEFAULT 'twitter')
+CREATE FUNCTION snowflake_to_uuid(id bigint, layout snowflake_layout DEFAULT snowflake_id.default_layout())
 RETURNS uuid LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE
 AS 'MODULE_PATHNAME', 'snowflake_to_uuid_wrapper';
 COMMENT ON FUNCTION snowflake_to_uuid(bigint, snowflake_layout) IS 'an ID as a version 7 UUID';
 
-CREATE FUNCTION snowflake_from_uuid(value uuid, layout snowflake_layout DEFAULT 'twitter')
+CREATE FUNCTION snowflake_from_uuid(value uuid, layout snowflake_layout DEFAULT snowflake_id.default_layout())
 RETURNS bigint LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE
 AS 'MODULE_PATHNAME', 'snowflake_from_uuid_wrapper';
 COMMENT ON FUNCTION snowflake_from_uuid(uuid, snowflake_layout) IS 'the ID in a UUID from snowflake_to_uuid';
 
-CREATE FUNCTION snowflake_to_objectid(id bigint, layout snowflake_layout DEFAULT 'twitter')
+CREATE FUNCTION snowflake_to_objectid(id bigint, layout snowflake_layout DEFAULT snowflake_id.default_layout())
 RETURNS text LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE
 AS 'MODULE_PATHNAME', 'snowflake_to_objectid_wrapper';
 COMMENT ON FUNCTION snowflake_to_objectid(bigint, snowflake_layout) IS 'an ID as a MongoDB ObjectId';
 
-CREATE FUNCTION snowflake_from_objectid(value text, layout snowflake_layout DEFAULT 'twitter')
+CREATE FUNCTION snowflake_from_objectid(value text, layout snowflake_layout DEFAULT snowflake_id.default_layout())
 RETURNS bigint LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE
 AS 'MODULE_PATHNAME', 'snowflake_from_objectid_wrapper';
 COMMENT ON FUNCTION snowflake_from_objectid(text, snowflake_layout) IS 'the ID in an ObjectId from snowflake_to_objectid';
@@ -43,7 +43,7 @@ CREATE FUNCTION snowflake_to_batch_id(
     tenant_id integer,
     module integer,
     utc_offset interval DEFAULT '0',
-    layout snowflake_layout DEFAULT 'twitter'
+    layout snowflake_layout DEFAULT snowflake_id.default_layout()
 )
 RETURNS text LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE
 AS 'MODULE_PATHNAME', 'snowflake_to_batch_id_wrapper';
@@ -53,7 +53,7 @@ COMMENT ON FUNCTION snowflake_to_batch_id(bigint, integer, integer, interval, sn
 CREATE FUNCTION snowflake_from_batch_id(
     value text,
     utc_offset interval DEFAULT '0',
-    layout snowflake_layout DEFAULT 'twitter'
+    layout snowflake_layout DEFAULT snowflake_id.default_layout()
 )
 RETURNS bigint LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE
 AS 'MODULE_PATHNAME', 'snowflake_from_batch_id_wrapper';

@@ -40,7 +40,7 @@ COMMENT ON FUNCTION snowflake_id.copy_twin(integer, snowflake_layout, internal) 
 
 CREATE FUNCTION snowflake_id.series_support(internal)
 RETURNS internal LANGUAGE c STABLE STRICT PARALLEL SAFE
-AS 'MODULE_PATHNAME', 'copy_support';
+AS 'MODULE_PATHNAME', 'series_support';
 COMMENT ON FUNCTION snowflake_id.series_support IS 'tells the planner how many rows a series has';
 
 CREATE FUNCTION snowflake_series(count bigint, layout snowflake_layout DEFAULT 'twitter')

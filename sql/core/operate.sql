@@ -43,7 +43,7 @@ RETURNS timestamptz LANGUAGE c VOLATILE STRICT PARALLEL UNSAFE
 AS 'MODULE_PATHNAME', 'next_time_wrapper';
 COMMENT ON FUNCTION snowflake_id.next_time IS 'the earliest time that the next ID can have';
 
-CREATE FUNCTION snowflake_advance(id bigint, layout snowflake_layout DEFAULT 'twitter')
+CREATE FUNCTION snowflake_advance(id bigint, layout snowflake_layout DEFAULT snowflake_id.default_layout())
 RETURNS void LANGUAGE c VOLATILE STRICT PARALLEL UNSAFE
 AS 'MODULE_PATHNAME', 'snowflake_advance_wrapper';
 COMMENT ON FUNCTION snowflake_advance IS 'from now on, issue only above this ID';

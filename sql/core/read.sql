@@ -1,6 +1,20 @@
+CREATE FUNCTION snowflake_id.default_layout_support(internal)
+RETURNS internal LANGUAGE c STABLE STRICT PARALLEL SAFE
+AS 'MODULE_PATHNAME', 'default_layout_support';
+COMMENT ON FUNCTION snowflake_id.default_layout_support IS 'refuses a statement that left out a column''s layout';
+
+-- The default of every function that reads a time from an ID, or makes a value to compare with one.
+-- It tells a layout that was left out from a 'twitter' that was written. Its support function turns it
+-- into that constant, so indexes and generated columns can use it. It is STABLE only because the
+-- planner would call an IMMUTABLE function without asking the support function.
+CREATE FUNCTION snowflake_id.default_layout()
+RETURNS snowflake_layout LANGUAGE c STABLE PARALLEL SAFE SUPPORT snowflake_id.default_layout_support
+AS 'MODULE_PATHNAME', 'default_layout_wrapper';
+COMMENT ON FUNCTION snowflake_id.default_layout IS '''twitter'', for a call that names no layout';
+
 CREATE FUNCTION snowflake_decode(
     id bigint,
-    layout snowflake_layout DEFAULT 'twitter',
+    layout snowflake_layout DEFAULT snowflake_id.default_layout(),
     OUT generated_at timestamptz,
     OUT node_id integer,
     OUT datacenter_id integer,
@@ -11,35 +25,32 @@ RETURNS record LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE
 AS 'MODULE_PATHNAME', 'snowflake_decode_wrapper';
 COMMENT ON FUNCTION snowflake_decode IS 'the fields of an ID';
 
--- A connection that loaded the 0.1.0 library can outlive the update of the extension, and a symbol
--- which that library lacks would fail its every query with snowflake_timestamp(). It has this one,
--- and declines the request.
 CREATE FUNCTION snowflake_id.time_support(internal)
 RETURNS internal LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE
-AS 'MODULE_PATHNAME', 'copy_support';
+AS 'MODULE_PATHNAME', 'time_support';
 COMMENT ON FUNCTION snowflake_id.time_support IS 'lets conditions on the time of an ID use the key';
 
-CREATE FUNCTION snowflake_timestamp(id bigint, layout snowflake_layout DEFAULT 'twitter')
+CREATE FUNCTION snowflake_timestamp(id bigint, layout snowflake_layout DEFAULT snowflake_id.default_layout())
 RETURNS timestamptz LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE SUPPORT snowflake_id.time_support
 AS 'MODULE_PATHNAME', 'snowflake_timestamp';
-COMMENT ON FUNCTION snowflake_timestamp IS 'the time of an ID';
+COMMENT ON FUNCTION snowflake_timestamp IS 'the time of an ID, or null for a value in its layout''s first hour';
 
 CREATE FUNCTION snowflake_make(
     generated_at timestamptz,
     node_id integer,
     sequence integer,
-    layout snowflake_layout DEFAULT 'twitter'
+    layout snowflake_layout DEFAULT snowflake_id.default_layout()
 )
 RETURNS bigint LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE
 AS 'MODULE_PATHNAME', 'snowflake_make_wrapper';
 COMMENT ON FUNCTION snowflake_make IS 'the ID with these fields';
 
-CREATE FUNCTION snowflake_min_id(ts timestamptz, layout snowflake_layout DEFAULT 'twitter')
+CREATE FUNCTION snowflake_min_id(ts timestamptz, layout snowflake_layout DEFAULT snowflake_id.default_layout())
 RETURNS bigint LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE
 AS 'MODULE_PATHNAME', 'snowflake_min_id_wrapper';
 COMMENT ON FUNCTION snowflake_min_id IS 'the least ID whose time is at or after ts';
 
-CREATE FUNCTION snowflake_max_id(ts timestamptz, layout snowflake_layout DEFAULT 'twitter')
+CREATE FUNCTION snowflake_max_id(ts timestamptz, layout snowflake_layout DEFAULT snowflake_id.default_layout())
 RETURNS bigint LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE
 AS 'MODULE_PATHNAME', 'snowflake_max_id_wrapper';
 COMMENT ON FUNCTION snowflake_max_id IS 'the greatest ID whose time is at or before ts';
@@ -55,14 +66,17 @@ AS 'MODULE_PATHNAME', 'first_timed_id_wrapper';
 COMMENT ON FUNCTION snowflake_id.first_timed_id IS 'the least ID that is past its layout''s first hour, and not before a time';
 
 -- STRICT would stop its inlining, and with that the use of indexes and the pruning of partitions.
+-- For a value without a time it is null, so that NOT does not match it either. Where null acts as
+-- false, the planner drops that second alternative.
 CREATE FUNCTION snowflake_during(
     id bigint,
     from_ts timestamptz,
     to_ts timestamptz,
-    layout snowflake_layout DEFAULT 'twitter'
+    layout snowflake_layout DEFAULT snowflake_id.default_layout()
 )
 RETURNS boolean LANGUAGE sql IMMUTABLE PARALLEL SAFE
-RETURN id >= snowflake_min_id(from_ts, layout) AND id < snowflake_min_id(to_ts, layout);
+RETURN id >= snowflake_id.first_timed_id(layout, from_ts) AND id < snowflake_min_id(to_ts, layout)
+    OR id >= 0 AND id < snowflake_id.first_timed_id(layout) AND NULL;
 COMMENT ON FUNCTION snowflake_during IS 'whether from_ts <= the time of an ID < to_ts';
 
 -- What the planner puts in place of a condition on snowflake_timestamp(). Unlike snowflake_min_id()

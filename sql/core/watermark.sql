@@ -1,5 +1,10 @@
-CREATE FUNCTION snowflake_watermark(layout snowflake_layout DEFAULT 'twitter')
-RETURNS bigint LANGUAGE c STABLE STRICT PARALLEL RESTRICTED
+CREATE FUNCTION snowflake_id.watermark_support(internal)
+RETURNS internal LANGUAGE c STABLE STRICT PARALLEL SAFE
+AS 'MODULE_PATHNAME', 'watermark_support';
+COMMENT ON FUNCTION snowflake_id.watermark_support IS 'refuses a comparison with a table that a subscription writes';
+
+CREATE FUNCTION snowflake_watermark(layout snowflake_layout DEFAULT snowflake_id.default_layout())
+RETURNS bigint LANGUAGE c STABLE STRICT PARALLEL RESTRICTED SUPPORT snowflake_id.watermark_support
 AS 'MODULE_PATHNAME', 'snowflake_watermark_wrapper';
 COMMENT ON FUNCTION snowflake_watermark IS
     'an ID at or below which no row can appear that this statement does not see';

@@ -1,6 +1,7 @@
 //! Between IDs and times. `snowflake_timestamp` enters through `entry`.
 
 use pgrx::prelude::*;
+use snowflake_id_core::layout::presets::TWITTER;
 use snowflake_id_core::layout::ranges::Sign;
 use snowflake_id_core::time::UnixMillis;
 
@@ -11,11 +12,16 @@ use crate::sys::timestamp::{date_in_zone, timestamp_in_zone};
 use crate::time::{timestamp, unix_micros};
 
 #[pg_extern(sql = false)]
+fn default_layout() -> SqlLayout {
+    SqlLayout(TWITTER)
+}
+
+#[pg_extern(sql = false)]
 fn snowflake_decode(id: i64, layout: SqlLayout) -> Record<5> {
     let fields = layout.decode(id).or_raise();
     let int = |field: u32| column(field as i32);
     Record([
-        column(timestamp(fields.time)),
+        column(layout.issued_at(id).map(timestamp)),
         int(fields.node),
         int(fields.datacenter),
         int(fields.worker),

@@ -4,8 +4,8 @@
 //! right to one, and run none of its owner's functions.
 
 pub mod defaults;
+mod inheritance;
 mod layouts;
-mod subscriptions;
 
+pub use self::inheritance::{descendants, is_subscribed};
 pub use self::layouts::{column_layout, column_layouts};
-pub use self::subscriptions::is_subscribed;

@@ -1,27 +1,50 @@
-//! What the extension tells the planner.
+//! What the extension tells the planner. Each public function here is a support function in SQL.
 
 mod copy_swap;
+mod layout_check;
+mod origins;
+mod time_bounds;
 mod time_call;
 mod time_conditions;
 mod time_keys;
 
-use pgrx::pg_sys::TIMESTAMPTZOID;
+use snowflake_id_core::layout::presets::TWITTER;
 
+use crate::errors::OrRaise;
 use crate::sys::query;
 use crate::sys::support::{Answer, Request};
 
-/// Answers a request to one of the extension's support functions.
-pub fn support(request: Request) -> Option<Answer> {
-    match request {
-        // Only `snowflake_timestamp` returns a time. The call stays as it is, but the planner
-        // simplifies calls before it looks at any table, so the hook is in time for this very query.
-        Request::Simplify(call) if call.result_type() == TIMESTAMPTZOID => {
-            query::hook_tables_of_this_statement(time_conditions::rewrite);
-            None
-        }
-        Request::Simplify(call) => copy_swap::swap(&call),
-        // Only `snowflake_series` returns a set, and its first argument is the count.
-        Request::Rows(call) => call.first_argument().map(|count| call.answer(count.max(0) as f64)),
-        Request::Other => None,
-    }
+/// For the generators. A database that has not been updated from 0.2.0 also sends the requests about
+/// `snowflake_timestamp` and `snowflake_series` here. They have no twin, and so are declined.
+pub fn copy_support(request: Request) -> Option<Answer> {
+    copy_swap::swap(&request.simplify()?)
+}
+
+/// For `snowflake_series`, whose first argument is the number of its rows.
+pub fn series_support(request: Request) -> Option<Answer> {
+    let call = request.rows()?;
+    let count = call.first_argument()?;
+    Some(call.answer(count.max(0) as f64))
+}
+
+/// For `snowflake_timestamp`. The call stays as it is, but the planner simplifies calls before it
+/// looks at any table, so the hook is in time for this very query.
+pub fn time_support(request: Request) -> Option<Answer> {
+    request.simplify()?;
+    query::hook_tables_of_this_statement(time_conditions::rewrite);
+    None
+}
+
+/// For `snowflake_id.default_layout`, which stands for a layout that was left out. Once the query has
+/// passed the check, it becomes the constant that the user could have written.
+pub fn default_layout_support(request: Request) -> Option<Answer> {
+    let call = request.simplify()?;
+    let is_checked = call.query().is_none_or(|query| layout_check::run(query).or_raise());
+    is_checked.then(|| call.layout_constant(TWITTER))
+}
+
+/// For `snowflake_watermark`, whose comparisons are checked whether it has a layout or not.
+pub fn watermark_support(request: Request) -> Option<Answer> {
+    layout_check::run(request.simplify()?.query()?).or_raise();
+    None
 }

@@ -4,33 +4,39 @@
 //! partitions, and be estimated from the key's statistics. The old condition is removed, or the
 //! planner would count its selectivity on top.
 //!
-//! The new condition is true for exactly the rows for which the old one was. It can be null where
-//! that was false, so only conditions under `AND` and `OR` are replaced, where the two act alike.
+//! The new condition is true for exactly the rows for which the old one was. One can be null where
+//! the other is false, so only conditions under `AND` and `OR` are replaced, where the two act alike.
 //! An ID that is outside its layout, for which the old condition raised an error, does not match.
 
 use pgrx::pg_sys::{Index, TIMESTAMPTZOID};
 use snowflake_id_core::layout::ranges::Sign;
 
+use super::time_bounds::{self, Position};
 use super::time_call::TimeCall;
 use super::time_keys::TimeKeys;
 use crate::settings;
-use crate::sys::expression::{Comparison, Expression, Shape};
+use crate::sys::expression::{Builder, Comparison, Expression, Shape};
 use crate::sys::query::{Conditions, Query};
 
 /// Rewrites the conditions on the times of one relation's IDs.
-pub fn rewrite(query: &Query, relation: Index, clauses: Vec<Conditions>) {
+pub fn rewrite<'a>(query: Query<'a>, relation: Index, clauses: Vec<Conditions<'a>>) {
     if !settings::time_conditions() {
         return;
     }
-    let mut rewriter = Rewriter { query, relation, keys: TimeKeys::default() };
+    let mut rewriter =
+        Rewriter { query, build: query.builder(), relation, keys: TimeKeys::default() };
     for clause in clauses {
-        if let Some(conditions) = rewriter.rewrite_all(&clause.get()) {
+        if let Some(conditions) = rewriter.rewrite_all(&clause.get(), 0) {
             clause.set(&conditions);
             // The rewrite was subject to this role's right to call the old and the new functions.
             query.depend_on_role();
         }
     }
 }
+
+/// How many `OR`s may lie above a condition that is rewritten. The planner's own search for index
+/// scans takes more than linear time and memory in that number, so deeper conditions stay as they are.
+const DEEPEST_OR: u8 = 8;
 
 /// The right side of `snowflake_timestamp(id) > time`, or of another comparison.
 #[derive(Clone, Copy)]
@@ -43,54 +49,76 @@ struct Bound<'a> {
 struct TimeRange<'a> {
     call: TimeCall<'a>,
     bounds: Vec<Bound<'a>>,
+    /// Where the first of them stood.
+    place: usize,
 }
 
 struct Rewriter<'a> {
-    query: &'a Query,
+    query: Query<'a>,
+    build: Builder<'a>,
     relation: Index,
     keys: TimeKeys,
 }
 
 impl<'a> Rewriter<'a> {
-    /// Replacements for conditions that are joined by `AND`, or `None` to leave them as they are.
-    fn rewrite_all(&mut self, conditions: &[Expression<'a>]) -> Option<Vec<Expression<'a>>> {
-        let (mut kept, mut new, mut ranges) = (Vec::new(), Vec::new(), Vec::<TimeRange>::new());
-        for &condition in conditions {
-            if let Some((call, bound)) = self.parse(condition) {
+    /// Replacements for conditions that are joined by `AND` and lie under `depth` `OR`s, or `None` to
+    /// leave them as they are. They keep their order, since one may guard the next.
+    fn rewrite_all(
+        &mut self,
+        conditions: &[Expression<'a>],
+        depth: u8,
+    ) -> Option<Vec<Expression<'a>>> {
+        let position = if depth == 0 { Position::Top } else { Position::UnderOr };
+        let mut replacements: Vec<_> =
+            conditions.iter().map(|condition| vec![*condition]).collect();
+        let (mut new, mut ranges) = (Vec::new(), Vec::<TimeRange>::new());
+        for (place, &condition) in conditions.iter().enumerate() {
+            if let Some((call, bound)) = self.parse(condition, position) {
+                replacements[place].clear();
                 match ranges.iter_mut().find(|range| range.call.same_as(&call)) {
                     Some(range) => range.bounds.push(bound),
-                    None => ranges.push(TimeRange { call, bounds: vec![bound] }),
+                    None => ranges.push(TimeRange { call, bounds: vec![bound], place }),
                 }
-            } else if let Some(rewritten) = self.rewrite_or(condition) {
-                new.push(rewritten);
-            } else {
-                kept.push(condition);
+            } else if let Some(rewritten) = self.rewrite_or(condition, depth + 1) {
+                new.push((place, rewritten));
             }
         }
         for range in ranges {
-            new.push(self.id_condition(&range)?);
+            new.push((range.place, self.id_condition(&range, position)?));
         }
-        (!new.is_empty()).then(|| [self.query.simplify(Expression::and(&new)), kept].concat())
+        // Simplifying copies all that lies below, so it is done once, at the top.
+        for &(place, condition) in &new {
+            replacements[place] =
+                if depth == 0 { self.query.simplify(condition) } else { vec![condition] };
+        }
+        (!new.is_empty()).then(|| replacements.concat())
     }
 
     /// A replacement for an `OR` with time conditions among its alternatives.
-    fn rewrite_or(&mut self, condition: Expression<'a>) -> Option<Expression<'a>> {
+    fn rewrite_or(&mut self, condition: Expression<'a>, depth: u8) -> Option<Expression<'a>> {
         let Shape::Or(mut alternatives) = condition.shape() else { return None };
+        if depth > DEEPEST_OR {
+            return None;
+        }
         let mut changed = false;
         for alternative in &mut alternatives {
             let rewritten = match alternative.shape() {
-                Shape::And(conditions) => self.rewrite_all(&conditions),
-                _ => self.rewrite_all(&[*alternative]),
+                Shape::And(conditions) => self.rewrite_all(&conditions, depth),
+                _ => self.rewrite_all(&[*alternative], depth),
             };
             if let Some(conditions) = rewritten {
-                (*alternative, changed) = (Expression::and(&conditions), true);
+                (*alternative, changed) = (self.build.and(&conditions), true);
             }
         }
-        changed.then(|| Expression::or(&alternatives))
+        changed.then(|| self.build.or(&alternatives))
     }
 
     /// The parts of a time condition on this relation, if it can and should be rewritten.
-    fn parse(&mut self, condition: Expression<'a>) -> Option<(TimeCall<'a>, Bound<'a>)> {
+    fn parse(
+        &mut self,
+        condition: Expression<'a>,
+        position: Position,
+    ) -> Option<(TimeCall<'a>, Bound<'a>)> {
         let Shape::Operator(operator, operands) = condition.shape() else { return None };
         let [left, right] = operands[..] else { return None };
         let own_call =
@@ -104,7 +132,7 @@ impl<'a> Rewriter<'a> {
         let is_equijoin = comparison == Comparison::Equal && self.query.reads_any_relation(time);
         if is_equijoin
             || self.query.reads_relation(time, self.relation)
-            || !time.is_repeatable()
+            || !time_bounds::may_move(self.query, time, position)
             || !call.function.may_execute()
             || !self.keys.prefer_ids(self.query, &call)
         {
@@ -112,72 +140,73 @@ impl<'a> Rewriter<'a> {
         }
         let time = match time.result_type() {
             TIMESTAMPTZOID => time,
-            _ => Expression::helper_call(c"comparable_time", &[time])?,
+            _ => self.build.helper_call(c"comparable_time", &[time])?,
         };
         Some((call, Bound { comparison, time }))
     }
 
     /// The condition that an ID is in the range: among the non-negative IDs, or else among the
     /// negative ones, if its layout has any.
-    fn id_condition(&self, range: &TimeRange<'a>) -> Option<Expression<'a>> {
+    fn id_condition(&self, range: &TimeRange<'a>, position: Position) -> Option<Expression<'a>> {
         let mut alternatives = Vec::new();
         for sign in [Sign::NonNegative, Sign::Negative] {
-            if range.call.layout.decodable_ids(sign).is_some() {
-                let conditions = [range.bound_conditions(sign)?, self.edge_conditions(range, sign)];
-                alternatives.push(Expression::and(&conditions.concat()));
+            if range.call.layout.timed_ids(sign).is_some() {
+                let mut conditions = self.bound_conditions(range, sign, position)?;
+                conditions.extend(self.edge_condition(range, sign));
+                alternatives.push(self.build.and(&conditions));
             }
         }
-        Some(Expression::or(&alternatives))
+        Some(self.build.or(&alternatives))
     }
 
-    /// Where a range is open, the conditions that end it with the layout's IDs of that sign.
-    fn edge_conditions(&self, range: &TimeRange<'a>, sign: Sign) -> Vec<Expression<'a>> {
+    /// The conditions that a range's bounds put on IDs of one sign, or `None` if this role may not
+    /// call the functions that they need.
+    fn bound_conditions(
+        &self,
+        range: &TimeRange<'a>,
+        sign: Sign,
+        position: Position,
+    ) -> Option<Vec<Expression<'a>>> {
+        let (build, call) = (self.build, &range.call);
+        let lower = range.bounds.iter().filter(|bound| bound.is_lower());
+        let upper = range.bounds.iter().filter(|bound| bound.is_upper());
+        let lower = lower.map(|bound| (bound, Comparison::AtLeast, c"lowest_id"));
+        let upper = upper.map(|bound| (bound, Comparison::AtMost, c"highest_id"));
+        let mut conditions = Vec::new();
+        for (bound, comparison, function) in lower.chain(upper) {
+            let (inclusive, negative) =
+                (build.boolean(bound.is_inclusive()), build.boolean(sign == Sign::Negative));
+            let limit = build
+                .helper_call(function, &[bound.time, inclusive, call.layout_constant, negative])?;
+            conditions.push(build.compare_bigints(call.id, comparison, limit));
+            // The limit is null if no ID qualifies. Under an OR, only false stops the conditions
+            // that follow, as the old one did.
+            if position == Position::UnderOr {
+                conditions.push(build.is_not_null(limit));
+            }
+        }
+        Some(conditions)
+    }
+
+    /// Where a range is open, the condition that ends it with the IDs of that sign that have a time.
+    fn edge_condition(&self, range: &TimeRange<'a>, sign: Sign) -> Option<Expression<'a>> {
         let TimeCall { id, layout, .. } = range.call;
-        let Some(ids) = layout.decodable_ids(sign) else { return Vec::new() };
-        let edge = if !range.bounds.iter().any(Bound::is_lower) && *ids.start() > i64::MIN {
-            Expression::compare_bigints(
-                id,
-                Comparison::AtLeast,
-                Expression::bigint_constant(*ids.start()),
-            )
-        } else if !range.bounds.iter().any(Bound::is_upper) && *ids.end() < i64::MAX {
-            Expression::compare_bigints(
-                id,
-                Comparison::AtMost,
-                Expression::bigint_constant(*ids.end()),
-            )
-        } else {
-            return Vec::new();
-        };
+        let ids = layout.timed_ids(sign)?;
+        let (comparison, limit) =
+            if !range.bounds.iter().any(Bound::is_lower) && *ids.start() > i64::MIN {
+                (Comparison::AtLeast, *ids.start())
+            } else if !range.bounds.iter().any(Bound::is_upper) && *ids.end() < i64::MAX {
+                (Comparison::AtMost, *ids.end())
+            } else {
+                return None;
+            };
+        let edge = self.build.compare_bigints(id, comparison, self.build.bigint(limit));
         // The planner takes a pair of bounds with an unknown value for a narrow range, where one
         // alone is a third of the rows. IS TRUE hides the edge from that guess, and from the index.
         // The index needs it only if there are IDs of the other sign to stop at.
-        let hide = layout.decodable_ids(Sign::Negative).is_none()
+        let hide = layout.timed_ids(Sign::Negative).is_none()
             && !range.bounds.iter().all(|bound| self.query.can_estimate(bound.time));
-        vec![if hide { Expression::is_true(edge) } else { edge }]
-    }
-}
-
-impl<'a> TimeRange<'a> {
-    /// The conditions that its bounds put on IDs of one sign, or `None` if this role may not call
-    /// the functions that they need.
-    fn bound_conditions(&self, sign: Sign) -> Option<Vec<Expression<'a>>> {
-        let negative = Expression::boolean_constant(sign == Sign::Negative);
-        let condition = |bound: &Bound<'a>, comparison, function| {
-            let inclusive = Expression::boolean_constant(bound.is_inclusive());
-            let arguments = [bound.time, inclusive, self.call.layout_constant, negative];
-            Some(Expression::compare_bigints(
-                self.call.id,
-                comparison,
-                Expression::helper_call(function, &arguments)?,
-            ))
-        };
-        let lower = self.bounds.iter().filter(|bound| bound.is_lower());
-        let upper = self.bounds.iter().filter(|bound| bound.is_upper());
-        lower
-            .map(|bound| condition(bound, Comparison::AtLeast, c"lowest_id"))
-            .chain(upper.map(|bound| condition(bound, Comparison::AtMost, c"highest_id")))
-            .collect()
+        Some(if hide { self.build.is_true(edge) } else { edge })
     }
 }
 

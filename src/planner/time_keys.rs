@@ -1,16 +1,21 @@
 //! Decides whether a table is better searched by ID than by time.
 //!
-//! A rewritten condition no longer mentions `snowflake_timestamp`. So it is a loss wherever an
-//! index, a partition key or a constraint is built on that function.
+//! A rewritten condition no longer mentions `snowflake_timestamp`. So it is a loss wherever the
+//! planner would have used an index, a partition key or a constraint that is built on that function.
 
 use std::ffi::CStr;
 
-use pgrx::pg_sys::AttrNumber;
+use pgrx::pg_sys::{AttrNumber, BOOLOID, RELKIND_COMPOSITE_TYPE};
 use snowflake_id_core::layout::Layout;
 
+use super::origins::{Origin, Value};
 use super::time_call::TimeCall;
-use crate::sys::expression::{Expression, Shape};
-use crate::sys::query::{Query, Source};
+use crate::catalog;
+use crate::sys::catalog::{TableColumn, check_count, may_have_children, relation_kind};
+use crate::sys::expression::Expression;
+use crate::sys::planning::excludes_by_constraints;
+use crate::sys::query::Query;
+use crate::sys::query_tree::Input;
 use crate::sys::table::{Key, Table};
 
 /// What tables can be searched by. Of several findings, the greatest counts.
@@ -27,67 +32,98 @@ pub struct TimeKeys(Vec<((AttrNumber, Layout), bool)>);
 
 impl TimeKeys {
     /// Whether something is keyed by the call's column, and nothing by the call itself.
-    pub fn prefer_ids(&mut self, query: &Query, call: &TimeCall) -> bool {
+    pub fn prefer_ids<'a>(&mut self, query: Query<'a>, call: &TimeCall<'a>) -> bool {
         let question = (call.column.number, call.layout);
         if let Some((_, answer)) = self.0.iter().find(|(asked, _)| *asked == question) {
             return *answer;
         }
-        let sources = query.sources(call.column);
-        let keyed_by = sources.iter().map(|source| examine_tree(source, call.layout)).max();
-        let answer = keyed_by == Some(KeyedBy::Id);
+        let input = query.tree().input(call.column.relation, call.column.number);
+        let in_union = !matches!(input, Some(Input::Table { .. }));
+        let origins = Value::of_query(query.tree()).beside(call.id).origins();
+        let findings = origins.into_iter().filter_map(|origin| match origin {
+            Origin::Column { column, with_descendants } => {
+                examine_tree(column, call.layout, with_descendants, in_union)
+            }
+            Origin::Call(_) => None,
+        });
+        let answer = findings.max() == Some(KeyedBy::Id);
         self.0.push((question, answer));
         answer
     }
 }
 
-fn examine_tree(source: &Source, layout: Layout) -> KeyedBy {
-    let table = Table::open(source.table);
-    let name = table.column_name(source.column);
-    let indexes = examine(&table, &name, layout, table.indexes());
-    let own = indexes.max(examine(&table, &name, layout, [table.partition_key()]));
-    // Every partition has its parent's indexes. If those settle it, the partitions are not opened,
-    // which would cost time and a lock for each, even for those that will be pruned.
-    if !source.with_descendants || table.is_partitioned() && indexes != KeyedBy::Neither {
-        return own;
+fn examine_tree(
+    column: TableColumn,
+    layout: Layout,
+    with_descendants: bool,
+    in_union: bool,
+) -> Option<KeyedBy> {
+    let name = column.name().filter(|_| relation_kind(column.table) != RELKIND_COMPOSITE_TYPE)?;
+    let (table, search) = (Table::open(column.table), Search { column: &name, layout });
+    let descendants = with_descendants && may_have_children(column.table);
+    let indexes = search.in_keys(&table, table.indexes());
+    let partitioning = search.in_keys(&table, [table.partition_key()]);
+    let own = indexes.max(partitioning).max(search.in_checks(&table, in_union || descendants));
+    if !descendants || own == KeyedBy::Time {
+        return Some(own);
+    }
+    // Opening a partition costs time and a lock, even if it will be pruned. Each has its parent's
+    // indexes, so if those serve, only a constraint of its own can do better, and not even that if
+    // the partitions are pruned by ID.
+    if table.is_partitioned() && indexes == KeyedBy::Id {
+        if partitioning == KeyedBy::Id {
+            return Some(own);
+        }
+        let inherited = check_count(column.table);
+        let special = catalog::descendants(column.table)
+            .into_iter()
+            .filter(|it| check_count(*it) > inherited);
+        return Some(
+            special.map(|it| search.in_checks(&Table::open(it), true)).fold(own, KeyedBy::max),
+        );
     }
     let findings = table.descendants().map(|child| {
-        let mut keys = child.indexes();
-        keys.push(child.partition_key());
-        // The children of plain inheritance are pruned by their constraints.
-        if !table.is_partitioned() {
-            keys.push(Key { columns: Vec::new(), expressions: child.checks() });
-        }
-        examine(&child, &name, layout, keys)
+        let keys = child.indexes().into_iter().chain([child.partition_key()]);
+        search.in_keys(&child, keys).max(search.in_checks(&child, true))
     });
-    findings.fold(own, KeyedBy::max)
+    Some(findings.fold(own, KeyedBy::max))
 }
 
-fn examine<'a>(
-    table: &Table,
-    column: &CStr,
+/// A column, by the name that it has in a table and in all its descendants, and a layout.
+struct Search<'a> {
+    column: &'a CStr,
     layout: Layout,
-    keys: impl IntoIterator<Item = Key<'a>>,
-) -> KeyedBy {
-    let column = table.column_number(column);
-    let findings = keys.into_iter().map(|key| {
-        if key.expressions.iter().any(|expression| uses_time(*expression, column, layout)) {
-            KeyedBy::Time
-        } else if key.columns.contains(&column) {
-            KeyedBy::Id
-        } else {
-            KeyedBy::Neither
-        }
-    });
-    findings.fold(KeyedBy::Neither, KeyedBy::max)
 }
 
-/// Whether an expression is the time of a column, or a condition on that time.
-fn uses_time(expression: Expression, column: AttrNumber, layout: Layout) -> bool {
-    match expression.shape() {
-        Shape::And(parts) | Shape::Or(parts) | Shape::Operator(_, parts) => {
-            parts.into_iter().any(|part| uses_time(part, column, layout))
+impl Search<'_> {
+    fn in_keys<'a>(&self, table: &Table, keys: impl IntoIterator<Item = Key<'a>>) -> KeyedBy {
+        let column = table.column_number(self.column);
+        let findings = keys.into_iter().map(|key| {
+            if key.expressions.iter().any(|expression| self.uses_time(*expression, column)) {
+                KeyedBy::Time
+            } else if key.columns.contains(&column) {
+                KeyedBy::Id
+            } else {
+                KeyedBy::Neither
+            }
+        });
+        findings.fold(KeyedBy::Neither, KeyedBy::max)
+    }
+
+    fn in_checks(&self, table: &Table, is_member: bool) -> KeyedBy {
+        let expressions =
+            if excludes_by_constraints(is_member) { table.checks() } else { Vec::new() };
+        self.in_keys(table, [Key { columns: Vec::new(), expressions }])
+    }
+
+    /// Whether an expression is the time of the column, or a condition on that time.
+    fn uses_time(&self, expression: Expression, column: AttrNumber) -> bool {
+        match TimeCall::parse(expression) {
+            Some(call) => call.column.number == column && call.layout == self.layout,
+            None => {
+                expression.has_base_type(&[BOOLOID])
+                    && expression.children().into_iter().any(|part| self.uses_time(part, column))
+            }
         }
-        _ => TimeCall::parse(expression)
-            .is_some_and(|call| call.column.number == column && call.layout == layout),
     }
 }

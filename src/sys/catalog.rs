@@ -142,6 +142,14 @@ impl TableColumn {
         }
     }
 
+    /// Its table's name and its own, for a message.
+    pub fn qualified_name(self) -> String {
+        let name = self.name().unwrap_or_default();
+        // SAFETY: the result is the argument, or a new C string.
+        let quoted = unsafe { CStr::from_ptr(pg_sys::quote_identifier(name.as_ptr())) };
+        format!("{}.{}", relation_name(self.table), quoted.to_string_lossy())
+    }
+
     pub fn type_oid(self) -> Option<Oid> {
         // SAFETY: looks up the catalogs.
         Some(unsafe { pg_sys::get_atttype(self.table, self.number) })
@@ -149,10 +157,33 @@ impl TableColumn {
     }
 }
 
-/// A relation's `relkind`, or 0 if there is no such relation.
+/// A fact from a relation's row of `pg_class`, or the type's default if there is no such relation.
+fn class_fact<T: Default>(relation: Oid, read: fn(&pg_sys::FormData_pg_class) -> T) -> T {
+    // SAFETY: the cache has one key, and its row starts with this struct and stays until it is released.
+    unsafe {
+        let row =
+            pg_sys::SearchSysCache1(pg_sys::SysCacheIdentifier::RELOID as i32, relation.into());
+        if row.is_null() {
+            return T::default();
+        }
+        let fact = read(&*pg_sys::heap_tuple_get_struct(row));
+        pg_sys::ReleaseSysCache(row);
+        fact
+    }
+}
+
 pub fn relation_kind(relation: Oid) -> u8 {
-    // SAFETY: looks up the catalogs.
-    unsafe { pg_sys::get_rel_relkind(relation) as u8 }
+    class_fact(relation, |row| row.relkind as u8)
+}
+
+/// It can stay true after the last partition or child has gone.
+pub fn may_have_children(table: Oid) -> bool {
+    class_fact(table, |row| row.relhassubclass)
+}
+
+/// How many `CHECK` constraints a table has, inherited ones included.
+pub fn check_count(table: Oid) -> i16 {
+    class_fact(table, |row| row.relchecks)
 }
 
 /// A relation's name as SQL would need it, with its schema if the search path does not find it.

@@ -1,6 +1,6 @@
 //! Functions in the catalogs.
 
-use std::ffi::CStr;
+use std::ffi::{CStr, CString};
 
 use pgrx::pg_sys::{self, Oid};
 
@@ -28,6 +28,16 @@ impl Function {
 
     pub fn oid(self) -> Oid {
         self.0
+    }
+
+    /// Whether it is PostgreSQL's own.
+    pub fn is_built_in(self) -> bool {
+        self.0.to_u32() < pg_sys::FirstNormalObjectId
+    }
+
+    pub fn name(self) -> Option<CString> {
+        // SAFETY: the result is a C string, or null if the function has been dropped.
+        unsafe { Some(CStr::from_ptr(pg_sys::get_func_name(self.0).as_ref()?).into()) }
     }
 
     /// Its planner support function.

@@ -27,3 +27,13 @@ pub(super) fn list_of<T>(items: impl IntoIterator<Item = *mut T>) -> *mut pg_sys
     // SAFETY: starts from the empty list, and only stores the pointers.
     items.into_iter().fold(null_mut(), |list, item| unsafe { pg_sys::lappend(list, item.cast()) })
 }
+
+/// The pointer at a place that is counted from 1, unless the list is shorter or the pointer is null.
+///
+/// # Safety
+/// As for `pointers`.
+pub(super) unsafe fn nth<T>(list: *const pg_sys::List, place: usize) -> Option<*mut T> {
+    // SAFETY: the list holds pointers.
+    let pointer = unsafe { cells(list).get(place.checked_sub(1)?)?.ptr_value };
+    (!pointer.is_null()).then_some(pointer.cast())
+}

@@ -1,19 +1,20 @@
 //! The requests that the planner makes of a function's support function.
 
 use std::ffi::{CStr, c_void};
+use std::marker::PhantomData;
 use std::ptr::fn_addr_eq;
 
-use pgrx::is_a;
 use pgrx::pg_sys::{self, Datum, NodeTag, Oid};
+use pgrx::{IntoDatum, is_a};
+use snowflake_id_core::layout::Layout;
 
+use super::datum::SqlLayout;
 use super::expression::Expression;
 use super::function::Function;
+use super::query::Query;
 
-pub enum Request<'a> {
-    Simplify(Simplify<'a>),
-    Rows(Rows<'a>),
-    Other,
-}
+/// A request to a support function, during the call that lasts for `'a`.
+pub struct Request<'a>(*mut pg_sys::Node, PhantomData<&'a mut pg_sys::Node>);
 
 /// A node for the planner.
 pub struct Answer(Datum);
@@ -24,20 +25,23 @@ pub struct Simplify<'a>(&'a pg_sys::SupportRequestSimplify);
 /// Asks how many rows a call returns.
 pub struct Rows<'a>(&'a mut pg_sys::SupportRequestRows);
 
-impl Request<'_> {
+impl<'a> Request<'a> {
     /// # Safety
     /// `node` points to a support request, which outlives the result.
     pub unsafe fn new(node: Datum) -> Self {
+        Self(node.cast_mut_ptr(), PhantomData)
+    }
+
+    pub fn simplify(self) -> Option<Simplify<'a>> {
         // SAFETY: the node's tag is checked.
         unsafe {
-            if is_a(node.cast_mut_ptr(), NodeTag::T_SupportRequestSimplify) {
-                Self::Simplify(Simplify(&*node.cast_mut_ptr()))
-            } else if is_a(node.cast_mut_ptr(), NodeTag::T_SupportRequestRows) {
-                Self::Rows(Rows(&mut *node.cast_mut_ptr()))
-            } else {
-                Self::Other
-            }
+            is_a(self.0, NodeTag::T_SupportRequestSimplify).then(|| Simplify(&*self.0.cast()))
         }
+    }
+
+    pub fn rows(self) -> Option<Rows<'a>> {
+        // SAFETY: as above.
+        unsafe { is_a(self.0, NodeTag::T_SupportRequestRows).then(|| Rows(&mut *self.0.cast())) }
     }
 }
 
@@ -47,7 +51,7 @@ impl From<Answer> for Datum {
     }
 }
 
-impl Simplify<'_> {
+impl<'a> Simplify<'a> {
     fn call(&self) -> &pg_sys::FuncExpr {
         // SAFETY: such a request holds a valid call.
         unsafe { &*self.0.fcall }
@@ -62,8 +66,24 @@ impl Simplify<'_> {
         Function(self.call().funcid)
     }
 
-    pub fn result_type(&self) -> Oid {
-        self.call().funcresulttype
+    /// The query that the call is in, if it is in one.
+    pub fn query(&self) -> Option<Query<'a>> {
+        // SAFETY: the planner has passed its state, or null.
+        unsafe { Query::new(self.0.root) }
+    }
+
+    /// A constant in the place of a call that returns a layout.
+    pub fn layout_constant(&self, layout: Layout) -> Answer {
+        let (type_oid, size) = (self.call().funcresulttype, size_of::<Layout>() as i16);
+        let value = SqlLayout(layout).into_datum().expect("not null");
+        // SAFETY: the value is new, in the planner's memory, and of the size that the type has.
+        unsafe {
+            assert_eq!(pg_sys::get_typlen(type_oid), size);
+            Answer(
+                pg_sys::makeConst(type_oid, -1, Oid::INVALID, size.into(), value, false, false)
+                    .into(),
+            )
+        }
     }
 
     /// The function of that name in the schema `snowflake_id` that takes this call's arguments, and

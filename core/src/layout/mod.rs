@@ -211,7 +211,13 @@ impl Layout {
         Ok((node >> worker) << datacenter_shift | (node & mask(worker)) << worker_shift)
     }
 
-    /// An ID's time, or `None` if the ID is outside the layout.
+    /// When an ID was issued, or `None` if it lies in the layout's first hour or outside the layout.
+    #[inline]
+    pub fn issued_at(&self, id: i64) -> Option<UnixMillis> {
+        self.checked_time_of(id).filter(|time| time.0 - self.parts().epoch >= TIMELESS as i64)
+    }
+
+    /// The start of an ID's tick, even in the first hour, or `None` if the ID is outside the layout.
     #[inline]
     pub fn checked_time_of(&self, id: i64) -> Option<UnixMillis> {
         let tick = id as u64 >> self.low_bits();

@@ -2,7 +2,8 @@
 //!
 //! Time ascends with the ID read as unsigned. So the negative IDs of a 64-bit layout come after all
 //! the others, and a span of times is one range of IDs for each sign. [`Layout::min_id`] and
-//! [`Layout::max_id`] are the simpler bounds, which know only the IDs that are not negative.
+//! [`Layout::max_id`] are the simpler bounds, which know only the IDs that are not negative, and
+//! count those of the first hour as well.
 
 use std::ops::RangeInclusive;
 
@@ -16,7 +17,7 @@ pub enum Sign {
 
 impl Layout {
     /// The IDs of one sign that have a time, if there are any.
-    pub fn decodable_ids(&self, sign: Sign) -> Option<RangeInclusive<i64>> {
+    pub fn timed_ids(&self, sign: Sign) -> Option<RangeInclusive<i64>> {
         self.ids_of_ticks(0, i128::MAX, sign)
     }
 
@@ -30,11 +31,12 @@ impl Layout {
         self.ids_of_ticks(0, self.tick_at(micros), sign).map(|ids| *ids.end())
     }
 
-    /// The decodable IDs of one sign in the ticks from `first` to `last`, which may be any numbers.
+    /// The IDs of one sign that have a time, in the ticks from `first` to `last`, which may be any numbers.
     fn ids_of_ticks(&self, first: i128, last: i128, sign: Sign) -> Option<RangeInclusive<i64>> {
-        let first_negative = i128::from(self.ticks());
+        let (first, first_negative) =
+            (first.max(self.first_timed_tick().into()), i128::from(self.ticks()));
         let (first, last) = match sign {
-            Sign::NonNegative => (first.max(0), last.min(first_negative - 1)),
+            Sign::NonNegative => (first, last.min(first_negative - 1)),
             Sign::Negative => (first.max(first_negative), last.min(mask(self.parts().time).into())),
         };
         let last = last.min(self.tick_at(i128::from(END_OF_TIME) * 1000 - 1));

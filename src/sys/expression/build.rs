@@ -1,10 +1,9 @@
-//! Building an expression. What goes into a new node is copied.
-//!
-//! New nodes are made in the current memory context, so this is for the planner's hooks, which
-//! must not keep them after they return.
+//! Building an expression.
 
 use std::ffi::CStr;
+use std::marker::PhantomData;
 
+use pgrx::PgBox;
 use pgrx::pg_sys::{self, NodeTag, Oid};
 
 use super::comparison::Comparison;
@@ -12,86 +11,117 @@ use super::node::Expression;
 use crate::sys::function::Function;
 use crate::sys::list::list_of;
 
-impl Expression<'_> {
-    pub fn bigint_constant(value: i64) -> Self {
-        let (int8, no_collation) = (pg_sys::INT8OID, Oid::INVALID);
+/// Makes nodes in the current memory context, which lasts for `'a`.
+///
+/// The planner may change a node in place, so none may be in a tree twice. Operands are therefore
+/// copied. Conditions are not, which would take quadratic time if they are nested deeply, so each
+/// goes into one new node at most.
+#[derive(Clone, Copy)]
+pub struct Builder<'a>(PhantomData<&'a ()>);
+
+const NO_COLLATION: Oid = Oid::INVALID;
+
+impl<'a> Builder<'a> {
+    /// # Safety
+    /// The current memory context lasts for `'a`, and is current whenever the result is used.
+    pub(in crate::sys) unsafe fn new() -> Self {
+        Self(PhantomData)
+    }
+
+    fn made<T>(self, node: *mut T) -> Expression<'a> {
+        // SAFETY: the functions below pass only expressions that they have made in that context.
+        unsafe { Expression::new(node.cast()) }
+    }
+
+    pub fn bigint(self, value: i64) -> Expression<'a> {
+        let int8 = pg_sys::INT8OID;
         // SAFETY: a bigint is 8 bytes, passed by value.
-        unsafe {
-            Self::new(
-                pg_sys::makeConst(int8, -1, no_collation, 8, value.into(), false, true).cast(),
-            )
-        }
+        self.made(unsafe {
+            pg_sys::makeConst(int8, -1, NO_COLLATION, 8, value.into(), false, true)
+        })
     }
 
-    pub fn boolean_constant(value: bool) -> Self {
+    pub fn boolean(self, value: bool) -> Expression<'a> {
         // SAFETY: only allocates.
-        unsafe { Self::new(pg_sys::makeBoolConst(value, false)) }
+        self.made(unsafe { pg_sys::makeBoolConst(value, false) })
     }
 
-    pub fn and(conditions: &[Self]) -> Self {
-        // SAFETY: the list holds expressions.
-        unsafe { Self::new(pg_sys::make_andclause(list_of_copies(conditions)).cast()) }
+    pub fn and(self, conditions: &[Expression<'a>]) -> Expression<'a> {
+        // SAFETY: the list holds conditions.
+        self.made(unsafe { pg_sys::make_andclause(list_of_conditions(conditions)) })
     }
 
-    pub fn or(conditions: &[Self]) -> Self {
-        // SAFETY: the list holds expressions.
-        unsafe { Self::new(pg_sys::make_orclause(list_of_copies(conditions)).cast()) }
+    pub fn or(self, conditions: &[Expression<'a>]) -> Expression<'a> {
+        // SAFETY: the list holds conditions.
+        self.made(unsafe { pg_sys::make_orclause(list_of_conditions(conditions)) })
     }
 
     /// `condition IS TRUE`
-    pub fn is_true(condition: Self) -> Self {
+    pub fn is_true(self, condition: Expression<'a>) -> Expression<'a> {
+        assert!(condition.result_type() == pg_sys::BOOLOID);
         // SAFETY: the node is zeroed, and then every field is given a value.
-        unsafe {
-            let mut test = pgrx::PgBox::<pg_sys::BooleanTest>::alloc_node(NodeTag::T_BooleanTest);
-            test.arg = pg_sys::copyObjectImpl(condition.0.cast()).cast();
-            test.booltesttype = pg_sys::BoolTestType::IS_TRUE;
-            test.location = -1;
-            Self::new(test.into_pg().cast())
-        }
+        let mut test = unsafe { PgBox::<pg_sys::BooleanTest>::alloc_node(NodeTag::T_BooleanTest) };
+        test.arg = condition.0.cast();
+        test.booltesttype = pg_sys::BoolTestType::IS_TRUE;
+        test.location = -1;
+        self.made(test.into_pg())
     }
 
-    pub fn compare_bigints(left: Self, comparison: Comparison, right: Self) -> Self {
-        let (int8, none) = (pg_sys::INT8OID, Oid::INVALID);
+    /// `operand IS NOT NULL`, for an operand that is no row.
+    pub fn is_not_null(self, operand: Expression) -> Expression<'a> {
+        // SAFETY: as above.
+        let mut test = unsafe { PgBox::<pg_sys::NullTest>::alloc_node(NodeTag::T_NullTest) };
+        test.arg = copy(operand);
+        test.nulltesttype = pg_sys::NullTestType::IS_NOT_NULL;
+        test.location = -1;
+        self.made(test.into_pg())
+    }
+
+    pub fn compare_bigints(
+        self,
+        left: Expression,
+        comparison: Comparison,
+        right: Expression,
+    ) -> Expression<'a> {
+        let (int8, none) = (pg_sys::INT8OID, NO_COLLATION);
         assert!(left.result_type() == int8 && right.result_type() == int8);
         // SAFETY: the family has every comparison for two bigints.
-        unsafe {
+        self.made(unsafe {
             let family = pg_sys::INTEGER_BTREE_FAM_OID;
             let operator = pg_sys::get_opfamily_member(family, int8, int8, comparison as i16);
-            let [left, right] =
-                [left, right].map(|side| pg_sys::copyObjectImpl(side.0.cast()).cast());
-            Self::new(
-                pg_sys::make_opclause(operator, pg_sys::BOOLOID, false, left, right, none, none)
-                    .cast(),
+            pg_sys::make_opclause(
+                operator,
+                pg_sys::BOOLOID,
+                false,
+                copy(left),
+                copy(right),
+                none,
+                none,
             )
-        }
+        })
     }
 
     /// A call of the function in the schema `snowflake_id` that has this name and takes exactly
     /// these types, if there is one and the current user may call it.
-    pub fn helper_call(name: &CStr, arguments: &[Self]) -> Option<Self> {
+    pub fn helper_call(self, name: &CStr, arguments: &[Expression]) -> Option<Expression<'a>> {
         let types: Vec<Oid> = arguments.iter().map(|argument| argument.result_type()).collect();
-        let Function(function) =
-            Function::helper(name, &types).filter(|found| found.may_execute())?;
-        let (none, format) = (Oid::INVALID, pg_sys::CoercionForm::COERCE_EXPLICIT_CALL);
+        let Function(function) = Function::helper(name, &types).filter(|it| it.may_execute())?;
+        let arguments = list_of(arguments.iter().map(|argument| copy(*argument)));
+        let (none, format) = (NO_COLLATION, pg_sys::CoercionForm::COERCE_EXPLICIT_CALL);
         // SAFETY: the function exists, and takes these arguments.
-        unsafe {
+        Some(self.made(unsafe {
             let result = pg_sys::get_func_rettype(function);
-            Some(Self::new(
-                pg_sys::makeFuncExpr(
-                    function,
-                    result,
-                    list_of_copies(arguments),
-                    none,
-                    none,
-                    format,
-                )
-                .cast(),
-            ))
-        }
+            pg_sys::makeFuncExpr(function, result, arguments, none, none, format)
+        }))
     }
 }
 
-fn list_of_copies(items: &[Expression]) -> *mut pg_sys::List {
-    // SAFETY: each is a valid node.
-    list_of(items.iter().map(|item| unsafe { pg_sys::copyObjectImpl(item.0.cast()) }))
+fn copy(expression: Expression) -> *mut pg_sys::Expr {
+    // SAFETY: it is a valid node.
+    unsafe { pg_sys::copyObjectImpl(expression.0.cast()).cast() }
+}
+
+fn list_of_conditions(conditions: &[Expression]) -> *mut pg_sys::List {
+    assert!(conditions.iter().all(|condition| condition.result_type() == pg_sys::BOOLOID));
+    list_of(conditions.iter().map(|condition| condition.0))
 }

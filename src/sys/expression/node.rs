@@ -7,7 +7,8 @@ use pgrx::pg_sys;
 
 use crate::sys::list::pointers;
 
-/// A node of an expression that lives for `'a`.
+/// A node of an expression that lives for `'a`. It is never null. A walk through a tree also meets
+/// lists, clauses and queries, of which only the type can't be asked: that raises an error.
 #[derive(Clone, Copy)]
 pub struct Expression<'a>(pub(super) *mut pg_sys::Node, PhantomData<&'a pg_sys::Node>);
 
@@ -19,10 +20,16 @@ impl<'a> Expression<'a> {
     }
 
     /// # Safety
+    /// As for `new`, but `node` may be null.
+    pub(in crate::sys) unsafe fn non_null(node: *mut pg_sys::Node) -> Option<Self> {
+        (!node.is_null()).then_some(Self(node, PhantomData))
+    }
+
+    /// # Safety
     /// `list` is empty, or holds expressions that live for `'a`.
     pub(in crate::sys) unsafe fn list(list: *mut pg_sys::List) -> Vec<Self> {
         // SAFETY: as the caller promises.
-        unsafe { pointers(list).into_iter().map(|node| Self::new(node)).collect() }
+        unsafe { pointers(list).into_iter().filter_map(|node| Self::non_null(node)).collect() }
     }
 
     /// # Safety
@@ -30,6 +37,11 @@ impl<'a> Expression<'a> {
     pub(in crate::sys) unsafe fn parse(text: &CStr) -> Self {
         // SAFETY: the server wrote the text.
         unsafe { Self::new(pg_sys::stringToNode(text.as_ptr()).cast()) }
+    }
+
+    /// What tells this node from every other, equal or not.
+    pub fn address(self) -> usize {
+        self.0.addr()
     }
 
     pub(in crate::sys) fn node(self) -> *mut pg_sys::Node {

@@ -30,7 +30,7 @@ pub enum Shape<'a> {
 impl<'a> Expression<'a> {
     /// # Safety
     /// `T` is the struct of nodes that have `tag`.
-    unsafe fn as_node<T>(self, tag: NodeTag) -> Option<&'a T> {
+    pub(super) unsafe fn as_node<T>(self, tag: NodeTag) -> Option<&'a T> {
         // SAFETY: the tag is checked.
         unsafe { is_a(self.0, tag).then(|| &*self.0.cast::<T>()) }
     }
@@ -38,6 +38,26 @@ impl<'a> Expression<'a> {
     pub fn result_type(self) -> Oid {
         // SAFETY: the node is an expression.
         unsafe { pg_sys::exprType(self.0) }
+    }
+
+    /// Whether it is an expression of one of these types, or of a domain over one.
+    pub fn has_base_type(self, types: &[Oid]) -> bool {
+        // These are the children of an expression that have no type.
+        let untyped = [NodeTag::T_List, NodeTag::T_TargetEntry, NodeTag::T_Query];
+        // SAFETY: it is a valid node, and its type is in the catalogs.
+        unsafe {
+            !untyped.contains(&(*self.0).type_)
+                && types.contains(&pg_sys::getBaseType(self.result_type()))
+        }
+    }
+
+    pub fn checks_a_domain(self) -> bool {
+        // SAFETY: it is a valid node.
+        unsafe { is_a(self.0, NodeTag::T_CoerceToDomain) }
+    }
+
+    pub fn is_constant(self) -> bool {
+        matches!(self.without_casts().shape(), Shape::Constant)
     }
 
     /// The length or precision of its type, as `atttypmod` has it.
@@ -102,7 +122,7 @@ impl<'a> Expression<'a> {
             if let Some(call) = self.as_node::<pg_sys::FuncExpr>(NodeTag::T_FuncExpr) {
                 let casts =
                     [CoercionForm::COERCE_EXPLICIT_CAST, CoercionForm::COERCE_IMPLICIT_CAST];
-                let built_in = call.funcid.to_u32() < pg_sys::FirstNormalObjectId;
+                let built_in = Function(call.funcid).is_built_in();
                 let operand = Self::list(call.args).first().copied();
                 return operand.filter(|_| built_in && casts.contains(&call.funcformat));
             }
@@ -122,7 +142,7 @@ impl<'a> Expression<'a> {
         self
     }
 
-    /// The expressions directly below this one.
+    /// The nodes directly below this one. Those of a query are its clauses and its subqueries.
     pub fn children(self) -> Vec<Self> {
         unsafe extern "C-unwind" fn collect(node: *mut pg_sys::Node, found: *mut c_void) -> bool {
             if !node.is_null() {
@@ -132,9 +152,15 @@ impl<'a> Expression<'a> {
             false
         }
         let mut found = Vec::<*mut pg_sys::Node>::new();
-        // SAFETY: the walker passes each child, which is an expression or a list of them.
+        // SAFETY: the walker passes each child, which is a node or null.
         unsafe {
-            pg_sys::expression_tree_walker(self.0, Some(collect), (&raw mut found).cast());
+            let found_so_far = (&raw mut found).cast();
+            if is_a(self.0, NodeTag::T_Query) {
+                let flags = pg_sys::QTW_IGNORE_JOINALIASES as i32;
+                pg_sys::query_tree_walker(self.0.cast(), Some(collect), found_so_far, flags);
+            } else {
+                pg_sys::expression_tree_walker(self.0, Some(collect), found_so_far);
+            }
             found.into_iter().map(|node| Self::new(node)).collect()
         }
     }

@@ -1,0 +1,242 @@
+//! Follows a value back through views, subqueries, joins and SQL functions to where it comes from.
+
+use std::collections::HashSet;
+use std::ffi::CStr;
+use std::rc::Rc;
+
+use pgrx::pg_sys::{AttrNumber, Index};
+
+use crate::sys::catalog::TableColumn;
+use crate::sys::expression::{Expression, Flow, Parameter};
+use crate::sys::function::Function;
+use crate::sys::query_tree::{Input, QueryTree};
+
+/// PostgreSQL's functions and aggregates whose result is made of the values that they are given.
+const PASSING_ON: [&CStr; 14] = [
+    c"any_value",
+    c"array_agg",
+    c"first_value",
+    c"generate_series",
+    c"int8range",
+    c"lag",
+    c"last_value",
+    c"lead",
+    c"max",
+    c"min",
+    c"mode",
+    c"nth_value",
+    c"percentile_disc",
+    c"unnest",
+];
+
+#[derive(Clone, Copy)]
+pub enum Origin<'a> {
+    Column {
+        column: TableColumn,
+        with_descendants: bool,
+    },
+    /// A call of a function that is not PostgreSQL's own.
+    Call(Expression<'a>),
+}
+
+/// What the columns and parameters in an expression refer to.
+struct Scope<'a> {
+    query: QueryTree<'a>,
+    outer: Option<Rc<Scope<'a>>>,
+    /// The call whose body this is in.
+    call: Option<Value<'a>>,
+    /// The subquery that the expression is compared with, as in `x IN (SELECT ...)`.
+    tested: Option<QueryTree<'a>>,
+}
+
+/// An expression in its scope.
+#[derive(Clone)]
+pub struct Value<'a> {
+    pub expression: Expression<'a>,
+    scope: Rc<Scope<'a>>,
+}
+
+impl<'a> Scope<'a> {
+    fn top(query: QueryTree<'a>, call: Option<Value<'a>>) -> Rc<Self> {
+        Rc::new(Self { query, outer: None, call, tested: None })
+    }
+
+    fn subquery(self: &Rc<Self>, query: QueryTree<'a>) -> Rc<Self> {
+        Rc::new(Self { query, outer: Some(self.clone()), call: self.call.clone(), tested: None })
+    }
+
+    fn up(self: &Rc<Self>, levels: Index) -> Option<&Rc<Self>> {
+        (0..levels).try_fold(self, |scope, _| scope.outer.as_ref())
+    }
+
+    fn value(self: &Rc<Self>, expression: Expression<'a>) -> Value<'a> {
+        Value { expression, scope: self.clone() }
+    }
+
+    fn whole(self: Rc<Self>) -> Value<'a> {
+        self.value(self.query.as_expression())
+    }
+}
+
+impl<'a> Value<'a> {
+    /// A whole query, without any that it is a subquery of.
+    pub fn of_query(query: QueryTree<'a>) -> Self {
+        Scope::top(query, None).whole()
+    }
+
+    /// Another expression in the same scope.
+    pub fn beside(&self, expression: Expression<'a>) -> Self {
+        self.scope.value(expression)
+    }
+
+    /// The expressions and queries directly below this one, and the statements of a function that it calls.
+    pub fn parts(&self) -> Vec<Self> {
+        let scope = &self.scope;
+        if let Some((test, query)) = self.expression.subquery_test() {
+            let (outer, call) = (scope.outer.clone(), scope.call.clone());
+            let testing = Rc::new(Scope { query: scope.query, outer, call, tested: Some(query) });
+            return vec![testing.value(test), scope.subquery(query).whole()];
+        }
+        let children = self.expression.children().into_iter().map(|child| match child.as_query() {
+            Some(query) => scope.subquery(query).whole(),
+            None => scope.value(child),
+        });
+        children.chain(self.body().into_iter().map(Scope::whole)).collect()
+    }
+
+    /// Whether this is a column of a query outside those that the scope knows.
+    pub fn is_out_of_sight(&self) -> bool {
+        matches!(self.expression.flow(), Flow::Variable { levels_up, .. } if self.scope.up(levels_up).is_none())
+    }
+
+    /// The statements of the SQL function that this calls, unless the call is recursive.
+    fn body(&self) -> Vec<Rc<Scope<'a>>> {
+        let called = |value: &Self| value.expression.call().map(|(function, _)| function);
+        let Some(function) = called(self).filter(|function| !function.is_built_in()) else {
+            return Vec::new();
+        };
+        let mut callers =
+            std::iter::successors(self.scope.call.as_ref(), |it| it.scope.call.as_ref());
+        if callers.any(|caller| called(caller) == Some(function)) {
+            return Vec::new();
+        }
+        let statements = self.expression.function_body().into_iter();
+        statements.map(|statement| Scope::top(statement, Some(self.clone()))).collect()
+    }
+
+    /// The columns and calls whose values this can have, give or take a constant.
+    pub fn origins(&self) -> Vec<Origin<'a>> {
+        let mut search = Search { found: Vec::new(), pending: vec![(self.clone(), None)] };
+        let mut seen = HashSet::new();
+        while let Some((value, field)) = search.pending.pop() {
+            // A recursive query leads back to itself, and many ways can lead to one expression.
+            if seen.insert((value.expression.address(), field)) {
+                search.follow(&value, field);
+            }
+        }
+        search.found
+    }
+}
+
+struct Search<'a> {
+    found: Vec<Origin<'a>>,
+    /// Each is a value, or a row or a query with the number of the field that is wanted.
+    pending: Vec<(Value<'a>, Option<AttrNumber>)>,
+}
+
+impl<'a> Search<'a> {
+    /// Takes one step back from a value. `None` means that there is none to take.
+    fn follow(&mut self, value: &Value<'a>, field: Option<AttrNumber>) -> Option<()> {
+        let (expression, scope) = (value.expression, &value.scope);
+        if expression.as_query().is_some() {
+            return self.follow_output(scope, field?);
+        }
+        if let Some(column) = field.and_then(|field| expression.field_as_column(field)) {
+            self.found.push(Origin::Column { column, with_descendants: true });
+        }
+        match expression.flow() {
+            Flow::Variable { levels_up, relation, number } => {
+                let number = if number == 0 { field? } else { number };
+                self.follow_input(scope.up(levels_up)?, relation, number)?;
+            }
+            Flow::Parameter(Parameter::Argument(number)) => {
+                let call = scope.call.as_ref()?;
+                let argument =
+                    *call.expression.all_arguments()?.get(usize::try_from(number - 1).ok()?)?;
+                self.pending.push((call.beside(argument), field));
+            }
+            Flow::Parameter(Parameter::SubqueryColumn(number)) => {
+                self.add_output(scope.subquery(scope.tested?), number.try_into().ok()?);
+            }
+            Flow::Subquery(query) => self.add_output(scope.subquery(query), 1),
+            Flow::Field(row, number) => self.pending.push((scope.value(row), Some(number))),
+            Flow::OneOf(choices) => self.add(scope, choices),
+            Flow::Summary(function, argument) if passes_on(function) => {
+                self.add(scope, vec![argument])
+            }
+            _ => self.follow_computation(value, field)?,
+        }
+        Some(())
+    }
+
+    fn follow_computation(&mut self, value: &Value<'a>, field: Option<AttrNumber>) -> Option<()> {
+        if let Some(summands) = value.expression.summands() {
+            let variable: Vec<_> = summands.into_iter().filter(|it| !it.is_constant()).collect();
+            return (variable.len() == 1).then(|| self.add(&value.scope, variable));
+        }
+        let (function, arguments) = value.expression.call()?;
+        if passes_on(function) {
+            self.add(&value.scope, arguments);
+        } else if !function.is_built_in() {
+            self.found.push(Origin::Call(value.expression));
+            self.add_output(value.body().pop()?, field.unwrap_or(1));
+        }
+        Some(())
+    }
+
+    fn follow_input(
+        &mut self,
+        scope: &Rc<Scope<'a>>,
+        relation: Index,
+        number: AttrNumber,
+    ) -> Option<()> {
+        match scope.query.input(relation, number)? {
+            Input::Table { column, with_descendants } => {
+                self.found.push(Origin::Column { column, with_descendants });
+            }
+            Input::Subquery(query) => self.add_output(scope.subquery(query), number),
+            Input::With { name, levels_up } => {
+                let owner = scope.up(levels_up)?;
+                self.add_output(owner.subquery(owner.query.with_query(name)?), number);
+            }
+            Input::Expressions(expressions) => self.add(scope, expressions),
+            Input::Field(call, field) => self.pending.push((scope.value(call), Some(field))),
+        }
+        Some(())
+    }
+
+    fn follow_output(&mut self, scope: &Rc<Scope<'a>>, number: AttrNumber) -> Option<()> {
+        let branches = scope.query.branches();
+        if branches.is_empty() {
+            self.add(scope, vec![scope.query.output(number)?]);
+        }
+        for branch in branches {
+            self.add_output(scope.subquery(branch), number);
+        }
+        Some(())
+    }
+
+    fn add(&mut self, scope: &Rc<Scope<'a>>, expressions: Vec<Expression<'a>>) {
+        self.pending
+            .extend(expressions.into_iter().map(|expression| (scope.value(expression), None)));
+    }
+
+    fn add_output(&mut self, query: Rc<Scope<'a>>, number: AttrNumber) {
+        self.pending.push((query.whole(), Some(number)));
+    }
+}
+
+fn passes_on(function: Function) -> bool {
+    function.is_built_in()
+        && function.name().is_some_and(|name| PASSING_ON.contains(&name.as_c_str()))
+}
