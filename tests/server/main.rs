@@ -14,6 +14,7 @@ mod dumps;
 mod editions;
 mod failover;
 mod first_call;
+mod forgotten_layout;
 mod formats;
 mod generate;
 mod health;

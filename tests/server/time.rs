@@ -44,7 +44,7 @@ fn ranges_equal_filtering_on_the_timestamp() {
          FROM snowflake_layouts,
               LATERAL (SELECT least(snowflake_max_id('infinity', name), 9223372036854775806) AS top) AS bound,
               LATERAL (SELECT (random() * 0.999 * top)::bigint FROM generate_series(1, 6)
-                       UNION ALL VALUES (0), (top)) AS sample (id);
+                       UNION ALL VALUES (snowflake_id.first_timed_id(name)), (top)) AS sample (id);
          CREATE TABLE bounds AS
          SELECT layout, at + shift * interval '1 microsecond' AS ts
          FROM ids, unnest('{-1000, -1, 0, 1, 999, 1000, 10000}'::int[]) AS shift
@@ -97,4 +97,54 @@ fn decoders_work_in_generated_columns_indexes_and_parallel_plans() {
         "SELECT count(*) FROM t WHERE worker = 4 AND at = (snowflake_decode(id)).generated_at";
     assert!(db.run(&format!("EXPLAIN {query}")).contains("Parallel Seq Scan"));
     db.expect(query, "20000");
+}
+
+#[test]
+fn values_in_a_layouts_first_hour_have_no_time() {
+    let server = Server::new("");
+    let mut db = server.connect();
+    let odd = "time=36 worker=10 sequence=14 unit=70ms epoch=2020-01-01";
+    // The first tick that starts an hour or more after the epoch, and the bits below the time.
+    for (layout, tick, low_bits, starts) in [
+        ("twitter", 3_600_000i64, 22, "2010-11-04 02:42:54.657Z"),
+        ("js53", 3_600_000, 13, "2026-01-01 01:00Z"),
+        ("discord", 3_600_000, 22, "2015-01-01 01:00Z"),
+        (odd, 51_429, 24, "2020-01-01 01:00:00.03Z"),
+    ] {
+        let (first, time) = (tick << low_bits, format!("snowflake_timestamp(id, '{layout}')"));
+        db.run(&format!(
+            "DROP TABLE IF EXISTS t; CREATE TABLE t (id bigint PRIMARY KEY);
+             INSERT INTO t VALUES (0), (1), (2000000000), ({first} - 1), ({first})"
+        ));
+        for condition in [
+            format!("{time} = '{starts}'"),
+            format!("{time} IS NOT NULL"),
+            format!("{time} < now()"),
+            format!("{time} >= '-infinity'"),
+            format!("NOT {time} > (SELECT now())"),
+            format!("(snowflake_decode(id, '{layout}')).generated_at IS NOT NULL"),
+            format!("snowflake_during(id, '-infinity', 'infinity', '{layout}')"),
+            format!("NOT snowflake_during(id, now(), 'infinity', '{layout}')"),
+        ] {
+            for setting in ["on", "off"] {
+                db.run(&format!("SET snowflake_id.time_conditions = {setting}"));
+                db.expect(&format!("SELECT id FROM t WHERE {condition}"), &first.to_string());
+            }
+        }
+    }
+    db.expect("SELECT * FROM snowflake_decode(4097)", "|1|0|1|1");
+    db.holds("snowflake_from_uuid(snowflake_to_uuid(7)) = 7");
+    db.holds("snowflake_during(snowflake_nextval(), NULL, 'infinity') IS NULL");
+}
+
+#[test]
+fn no_id_is_issued_in_a_layouts_first_hour() {
+    let server = Server::frozen_at("2040-01-01 00:59:59", "");
+    let mut db = server.connect();
+    let layout = "'time=41 worker=10 sequence=12 epoch=2040-01-01'";
+    for call in ["snowflake_nextval(", "snowflake_nextval_as(3, ", "snowflake_series(5, "] {
+        db.fails(&format!("SELECT {call}{layout})"), "55000", "does not start until 2040-01-01T01:00:00Z");
+    }
+    server.freeze_clock("2040-01-01 01:00:00");
+    db.holds(&format!("snowflake_timestamp(snowflake_nextval({layout}), {layout}) = '2040-01-01 01:00Z'"));
 }

@@ -109,6 +109,7 @@ fn conditions_use_the_key_prune_partitions_and_are_estimated_well() {
             "SELECT * FROM generate_series(1, 5) AS day LEFT JOIN t ON n = day AND {LAST_HOUR}"
         ),
         "SELECT * FROM t WHERE snowflake_timestamp(id) BETWEEN (SELECT now() - interval '1 h') AND (SELECT now())",
+        "SELECT * FROM t WHERE snowflake_timestamp(id) BETWEEN now() - (SELECT 2) * interval '1 h' AND now()",
         "SELECT * FROM generate_series(timestamptz '2040-01-02', '2040-01-03', '1 day') AS day
          JOIN t ON snowflake_timestamp(id) BETWEEN day AND day + '1 min'",
     ] {
@@ -202,6 +203,26 @@ fn whatever_is_built_on_the_time_stays_in_use() {
         &["early"],
     );
 
+    let early_table = "CREATE TABLE early (id bigint PRIMARY KEY, n int, CHECK (snowflake_timestamp(id) < '2040-01-01'))";
+    for union in ["TABLE early UNION ALL TABLE t", "TABLE t UNION ALL (TABLE t UNION ALL TABLE early)"] {
+        check(early_table, &format!("({union}) AS u"), &[], &["early"]);
+    }
+    check(&format!("{early_table}; SET LOCAL constraint_exclusion = on"), "early", &[], &["early"]);
+    check(
+        "CREATE TABLE p (id bigint, n int) PARTITION BY LIST (n); CREATE INDEX ON p (id);
+         CREATE TABLE early PARTITION OF p (CHECK (snowflake_timestamp(id) < '2040-01-01')) FOR VALUES IN (1);
+         CREATE TABLE late PARTITION OF p DEFAULT",
+        "p",
+        &["late"],
+        &["early"],
+    );
+    check(
+        "CREATE INDEX ON t (snowflake_timestamp(id))",
+        "(SELECT id FROM day_5 UNION ALL SELECT id FROM t WHERE n > 0) AS u",
+        &[by_time],
+        &[],
+    );
+
     // These are no reason to leave the condition alone.
     check(
         "CREATE INDEX ON t (snowflake_timestamp(id, 'discord'), snowflake_timestamp(n))",
@@ -274,4 +295,44 @@ fn in_doubt_the_plan_is_left_alone() {
          RETURNS timestamptz IMMUTABLE LANGUAGE plpgsql AS $$ BEGIN RETURN NULL; END $$",
     );
     assert_left_alone(&mut db, &last_hour);
+}
+
+#[test]
+fn a_removed_self_join_and_a_guarded_cast_give_the_right_rows() {
+    let server = Server::new("");
+    let mut db = server.connect();
+    db.run(
+        "CREATE TABLE a (id bigint PRIMARY KEY DEFAULT snowflake_nextval(), pinned boolean);
+         INSERT INTO a (pinned) VALUES (true), (false);
+         CREATE TABLE f (kind text, val text); INSERT INTO f VALUES ('since', '2020-01-01'), ('tag', 'red');
+         SET enable_seqscan = off; SET jit = off; SET plan_cache_mode = force_generic_plan;
+         PREPARE filtered (text, text) AS SELECT count(*) FROM a
+         WHERE $1 = 'since' AND snowflake_timestamp(id) > $2::timestamptz OR $1 = 'tag' AND id > 0",
+    );
+    db.expect(
+        "SELECT count(u.id) FROM a JOIN a b USING (id), LATERAL (SELECT id, 1 kind FROM a c UNION ALL SELECT a.id, 2) u
+         WHERE snowflake_timestamp(u.id) > '2020-01-01' AND u.kind = 1",
+        "4",
+    );
+    let since = "f.kind = 'since' AND snowflake_timestamp(a.id) > f.val::timestamptz";
+    db.expect(&format!("SELECT count(*) FROM f, a WHERE {since} OR f.kind = 'tag' AND a.pinned"), "3");
+    db.expect(&format!("SELECT count(a.id) FROM f LEFT JOIN a ON {since}"), "2");
+    db.expect("EXECUTE filtered ('tag', 'red')", "2");
+}
+
+#[test]
+fn planning_takes_memory_in_proportion_to_the_condition() {
+    let server = server();
+    let peak_kilobytes = |depth: usize, setting: &str| {
+        let level = |n| format!("snowflake_timestamp(id) > now() - interval '{n} h' AND (n = {n} OR ");
+        let condition = (0..depth).map(level).collect::<String>() + "n = 0" + &")".repeat(depth);
+        let mut db = server.connect();
+        db.run(&format!("SET snowflake_id.time_conditions = {setting}; EXPLAIN SELECT * FROM t WHERE {LAST_HOUR}"));
+        let peak = "SELECT substring(pg_read_file('/proc/self/status') FROM 'VmHWM:\\s*(\\d+)')";
+        let before = db.int(peak);
+        db.run(&format!("EXPLAIN SELECT * FROM t WHERE {condition}"));
+        db.int(peak) - before
+    };
+    let (off, on) = (peak_kilobytes(400, "off"), peak_kilobytes(400, "on"));
+    assert!(on < 2 * off + 4000, "{on} kB with the rewrite, and {off} kB without");
 }

@@ -1,9 +1,12 @@
-//! Seeded queries, whose results must be the same with `time_conditions` on and off.
+//! Seeded queries, whose rows and errors must be the same with `time_conditions` on and off.
+
+mod shapes;
 
 use fastrand::Rng;
 use harness::*;
 
 const QUERIES_PER_LAYOUT: u64 = 250;
+const SHAPES_PER_LAYOUT: u64 = 200;
 
 /// One that fills the positive IDs, two narrow ones, two of 64 bits, and one that outlasts `timestamptz`.
 const LAYOUTS: [&str; 6] = [
@@ -38,20 +41,24 @@ const QUERIES: [&str; 14] = [
 fn create_tables(db: &mut Db, layout: &str) -> Vec<String> {
     db.run(&format!(
         "DROP SCHEMA IF EXISTS data CASCADE; CREATE SCHEMA data; SET search_path = data, public;
-         CREATE FUNCTION time_or_null(id bigint) RETURNS timestamptz LANGUAGE plpgsql AS $$
-         BEGIN RETURN snowflake_timestamp(id, '{layout}'); EXCEPTION WHEN data_exception THEN RETURN NULL; END $$;
+         CREATE FUNCTION decodes(id bigint) RETURNS boolean LANGUAGE plpgsql AS $$
+         BEGIN PERFORM snowflake_timestamp(id, '{layout}'); RETURN true;
+         EXCEPTION WHEN data_exception THEN RETURN false; END $$;
+         CREATE FUNCTION must(holds boolean) RETURNS boolean STABLE STRICT LANGUAGE plpgsql AS $$
+         BEGIN ASSERT holds; RETURN true; END $$;
          CREATE TABLE plain AS
          WITH mark (id) AS (
              SELECT snowflake_min_id(ts, '{layout}')
              FROM unnest('{{-infinity, 2030-01-01Z, 2030-03-10 07:00Z, 2050-01-01Z, 294276-12-31Z}}'::timestamptz[]) AS ts
              UNION SELECT snowflake_max_id('infinity', '{layout}')
+             UNION SELECT snowflake_id.first_timed_id('{layout}')
              UNION VALUES (-1::bigint << 63), (-1::bigint << 62), (-1)
          ), near AS (
              SELECT DISTINCT id::numeric + shift AS id FROM mark, unnest('{{-4194304, -1, 0, 1, 4194304}}'::int[]) AS shift
          )
          SELECT id::bigint, row_number() OVER (ORDER BY id)::int AS n FROM near
          WHERE CASE WHEN id BETWEEN -9223372036854775808 AND 9223372036854775807
-                    THEN time_or_null(id::bigint) IS NOT NULL END;
+                    THEN decodes(id::bigint) END;
          INSERT INTO plain VALUES (NULL, 0);
          CREATE INDEX ON plain (id);
          CREATE TABLE parted (n int, id bigint) PARTITION BY RANGE (id);
@@ -61,17 +68,23 @@ fn create_tables(db: &mut Db, layout: &str) -> Vec<String> {
          INSERT INTO parted SELECT n, id FROM plain;
          CREATE VIEW both_tables AS SELECT id, n FROM plain UNION ALL SELECT id, n FROM parted
                                     UNION ALL SELECT 5, 5;
+         CREATE TABLE keyed (id bigint PRIMARY KEY, n int); INSERT INTO keyed SELECT * FROM plain WHERE n > 0;
+         CREATE TABLE older (LIKE keyed INCLUDING INDEXES, CHECK (snowflake_timestamp(id, '{layout}') < '2030-01-01Z'));
+         INSERT INTO older SELECT * FROM keyed WHERE (snowflake_timestamp(id, '{layout}') < '2030-01-01Z') IS NOT FALSE;
+         CREATE VIEW checked AS TABLE older UNION ALL TABLE keyed;
+         CREATE TABLE filters (kind text, val text); INSERT INTO filters VALUES ('since', '2030-01-01'), ('tag', 'red');
          CREATE VIEW barrier WITH (security_barrier) AS SELECT * FROM plain WHERE n % 3 > 0;
          CREATE TABLE secured (LIKE plain INCLUDING INDEXES); INSERT INTO secured TABLE plain;
          ALTER TABLE secured ENABLE ROW LEVEL SECURITY;
          CREATE POLICY p ON secured USING (n % 3 = 0 OR snowflake_timestamp(id, '{layout}') > '2030-01-01Z');
          GRANT USAGE ON SCHEMA data TO PUBLIC; GRANT SELECT ON ALL TABLES IN SCHEMA data TO PUBLIC;
-         ANALYZE plain, parted, secured"
+         ANALYZE plain, parted, secured, keyed, filters"
     ));
-    let times = db.run(
-        "SELECT DISTINCT quote_literal(time_or_null(id) + shift * interval '1 microsecond')
-         FROM plain, unnest('{-1, 0, 1}'::int[]) AS shift WHERE id IS NOT NULL ORDER BY 1",
-    );
+    let times = db.run(&format!(
+        "SELECT DISTINCT quote_literal(at + shift * interval '1 microsecond')
+         FROM plain, snowflake_timestamp(id, '{layout}') AS at, unnest('{{-1, 0, 1}}'::int[]) AS shift
+         WHERE at IS NOT NULL ORDER BY 1"
+    ));
     times.lines().map(String::from).collect()
 }
 
@@ -114,7 +127,7 @@ impl Conditions<'_> {
     fn condition(&mut self, depth: u8) -> String {
         let call = format!("snowflake_timestamp(a.id, '{}')", self.layout);
         let operator = self.pick(&["<", "<=", "=", ">=", ">"]);
-        match self.rng.u8(..if depth == 0 { 4 } else { 9 }) {
+        match self.rng.u8(..if depth == 0 { 4 } else { 10 }) {
             0 | 1 => format!("{call} {operator} {}", self.time()),
             2 => format!("{} {operator} {call}", self.time()),
             3 => {
@@ -123,6 +136,11 @@ impl Conditions<'_> {
             }
             4 | 5 => format!("({} AND {})", self.condition(depth - 1), self.condition(depth - 1)),
             6 => format!("({} OR {})", self.condition(depth - 1), self.condition(depth - 1)),
+            // The comparison guards a call that fails wherever it is false.
+            8 => {
+                let comparison = format!("{call} {operator} {}", self.time());
+                format!("({comparison} AND must({comparison}) OR a.n = 2)")
+            }
             7 => format!("NOT ({})", self.condition(depth - 1)),
             _ => format!(
                 "({}) IS {}",
@@ -133,27 +151,32 @@ impl Conditions<'_> {
     }
 }
 
-/// The plan and the sorted rows of a query with one parameter.
-fn run(db: &mut Db, setting: &str, query: &str, argument: &str) -> (String, Vec<String>) {
-    let plan = db.run(&format!(
-        "SET snowflake_id.time_conditions = {setting}; DEALLOCATE ALL;
-         PREPARE q (timestamptz) AS {query}; EXPLAIN (COSTS off) EXECUTE q ({argument})"
+/// The plan and the sorted rows of a query with one parameter, or its error.
+fn run(db: &mut Db, setting: &str, query: &str, argument: &str) -> (String, Result<Vec<String>, String>) {
+    db.run(&format!(
+        "SET snowflake_id.time_conditions = {setting}; DEALLOCATE ALL; PREPARE q (timestamptz) AS {query}"
     ));
-    let mut rows: Vec<String> =
-        db.run(&format!("EXECUTE q ({argument})")).lines().map(String::from).collect();
-    rows.sort();
+    let mut text = |sql| {
+        db.try_text(sql).map_err(|error| error.as_db_error().expect(query).message().to_owned())
+    };
+    let (explain, execute) = (format!("EXPLAIN (COSTS off) EXECUTE q ({argument})"), format!("EXECUTE q ({argument})"));
+    let plan = text(&explain).unwrap_or_default();
+    let rows = text(&execute).map(|text| {
+        let mut rows: Vec<String> = text.lines().map(String::from).collect();
+        rows.sort();
+        rows
+    });
     (plan, rows)
 }
 
-#[test]
-fn the_rewrite_changes_no_result() {
-    let server = Server::new("");
+/// Compares `count` queries for each layout. Over a third must be rewritten and return rows.
+fn compare(server: &Server, layouts: &[&str], count: u64, make_query: fn(&mut Conditions) -> String) -> Db {
     let (mut admin, mut db) = (server.connect(), server.connect_as("app"));
     db.run("SET search_path = data, public");
-    for layout in LAYOUTS {
+    for (number, layout) in (0..).zip(layouts) {
         let times = create_tables(&mut admin, layout);
-        let mut rewritten_with_rows = 0;
-        for seed in 0..QUERIES_PER_LAYOUT {
+        let (mut rewritten_with_rows, mut errors) = (0, 0);
+        for seed in number * count..(number + 1) * count {
             let mut random = Conditions { rng: Rng::with_seed(seed), layout, times: &times };
             db.run(&format!(
                 "SET enable_seqscan = {}; SET plan_cache_mode = {}; SET TimeZone = '{}'",
@@ -161,24 +184,43 @@ fn the_rewrite_changes_no_result() {
                 random.pick(&["force_generic_plan", "force_custom_plan"]),
                 random.pick(&["UTC", "America/New_York"]),
             ));
-            let query = random.pick(&QUERIES).replace("{c}", &random.condition(2));
+            let query = make_query(&mut random);
             let argument = if seed % 10 == 0 { "NULL".into() } else { random.pick(&times) };
 
             let (old_plan, expected) = run(&mut db, "off", &query, &argument);
             let (plan, rows) = run(&mut db, "on", &query, &argument);
             assert_eq!(rows, expected, "seed {seed}, $1 = {argument}: {query}\n{plan}");
-            rewritten_with_rows += u64::from(plan != old_plan && !rows.is_empty());
+            errors += u64::from(rows.is_err());
+            rewritten_with_rows += u64::from(plan != old_plan && rows.is_ok_and(|rows| !rows.is_empty()));
         }
-        assert!(rewritten_with_rows > QUERIES_PER_LAYOUT / 3, "{layout}: {rewritten_with_rows}");
+        assert!(rewritten_with_rows > count / 3 && errors < count / 20, "{layout}: {rewritten_with_rows}, {errors}");
     }
+    db
+}
+
+/// Before version 18, `enable_seqscan = off` raises costs so far that every plan would be compiled.
+const NO_JIT: &str = "jit = off";
+
+#[test]
+fn the_rewrite_changes_no_result_in_any_shape_of_query() {
+    let layouts = ["twitter", "js53", "discord"];
+    compare(&Server::new(NO_JIT), &layouts, SHAPES_PER_LAYOUT, |random| random.query(1));
+}
+
+#[test]
+fn the_rewrite_changes_no_result_at_any_edge_of_a_layout() {
+    let server = Server::new(NO_JIT);
+    let mut db = compare(&server, &LAYOUTS, QUERIES_PER_LAYOUT, |random| {
+        random.pick(&QUERIES).replace("{c}", &random.condition(2))
+    });
 
     // An ID outside its layout has no time, and so is neither before nor after any.
-    admin.run("INSERT INTO plain VALUES (-5, 100), (1::bigint << 53, 101)");
+    server.connect().run("INSERT INTO data.plain VALUES (-5, 100), (1::bigint << 53, 101)");
     db.run("SET plan_cache_mode = force_generic_plan");
     for operator in ["< $1", "< 'infinity'", "> $1 - interval '99 years'", "> '-infinity'"] {
         let query = format!(
             "SELECT n FROM plain WHERE n >= 100 AND snowflake_timestamp(id, 'js53') {operator}"
         );
-        assert_eq!(run(&mut db, "on", &query, "'2100-01-01'").1, [""; 0], "{query}");
+        assert_eq!(run(&mut db, "on", &query, "'2100-01-01'").1, Ok(Vec::new()), "{query}");
     }
 }
