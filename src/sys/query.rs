@@ -151,7 +151,7 @@ impl<'a> Query<'a> {
                 pg_sys::MemoryContextAllocZero(context, size_of::<pg_sys::MemoryContextCallback>())
                     .cast();
             (*callback).func = Some(forget);
-(*callback).arg = tree;
+            (*callback).arg = tree;
             pg_sys::MemoryContextRegisterResetCallback(context, callback);
             DONE.borrow_mut().push((tree.addr(), task));
         }

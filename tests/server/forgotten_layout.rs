@@ -60,7 +60,10 @@ fn a_columns_layout_comes_from_defaults_parents_keys_and_views() {
     for table in ["t", "tw", "grandchild", "by_domain", "parted", "attached", "barrier", "stored"] {
         assert_eq!(layout(table, "id"), "js53", "{table}");
     }
-    assert_eq!([layout("tw", "key"), layout("t", "n"), layout("t", "missing")], ["twitter", "", ""]);
+    assert_eq!(
+        [layout("tw", "key"), layout("t", "n"), layout("t", "missing")],
+        ["twitter", "", ""]
+    );
     db.run("COMMIT");
     for column in ["conflicting", "computed", "variable", "overridden", "cyclic"] {
         assert_eq!(layout("odd", column), "", "{column}");
@@ -130,7 +133,9 @@ fn a_statement_that_leaves_the_layout_out_is_refused() {
     ]
     .map(String::from)
     .into();
-    for table in ["tw", "grandchild", "by_domain", "parted", "attached", "renamed", "barrier", "stored"] {
+    for table in
+        ["tw", "grandchild", "by_domain", "parted", "attached", "renamed", "barrier", "stored"]
+    {
         statements.push(format!("SELECT * FROM {table} WHERE snowflake_timestamp(id) < now()"));
         statements.push(format!("SELECT * FROM {table} WHERE id < snowflake_min_id(now())"));
     }
@@ -209,7 +214,8 @@ fn the_watermark_is_not_compared_with_what_a_subscription_writes() {
     publisher.run(
         "CREATE TABLE t (id bigint); CREATE TABLE attached (id bigint); CREATE PUBLICATION p FOR TABLE t, attached",
     );
-    let poll = |table| format!("SELECT * FROM {table} WHERE id <= (SELECT snowflake_watermark('js53'))");
+    let poll =
+        |table| format!("SELECT * FROM {table} WHERE id <= (SELECT snowflake_watermark('js53'))");
     let (mut db, mut reader) = (server.connect(), server.connect());
     reader.run(&format!("PREPARE saved AS {}; EXECUTE saved", poll("t")));
     db.run(&format!(

@@ -143,8 +143,14 @@ fn no_id_is_issued_in_a_layouts_first_hour() {
     let mut db = server.connect();
     let layout = "'time=41 worker=10 sequence=12 epoch=2040-01-01'";
     for call in ["snowflake_nextval(", "snowflake_nextval_as(3, ", "snowflake_series(5, "] {
-        db.fails(&format!("SELECT {call}{layout})"), "55000", "does not start until 2040-01-01T01:00:00Z");
+        db.fails(
+            &format!("SELECT {call}{layout})"),
+            "55000",
+            "does not start until 2040-01-01T01:00:00Z",
+        );
     }
     server.freeze_clock("2040-01-01 01:00:00");
-    db.holds(&format!("snowflake_timestamp(snowflake_nextval({layout}), {layout}) = '2040-01-01 01:00Z'"));
+    db.holds(&format!(
+        "snowflake_timestamp(snowflake_nextval({layout}), {layout}) = '2040-01-01 01:00Z'"
+    ));
 }

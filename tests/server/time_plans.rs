@@ -204,7 +204,9 @@ fn whatever_is_built_on_the_time_stays_in_use() {
     );
 
     let early_table = "CREATE TABLE early (id bigint PRIMARY KEY, n int, CHECK (snowflake_timestamp(id) < '2040-01-01'))";
-    for union in ["TABLE early UNION ALL TABLE t", "TABLE t UNION ALL (TABLE t UNION ALL TABLE early)"] {
+    for union in
+        ["TABLE early UNION ALL TABLE t", "TABLE t UNION ALL (TABLE t UNION ALL TABLE early)"]
+    {
         check(early_table, &format!("({union}) AS u"), &[], &["early"]);
     }
     check(&format!("{early_table}; SET LOCAL constraint_exclusion = on"), "early", &[], &["early"]);
@@ -315,7 +317,10 @@ fn a_removed_self_join_and_a_guarded_cast_give_the_right_rows() {
         "4",
     );
     let since = "f.kind = 'since' AND snowflake_timestamp(a.id) > f.val::timestamptz";
-    db.expect(&format!("SELECT count(*) FROM f, a WHERE {since} OR f.kind = 'tag' AND a.pinned"), "3");
+    db.expect(
+        &format!("SELECT count(*) FROM f, a WHERE {since} OR f.kind = 'tag' AND a.pinned"),
+        "3",
+    );
     db.expect(&format!("SELECT count(a.id) FROM f LEFT JOIN a ON {since}"), "2");
     db.expect("EXECUTE filtered ('tag', 'red')", "2");
 }
@@ -324,7 +329,8 @@ fn a_removed_self_join_and_a_guarded_cast_give_the_right_rows() {
 fn planning_takes_memory_in_proportion_to_the_condition() {
     let server = server();
     let peak_kilobytes = |depth: usize, setting: &str| {
-        let level = |n| format!("snowflake_timestamp(id) > now() - interval '{n} h' AND (n = {n} OR ");
+        let level =
+            |n| format!("snowflake_timestamp(id) > now() - interval '{n} h' AND (n = {n} OR ");
         let condition = (0..depth).map(level).collect::<String>() + "n = 0" + &")".repeat(depth);
         let mut db = server.connect();
         db.run(&format!("SET snowflake_id.time_conditions = {setting}; EXPLAIN SELECT * FROM t WHERE {LAST_HOUR}"));

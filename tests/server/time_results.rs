@@ -139,7 +139,7 @@ impl Conditions<'_> {
             // The comparison guards a call that fails wherever it is false.
             8 => {
                 let comparison = format!("{call} {operator} {}", self.time());
-                format!("({comparison} AND must({comparison}) OR a.n = 2)")
+                format!("({comparison} AND must({comparison}) OR a.id = 1)")
             }
             7 => format!("NOT ({})", self.condition(depth - 1)),
             _ => format!(
@@ -152,14 +152,20 @@ impl Conditions<'_> {
 }
 
 /// The plan and the sorted rows of a query with one parameter, or its error.
-fn run(db: &mut Db, setting: &str, query: &str, argument: &str) -> (String, Result<Vec<String>, String>) {
+fn run(
+    db: &mut Db,
+    setting: &str,
+    query: &str,
+    argument: &str,
+) -> (String, Result<Vec<String>, String>) {
     db.run(&format!(
         "SET snowflake_id.time_conditions = {setting}; DEALLOCATE ALL; PREPARE q (timestamptz) AS {query}"
     ));
     let mut text = |sql| {
         db.try_text(sql).map_err(|error| error.as_db_error().expect(query).message().to_owned())
     };
-    let (explain, execute) = (format!("EXPLAIN (COSTS off) EXECUTE q ({argument})"), format!("EXECUTE q ({argument})"));
+    let (explain, execute) =
+        (format!("EXPLAIN (COSTS off) EXECUTE q ({argument})"), format!("EXECUTE q ({argument})"));
     let plan = text(&explain).unwrap_or_default();
     let rows = text(&execute).map(|text| {
         let mut rows: Vec<String> = text.lines().map(String::from).collect();
@@ -170,7 +176,12 @@ fn run(db: &mut Db, setting: &str, query: &str, argument: &str) -> (String, Resu
 }
 
 /// Compares `count` queries for each layout. Over a third must be rewritten and return rows.
-fn compare(server: &Server, layouts: &[&str], count: u64, make_query: fn(&mut Conditions) -> String) -> Db {
+fn compare(
+    server: &Server,
+    layouts: &[&str],
+    count: u64,
+    make_query: fn(&mut Conditions) -> String,
+) -> Db {
     let (mut admin, mut db) = (server.connect(), server.connect_as("app"));
     db.run("SET search_path = data, public");
     for (number, layout) in (0..).zip(layouts) {
@@ -191,9 +202,13 @@ fn compare(server: &Server, layouts: &[&str], count: u64, make_query: fn(&mut Co
             let (plan, rows) = run(&mut db, "on", &query, &argument);
             assert_eq!(rows, expected, "seed {seed}, $1 = {argument}: {query}\n{plan}");
             errors += u64::from(rows.is_err());
-            rewritten_with_rows += u64::from(plan != old_plan && rows.is_ok_and(|rows| !rows.is_empty()));
+            rewritten_with_rows +=
+                u64::from(plan != old_plan && rows.is_ok_and(|rows| !rows.is_empty()));
         }
-        assert!(rewritten_with_rows > count / 3 && errors < count / 20, "{layout}: {rewritten_with_rows}, {errors}");
+        assert!(
+            rewritten_with_rows > count / 3 && errors < count / 20,
+            "{layout}: {rewritten_with_rows}, {errors}"
+        );
     }
     db
 }

@@ -8,7 +8,7 @@ use pgrx::pg_sys;
 use crate::sys::list::pointers;
 
 /// A node of an expression that lives for `'a`. It is never null. A walk through a tree also meets
-/// lists, clauses and queries, of which only the type can't be asked: that raises an error.
+/// clauses and queries, of which only the type can't be asked: that raises an error.
 #[derive(Clone, Copy)]
 pub struct Expression<'a>(pub(super) *mut pg_sys::Node, PhantomData<&'a pg_sys::Node>);
 

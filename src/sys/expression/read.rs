@@ -8,6 +8,7 @@ use snowflake_id_core::layout::Layout;
 
 use super::node::Expression;
 use crate::sys::function::Function;
+use crate::sys::list::pointers;
 
 /// A column of a relation, which is named by its place in the query's range table.
 #[derive(Clone, Copy)]
@@ -43,7 +44,7 @@ impl<'a> Expression<'a> {
     /// Whether it is an expression of one of these types, or of a domain over one.
     pub fn has_base_type(self, types: &[Oid]) -> bool {
         // These are the children of an expression that have no type.
-        let untyped = [NodeTag::T_List, NodeTag::T_TargetEntry, NodeTag::T_Query];
+        let untyped = [NodeTag::T_TargetEntry, NodeTag::T_Query];
         // SAFETY: it is a valid node, and its type is in the catalogs.
         unsafe {
             !untyped.contains(&(*self.0).type_)
@@ -145,9 +146,13 @@ impl<'a> Expression<'a> {
     /// The nodes directly below this one. Those of a query are its clauses and its subqueries.
     pub fn children(self) -> Vec<Self> {
         unsafe extern "C-unwind" fn collect(node: *mut pg_sys::Node, found: *mut c_void) -> bool {
-            if !node.is_null() {
-                // SAFETY: `found` is the vector below.
-                unsafe { (*found.cast::<Vec<*mut pg_sys::Node>>()).push(node) };
+            // SAFETY: `found` is the vector below, and the lists of a tree hold nodes.
+            unsafe {
+                if is_a(node, NodeTag::T_List) {
+                    pointers(node.cast()).into_iter().for_each(|item| _ = collect(item, found));
+                } else if !node.is_null() {
+                    (*found.cast::<Vec<*mut pg_sys::Node>>()).push(node);
+                }
             }
             false
         }

@@ -23,11 +23,12 @@ impl Conditions<'_> {
             4 => format!("SELECT b.id, b.n FROM {b} b WHERE b.id IN (SELECT a.id FROM {a} a WHERE {condition})"),
             // PostgreSQL 18 removes one side of these self-joins, and every version the left join.
             5 => format!("SELECT a.id, b.n FROM keyed a JOIN keyed b USING (id) LEFT JOIN keyed c USING (id) WHERE {condition}"),
+            // Even without the extension, 18.6 crashes on a branch that reads the removed side, x,
+            // unless a condition rules that branch out.
             6 | 7 => format!(
                 "SELECT a.id, a.n FROM keyed x JOIN keyed y USING (id),
-                 LATERAL (SELECT id, 1 AS n FROM {a} c UNION ALL SELECT {}.id, 2) a WHERE {condition} AND x.n < 3 {}",
-                self.pick(&["x", "y"]),
-                self.pick(&["", "AND a.n = 1"]),
+                 LATERAL (SELECT id, 1 AS n FROM {a} c UNION ALL SELECT {} AND x.n < 3 AND {condition}",
+                self.pick(&["x.id, 2) a WHERE a.n = 1", "y.id, 2) a WHERE true"]),
             ),
             8 => format!(
                 "SELECT a.id, b.n FROM {b} b {outer} LATERAL
@@ -70,6 +71,9 @@ impl Conditions<'_> {
             "now() - length(f.val) * interval '1 day' / (length(f.val) - 3)",
         ]);
         let operator = self.pick(&["<", ">="]);
-        format!("f.kind = 'since' AND snowflake_timestamp(a.id, '{}') {operator} {time}", self.layout)
+        format!(
+            "f.kind = 'since' AND snowflake_timestamp(a.id, '{}') {operator} {time}",
+            self.layout
+        )
     }
 }
