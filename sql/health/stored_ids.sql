@@ -70,7 +70,7 @@ BEGIN
                    @extschema@.snowflake_max_id(greatest(status.horizon, first_hour_ends), layout) AS horizon
             FROM (SELECT DISTINCT layout FROM keys) AS used,
                  -- The numbers of a former sequence decode to the layout's first moments, and need no horizon.
-                 LATERAL (SELECT @extschema@.snowflake_timestamp(0::bigint, layout) + interval '1 hour') AS early (first_hour_ends)
+                 LATERAL (SELECT snowflake_id.layout_epoch(layout) + interval '1 hour') AS early (first_hour_ends)
         )
         SELECT keys.*, counter, horizon, implausible
         FROM keys JOIN limits ON limits.layout OPERATOR(@extschema@.=) keys.layout

@@ -1,6 +1,6 @@
 //! What a table's indexes, partition key and constraints are made of.
 
-use std::ffi::{CStr, CString};
+use std::ffi::CStr;
 use std::ptr::null_mut;
 
 use pgrx::PgRelation;
@@ -54,11 +54,6 @@ impl Table {
 
     pub fn is_partitioned(&self) -> bool {
         self.0.is_partitioned_table()
-    }
-
-    pub fn column_name(&self, column: AttrNumber) -> CString {
-        // SAFETY: returns a C string, or raises an error.
-        unsafe { CStr::from_ptr(pg_sys::get_attname(self.0.oid(), column, false)) }.into()
     }
 
     /// The number of a column, which can differ between a table and its descendants.

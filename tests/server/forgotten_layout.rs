@@ -94,7 +94,7 @@ fn a_statement_that_leaves_the_layout_out_is_refused() {
         "WITH gone AS (DELETE FROM tw RETURNING id) SELECT snowflake_timestamp(id) FROM gone",
         "WITH RECURSIVE r (i) AS (SELECT id FROM t UNION SELECT i FROM r) SELECT snowflake_timestamp(i) FROM r",
         "UPDATE t SET n = extract(year FROM snowflake_timestamp(id))",
-        "INSERT INTO t DEFAULT VALUES RETURNING snowflake_timestamp(id)",
+        "INSERT INTO t (n) VALUES (2) RETURNING snowflake_timestamp(id)",
         "INSERT INTO t TABLE t ON CONFLICT (id) DO UPDATE SET n = 2 WHERE snowflake_timestamp(excluded.id) < now()",
         "MERGE INTO t USING tw ON t.id = tw.id WHEN MATCHED AND snowflake_timestamp(t.id) < now() THEN DELETE",
         "SELECT snowflake_to_uuid(id) FROM t",

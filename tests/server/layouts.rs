@@ -38,7 +38,7 @@ fn the_presets_are_as_published() {
     let mut db = server.connect();
     db.expect(
         "SELECT name, split_part(spec, ' epoch', 1), ids_per_second, nodes, expires_at::date,
-                (extract(epoch FROM snowflake_timestamp(0, name)) * 1000)::bigint
+                (extract(epoch FROM snowflake_id.layout_epoch(name)) * 1000)::bigint
          FROM snowflake_layouts WHERE spec::snowflake_layout = name::snowflake_layout",
         "twitter|time=41 datacenter=5 worker=5 sequence=12 unit=1ms|4096000|1024|2080-07-10|1288834974657
 discord|time=42 datacenter=5 worker=5 sequence=12 unit=1ms|4096000|1024|2084-09-06|1420070400000

@@ -55,7 +55,7 @@ fn ranges_equal_filtering_on_the_timestamp() {
     db.expect(
         "SELECT count(*), bool_and(snowflake_during(id, a.ts, b.ts, layout) = (a.ts <= at AND at < b.ts))
          FROM ids JOIN bounds AS a USING (layout) JOIN bounds AS b USING (layout)",
-        "386984|t",
+        "416752|t",
     );
     db.holds(
         "bool_and((id >= snowflake_min_id(ts, layout)) = (at >= ts) AND (id <= snowflake_max_id(ts, layout)) = (at <= ts))
