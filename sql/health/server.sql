@@ -46,7 +46,7 @@ AS $$
         FROM (SELECT layout FROM used UNION VALUES ('twitter'::@extschema@.snowflake_layout)) AS each,
              snowflake_id.layout_facts(layout),
              snowflake_id.next_time(layout) AS next_time,
-             snowflake_id.layout_epoch(layout) AS starts_at,
+             LATERAL (SELECT snowflake_id.layout_epoch(layout) + interval '1 hour') AS first_hour (starts_at),
              -- The last tick counts as the end, since any call may be the one that uses it up.
              LATERAL (SELECT @extschema@.snowflake_max_id(next_time, layout)
                              = @extschema@.snowflake_max_id('infinity'::timestamptz, layout)) AS last_tick (has_ended)

@@ -48,7 +48,7 @@ fn it_finds_faults_in_tables() {
     db.expect(
         CHECK,
         "error|layout \"baidu\" ran out at 2024-11-20 13:24:16+00
-error|layout \"time=41 worker=9 sequence=9 unit=1ms epoch=2199-01-01T00:00:00Z\" does not start until 2199-01-01 00:00:00+00
+error|layout \"time=41 worker=9 sequence=9 unit=1ms epoch=2199-01-01T00:00:00Z\" does not start until 2199-01-01 01:00:00+00
 error|node number 40 does not fit layout \"js53\"
 error|public.\"Narrow\".by_domain is public.small_id, which is too narrow for snowflake IDs
 error|public.\"Narrow\".id is integer, which is too narrow for snowflake IDs
