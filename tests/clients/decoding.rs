@@ -1,10 +1,7 @@
 //! docs/guides/applications.md, against the published IDs in tests/vectors.csv.
 
-use harness::manual::example;
-
 use crate::project::Project;
-
-const PAGE: &str = "docs/guides/applications.md";
+use crate::recipe;
 
 // Each program reads lines of: the layout's four numbers, an ID, and a time in Unix ms. It prints
 // the ID's time, node and sequence, and the least ID of that time and of a millisecond later.
@@ -93,9 +90,9 @@ fn every_language_agrees_with_the_vectors() {
     }
 
     app.write("cases", &cases.join("\n"));
-    app.write("decode.cjs", &(example(PAGE, "js") + JAVASCRIPT));
-    app.write("decode.py", &(example(PAGE, "python") + PYTHON));
-    app.write("Decode.java", &(JAVA.to_owned() + &example(PAGE, "java")));
+    app.write("decode.cjs", &(recipe("js decode") + JAVASCRIPT));
+    app.write("decode.py", &(recipe("python decode") + PYTHON));
+    app.write("Decode.java", &(JAVA.to_owned() + &recipe("java decode")));
     for program in ["node decode.cjs", "python decode.py", "java Decode.java"] {
         assert_eq!(app.run(program), expected.join("\n"), "{program}");
     }

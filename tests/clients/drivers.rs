@@ -3,17 +3,29 @@
 use std::net::TcpListener;
 use std::process::Stdio;
 
-use harness::manual::example;
 use harness::*;
 
 use crate::project::{Project, numbers};
+use crate::recipe;
 
-const PAGE: &str = "docs/guides/applications.md";
+/// The program around the page's recipe. It also binds a layout as a string.
+const JDBC: &str = r#"
+public class Recipe {
+    public static void main(String[] items) throws Exception {
+        var db = java.sql.DriverManager.getConnection(System.getenv("JDBC_URL"));
+        RECIPE
+        var next = db.prepareStatement("SELECT snowflake_nextval(?)");
+        next.setString(1, "js53");
+        var row = next.executeQuery();
+        row.next();
+        System.out.println(row.getLong(1));
+    }
+}"#;
 
 /// A project whose database has the page's tables.
 fn project(setup: Setup) -> Project {
     let project = Project::on(setup);
-    project.db().run(&format!("CREATE EXTENSION snowflake_id; {}", example(PAGE, "sql")));
+    project.db().run(&format!("CREATE EXTENSION snowflake_id; {}", recipe("sql")));
     project
 }
 
@@ -23,8 +35,8 @@ fn node_postgres() {
     // An odd ID, which a JavaScript number would round.
     app.db()
         .run("SELECT snowflake_advance(snowflake_max_id(now() + '1 min')), snowflake_nextval()");
-    app.write("recipe.cjs", &example(PAGE, "js"));
-    let [id, small] = numbers(&app.run("node recipe.cjs"))[..] else { panic!("two IDs") };
+    app.write("recipe.js", &recipe("js driver"));
+    let [id, small] = numbers(&app.run("node recipe.js"))[..] else { panic!("two IDs") };
     assert_ne!(id as f64 as i64, id);
     app.assert_stored("orders", &[id]);
     assert_eq!(app.db().int("SELECT id FROM comments"), small);
@@ -44,15 +56,15 @@ fn json_keeps_every_digit() {
         numbers(&app.run("node parse.cjs"))
     };
     assert!(parsed_ids("SELECT json_agg(orders) FROM orders").len() < 100);
-    app.assert_stored("orders", &parsed_ids(&example(PAGE, "sql json")));
+    app.assert_stored("orders", &parsed_ids(&recipe("sql json")));
 }
 
 #[test]
 fn jdbc() {
     let port = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
     let app = project(Setup { port: Some(port), ..Setup::new("listen_addresses = '127.0.0.1'") });
-    app.write("Recipe.java", &example(PAGE, "java"));
-    let mut java = app.command("java -cp /usr/share/java/postgresql.jar Recipe.java");
+    app.write("Recipe.java", &JDBC.replace("RECIPE", &recipe("java driver")));
+    let mut java = app.command("java -cp /usr/share/java/postgresql.jar Recipe.java a b c");
     java.env("JDBC_URL", format!("jdbc:postgresql://127.0.0.1:{port}/shop?user=postgres"));
     let ids = numbers(&output(&mut java));
     app.assert_stored("orders", &ids[..3]);
@@ -66,7 +78,9 @@ fn pgbouncer_in_transaction_mode() {
     let server = &app.server;
     let dir = server.dir().display();
     let users = server.write("users", "\"postgres\" \"\"\n");
-    let ini = example(PAGE, "ini").replace("host=db.example.com", &format!("host={dir}"));
+    let ini = format!(
+        "[databases]\nshop = host={dir}\n[pgbouncer]\npool_mode = transaction\ndefault_pool_size = 4\n"
+    );
     let local =
         format!("unix_socket_dir = {dir}\nauth_type = trust\nauth_file = {}", users.display());
     let mut command = program(TIED[0]);
@@ -76,11 +90,11 @@ fn pgbouncer_in_transaction_mode() {
         || Db::open(&format!("host={dir} port=6432 user=postgres dbname=shop").parse().unwrap());
     wait_until("PgBouncer listens", || connect().is_ok());
 
-    let insert = example(PAGE, "sql pooled");
+    let insert = "INSERT INTO orders (item) VALUES ('a') RETURNING id";
     let drawn: Vec<Vec<i64>> = std::thread::scope(|scope| {
         let client = || {
             let mut db = connect().unwrap();
-            (0..100).map(|_| db.int(&insert)).collect()
+            (0..100).map(|_| db.int(insert)).collect()
         };
         let threads: Vec<_> = (0..20).map(|_| scope.spawn(client)).collect();
         threads.into_iter().map(|thread| thread.join().unwrap()).collect()

@@ -10,6 +10,7 @@ mod prisma;
 mod project;
 mod rails;
 mod typeorm;
+mod wagtail;
 
 /// A block of docs/guides/applications.md.
 fn recipe(info: &str) -> String {
