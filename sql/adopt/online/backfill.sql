@@ -52,6 +52,20 @@ END
 $$;
 COMMENT ON FUNCTION snowflake_id.require_no_stale_row IS 'refuses if the query of stale_row_query() finds a row';
 
+-- It tries, because a hosted server may allow this without a privilege that the catalogs show.
+CREATE FUNCTION snowflake_id.may_act_as_replica()
+RETURNS boolean LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+BEGIN
+    PERFORM set_config('session_replication_role', current_setting('session_replication_role'), true);
+    RETURN true;
+EXCEPTION WHEN insufficient_privilege THEN
+    RETURN false;
+END
+$$;
+COMMENT ON FUNCTION snowflake_id.may_act_as_replica IS 'whether the caller may set session_replication_role';
+
 -- The replica role costs no lock, but needs a privilege and doesn't stop every trigger. Otherwise
 -- the triggers are disabled and enabled again inside the batch's transaction, so no writer finds them off.
 CREATE FUNCTION snowflake_id.silence_triggers(tbl regclass, OUT before text, OUT after text)
@@ -71,7 +85,7 @@ BEGIN
     -- 16 is the bit of UPDATE.
     WHERE tgrelid = tbl AND tgtype & 16 <> 0 AND tgenabled <> 'D' AND NOT tgisinternal AND snowflake_id.tag_in(tgname) IS NULL;
 
-    IF only_ordinary AND has_parameter_privilege('session_replication_role', 'SET') THEN
+    IF only_ordinary AND snowflake_id.may_act_as_replica() THEN
         before := 'SET LOCAL session_replication_role = replica';
         after := NULL;
     ELSIF before IS NOT NULL THEN

@@ -20,6 +20,31 @@ AS $$
 $$;
 COMMENT ON FUNCTION snowflake_id.moving_columns IS 'the widened columns that the swap leaves at another place in the row';
 
+-- Each pattern captures the name of a table.
+CREATE FUNCTION snowflake_id.positional_patterns()
+RETURNS TABLE (verb text, pattern text) LANGUAGE sql IMMUTABLE PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+SET standard_conforming_strings = on
+AS $$
+    SELECT verb, replace(replace(replace(pattern,
+               '<star>', 'SELECT\s+(?:[^;]*[,.]\s*)?\*\s*(?:,[^;]*)?'),
+               '<table>', '(?:ONLY\s+)?((?:(?:"[^"]+"|[[:alpha:]_]\w*)\.)?(?:"[^"]+"|[[:alpha:]_]\w*\M))'),
+               ' ', '\s+')
+    FROM (VALUES
+        ('inserts', '\mINSERT INTO <table>(?: AS \w+)?[\s(]+(?:VALUES|SELECT|TABLE|WITH|OVERRIDING)\M'),
+        ('inserts', '\mMERGE INTO <table>[^;]*\mINSERT VALUES\M'),
+        ('inserts', '\mCOPY <table> FROM\M'),
+        ('copies', '\mINSERT INTO [\w".]+\s*(?:\([^)]*\)\s*)?\(?(?:<star>FROM|TABLE) <table>'),
+        ('copies', '\m(?:DELETE FROM|UPDATE) <table>[^;]*\mRETURNING (?:\w+\.)?\*[^;]*\mINSERT INTO[^;]*[\s.]\*'),
+        ('copies', '<table>%ROWTYPE.*\mINSERT INTO[^;]*(?:VALUES\s*\(|SELECT|,)\s*\w+\.\*'),
+        ('copies', '\m<star>INTO (?:STRICT )?\w+\s*,[^;]*\mFROM <table>'),
+        ('copies', '\m<star>FROM <table>[^;]*\mINTO (?:STRICT )?\w+\s*,'),
+        ('copies', '\m<star>FROM <table>[^;()]*\m(?:UNION|EXCEPT|INTERSECT)\M'),
+        ('copies', '\m(?:UNION|EXCEPT|INTERSECT)(?: ALL)? <star>FROM <table>'),
+        ('returns', '(?:^\s*|\mRETURN QUERY )(?:<star>FROM|TABLE) <table>')) AS patterns (verb, pattern)
+$$;
+COMMENT ON FUNCTION snowflake_id.positional_patterns IS 'the ways in which a function''s body goes by the positions of columns';
+
 -- PostgreSQL records nothing about a function body that is a string, so this reads its text.
 CREATE FUNCTION snowflake_id.positional_functions(plan snowflake_id.adoption)
 RETURNS TABLE (routine regprocedure, tbl regclass, habit text) LANGUAGE sql STABLE STRICT PARALLEL SAFE
@@ -36,17 +61,10 @@ AS $$
           AND pg_proc.oid NOT IN (SELECT objid FROM pg_depend WHERE (classid, deptype) = ('pg_proc'::regclass, 'e'))
     ), mention AS MATERIALIZED (
         SELECT routine.*, verb, name[cardinality(name)]::name AS table_name, quote_ident(name[cardinality(name) - 1]) AS schema_name
-        FROM routine,
-        concat('((?:(?:"[^"]+"|[[:alpha:]_]\w*)\.)?(?:"[^"]+"|[[:alpha:]_]\w*))') AS table_pattern,
-        concat('SELECT\s+(?:[^;]*[,.]\s*)?\*\s*(?:,[^;]*)?FROM\s+(?:ONLY\s+)?', table_pattern) AS star_pattern,
-        LATERAL (VALUES ('inserts', '\mINSERT\s+INTO\s+' || table_pattern || '[\s(]+(?:VALUES|SELECT|TABLE)\M'),
-                        ('copies', '\mINSERT\s+INTO\s+[\w".]+\s*(?:\([^)]*\)\s*)?\(?' || star_pattern),
-                        ('returns', '(?:^\s*|\mRETURN\s+QUERY\s+)' || star_pattern)) AS patterns (verb, pattern),
-        regexp_matches(body, pattern, 'gi') AS found,
-        parse_ident(found[1]) AS name
+        FROM routine, snowflake_id.positional_patterns(), regexp_matches(body, pattern, 'gi') AS found, parse_ident(found[1]) AS name
         WHERE NOT is_parsed
     ), named AS (
-        SELECT mention.oid, shadowed.oid AS tbl, verb, prorettype <> reltype AS returns_other_type
+        SELECT mention.oid, shadowed.oid AS tbl, verb, prorettype <> ALL (ARRAY[reltype, 'void'::regtype]) AS returns_other_type
         FROM mention JOIN shadowed ON relname = table_name
         WHERE schema_name IS NULL OR to_regnamespace(schema_name) = relnamespace
     ), fired AS MATERIALIZED (
@@ -61,7 +79,7 @@ AS $$
     WHERE verb = 'copies' AND table_name IN (tgnewtable, tgoldtable)
     UNION
     SELECT oid, tbl, 'passes on the * of %s' FROM fired JOIN routine USING (oid)
-    WHERE body ~* '(\mVALUES\s*\(|\mSELECT\s|,)\s*\(?(NEW|OLD|\$\d)\)?\.\*'
+    WHERE body ~* '\mINSERT\M[^;]*(\mVALUES\s*\(|\mSELECT\s|,)\s*\(?(NEW|OLD|\$\d)\)?\.\*'
     UNION
     SELECT routine.oid, shadowed.oid, 'builds rows of %s from a list of columns'
     FROM routine JOIN shadowed ON reltype = prorettype
@@ -99,6 +117,10 @@ AS $$
         JOIN pg_depend ON (refclassid, refobjid) = ('pg_type'::regclass, reltype)
         JOIN tree USING (classid, objid)
         WHERE tree ~ format(':row_typeid %1$s |:consttype %1$s [^}]*:constisnull false', reltype)
+        UNION
+        -- An index on the whole row would not match rows that have changed their shape.
+        SELECT 'pg_class'::regclass, indexrelid FROM pg_index
+        WHERE indrelid IN (SELECT tbl FROM unnest(plan.narrow)) AND concat(indexprs, indpred) ~ ':varattno 0 '
         UNION
         -- PostgreSQL prints a list of aliases, which goes by position, after every function in FROM.
         SELECT classid, objid

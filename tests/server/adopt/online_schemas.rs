@@ -70,6 +70,14 @@ fn what_goes_by_positions_is_refused() {
         (function("void", "INSERT INTO log (a, b) SELECT o.* FROM s.orders o"), star),
         (function("TABLE (a int, b int)", "SELECT * FROM orders"), star),
         (function("void", "INSERT INTO Orders VALUES (1, 2)"), "inserts into s.orders without naming"),
+        (function("void", "WITH m AS (DELETE FROM orders RETURNING *) INSERT INTO log SELECT * FROM m"), star),
+        (function("void", "SELECT * FROM log UNION ALL SELECT * FROM orders"), star),
+        (trigger("DECLARE a int; b int; BEGIN SELECT * INTO a, b FROM orders; END", ""), star),
+        (trigger("DECLARE r orders%ROWTYPE; BEGIN INSERT INTO log VALUES (r.*); END", ""), star),
+        (
+            "CREATE FUNCTION f(orders) RETURNS text IMMUTABLE RETURN $1::text; CREATE INDEX i ON orders (f(orders))".into(),
+            "index s.i goes by the positions",
+        ),
         (function("orders", "SELECT id, n FROM orders"), "builds rows of s.orders from a list"),
         (function("SETOF orders", "TABLE orders") + "; CREATE VIEW v AS SELECT id FROM f()", position),
         ("CREATE VIEW v AS SELECT a FROM orders AS o (a, b)".into(), position),
@@ -85,6 +93,10 @@ fn what_goes_by_positions_is_refused() {
     }
     for more in [
         trigger("INSERT INTO log SELECT NEW.id, length(to_json(NEW.*)::text) * 2", "FOR EACH ROW"),
+        trigger(
+            "DECLARE r orders; BEGIN SELECT * INTO r FROM orders; RAISE NOTICE '%', NEW.*; END",
+            "FOR EACH ROW",
+        ),
         function("SETOF orders", "SELECT * FROM orders WHERE id > n"),
         function("void", "INSERT INTO orders (n) SELECT count(*) FROM orders"),
     ] {
