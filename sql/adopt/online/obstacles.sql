@@ -22,6 +22,18 @@ AS $$
         UNION ALL SELECT tbl, copy FROM snowflake_id.constraint_copies(plan)))
 
     UNION ALL
+    -- Its step ran in another session than require_operators_on() did.
+    SELECT '42725', format('%s lacks the operator %s of its original', pg_describe_object(classid, id, 0), refobjid::regoperator),
+           'Drop it, and run the remaining steps with that operator''s schema on the search_path.'
+    FROM (SELECT 'pg_class'::regclass, original::oid, tbl, copy FROM snowflake_id.index_copies(plan)
+          UNION ALL SELECT 'pg_constraint'::regclass, original, tbl, copy FROM snowflake_id.constraint_copies(plan)
+         ) AS copies (classid, objid, tbl, name)
+    JOIN object USING (tbl, name)
+    JOIN pg_depend USING (classid, objid)
+    WHERE refclassid = 'pg_operator'::regclass AND refobjid IN (SELECT oid FROM pg_operator WHERE oprname = '=')
+      AND (id, refobjid) NOT IN (SELECT objid, refobjid FROM pg_depend WHERE refclassid = 'pg_operator'::regclass)
+
+    UNION ALL
     -- As a view does that was made with SELECT * after the first step.
     SELECT '2BP01', format('%s depends on shadow column %s.%I', pg_describe_object(classid, objid, 0), tbl, name),
            'Make it again without that column.'

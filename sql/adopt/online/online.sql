@@ -63,6 +63,7 @@ BEGIN
         RETURN;
     END IF;
     PERFORM snowflake_id.require_no_online_obstacle(plan, reorder);
+    PERFORM snowflake_id.require_operators_on(pg_catalog.current_schemas(true), plan);
     PERFORM snowflake_id.require_room(plan, draw => false, explain => true);
     PERFORM snowflake_id.require_no_stale_row(snowflake_id.attempt_of(plan.keys),
                                               snowflake_id.stale_row_query(unfilled, 'true', with_checks => true))
@@ -72,7 +73,7 @@ BEGIN
     RETURN QUERY SELECT snowflake_id.remaining_steps(plan, request);
 END
 $$;
-COMMENT ON FUNCTION snowflake_adopt_online IS
+COMMENT ON FUNCTION snowflake_adopt_online(regclass, name, snowflake_layout, text, text, boolean) IS
     'returns the remaining steps that move a key to snowflake IDs while its tables stay in use';
 
 CREATE FUNCTION snowflake_id.abandon_statements(tags text[])
@@ -116,5 +117,5 @@ BEGIN
     END IF;
 END
 $$;
-COMMENT ON FUNCTION snowflake_abandon_adoption IS
+COMMENT ON FUNCTION snowflake_abandon_adoption(regclass, name) IS
     'returns the step that undoes an online adoption which has not reached its swap';

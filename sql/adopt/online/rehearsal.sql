@@ -2,11 +2,12 @@
 -- bigint. It changes nothing. It has PostgreSQL parse each one over stand-ins, which are WITH queries
 -- that have the tables' names and their columns' new types.
 
-CREATE FUNCTION snowflake_id.type_error_in(query text)
+CREATE FUNCTION snowflake_id.type_error_in(query text, path text)
 RETURNS text LANGUAGE plpgsql STABLE STRICT PARALLEL UNSAFE
 SET search_path = pg_catalog, pg_temp
 AS $$
 BEGIN
+    PERFORM set_config('search_path', path, true);
     EXECUTE query;
     RETURN NULL;
 EXCEPTION
@@ -60,17 +61,25 @@ AS $$
     ), reading (reader, source) AS MATERIALIZED (
         SELECT DISTINCT CASE kind WHEN 'query' THEN relation::oid ELSE objid END, refobjid
         FROM dependent JOIN pg_depend USING (classid, objid)
-        WHERE kind IN ('query', 'policy') AND refclassid = 'pg_class'::regclass
+        WHERE kind IN ('query', 'policy') AND refclassid IN ('pg_class'::regclass, 'pg_proc'::regclass)
     ), needed (objid, relation) AS (
         SELECT objid, unnest(ARRAY[objid, relation]) FROM expression WHERE list IS NOT NULL
         UNION
         SELECT objid, source FROM needed JOIN reading ON reader = relation
+    ), operator_path AS MATERIALIZED (
+        -- A definition can't name the schema of the "=" behind USING or IS DISTINCT FROM.
+        SELECT concat_ws(', ', 'pg_catalog', string_agg(DISTINCT oprnamespace::regnamespace::text, ', '), 'pg_temp')
+        FROM (SELECT classid, objid FROM dependent UNION SELECT classid, objid FROM expression) AS object
+        JOIN pg_depend USING (classid, objid)
+        JOIN pg_operator ON (refclassid, refobjid) = (pg_operator.tableoid, oid)
     ), prefix AS (
         SELECT objid, string_agg(clause, ', ' ORDER BY depth) AS clauses FROM needed JOIN stand_in USING (relation) GROUP BY objid
     )
     SELECT pg_describe_object(classid, objid, 0),
            snowflake_id.type_error_in(format('WITH %s %s', clauses, snowflake_id.with_names_replaced(
-               format('SELECT %s FROM %s WHERE false', list, relation::regclass), (TABLE short))))
+               format('SELECT %s FROM %s WHERE false', list, relation::regclass), (TABLE short))), (TABLE operator_path))
     FROM expression JOIN prefix USING (objid)
+    -- A function that will be widened too has no stand-in.
+    WHERE objid NOT IN (SELECT objid FROM needed WHERE relation IN (SELECT routine FROM snowflake_id.widened_parts(plan)))
 $$;
 COMMENT ON FUNCTION snowflake_id.errors_on_bigint IS 'each index, check, policy and view on a narrow column, and why it would fail, or null';

@@ -267,6 +267,43 @@ fn narrow_columns_named_after_the_key_need_a_decision() {
     );
 }
 
+#[test]
+fn copies_keep_the_operators_of_their_originals() {
+    let server = Server::new("");
+    let (mut db, mut other) = (server.connect(), server.connect());
+    db.run(
+        "CREATE SCHEMA ext; CREATE EXTENSION citext SCHEMA ext; CREATE EXTENSION hstore SCHEMA ext; SET search_path = public, ext;
+         CREATE TABLE orders (mail citext, tags hstore, id serial PRIMARY KEY CHECK (id > 0 AND mail IS DISTINCT FROM 'root'));
+         CREATE VIEW same AS SELECT a.id FROM orders a JOIN orders b USING (tags)",
+    );
+    other.fails(ADOPT, "42725", "Add ext to the search_path");
+    let all = steps(&mut db);
+    run_all(&mut other, &all[..all.len() - 1]);
+    let error = other.fails(all.last().unwrap(), "42725", "lacks the operator ext.=");
+
+    let copy = error.message().split(' ').find(|word| word.contains("_sf")).unwrap();
+    db.run(&format!("ALTER TABLE orders DROP CONSTRAINT {copy}"));
+    adopt(&mut db);
+    db.fails("INSERT INTO orders (mail) VALUES ('ROOT')", "23514", "violates check constraint");
+}
+
+#[test]
+fn a_function_is_widened_with_the_view_that_calls_it() {
+    let server = Server::new("");
+    let mut db = server.connect();
+    start(&mut db, "CREATE FUNCTION label(order_id int) RETURNS text LANGUAGE sql AS $$ SELECT 'no. ' || order_id $$;
+                    CREATE VIEW v AS SELECT id, label(id) FROM orders");
+    let all = rows(
+        &mut db,
+        "snowflake_adopt_online('orders', also_widen => 'order_id$', reorder => true)",
+    );
+    run_all(&mut db, &all);
+    db.expect(
+        "INSERT INTO orders DEFAULT VALUES; SELECT count(*) FROM v WHERE label = 'no. ' || id",
+        "3",
+    );
+}
+
 /// The calls of the extension's functions in planning and running an adoption with this many referencing tables.
 fn calls_with(db: &mut Db, tables: usize) -> i64 {
     let table = |n| {

@@ -156,6 +156,15 @@ pub const HAZARDS: &[(&str, Feature)] = &[
             "INSERT INTO stamps DEFAULT VALUES; SELECT note FROM stamps JOIN {orders} ON {id} = target",
         ),
     ),
+    (
+        "no_root",
+        feature(
+            "SET search_path = s, public, off_path;
+             CREATE TABLE logins (target {int} REFERENCES {orders}, login citext);
+             CREATE UNIQUE INDEX no_root ON logins (target) WHERE login IS DISTINCT FROM 'root'; SET search_path = s, public",
+            "INSERT INTO logins VALUES (1, 'ROOT'), (1, 'Root')",
+        ),
+    ),
     ("paired", feature("CREATE STATISTICS paired ON {ref}, note FROM {lines}", "")),
     (
         "prices",
