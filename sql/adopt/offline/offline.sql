@@ -193,6 +193,7 @@ BEGIN
     END IF;
     -- Before any lock, so that an adoption which is refused holds up nobody.
     PERFORM snowflake_id.require_no_obstacle(plan);
+    PERFORM snowflake_id.require_operators_on(pg_catalog.current_schemas(true), plan);
     PERFORM snowflake_id.require_fresh_snapshots(attempt) WHERE NOT dry_run;
     RETURN QUERY SELECT snowflake_id.prepare_citus_adoption(plan);
 

@@ -22,7 +22,7 @@ const TABLES: &str = "
     CREATE TABLE {lines} ({line_columns});
     INSERT INTO {orders} (note, {id}) OVERRIDING SYSTEM VALUE SELECT 'order ' || n, n FROM generate_series(1, 40) AS n;
     INSERT INTO {lines} (note, {ref}) SELECT 'line ' || n, 1 + n % 30 FROM generate_series(1, 60) AS n;
-    SELECT setval(pg_get_serial_sequence($t${orders}$t$, (parse_ident($t${id}$t$))[1]), 40);
+    SELECT setval(pg_get_serial_sequence($t${orders}$t$, $t${unquoted id}$t$), 40);
     GRANT USAGE ON SCHEMA s TO app";
 
 /// Its results show no key, so they are the same with either kind.
@@ -31,7 +31,8 @@ const WORKLOAD: &str = "
     INSERT INTO {lines} (note, {ref}) SELECT 'new line', {id} FROM {orders} WHERE note = 'new';
     UPDATE {lines} SET {ref} = 2 WHERE note = 'line 7';
     DELETE FROM {orders} WHERE note = 'order 35';
-    SELECT o.note, l.note FROM {orders} o LEFT JOIN {lines} l ON l.{ref} = o.{id} ORDER BY 1, 2";
+    SELECT count(*), md5(string_agg(concat(o.note, l.note), ' ' ORDER BY o.note, l.note))
+    FROM {orders} o LEFT JOIN {lines} l ON l.{ref} = o.{id}";
 
 struct Schema {
     /// Placeholders and their values: in both forms, in the narrow one, and in its wide twin.
@@ -48,10 +49,12 @@ impl Schema {
         let mut rng = Rng::with_seed(seed);
         let mut pick = |options: &[&'static str]| options[rng.usize(..options.len())];
         let key_first = seed % 4 != 1;
+        let id = pick(&["id", r#""by""#, r#""Key No""#, "found", "day"]);
         let names = vec![
             ("{orders}", pick(&["orders", r#""Order's""#, r#""by""#])),
             ("{lines}", pick(&["lines", r#""line items""#, "pages"])),
-            ("{id}", pick(&["id", r#""by""#, r#""Key No""#, "found", "day"])),
+            ("{id}", id),
+            ("{unquoted id}", id.trim_matches('"')),
             ("{ref}", pick(&["order_id", r#""foreach""#, r#""a""b""#, "page", "text"])),
             (
                 "{action}",

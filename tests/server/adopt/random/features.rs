@@ -152,7 +152,7 @@ pub const HAZARDS: &[(&str, Feature)] = &[
     (
         "stamps",
         feature(
-            "CREATE TABLE stamps (target bigint DEFAULT currval(pg_get_serial_sequence($t${orders}$t$, (parse_ident($t${id}$t$))[1])))",
+            "CREATE TABLE stamps (target bigint DEFAULT currval(pg_get_serial_sequence($t${orders}$t$, $t${unquoted id}$t$)))",
             "INSERT INTO stamps DEFAULT VALUES; SELECT note FROM stamps JOIN {orders} ON {id} = target",
         ),
     ),
