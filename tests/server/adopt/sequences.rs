@@ -25,6 +25,8 @@ fn every_use_of_the_old_sequence_is_refused() {
         (default("currval('t_id_seq'::text)"), in_default),
         (default("currval(pg_get_serial_sequence('s.t', 'id'))"), in_default),
         (default("lastval()"), in_default),
+        (default("currval(pg_get_serial_sequence('t'::regclass::text, lower('ID')))"), in_default),
+        (default("currval('t' || '_id_seq')"), in_default),
         (function("SELECT CURRVAL ( 's.\"t_id_seq\"' )"), "function s.f()"),
         (function("SELECT nextval('T_ID_SEQ')"), "function s.f()"),
         (function("SELECT last_value FROM t_id_seq"), "function s.f()"),
