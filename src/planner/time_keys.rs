@@ -59,18 +59,24 @@ fn examine_tree(
     in_union: bool,
 ) -> Option<KeyedBy> {
     let name = column.name().filter(|_| relation_kind(column.table) != RELKIND_COMPOSITE_TYPE)?;
-    let (table, search) = (Table::open(column.table), Search { column: &name, layout });
+    let search = Search { column: &name, layout };
     let descendants = with_descendants && may_have_children(column.table);
-    let indexes = search.in_keys(&table, table.indexes());
-    let partitioning = search.in_keys(&table, [table.partition_key()]);
-    let own = indexes.max(partitioning).max(search.in_checks(&table, in_union || descendants));
+    let (is_partitioned, indexes, partitioning, checks) = Table::with(column.table, |table| {
+        (
+            table.is_partitioned(),
+            search.in_keys(table, table.indexes()),
+            search.in_keys(table, [table.partition_key()]),
+            search.in_checks(table, in_union || descendants),
+        )
+    });
+    let own = indexes.max(partitioning).max(checks);
     if !descendants || own == KeyedBy::Time {
         return Some(own);
     }
     // Opening a partition costs time and a lock, even if it will be pruned. Each has its parent's
     // indexes, so if those serve, only a constraint of its own can do better, and not even that if
     // the partitions are pruned by ID.
-    if table.is_partitioned() && indexes == KeyedBy::Id {
+    if is_partitioned && indexes == KeyedBy::Id {
         if partitioning == KeyedBy::Id {
             return Some(own);
         }
@@ -78,14 +84,15 @@ fn examine_tree(
         let special = catalog::descendants(column.table)
             .into_iter()
             .filter(|it| check_count(*it) > inherited);
-        return Some(
-            special.map(|it| search.in_checks(&Table::open(it), true)).fold(own, KeyedBy::max),
-        );
+        let findings = special.map(|it| Table::with(it, |child| search.in_checks(child, true)));
+        return Some(findings.fold(own, KeyedBy::max));
     }
-    let findings = table.descendants().map(|child| {
+    let examine = |child: &Table| {
         let keys = child.indexes().into_iter().chain([child.partition_key()]);
-        search.in_keys(&child, keys).max(search.in_checks(&child, true))
-    });
+        search.in_keys(child, keys).max(search.in_checks(child, true))
+    };
+    let children = Table::with(column.table, Table::descendants);
+    let findings = children.into_iter().map(|child| Table::with(child, examine));
     Some(findings.fold(own, KeyedBy::max))
 }
 

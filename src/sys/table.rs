@@ -34,22 +34,21 @@ pub struct Key<'a> {
 }
 
 impl Table {
-    /// Opens a table that the query has locked.
-    pub fn open(oid: Oid) -> Self {
+    /// Opens a table for the length of `read`. It is only lent, so that it can't outlive the
+    /// transaction, whose end takes away the lock and the reference.
+    pub fn with<T>(oid: Oid, read: impl FnOnce(&Self) -> T) -> T {
         // SAFETY: takes a lock for as long as the table is open.
-        Self(unsafe { PgRelation::with_lock(oid, READ) })
+        read(&Self(unsafe { PgRelation::with_lock(oid, READ) }))
     }
 
     /// Its partitions or children, at every level. They stay locked until the transaction ends.
-    pub fn descendants(&self) -> impl Iterator<Item = Self> {
+    pub fn descendants(&self) -> Vec<Oid> {
         let oid = self.0.oid();
-        // SAFETY: the result is a new list of OIDs, which starts with the table's own. They are
-        // copied, because the iterator may outlive the list's memory.
-        let oids: Vec<Oid> = unsafe {
+        // SAFETY: the result is a new list of OIDs, which starts with the table's own.
+        unsafe {
             let tree = pg_guard_ffi_boundary(|| find_all_inheritors(oid, READ, null_mut()));
             cells(tree)[1..].iter().map(|cell| cell.oid_value).collect()
-        };
-        oids.into_iter().map(Self::open)
+        }
     }
 
     pub fn is_partitioned(&self) -> bool {
