@@ -22,12 +22,14 @@ DECLARE
     covered int8multirange := (SELECT coalesce(range_agg(r.ids), '{}') FROM snowflake_id.partition_ranges(tbl) AS r);
     -- A gap among the IDs of the past does no harm, so only these have to be covered.
     coming int8range := int8range(@extschema@.snowflake_min_id(since, layout), NULL);
+    -- The layout's first partition leaves out the values without a time, or it could never expire.
+    timed int8range := int8range(snowflake_id.first_timed_id(layout), NULL);
     period record;
     gap int8range;
 BEGIN
     FOR period IN SELECT * FROM snowflake_id.calendar_periods(step, since, until) LOOP
         ids := int8range(@extschema@.snowflake_min_id(period.starts, layout),
-                         @extschema@.snowflake_min_id(period.ends, layout));
+                         @extschema@.snowflake_min_id(period.ends, layout)) * timed;
         CONTINUE WHEN ids * coming <@ covered;
 
         IF ids && covered THEN

@@ -77,7 +77,7 @@ fn periods_follow_the_calendar_of_the_time_zone() {
     check(
         now,
         "'100 years', '0', time_zone => 'utc'",
-        &["t_2000 2010-11-04 01:42:54.657 2080-07-10 17:30:30.208"],
+        &["t_2000 2010-11-04 02:42:54.657 2080-07-10 17:30:30.208"],
     );
     check(
         now,
