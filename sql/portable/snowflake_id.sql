@@ -946,6 +946,161 @@ BEGIN ATOMIC
 END;
 COMMENT ON FUNCTION snowflake_id.table_tree IS 'a table, its partitions and its children';
 
+-- From catalog/sequences.sql.
+
+-- Which columns take their values from which sequences.
+
+CREATE OR REPLACE FUNCTION snowflake_id.called_functions(tree text)
+RETURNS oid[] LANGUAGE sql IMMUTABLE STRICT PARALLEL SAFE
+RETURN ARRAY(SELECT found[1]::oid FROM regexp_matches(tree, ':(?:op)?funcid ([0-9]+)', 'g') AS found);
+COMMENT ON FUNCTION snowflake_id.called_functions IS 'the functions in a stored expression; pg_depend leaves out those of PostgreSQL';
+
+CREATE OR REPLACE FUNCTION snowflake_id.only_counts(tree pg_node_tree)
+RETURNS boolean LANGUAGE sql STABLE STRICT PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+    SELECT 'nextval'::regproc = ANY (called)
+       AND called <@ ('nextval'::regproc::oid || ARRAY(SELECT castfunc FROM pg_cast))
+       AND tree::text !~ '[{](?!FUNCEXPR|CONST|RELABELTYPE|COERCEVIAIO|COERCETODOMAIN)'
+    FROM snowflake_id.called_functions(tree::text) AS called
+$$;
+COMMENT ON FUNCTION snowflake_id.only_counts IS 'whether a default is nextval() under nothing but casts';
+
+CREATE OR REPLACE FUNCTION snowflake_id.counted_columns()
+RETURNS TABLE (tbl regclass, num smallint) LANGUAGE sql STABLE PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+    SELECT attrelid, attnum
+    FROM pg_attribute
+    LEFT JOIN pg_attrdef ON (adrelid, adnum) = (attrelid, attnum)
+    WHERE CASE WHEN attinhcount > 0 THEN false
+               WHEN attidentity <> '' THEN true
+               ELSE snowflake_id.only_counts(adbin) END
+$$;
+COMMENT ON FUNCTION snowflake_id.counted_columns IS 'the serial and identity columns of topmost tables';
+
+CREATE OR REPLACE FUNCTION snowflake_id.owned_sequences()
+RETURNS TABLE (tbl regclass, num smallint, sequence regclass, is_identity boolean) LANGUAGE sql STABLE PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+    SELECT refobjid, refobjsubid::smallint, seqrelid, deptype = 'i'
+    FROM pg_sequence JOIN pg_depend ON (classid, objid, refclassid) = ('pg_class'::regclass, seqrelid, 'pg_class'::regclass)
+    WHERE deptype IN ('a', 'i')
+$$;
+COMMENT ON FUNCTION snowflake_id.owned_sequences IS 'the sequences that belong to a column, whether or not it draws from them';
+
+CREATE OR REPLACE FUNCTION snowflake_id.default_sequences()
+RETURNS TABLE (default_id oid, tbl regclass, num smallint, tree pg_node_tree, sequence regclass) LANGUAGE sql STABLE PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+    WITH by_text AS MATERIALIZED (
+        -- Schemas from before PostgreSQL 8.1 name the sequence in a text, which makes no dependency.
+        SELECT pg_attrdef.*, relnamespace::regnamespace AS schema, split_part(pg_get_expr(adbin, 0), '''', 2) AS name
+        FROM pg_attrdef JOIN pg_class ON pg_class.oid = adrelid
+        WHERE strpos(adbin::text, format(':funcid %s ', 'regclass(text)'::regprocedure::oid)) > 0 AND strpos(adbin::text, '{VAR ') = 0
+    )
+    SELECT oid, adrelid, adnum, adbin, seqrelid
+    FROM pg_attrdef
+    JOIN pg_depend ON (classid, objid, refclassid) = (pg_attrdef.tableoid, oid, 'pg_class'::regclass)
+    JOIN pg_sequence ON seqrelid = refobjid
+    UNION ALL
+    SELECT by_text.oid, adrelid, adnum, adbin, pg_class.oid
+    FROM by_text
+    JOIN pg_class ON relkind = 'S' AND format('%s.%s', relnamespace::regnamespace, relname) COLLATE "C"
+                                       IN (replace(name, '"', ''), format('%s.%s', schema, replace(name, '"', '')))
+$$;
+COMMENT ON FUNCTION snowflake_id.default_sequences IS 'the sequences that each column default names';
+
+-- From catalog/widths.sql.
+
+-- How wide an ID is, and how wide a one a type can hold.
+
+CREATE OR REPLACE FUNCTION snowflake_id.exact_bits(type regtype, typmod integer)
+RETURNS double precision LANGUAGE sql IMMUTABLE PARALLEL SAFE
+RETURN CASE type
+    WHEN 'int2'::regtype THEN 15
+    WHEN 'int4'::regtype THEN 31
+    WHEN 'oid'::regtype THEN 32
+    WHEN 'float4'::regtype THEN 24
+    WHEN 'float8'::regtype THEN 53
+    -- The length, or the precision less the scale, in digits.
+    WHEN 'varchar'::regtype THEN (nullif(typmod, -1) - 4) / pg_catalog.log(2::float8)
+    WHEN 'bpchar'::regtype THEN (nullif(typmod, -1) - 4) / pg_catalog.log(2::float8)
+    WHEN 'numeric'::regtype THEN ((nullif(typmod, -1) >> 16) - ((typmod - 4) & 65535)) / pg_catalog.log(2::float8)
+END;
+COMMENT ON FUNCTION snowflake_id.exact_bits IS 'how wide an ID a type other than a domain holds, or null for any';
+
+CREATE OR REPLACE FUNCTION snowflake_id.id_bits(layout snowflake_layout)
+RETURNS integer LANGUAGE sql IMMUTABLE STRICT PARALLEL SAFE
+RETURN least((snowflake_id.layout_facts(layout)).bits, 63);
+COMMENT ON FUNCTION snowflake_id.id_bits IS 'how many bits the IDs of a layout need, besides the sign';
+
+-- From catalog/stored_ids.sql.
+
+-- What can be said of an ID that a table holds. An ID does not say which layout made it.
+
+-- In an SQL function, the planner could decode the ID before the test, and fail on one that is outside the layout.
+CREATE OR REPLACE FUNCTION snowflake_id.time_between(id bigint, layout snowflake_layout, earliest timestamptz, latest timestamptz)
+RETURNS timestamptz LANGUAGE plpgsql STABLE STRICT PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+BEGIN
+    IF id BETWEEN snowflake_id.first_timed_id(layout, earliest) AND @extschema@.snowflake_max_id(latest, layout) THEN
+        RETURN @extschema@.snowflake_timestamp(id, layout);
+    END IF;
+    RETURN NULL;
+END
+$$;
+COMMENT ON FUNCTION snowflake_id.time_between IS 'the time of an ID in a layout, if that is within some limits';
+
+-- Nearly any ID has a plausible time in some preset, so that alone proves nothing. It takes a time that
+-- agrees with one in the ID's own row, or else with the clock, as that of a busy table's newest ID does.
+CREATE OR REPLACE FUNCTION snowflake_id.evident_preset(id bigint, layout snowflake_layout, row_times timestamptz[])
+RETURNS TABLE (name text, made timestamptz) LANGUAGE sql STABLE PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+    WITH span (rank, earliest, latest) AS (
+        SELECT 1, seen - interval '1 minute', seen + interval '1 minute' FROM unnest(row_times) AS seen WHERE isfinite(seen)
+        UNION ALL
+        SELECT 2, now() - interval '2 hours', now() + interval '1 minute'
+    )
+    SELECT name, made
+    FROM @extschema@.snowflake_layouts, span, snowflake_id.time_between(id, name::@extschema@.snowflake_layout, earliest, latest) AS made
+    WHERE made IS NOT NULL AND expires_at > now()
+      AND NOT EXISTS (SELECT FROM span WHERE snowflake_id.time_between(id, layout, earliest, latest) IS NOT NULL)
+    ORDER BY rank, name LIMIT 1
+$$;
+COMMENT ON FUNCTION snowflake_id.evident_preset IS 'the preset that evidently made an ID, if the given layout evidently did not';
+
+CREATE OR REPLACE FUNCTION snowflake_id.advance_hint(id bigint, layout snowflake_layout, every_node boolean DEFAULT false, row_times timestamptz[] DEFAULT '{}')
+RETURNS text LANGUAGE plpgsql STABLE STRICT PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+DECLARE
+    preset record;
+    advance text := format('@extschema@.snowflake_advance(%s, %L)', id, layout);
+BEGIN
+    SELECT * INTO preset FROM snowflake_id.evident_preset(id, layout, row_times);
+    IF FOUND THEN
+        RETURN format('Layout "%s" has no room above it now, and preset "%s" dates it %s. If that preset made it, adopt the key with layout => %L.',
+                      layout, preset.name, preset.made, preset.name);
+    ELSIF id >= @extschema@.snowflake_max_id('9999-01-01 UTC'::timestamptz, layout) THEN
+        RETURN format('Layout "%s" has no room above it. Use the layout that made it.', layout);
+    -- No clock is wrong by so much, and moving all IDs that far could not be undone.
+    ELSIF id > @extschema@.snowflake_max_id(snowflake_id.next_time(layout) + interval '1 year', layout) THEN
+        RETURN format('In layout "%s" its time is %s, so another layout made it. '
+                      'Adopt the key with the preset or the spec of its generator as the layout.',
+                      layout, @extschema@.snowflake_timestamp(id, layout));
+    END IF;
+    RETURN format('In layout "%s" its time is %s. If that layout made it, a superuser can %s',
+        layout, @extschema@.snowflake_timestamp(id, layout),
+        CASE WHEN every_node THEN format('move all IDs of every node past that time. Run: SELECT * FROM run_command_on_all_nodes(%L);',
+                                         'SELECT ' || advance)
+             ELSE format('run %s, which moves all IDs of this server past that time.', advance) END);
+END
+$$;
+COMMENT ON FUNCTION snowflake_id.advance_hint IS 'what to do about a stored ID above the counter';
+
 -- From catalog/probes.sql.
 
 -- Looks into relations without a query. A probe needs a superuser, keeps no lock, and raises an error
@@ -977,6 +1132,150 @@ COMMENT ON FUNCTION snowflake_id.not_checked IS 'the finding for an object that 
 -- From catalog/citus_numbers.sql.
 
 -- The node numbers of a Citus cluster.
+
+-- The generator calls this for whoever draws an ID. See src/node/citus.rs.
+CREATE OR REPLACE FUNCTION snowflake_id.citus_nodes_with_own_number()
+RETURNS text LANGUAGE sql STABLE PARALLEL UNSAFE SECURITY DEFINER
+SET search_path = pg_catalog, pg_temp
+AS $$
+    WITH answer AS MATERIALIZED (SELECT * FROM snowflake_id.citus_numbers())
+    SELECT coalesce(
+        (SELECT string_agg(node, ' and ') FROM answer
+         WHERE NOT is_self AND lack IS NULL AND node_id = (SELECT node_id FROM answer WHERE is_self)),
+        (SELECT '' WHERE NOT EXISTS (SELECT FROM answer WHERE failure IS NOT NULL)))
+$$;
+COMMENT ON FUNCTION snowflake_id.citus_nodes_with_own_number IS
+    'the other nodes that have this one''s number: empty if none has, and null if some could not be asked';
+
+-- "planned" is a layout that a table of Citus is about to get.
+CREATE OR REPLACE FUNCTION snowflake_id.citus_faults(planned snowflake_layout)
+RETURNS TABLE (code text, severity text, object text, problem text, hint text)
+LANGUAGE sql VOLATILE PARALLEL UNSAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+    WITH answer AS MATERIALIZED (SELECT * FROM snowflake_id.citus_numbers() WITH ORDINALITY),
+    numbered AS (SELECT * FROM answer WHERE lack IS NULL),
+    -- Only the coordinator reports on other nodes.
+    worker AS (SELECT * FROM answer WHERE NOT is_self AND NOT snowflake_id.is_citus_worker()),
+    -- Any node may evaluate these defaults.
+    calls AS MATERIALIZED (
+        SELECT DISTINCT coalesce(pg_partition_root(tbl), tbl) AS tbl, col, layout, own_node, node AS fixed_number
+        FROM snowflake_id.generator_uses(ARRAY(SELECT tbl FROM snowflake_id.citus_tables()))
+        WHERE EXISTS (TABLE worker)
+    )
+    SELECT 'citus_node_shared', 'error', CASE WHEN NOT own.is_self THEN own.node END,
+           format('%s has node number %s, and so has %s',
+                  CASE WHEN own.is_self THEN own.node ELSE 'Citus node ' || own.node END, node_id,
+                  string_agg(other.node, ' and ' ORDER BY other.ordinality)),
+           'They would generate the same IDs. Give each a different snowflake_id.node_id, and reload.'
+    FROM numbered AS own JOIN numbered AS other USING (node_id)
+    WHERE own.is_self = snowflake_id.is_citus_worker() AND own.node <> other.node
+    GROUP BY own.node, own.is_self, node_id
+
+    UNION ALL
+    SELECT 'citus_node_unset', 'error', node, format('Citus node %s cannot generate IDs: %s', node, lack),
+           'Each node needs the extension, and a snowflake_id.node_id of its own.'
+    FROM worker WHERE lack IS NOT NULL
+
+    UNION ALL
+    SELECT 'node_does_not_fit', 'error', layout::text,
+           format('node number %s of Citus node %s does not fit layout "%s"', node_id, node, layout),
+           format('Give that node a number below %s.', nodes)
+    FROM worker, (SELECT layout FROM calls WHERE own_node UNION SELECT planned) AS used, snowflake_id.layout_facts(layout)
+    WHERE node_id >= nodes
+
+    UNION ALL
+    SELECT 'citus_default_shared', 'error', name,
+           format('the default of %s has every Citus node generate as node %s', name, fixed_number),
+           'They may generate the same IDs. Replace snowflake_nextval_as() by snowflake_nextval() in the default.'
+    FROM calls, snowflake_id.object_name(tbl, col) AS name
+    WHERE fixed_number IS NOT NULL
+
+    UNION ALL
+    SELECT 'citus_node_unreachable', 'warning', node,
+           format('could not ask Citus node %s for its node number: %s', node, failure),
+           'See that it is running, has this version of snowflake_id, and lets the extension''s owner connect.'
+    FROM worker WHERE failure IS NOT NULL
+$$;
+COMMENT ON FUNCTION snowflake_id.citus_faults IS 'the nodes that share a number, have none that fits, or cannot be asked';
+
+CREATE OR REPLACE FUNCTION snowflake_id.citus_numbering_obstacles(layout snowflake_layout)
+RETURNS TABLE (state text, cause text, hint text) LANGUAGE sql VOLATILE PARALLEL UNSAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+    SELECT '55000', lack, 'Give the coordinator and each worker a different snowflake_id.node_id, and reload.'
+    FROM snowflake_id.citus_number()
+    WHERE lack IS NOT NULL AND EXISTS (SELECT FROM snowflake_id.citus_numbers() WHERE NOT is_self)
+    UNION ALL
+    SELECT '55000', problem, hint FROM snowflake_id.citus_faults(layout)
+    WHERE code IN ('citus_node_unset', 'citus_node_shared') OR (code, object) = ('node_does_not_fit', layout::text)
+$$;
+COMMENT ON FUNCTION snowflake_id.citus_numbering_obstacles IS 'the nodes that would refuse inserts, or repeat IDs';
+
+-- From catalog/citus_copies.sql.
+
+-- Citus has each copy of a replicated shard run an ALTER TABLE for itself. If that fills a column from
+-- the generator, one row gets a different ID on each node. This trigger notes which table is being
+-- rewritten, and the generator refuses until that is over. So it does not matter how the call is
+-- reached, and an empty table can still be altered. See src/node/citus.rs.
+
+CREATE OR REPLACE FUNCTION snowflake_id.note_rewrite()
+RETURNS event_trigger LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+DECLARE
+    tbl oid := pg_event_trigger_table_rewrite_oid();
+    shard bigint;
+BEGIN
+    IF NOT EXISTS (SELECT FROM pg_extension WHERE extname = 'citus') THEN
+        RETURN;
+    END IF;
+    -- Citus hides shards from queries on pg_class.
+    IF relation_is_a_known_shard(tbl) THEN
+        shard := substring(tbl::regclass::text FROM '_([0-9]+)"?$');
+    END IF;
+    IF (SELECT count(*) FROM pg_dist_placement WHERE shardid = shard) > 1 THEN
+        PERFORM set_config('citus_shard.being_rewritten', tbl::text, true);
+    END IF;
+END
+$$;
+COMMENT ON FUNCTION snowflake_id.note_rewrite IS 'tells the generator that a shard with several copies is being rewritten';
+
+-- BEGIN INSTALL ONLY
+CREATE EVENT TRIGGER snowflake_id_table_rewrite ON table_rewrite EXECUTE FUNCTION snowflake_id.note_rewrite();
+COMMENT ON EVENT TRIGGER snowflake_id_table_rewrite IS 'keeps the copies of a Citus table from drawing different IDs';
+-- END INSTALL ONLY
+
+-- From catalog/subscriptions.sql.
+
+-- The tables that get rows by logical replication, and that this server can also generate keys for.
+
+CREATE OR REPLACE FUNCTION snowflake_id.subscribed_tables()
+RETURNS TABLE (subscription oid, tbl regclass) LANGUAGE sql STABLE PARALLEL UNSAFE ROWS 10
+SET search_path = pg_catalog, pg_temp
+SET jit = off
+AS $$
+    -- A subscription may name a partition while the default is its parent's, or the other way round.
+    WITH related AS MATERIALIZED (
+        SELECT srsubid, srrelid, relid
+        FROM pg_subscription_rel,
+             LATERAL (SELECT srrelid::regclass UNION SELECT pg_partition_ancestors(srrelid)
+                      UNION SELECT snowflake_id.table_tree(srrelid)) AS family (relid)
+    )
+    SELECT DISTINCT srsubid, srrelid::regclass
+    FROM related JOIN snowflake_id.generator_uses(ARRAY(SELECT relid FROM related)) AS used ON used.tbl = relid
+    WHERE used.node IS NULL
+$$;
+COMMENT ON FUNCTION snowflake_id.subscribed_tables IS 'the tables of subscriptions that have a default which draws an ID';
+
+-- The generator calls this for whoever draws an ID. See src/node/usable.rs.
+CREATE OR REPLACE FUNCTION snowflake_id.first_subscribed_table()
+RETURNS text LANGUAGE sql STABLE PARALLEL UNSAFE SECURITY DEFINER
+SET search_path = pg_catalog, pg_temp
+AS $$
+    SELECT min(tbl::text) FROM snowflake_id.subscribed_tables()
+$$;
+COMMENT ON FUNCTION snowflake_id.first_subscribed_table IS 'the name of one of subscribed_tables(), or null';
 
 -- From portable/assumed.sql.
 
@@ -1635,12 +1934,14 @@ DECLARE
     covered int8multirange := (SELECT coalesce(range_agg(r.ids), '{}') FROM snowflake_id.partition_ranges(tbl) AS r);
     -- A gap among the IDs of the past does no harm, so only these have to be covered.
     coming int8range := int8range(@extschema@.snowflake_min_id(since, layout), NULL);
+    -- The layout's first partition leaves out the values without a time, or it could never expire.
+    timed int8range := int8range(snowflake_id.first_timed_id(layout), NULL);
     period record;
     gap int8range;
 BEGIN
     FOR period IN SELECT * FROM snowflake_id.calendar_periods(step, since, until) LOOP
         ids := int8range(@extschema@.snowflake_min_id(period.starts, layout),
-                         @extschema@.snowflake_min_id(period.ends, layout));
+                         @extschema@.snowflake_min_id(period.ends, layout)) * timed;
         CONTINUE WHEN ids * coming <@ covered;
 
         IF ids && covered THEN
