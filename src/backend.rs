@@ -72,7 +72,7 @@ pub fn last_id() -> Option<i64> {
 
 #[inline]
 pub fn require_writable(action: &str) -> Result<()> {
-    if server::read_only() || server::in_parallel_operation() {
+    if server::read_only() || server::in_parallel_worker() {
         Err(not_writable(action))
     } else {
         Ok(())
@@ -87,10 +87,10 @@ fn not_writable(action: &str) -> snowflake_id_core::error::Error {
             "Use a read-write transaction on the primary.",
         );
     }
-    // A query's workers share their locks, so the generator's would not keep them apart.
+    // A query's workers share their leader's locks, so the generator's would not keep them apart.
     Kind::Parallel.error(
-        format!("cannot {action} during a parallel operation"),
-        "Mark the function that does so PARALLEL UNSAFE.",
+        format!("cannot {action} in a parallel worker"),
+        "Mark the function that does so PARALLEL RESTRICTED.",
     )
 }
 

@@ -3,18 +3,19 @@ RETURNS internal LANGUAGE c STABLE STRICT PARALLEL SAFE
 AS 'MODULE_PATHNAME', 'copy_support';
 COMMENT ON FUNCTION snowflake_id.copy_support IS 'lets COPY insert in batches';
 
+-- The generators are PARALLEL RESTRICTED: a query keeps its parallel plan, and its leader draws the IDs.
 CREATE FUNCTION snowflake_nextval()
-RETURNS bigint LANGUAGE c VOLATILE STRICT PARALLEL UNSAFE SUPPORT snowflake_id.copy_support
+RETURNS bigint LANGUAGE c VOLATILE STRICT PARALLEL RESTRICTED SUPPORT snowflake_id.copy_support
 AS 'MODULE_PATHNAME', 'snowflake_nextval';
 COMMENT ON FUNCTION snowflake_nextval() IS 'the next ID';
 
 CREATE FUNCTION snowflake_nextval(layout snowflake_layout)
-RETURNS bigint LANGUAGE c VOLATILE STRICT PARALLEL UNSAFE SUPPORT snowflake_id.copy_support
+RETURNS bigint LANGUAGE c VOLATILE STRICT PARALLEL RESTRICTED SUPPORT snowflake_id.copy_support
 AS 'MODULE_PATHNAME', 'snowflake_nextval_in';
 COMMENT ON FUNCTION snowflake_nextval(snowflake_layout) IS 'the next ID in a layout';
 
 CREATE FUNCTION snowflake_nextval_as(node_id integer, layout snowflake_layout DEFAULT 'twitter')
-RETURNS bigint LANGUAGE c VOLATILE STRICT PARALLEL UNSAFE SUPPORT snowflake_id.copy_support
+RETURNS bigint LANGUAGE c VOLATILE STRICT PARALLEL RESTRICTED SUPPORT snowflake_id.copy_support
 AS 'MODULE_PATHNAME', 'snowflake_nextval_as_wrapper';
 COMMENT ON FUNCTION snowflake_nextval_as IS
     'the next ID for another node number, which the caller must own';
@@ -44,17 +45,17 @@ AS 'MODULE_PATHNAME', 'series_support';
 COMMENT ON FUNCTION snowflake_id.series_support IS 'tells the planner how many rows a series has';
 
 CREATE FUNCTION snowflake_series(count bigint, layout snowflake_layout DEFAULT 'twitter')
-RETURNS SETOF bigint LANGUAGE c VOLATILE STRICT PARALLEL UNSAFE SUPPORT snowflake_id.series_support
+RETURNS SETOF bigint LANGUAGE c VOLATILE STRICT PARALLEL RESTRICTED SUPPORT snowflake_id.series_support
 AS 'MODULE_PATHNAME', 'snowflake_series';
 COMMENT ON FUNCTION snowflake_series IS 'that many ascending IDs';
 
 CREATE FUNCTION snowflake_lastval()
-RETURNS bigint LANGUAGE c VOLATILE STRICT PARALLEL UNSAFE
+RETURNS bigint LANGUAGE c VOLATILE STRICT PARALLEL RESTRICTED
 AS 'MODULE_PATHNAME', 'snowflake_lastval_wrapper';
 COMMENT ON FUNCTION snowflake_lastval IS 'the last ID that this connection generated';
 
 CREATE FUNCTION snowflake_node_id()
-RETURNS integer LANGUAGE c VOLATILE STRICT PARALLEL UNSAFE
+RETURNS integer LANGUAGE c VOLATILE STRICT PARALLEL RESTRICTED
 AS 'MODULE_PATHNAME', 'snowflake_node_id_wrapper';
 COMMENT ON FUNCTION snowflake_node_id IS 'this server''s node number';
 
@@ -62,12 +63,12 @@ COMMENT ON FUNCTION snowflake_node_id IS 'this server''s node number';
 -- for a sequence.
 
 CREATE FUNCTION snowflake_id()
-RETURNS bigint LANGUAGE c VOLATILE STRICT PARALLEL UNSAFE SUPPORT snowflake_id.copy_support
+RETURNS bigint LANGUAGE c VOLATILE STRICT PARALLEL RESTRICTED SUPPORT snowflake_id.copy_support
 AS 'MODULE_PATHNAME', 'snowflake_nextval';
 COMMENT ON FUNCTION snowflake_id() IS 'the next ID; another name for snowflake_nextval';
 
 CREATE FUNCTION snowflake_id(layout snowflake_layout)
-RETURNS bigint LANGUAGE c VOLATILE STRICT PARALLEL UNSAFE SUPPORT snowflake_id.copy_support
+RETURNS bigint LANGUAGE c VOLATILE STRICT PARALLEL RESTRICTED SUPPORT snowflake_id.copy_support
 AS 'MODULE_PATHNAME', 'snowflake_nextval_in';
 COMMENT ON FUNCTION snowflake_id(snowflake_layout) IS
     'the next ID in a layout; another name for snowflake_nextval';

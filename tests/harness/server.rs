@@ -153,6 +153,14 @@ impl Server {
         self.write(&name, format!("{old}{line}\n"));
     }
 
+    /// The setting that runs every statement that allows it in parallel mode.
+    pub fn force_parallel(&self) -> &'static str {
+        match fs::read_to_string(self.data().join("PG_VERSION")).unwrap().trim() {
+            "15" => "force_parallel_mode = on",
+            _ => "debug_parallel_query = on",
+        }
+    }
+
     fn write_conf(&self, mark: u64) {
         let (dir, port, conf) = (self.dir().display(), self.port(), &self.setup.conf);
         let base = format!(
@@ -161,7 +169,8 @@ impl Server {
              wal_retrieve_retry_interval = 100ms\n\
              dynamic_shared_memory_type = posix\nharness.mark = {mark}"
         );
-        self.write("harness.conf", format!("{base}\n{conf}\n"));
+        let forced = std::env::var_os("SNOWFLAKE_PARALLEL").map_or("", |_| self.force_parallel());
+        self.write("harness.conf", format!("{base}\n{forced}\n{conf}\n"));
     }
 
     /// Replaces the setup's `conf`, and returns once the server has reloaded it.

@@ -196,15 +196,3 @@ fn a_read_only_transaction_decodes_and_does_not_generate() {
     }
     db.expect("BEGIN READ ONLY; SELECT worker_id FROM snowflake_decode(1541815603606036480)", "26");
 }
-
-#[test]
-fn a_wrapper_that_claims_to_be_parallel_safe_is_refused() {
-    let server = Server::new("parallel_setup_cost = 0\nmin_parallel_table_scan_size = 0");
-    let mut db = server.connect();
-    db.run(
-        "CREATE TABLE t AS SELECT generate_series(1, 10000); ANALYZE t;
-         CREATE FUNCTION wrapper() RETURNS bigint LANGUAGE plpgsql PARALLEL SAFE
-             AS 'BEGIN RETURN snowflake_nextval(); END'",
-    );
-    db.fails("SELECT max(wrapper()) FROM t", "25000", "PARALLEL UNSAFE");
-}

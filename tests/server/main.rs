@@ -25,6 +25,7 @@ mod layouts;
 mod loading;
 mod memory;
 mod names;
+mod parallel;
 mod partition;
 mod partition_expiry;
 mod partition_locks;
