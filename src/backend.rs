@@ -5,6 +5,7 @@ use std::sync::atomic::Ordering::SeqCst;
 use snowflake_id_core::error::{Kind, Result};
 use snowflake_id_core::generator::session::{Issued, Request, Session};
 use snowflake_id_core::generator::slot::Slot;
+use snowflake_id_core::time::UnixMillis;
 use snowflake_id_core::watermark::log::Drawn;
 use snowflake_id_core::watermark::transactions::Xid;
 
@@ -36,14 +37,25 @@ static VISIBLE_BEFORE: LocalCell<u64> = LocalCell::new(0);
 /// The next ID, if nothing has changed since the last. It calls nothing that can raise an error.
 #[inline(always)]
 pub fn next_fast(request: Request) -> Option<i64> {
+    next_fast_if(request, |checked_at| checked_at == clock::now())
+}
+
+/// The next ID of the reserved block, without a look at the clock, which is most of its cost. This is
+/// for a caller that has done nothing else since the last ID.
+#[inline(always)]
+pub fn next_reserved(request: Request) -> Option<i64> {
+    next_fast_if(request, |checked_at| request.batch > 1 && checked_at != UnixMillis::MIN)
+}
+
+#[inline(always)]
+fn next_fast_if(request: Request, recent: impl FnOnce(UnixMillis) -> bool) -> Option<i64> {
     if DRAWING.get().is_none() || server::read_only() || !reload::unchanged() || !sequence::known()
     {
         return None;
     }
-    let now = clock::now();
     let mut backend = BACKEND.try_borrow_mut().ok()?;
     let Backend { places, session } = backend.as_mut()?;
-    let issued = session.next_fast(request, now)?;
+    let issued = session.next_fast_if(request, recent)?;
     places.slot.record(issued.id, issued.cached);
     Some(issued.id)
 }

@@ -98,7 +98,15 @@ export!(snowflake_series, |call| {
         ((*result).isDone, (*set).call_cntr) = (pg_sys::ExprDoneCond::ExprMultipleResult, done + 1);
         // The first comes straight from the counter, so the series starts above all earlier IDs.
         let batch = if done == 0 { 1 } else { left };
-        next(Request { layout: &*argument(call, 1).cast_mut_ptr(), node: None, batch })
+        let request = Request { layout: &*argument(call, 1).cast_mut_ptr(), node: None, batch };
+        // In FROM, the server collects the whole set before it does anything with a row.
+        let collecting = pg_sys::SetFunctionReturnMode::SFRM_Materialize_Preferred as i32;
+        if (*result).allowedModes & collecting != 0
+            && let Some(id) = backend::next_reserved(request)
+        {
+            return id.into();
+        }
+        next(request)
     }
 });
 

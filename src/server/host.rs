@@ -1,12 +1,13 @@
 //! This server, as the core sees it.
 
+use pgrx::bgworkers::BackgroundWorkerBuilder;
 use snowflake_id_core::error::{Kind, Quoted, Result};
 use snowflake_id_core::horizon::file;
 use snowflake_id_core::host::{DatabaseHorizon, DatabaseHost, Event, Host, Rules};
 use snowflake_id_core::time::{Millis, Steady, UnixMillis};
 use snowflake_id_core::watermark::transactions::{Transactions, Xid};
 
-use super::{files, segment, worker};
+use super::{files, segment};
 use crate::errors::OrRaise;
 use crate::sys::lock::{Lock, Name};
 use crate::sys::shmem::LogGuard;
@@ -74,7 +75,12 @@ impl Host for Postgres {
     fn start_keeper(&self) {
         // Without fsync a write is quick. If the keeper's lock is free, there is no keeper yet.
         if server::fsync_enabled() && Lock::try_acquire(Name::Keeper).is_some() {
-            worker::start_keeper();
+            // With no free worker slot, calls go on writing the file themselves.
+            let _ = BackgroundWorkerBuilder::new("snowflake_id keeper")
+                .set_library(&server::own_library())
+                .set_function("snowflake_id_keeper")
+                .enable_spi_access()
+                .load_dynamic();
         }
     }
 }

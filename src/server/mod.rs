@@ -4,7 +4,6 @@
 //! |---|---|
 //! | [`files`] | the files in the data directory |
 //! | [`segment`] | this backend's view of shared memory |
-//! | [`worker`] | starting a background worker |
 //! | [`host`] | the core's traits, for PostgreSQL |
 //! | [`keeper`] | the worker that moves the file's horizon ahead of need |
 
@@ -12,4 +11,3 @@ pub mod files;
 pub mod host;
 pub mod keeper;
 pub mod segment;
-pub mod worker;

@@ -125,3 +125,15 @@ fn the_planner_knows_how_long_a_series_is() {
         assert!(plan.contains(&format!(" rows={rows} ")), "{plan}");
     }
 }
+
+#[test]
+fn a_series_in_from_ascends_within_the_time_of_its_statement() {
+    let server = Server::new("");
+    server.connect().holds(
+        "bool_and(id > previous) AND count(*) = 300000
+         AND snowflake_timestamp(min(id), 'mastodon') >= date_trunc('milliseconds', now())
+         AND snowflake_timestamp(max(id), 'mastodon') <= clock_timestamp()
+         FROM (SELECT id, lag(id, 1, 0) OVER (ORDER BY n) AS previous
+               FROM snowflake_series(300000, 'mastodon') WITH ORDINALITY AS s (id, n)) AS drawn",
+    );
+}

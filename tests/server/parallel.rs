@@ -26,7 +26,7 @@ fn every_generator_keeps_the_plan_and_draws_above_the_gather() {
         let plan = db.run(&format!(
             "EXPLAIN ANALYZE CREATE TEMP TABLE x AS SELECT {call} AS id, v, count(*) FROM big GROUP BY v"
         ));
-        assert!(plan.contains("Gather") && plan.contains("Partial"), "{plan}");
+        assert!(plan.contains("Gather") && plan.contains("Parallel Seq Scan"), "{plan}");
         db.expect("SELECT count(DISTINCT id), sum(count) FROM x", "100|20000");
         db.holds("snowflake_lastval() = (SELECT max(id) FROM x)");
     }
@@ -42,7 +42,7 @@ fn a_leader_moves_both_horizons_absorbs_one_and_follows_a_reload() {
     );
     server.setup.conf = conf.clone();
     server.restart();
-    let standby = server.standby(Setup::new("").clock(-DAY));
+    let standby = server.standby(Setup::new("snowflake_id.worker_id = 9").clock(-DAY));
     let mut db = server.connect();
     // This loads the library in parallel mode.
     db.expect("SELECT late() >> 12 & 1023", "7");

@@ -78,8 +78,19 @@ impl<'a> Session<'a> {
     /// The next ID, if it takes no more than one exchange. `wall` is a fresh reading of the clock.
     #[inline(always)]
     pub fn next_fast(&mut self, request: Request, wall: UnixMillis) -> Option<Issued> {
+        self.next_fast_if(request, |checked_at| checked_at == wall)
+    }
+
+    /// The same, where `recent` judges the wall clock's millisecond of the last slow call. No ID's
+    /// uniqueness depends on its answer, as long as it refuses [`UnixMillis::MIN`].
+    #[inline(always)]
+    pub fn next_fast_if(
+        &mut self,
+        request: Request,
+        recent: impl FnOnce(UnixMillis) -> bool,
+    ) -> Option<Issued> {
         let cache = self.caches.iter_mut().find(|cache| cache.layout == *request.layout)?;
-        if cache.validated_at != wall || !cache.admits(request.node, cache.tick.end) {
+        if !recent(cache.validated_at) || !cache.admits(request.node, cache.tick.end) {
             return None;
         }
         let node_bits = cache.node_bits(request.node)?;
