@@ -26,6 +26,12 @@ pub extern "C-unwind" fn _PG_init() {
 
 #[pgrx::pg_guard]
 #[unsafe(no_mangle)]
+pub extern "C-unwind" fn snowflake_id_report_settings(question: Datum) {
+    node::postmaster::report(question.value() as u32);
+}
+
+#[pgrx::pg_guard]
+#[unsafe(no_mangle)]
 pub extern "C-unwind" fn snowflake_id_keeper(_argument: Datum) {
     keeper::run().or_raise();
 }

@@ -7,6 +7,7 @@ mod client;
 mod conninfo;
 pub mod last_node;
 pub mod peer;
+pub mod postmaster;
 pub mod registry;
 pub mod settings;
 pub mod settle;

@@ -19,7 +19,8 @@ use super::conninfo::Conninfo;
 use crate::errors::OrRaise;
 use crate::settings::{self, PER_CONNECTION, PER_SERVER};
 use crate::sys::guc::{self, Origin, TextSetting, TextSettings};
-use crate::sys::{reload, server};
+use crate::sys::reload::{self, Loaded};
+use crate::sys::server;
 
 const PREFIX: &str = "snowflake_id.";
 /// What a slip in the prefix is likely to leave of it.
@@ -143,8 +144,9 @@ fn apply(settings: &mut Settings, name: &CStr, text: &str) -> Result<()> {
 /// What one connection can tell of the server's node settings.
 pub struct View {
     pub source: Result<NodeSource>,
-    /// A time at which they were the postmaster's. `None` if there is no evidence that they ever were.
-    pub as_of: Option<TimestampTz>,
+    pub loaded: Loaded,
+    /// When that was so.
+    pub as_of: TimestampTz,
 }
 
 /// A connection that has seen no reload has the postmaster's own settings. Any other reads the
@@ -153,9 +155,12 @@ pub fn view() -> Result<View> {
     if let Some(error) = UNKNOWABLE.get() {
         return Err(error.clone());
     }
+    let now = reload::now();
     let (inherited_at, mut undefined) = (reload::inherited_at(), guc::undefined_names(STEM));
     let Some(files) = inherited_at.is_none().then(reload::read_files).flatten() else {
-        return Ok(View { source: source(own_value, &undefined), as_of: inherited_at });
+        let loaded = if inherited_at.is_some() { Loaded::Surely } else { Loaded::Unlikely };
+        let as_of = inherited_at.unwrap_or(now);
+        return Ok(View { source: source(own_value, &undefined), loaded, as_of });
     };
     let in_files = |setting: &TextSetting| {
         if guc::origin(setting.name) == Origin::CommandLine {
@@ -169,7 +174,12 @@ pub fn view() -> Result<View> {
     let names = files.assignments.iter().filter(|(name, _)| name.starts_with(STEM));
     let names = names.filter_map(|(name, _)| CString::new(&**name).ok());
     undefined.extend(names.filter(|name| !guc::is_defined(name)));
-    Ok(View { source: source(in_files, &undefined), as_of: files.are_loaded.then(reload::now) })
+    Ok(View { source: source(in_files, &undefined), loaded: files.loaded, as_of: now })
+}
+
+/// What this process's own settings say, whatever the files do.
+pub fn own_source() -> Result<NodeSource> {
+    source(own_value, &guc::undefined_names(STEM))
 }
 
 /// The value that this connection has, unless nobody set one.

@@ -1,8 +1,8 @@
 //! From the settings to a number in shared memory.
 //!
 //! A connection looks at the settings before its first ID and after each reload. If they are those
-//! that the number came from, there is nothing to do. Otherwise it changes the number, but only with
-//! evidence that they are the postmaster's (I11). Without, it goes on with the server's number.
+//! that the number came from, there is nothing to do. Otherwise it changes the number, unless
+//! its settings are unlikely to be the postmaster's (I11). Then it goes on with the server's number.
 //!
 //! A standby claims from a registry as a primary does, but does not put the number to use. So its
 //! first ID after a promotion asks the registry again, which may have released the number or lost
@@ -17,15 +17,16 @@ use snowflake_id_core::node::NodeSource;
 use snowflake_id_core::node::shared::Claim;
 use snowflake_id_core::time::{Micros, Millis, UnixMillis};
 
-use super::address;
 use super::registry::{self, Registry};
 use super::settings::{self, View};
+use super::{address, postmaster};
 use crate::errors;
 use crate::server::host::Postgres;
 use crate::server::segment::{self, Segment};
 use crate::sys::local::LocalCell;
 use crate::sys::lock::{Lock, Name};
-use crate::sys::{clock, reload, server, wait};
+use crate::sys::reload::{self, Loaded};
+use crate::sys::{clock, server, wait};
 
 /// How long a look at the number waits for the node lock, and the pause between its tries.
 const LOCK_PATIENCE: Micros = Millis(500).micros();
@@ -78,7 +79,8 @@ fn settle(may_claim: bool) -> Result<Number> {
         return Ok(current());
     }
     let look = reload::Look::start();
-    let View { source, as_of } = settings::view()?;
+    let View { source, loaded, as_of } = postmaster::confirm(segment, settings::view()?);
+    let as_of = (loaded != Loaded::Unlikely).then_some(as_of);
     let number = match source {
         _ if !may_replace(segment, as_of) => current(),
         Ok(source) if segment.node.is_from(&source) => current(),
@@ -184,7 +186,7 @@ fn publish(
 /// claimed it yet.
 pub fn floor() -> Result<UnixMillis> {
     match settings::view() {
-        Ok(View { source: Ok(source), as_of: Some(_) })
+        Ok(View { source: Ok(source), loaded: Loaded::Surely, .. })
             if !matches!(source, NodeSource::Registry { .. }) =>
         {
             Ok(UnixMillis(0))

@@ -19,7 +19,13 @@ use super::guc;
 
 /// Base backups leave this folder out.
 const MARKER: &CStr = c"pg_stat_tmp/snowflake_id.reload";
+const WRITTEN_AT_START: &CStr = c"postmaster.opts";
 const AUTO_CONF: &CStr = c"postgresql.auto.conf";
+
+/// Unix seconds and nanoseconds, which move in steps of a few milliseconds.
+type FileTime = (i64, i64);
+/// The Unix time at which PostgreSQL's timestamps start.
+const POSTGRES_EPOCH: i64 = 946_684_800;
 
 const UNSEEN: TimestampTz = i64::MIN;
 /// The `PgReloadTime` at this backend's last look at the settings, unless a signal has come since.
@@ -119,24 +125,57 @@ pub fn now() -> TimestampTz {
     unsafe { pg_sys::GetCurrentTimestamp() }
 }
 
+fn started() -> TimestampTz {
+    // SAFETY: reads a global of this backend.
+    unsafe { pg_sys::MyStartTimestamp }
+}
+
+fn has_seen_reload() -> bool {
+    // A time that is still to come was read before the clock stepped back.
+    let has_read_again = started() < read_at() && read_at() <= now();
+    has_read_again || is_pending() || SIGNALS.load(SeqCst) > 0
+}
+
 /// When this process got its settings from the postmaster, unless there has been a reload since.
 /// A background worker may have ignored one, and so never counts.
 pub fn inherited_at() -> Option<TimestampTz> {
-    // SAFETY: reads globals of this backend.
-    let (started, worker) = unsafe {
-        (pg_sys::MyStartTimestamp, pg_sys::MyBackendType == pg_sys::BackendType::B_BG_WORKER)
-    };
-    // A time that is still to come was read before the clock stepped back.
-    let has_read_again = started < read_at() && read_at() <= now();
-    (!worker && !has_read_again && !is_pending() && SIGNALS.load(SeqCst) == 0).then_some(started)
+    // SAFETY: reads a global of this backend.
+    let worker = unsafe { pg_sys::MyBackendType } == pg_sys::BackendType::B_BG_WORKER;
+    (!worker && !has_seen_reload()).then(started)
+}
+
+/// Whether the postmaster has read the configuration files as they are now.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Loaded {
+    /// None has changed since its start, or since a reload that some backend noted.
+    Surely,
+    /// There was a reload, and nothing shows that an edit came after it. People edit first.
+    Probably,
+    Unlikely,
+}
+
+impl Loaded {
+    fn of_files_changed_at(change: Option<FileTime>) -> Self {
+        let noted = changed_at(path_of(MARKER)).max(changed_at(path_of(WRITTEN_AT_START)));
+        let is_of_this_connection = SIGNALS.load(SeqCst) > 0
+            || noted.is_some_and(|(seconds, nanos)| {
+                (seconds - POSTGRES_EPOCH) * 1_000_000 + nanos / 1000 > started()
+            });
+        if change < noted {
+            Self::Surely
+        } else if change == noted || has_seen_reload() && !is_of_this_connection {
+            Self::Probably
+        } else {
+            Self::Unlikely
+        }
+    }
 }
 
 /// What the configuration files say now.
 pub struct Files {
     /// Names in lower case, and values. Of two for one name, the later counts.
     pub assignments: Vec<(String, String)>,
-    /// None of them has changed since the last reload that some backend noted.
-    pub are_loaded: bool,
+    pub loaded: Loaded,
 }
 
 /// `None` if the files have an error for which a reload passes over all of them.
@@ -168,8 +207,8 @@ pub fn read_files() -> Option<Files> {
     };
     paths.dedup();
     // The times are taken after the content, so an edit in between is not missed.
-    let last_change = paths.iter().filter_map(changed_at).max();
-    valid.then(|| Files { assignments, are_loaded: last_change <= changed_at(&path_of(MARKER)) })
+    let last_change = paths.into_iter().filter_map(changed_at).max();
+    valid.then(|| Files { assignments, loaded: Loaded::of_files_changed_at(last_change) })
 }
 
 fn path_of(name: &CStr) -> PathBuf {
@@ -177,6 +216,6 @@ fn path_of(name: &CStr) -> PathBuf {
 }
 
 /// Unlike the time of modification, this one is not kept by `cp -p` or `mv`.
-fn changed_at(path: &PathBuf) -> Option<(i64, i64)> {
+fn changed_at(path: PathBuf) -> Option<FileTime> {
     fs::metadata(path).ok().map(|file| (file.ctime(), file.ctime_nsec()))
 }

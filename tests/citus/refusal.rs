@@ -211,7 +211,10 @@ fn the_copies_of_a_table_are_not_filled_with_different_ids() {
         db.fails(&format!("ALTER TABLE copies {change}"), "55000", "each would get different IDs");
     }
     // Other rewrites are no obstacle to later IDs, and a shard with one copy can be filled.
-    db.run("BEGIN; ALTER TABLE copies ALTER n TYPE integer; SELECT snowflake_nextval(); COMMIT");
+    run_each(
+        &mut db,
+        "BEGIN; ALTER TABLE copies ALTER n TYPE integer; SELECT snowflake_nextval(); COMMIT",
+    );
     run_each(&mut db, TABLES);
     db.run("ALTER TABLE source ADD id bigint DEFAULT snowflake_nextval()");
     db.expect("SELECT count(DISTINCT id) FROM source", "40000");

@@ -3,6 +3,7 @@
 use harness::*;
 
 const NODE: &str = "SELECT node_id FROM snowflake_decode(snowflake_nextval())";
+const CLIENTS: &str = "SELECT count(*) FROM pg_stat_activity WHERE backend_type = 'client backend'";
 const PRELOAD: &str = "shared_preload_libraries = snowflake_id\n";
 
 const WRONG: [(&str, &str); 10] = [
@@ -151,29 +152,58 @@ fn ids_ascend_while_the_number_falls() {
 }
 
 #[test]
-fn a_setting_that_was_never_reloaded_does_not_replace_the_number() {
-    // In the first round, no connection has the library loaded during the reload.
-    for listening in [false, true] {
+fn a_setting_that_was_never_reloaded_never_takes_effect() {
+    // In the first round the idle connection is also the first to generate.
+    for generated_before in [false, true] {
         let mut server = Server::new("snowflake_id.worker_id = 1");
         let (mut idle, mut admin) = (server.connect(), server.connect());
-        server.connect().expect(NODE, "1");
-        if listening {
+        if generated_before {
             admin.expect(NODE, "1");
         }
         server.configure("snowflake_id.worker_id = 1");
         admin.run("LOAD 'snowflake_id'");
-        // Files have times in steps of a few milliseconds.
-        sleep_ms(20);
         admin.run("ALTER SYSTEM SET snowflake_id.worker_id = 9");
         idle.expect("SHOW snowflake_id.worker_id", "9");
         for db in [&mut idle, &mut server.connect(), &mut admin] {
             db.expect(NODE, "1");
             db.expect("SELECT node_id FROM snowflake_status", "1");
         }
-        idle.expect("SELECT code FROM snowflake_health()", "node_settings_not_loaded");
         server.configure("snowflake_id.worker_id = 1");
         idle.expect(NODE, "9");
         assert_eq!(server.log().matches("the node number is").count(), 2);
+    }
+}
+
+#[test]
+fn without_a_worker_slot_an_edit_after_the_reload_has_no_effect() {
+    let conf = "max_worker_processes = 0\nsnowflake_id.worker_id = 1";
+    let mut server = Server::new(conf);
+    let (mut idle, mut admin) = (server.connect(), server.connect());
+    admin.expect(NODE, "1");
+    // Files have times in steps of a few milliseconds.
+    sleep_ms(20);
+    server.configure(conf);
+    admin.run("SELECT pg_sleep(0.02)");
+    admin.run("ALTER SYSTEM SET snowflake_id.worker_id = 9");
+    idle.expect("SHOW snowflake_id.worker_id", "9");
+    for db in [&mut idle, &mut admin] {
+        db.expect(NODE, "1");
+        db.expect("SELECT code FROM snowflake_health()", "node_settings_not_loaded");
+    }
+    server.configure(conf);
+    idle.expect(NODE, "9");
+}
+
+#[test]
+fn a_reload_counts_although_no_connection_had_loaded_the_library() {
+    for slots in [8, 0] {
+        let conf = |node| format!("max_worker_processes = {slots}\nsnowflake_id.node_id = {node}");
+        let mut server = Server::new(&conf(1));
+        let mut idle = server.connect();
+        server.connect().expect(NODE, "1");
+        wait_until("it has gone", || idle.int(CLIENTS) == 1);
+        server.configure(&conf(2));
+        idle.expect(NODE, "2");
     }
 }
 
@@ -221,16 +251,14 @@ fn changes_are_logged() {
 }
 
 #[test]
-fn a_new_connection_applies_a_reload_whose_file_was_changed_back() {
+fn a_reload_counts_although_the_file_was_changed_back() {
     let mut server = Server::new("snowflake_id.worker_id = 9");
     let (mut idle, mut admin) = (server.connect(), server.connect());
     idle.expect(NODE, "9");
     server.configure("snowflake_id.worker_id = 5");
     admin.run("LOAD 'snowflake_id'");
-    sleep_ms(20);
     admin.run("ALTER SYSTEM SET snowflake_id.worker_id = 9");
     idle.expect("SHOW snowflake_id.worker_id", "9");
-    server.connect().expect(NODE, "5");
     idle.expect(NODE, "5");
 }
 

@@ -3,6 +3,7 @@
 //! `SNOWFLAKE_RELEASED` names a folder with a build of each. These tests swap the extension's files,
 //! so they take turns at a copy of the server of their own, which `SNOWFLAKE_UPGRADE_BINDIR` names.
 
+mod node;
 mod online;
 mod restart;
 mod stored;

@@ -1,6 +1,7 @@
 //! From the node settings, as text, to where this server's number comes from.
 
 pub mod shared;
+pub mod summary;
 
 use std::net::IpAddr;
 

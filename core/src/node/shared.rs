@@ -2,6 +2,7 @@
 
 use std::hash::{DefaultHasher, Hash, Hasher};
 
+use super::summary::Questions;
 use super::{NodeSource, SourceName};
 use crate::sync::Atomic;
 use crate::time::{Millis, UnixMillis};
@@ -27,6 +28,7 @@ pub struct SharedNode {
     /// The registry's count of claims on the number, when this server made its own.
     pub claims: Atomic<i64>,
     pub run_claim: SharedRunClaim,
+    pub postmaster: Questions,
     pub notes: Notes,
 }
 
