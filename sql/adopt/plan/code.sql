@@ -7,7 +7,8 @@ CREATE TYPE snowflake_id.code AS (
     -- As a message names it, and as keep_narrow is matched against it.
     object text,
     full_name text,
-    body text,
+    -- In this collation, lower() changes only ASCII letters, as PostgreSQL does when it reads a name.
+    body text COLLATE "C",
     -- The relations that it names, sequences included.
     named oid[],
     -- The tables whose rows it is run for, as a trigger or a default is.
@@ -29,19 +30,19 @@ SET search_path = pg_catalog, pg_temp
 SET standard_conforming_strings = on
 AS $$
     WITH routine AS MATERIALIZED (
-        SELECT routine, full_name, pronamespace, proargtypes, array_to_string(snowflake_id.code_tokens(body), ' ') AS body
+        SELECT routine, full_name, pronamespace, proargtypes, array_to_string(snowflake_id.code_tokens(body), ' ') COLLATE "C" AS body
         FROM snowflake_id.user_routines() JOIN pg_proc ON oid = routine
     ), relation AS MATERIALIZED (
         -- A name with signs in it is looked for by its first word.
         SELECT pg_class.oid, relnamespace, reltype, lower(nspname::text) COLLATE "C" AS schema, lower(relname::text) AS name,
-               substring(lower(relname::text COLLATE "default") FROM '[\w$]+') COLLATE "C" AS word
+               substring(lower(relname::text) FROM '(?:[\w$]|[^[:ascii:]])+') AS word
         FROM pg_class JOIN pg_namespace ON pg_namespace.oid = relnamespace
         WHERE relkind IN ('r', 'p', 'v', 'm', 'f', 'S') AND nspname !~ '^(pg_|information_schema$)'
     ), mention AS MATERIALIZED (
         -- Strings count too, for the sake of nextval('name') and of dynamic SQL.
         SELECT DISTINCT routine, pronamespace, parts[place] COLLATE "C" AS word,
                CASE WHEN parts[place - 1] IN (SELECT schema FROM relation) THEN parts[place - 1] END COLLATE "C" AS qualifier
-        FROM routine, regexp_matches(lower(replace(body, '"', '') COLLATE "default"), '[\w$.]+', 'g') AS chain,
+        FROM routine, regexp_matches(lower(replace(body, '"', '')), '(?:[\w$.]|[^[:ascii:]])+', 'g') AS chain,
              string_to_array(chain[1], '.') AS parts, generate_subscripts(parts, 1) AS place
     ), candidate AS (
         -- A name without a schema is most likely the one beside the function.

@@ -17,33 +17,33 @@ CREATE TYPE snowflake_id.flow AS (kind text, target text, part text, place integ
 COMMENT ON TYPE snowflake_id.flow IS 'somewhere that a key goes; the part of its target is given by name, or by its place among so many';
 
 CREATE FUNCTION snowflake_id.code_tokens(code text)
-RETURNS text[] LANGUAGE sql IMMUTABLE STRICT PARALLEL SAFE
+RETURNS text[] LANGUAGE sql STABLE STRICT PARALLEL SAFE
 SET search_path = pg_catalog, pg_temp
 SET standard_conforming_strings = on
 AS $$
     SELECT ARRAY(
         SELECT token[1]
-        FROM regexp_matches(code, $pattern$(?x)
+        FROM regexp_matches(code COLLATE "C", $pattern$(?x)
                   --[^\n]* | /\*(?:[^*]|\*+[^*/])*\*+/ | \$\w*\$
                 | [eE]'(?:[^'\\]|''|\\.)*' | '(?:[^']|'')*'
-                | (?:"(?:[^"]|"")*"|[\w$]+) (?:\.(?:"(?:[^"]|"")*"|[\w$]+|\*))*
+                | (?:"(?:[^"]|"")*"|(?:[\w$]|[^[:ascii:]])+) (?:\.(?:"(?:[^"]|"")*"|(?:[\w$]|[^[:ascii:]])+|\*))*
                 | :: | := | => | [<>=!~@\#&|^?]+ | ->>? | \S$pattern$, 'g') AS token
         WHERE token[1] !~ '^(--|/\*|\$\w*[$]$)')
 $$;
 COMMENT ON FUNCTION snowflake_id.code_tokens IS 'the names, strings and signs of some SQL, without its comments and dollar quotes';
 
 CREATE FUNCTION snowflake_id.as_word(identifier text)
-RETURNS text LANGUAGE sql IMMUTABLE STRICT PARALLEL SAFE
-RETURN regexp_replace(lower(replace(identifier, '"', '') COLLATE "default"), '[^[:alnum:]_$.*]', '_', 'g');
-COMMENT ON FUNCTION snowflake_id.as_word IS 'a name in lower case, and without quotes, spaces or signs';
+RETURNS text LANGUAGE sql STABLE STRICT PARALLEL SAFE
+RETURN regexp_replace(lower(encode(convert_to(replace(identifier, '"', ''), getdatabaseencoding()), 'escape') COLLATE "C"), '[^[:alnum:]_$.*]', '_', 'g');
+COMMENT ON FUNCTION snowflake_id.as_word IS 'a name in lower-case ASCII, and without quotes, spaces or signs';
 
 CREATE FUNCTION snowflake_id.code_words(code text)
-RETURNS text LANGUAGE sql IMMUTABLE STRICT PARALLEL SAFE
+RETURNS text LANGUAGE sql STABLE STRICT PARALLEL SAFE
 SET search_path = pg_catalog, pg_temp
 SET standard_conforming_strings = on
 AS $$
     SELECT string_agg(CASE WHEN token ~ '^[eE]?''' THEN '#text' || length(regexp_replace(token, '[^09]', '', 'g'))
-                           WHEN token ~ '^["\w$]' THEN regexp_replace(snowflake_id.as_word(token), '^pg_catalog\.', '')
+                           WHEN token ~ '^(["\w$]|[^[:ascii:]])' THEN regexp_replace(snowflake_id.as_word(token), '^pg_catalog\.', '')
                            WHEN token ~ '[@#]' THEN '~'
                            ELSE token END, ' ' ORDER BY place)
     FROM unnest(snowflake_id.code_tokens(code)) WITH ORDINALITY AS tokens (token, place)
@@ -52,20 +52,20 @@ COMMENT ON FUNCTION snowflake_id.code_words IS 'some SQL as plain words, with on
 
 -- A comparison, a remainder or a difference of two keys is small whatever the key.
 CREATE FUNCTION snowflake_id.is_key(expression text)
-RETURNS boolean LANGUAGE sql IMMUTABLE PARALLEL SAFE
+RETURNS boolean LANGUAGE sql STABLE PARALLEL SAFE
 RETURN regexp_replace(expression, ' ?(?:case|when) (?:(?! then ).)* then| order by .*', '', 'g')
        ~ '^(?!.* (%|&|>>|[<>=!~]+|is|in|like|between|and|or) )(?!.*@[^ ]* - @).*@';
 COMMENT ON FUNCTION snowflake_id.is_key IS 'whether a reduced expression is as long as the key in it';
 
 CREATE FUNCTION snowflake_id.result_list(query text)
-RETURNS text[] LANGUAGE sql IMMUTABLE PARALLEL SAFE
+RETURNS text[] LANGUAGE sql STABLE PARALLEL SAFE
 RETURN string_to_array(regexp_replace(
     coalesce(substring(query FROM ' returning (.*)'), substring(query FROM '(?:^| )select (.*)')),
     '^distinct (on #other )?|^into (strict )?\S+( , \S+)* | (from|into|where|union|intersect|except|order|limit|loop)( .*|$)', '', 'g'), ' , ');
 COMMENT ON FUNCTION snowflake_id.result_list IS 'the expressions that a reduced query returns';
 
 CREATE FUNCTION snowflake_id.query_flows(query text)
-RETURNS SETOF snowflake_id.flow LANGUAGE plpgsql IMMUTABLE STRICT PARALLEL SAFE
+RETURNS SETOF snowflake_id.flow LANGUAGE plpgsql STABLE STRICT PARALLEL SAFE
 SET search_path = pg_catalog, pg_temp
 SET standard_conforming_strings = on
 AS $$
@@ -81,6 +81,8 @@ BEGIN
         SELECT kind, target, NULL, place::integer, NULL::integer
         FROM unnest(snowflake_id.result_list(query)) WITH ORDINALITY AS result (item, place),
              LATERAL (VALUES ('variable', variables[place]), ('alias', substring(item FROM ' as @?(\w+)$')),
+                             -- PostgreSQL casts to this type by itself to compute, so it counts only in a result.
+                             ('float', CASE WHEN item ~ ' :: (double precision|float8?)( as \S+)?$' THEN '' END),
                              ('result', CASE WHEN is_returned THEN '' END)) AS goes (kind, target)
         WHERE snowflake_id.is_key(item) AND strpos(target, '.') = 0
         UNION ALL
@@ -100,7 +102,7 @@ COMMENT ON FUNCTION snowflake_id.query_flows IS 'where a reduced SELECT, INSERT 
 -- The narrow types are a regular expression. PostgreSQL keeps only 32 of those compiled, so a pattern
 -- is tried only on a clause that has its keyword.
 CREATE FUNCTION snowflake_id.clause_flows(clause text, narrow_types text)
-RETURNS SETOF snowflake_id.flow LANGUAGE plpgsql IMMUTABLE STRICT PARALLEL SAFE
+RETURNS SETOF snowflake_id.flow LANGUAGE plpgsql STABLE STRICT PARALLEL SAFE
 SET search_path = pg_catalog, pg_temp
 SET standard_conforming_strings = on
 AS $$
@@ -110,6 +112,12 @@ DECLARE
 BEGIN
     IF '::' = ANY (words) AND clause ~ format('@\S*( :: \S+)* :: (%s)( |$)', narrow_types) THEN
         RETURN NEXT ('cast', NULL, NULL, NULL, NULL)::snowflake_id.flow;
+    END IF;
+    IF words && '{*, <<}' THEN
+        RETURN QUERY
+            SELECT 'product', (CASE term[1] WHEN '<<' THEN 2 ^ least(term[2]::numeric, 64) ELSE coalesce(term[2], term[3])::numeric END)::text,
+                   NULL, NULL::integer, NULL::integer
+            FROM regexp_matches(clause, '@\S* (\*|<<) (\d+)(?!\S)|(?<!\S)(\d+) \* @', 'g') AS term;
     END IF;
     IF words && '{=, :=, in, default}' THEN
         RETURN QUERY
@@ -145,7 +153,7 @@ $$;
 COMMENT ON FUNCTION snowflake_id.clause_flows IS 'where the keys go in a statement, or in what one pair of brackets holds, once it is reduced';
 
 CREATE FUNCTION snowflake_id.call_flows(callee text, arguments text[], narrow_types text, digits integer)
-RETURNS SETOF snowflake_id.flow LANGUAGE sql IMMUTABLE STRICT PARALLEL SAFE
+RETURNS SETOF snowflake_id.flow LANGUAGE sql STABLE STRICT PARALLEL SAFE
 SET search_path = pg_catalog, pg_temp
 SET standard_conforming_strings = on
 AS $$
@@ -163,7 +171,7 @@ $$;
 COMMENT ON FUNCTION snowflake_id.call_flows IS 'what a call does with the keys among its reduced arguments';
 
 CREATE FUNCTION snowflake_id.reduced_value(callee text, inside text, narrow_types text, digits integer)
-RETURNS text LANGUAGE plpgsql IMMUTABLE PARALLEL SAFE
+RETURNS text LANGUAGE plpgsql STABLE PARALLEL SAFE
 SET search_path = pg_catalog, pg_temp
 SET standard_conforming_strings = on
 AS $$
@@ -191,19 +199,21 @@ $$;
 COMMENT ON FUNCTION snowflake_id.reduced_value IS 'the word for a pair of brackets, and for the function that they follow, if any';
 
 CREATE FUNCTION snowflake_id.statement_flows(words text[], narrow_types text, digits integer)
-RETURNS SETOF snowflake_id.flow LANGUAGE plpgsql IMMUTABLE STRICT PARALLEL SAFE
+RETURNS SETOF snowflake_id.flow LANGUAGE plpgsql STABLE STRICT PARALLEL SAFE
 SET search_path = pg_catalog, pg_temp
 SET standard_conforming_strings = on
 AS $$
 DECLARE
     keywords CONSTANT text[] := '{select, distinct, returning, return, next, query, from, join, where, and, or, not, in, as, by,
                                   if, case, when, then, else, default, perform, union, values, on}';
-    -- The words so far are stack[1:top], and each open bracket's begin at its entry in starts[1:depth].
+    -- The words so far are stack[1:top], and the open brackets are at starts[1:depth] in it. A slice
+    -- would copy the whole stack, so words are taken from it one by one.
     stack text[] := '{}';
     top integer := 0;
     starts integer[] := '{}';
     depth integer := 0;
     word text;
+    enclosed text[];
     inside text;
     before text;
     callee text;
@@ -212,12 +222,15 @@ BEGIN
         IF word IN ('(', '[') THEN
             depth := depth + 1;
             starts[depth] := top + 1;
-            CONTINUE;
         ELSIF word IN (')', ']') AND depth > 0 THEN
-            inside := array_to_string(stack[starts[depth]:top], ' ');
+            enclosed := '{}';
+            FOR place IN starts[depth] + 1..top LOOP
+                enclosed := enclosed || stack[place];
+            END LOOP;
+            inside := array_to_string(enclosed, ' ');
             top := starts[depth] - 1;
             depth := depth - 1;
-            before := array_to_string(stack[greatest(top - 4, starts[depth], 1):top], ' ');
+            before := concat_ws(' ', stack[top - 4], stack[top - 3], stack[top - 2], stack[top - 1], stack[top]);
             callee := CASE WHEN stack[top] <> ALL (keywords) THEN substring(before FROM '(?:^| )(?:[\w$]+\.)?(\w+)$') END;
             IF before ~ 'insert into \S+( as \S+)?$' AND inside !~ '^(select|with) ' THEN
                 word := '{' || translate(inside, ' @', '') || '}';
@@ -248,7 +261,7 @@ COMMENT ON FUNCTION snowflake_id.statement_flows IS 'where the keys go in one st
 -- The relations are all that the code names, and the columns are those that hold keys, as
 -- relation.column. A trigger's or a rule's row is the relation "new".
 CREATE FUNCTION snowflake_id.marked_words(statement text, relations text[], columns text[], variables text[])
-RETURNS text[] LANGUAGE sql IMMUTABLE STRICT PARALLEL SAFE
+RETURNS text[] LANGUAGE sql STABLE STRICT PARALLEL SAFE
 SET search_path = pg_catalog, pg_temp
 SET standard_conforming_strings = on
 AS $$
@@ -277,7 +290,7 @@ $$;
 COMMENT ON FUNCTION snowflake_id.marked_words IS 'the words of a statement, with a mark on each that stands for a key';
 
 CREATE FUNCTION snowflake_id.key_flows(code text, relations text[], columns text[], variables text[], narrow_types text, digits integer)
-RETURNS SETOF snowflake_id.flow LANGUAGE plpgsql IMMUTABLE STRICT PARALLEL SAFE ROWS 10
+RETURNS SETOF snowflake_id.flow LANGUAGE plpgsql STABLE STRICT PARALLEL SAFE ROWS 10
 SET search_path = pg_catalog, pg_temp
 SET standard_conforming_strings = on
 SET enable_nestloop = on

@@ -37,7 +37,8 @@ AS $$
     -- Other tables' defaults go on drawing from a shared sequence, and so may their code.
     SELECT object, old.tbl, col, old.sequence
     FROM (SELECT *, unnest(named) AS sequence FROM caller) AS naming JOIN old USING (sequence)
-    WHERE body ~ '\mcurrval\M' OR classid <> 'pg_attrdef'::regclass AND (NOT shared OR tbl = ANY (named || run_for))
+    WHERE body ~ '\mcurrval\M' OR NOT shared OR classid <> 'pg_attrdef'::regclass AND tbl = ANY (named || run_for)
+       OR classid = 'pg_attrdef'::regclass AND run_for[1] IN (SELECT oid FROM pg_class WHERE relkind = 'v')
 
     UNION
     -- A name in a text, such as a trigger's argument, makes no dependency.

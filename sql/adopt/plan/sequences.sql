@@ -47,7 +47,9 @@ AS $$
         WHERE oid IN (SELECT snowflake_id.old_generators(plan))
     ), needed (sequence) AS MATERIALIZED (
         SELECT sequence::oid FROM drawn
-        WHERE NOT replaced AND 'currval'::regproc <> ALL (snowflake_id.called_functions(tree::text))
+        -- What a view's default draws ends up in a table, most likely in the key itself.
+        WHERE NOT replaced AND tbl NOT IN (SELECT oid FROM pg_class WHERE relkind = 'v')
+          AND 'currval'::regproc <> ALL (snowflake_id.called_functions(tree::text))
         UNION SELECT sequence FROM belonging WHERE root IS NULL
         UNION SELECT objid FROM pg_depend WHERE (classid, deptype) = ('pg_class'::regclass, 'e')
         -- A domain's default, or that of a function's argument.

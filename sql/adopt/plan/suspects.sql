@@ -11,7 +11,7 @@ SET standard_conforming_strings = on
 AS $$
     -- id_user, fk_user, user_fk and user_id_2 all say what user_id does.
     SELECT regexp_split_to_array(regexp_replace(regexp_replace(regexp_replace(
-        lower(regexp_replace(identifier, '([a-z0-9])([A-Z])', '\1_\2', 'g')),
+        lower(regexp_replace(identifier COLLATE "C", '([a-z0-9])([A-Z])', '\1_\2', 'g')),
         '^(?:id|fk)_(.+?)(?:_id)?$', '\1_id'), '(_id)?_(fk|pk|ref|key)$', '_id'), 'id_?\d+$', 'id'), '[_ ]+')
 $$;
 COMMENT ON FUNCTION snowflake_id.name_words IS 'the words of a name such as last_user_id or lastUserId';
@@ -74,7 +74,8 @@ $$;
 COMMENT ON FUNCTION snowflake_id.vague_names IS 'patterns for the names that may hold a key without naming its table';
 
 CREATE FUNCTION snowflake_id.keys_by_name(plan snowflake_id.adoption, identifiers text[])
-RETURNS TABLE (identifier text, key text, is_guess boolean, only_in_own_table boolean) LANGUAGE sql STABLE STRICT PARALLEL SAFE
+RETURNS TABLE (identifier text, key text, is_guess boolean, only_in_own_table boolean, is_whole boolean)
+LANGUAGE sql STABLE STRICT PARALLEL SAFE
 SET search_path = pg_catalog, pg_temp
 AS $$
     WITH spelled AS MATERIALIZED (
@@ -84,11 +85,12 @@ AS $$
         SELECT *, snowflake_id.name_endings(identifier) COLLATE "C" AS ending FROM spelled
     ), best AS (
         -- The longest ending decides, so order_item_id is named after order_items and not after items.
-        SELECT DISTINCT ON (identifier) identifier, words, key, named.ending IS NULL AS is_guess
+        SELECT DISTINCT ON (identifier) identifier, words, key, named.ending IS NULL AS is_guess,
+               ended.ending = replace(words, '_', '') AS is_whole
         FROM ended LEFT JOIN snowflake_id.names_for_keys(plan) AS named ON named.ending COLLATE "C" = ended.ending
         ORDER BY identifier, length(named.ending) DESC NULLS LAST
     )
-    SELECT identifier, coalesce(key, 'a key'), is_guess, is_guess AND words !~ anywhere
+    SELECT identifier, coalesce(key, 'a key'), is_guess, is_guess AND words !~ anywhere, is_whole AND NOT is_guess
     FROM best, snowflake_id.vague_names(plan)
     WHERE key IS NOT NULL OR is_guess AND (words ~ anywhere OR words ~ in_own_table)
 $$;
@@ -112,7 +114,7 @@ AS $$
                              EXCEPT SELECT drawn.tbl, num FROM snowflake_id.default_sequences() AS drawn
                                     JOIN snowflake_id.old_sequences(plan) USING (sequence) WHERE owned),
            concat_ws('.', schema_name, table_name, attname), format('%s.%I is %s', tbl, attname, format_type(atttypid, atttypmod)),
-           CASE WHEN NOT is_integer THEN 'Change it to bigint.' END
+           CASE WHEN NOT is_integer THEN 'Give it a type that holds the new IDs.' END
     FROM attribute
     WHERE (is_integer OR snowflake_id.exact_bits(atttypid, atttypmod) < snowflake_id.id_bits(plan.layout))
       AND (tbl, attnum) NOT IN (SELECT tbl, num FROM unnest(plan.holders))
@@ -152,11 +154,26 @@ CREATE FUNCTION snowflake_id.column_doubts(plan snowflake_id.adoption)
 RETURNS SETOF snowflake_id.doubt LANGUAGE sql STABLE STRICT PARALLEL SAFE
 SET search_path = pg_catalog, pg_temp
 AS $$
-    WITH loose AS MATERIALIZED (SELECT * FROM snowflake_id.short_columns(plan) WHERE NOT (is_linked OR is_counted OR is_text))
+    WITH loose AS MATERIALIZED (SELECT * FROM snowflake_id.short_columns(plan) WHERE NOT (is_linked OR is_counted)),
+    attribute AS MATERIALIZED (
+        SELECT attrelid, attname, atttypid FROM pg_attribute JOIN pg_class ON oid = attrelid
+        WHERE relkind IN ('c', 'f') AND attnum > 0 AND attinhcount = 0 AND atttypid IN (SELECT snowflake_id.narrow_types())
+          AND (attrelid, attnum) NOT IN (SELECT tbl, num FROM unnest(plan.holders))
+          AND reltype NOT IN (SELECT objid FROM pg_depend WHERE (classid, deptype) = ('pg_type'::regclass, 'e'))
+    )
+    SELECT snowflake_id.dotted_name(attrelid, attname),
+           format('%s is %s, but looks as if it holds %s', pg_describe_object('pg_class'::regclass, attrelid, 0) || '.' || quote_ident(attname),
+                  atttypid::regtype, key),
+           'Change it to bigint.'
+    FROM attribute JOIN snowflake_id.keys_by_name(plan, ARRAY(SELECT attname::text FROM attribute)) ON identifier = attname
+    WHERE NOT is_guess
+    UNION ALL
     SELECT full_name, format('%s and has no foreign key, but looks as if it holds %s', description, key), remedy
     FROM loose
     JOIN snowflake_id.keys_by_name(plan, ARRAY(SELECT col::text FROM loose)) ON identifier = col
     WHERE NOT (is_guess AND (remedy IS NOT NULL OR tbl IN (SELECT tbl FROM snowflake_id.framework_tables() WHERE is_built_in)))
+      -- A text such as stripe_customer_id holds someone else's key.
+      AND (is_whole OR NOT is_text)
       AND (NOT only_in_own_table OR tbl IN (SELECT tbl FROM unnest(plan.keys)))
     UNION ALL
     SELECT full_name, format('%s, but its table looks like a copy of %s', description, original), remedy

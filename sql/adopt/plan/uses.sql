@@ -50,6 +50,9 @@ AS $$
         SELECT classid, objid, tbl, snowflake_id.relation_word(tbl) AS word FROM unnest(code), unnest(named) AS tbl
         UNION ALL
         SELECT classid, objid, unnest(run_for), 'new' FROM unnest(code)
+        UNION ALL
+        SELECT 'pg_proc'::regclass, tgfoid, tgrelid, snowflake_id.as_word(transition)
+        FROM pg_trigger, unnest(ARRAY[tgoldtable, tgnewtable]) AS transition WHERE transition IS NOT NULL
     ), scope AS MATERIALIZED (
         SELECT classid, objid, array_agg(DISTINCT word) AS relations,
                array_agg(DISTINCT word || '.' || snowflake_id.as_word(col)) FILTER (WHERE col IS NOT NULL) AS columns
@@ -85,7 +88,7 @@ AS $$
     SELECT objid, variable, ARRAY[snowflake_id.as_word(variable)], NULL, NULL, concat(full_name, '.', variable),
            format('%s has the %s variable %s', object, lower(declared[2]), declared[1]), 'Declare it as bigint.'
     FROM unnest(code),
-         regexp_matches(body, format('(?:^|declare|;) ("[^"]+"|\w+) (?:constant )?(%s)(?: \[ \])?(?= (?:;|:=|=|default|not) )',
+         regexp_matches(body, format('(?:^|declare|;) ("[^"]+"|\S+) (?:constant )?(%s)(?: \[ \])?(?= (?:;|:=|=|default|not) )',
                                      (SELECT snowflake_id.narrow_type_words())), 'gi') AS declared,
          btrim(declared[1], '"') AS variable
     WHERE classid = 'pg_proc'::regclass AND lower(variable) <> 'return'
@@ -143,11 +146,15 @@ AS $$
         SELECT * FROM found, unnest(CASE target WHEN 'new' THEN run_for ELSE named END) AS tbl
         WHERE kind IN ('column', 'row') AND target IN ('new', snowflake_id.relation_word(tbl))
     )
-    SELECT code_name, format('%s %s', object, CASE kind WHEN 'cast' THEN 'casts a key to a type that is too narrow for it'
-                                                        WHEN 'cut' THEN format('cuts a key short with %s()', target)
-                                                        ELSE 'casts a value to integer where it stands for a key' END),
+    SELECT code_name, format('%s %s', object, CASE kind WHEN 'cut' THEN format('cuts a key short with %s()', target)
+                                                        WHEN 'product' THEN 'multiplies a key beyond the range of bigint'
+                                                        WHEN 'compared with cast' THEN 'casts a value to integer where it stands for a key'
+                                                        ELSE 'casts a key to a type that is too narrow for it' END),
            format('Change it to allow for bigint, and for %s digits.', ceil(snowflake_id.id_bits(plan.layout) * log(2)))
-    FROM found WHERE kind IN ('cast', 'cut', 'compared with cast')
+    FROM found
+    WHERE CASE kind WHEN 'product' THEN target::numeric > 2 ^ (63 - snowflake_id.id_bits(plan.layout))
+                    WHEN 'float' THEN snowflake_id.id_bits(plan.layout) > 53
+                    ELSE kind IN ('cast', 'cut', 'compared with cast') END
 
     UNION ALL
     SELECT code_name, format('%s passes a key to %s', object, routine::regprocedure), 'Call a function that takes bigint.'

@@ -29,7 +29,12 @@ fn each_is_refused(cases: &[(String, &str)]) {
 #[test]
 fn a_function_that_narrows_the_key_is_refused() {
     let void = |body: &str| function("() RETURNS void", body);
+    let for_statement = function(
+        "() RETURNS trigger",
+        "BEGIN INSERT INTO other SELECT id FROM fresh; END",
+    ) + "; CREATE TRIGGER g AFTER INSERT ON t REFERENCING NEW TABLE AS fresh EXECUTE FUNCTION f()";
     each_is_refused(&[
+        (for_statement, "s.other.id is integer"),
         (trigger("t", "BEGIN PERFORM pg_advisory_xact_lock(1, NEW.id)"), "passes a key to pg_advisory_xact_lock(integer,integer)"),
         (trigger("lines", "BEGIN PERFORM pg_catalog.pg_try_advisory_lock(CAST(new.t_id AS int4), 2)"), "casts a key"),
         (trigger("t", "DECLARE k INTEGER := NEW.id; BEGIN NULL"), "integer variable k"),
@@ -61,6 +66,8 @@ fn a_view_or_an_expression_that_narrows_the_key_is_refused() {
         (view("'A-' || lpad(id::text, 10, '0') FROM t"), "view s.v cuts a key short with lpad()"),
         (view("right('000000' || t_id, 6) FROM lines"), "view s.v cuts a key short with right()"),
         (view("to_char(id, 'FM000000') FROM t"), "view s.v cuts a key short with to_char()"),
+        (view("id::float8 AS approximate FROM t"), "view s.v casts a key"),
+        (view("id * 1000 + n FROM t"), "view s.v multiplies a key"),
         (view("id::varchar(12) FROM t"), "view s.v casts a key"),
         (view("max(k)::int FROM (SELECT id + 1 AS k FROM t) AS x"), "view s.v casts a key"),
         (format!("CREATE VIEW u (a, b) AS SELECT n, id FROM t; {}", view("b::text::int FROM u")), "view s.v casts a key"),
@@ -98,7 +105,7 @@ fn code_that_suits_the_new_ids_is_no_obstacle() {
              RETURN total;
          END $$;
          CREATE VIEW v AS SELECT lpad(t.id::text, 20, '0'), (t.id % 10)::int AS digit, count(*)::int, t.n::smallint,
-             left(md5(t.id::text), 6), lines.id::smallint AS line, t.id::numeric(20) AS whole, t.id::varchar(30) AS long
+             t.id > 2 ^ 53 AS is_new, t.id::numeric * 1000 AS scaled, left(md5(t.id::text), 6), lines.id::smallint AS line, t.id::numeric(20) AS whole, t.id::varchar(30) AS long
              FROM t JOIN lines ON t_id = t.id GROUP BY t.id, lines.id;
          ALTER TABLE t ADD CHECK (id > 0), ADD CHECK (id > 0 AND n IS NOT NULL), ADD shard int GENERATED ALWAYS AS (id % 8) STORED;
          CREATE INDEX ON t ((id / 1000)) WHERE id > 5",

@@ -44,14 +44,20 @@ fn one_keys_adoption_finds_the_names_that_can_mean_it() {
            CREATE TABLE big_customers (id serial PRIMARY KEY); CREATE TABLE products (id serial PRIMARY KEY);
            CREATE TABLE sales (patron_id int REFERENCES customers);
            CREATE TABLE suspect (cust_id int, "billingCustomerID" int, fk_customer int, customer_ref int, customer_id2 int,
-               customer_id numeric(10), patron_id int, created_by int, last_editor_id int, object_id int, commentable_id int);
+               customer_id numeric(10), patron_id int, created_by int, last_editor_id int, object_id int, commentable_id int, customer_ids varchar(10));
+           CREATE TYPE suspect_type AS (customer_id int);
            CREATE TABLE innocent (big_customer_id int, product_id int, parent_id int, customer_count int, paid int,
                valid int, customer_id bigint, stripe_customer_id varchar(18))"#,
     );
-    let error = db.fails("SELECT snowflake_adopt('customers')", "55000", "customers.parent_id");
+    let error =
+        db.fails("SELECT snowflake_adopt('customers')", "55000", "suspect_type.customer_id");
     let others = error.detail().unwrap();
-    assert!(others.lines().all(|line| line.starts_with("Also, public.suspect.")), "{others}");
-    assert_eq!(others.lines().count(), 11, "{others}");
+    assert!(others.starts_with("Also, public.customers.parent_id"), "{others}");
+    assert!(
+        others.lines().skip(1).all(|line| line.starts_with("Also, public.suspect.")),
+        "{others}"
+    );
+    assert_eq!(others.lines().count(), 13, "{others}");
 }
 
 #[test]

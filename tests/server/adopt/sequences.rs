@@ -24,6 +24,11 @@ fn every_use_of_the_old_sequence_is_refused() {
         (default("currval('t_id_seq')"), in_default),
         (default("currval('t_id_seq'::text)"), in_default),
         (default("currval(pg_get_serial_sequence('s.t', 'id'))"), in_default),
+        (
+            "CREATE VIEW v AS TABLE t; ALTER VIEW v ALTER id SET DEFAULT nextval('t_id_seq')"
+                .into(),
+            "default value for column id of view s.v",
+        ),
         (default("lastval()"), in_default),
         (default("currval(pg_get_serial_sequence('t'::regclass::text, lower('ID')))"), in_default),
         (default("currval('t' || '_id_seq')"), in_default),
@@ -81,6 +86,28 @@ fn every_use_of_the_old_sequence_is_refused() {
         db.run(&format!("{FRESH}; {TABLES}; {harmless}"));
         adopt(&mut db, "'t'");
     }
+}
+
+#[test]
+fn names_are_read_alike_in_every_locale() {
+    let server = new_server("");
+    server.connect().run(
+        "CREATE DATABASE turkish TEMPLATE template0 ENCODING 'UTF8' LOCALE_PROVIDER icu ICU_LOCALE 'tr' LOCALE 'C'",
+    );
+    let mut db = server.connect_to("turkish");
+    db.run(
+        r#"CREATE EXTENSION snowflake_id; CREATE TABLE "Ürün Items" ("ID" serial PRIMARY KEY, n int);
+           CREATE FUNCTION f() RETURNS bigint LANGUAGE sql AS $$ SELECT currval('"Ürün Items_ID_seq"') $$;
+           CREATE TABLE заказы (номер serial PRIMARY KEY, сумма int);
+           CREATE FUNCTION g() RETURNS void LANGUAGE plpgsql
+               AS 'DECLARE один INT; два INT; BEGIN SELECT номер, сумма INTO один, два FROM заказы; END'"#,
+    );
+    let error =
+        db.fails("SELECT snowflake_adopt_all()", "2BP01", "function public.f() uses sequence");
+    assert_eq!(
+        error.detail(),
+        Some("Also, function public.g() has the int variable один, which its body uses for a key.")
+    );
 }
 
 #[test]
