@@ -80,7 +80,7 @@ fn a_view_or_an_expression_that_narrows_the_key_is_refused() {
         ("ALTER TABLE t ADD small int GENERATED ALWAYS AS (id) STORED".into(), "s.t.small would reject new IDs: integer out of range"),
         ("ALTER TABLE t ADD CONSTRAINT low CHECK (id BETWEEN 1000 AND 9999)".into(), "constraint low on table s.t would reject"),
         ("ALTER TABLE lines ADD CONSTRAINT even CHECK (t_id % 2 = 0 AND id > 0)".into(), "constraint even on table s.lines would reject"),
-        ("CREATE INDEX scaled ON t ((id * 1000))".into(), "index s.scaled would reject new IDs: bigint out of range"),
+        ("CREATE INDEX scaled ON t ((id * id))".into(), "index s.scaled would reject new IDs: bigint out of range"),
         ("CREATE DOMAIN low AS bigint CHECK (VALUE < 1000); CREATE TABLE d (k low REFERENCES t)".into(), "domain s.low of s.d.k would reject"),
     ]);
 }
