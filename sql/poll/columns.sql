@@ -33,8 +33,8 @@ BEGIN
     IF layout IS NULL THEN
         PERFORM snowflake_id.refuse('55000', attempt,
             format('the default of column %I does not tell its layout', col),
-            'The default must be a plain call such as snowflake_nextval() or snowflake_nextval(''js53''), '
-            'and agree with those of the parent table and of any key that the column references.');
+            'For a serial key, run snowflake_adopt(). Otherwise make the default a plain call such as '
+            'snowflake_nextval(''js53''), in the layout of any parent table or key that the column refers to.');
     END IF;
     IF declared <> ALL (types) AND snowflake_id.base_type(declared) <> ALL (types) THEN
         PERFORM snowflake_id.refuse('42804', attempt, format('column %I has the type %s', col, declared),

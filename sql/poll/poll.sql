@@ -13,6 +13,10 @@ BEGIN
     ELSIF (SELECT relkind FROM pg_class WHERE oid = tbl) NOT IN ('r', 'p') THEN
         PERFORM snowflake_id.refuse('42809', attempt, 'it is not a table',
             'Poll the table that stores the rows, and join the result to others.');
+    ELSIF tbl IN (SELECT managed.tbl FROM snowflake_id.citus_tables() AS managed) THEN
+        -- Even on a single node, other connections write and read the shards.
+        PERFORM snowflake_id.refuse('55000', attempt, 'Citus manages it, and commits each shard on its own',
+            'Follow the table by logical decoding, or poll a table in a database without Citus.');
     ELSIF snowflake_id.is_subscribed(tbl) THEN
         PERFORM snowflake_id.refuse('55000', attempt,
             'a subscription writes to it, and those rows can arrive below the watermark',

@@ -4,8 +4,15 @@ SET search_path = pg_catalog, pg_temp
 SET jit = off
 AS $$
 DECLARE
-    col CONSTANT name := snowflake_id.find_column(tbl, spelling);
+    col name;
 BEGIN
+    BEGIN
+        col := snowflake_id.find_column(tbl, spelling);
+    EXCEPTION WHEN undefined_column THEN
+        PERFORM snowflake_id.refuse('42703', 'touch ' || tbl,
+            format('its trigger calls snowflake_touch(%L), but it has no such column', spelling),
+            'Create the trigger again with the column''s present name.');
+    END;
     layout := snowflake_id.followed_layout('touch ' || tbl, tbl, col, '{bigint}');
     attnum := (SELECT a.attnum FROM pg_attribute AS a WHERE (attrelid, attname) = (tbl, col));
 END

@@ -70,6 +70,19 @@ fn check_wait(wait: Option<Interval>) -> Result<Micros> {
     })
 }
 
+/// A place from a table with a wider layout would give no rows for ever.
+fn check_after(after: Option<i64>, layout: &Layout) -> Result<()> {
+    match after.filter(|after| *after > 0 && layout.bits() < 63 && after >> layout.bits() > 0) {
+        None => Ok(()),
+        Some(after) => Err(Kind::OutOfRange.error(
+            format!(
+                "after is {after}, which is above every ID of the column's layout \"{layout}\""
+            ),
+            "Pass the highest ID that you have read from this column, or null to start again.",
+        )),
+    }
+}
+
 fn not_a_row_type(type_name: String) -> Error {
     Kind::BadArgument.error(
         format!("snowflake_poll needs a table's row type, and got the type {type_name}"),
@@ -96,6 +109,7 @@ impl Poll<'_> {
         // The lock goes before the snapshot, to which a table that was rewritten later would look empty.
         transaction::lock_for_reading(self.table);
         let source = SOURCES.get(self.table, self.column, Source::read)?;
+        check_after(self.after, &source.layout)?;
         let look = snapshot::as_new_statement(|snapshot| {
             let watermark = watermark::read(snapshot, &source.layout)?;
             let lowest = self.after.map_or(Some(i64::MIN), |after| after.checked_add(1));
@@ -201,7 +215,8 @@ fn snowflake_touch(call: Call<'_>) -> pgrx::Internal {
             return Err(misused_trigger("have one argument, the column's name"));
         };
         let target = TARGETS.get(row.table(), Some(column), Target::read)?;
-        // An ID from a reserved block could be below the one that it replaces.
+        // An ID from a reserved block could be below the one that it replaces. The node number is the
+        // server's even if the default names another, as the caller may have no right to that one.
         let request = Request { layout: &target.layout, node: None, batch: 1 };
         let id = backend::next_fast(request).map_or_else(|| backend::next_slow(request), Ok)?;
         Ok(row.with_bigint(target.column, id))

@@ -141,6 +141,7 @@ fn a_single_node_needs_no_number() {
 
     db.run("SELECT snowflake_watermark()");
     db.fails("SELECT id FROM events WHERE id <= snowflake_watermark()", "55000", "each shard");
+    db.fails("SELECT * FROM snowflake_poll(NULL::events, col => 'id')", "55000", "each shard");
 }
 
 #[test]

@@ -10,7 +10,7 @@ use crate::site::{DATABASES, LAYOUTS, Site};
 pub type Event = fn(&mut Machine, &Site);
 
 /// Each is dealt once before any is dealt again. Writers also reconnect all the time.
-pub const DECK: [(&str, Event); 19] = [
+pub const DECK: [(&str, Event); 20] = [
     ("clock step", Machine::await_clock_step),
     ("clock step", Machine::await_clock_step),
     ("clock step", Machine::await_clock_step),
@@ -33,6 +33,7 @@ pub const DECK: [(&str, Event); 19] = [
     ("reload", |machine, _| machine.server.configure(&machine.server.setup.conf.clone())),
     ("reload that changes nothing", Machine::reload_unchanged),
     ("full worker slots", Machine::reload_without_workers),
+    ("full worker slots at the first ID", Machine::start_without_workers),
     ("template copies", Machine::copy_template),
     ("dump and restore", Machine::dump_and_restore),
     ("prepared transaction", Machine::prepare),

@@ -1,4 +1,4 @@
-//! The events of an ordinary day, none of which may cost a client its connection or an insert.
+//! The events of an ordinary day, none of which may make an insert fail.
 
 use std::thread;
 use std::time::Instant;
@@ -19,10 +19,11 @@ impl Machine {
         site.draw(&mut db, 0, SOME, false).unwrap();
     }
 
-    /// Reloads a configuration in which nothing has changed, and inserts on an old and a new connection.
+    /// Reloads a configuration in which nothing has changed. Then one connection from before that and
+    /// one from after make their first inserts.
     pub fn reload_unchanged(&mut self, site: &Site) {
         let mut db = self.server.connect();
-        let loaded = db.run("SELECT snowflake_nextval(); SELECT pg_conf_load_time()");
+        let loaded = db.run("SELECT pg_conf_load_time()");
         db.holds("pg_reload_conf()");
         wait_until("the reload", || db.run("SELECT pg_conf_load_time()") != loaded);
         site.draw(&mut db, 0, INSERT, false).unwrap();
@@ -44,6 +45,13 @@ impl Machine {
         self.reload_unchanged(site);
         db.holds(&format!("pg_cancel_backend({pid})"));
         sleeper.join().unwrap();
+    }
+
+    /// Does that before the server has generated its first ID, and so has to settle its number.
+    pub fn start_without_workers(&mut self, site: &Site) {
+        let _clients_wait = site.primary.write().unwrap();
+        site.outage(|| self.server.restart());
+        self.reload_without_workers(site);
     }
 
     /// Copies a database that has generated, and generates in the copy.

@@ -24,6 +24,15 @@ fn an_old_snapshot_stops_below_what_it_cannot_see() {
     old.expect(ALL, "1");
 }
 
+#[test]
+fn it_refuses_a_place_that_the_layout_cannot_reach() {
+    let server = server("");
+    let mut db = server.connect();
+    db.run("ALTER TABLE outbox ALTER id SET DEFAULT snowflake_nextval('js53')");
+    db.expect("SELECT * FROM snowflake_poll(NULL::outbox, (1::bigint << 53) - 1)", "");
+    db.fails("SELECT * FROM snowflake_poll(NULL::outbox, 1::bigint << 53)", "22003", "js53");
+}
+
 /// The plans are made while the table is empty and has never been analysed.
 #[test]
 fn saved_plans_stay_exact_and_use_the_index() {

@@ -248,7 +248,12 @@ fn touch_refuses_a_wrong_trigger(server: &Server) {
         ("AFTER UPDATE ON outbox FOR EACH ROW", "'id'", "22023", "before each row's update"),
         ("BEFORE UPDATE ON outbox", "'id'", "22023", "before each row's update"),
         ("BEFORE UPDATE ON outbox FOR EACH ROW", "", "22023", "one argument"),
-        ("BEFORE UPDATE ON outbox FOR EACH ROW", "'nope'", "42703", "nope"),
+        (
+            "BEFORE UPDATE ON outbox FOR EACH ROW",
+            "'nope'",
+            "42703",
+            "calls snowflake_touch('nope')",
+        ),
         ("BEFORE UPDATE ON outbox FOR EACH ROW", "'n'", "55000", "does not tell its layout"),
     ] {
         let trigger =
