@@ -85,6 +85,20 @@ fn saved_plans_stay_exact_and_use_the_index() {
     }
 }
 
+/// The statistics say that a scan of the whole table is cheapest, as they often do of a queue.
+#[test]
+fn a_backlog_is_read_in_batches_whatever_the_statistics() {
+    let server = server("autovacuum = off");
+    let mut db = server.connect();
+    db.run(&format!("{}; ANALYZE outbox", insert(0)));
+    db.expect(ALL, "0");
+    db.run("INSERT INTO outbox (n) SELECT generate_series(1, 5000)");
+    let read = "SELECT seq_tup_read + idx_tup_fetch FROM pg_stat_xact_user_tables WHERE relname = 'outbox'";
+    let before = db.int(&format!("BEGIN; {read}"));
+    db.expect("SELECT max(n) FROM snowflake_poll(NULL::outbox, max_rows => 10)", "9");
+    assert_eq!(db.int(read) - before, 11);
+}
+
 #[test]
 fn a_waiting_reader_neither_spins_nor_locks_the_table() {
     let server = server("max_prepared_transactions = 1");
@@ -129,8 +143,6 @@ fn it_refuses_where_rows_come_from_elsewhere() {
         "CREATE SUBSCRIPTION feed CONNECTION '{from}' PUBLICATION everything WITH (enabled = false)"
     ));
     db.fails(ALL, "55000", "a subscription writes to it");
-    old.fails(ALL, "55000", "a subscription writes to it");
-    old.run("ROLLBACK");
     admin.run("DROP SUBSCRIPTION feed");
     db.expect(ALL, "");
 
@@ -141,6 +153,7 @@ fn it_refuses_where_rows_come_from_elsewhere() {
     );
     db.fails("SELECT * FROM snowflake_poll(NULL::remote, col => 'id')", "55000", "foreign table");
     db.fails(ALL, "55000", "public.remote is a foreign table");
+    old.fails(ALL, "55000", "public.remote is a foreign table");
 
     let standby = publisher.standby(Setup::new("wal_level = logical"));
     standby.connect().fails(ALL, "55000", "a standby has no watermark");
