@@ -2,8 +2,8 @@
 
 -- It is not dumped, but pg_upgrade and physical copies keep it. See src/node/last_node.rs.
 -- BEGIN INSTALL ONLY
-CREATE SEQUENCE snowflake_id.last_node MINVALUE -1;
-COMMENT ON SEQUENCE snowflake_id.last_node IS 'the number that this database last generated under, or -1 if none was ever set';
+CREATE SEQUENCE snowflake_id.last_node;
+COMMENT ON SEQUENCE snowflake_id.last_node IS 'the set number that this database last generated under, plus 10^18';
 -- END INSTALL ONLY
 
 -- Other servers call this, whatever their version, so it must keep its name and columns.

@@ -34,11 +34,17 @@ SET lock_timeout = 0
 SET jit = off
 AS $$
 DECLARE
-    parts CONSTANT text[] := snowflake_id.health_parts();
+    parts text[];
     part text;
     found_in_part jsonb;
     findings jsonb := '[]';
 BEGIN
+    BEGIN
+        parts := snowflake_id.health_parts();
+    EXCEPTION WHEN invalid_schema_name THEN
+        -- The schema was renamed, which stops the generator. This part fails too, and says so.
+        parts := '{server}';
+    END;
     FOREACH part IN ARRAY parts LOOP
         BEGIN
             -- The timeout is on only here, where its error is caught.

@@ -4,5 +4,5 @@ ALTER TABLE snowflake_id.nodes ADD registry bigint;
 CREATE SEQUENCE snowflake_id.registry_home MINVALUE -9223372036854775808;
 COMMENT ON SEQUENCE snowflake_id.registry_home IS 'the registry_identity() under which this registry may hand out numbers';
 
-CREATE SEQUENCE snowflake_id.last_node MINVALUE -1;
-COMMENT ON SEQUENCE snowflake_id.last_node IS 'the number that this database last generated under, or -1 if none was ever set';
+CREATE SEQUENCE snowflake_id.last_node;
+COMMENT ON SEQUENCE snowflake_id.last_node IS 'the set number that this database last generated under, plus 10^18';

@@ -10,6 +10,8 @@ use snowflake_id_core::record;
 use crate::server::files;
 use crate::sys::{live_catalog, sequence, server};
 
+/// It is added to the number, so that what a script sets all sequences to does not pass for one.
+const OFFSET: i64 = 1_000_000_000_000_000_000;
 /// Version 0.2.0 kept one number for the whole server in this file. It stands in for the sequence
 /// until a database is updated.
 const FILE: &str = "snowflake_id.last_node";
@@ -18,14 +20,11 @@ fn own_sequence() -> Option<Oid> {
     Some(server::own_relation(c"last_node")).filter(|oid| *oid != Oid::INVALID)
 }
 
-/// In both places, -1 means that nobody has set a number.
+/// `None` if nobody has set a number, for which both places have a lower value.
 pub fn read() -> Option<i64> {
     let readable = |own: &Oid| !(server::in_recovery() && live_catalog::is_unlogged(*own));
-    own_sequence()
-        .filter(readable)
-        .map(sequence::value_of)
-        .or_else(in_file)
-        .filter(|node| *node >= 0)
+    let stored = own_sequence().filter(readable).map(sequence::value_of);
+    stored.map(|value| value.saturating_sub(OFFSET)).or_else(in_file).filter(|node| *node >= 0)
 }
 
 pub fn in_file() -> Option<i64> {
@@ -36,8 +35,8 @@ pub fn in_file() -> Option<i64> {
 /// Stores the number, and tells whether the database has a place for it.
 pub fn write(node: i64) -> bool {
     let Some(own) = own_sequence() else { return false };
-    if sequence::value_of(own) != node {
-        sequence::set_value(own, node);
+    if sequence::value_of(own) != OFFSET + node {
+        sequence::set_value(own, OFFSET + node);
     }
     true
 }

@@ -44,7 +44,8 @@ fn a_database_that_had_a_number_refuses_a_server_without_one() {
         refuses(&mut db);
         db.fails("SELECT snowflake_series(3)", "55000", "last generated as node 40");
     }
-    server.connect_to("unused").expect(NODE, "0");
+    let reset = "SELECT setval('snowflake_id.last_node', 1)";
+    server.connect_to("unused").expect(&format!("{reset}; {NODE}"), "0");
     server.restore("restored", &dump).expect(NODE, "0");
 
     let mut db = server.connect();
@@ -84,8 +85,13 @@ fn a_subscriber_without_a_number_only_reads() {
     let (mut db, mut app) = (server.connect(), server.connect_as("app"));
     db.run("CREATE TABLE t (id bigint PRIMARY KEY)");
     subscribe(&mut db, "s", &source.conninfo());
-    // The table has no default of ours yet.
+    // The table has no default of ours yet. The catalogs can be asked within a parallel plan.
     app.nextval();
+    db.run("CREATE TABLE big AS SELECT n % 3 AS v FROM generate_series(1, 1000) AS n; ANALYZE big");
+    let parallel = "SET parallel_setup_cost = 0; SET parallel_tuple_cost = 0; SET min_parallel_table_scan_size = 0";
+    let create = "CREATE TEMP TABLE x AS SELECT snowflake_nextval(), count(*) FROM big GROUP BY v";
+    assert!(db.run(&format!("{parallel}; EXPLAIN {create}")).contains("Gather"));
+    server.connect().run(&format!("{parallel}; {create}"));
 
     db.run("ALTER TABLE t ALTER id SET DEFAULT snowflake_id()");
     source.connect().run(INSERT);
@@ -93,6 +99,7 @@ fn a_subscriber_without_a_number_only_reads() {
     db.expect(FINDINGS, "notice|subscriber_node_unset|");
     app.fails(DRAW, "55000", "subscribes to public.t");
     db.fails(INSERT, "55000", "subscribes to public.t");
+    server.connect().fails(&format!("{parallel}; {create}"), "55000", "subscribes to public.t");
     server.add_database("other").nextval();
 
     // The default may be a domain's, and a partition's parent's.
