@@ -122,6 +122,10 @@ AS $$
         SELECT 'pg_class'::regclass, indexrelid FROM pg_index
         WHERE indrelid IN (SELECT tbl FROM unnest(plan.narrow)) AND concat(indexprs, indpred) ~ ':varattno 0 '
         UNION
+        -- A rule's RETURNING list stands for the columns of its own table, in their order.
+        SELECT tableoid, oid FROM pg_rewrite
+        WHERE ev_class IN (SELECT tbl FROM unnest(plan.narrow)) AND strpos(ev_action::text, ':returningList (') > 0
+        UNION
         -- PostgreSQL prints a list of aliases, which goes by position, after every function in FROM.
         SELECT classid, objid
         FROM remade JOIN tree USING (classid, objid), regexp_matches(tree, ':funcexpr \{FUNCEXPR :funcid \d+ :funcresulttype (\d+)', 'g') AS type

@@ -82,6 +82,10 @@ fn what_goes_by_positions_is_refused() {
         (function("SETOF orders", "TABLE orders") + "; CREATE VIEW v AS SELECT id FROM f()", position),
         ("CREATE VIEW v AS SELECT a FROM orders AS o (a, b)".into(), position),
         ("CREATE VIEW v AS SELECT a FROM (orders CROSS JOIN (SELECT) AS e) AS j (a, b)".into(), position),
+        (
+            "CREATE RULE r AS ON DELETE TO orders DO INSTEAD UPDATE orders SET n = 0 RETURNING *".into(),
+            "rule r on table s.orders goes by the positions",
+        ),
         ("CREATE VIEW v AS SELECT ROW(1, 2)::orders".into(), position),
         (
             "CREATE TYPE box AS (item orders[]); CREATE DOMAIN boxes AS s.box[]; CREATE TABLE kept (them boxes)".into(),
