@@ -131,10 +131,11 @@ AS $$
         FROM remade JOIN tree USING (classid, objid), regexp_matches(tree, ':funcexpr \{FUNCEXPR :funcid \d+ :funcresulttype (\d+)', 'g') AS type
         WHERE type[1]::oid IN (SELECT reltype FROM shadowed)
         UNION
-        -- Such a list after a join, or after a table.
+        -- It may print one after a join that has an alias, once both sides have a column of one name.
         SELECT classid, objid FROM remade JOIN tree USING (classid, objid)
-        WHERE tree ~ ':colnames \([^}]*\} :eref \{[^}]*\} :rtekind 2 '
+        WHERE tree ~ ':alias \{[^}]*\} :eref \{[^}]*\} :rtekind 2 '
         UNION
+        -- Such a list after a table.
         SELECT classid, objid
         FROM remade, LATERAL (SELECT token, lead(token, 2) OVER (ORDER BY place) AS alias FROM snowflake_id.tokens(definition)) AS tokens
         WHERE token COLLATE "C" IN (SELECT name FROM shadowed) AND alias LIKE '_%('

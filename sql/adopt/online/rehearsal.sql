@@ -57,6 +57,10 @@ AS $$
         SELECT tableoid, oid, polrelid, concat_ws(', ', pg_get_expr(polqual, polrelid), pg_get_expr(polwithcheck, polrelid))
         FROM pg_policy WHERE (tableoid, oid) IN (SELECT classid, objid FROM dependent)
         UNION ALL
+        SELECT tableoid, oid, tgrelid,
+               '(SELECT ' || substring(pg_get_triggerdef(oid), ' WHEN (.*) EXECUTE FUNCTION ') || format(' FROM %1$s new, %1$s old)', tgrelid::regclass)
+        FROM pg_trigger WHERE (tableoid, oid) IN (SELECT classid, objid FROM dependent)
+        UNION ALL
         SELECT 'pg_class'::regclass, relation, relation, '1' FROM dependent WHERE kind = 'view'
     ), reading (reader, source) AS MATERIALIZED (
         SELECT DISTINCT CASE kind WHEN 'query' THEN relation::oid ELSE objid END, refobjid
@@ -72,14 +76,17 @@ AS $$
         FROM (SELECT classid, objid FROM dependent UNION SELECT classid, objid FROM expression) AS object
         JOIN pg_depend USING (classid, objid)
         JOIN pg_operator ON (refclassid, refobjid) = (pg_operator.tableoid, oid)
-    ), prefix AS (
-        SELECT objid, string_agg(clause, ', ' ORDER BY depth) AS clauses FROM needed JOIN stand_in USING (relation) GROUP BY objid
+    ), frame AS (
+        -- Each is nested in the one before, because a view may have the name of its table, in another schema.
+        SELECT objid, string_agg(format('WITH %s SELECT FROM (', clause), '' ORDER BY depth) AS opening,
+               string_agg(') AS nested', '') AS closing
+        FROM needed JOIN stand_in USING (relation) GROUP BY objid
     )
     SELECT pg_describe_object(classid, objid, 0),
-           snowflake_id.type_error_in(format('WITH %s %s', clauses, snowflake_id.with_names_replaced(
-               format('SELECT %s FROM %s WHERE false', list, relation::regclass), (TABLE short))), (TABLE operator_path))
-    FROM expression JOIN prefix USING (objid)
+           snowflake_id.type_error_in(concat(opening, snowflake_id.with_names_replaced(
+               format('SELECT %s FROM %s WHERE false', list, relation::regclass), (TABLE short)), closing), (TABLE operator_path))
+    FROM expression JOIN frame USING (objid)
     -- A function that will be widened too has no stand-in.
     WHERE objid NOT IN (SELECT objid FROM needed WHERE relation IN (SELECT routine FROM snowflake_id.widened_parts(plan)))
 $$;
-COMMENT ON FUNCTION snowflake_id.errors_on_bigint IS 'each index, check, policy and view on a narrow column, and why it would fail, or null';
+COMMENT ON FUNCTION snowflake_id.errors_on_bigint IS 'each index, check, policy, trigger and view on a narrow column, and why it would fail, or null';

@@ -86,6 +86,7 @@ fn what_goes_by_positions_is_refused() {
             "CREATE RULE r AS ON DELETE TO orders DO INSTEAD UPDATE orders SET n = 0 RETURNING *".into(),
             "rule r on table s.orders goes by the positions",
         ),
+        ("CREATE VIEW v AS SELECT j.id FROM (orders a JOIN orders b USING (id)) AS j".into(), position),
         ("CREATE VIEW v AS SELECT ROW(1, 2)::orders".into(), position),
         (
             "CREATE TYPE box AS (item orders[]); CREATE DOMAIN boxes AS s.box[]; CREATE TABLE kept (them boxes)".into(),
@@ -114,6 +115,15 @@ fn views_and_policies_that_would_fail_in_the_swap_are_refused_at_the_start() {
     let server = Server::new("");
     let mut db = server.connect();
     for (more, words) in [
+        (
+            "CREATE TRIGGER t BEFORE UPDATE ON orders FOR EACH ROW WHEN (chr(new.id) = 'a')
+             EXECUTE FUNCTION suppress_redundant_updates_trigger()",
+            "trigger t on table s.orders would not work on bigint",
+        ),
+        (
+            "CREATE VIEW public.orders AS TABLE s.orders; CREATE VIEW v AS SELECT chr(id) FROM public.orders",
+            "view s.v would not work on bigint",
+        ),
         ("CREATE VIEW v AS SELECT chr(id) FROM orders", "view s.v would not work on bigint"),
         (
             "CREATE VIEW v AS SELECT id + 1 AS next FROM orders; CREATE VIEW w AS SELECT repeat('x', next) FROM v",
