@@ -15,7 +15,7 @@ use crate::api::{generate, watermark};
 use crate::errors::OrRaise;
 use crate::server::keeper;
 use crate::sys::support;
-use crate::{backend, node, planner, time};
+use crate::{backend, first_hour, node, planner, time};
 
 #[pgrx::pg_guard]
 pub extern "C-unwind" fn _PG_init() {
@@ -125,11 +125,10 @@ export!(snowflake_timestamp, |call| {
     match time {
         Some(time) => time::raw_timestamp(time).into(),
         None => guarded(|| {
-            // Unless the ID is outside the layout, it is in the first hour.
-            layout.time_of(id)?;
+            let time = first_hour::shown_time(layout, id)?;
             // SAFETY: the call's own flag.
-            unsafe { (*call).isnull = true };
-            Ok(0)
+            unsafe { (*call).isnull = time.is_none() };
+            Ok(time.map_or(0, time::raw_timestamp))
         }),
     }
 });

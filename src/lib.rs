@@ -8,6 +8,8 @@ mod entry;
 mod api;
 mod planner;
 
+mod first_hour;
+
 mod backend;
 mod health;
 

@@ -6,6 +6,7 @@ use snowflake_id_core::layout::ranges::Sign;
 use snowflake_id_core::time::UnixMillis;
 
 use crate::errors::OrRaise;
+use crate::first_hour::shown_time;
 use crate::sys::datum::SqlLayout;
 use crate::sys::datum::{Record, column};
 use crate::sys::timestamp::{date_in_zone, timestamp_in_zone};
@@ -21,7 +22,7 @@ fn snowflake_decode(id: i64, layout: SqlLayout) -> Record<5> {
     let fields = layout.decode(id).or_raise();
     let int = |field: u32| column(field as i32);
     Record([
-        column(layout.issued_at(id).map(timestamp)),
+        column(shown_time(&layout, id).or_raise().map(timestamp)),
         int(fields.node),
         int(fields.datacenter),
         int(fields.worker),

@@ -8,7 +8,7 @@
 
 use std::collections::HashMap;
 
-use pgrx::pg_sys::{CommandTag, INT8OID, INTERNALOID};
+use pgrx::pg_sys::{INT8OID, INTERNALOID};
 use snowflake_id_core::error::{Error, Kind, Result};
 use snowflake_id_core::layout::Layout;
 use snowflake_id_core::layout::presets::TWITTER;
@@ -19,13 +19,13 @@ use crate::sys::catalog::{TableColumn, relation_name};
 use crate::sys::expression::Expression;
 use crate::sys::function::Function;
 use crate::sys::query::{Query, Task};
-use crate::sys::{planning, server};
+use crate::sys::{planning, restore};
 
 /// Checks the statement that a query is a part of. It gives `false` if the planner has shown only a
 /// piece of it: a `LATERAL` subquery that it is about to merge with the rest, and then simplifies again.
 pub fn run(query: Query) -> Result<bool> {
     // A dump may hold such a statement as a materialized view, and must still be restored.
-    if planning::is_restoring() && server::running(CommandTag::CMDTAG_REFRESH_MATERIALIZED_VIEW) {
+    if restore::is_refreshing_a_view() {
         return Ok(true);
     }
     let statement = query.levels().last().unwrap_or(query);

@@ -22,6 +22,7 @@ pub mod probe;
 pub mod query;
 pub mod query_tree;
 pub mod reload;
+pub mod restore;
 pub mod sequence;
 pub mod server;
 pub mod shmem;

@@ -15,12 +15,6 @@ pub fn excludes_by_constraints(is_member: bool) -> bool {
     setting == CONSTRAINT_EXCLUSION_ON || is_member && setting != CONSTRAINT_EXCLUSION_OFF
 }
 
-/// Whether `check_function_bodies` is off, as every dump sets it so that nothing stops its restore.
-pub fn is_restoring() -> bool {
-    // SAFETY: reads a global of this backend.
-    unsafe { !pg_sys::check_function_bodies }
-}
-
 /// From now on, has this backend make its saved plans again whenever the tables of a subscription
 /// change. PostgreSQL sends no invalidation for those tables themselves.
 pub fn replan_when_subscriptions_change() {

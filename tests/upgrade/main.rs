@@ -5,6 +5,7 @@
 
 mod node;
 mod online;
+mod first_hour;
 mod restart;
 mod stored;
 
