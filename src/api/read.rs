@@ -7,14 +7,19 @@ use snowflake_id_core::time::UnixMillis;
 
 use crate::errors::OrRaise;
 use crate::first_hour::shown_time;
-use crate::sys::datum::SqlLayout;
-use crate::sys::datum::{Record, column};
+use crate::planner::layout_check;
+use crate::sys::datum::{NodeTree, Record, SqlLayout, column};
 use crate::sys::timestamp::{date_in_zone, timestamp_in_zone};
 use crate::time::{timestamp, unix_micros};
 
 #[pg_extern(sql = false)]
 fn default_layout() -> SqlLayout {
     SqlLayout(TWITTER)
+}
+
+#[pg_extern(sql = false)]
+fn check_layouts<'a>(expression: NodeTree<'a>, table: pg_sys::Oid) {
+    layout_check::run_on_stored(expression.0, table).or_raise();
 }
 
 #[pg_extern(sql = false)]

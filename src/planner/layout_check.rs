@@ -8,17 +8,18 @@
 
 use std::collections::HashMap;
 
-use pgrx::pg_sys::{INT8OID, INTERNALOID};
+use pgrx::pg_sys::{INT8OID, INTERNALOID, Oid};
 use snowflake_id_core::error::{Error, Kind, Result};
 use snowflake_id_core::layout::Layout;
 use snowflake_id_core::layout::presets::TWITTER;
 
-use super::origins::{Origin, Value};
+use super::origins::{Bodies, Origin, Value};
 use crate::catalog;
 use crate::sys::catalog::{TableColumn, relation_name};
 use crate::sys::expression::Expression;
 use crate::sys::function::Function;
 use crate::sys::query::{Query, Task};
+use crate::sys::query_tree::QueryTree;
 use crate::sys::{planning, restore};
 
 /// Checks the statement that a query is a part of. It gives `false` if the planner has shown only a
@@ -35,22 +36,19 @@ pub fn run(query: Query) -> Result<bool> {
     Ok(is_whole)
 }
 
+/// Checks an expression that is stored with a table, such as a generated column's.
+pub fn run_on_stored(expression: Expression, table: Oid) -> Result<()> {
+    let value = Value::of_query(QueryTree::around(expression, table), Bodies::Skip);
+    Check::new(None).walk(value).map(|_| ())
+}
+
 /// Checks a level with all its subqueries, and again only if the planner has added relations to it.
 fn check_once(query: Query) -> Result<bool> {
     let task = Task::Check(query.tree().relation_count());
     if query.has_done(task) {
         return Ok(true);
     }
-    let mut check = Check::new(query);
-    let (mut pending, mut is_whole) = (vec![Value::of_query(query.tree())], true);
-    while let Some(value) = pending.pop() {
-        is_whole &= !value.is_out_of_sight();
-        check.reading(&value)?;
-        for (left, right) in value.expression.operand_pairs() {
-            check.comparison(&value.beside(left).origins(), &value.beside(right).origins())?;
-        }
-        pending.extend(value.parts());
-    }
+    let is_whole = Check::new(Some(query)).walk(Value::of_query(query.tree(), Bodies::Read))?;
     if is_whole || query.levels().count() > 1 {
         query.mark_done(task);
     }
@@ -58,7 +56,8 @@ fn check_once(query: Query) -> Result<bool> {
 }
 
 struct Check<'a> {
-    query: Query<'a>,
+    /// The query whose plan depends on the outcome.
+    query: Option<Query<'a>>,
     default_layout: Option<Function>,
     watermark_support: Option<Function>,
     /// For each column so far, a layout that it holds other than the default one.
@@ -66,13 +65,27 @@ struct Check<'a> {
 }
 
 impl<'a> Check<'a> {
-    fn new(query: Query<'a>) -> Self {
+    fn new(query: Option<Query<'a>>) -> Self {
         Self {
             query,
             default_layout: Function::helper(c"default_layout", &[]),
             watermark_support: Function::helper(c"watermark_support", &[INTERNALOID]),
             other_layouts: HashMap::new(),
         }
+    }
+
+    /// Checks a query and all that is in it. It gives `false` if that reads columns of a query outside.
+    fn walk(mut self, query: Value<'a>) -> Result<bool> {
+        let (mut pending, mut is_whole) = (vec![query], true);
+        while let Some(value) = pending.pop() {
+            is_whole &= !value.is_out_of_sight();
+            self.reading(&value)?;
+            for (left, right) in value.expression.operand_pairs() {
+                self.comparison(&value.beside(left).origins(), &value.beside(right).origins())?;
+            }
+            pending.extend(value.parts());
+        }
+        Ok(is_whole)
     }
 
     /// The function and its first argument, if this is a call whose layout was left out.
@@ -117,7 +130,9 @@ impl<'a> Check<'a> {
     fn require_default(&mut self, column: TableColumn, function: Function) -> Result<()> {
         let query = self.query;
         let other = self.other_layouts.entry(column).or_insert_with(|| {
-            let layouts = catalog::column_layouts(column, |table| query.depend_on_table(table));
+            let layouts = catalog::column_layouts(column, |table| {
+                query.iter().for_each(|query| query.depend_on_table(table))
+            });
             layouts.into_iter().find(|layout| *layout != TWITTER)
         });
         other.map_or(Ok(()), |layout| Err(forgotten(column, layout, function)))

@@ -1,7 +1,7 @@
-//! What the extension tells the planner. Each public function here is a support function in SQL.
+//! What the extension tells the planner. Each function here is a support function in SQL.
 
 mod copy_swap;
-mod layout_check;
+pub mod layout_check;
 mod origins;
 mod time_bounds;
 mod time_call;

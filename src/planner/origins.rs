@@ -39,7 +39,16 @@ pub enum Origin<'a> {
     Call(Expression<'a>),
 }
 
+/// Whether to look into the SQL functions that a query calls. Their bodies are parsed for that, which
+/// takes the rights and the search path of whoever will run them.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Bodies {
+    Read,
+    Skip,
+}
+
 /// What the columns and parameters in an expression refer to.
+#[derive(Clone)]
 struct Scope<'a> {
     query: QueryTree<'a>,
     outer: Option<Rc<Scope<'a>>>,
@@ -47,6 +56,7 @@ struct Scope<'a> {
     call: Option<Value<'a>>,
     /// The subquery that the expression is compared with, as in `x IN (SELECT ...)`.
     tested: Option<QueryTree<'a>>,
+    bodies: Bodies,
 }
 
 /// An expression in its scope.
@@ -57,12 +67,12 @@ pub struct Value<'a> {
 }
 
 impl<'a> Scope<'a> {
-    fn top(query: QueryTree<'a>, call: Option<Value<'a>>) -> Rc<Self> {
-        Rc::new(Self { query, outer: None, call, tested: None })
+    fn top(query: QueryTree<'a>, call: Option<Value<'a>>, bodies: Bodies) -> Rc<Self> {
+        Rc::new(Self { query, outer: None, call, tested: None, bodies })
     }
 
     fn subquery(self: &Rc<Self>, query: QueryTree<'a>) -> Rc<Self> {
-        Rc::new(Self { query, outer: Some(self.clone()), call: self.call.clone(), tested: None })
+        Rc::new(Self { query, outer: Some(self.clone()), tested: None, ..Self::clone(self) })
     }
 
     fn up(self: &Rc<Self>, levels: Index) -> Option<&Rc<Self>> {
@@ -80,8 +90,8 @@ impl<'a> Scope<'a> {
 
 impl<'a> Value<'a> {
     /// A whole query, without any that it is a subquery of.
-    pub fn of_query(query: QueryTree<'a>) -> Self {
-        Scope::top(query, None).whole()
+    pub fn of_query(query: QueryTree<'a>, bodies: Bodies) -> Self {
+        Scope::top(query, None, bodies).whole()
     }
 
     /// Another expression in the same scope.
@@ -93,8 +103,7 @@ impl<'a> Value<'a> {
     pub fn parts(&self) -> Vec<Self> {
         let scope = &self.scope;
         if let Some((test, query)) = self.expression.subquery_test() {
-            let (outer, call) = (scope.outer.clone(), scope.call.clone());
-            let testing = Rc::new(Scope { query: scope.query, outer, call, tested: Some(query) });
+            let testing = Rc::new(Scope { tested: Some(query), ..Scope::clone(scope) });
             return vec![testing.value(test), scope.subquery(query).whole()];
         }
         let children = self.expression.children().into_iter().map(|child| match child.as_query() {
@@ -117,11 +126,15 @@ impl<'a> Value<'a> {
         };
         let mut callers =
             std::iter::successors(self.scope.call.as_ref(), |it| it.scope.call.as_ref());
-        if callers.any(|caller| called(caller) == Some(function)) {
+        if self.scope.bodies == Bodies::Skip
+            || callers.any(|caller| called(caller) == Some(function))
+        {
             return Vec::new();
         }
         let statements = self.expression.function_body().into_iter();
-        statements.map(|statement| Scope::top(statement, Some(self.clone()))).collect()
+        statements
+            .map(|statement| Scope::top(statement, Some(self.clone()), Bodies::Read))
+            .collect()
     }
 
     /// The columns and calls whose values this can have, give or take a constant.

@@ -8,7 +8,7 @@ use std::ffi::CStr;
 use pgrx::pg_sys::{AttrNumber, BOOLOID, RELKIND_COMPOSITE_TYPE};
 use snowflake_id_core::layout::Layout;
 
-use super::origins::{Origin, Value};
+use super::origins::{Bodies, Origin, Value};
 use super::time_call::TimeCall;
 use crate::catalog;
 use crate::sys::catalog::{TableColumn, check_count, may_have_children, relation_kind};
@@ -39,7 +39,7 @@ impl TimeKeys {
         }
         let input = query.tree().input(call.column.relation, call.column.number);
         let in_union = !matches!(input, Some(Input::Table { .. }));
-        let origins = Value::of_query(query.tree()).beside(call.id).origins();
+        let origins = Value::of_query(query.tree(), Bodies::Skip).beside(call.id).origins();
         let findings = origins.into_iter().filter_map(|origin| match origin {
             Origin::Column { column, with_descendants } => {
                 examine_tree(column, call.layout, with_descendants, in_union)

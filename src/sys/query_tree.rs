@@ -7,12 +7,12 @@
 use std::ffi::CStr;
 use std::marker::PhantomData;
 
-use pgrx::is_a;
-use pgrx::pg_sys::{self, AttrNumber, CmdType, Index, NodeTag, RTEKind};
+use pgrx::pg_sys::{self, AttrNumber, CmdType, Index, NodeTag, Oid, RTEKind};
+use pgrx::{PgBox, PgMemoryContexts, is_a};
 
 use super::catalog::TableColumn;
 use super::expression::Expression;
-use super::list::{nth, pointers};
+use super::list::{list_of, nth, pointers};
 
 #[derive(Clone, Copy)]
 pub struct QueryTree<'a>(*mut pg_sys::Query, PhantomData<&'a pg_sys::Query>);
@@ -37,6 +37,22 @@ impl<'a> QueryTree<'a> {
     pub(super) unsafe fn new(node: *mut pg_sys::Node) -> Option<Self> {
         // SAFETY: as the caller promises.
         unsafe { is_a(node, NodeTag::T_Query) }.then_some(Self(node.cast(), PhantomData))
+    }
+
+    /// A query on one table that holds nothing but an expression of that table's, such as a constraint.
+    pub fn around(expression: Expression<'a>, table: Oid) -> Self {
+        // SAFETY: zeroed fields are empty clauses. The nodes are made in the expression's own memory.
+        unsafe {
+            let memory = pg_sys::GetMemoryChunkContext(expression.node().cast());
+            PgMemoryContexts::For(memory).switch_to(|_| {
+                let mut entry =
+                    PgBox::<pg_sys::RangeTblEntry>::alloc_node(NodeTag::T_RangeTblEntry);
+                (entry.rtekind, entry.relid) = (RTEKind::RTE_RELATION, table);
+                let mut query = PgBox::<pg_sys::Query>::alloc_node(NodeTag::T_Query);
+                (query.rtable, query.havingQual) = (list_of([entry.into_pg()]), expression.node());
+                Self(query.into_pg(), PhantomData)
+            })
+        }
     }
 
     fn fields(self) -> &'a pg_sys::Query {

@@ -195,8 +195,9 @@ fn what_names_its_layout_or_needs_none_is_obeyed_and_stored_mistakes_are_restore
                            CHECK (id < snowflake_min_id('2080-01-01')));
          CREATE INDEX ON old (snowflake_timestamp(id)); INSERT INTO old SELECT id FROM t;
          CREATE MATERIALIZED VIEW times AS SELECT snowflake_timestamp(id) FROM old;
-         ALTER TABLE old ALTER id SET DEFAULT snowflake_nextval('js53')",
+         SET check_function_bodies = off; ALTER TABLE old ALTER id SET DEFAULT snowflake_nextval('js53')",
     );
+    db.run("RESET check_function_bodies; ALTER TABLE old ADD unrelated int DEFAULT 0; CREATE INDEX ON old (id)");
     let mut restored = server.restore("restored", &server.dump("postgres"));
     restored.run("INSERT INTO old DEFAULT VALUES; REINDEX TABLE old; ANALYZE old");
     restored.expect("SELECT count(*) FROM times", "1");
@@ -231,4 +232,31 @@ fn the_watermark_is_not_compared_with_what_a_subscription_writes() {
     reader.run("SELECT * FROM tw JOIN t USING (id) WHERE key <= snowflake_watermark()");
     db.run("DROP SUBSCRIPTION s");
     reader.run("EXECUTE saved");
+}
+
+#[test]
+fn a_definition_that_leaves_the_layout_out_is_refused() {
+    let server = server();
+    let mut db = server.connect();
+    db.run(
+        "CREATE TABLE plain (id bigint); CREATE INDEX ON plain (snowflake_timestamp(id));
+         CREATE SCHEMA app; GRANT ALL ON SCHEMA app TO PUBLIC; REVOKE USAGE ON SCHEMA snowflake_id FROM PUBLIC",
+    );
+    let generated = "at timestamptz GENERATED ALWAYS AS (snowflake_timestamp(id)) STORED";
+    for statement in [
+        &format!("ALTER TABLE child ADD {generated}"),
+        &format!("CREATE TABLE new (id small_id, {generated})"),
+        "CREATE TABLE new (id bigint DEFAULT snowflake_nextval('js53')) PARTITION BY RANGE (snowflake_timestamp(id))",
+        "CREATE TABLE new (id bigint REFERENCES t CHECK (id < snowflake_min_id('2030-01-01Z')))",
+        "CREATE INDEX ON t (n, ((snowflake_decode(id)).generated_at))",
+        "CREATE INDEX ON parted (n) WHERE snowflake_during(id, '2030-01-01Z', 'infinity')",
+        "ALTER TABLE plain ALTER id SET DEFAULT snowflake_nextval('js53')",
+    ] {
+        server.connect().fails(statement, "22023", "Pass layout => 'js53'");
+    }
+    // The check needs no rights of the role that runs the command.
+    server.connect_as("app").run(&format!(
+        "CREATE TABLE app.fine (id bigint DEFAULT snowflake_nextval(), {generated}, small small_id);
+         CREATE INDEX ON app.fine (snowflake_timestamp(small, 'js53'), snowflake_timestamp(small, 'twitter'))"
+    ));
 }

@@ -1,4 +1,4 @@
-//! What an earlier release computed from the times of values that now have none.
+//! What an earlier release computed from the times of IDs, where that is now null or refused.
 
 use harness::*;
 
@@ -70,10 +70,7 @@ fn the_update_names_what_stores_a_time_and_the_step_repairs_it() {
             "materialized view public.m",
         ]
     );
-    db.expect(
-        "SELECT count(*) FROM t WHERE snowflake_timestamp(id) < '2020-01-01' AND at IS NULL",
-        "0",
-    );
+    db.expect("SELECT count(*) FROM t WHERE at < '2020-01-01'", "3");
     for _ in 0..2 {
         server.psql("postgres", STEP);
         assert_repaired(&mut db);
@@ -86,4 +83,27 @@ fn the_update_names_what_stores_a_time_and_the_step_repairs_it() {
     server.psql("from_old", STEP);
     assert_repaired(&mut restored);
     assert_repaired(&mut server.restore("from_new", &server.dump("postgres")));
+}
+
+#[test]
+fn a_stored_call_without_its_layout_is_named_and_stops_nothing() {
+    let (_turn, mut server) = released("0.2.0", "");
+    server.connect().run(
+        "CREATE TABLE t (id bigint PRIMARY KEY DEFAULT snowflake_nextval('js53'),
+                         at timestamptz GENERATED ALWAYS AS (snowflake_timestamp(id)) STORED) PARTITION BY RANGE (id);
+         SELECT snowflake_partition('t', '1 day'); INSERT INTO t DEFAULT VALUES;
+         CREATE MATERIALIZED VIEW m AS SELECT snowflake_timestamp(id) FROM t",
+    );
+    let dump = server.dump("postgres");
+    upgrade(&mut server);
+    let mut db = server.connect();
+    db.run("ALTER EXTENSION snowflake_id UPDATE");
+    assert!(db.notices().contains(
+        "table public.t gives wrong times: column public.t.id holds IDs in layout \"js53\""
+    ));
+    for db in [&mut db, &mut server.restore("restored", &dump)] {
+        db.run("SELECT snowflake_partition('t', '1 day', ahead => '20 days'); INSERT INTO t DEFAULT VALUES");
+        db.expect("SELECT count(*) FROM t, m", "2");
+        db.fails("SELECT snowflake_timestamp(id) FROM t", "22023", "'js53'");
+    }
 }

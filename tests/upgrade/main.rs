@@ -3,9 +3,9 @@
 //! `SNOWFLAKE_RELEASED` names a folder with a build of each. These tests swap the extension's files,
 //! so they take turns at a copy of the server of their own, which `SNOWFLAKE_UPGRADE_BINDIR` names.
 
+mod first_hour;
 mod node;
 mod online;
-mod first_hour;
 mod restart;
 mod stored;
 

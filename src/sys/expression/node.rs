@@ -36,7 +36,8 @@ impl<'a> Expression<'a> {
     /// `text` is a `pg_node_tree` from the catalogs, and the memory context lasts for `'a`.
     pub(in crate::sys) unsafe fn parse(text: &CStr) -> Self {
         // SAFETY: the server wrote the text.
-        unsafe { Self::new(pg_sys::stringToNode(text.as_ptr()).cast()) }
+        unsafe { Self::non_null(pg_sys::stringToNode(text.as_ptr()).cast()) }
+            .expect("the tree is not empty")
     }
 
     /// What tells this node from every other, equal or not.
