@@ -20,6 +20,7 @@ DECLARE
          WHERE proname = 'snowflake_set_node_id' AND pg_catalog.to_regnamespace('snowflake_id') IS NOT NULL
          ORDER BY pg_proc.oid LIMIT 1),
         pg_catalog.current_schema());
+    hint text;
 BEGIN
 -- The name is written into the functions' bodies, where these characters would end a string.
 IF home IS NULL OR home ~ '["$''\\]' THEN
@@ -35,5 +36,10 @@ EXECUTE pg_catalog.replace($sources$
 $sources$, '@extschema@', pg_catalog.quote_ident(home));
 
 PERFORM pg_catalog.set_config(name, value, true) FROM unnest(settings, callers_values) AS each (name, value);
+EXCEPTION WHEN OTHERS THEN
+    -- The original error would quote the whole file as its context.
+    GET STACKED DIAGNOSTICS hint = PG_EXCEPTION_HINT;
+    RAISE USING ERRCODE = SQLSTATE, MESSAGE = SQLERRM,
+        HINT = coalesce(nullif(hint, ''), 'Nothing was changed. Run the file as the owner of the database and of any earlier release.');
 END
 $edition$;

@@ -12,6 +12,10 @@ BEGIN
           AND grantee <> relowner
         UNION ALL
         -- The health check shows what only the owner could see otherwise.
+        SELECT format('REVOKE ALL ON FUNCTION snowflake_health(), snowflake_check() FROM %s', grantee::regrole)
+        FROM pg_default_acl, aclexplode(defaclacl)
+        WHERE defaclobjtype = 'f' AND defaclrole = quote_ident(current_user)::regrole AND grantee NOT IN (0, defaclrole)
+        UNION ALL
         SELECT format(CASE WHEN proname IN ('snowflake_health', 'snowflake_check')
                            THEN 'REVOKE ALL ON ROUTINE %1$s FROM PUBLIC; GRANT EXECUTE ON ROUTINE %1$s TO pg_monitor'
                            ELSE 'GRANT EXECUTE ON ROUTINE %s TO PUBLIC' END, oid::regprocedure)

@@ -1,4 +1,4 @@
--- The extension's probes look into relations. These read only the catalogs and the statistics.
+-- In place of the extension's looks into relations and other servers, these keep to the catalogs.
 
 CREATE FUNCTION snowflake_id.holds_rows(tbl regclass)
 RETURNS boolean LANGUAGE sql VOLATILE STRICT PARALLEL UNSAFE
@@ -18,3 +18,11 @@ EXCEPTION WHEN SQLSTATE 'SF000' THEN
 END
 $$;
 COMMENT ON FUNCTION snowflake_id.sequence_state IS 'where a sequence stands';
+
+CREATE FUNCTION snowflake_id.citus_numbering_obstacles(layout snowflake_layout)
+RETURNS TABLE (state text, cause text, hint text) LANGUAGE sql VOLATILE PARALLEL UNSAFE
+BEGIN ATOMIC
+    SELECT '0A000', 'the plain-SQL edition can''t give the nodes of a Citus cluster numbers of their own',
+           'Use the snowflake_id extension for tables that Citus manages.';
+END;
+COMMENT ON FUNCTION snowflake_id.citus_numbering_obstacles IS 'why a table of Citus is not adopted';

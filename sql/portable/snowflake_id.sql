@@ -20,6 +20,7 @@ DECLARE
          WHERE proname = 'snowflake_set_node_id' AND pg_catalog.to_regnamespace('snowflake_id') IS NOT NULL
          ORDER BY pg_proc.oid LIMIT 1),
         pg_catalog.current_schema());
+    hint text;
 BEGIN
 -- The name is written into the functions' bodies, where these characters would end a string.
 IF home IS NULL OR home ~ '["$''\\]' THEN
@@ -696,587 +697,6 @@ END
 $$;
 COMMENT ON FUNCTION snowflake_id.is_subscribed IS 'whether a subscription writes rows that a query on a table shows';
 
--- From portable/probes.sql.
-
--- The extension's probes look into relations. These read only the catalogs and the statistics.
-
-CREATE OR REPLACE FUNCTION snowflake_id.holds_rows(tbl regclass)
-RETURNS boolean LANGUAGE sql VOLATILE STRICT PARALLEL UNSAFE
-RETURN pg_stat_get_live_tuples(tbl) > 0;
-COMMENT ON FUNCTION snowflake_id.holds_rows IS 'whether the statistics count a row in a table';
-
-CREATE OR REPLACE FUNCTION snowflake_id.sequence_state(sequence regclass, OUT last_value bigint, OUT is_called boolean)
-RETURNS record LANGUAGE plpgsql VOLATILE STRICT PARALLEL UNSAFE
-SET search_path = pg_catalog, pg_temp
-AS $$
-BEGIN
-    -- A sequence has no index or constraint whose code a query would run.
-    EXECUTE format('SELECT last_value, is_called FROM %s', sequence) INTO last_value, is_called;
-    -- The rollback frees the sequence's lock.
-    RAISE SQLSTATE 'SF000';
-EXCEPTION WHEN SQLSTATE 'SF000' THEN
-END
-$$;
-COMMENT ON FUNCTION snowflake_id.sequence_state IS 'where a sequence stands';
-
--- From catalog/names.sql.
-
--- The names of a user's tables and columns: as messages show them, and as people type them.
-
--- A regclass would show a relation that has been dropped since the statement began as a number.
-CREATE OR REPLACE FUNCTION snowflake_id.object_name(tbl oid, col name DEFAULT NULL)
-RETURNS text LANGUAGE sql STABLE PARALLEL SAFE
-SET search_path = pg_catalog, pg_temp
-SET enable_nestloop = on
-AS $$
-    SELECT concat_ws('.', quote_ident(nspname), quote_ident(relname), quote_ident(col))
-    FROM pg_class JOIN pg_namespace ON pg_namespace.oid = relnamespace
-    WHERE pg_class.oid = tbl
-$$;
-COMMENT ON FUNCTION snowflake_id.object_name IS 'the full name of a table or a column';
-
-CREATE OR REPLACE FUNCTION snowflake_id.column_name_in_sql(tbl regclass, spelling text)
-RETURNS name LANGUAGE plpgsql STABLE STRICT PARALLEL UNSAFE
-SET search_path = pg_catalog, pg_temp
-AS $$
-DECLARE
-    parts name[];
-BEGIN
-    parts := parse_ident(spelling);
-    RETURN (SELECT parts[cardinality(parts)]
-            FROM pg_class JOIN pg_namespace ON pg_namespace.oid = relnamespace
-            WHERE pg_class.oid = tbl AND trim_array(parts, 1) IN ('{}', ARRAY[relname], ARRAY[nspname, relname]));
-EXCEPTION WHEN invalid_parameter_value THEN
-    RETURN NULL;
-END
-$$;
-COMMENT ON FUNCTION snowflake_id.column_name_in_sql IS
-    'the column name that a query on a table would read a spelling as, or null if it is none';
-
-CREATE OR REPLACE FUNCTION snowflake_id.find_column(tbl regclass, spelling text)
-RETURNS name LANGUAGE plpgsql STABLE STRICT PARALLEL UNSAFE
-SET search_path = pg_catalog, pg_temp
-AS $$
-DECLARE
-    in_sql CONSTANT name := snowflake_id.column_name_in_sql(tbl, spelling);
-    columns CONSTANT name[] :=
-        ARRAY(SELECT attname FROM pg_attribute WHERE attrelid = tbl AND attnum > 0 AND NOT attisdropped ORDER BY attnum);
-    matches CONSTANT name[] := ARRAY(SELECT col FROM unnest(columns) AS col WHERE col = spelling OR col = in_sql);
-    likely text;
-BEGIN
-    IF cardinality(matches) > 1 THEN
-        RAISE ambiguous_column USING
-            MESSAGE = format('%L could be column %I or column %I of %s', spelling, matches[1], matches[2], tbl),
-            HINT = format('Write %L or %L.', quote_ident(matches[1]), quote_ident(matches[2]));
-    ELSIF cardinality(matches) = 0 THEN
-        likely := (SELECT string_agg(quote_literal(quote_ident(col)), ' or ') FROM unnest(columns) AS col
-                   WHERE lower(col COLLATE "default") = lower(btrim(coalesce(in_sql, spelling), ' `[]''') COLLATE "default"));
-        RAISE undefined_column USING
-            MESSAGE = format('%s has no column %L', tbl, spelling),
-            HINT = coalesce('Perhaps you meant ' || likely || '.',
-                            'Write the name as a query would, or as it is stored. '
-                            'A layout is passed by name: layout => ''js53''.');
-    END IF;
-    RETURN matches[1];
-END
-$$;
-COMMENT ON FUNCTION snowflake_id.find_column IS
-    'the one column whose name is a spelling, or which a query would find by it; null for a null';
-
--- From catalog/citus.sql.
-
--- The tables of a Citus cluster. Citus's catalogs are named only in PL/pgSQL, and only after
--- has_citus(), so that none of this needs Citus.
-
-CREATE OR REPLACE FUNCTION snowflake_id.has_citus()
-RETURNS boolean LANGUAGE sql STABLE PARALLEL SAFE
-SET search_path = pg_catalog, pg_temp
-AS $$
-    SELECT EXISTS (SELECT FROM pg_extension WHERE extname = 'citus')
-$$;
-COMMENT ON FUNCTION snowflake_id.has_citus IS 'whether this database has the extension citus';
-
-CREATE OR REPLACE FUNCTION snowflake_id.citus_tables()
-RETURNS TABLE (tbl regclass, kind text, distribution_column name) LANGUAGE plpgsql STABLE PARALLEL SAFE ROWS 100
-SET search_path = pg_catalog, pg_temp
-AS $$
-BEGIN
-    IF snowflake_id.has_citus() THEN
-        RETURN QUERY
-            SELECT logicalrelid,
-                   CASE WHEN partkey IS NOT NULL THEN 'distributed'
-                        WHEN repmodel = 't' THEN 'reference'
-                        WHEN colocationid = 0 THEN 'local'
-                        ELSE 'schema' END,
-                   -- column_to_column_name() would lock the table.
-                   attname
-            FROM pg_dist_partition
-            LEFT JOIN pg_attribute
-                ON (attrelid, attnum) = (logicalrelid, substring(partkey FROM ':varattno ([0-9]+)')::smallint);
-    END IF;
-END
-$$;
-COMMENT ON FUNCTION snowflake_id.citus_tables IS
-    'the tables that Citus manages: distributed, reference, local, or in a distributed schema';
-
-CREATE OR REPLACE FUNCTION snowflake_id.citus_shards()
-RETURNS SETOF oid LANGUAGE plpgsql STABLE PARALLEL SAFE ROWS 100
-SET search_path = pg_catalog, pg_temp
-AS $$
-BEGIN
-    IF snowflake_id.has_citus() THEN
-        RETURN QUERY SELECT oid FROM pg_class WHERE relkind IN ('r', 'p') AND relation_is_a_known_shard(oid);
-    END IF;
-END
-$$;
-COMMENT ON FUNCTION snowflake_id.citus_shards IS
-    'the shards in pg_class, which Citus hides from most connections, but not from run_command_on_all_nodes()';
-
-CREATE OR REPLACE FUNCTION snowflake_id.citus_sequences()
-RETURNS SETOF oid LANGUAGE plpgsql STABLE PARALLEL SAFE ROWS 100
-SET search_path = pg_catalog, pg_temp
-AS $$
-BEGIN
-    IF snowflake_id.has_citus() THEN
-        RETURN QUERY SELECT seqrelid FROM pg_dist_object JOIN pg_sequence ON (classid, objid) = ('pg_class'::regclass, seqrelid);
-    END IF;
-END
-$$;
-COMMENT ON FUNCTION snowflake_id.citus_sequences IS
-    'the sequences that Citus has copied to the workers, and so does not alter, even once their tables are undistributed';
-
-CREATE OR REPLACE FUNCTION snowflake_id.is_citus_worker()
-RETURNS boolean LANGUAGE plpgsql STABLE PARALLEL SAFE
-SET search_path = pg_catalog, pg_temp
-AS $$
-BEGIN
-    IF NOT snowflake_id.has_citus() THEN
-        RETURN false;
-    END IF;
-    RETURN EXISTS (SELECT FROM pg_dist_local_group WHERE groupid <> 0);
-END
-$$;
-COMMENT ON FUNCTION snowflake_id.is_citus_worker IS 'whether Citus''s metadata says that this node is not the coordinator';
-
--- Once it has used several connections to one node, a transaction can't alter the tables that a
--- foreign key ties to a reference table.
-CREATE OR REPLACE FUNCTION snowflake_id.use_one_connection_per_node(OUT statement text)
-LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
-SET search_path = pg_catalog, pg_temp
-AS $$
-BEGIN
-    statement := 'SET LOCAL citus.multi_shard_modify_mode = sequential;';
-    EXECUTE statement;
-END
-$$;
-COMMENT ON FUNCTION snowflake_id.use_one_connection_per_node IS
-    'has Citus do so until the transaction ends, and returns the statement that it ran';
-
--- From catalog/columns.sql.
-
--- What the catalogs say of columns, for snowflake_health() and snowflake_adopt().
--- Their callers pin search_path to pg_catalog, so that all other names come out qualified, and turn
--- off jit, which would take seconds over queries that run in milliseconds.
-
-CREATE OR REPLACE FUNCTION snowflake_id.base_type(type regtype)
-RETURNS regtype LANGUAGE sql STABLE STRICT PARALLEL SAFE
-BEGIN ATOMIC
-    WITH RECURSIVE chain (oid, base) AS (
-        SELECT t.oid, t.typbasetype FROM pg_type AS t WHERE t.oid = type
-        UNION ALL
-        SELECT t.oid, t.typbasetype FROM chain JOIN pg_type AS t ON t.oid = chain.base
-    )
-    SELECT oid FROM chain WHERE base = 0;
-END;
-COMMENT ON FUNCTION snowflake_id.base_type IS 'the type under any domains';
-
-CREATE OR REPLACE FUNCTION snowflake_id.generated_columns(among regclass[] DEFAULT NULL)
-RETURNS TABLE (tbl regclass, col name, expression text, layout snowflake_layout, own_node boolean, bare boolean)
-LANGUAGE sql STABLE PARALLEL SAFE
-SET search_path = pg_catalog, pg_temp
-SET quote_all_identifiers = off
-AS $$
-    SELECT tbl, col, pg_get_expr(tree, 0), layout, own_node, bare FROM snowflake_id.generator_uses(among)
-$$;
-COMMENT ON FUNCTION snowflake_id.generated_columns IS
-    'the columns whose default draws an ID; bare if it is stored as drawn; nulls unless the layout is a constant';
-
-CREATE OR REPLACE FUNCTION snowflake_id.referencing_columns(tbls regclass[], cols name[])
-RETURNS TABLE (key_tbl regclass, key_col name, tbl regclass, col name)
-LANGUAGE sql STABLE STRICT PARALLEL SAFE
-SET search_path = pg_catalog, pg_temp
-AS $$
-    -- A partition's columns can only change with its root's, so the root stands for it.
-    WITH RECURSIVE link AS MATERIALIZED (
-        SELECT coalesce(pg_partition_root(k.confrelid), k.confrelid::regclass) AS to_tbl,
-               target.attname AS to_col,
-               coalesce(pg_partition_root(k.conrelid), k.conrelid::regclass) AS tbl,
-               source.attname AS col
-        FROM pg_constraint AS k
-        CROSS JOIN unnest(k.conkey, k.confkey) AS pair (source, target)
-        JOIN pg_attribute AS source ON (source.attrelid, source.attnum) = (k.conrelid, pair.source)
-        JOIN pg_attribute AS target ON (target.attrelid, target.attnum) = (k.confrelid, pair.target)
-        WHERE k.contype = 'f'
-        UNION
-        -- A foreign key may also point at an inheritance child, whose column changes too.
-        SELECT i.inhparent, a.attname, i.inhrelid, a.attname
-        FROM pg_inherits AS i
-        JOIN pg_class AS parent ON parent.oid = i.inhparent AND parent.relkind IN ('r', 'f')
-        JOIN pg_attribute AS a ON a.attrelid = i.inhparent AND a.attnum > 0
-    ), reached (key_tbl, key_col, tbl, col) AS (
-        SELECT key.*, key.* FROM unnest(tbls, cols) AS key
-        UNION
-        SELECT key_tbl, key_col, link.tbl, link.col
-        FROM reached JOIN link ON (link.to_tbl, link.to_col) = (reached.tbl, reached.col)
-    )
-    TABLE reached
-$$;
-COMMENT ON FUNCTION snowflake_id.referencing_columns IS
-    'for each of some columns, itself and those that hold its values through foreign keys or inheritance';
-
-CREATE OR REPLACE FUNCTION snowflake_id.table_tree(tbl regclass)
-RETURNS SETOF regclass LANGUAGE sql STABLE STRICT PARALLEL SAFE ROWS 10
-BEGIN ATOMIC
-    WITH RECURSIVE member (oid) AS (
-        SELECT tbl::oid
-        UNION
-        SELECT inhrelid FROM member JOIN pg_inherits ON inhparent = member.oid
-    )
-    SELECT oid FROM member;
-END;
-COMMENT ON FUNCTION snowflake_id.table_tree IS 'a table, its partitions and its children';
-
--- From catalog/sequences.sql.
-
--- Which columns take their values from which sequences.
-
-CREATE OR REPLACE FUNCTION snowflake_id.called_functions(tree text)
-RETURNS oid[] LANGUAGE sql IMMUTABLE STRICT PARALLEL SAFE
-RETURN ARRAY(SELECT found[1]::oid FROM regexp_matches(tree, ':(?:op)?funcid ([0-9]+)', 'g') AS found);
-COMMENT ON FUNCTION snowflake_id.called_functions IS 'the functions in a stored expression; pg_depend leaves out those of PostgreSQL';
-
-CREATE OR REPLACE FUNCTION snowflake_id.only_counts(tree pg_node_tree)
-RETURNS boolean LANGUAGE sql STABLE STRICT PARALLEL SAFE
-SET search_path = pg_catalog, pg_temp
-AS $$
-    SELECT 'nextval'::regproc = ANY (called)
-       AND called <@ ('nextval'::regproc::oid || ARRAY(SELECT castfunc FROM pg_cast))
-       AND tree::text !~ '[{](?!FUNCEXPR|CONST|RELABELTYPE|COERCEVIAIO|COERCETODOMAIN)'
-    FROM snowflake_id.called_functions(tree::text) AS called
-$$;
-COMMENT ON FUNCTION snowflake_id.only_counts IS 'whether a default is nextval() under nothing but casts';
-
-CREATE OR REPLACE FUNCTION snowflake_id.counted_columns()
-RETURNS TABLE (tbl regclass, num smallint) LANGUAGE sql STABLE PARALLEL SAFE
-SET search_path = pg_catalog, pg_temp
-AS $$
-    SELECT attrelid, attnum
-    FROM pg_attribute
-    LEFT JOIN pg_attrdef ON (adrelid, adnum) = (attrelid, attnum)
-    WHERE CASE WHEN attinhcount > 0 THEN false
-               WHEN attidentity <> '' THEN true
-               ELSE snowflake_id.only_counts(adbin) END
-$$;
-COMMENT ON FUNCTION snowflake_id.counted_columns IS 'the serial and identity columns of topmost tables';
-
-CREATE OR REPLACE FUNCTION snowflake_id.owned_sequences()
-RETURNS TABLE (tbl regclass, num smallint, sequence regclass, is_identity boolean) LANGUAGE sql STABLE PARALLEL SAFE
-SET search_path = pg_catalog, pg_temp
-AS $$
-    SELECT refobjid, refobjsubid::smallint, seqrelid, deptype = 'i'
-    FROM pg_sequence JOIN pg_depend ON (classid, objid, refclassid) = ('pg_class'::regclass, seqrelid, 'pg_class'::regclass)
-    WHERE deptype IN ('a', 'i')
-$$;
-COMMENT ON FUNCTION snowflake_id.owned_sequences IS 'the sequences that belong to a column, whether or not it draws from them';
-
-CREATE OR REPLACE FUNCTION snowflake_id.default_sequences()
-RETURNS TABLE (default_id oid, tbl regclass, num smallint, tree pg_node_tree, sequence regclass) LANGUAGE sql STABLE PARALLEL SAFE
-SET search_path = pg_catalog, pg_temp
-AS $$
-    WITH by_text AS MATERIALIZED (
-        -- Schemas from before PostgreSQL 8.1 name the sequence in a text, which makes no dependency.
-        SELECT pg_attrdef.*, relnamespace::regnamespace AS schema, split_part(pg_get_expr(adbin, 0), '''', 2) AS name
-        FROM pg_attrdef JOIN pg_class ON pg_class.oid = adrelid
-        WHERE strpos(adbin::text, format(':funcid %s ', 'regclass(text)'::regprocedure::oid)) > 0 AND strpos(adbin::text, '{VAR ') = 0
-    )
-    SELECT oid, adrelid, adnum, adbin, seqrelid
-    FROM pg_attrdef
-    JOIN pg_depend ON (classid, objid, refclassid) = (pg_attrdef.tableoid, oid, 'pg_class'::regclass)
-    JOIN pg_sequence ON seqrelid = refobjid
-    UNION ALL
-    SELECT by_text.oid, adrelid, adnum, adbin, pg_class.oid
-    FROM by_text
-    JOIN pg_class ON relkind = 'S' AND format('%s.%s', relnamespace::regnamespace, relname) COLLATE "C"
-                                       IN (replace(name, '"', ''), format('%s.%s', schema, replace(name, '"', '')))
-$$;
-COMMENT ON FUNCTION snowflake_id.default_sequences IS 'the sequences that each column default names';
-
--- From catalog/widths.sql.
-
--- How wide an ID is, and how wide a one a type can hold.
-
-CREATE OR REPLACE FUNCTION snowflake_id.exact_bits(type regtype, typmod integer)
-RETURNS double precision LANGUAGE sql IMMUTABLE PARALLEL SAFE
-RETURN CASE type
-    WHEN 'int2'::regtype THEN 15
-    WHEN 'int4'::regtype THEN 31
-    WHEN 'oid'::regtype THEN 32
-    WHEN 'float4'::regtype THEN 24
-    WHEN 'float8'::regtype THEN 53
-    -- The length, or the precision less the scale, in digits.
-    WHEN 'varchar'::regtype THEN (nullif(typmod, -1) - 4) / pg_catalog.log(2::float8)
-    WHEN 'bpchar'::regtype THEN (nullif(typmod, -1) - 4) / pg_catalog.log(2::float8)
-    WHEN 'numeric'::regtype THEN ((nullif(typmod, -1) >> 16) - ((typmod - 4) & 65535)) / pg_catalog.log(2::float8)
-END;
-COMMENT ON FUNCTION snowflake_id.exact_bits IS 'how wide an ID a type other than a domain holds, or null for any';
-
-CREATE OR REPLACE FUNCTION snowflake_id.id_bits(layout snowflake_layout)
-RETURNS integer LANGUAGE sql IMMUTABLE STRICT PARALLEL SAFE
-RETURN least((snowflake_id.layout_facts(layout)).bits, 63);
-COMMENT ON FUNCTION snowflake_id.id_bits IS 'how many bits the IDs of a layout need, besides the sign';
-
--- From catalog/stored_ids.sql.
-
--- What can be said of an ID that a table holds. An ID does not say which layout made it.
-
--- In an SQL function, the planner could decode the ID before the test, and fail on one that is outside the layout.
-CREATE OR REPLACE FUNCTION snowflake_id.time_between(id bigint, layout snowflake_layout, earliest timestamptz, latest timestamptz)
-RETURNS timestamptz LANGUAGE plpgsql STABLE STRICT PARALLEL SAFE
-SET search_path = pg_catalog, pg_temp
-AS $$
-BEGIN
-    IF id BETWEEN snowflake_id.first_timed_id(layout, earliest) AND @extschema@.snowflake_max_id(latest, layout) THEN
-        RETURN @extschema@.snowflake_timestamp(id, layout);
-    END IF;
-    RETURN NULL;
-END
-$$;
-COMMENT ON FUNCTION snowflake_id.time_between IS 'the time of an ID in a layout, if that is within some limits';
-
--- Nearly any ID has a plausible time in some preset, so that alone proves nothing. It takes a time that
--- agrees with one in the ID's own row, or else with the clock, as that of a busy table's newest ID does.
-CREATE OR REPLACE FUNCTION snowflake_id.evident_preset(id bigint, layout snowflake_layout, row_times timestamptz[])
-RETURNS TABLE (name text, made timestamptz) LANGUAGE sql STABLE PARALLEL SAFE
-SET search_path = pg_catalog, pg_temp
-AS $$
-    WITH span (rank, earliest, latest) AS (
-        SELECT 1, seen - interval '1 minute', seen + interval '1 minute' FROM unnest(row_times) AS seen WHERE isfinite(seen)
-        UNION ALL
-        SELECT 2, now() - interval '2 hours', now() + interval '1 minute'
-    )
-    SELECT name, made
-    FROM @extschema@.snowflake_layouts, span, snowflake_id.time_between(id, name::@extschema@.snowflake_layout, earliest, latest) AS made
-    WHERE made IS NOT NULL AND expires_at > now()
-      AND NOT EXISTS (SELECT FROM span WHERE snowflake_id.time_between(id, layout, earliest, latest) IS NOT NULL)
-    ORDER BY rank, name LIMIT 1
-$$;
-COMMENT ON FUNCTION snowflake_id.evident_preset IS 'the preset that evidently made an ID, if the given layout evidently did not';
-
-CREATE OR REPLACE FUNCTION snowflake_id.advance_hint(id bigint, layout snowflake_layout, every_node boolean DEFAULT false, row_times timestamptz[] DEFAULT '{}')
-RETURNS text LANGUAGE plpgsql STABLE STRICT PARALLEL SAFE
-SET search_path = pg_catalog, pg_temp
-AS $$
-DECLARE
-    preset record;
-    advance text := format('@extschema@.snowflake_advance(%s, %L)', id, layout);
-BEGIN
-    SELECT * INTO preset FROM snowflake_id.evident_preset(id, layout, row_times);
-    IF FOUND THEN
-        RETURN format('Layout "%s" has no room above it now, and preset "%s" dates it %s. If that preset made it, adopt the key with layout => %L.',
-                      layout, preset.name, preset.made, preset.name);
-    ELSIF id >= @extschema@.snowflake_max_id('9999-01-01 UTC'::timestamptz, layout) THEN
-        RETURN format('Layout "%s" has no room above it. Use the layout that made it.', layout);
-    -- No clock is wrong by so much, and moving all IDs that far could not be undone.
-    ELSIF id > @extschema@.snowflake_max_id(snowflake_id.next_time(layout) + interval '1 year', layout) THEN
-        RETURN format('In layout "%s" its time is %s, so another layout made it. '
-                      'Adopt the key with the preset or the spec of its generator as the layout.',
-                      layout, @extschema@.snowflake_timestamp(id, layout));
-    END IF;
-    RETURN format('In layout "%s" its time is %s. If that layout made it, a superuser can %s',
-        layout, @extschema@.snowflake_timestamp(id, layout),
-        CASE WHEN every_node THEN format('move all IDs of every node past that time. Run: SELECT * FROM run_command_on_all_nodes(%L);',
-                                         'SELECT ' || advance)
-             ELSE format('run %s, which moves all IDs of this server past that time.', advance) END);
-END
-$$;
-COMMENT ON FUNCTION snowflake_id.advance_hint IS 'what to do about a stored ID above the counter';
-
--- From catalog/probes.sql.
-
--- Looks into relations without a query. A probe needs a superuser, keeps no lock, and raises an error
--- where it would have to wait for one. Its caller then reports the relation as not checked.
-
-CREATE OR REPLACE FUNCTION snowflake_id.can_be_probed(relation pg_catalog.pg_class)
-RETURNS boolean LANGUAGE sql STABLE PARALLEL UNSAFE
-RETURN relation.relkind IN ('r', 'S')
-   AND NOT pg_catalog.pg_is_other_temp_schema(relation.relnamespace)
-   AND (relation.relpersistence = 'p' OR NOT pg_catalog.pg_is_in_recovery());
-COMMENT ON FUNCTION snowflake_id.can_be_probed IS 'whether a relation has rows of its own that this connection can reach';
-
-CREATE OR REPLACE FUNCTION snowflake_id.not_checked(name text, state text, cause text)
-RETURNS TABLE (code text, severity text, object text, problem text, hint text)
-LANGUAGE plpgsql IMMUTABLE PARALLEL SAFE ROWS 1
-SET search_path = pg_catalog, pg_temp
-AS $$
-BEGIN
-    -- A lock timeout comes from a catalog. Each further object would wait as long, so the part ends here.
-    IF state = '55P03' THEN
-        RAISE lock_not_available USING MESSAGE = cause;
-    END IF;
-    RETURN QUERY SELECT 'not_checked', 'notice', name, format('%s was not checked: %s', name, cause),
-                        'The next check tries again.';
-END
-$$;
-COMMENT ON FUNCTION snowflake_id.not_checked IS 'the finding for an object that a probe failed on';
-
--- From catalog/citus_numbers.sql.
-
--- The node numbers of a Citus cluster.
-
--- The generator calls this for whoever draws an ID. See src/node/citus.rs.
-CREATE OR REPLACE FUNCTION snowflake_id.citus_nodes_with_own_number()
-RETURNS text LANGUAGE sql STABLE PARALLEL UNSAFE SECURITY DEFINER
-SET search_path = pg_catalog, pg_temp
-AS $$
-    WITH answer AS MATERIALIZED (SELECT * FROM snowflake_id.citus_numbers())
-    SELECT coalesce(
-        (SELECT string_agg(node, ' and ') FROM answer
-         WHERE NOT is_self AND lack IS NULL AND node_id = (SELECT node_id FROM answer WHERE is_self)),
-        (SELECT '' WHERE NOT EXISTS (SELECT FROM answer WHERE failure IS NOT NULL)))
-$$;
-COMMENT ON FUNCTION snowflake_id.citus_nodes_with_own_number IS
-    'the other nodes that have this one''s number: empty if none has, and null if some could not be asked';
-
--- "planned" is a layout that a table of Citus is about to get.
-CREATE OR REPLACE FUNCTION snowflake_id.citus_faults(planned snowflake_layout)
-RETURNS TABLE (code text, severity text, object text, problem text, hint text)
-LANGUAGE sql VOLATILE PARALLEL UNSAFE
-SET search_path = pg_catalog, pg_temp
-AS $$
-    WITH answer AS MATERIALIZED (SELECT * FROM snowflake_id.citus_numbers() WITH ORDINALITY),
-    numbered AS (SELECT * FROM answer WHERE lack IS NULL),
-    -- Only the coordinator reports on other nodes.
-    worker AS (SELECT * FROM answer WHERE NOT is_self AND NOT snowflake_id.is_citus_worker()),
-    -- Any node may evaluate these defaults.
-    calls AS MATERIALIZED (
-        SELECT DISTINCT coalesce(pg_partition_root(tbl), tbl) AS tbl, col, layout, own_node, node AS fixed_number
-        FROM snowflake_id.generator_uses(ARRAY(SELECT tbl FROM snowflake_id.citus_tables()))
-        WHERE EXISTS (TABLE worker)
-    )
-    SELECT 'citus_node_shared', 'error', CASE WHEN NOT own.is_self THEN own.node END,
-           format('%s has node number %s, and so has %s',
-                  CASE WHEN own.is_self THEN own.node ELSE 'Citus node ' || own.node END, node_id,
-                  string_agg(other.node, ' and ' ORDER BY other.ordinality)),
-           'They would generate the same IDs. Give each a different snowflake_id.node_id, and reload.'
-    FROM numbered AS own JOIN numbered AS other USING (node_id)
-    WHERE own.is_self = snowflake_id.is_citus_worker() AND own.node <> other.node
-    GROUP BY own.node, own.is_self, node_id
-
-    UNION ALL
-    SELECT 'citus_node_unset', 'error', node, format('Citus node %s cannot generate IDs: %s', node, lack),
-           'Each node needs the extension, and a snowflake_id.node_id of its own.'
-    FROM worker WHERE lack IS NOT NULL
-
-    UNION ALL
-    SELECT 'node_does_not_fit', 'error', layout::text,
-           format('node number %s of Citus node %s does not fit layout "%s"', node_id, node, layout),
-           format('Give that node a number below %s.', nodes)
-    FROM worker, (SELECT layout FROM calls WHERE own_node UNION SELECT planned) AS used, snowflake_id.layout_facts(layout)
-    WHERE node_id >= nodes
-
-    UNION ALL
-    SELECT 'citus_default_shared', 'error', name,
-           format('the default of %s has every Citus node generate as node %s', name, fixed_number),
-           'They may generate the same IDs. Replace snowflake_nextval_as() by snowflake_nextval() in the default.'
-    FROM calls, snowflake_id.object_name(tbl, col) AS name
-    WHERE fixed_number IS NOT NULL
-
-    UNION ALL
-    SELECT 'citus_node_unreachable', 'warning', node,
-           format('could not ask Citus node %s for its node number: %s', node, failure),
-           'See that it is running, has this version of snowflake_id, and lets the extension''s owner connect.'
-    FROM worker WHERE failure IS NOT NULL
-$$;
-COMMENT ON FUNCTION snowflake_id.citus_faults IS 'the nodes that share a number, have none that fits, or cannot be asked';
-
-CREATE OR REPLACE FUNCTION snowflake_id.citus_numbering_obstacles(layout snowflake_layout)
-RETURNS TABLE (state text, cause text, hint text) LANGUAGE sql VOLATILE PARALLEL UNSAFE
-SET search_path = pg_catalog, pg_temp
-AS $$
-    SELECT '55000', lack, 'Give the coordinator and each worker a different snowflake_id.node_id, and reload.'
-    FROM snowflake_id.citus_number()
-    WHERE lack IS NOT NULL AND EXISTS (SELECT FROM snowflake_id.citus_numbers() WHERE NOT is_self)
-    UNION ALL
-    SELECT '55000', problem, hint FROM snowflake_id.citus_faults(layout)
-    WHERE code IN ('citus_node_unset', 'citus_node_shared') OR (code, object) = ('node_does_not_fit', layout::text)
-$$;
-COMMENT ON FUNCTION snowflake_id.citus_numbering_obstacles IS 'the nodes that would refuse inserts, or repeat IDs';
-
--- From catalog/citus_copies.sql.
-
--- Citus has each copy of a replicated shard run an ALTER TABLE for itself. If that fills a column from
--- the generator, one row gets a different ID on each node. This trigger notes which table is being
--- rewritten, and the generator refuses until that is over. So it does not matter how the call is
--- reached, and an empty table can still be altered. See src/node/citus.rs.
-
-CREATE OR REPLACE FUNCTION snowflake_id.note_rewrite()
-RETURNS event_trigger LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
-SET search_path = pg_catalog, pg_temp
-AS $$
-DECLARE
-    tbl oid := pg_event_trigger_table_rewrite_oid();
-    shard bigint;
-BEGIN
-    IF NOT EXISTS (SELECT FROM pg_extension WHERE extname = 'citus') THEN
-        RETURN;
-    END IF;
-    -- Citus hides shards from queries on pg_class.
-    IF relation_is_a_known_shard(tbl) THEN
-        shard := substring(tbl::regclass::text FROM '_([0-9]+)"?$');
-    END IF;
-    IF (SELECT count(*) FROM pg_dist_placement WHERE shardid = shard) > 1 THEN
-        PERFORM set_config('citus_shard.being_rewritten', tbl::text, true);
-    END IF;
-END
-$$;
-COMMENT ON FUNCTION snowflake_id.note_rewrite IS 'tells the generator that a shard with several copies is being rewritten';
-
--- BEGIN INSTALL ONLY
-CREATE EVENT TRIGGER snowflake_id_table_rewrite ON table_rewrite EXECUTE FUNCTION snowflake_id.note_rewrite();
-COMMENT ON EVENT TRIGGER snowflake_id_table_rewrite IS 'keeps the copies of a Citus table from drawing different IDs';
--- END INSTALL ONLY
-
--- From catalog/subscriptions.sql.
-
--- The tables that get rows by logical replication, and that this server can also generate keys for.
-
-CREATE OR REPLACE FUNCTION snowflake_id.subscribed_tables()
-RETURNS TABLE (subscription oid, tbl regclass) LANGUAGE sql STABLE PARALLEL UNSAFE ROWS 10
-SET search_path = pg_catalog, pg_temp
-SET jit = off
-AS $$
-    -- A subscription may name a partition while the default is its parent's, or the other way round.
-    WITH related AS MATERIALIZED (
-        SELECT srsubid, srrelid, relid
-        FROM pg_subscription_rel,
-             LATERAL (SELECT srrelid::regclass UNION SELECT pg_partition_ancestors(srrelid)
-                      UNION SELECT snowflake_id.table_tree(srrelid)) AS family (relid)
-    )
-    SELECT DISTINCT srsubid, srrelid::regclass
-    FROM related JOIN snowflake_id.generator_uses(ARRAY(SELECT relid FROM related)) AS used ON used.tbl = relid
-    WHERE used.node IS NULL
-$$;
-COMMENT ON FUNCTION snowflake_id.subscribed_tables IS 'the tables of subscriptions that have a default which draws an ID';
-
--- The generator calls this for whoever draws an ID. See src/node/usable.rs.
-CREATE OR REPLACE FUNCTION snowflake_id.first_subscribed_table()
-RETURNS text LANGUAGE sql STABLE PARALLEL UNSAFE SECURITY DEFINER
-SET search_path = pg_catalog, pg_temp
-AS $$
-    SELECT min(tbl::text) FROM snowflake_id.subscribed_tables()
-$$;
-COMMENT ON FUNCTION snowflake_id.first_subscribed_table IS 'the name of one of subscribed_tables(), or null';
-
 -- From portable/assumed.sql.
 
 -- Refuses a call that leaves the layout out where the IDs have another one than the default.
@@ -1720,6 +1140,595 @@ BEGIN
 END
 $$;
 COMMENT ON FUNCTION snowflake_from_uuid(uuid, snowflake_layout) IS 'the ID in a UUID from snowflake_to_uuid';
+
+-- From portable/probes.sql.
+
+-- In place of the extension's looks into relations and other servers, these keep to the catalogs.
+
+CREATE OR REPLACE FUNCTION snowflake_id.holds_rows(tbl regclass)
+RETURNS boolean LANGUAGE sql VOLATILE STRICT PARALLEL UNSAFE
+RETURN pg_stat_get_live_tuples(tbl) > 0;
+COMMENT ON FUNCTION snowflake_id.holds_rows IS 'whether the statistics count a row in a table';
+
+CREATE OR REPLACE FUNCTION snowflake_id.sequence_state(sequence regclass, OUT last_value bigint, OUT is_called boolean)
+RETURNS record LANGUAGE plpgsql VOLATILE STRICT PARALLEL UNSAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+BEGIN
+    -- A sequence has no index or constraint whose code a query would run.
+    EXECUTE format('SELECT last_value, is_called FROM %s', sequence) INTO last_value, is_called;
+    -- The rollback frees the sequence's lock.
+    RAISE SQLSTATE 'SF000';
+EXCEPTION WHEN SQLSTATE 'SF000' THEN
+END
+$$;
+COMMENT ON FUNCTION snowflake_id.sequence_state IS 'where a sequence stands';
+
+CREATE OR REPLACE FUNCTION snowflake_id.citus_numbering_obstacles(layout snowflake_layout)
+RETURNS TABLE (state text, cause text, hint text) LANGUAGE sql VOLATILE PARALLEL UNSAFE
+BEGIN ATOMIC
+    SELECT '0A000', 'the plain-SQL edition can''t give the nodes of a Citus cluster numbers of their own',
+           'Use the snowflake_id extension for tables that Citus manages.';
+END;
+COMMENT ON FUNCTION snowflake_id.citus_numbering_obstacles IS 'why a table of Citus is not adopted';
+
+-- From catalog/names.sql.
+
+-- The names of a user's tables and columns: as messages show them, and as people type them.
+
+-- A regclass would show a relation that has been dropped since the statement began as a number.
+CREATE OR REPLACE FUNCTION snowflake_id.object_name(tbl oid, col name DEFAULT NULL)
+RETURNS text LANGUAGE sql STABLE PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+SET enable_nestloop = on
+AS $$
+    SELECT concat_ws('.', quote_ident(nspname), quote_ident(relname), quote_ident(col))
+    FROM pg_class JOIN pg_namespace ON pg_namespace.oid = relnamespace
+    WHERE pg_class.oid = tbl
+$$;
+COMMENT ON FUNCTION snowflake_id.object_name IS 'the full name of a table or a column';
+
+CREATE OR REPLACE FUNCTION snowflake_id.column_name_in_sql(tbl regclass, spelling text)
+RETURNS name LANGUAGE plpgsql STABLE STRICT PARALLEL UNSAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+DECLARE
+    parts name[];
+BEGIN
+    parts := parse_ident(spelling);
+    RETURN (SELECT parts[cardinality(parts)]
+            FROM pg_class JOIN pg_namespace ON pg_namespace.oid = relnamespace
+            WHERE pg_class.oid = tbl AND trim_array(parts, 1) IN ('{}', ARRAY[relname], ARRAY[nspname, relname]));
+EXCEPTION WHEN invalid_parameter_value THEN
+    RETURN NULL;
+END
+$$;
+COMMENT ON FUNCTION snowflake_id.column_name_in_sql IS
+    'the column name that a query on a table would read a spelling as, or null if it is none';
+
+CREATE OR REPLACE FUNCTION snowflake_id.find_column(tbl regclass, spelling text)
+RETURNS name LANGUAGE plpgsql STABLE STRICT PARALLEL UNSAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+DECLARE
+    in_sql CONSTANT name := snowflake_id.column_name_in_sql(tbl, spelling);
+    columns CONSTANT name[] :=
+        ARRAY(SELECT attname FROM pg_attribute WHERE attrelid = tbl AND attnum > 0 AND NOT attisdropped ORDER BY attnum);
+    matches CONSTANT name[] := ARRAY(SELECT col FROM unnest(columns) AS col WHERE col = spelling OR col = in_sql);
+    likely text;
+BEGIN
+    IF cardinality(matches) > 1 THEN
+        RAISE ambiguous_column USING
+            MESSAGE = format('%L could be column %I or column %I of %s', spelling, matches[1], matches[2], tbl),
+            HINT = format('Write %L or %L.', quote_ident(matches[1]), quote_ident(matches[2]));
+    ELSIF cardinality(matches) = 0 THEN
+        likely := (SELECT string_agg(quote_literal(quote_ident(col)), ' or ') FROM unnest(columns) AS col
+                   WHERE lower(col COLLATE "default") = lower(btrim(coalesce(in_sql, spelling), ' `[]''') COLLATE "default"));
+        RAISE undefined_column USING
+            MESSAGE = format('%s has no column %L', tbl, spelling),
+            HINT = coalesce('Perhaps you meant ' || likely || '.',
+                            'Write the name as a query would, or as it is stored. '
+                            'A layout is passed by name: layout => ''js53''.');
+    END IF;
+    RETURN matches[1];
+END
+$$;
+COMMENT ON FUNCTION snowflake_id.find_column IS
+    'the one column whose name is a spelling, or which a query would find by it; null for a null';
+
+-- From catalog/citus.sql.
+
+-- The tables of a Citus cluster. Citus's catalogs are named only in PL/pgSQL, and only after
+-- has_citus(), so that none of this needs Citus.
+
+CREATE OR REPLACE FUNCTION snowflake_id.has_citus()
+RETURNS boolean LANGUAGE sql STABLE PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+    SELECT EXISTS (SELECT FROM pg_extension WHERE extname = 'citus')
+$$;
+COMMENT ON FUNCTION snowflake_id.has_citus IS 'whether this database has the extension citus';
+
+CREATE OR REPLACE FUNCTION snowflake_id.citus_tables()
+RETURNS TABLE (tbl regclass, kind text, distribution_column name) LANGUAGE plpgsql STABLE PARALLEL SAFE ROWS 100
+SET search_path = pg_catalog, pg_temp
+AS $$
+BEGIN
+    IF snowflake_id.has_citus() THEN
+        RETURN QUERY
+            SELECT logicalrelid,
+                   CASE WHEN partkey IS NOT NULL THEN 'distributed'
+                        WHEN repmodel = 't' THEN 'reference'
+                        WHEN colocationid = 0 THEN 'local'
+                        ELSE 'schema' END,
+                   -- column_to_column_name() would lock the table.
+                   attname
+            FROM pg_dist_partition
+            LEFT JOIN pg_attribute
+                ON (attrelid, attnum) = (logicalrelid, substring(partkey FROM ':varattno ([0-9]+)')::smallint);
+    END IF;
+END
+$$;
+COMMENT ON FUNCTION snowflake_id.citus_tables IS
+    'the tables that Citus manages: distributed, reference, local, or in a distributed schema';
+
+CREATE OR REPLACE FUNCTION snowflake_id.citus_shards()
+RETURNS SETOF oid LANGUAGE plpgsql STABLE PARALLEL SAFE ROWS 100
+SET search_path = pg_catalog, pg_temp
+AS $$
+BEGIN
+    IF snowflake_id.has_citus() THEN
+        RETURN QUERY SELECT oid FROM pg_class WHERE relkind IN ('r', 'p') AND relation_is_a_known_shard(oid);
+    END IF;
+END
+$$;
+COMMENT ON FUNCTION snowflake_id.citus_shards IS
+    'the shards in pg_class, which Citus hides from most connections, but not from run_command_on_all_nodes()';
+
+CREATE OR REPLACE FUNCTION snowflake_id.citus_sequences()
+RETURNS SETOF oid LANGUAGE plpgsql STABLE PARALLEL SAFE ROWS 100
+SET search_path = pg_catalog, pg_temp
+AS $$
+BEGIN
+    IF snowflake_id.has_citus() THEN
+        RETURN QUERY SELECT seqrelid FROM pg_dist_object JOIN pg_sequence ON (classid, objid) = ('pg_class'::regclass, seqrelid);
+    END IF;
+END
+$$;
+COMMENT ON FUNCTION snowflake_id.citus_sequences IS
+    'the sequences that Citus has copied to the workers, and so does not alter, even once their tables are undistributed';
+
+CREATE OR REPLACE FUNCTION snowflake_id.is_citus_worker()
+RETURNS boolean LANGUAGE plpgsql STABLE PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+BEGIN
+    IF NOT snowflake_id.has_citus() THEN
+        RETURN false;
+    END IF;
+    RETURN EXISTS (SELECT FROM pg_dist_local_group WHERE groupid <> 0);
+END
+$$;
+COMMENT ON FUNCTION snowflake_id.is_citus_worker IS 'whether Citus''s metadata says that this node is not the coordinator';
+
+-- Once it has used several connections to one node, a transaction can't alter the tables that a
+-- foreign key ties to a reference table.
+CREATE OR REPLACE FUNCTION snowflake_id.use_one_connection_per_node(OUT statement text)
+LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+BEGIN
+    statement := 'SET LOCAL citus.multi_shard_modify_mode = sequential;';
+    EXECUTE statement;
+END
+$$;
+COMMENT ON FUNCTION snowflake_id.use_one_connection_per_node IS
+    'has Citus do so until the transaction ends, and returns the statement that it ran';
+
+-- From catalog/columns.sql.
+
+-- What the catalogs say of columns, for snowflake_health() and snowflake_adopt().
+-- Their callers pin search_path to pg_catalog, so that all other names come out qualified, and turn
+-- off jit, which would take seconds over queries that run in milliseconds.
+
+CREATE OR REPLACE FUNCTION snowflake_id.base_type(type regtype)
+RETURNS regtype LANGUAGE sql STABLE STRICT PARALLEL SAFE
+BEGIN ATOMIC
+    WITH RECURSIVE chain (oid, base) AS (
+        SELECT t.oid, t.typbasetype FROM pg_type AS t WHERE t.oid = type
+        UNION ALL
+        SELECT t.oid, t.typbasetype FROM chain JOIN pg_type AS t ON t.oid = chain.base
+    )
+    SELECT oid FROM chain WHERE base = 0;
+END;
+COMMENT ON FUNCTION snowflake_id.base_type IS 'the type under any domains';
+
+CREATE OR REPLACE FUNCTION snowflake_id.generated_columns(among regclass[] DEFAULT NULL)
+RETURNS TABLE (tbl regclass, col name, expression text, layout snowflake_layout, own_node boolean, bare boolean)
+LANGUAGE sql STABLE PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+SET quote_all_identifiers = off
+AS $$
+    SELECT tbl, col, pg_get_expr(tree, 0), layout, own_node, bare FROM snowflake_id.generator_uses(among)
+$$;
+COMMENT ON FUNCTION snowflake_id.generated_columns IS
+    'the columns whose default draws an ID; bare if it is stored as drawn; nulls unless the layout is a constant';
+
+CREATE OR REPLACE FUNCTION snowflake_id.referencing_columns(tbls regclass[], cols name[])
+RETURNS TABLE (key_tbl regclass, key_col name, tbl regclass, col name)
+LANGUAGE sql STABLE STRICT PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+    -- A partition's columns can only change with its root's, so the root stands for it.
+    WITH RECURSIVE link AS MATERIALIZED (
+        SELECT coalesce(pg_partition_root(k.confrelid), k.confrelid::regclass) AS to_tbl,
+               target.attname AS to_col,
+               coalesce(pg_partition_root(k.conrelid), k.conrelid::regclass) AS tbl,
+               source.attname AS col
+        FROM pg_constraint AS k
+        CROSS JOIN unnest(k.conkey, k.confkey) AS pair (source, target)
+        JOIN pg_attribute AS source ON (source.attrelid, source.attnum) = (k.conrelid, pair.source)
+        JOIN pg_attribute AS target ON (target.attrelid, target.attnum) = (k.confrelid, pair.target)
+        WHERE k.contype = 'f'
+        UNION
+        -- A foreign key may also point at an inheritance child, whose column changes too.
+        SELECT i.inhparent, a.attname, i.inhrelid, a.attname
+        FROM pg_inherits AS i
+        JOIN pg_class AS parent ON parent.oid = i.inhparent AND parent.relkind IN ('r', 'f')
+        JOIN pg_attribute AS a ON a.attrelid = i.inhparent AND a.attnum > 0
+    ), reached (key_tbl, key_col, tbl, col) AS (
+        SELECT key.*, key.* FROM unnest(tbls, cols) AS key
+        UNION
+        SELECT key_tbl, key_col, link.tbl, link.col
+        FROM reached JOIN link ON (link.to_tbl, link.to_col) = (reached.tbl, reached.col)
+    )
+    TABLE reached
+$$;
+COMMENT ON FUNCTION snowflake_id.referencing_columns IS
+    'for each of some columns, itself and those that hold its values through foreign keys or inheritance';
+
+CREATE OR REPLACE FUNCTION snowflake_id.table_tree(tbl regclass)
+RETURNS SETOF regclass LANGUAGE sql STABLE STRICT PARALLEL SAFE ROWS 10
+BEGIN ATOMIC
+    WITH RECURSIVE member (oid) AS (
+        SELECT tbl::oid
+        UNION
+        SELECT inhrelid FROM member JOIN pg_inherits ON inhparent = member.oid
+    )
+    SELECT oid FROM member;
+END;
+COMMENT ON FUNCTION snowflake_id.table_tree IS 'a table, its partitions and its children';
+
+-- From catalog/sequences.sql.
+
+-- Which columns take their values from which sequences.
+
+CREATE OR REPLACE FUNCTION snowflake_id.called_functions(tree text)
+RETURNS oid[] LANGUAGE sql IMMUTABLE STRICT PARALLEL SAFE
+RETURN ARRAY(SELECT found[1]::oid FROM regexp_matches(tree, ':(?:op)?funcid ([0-9]+)', 'g') AS found);
+COMMENT ON FUNCTION snowflake_id.called_functions IS 'the functions in a stored expression; pg_depend leaves out those of PostgreSQL';
+
+CREATE OR REPLACE FUNCTION snowflake_id.only_counts(tree pg_node_tree)
+RETURNS boolean LANGUAGE sql STABLE STRICT PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+    SELECT 'nextval'::regproc = ANY (called)
+       AND called <@ ('nextval'::regproc::oid || ARRAY(SELECT castfunc FROM pg_cast))
+       AND tree::text !~ '[{](?!FUNCEXPR|CONST|RELABELTYPE|COERCEVIAIO|COERCETODOMAIN)'
+    FROM snowflake_id.called_functions(tree::text) AS called
+$$;
+COMMENT ON FUNCTION snowflake_id.only_counts IS 'whether a default is nextval() under nothing but casts';
+
+CREATE OR REPLACE FUNCTION snowflake_id.counted_columns()
+RETURNS TABLE (tbl regclass, num smallint) LANGUAGE sql STABLE PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+    SELECT attrelid, attnum
+    FROM pg_attribute
+    LEFT JOIN pg_attrdef ON (adrelid, adnum) = (attrelid, attnum)
+    WHERE CASE WHEN attinhcount > 0 THEN false
+               WHEN attidentity <> '' THEN true
+               ELSE snowflake_id.only_counts(adbin) END
+$$;
+COMMENT ON FUNCTION snowflake_id.counted_columns IS 'the serial and identity columns of topmost tables';
+
+CREATE OR REPLACE FUNCTION snowflake_id.owned_sequences()
+RETURNS TABLE (tbl regclass, num smallint, sequence regclass, is_identity boolean) LANGUAGE sql STABLE PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+    SELECT refobjid, refobjsubid::smallint, seqrelid, deptype = 'i'
+    FROM pg_sequence JOIN pg_depend ON (classid, objid, refclassid) = ('pg_class'::regclass, seqrelid, 'pg_class'::regclass)
+    WHERE deptype IN ('a', 'i')
+$$;
+COMMENT ON FUNCTION snowflake_id.owned_sequences IS 'the sequences that belong to a column, whether or not it draws from them';
+
+CREATE OR REPLACE FUNCTION snowflake_id.default_sequences()
+RETURNS TABLE (default_id oid, tbl regclass, num smallint, tree pg_node_tree, sequence regclass) LANGUAGE sql STABLE PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+    WITH by_text AS MATERIALIZED (
+        -- Schemas from before PostgreSQL 8.1 name the sequence in a text, which makes no dependency.
+        SELECT pg_attrdef.*, relnamespace::regnamespace AS schema, split_part(pg_get_expr(adbin, 0), '''', 2) AS name
+        FROM pg_attrdef JOIN pg_class ON pg_class.oid = adrelid
+        WHERE strpos(adbin::text, format(':funcid %s ', 'regclass(text)'::regprocedure::oid)) > 0 AND strpos(adbin::text, '{VAR ') = 0
+    )
+    SELECT oid, adrelid, adnum, adbin, seqrelid
+    FROM pg_attrdef
+    JOIN pg_depend ON (classid, objid, refclassid) = (pg_attrdef.tableoid, oid, 'pg_class'::regclass)
+    JOIN pg_sequence ON seqrelid = refobjid
+    UNION ALL
+    SELECT by_text.oid, adrelid, adnum, adbin, pg_class.oid
+    FROM by_text
+    JOIN pg_class ON relkind = 'S' AND format('%s.%s', relnamespace::regnamespace, relname) COLLATE "C"
+                                       IN (replace(name, '"', ''), format('%s.%s', schema, replace(name, '"', '')))
+$$;
+COMMENT ON FUNCTION snowflake_id.default_sequences IS 'the sequences that each column default names';
+
+-- From catalog/widths.sql.
+
+-- How wide an ID is, and how wide a one a type can hold.
+
+CREATE OR REPLACE FUNCTION snowflake_id.exact_bits(type regtype, typmod integer)
+RETURNS double precision LANGUAGE sql IMMUTABLE PARALLEL SAFE
+RETURN CASE type
+    WHEN 'int2'::regtype THEN 15
+    WHEN 'int4'::regtype THEN 31
+    WHEN 'oid'::regtype THEN 32
+    WHEN 'float4'::regtype THEN 24
+    WHEN 'float8'::regtype THEN 53
+    -- The length, or the precision less the scale, in digits.
+    WHEN 'varchar'::regtype THEN (nullif(typmod, -1) - 4) / pg_catalog.log(2::float8)
+    WHEN 'bpchar'::regtype THEN (nullif(typmod, -1) - 4) / pg_catalog.log(2::float8)
+    WHEN 'numeric'::regtype THEN ((nullif(typmod, -1) >> 16) - ((typmod - 4) & 65535)) / pg_catalog.log(2::float8)
+END;
+COMMENT ON FUNCTION snowflake_id.exact_bits IS 'how wide an ID a type other than a domain holds, or null for any';
+
+CREATE OR REPLACE FUNCTION snowflake_id.id_bits(layout snowflake_layout)
+RETURNS integer LANGUAGE sql IMMUTABLE STRICT PARALLEL SAFE
+RETURN least((snowflake_id.layout_facts(layout)).bits, 63);
+COMMENT ON FUNCTION snowflake_id.id_bits IS 'how many bits the IDs of a layout need, besides the sign';
+
+-- From catalog/stored_ids.sql.
+
+-- What can be said of an ID that a table holds. An ID does not say which layout made it.
+
+-- In an SQL function, the planner could decode the ID before the test, and fail on one that is outside the layout.
+CREATE OR REPLACE FUNCTION snowflake_id.time_between(id bigint, layout snowflake_layout, earliest timestamptz, latest timestamptz)
+RETURNS timestamptz LANGUAGE plpgsql STABLE STRICT PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+BEGIN
+    IF id BETWEEN snowflake_id.first_timed_id(layout, earliest) AND @extschema@.snowflake_max_id(latest, layout) THEN
+        RETURN @extschema@.snowflake_timestamp(id, layout);
+    END IF;
+    RETURN NULL;
+END
+$$;
+COMMENT ON FUNCTION snowflake_id.time_between IS 'the time of an ID in a layout, if that is within some limits';
+
+-- Nearly any ID has a plausible time in some preset, so that alone proves nothing. It takes a time that
+-- agrees with one in the ID's own row, or else with the clock, as that of a busy table's newest ID does.
+CREATE OR REPLACE FUNCTION snowflake_id.evident_preset(id bigint, layout snowflake_layout, row_times timestamptz[])
+RETURNS TABLE (name text, made timestamptz) LANGUAGE sql STABLE PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+    WITH span (rank, earliest, latest) AS (
+        SELECT 1, seen - interval '1 minute', seen + interval '1 minute' FROM unnest(row_times) AS seen WHERE isfinite(seen)
+        UNION ALL
+        SELECT 2, now() - interval '2 hours', now() + interval '1 minute'
+    )
+    SELECT name, made
+    FROM @extschema@.snowflake_layouts, span, snowflake_id.time_between(id, name::@extschema@.snowflake_layout, earliest, latest) AS made
+    WHERE made IS NOT NULL AND expires_at > now()
+      AND NOT EXISTS (SELECT FROM span WHERE snowflake_id.time_between(id, layout, earliest, latest) IS NOT NULL)
+    ORDER BY rank, name LIMIT 1
+$$;
+COMMENT ON FUNCTION snowflake_id.evident_preset IS 'the preset that evidently made an ID, if the given layout evidently did not';
+
+CREATE OR REPLACE FUNCTION snowflake_id.advance_hint(id bigint, layout snowflake_layout, every_node boolean DEFAULT false, row_times timestamptz[] DEFAULT '{}')
+RETURNS text LANGUAGE plpgsql STABLE STRICT PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+DECLARE
+    preset record;
+    advance text := format('@extschema@.snowflake_advance(%s, %L)', id, layout);
+BEGIN
+    SELECT * INTO preset FROM snowflake_id.evident_preset(id, layout, row_times);
+    IF FOUND THEN
+        RETURN format('Layout "%s" has no room above it now, and preset "%s" dates it %s. If that preset made it, adopt the key with layout => %L.',
+                      layout, preset.name, preset.made, preset.name);
+    ELSIF id >= @extschema@.snowflake_max_id('9999-01-01 UTC'::timestamptz, layout) THEN
+        RETURN format('Layout "%s" has no room above it. Use the layout that made it.', layout);
+    -- No clock is wrong by so much, and moving all IDs that far could not be undone.
+    ELSIF id > @extschema@.snowflake_max_id(snowflake_id.next_time(layout) + interval '1 year', layout) THEN
+        RETURN format('In layout "%s" its time is %s, so another layout made it. '
+                      'Adopt the key with the preset or the spec of its generator as the layout.',
+                      layout, @extschema@.snowflake_timestamp(id, layout));
+    END IF;
+    RETURN format('In layout "%s" its time is %s. If that layout made it, a superuser can %s',
+        layout, @extschema@.snowflake_timestamp(id, layout),
+        CASE WHEN every_node THEN format('move all IDs of every node past that time. Run: SELECT * FROM run_command_on_all_nodes(%L);',
+                                         'SELECT ' || advance)
+             ELSE format('run %s, which moves all IDs of this server past that time.', advance) END);
+END
+$$;
+COMMENT ON FUNCTION snowflake_id.advance_hint IS 'what to do about a stored ID above the counter';
+
+-- From catalog/probes.sql.
+
+-- Looks into relations without a query. A probe needs a superuser, keeps no lock, and raises an error
+-- where it would have to wait for one. Its caller then reports the relation as not checked.
+
+CREATE OR REPLACE FUNCTION snowflake_id.can_be_probed(relation pg_catalog.pg_class)
+RETURNS boolean LANGUAGE sql STABLE PARALLEL UNSAFE
+RETURN relation.relkind IN ('r', 'S')
+   AND NOT pg_catalog.pg_is_other_temp_schema(relation.relnamespace)
+   AND (relation.relpersistence = 'p' OR NOT pg_catalog.pg_is_in_recovery());
+COMMENT ON FUNCTION snowflake_id.can_be_probed IS 'whether a relation has rows of its own that this connection can reach';
+
+CREATE OR REPLACE FUNCTION snowflake_id.not_checked(name text, state text, cause text)
+RETURNS TABLE (code text, severity text, object text, problem text, hint text)
+LANGUAGE plpgsql IMMUTABLE PARALLEL SAFE ROWS 1
+SET search_path = pg_catalog, pg_temp
+AS $$
+BEGIN
+    -- A lock timeout comes from a catalog. Each further object would wait as long, so the part ends here.
+    IF state = '55P03' THEN
+        RAISE lock_not_available USING MESSAGE = cause;
+    END IF;
+    RETURN QUERY SELECT 'not_checked', 'notice', name, format('%s was not checked: %s', name, cause),
+                        'The next check tries again.';
+END
+$$;
+COMMENT ON FUNCTION snowflake_id.not_checked IS 'the finding for an object that a probe failed on';
+
+-- From catalog/subscriptions.sql.
+
+-- The tables that get rows by logical replication, and that this server can also generate keys for.
+
+CREATE OR REPLACE FUNCTION snowflake_id.subscribed_tables()
+RETURNS TABLE (subscription oid, tbl regclass) LANGUAGE sql STABLE PARALLEL UNSAFE ROWS 10
+SET search_path = pg_catalog, pg_temp
+SET jit = off
+AS $$
+    -- A subscription may name a partition while the default is its parent's, or the other way round.
+    WITH related AS MATERIALIZED (
+        SELECT srsubid, srrelid, relid
+        FROM pg_subscription_rel,
+             LATERAL (SELECT srrelid::regclass UNION SELECT pg_partition_ancestors(srrelid)
+                      UNION SELECT snowflake_id.table_tree(srrelid)) AS family (relid)
+    )
+    SELECT DISTINCT srsubid, srrelid::regclass
+    FROM related JOIN snowflake_id.generator_uses(ARRAY(SELECT relid FROM related)) AS used ON used.tbl = relid
+    WHERE used.node IS NULL
+$$;
+COMMENT ON FUNCTION snowflake_id.subscribed_tables IS 'the tables of subscriptions that have a default which draws an ID';
+
+-- From catalog/stored_times.sql.
+
+-- The objects that store what was computed from the time of an ID. Up to 0.2.0 a value in its layout's
+-- first hour had a time, so such an object from then can hold results that are no longer the functions'.
+
+CREATE OR REPLACE FUNCTION snowflake_id.time_readers()
+RETURNS TABLE (classid oid, objid oid) LANGUAGE sql STABLE PARALLEL SAFE ROWS 10
+SET search_path = pg_catalog, pg_temp
+SET jit = off
+AS $$
+    WITH RECURSIVE wrapper AS MATERIALIZED (
+        -- PostgreSQL does not record what a body in a string calls, so its words are taken for names.
+        SELECT oid, regexp_split_to_array(lower(prosrc), '\W+') AS words
+        FROM pg_proc
+        WHERE provolatile = 'i' AND probin IS NULL AND NOT starts_with(proname, 'snowflake_')
+          AND pronamespace NOT IN ('pg_catalog'::regnamespace, 'snowflake_id'::regnamespace)
+    ), reader (classid, objid) AS (
+        SELECT tableoid, oid FROM pg_proc
+        WHERE proname IN ('snowflake_timestamp', 'snowflake_decode', 'snowflake_during')
+          AND '@extschema@.snowflake_layout'::regtype::oid = ANY (proargtypes)
+        UNION
+        SELECT caller.*
+        FROM reader, LATERAL (
+            SELECT d.classid, d.objid FROM pg_depend AS d
+            WHERE (d.refclassid, d.refobjid, d.deptype) = (reader.classid, reader.objid, 'n')
+              AND (reader.classid IN ('pg_proc'::regclass, 'pg_operator'::regclass)
+                   OR d.classid = 'pg_rewrite'::regclass AND reader.objid IN (SELECT oid FROM pg_class WHERE relkind IN ('v', 'm')))
+            UNION ALL
+            SELECT 'pg_class'::regclass, ev_class FROM pg_rewrite
+            WHERE (tableoid, oid, ev_type) = (reader.classid, reader.objid, '1')
+            UNION ALL
+            SELECT called.tableoid, wrapper.oid FROM pg_proc AS called, wrapper
+            WHERE (called.tableoid, called.oid) = (reader.classid, reader.objid) AND lower(proname) = ANY (words)
+        ) AS caller
+    )
+    TABLE reader
+$$;
+COMMENT ON FUNCTION snowflake_id.time_readers IS 'the objects that read the time of an ID, directly or through functions and views';
+
+-- Each repair may be run more than once. In the order given, rows are where they belong before
+-- constraints are checked, and before indexes and materialized views are built again.
+CREATE OR REPLACE FUNCTION snowflake_id.first_hour_repairs()
+RETURNS TABLE (object text, repair text) LANGUAGE sql STABLE PARALLEL SAFE ROWS 10
+SET search_path = pg_catalog, pg_temp
+SET jit = off
+AS $$
+    WITH reader AS MATERIALIZED (
+        SELECT * FROM snowflake_id.time_readers()
+    ), relation AS (
+        SELECT pg_class.oid::regclass AS rel, pg_class.*
+        FROM reader JOIN pg_class ON (classid, objid) = (pg_class.tableoid, pg_class.oid)
+    ), step (place, id, object, repair) AS (
+        -- num_nulls() hides the condition from pruning, which would look only in the default partition.
+        SELECT 1, oid, format('the partition key of %s', rel), concat(
+                   CASE WHEN partdefid = 0 AND partstrat <> 'h'
+                        THEN format('CREATE TABLE %s.%I PARTITION OF %s DEFAULT; ',
+                                    relnamespace::regnamespace, 'timeless_' || oid, rel) END,
+                   format('UPDATE %1$s SET %2$I = %2$I WHERE num_nulls(%3$s) > 0',
+                          rel, plain.attname, pg_get_expr(partexprs, oid)))
+        FROM relation JOIN pg_partitioned_table ON partrelid = oid
+        LEFT JOIN LATERAL (SELECT attname FROM pg_attribute
+                           WHERE attrelid = oid AND attnum > 0 AND NOT attisdropped AND attgenerated = '' AND attidentity <> 'a'
+                           ORDER BY attnum LIMIT 1) AS plain ON true
+
+        UNION ALL
+        SELECT 2, d.oid, format('generated column %s.%I', adrelid::regclass, attname), concat(
+                   CASE WHEN attnotnull THEN format('ALTER TABLE %s ALTER %I DROP NOT NULL; ', adrelid::regclass, attname) END,
+                   format('UPDATE %1$s SET %5$I = %5$I WHERE %2$I::text IS DISTINCT FROM (%3$s)::%4$s::text',
+                          adrelid::regclass, attname, pg_get_expr(adbin, adrelid), format_type(atttypid, atttypmod), input))
+        FROM reader JOIN pg_attrdef AS d ON (classid, objid) = (d.tableoid, d.oid)
+        JOIN pg_attribute ON (attrelid, attnum) = (adrelid, adnum)
+        -- An update computes the column again only if it sets one that the column reads.
+        JOIN LATERAL (SELECT min(read.attname::text) FROM pg_depend
+                      JOIN pg_attribute AS read ON (read.attrelid, read.attnum) = (refobjid, refobjsubid)
+                      WHERE (pg_depend.classid, pg_depend.objid, deptype) = (d.tableoid, d.oid, 'n')
+                        AND refobjid = adrelid AND read.attnum > 0) AS first (input) ON input IS NOT NULL
+        WHERE attgenerated = 's'
+          -- The statement for a parent reaches its children.
+          AND NOT EXISTS (SELECT FROM pg_inherits JOIN pg_attribute AS above ON above.attrelid = inhparent
+                          WHERE inhrelid = adrelid AND (above.attname, above.attgenerated) = (pg_attribute.attname, 's'))
+
+        UNION ALL
+        -- A second copy of the constraint checks the rows again, and fails if one breaks it.
+        SELECT 3, c.oid, format('constraint %I on %s', conname, target),
+               format('ALTER %1$s ADD CONSTRAINT snowflake_recheck %2$s; ALTER %1$s DROP CONSTRAINT snowflake_recheck',
+                      target, pg_get_constraintdef(c.oid))
+        FROM reader JOIN pg_constraint AS c ON (classid, objid) = (c.tableoid, c.oid),
+             LATERAL (SELECT CASE WHEN contypid = 0 THEN 'TABLE ' || conrelid::regclass::text
+                                  ELSE 'DOMAIN ' || contypid::regtype::text END) AS altered (target)
+        WHERE contype = 'c' AND coninhcount = 0
+
+        UNION ALL
+        SELECT 4, oid, format('index %s', rel), format('REINDEX INDEX %s', rel)
+        FROM relation WHERE relkind IN ('i', 'I') AND NOT relispartition
+
+        UNION ALL
+        SELECT 5, oid, format('materialized view %s', rel), format('REFRESH MATERIALIZED VIEW %s', rel)
+        FROM relation WHERE relkind = 'm' AND relispopulated
+    )
+    SELECT object, repair FROM step ORDER BY place, id
+$$;
+COMMENT ON FUNCTION snowflake_id.first_hour_repairs IS
+    'the objects that store the times of IDs, each with the statements that bring it up to date';
+
+CREATE OR REPLACE FUNCTION snowflake_id.refuses_null_times(tbl regclass)
+RETURNS boolean LANGUAGE sql STABLE STRICT PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+SET jit = off
+AS $$
+    WITH reader AS MATERIALIZED (
+        SELECT * FROM snowflake_id.time_readers()
+    ), keyed AS (
+        SELECT partrelid, partdefid FROM reader JOIN pg_partitioned_table ON (classid, objid) = ('pg_class'::regclass, partrelid)
+        WHERE partstrat <> 'h'
+    )
+    SELECT EXISTS (SELECT FROM reader JOIN pg_attrdef AS d ON (classid, objid) = (d.tableoid, d.oid)
+                   JOIN pg_attribute ON (attrelid, attnum) = (adrelid, adnum)
+                   WHERE adrelid = tbl AND attgenerated <> '' AND attnotnull)
+        OR EXISTS (SELECT FROM keyed WHERE (partrelid, partdefid) = (tbl, 0))
+        OR EXISTS (SELECT FROM pg_partition_ancestors(tbl) JOIN pg_class ON oid = relid
+                   JOIN pg_inherits ON inhrelid = relid JOIN keyed ON partrelid = inhparent
+                   WHERE pg_get_expr(relpartbound, 0) !~ '^DEFAULT|\mNULL\M')
+$$;
+COMMENT ON FUNCTION snowflake_id.refuses_null_times IS
+    'whether a table can''t take an ID without a time, because of a partition key or a NOT NULL generated column';
 
 -- From partition/calendar.sql.
 
@@ -2561,6 +2570,6371 @@ $$;
 COMMENT ON FUNCTION snowflake_partition(regclass, interval, interval, interval, text, boolean) IS
     'creates the coming partitions of a table, drops the expired ones, and returns the statements that do it';
 
+-- From poll/columns.sql.
+
+-- Which column of a table can be followed. Their callers pin search_path to pg_catalog. They run
+-- again after every change to the catalogs, so they are written in PL/pgSQL, which keeps its plans.
+
+-- A column that only refers to such a key has a layout too, but its IDs were drawn by other
+-- transactions, which the watermark may have passed long ago.
+CREATE OR REPLACE FUNCTION snowflake_id.drawn_layout(tbl regclass, col name)
+RETURNS snowflake_layout LANGUAGE plpgsql STABLE STRICT PARALLEL SAFE
+AS $$
+BEGIN
+    RETURN (
+        SELECT snowflake_id.column_layout(tbl, col)
+        FROM (SELECT tbl UNION ALL SELECT pg_partition_ancestors(tbl)) AS lineage (member)
+        JOIN pg_attribute ON (attrelid, attname) = (member, col)
+        JOIN pg_type ON pg_type.oid = atttypid
+        LEFT JOIN pg_attrdef ON (adrelid, adnum) = (attrelid, attnum)
+        CROSS JOIN snowflake_id.generator_calls(coalesce(adbin, typdefaultbin)) AS call
+        WHERE call.bare
+        LIMIT 1
+    );
+END
+$$;
+COMMENT ON FUNCTION snowflake_id.drawn_layout IS
+    'the layout of a column whose default stores an ID as it was drawn, or else null';
+
+CREATE OR REPLACE FUNCTION snowflake_id.followed_layout(attempt text, tbl regclass, col name, types regtype[])
+RETURNS snowflake_layout LANGUAGE plpgsql STABLE STRICT PARALLEL UNSAFE
+AS $$
+DECLARE
+    layout CONSTANT text := snowflake_id.drawn_layout(tbl, col);
+    declared CONSTANT regtype := (SELECT atttypid FROM pg_attribute WHERE (attrelid, attname) = (tbl, col));
+    other regclass;
+BEGIN
+    IF layout IS NULL THEN
+        PERFORM snowflake_id.refuse('55000', attempt,
+            format('the default of column %I does not tell its layout', col),
+            'For a serial key, run snowflake_adopt(). Otherwise make the default a plain call such as '
+            'snowflake_nextval(''js53''), in the layout of any parent table or key that the column refers to.');
+    END IF;
+    IF declared <> ALL (types) AND snowflake_id.base_type(declared) <> ALL (types) THEN
+        PERFORM snowflake_id.refuse('42804', attempt, format('column %I has the type %s', col, declared),
+            'Change its type to bigint.');
+    END IF;
+    other := (SELECT member FROM snowflake_id.table_tree(tbl) AS member
+              WHERE snowflake_id.column_layout(member, col)::text IS DISTINCT FROM layout LIMIT 1);
+    IF other IS NOT NULL THEN
+        PERFORM snowflake_id.refuse('55000', attempt,
+            format('column %I has the layout "%s", and another in %s', col, layout, other),
+            'Give the column the same default in every partition and child table.');
+    END IF;
+    RETURN layout;
+END
+$$;
+COMMENT ON FUNCTION snowflake_id.followed_layout IS
+    'the layout that a column of one of some types draws its IDs in; refuses any other column';
+
+CREATE OR REPLACE FUNCTION snowflake_id.polled_key(attempt text, tbl regclass)
+RETURNS name LANGUAGE plpgsql STABLE STRICT PARALLEL UNSAFE
+AS $$
+DECLARE
+    key CONSTANT name[] := ARRAY(
+        SELECT attname FROM pg_constraint JOIN pg_attribute ON attrelid = conrelid AND attnum = ANY (conkey)
+        WHERE conrelid = tbl AND contype = 'p' ORDER BY attnum);
+    drawn CONSTANT name[] :=
+        ARRAY(SELECT col FROM unnest(key) AS col WHERE snowflake_id.drawn_layout(tbl, col) IS NOT NULL);
+BEGIN
+    IF cardinality(key) = 1 THEN
+        RETURN key[1];
+    ELSIF cardinality(drawn) <> 1 THEN
+        PERFORM snowflake_id.refuse('55000', attempt,
+            CASE cardinality(key)
+                WHEN 0 THEN 'it has no primary key'
+                ELSE format('%s columns of its primary key (%s) have a snowflake default',
+                            cardinality(drawn), array_to_string(key, ', '))
+            END,
+            'Name the column to follow: col => ''id''.');
+    END IF;
+    RETURN drawn[1];
+END
+$$;
+COMMENT ON FUNCTION snowflake_id.polled_key IS
+    'the primary key''s only column, or the only one of them that draws IDs';
+
+-- From poll/poll.sql.
+
+CREATE OR REPLACE FUNCTION snowflake_id.require_local_rows(attempt text, tbl regclass)
+RETURNS void LANGUAGE plpgsql STABLE STRICT PARALLEL UNSAFE
+AS $$
+DECLARE
+    remote CONSTANT regclass := (
+        SELECT member FROM snowflake_id.table_tree(tbl) AS member
+        WHERE (SELECT relkind FROM pg_class WHERE oid = member) = 'f' LIMIT 1);
+BEGIN
+    IF remote IS NOT NULL THEN
+        PERFORM snowflake_id.refuse('55000', attempt,
+            format('%s is a foreign table, whose transactions this server can''t see', remote),
+            'Poll the table on the server that stores it.');
+    ELSIF (SELECT relkind FROM pg_class WHERE oid = tbl) NOT IN ('r', 'p') THEN
+        PERFORM snowflake_id.refuse('42809', attempt, 'it is not a table',
+            'Poll the table that stores the rows, and join the result to others.');
+    ELSIF tbl IN (SELECT managed.tbl FROM snowflake_id.citus_tables() AS managed) THEN
+        -- Even on a single node, other connections write and read the shards.
+        PERFORM snowflake_id.refuse('55000', attempt, 'Citus manages it, and commits each shard on its own',
+            'Follow the table by logical decoding, or poll a table in a database without Citus.');
+    ELSIF snowflake_id.is_subscribed(tbl) THEN
+        PERFORM snowflake_id.refuse('55000', attempt,
+            'a subscription writes to it, and those rows can arrive below the watermark',
+            'Poll the table on the publisher.');
+    END IF;
+END
+$$;
+COMMENT ON FUNCTION snowflake_id.require_local_rows IS
+    'refuses anything but a table whose rows this server''s own transactions write';
+
+-- The query's parameters are the lowest and the highest ID, and the number of rows. A batch never
+-- ends between rows that have the same ID, because the next starts above it.
+CREATE OR REPLACE FUNCTION snowflake_id.poll_source(tbl regclass, spelling text, OUT query text, OUT layout snowflake_layout)
+LANGUAGE plpgsql STABLE PARALLEL UNSAFE
+SET search_path = pg_catalog, pg_temp
+SET jit = off
+AS $$
+DECLARE
+    attempt CONSTANT text := 'poll ' || tbl;
+    col name;
+BEGIN
+    PERFORM snowflake_id.require_local_rows(attempt, tbl);
+    col := coalesce(snowflake_id.find_column(tbl, spelling), snowflake_id.polled_key(attempt, tbl));
+    layout := snowflake_id.followed_layout(attempt, tbl, col, '{bigint, integer, numeric}');
+    query := format(
+        'SELECT * FROM %1$s WHERE %2$I OPERATOR(pg_catalog.>=) $1 AND %2$I OPERATOR(pg_catalog.<=) $2 '
+        'ORDER BY %2$I FETCH FIRST ($3) ROWS WITH TIES',
+        (pg_identify_object('pg_class'::regclass, tbl, 0)).identity, col);
+END
+$$;
+COMMENT ON FUNCTION snowflake_id.poll_source IS
+    'the query and the layout with which snowflake_poll() reads a table; refuses where it could miss a row';
+
+-- From poll/touch.sql.
+
+CREATE OR REPLACE FUNCTION snowflake_id.touch_target(tbl regclass, spelling text, OUT attnum smallint, OUT layout snowflake_layout)
+LANGUAGE plpgsql STABLE STRICT PARALLEL UNSAFE
+SET search_path = pg_catalog, pg_temp
+SET jit = off
+AS $$
+DECLARE
+    col name;
+BEGIN
+    BEGIN
+        col := snowflake_id.find_column(tbl, spelling);
+    EXCEPTION WHEN undefined_column THEN
+        PERFORM snowflake_id.refuse('42703', 'touch ' || tbl,
+            format('its trigger calls snowflake_touch(%L), but it has no such column', spelling),
+            'Create the trigger again with the column''s present name.');
+    END;
+    layout := snowflake_id.followed_layout('touch ' || tbl, tbl, col, '{bigint}');
+    attnum := (SELECT a.attnum FROM pg_attribute AS a WHERE (attrelid, attname) = (tbl, col));
+END
+$$;
+COMMENT ON FUNCTION snowflake_id.touch_target IS 'the column that snowflake_touch() renews, and its layout';
+
+-- From portable/poll.sql.
+
+-- snowflake_poll() and snowflake_touch(). The files of sql/poll choose the column, or refuse.
+
+CREATE OR REPLACE FUNCTION snowflake_id.polled_table(type regtype, max_rows integer, wait interval)
+RETURNS regclass LANGUAGE plpgsql STABLE
+SET search_path = pg_catalog, pg_temp
+AS $$
+DECLARE
+    tbl CONSTANT regclass := (SELECT nullif(typrelid, 0) FROM pg_type WHERE oid = type);
+BEGIN
+    IF (max_rows > 0) IS NOT TRUE THEN
+        RAISE invalid_parameter_value USING
+            MESSAGE = format('max_rows must be at least 1, and is %s', coalesce(max_rows::text, 'null')),
+            HINT = 'Leave it out to get up to 1000 rows.';
+    ELSIF (wait >= interval '0') IS NOT TRUE THEN
+        RAISE invalid_parameter_value USING
+            MESSAGE = format('wait must be 0 or more, and is %s', coalesce(wait::text, 'null')),
+            HINT = 'Give a length of time such as ''30 s'', or leave it out to return at once.';
+    ELSIF tbl IS NULL THEN
+        RAISE invalid_parameter_value USING
+            MESSAGE = format('snowflake_poll needs a table''s row type, and got the type %s', type),
+            HINT = 'Write a null of the table''s type: snowflake_poll(NULL::outbox).';
+    ELSIF pg_is_in_recovery() THEN
+        RAISE object_not_in_prerequisite_state USING
+            MESSAGE = 'a standby has no watermark, because it can''t see the primary''s open transactions',
+            HINT = 'Poll on the primary.';
+    ELSIF current_setting('transaction_isolation') IN ('repeatable read', 'serializable') THEN
+        -- The snapshot is older than the look at the locks, so it lacks rows that were committed in between.
+        RAISE object_not_in_prerequisite_state USING
+            MESSAGE = 'the plain-SQL edition can''t poll under REPEATABLE READ or SERIALIZABLE, and waiting can''t help there',
+            HINT = 'Poll in a READ COMMITTED transaction.';
+    ELSIF snowflake_id.has_citus() THEN
+        PERFORM snowflake_id.refuse('55000', 'poll ' || tbl, 'other nodes of a Citus cluster can write to it',
+            'Poll a table that Citus does not manage.')
+        FROM snowflake_id.citus_tables() AS managed WHERE managed.tbl = (SELECT typrelid FROM pg_type WHERE oid = type);
+    END IF;
+    RETURN tbl;
+END
+$$;
+COMMENT ON FUNCTION snowflake_id.polled_table IS 'checks the arguments and the circumstances of a poll, and returns its table';
+
+-- Nothing wakes a sleeping SQL function. So it looks again after a tenth of the time that it has
+-- waited, from 2 to 50 ms. Counting the pauses as well as the clock ends the wait if the clock steps back.
+CREATE OR REPLACE FUNCTION snowflake_id.pause_polling(l snowflake_id.layout, waited interval, wait interval)
+RETURNS interval LANGUAGE plpgsql VOLATILE STRICT
+SET search_path = pg_catalog, pg_temp
+AS $$
+DECLARE
+    pause CONSTANT interval := least(greatest(waited / 10, '2 ms'), '50 ms');
+    began CONSTANT timestamptz := clock_timestamp();
+BEGIN
+    IF waited >= wait THEN
+        RETURN NULL;
+    ELSIF snowflake_id.has_announced(l) THEN
+        RAISE object_not_in_prerequisite_state USING
+            MESSAGE = 'waiting can''t help, because this transaction has drawn an ID, and so holds the watermark back',
+            HINT = 'Commit first, or poll before the transaction''s first insert.';
+    END IF;
+    PERFORM pg_sleep(extract(epoch FROM pause));
+    RETURN waited + greatest(pause, clock_timestamp() - began);
+END
+$$;
+COMMENT ON FUNCTION snowflake_id.pause_polling IS 'sleeps, and returns the time waited so far; null once the wait is over';
+
+-- Row security policies may need the caller's search_path. So this body keeps it, and qualifies every name.
+CREATE OR REPLACE FUNCTION snowflake_poll(
+    tbl anyelement,
+    after bigint DEFAULT -1,
+    max_rows integer DEFAULT 1000,
+    wait interval DEFAULT '0',
+    col name DEFAULT NULL
+)
+RETURNS SETOF anyelement LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
+AS $$
+DECLARE
+    polled CONSTANT pg_catalog.regclass := snowflake_id.polled_table(pg_catalog.pg_typeof(tbl), max_rows, wait);
+    -- Nothing is above the greatest bigint, and no watermark reaches it.
+    lowest CONSTANT bigint := coalesce(
+        CASE WHEN after OPERATOR(pg_catalog.<) 9223372036854775807 THEN after OPERATOR(pg_catalog.+) 1 ELSE after END,
+        '-9223372036854775808');
+    source record;
+    l snowflake_id.layout;
+    watermark bigint;
+    searched bigint;
+    waited interval := '0';
+BEGIN
+    LOOP
+        BEGIN
+            IF searched IS NULL THEN
+                source := snowflake_id.poll_source(polled, col);
+                l := snowflake_id.layout_named(source.layout);
+            END IF;
+            -- The watermark goes first, and the query then takes a new snapshot; see watermark.sql.
+            watermark := snowflake_id.watermark(l);
+            IF searched IS NULL OR watermark OPERATOR(pg_catalog.>) searched THEN
+                RETURN QUERY EXECUTE source.query USING lowest, watermark, max_rows::bigint;
+                EXIT WHEN FOUND;
+                searched := watermark;
+            END IF;
+            -- The rollback frees the table's lock, which during a wait would stop ALTER TABLE, and writers behind that.
+            RAISE SQLSTATE 'SF000';
+        EXCEPTION
+            WHEN SQLSTATE 'SF000' THEN
+            -- After ALTER TABLE only a new call can return the new rows.
+            WHEN datatype_mismatch THEN
+                EXIT WHEN searched IS NOT NULL;
+                RAISE;
+        END;
+        waited := snowflake_id.pause_polling(l, waited, wait);
+        EXIT WHEN waited IS NULL;
+    END LOOP;
+END
+$$;
+COMMENT ON FUNCTION snowflake_poll(anyelement, bigint, integer, interval, name) IS
+    'a table''s next rows after an ID, in order; no row can appear between them later';
+
+CREATE OR REPLACE FUNCTION snowflake_touch()
+RETURNS trigger LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+DECLARE
+    -- A statement's first row asks the catalogs, and leaves the answer in a setting for the others. Statements
+    -- that are sent together share their time, so the question also changes when a default does.
+    question CONSTANT text := concat_ws(' ', TG_RELID, TG_ARGV[0], statement_timestamp(),
+                                        ARRAY(SELECT oid FROM pg_attrdef WHERE adrelid = TG_RELID));
+    answer text[] := nullif(current_setting('snowflake_touched.column', true), '');
+BEGIN
+    IF (TG_WHEN, TG_LEVEL) <> ('BEFORE', 'ROW') OR TG_OP = 'DELETE' OR TG_NARGS <> 1 THEN
+        RAISE invalid_parameter_value USING
+            MESSAGE = 'a trigger that calls snowflake_touch must ' ||
+                      CASE WHEN TG_NARGS <> 1 THEN 'have one argument, the column''s name'
+                           ELSE 'fire before each row''s update' END,
+            HINT = 'Write CREATE TRIGGER touch BEFORE UPDATE ON orders FOR EACH ROW '
+                   'EXECUTE FUNCTION snowflake_touch(''version'').';
+    END IF;
+    IF answer[1] IS DISTINCT FROM question THEN
+        SELECT ARRAY[question, attname::text COLLATE "default", layout] INTO answer
+        FROM snowflake_id.touch_target(TG_RELID, TG_ARGV[0]) JOIN pg_attribute USING (attnum)
+        WHERE attrelid = TG_RELID;
+        PERFORM set_config('snowflake_touched.column', answer::text, true);
+    END IF;
+    RETURN jsonb_populate_record(
+        NEW, jsonb_build_object(answer[2], snowflake_id.next_id(snowflake_id.layout_named(answer[3]))));
+END
+$$;
+COMMENT ON FUNCTION snowflake_touch() IS
+    'a BEFORE UPDATE trigger that gives the column in its argument a new ID';
+
+-- From adopt/plan/plan.sql.
+
+-- The plan of an adoption: which columns take snowflake IDs, and which must be widened to hold them.
+-- snowflake_adopt(), snowflake_adopt_all() and snowflake_adopt_online() all start from it.
+--
+-- The functions in this folder take whole sets of columns, and join them to the catalogs. PostgreSQL
+-- expects an array to hold ten rows, and would join by nested loops, whose cost is quadratic at
+-- thousands of partitions. So each entry point turns off enable_nestloop, and a function that is
+-- called once for each table turns it on again. They turn off jit too, which would take seconds.
+
+DROP TYPE IF EXISTS snowflake_id.table_column CASCADE;
+CREATE TYPE snowflake_id.table_column AS (tbl regclass, col name, num smallint, type regtype, inherited boolean);
+COMMENT ON TYPE snowflake_id.table_column IS 'a column that an adoption concerns';
+
+DROP TYPE IF EXISTS snowflake_id.adoption CASCADE;
+CREATE TYPE snowflake_id.adoption AS (
+    layout snowflake_layout,
+    -- The keys that were asked for, each in its topmost table.
+    keys snowflake_id.table_column[],
+    -- Those of them that don't yet have the layout's default.
+    moving snowflake_id.table_column[],
+    -- Every column that holds a key's values: the keys, what references them, and their partitions.
+    holders snowflake_id.table_column[],
+    -- The holders that are narrower than bigint.
+    narrow snowflake_id.table_column[],
+    -- Whether views, rules, policies and triggers are made again, or stand in the way.
+    rebuilds boolean,
+    -- The caller's two patterns, as name_pattern() gives them.
+    also_widen text,
+    keep_narrow text,
+    -- Whether the caller named no table, and so means every key.
+    whole_database boolean
+);
+COMMENT ON TYPE snowflake_id.adoption IS 'the plan of an adoption';
+
+DROP TYPE IF EXISTS snowflake_id.obstacle CASCADE;
+CREATE TYPE snowflake_id.obstacle AS (rank integer, state text, cause text, hint text);
+COMMENT ON TYPE snowflake_id.obstacle IS 'a reason to refuse an adoption; the one of the lowest rank is raised';
+
+CREATE OR REPLACE FUNCTION snowflake_id.column_of(tbl regclass, col name)
+RETURNS snowflake_id.table_column LANGUAGE sql STABLE STRICT PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+    SELECT tbl, attname, attnum, atttypid::regtype, attinhcount > 0
+    FROM pg_attribute WHERE (attrelid, attname) = (tbl, col)
+$$;
+COMMENT ON FUNCTION snowflake_id.column_of IS 'looks up a column by its name';
+
+CREATE OR REPLACE FUNCTION snowflake_id.narrow_types()
+RETURNS SETOF regtype LANGUAGE sql STABLE PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+    WITH RECURSIVE narrow (type) AS (
+        SELECT unnest('{int2,int4,int2[],int4[]}'::regtype[])
+        UNION ALL
+        SELECT oid::regtype FROM narrow JOIN pg_type ON typbasetype = type
+    )
+    TABLE narrow
+$$;
+COMMENT ON FUNCTION snowflake_id.narrow_types IS 'smallint, integer, their arrays, and the domains over them';
+
+CREATE OR REPLACE FUNCTION snowflake_id.user_tables()
+RETURNS TABLE (tbl regclass, schema_name name, table_name name) LANGUAGE sql STABLE PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+    SELECT pg_class.oid, nspname, relname
+    FROM pg_class JOIN pg_namespace ON pg_namespace.oid = relnamespace
+    WHERE relkind IN ('r', 'p') AND relpersistence <> 't' AND nspname !~ '^(pg_|information_schema$)'
+      AND pg_class.oid NOT IN (SELECT objid FROM pg_depend WHERE (classid, deptype) = ('pg_class'::regclass, 'e'))
+$$;
+COMMENT ON FUNCTION snowflake_id.user_tables IS 'the lasting tables that belong to neither PostgreSQL nor an extension';
+
+CREATE OR REPLACE FUNCTION snowflake_id.key_members(keys snowflake_id.table_column[])
+RETURNS TABLE (root regclass, tbl regclass, col name) LANGUAGE sql STABLE STRICT PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+    WITH RECURSIVE member (root, tbl, col) AS (
+        SELECT tbl, tbl, col FROM unnest(keys)
+        UNION
+        SELECT root, inhrelid::regclass, col FROM member JOIN pg_inherits ON inhparent = tbl
+    )
+    TABLE member
+$$;
+COMMENT ON FUNCTION snowflake_id.key_members IS 'each key in its own table, and in that table''s partitions and children';
+
+CREATE OR REPLACE FUNCTION snowflake_id.key_holders(keys snowflake_id.table_column[])
+RETURNS SETOF snowflake_id.table_column LANGUAGE sql STABLE STRICT PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+    -- A link leads from a column to one that must change with it. Null stands for every column.
+    WITH RECURSIVE pair AS MATERIALIZED (
+        SELECT confrelid, unnest(confkey) AS referenced, conrelid, unnest(conkey) AS referencing
+        FROM pg_constraint WHERE contype = 'f'
+    ), link (from_tbl, from_col, to_tbl, to_col) AS MATERIALIZED (
+        SELECT confrelid, (SELECT attname FROM pg_attribute WHERE (attrelid, attnum) = (confrelid, referenced)),
+               conrelid, (SELECT attname FROM pg_attribute WHERE (attrelid, attnum) = (conrelid, referencing))
+        FROM pair
+        UNION ALL
+        SELECT inhparent, NULL, inhrelid, NULL FROM pg_inherits
+        UNION ALL
+        -- A partition's column can only change with its parent's.
+        SELECT inhrelid, NULL, inhparent, NULL FROM pg_inherits WHERE pg_partition_root(inhrelid) IS NOT NULL
+    ), reached (tbl, col) AS (
+        SELECT tbl::oid, col FROM unnest(keys)
+        UNION
+        SELECT to_tbl, coalesce(to_col, col)
+        FROM reached JOIN link ON from_tbl = tbl AND (from_col IS NULL OR from_col = col)
+    )
+    SELECT attrelid::regclass, attname, attnum, atttypid::regtype, attinhcount > 0
+    FROM reached JOIN pg_attribute ON (attrelid, attname) = (tbl, col)
+$$;
+COMMENT ON FUNCTION snowflake_id.key_holders IS
+    'some columns, and all that hold their values through foreign keys, partitioning or inheritance';
+
+-- It uses brackets where it can, because a backslash is awkward in a literal that people paste.
+CREATE OR REPLACE FUNCTION snowflake_id.literal_pattern(literal text)
+RETURNS text LANGUAGE sql IMMUTABLE STRICT PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+SET standard_conforming_strings = on
+AS $$
+    SELECT regexp_replace(regexp_replace(literal, '[\\^]', '\\\&', 'g'), '[.$*+?(){}|"[]', '[\&]', 'g')
+$$;
+COMMENT ON FUNCTION snowflake_id.literal_pattern IS 'a regular expression that matches a text as it is';
+
+CREATE OR REPLACE FUNCTION snowflake_id.widened_pattern(pattern text, names text[])
+RETURNS text LANGUAGE sql IMMUTABLE PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+    SELECT concat(pattern || '|', '^(', string_agg(DISTINCT snowflake_id.literal_pattern(name), '|'), ')$') FROM unnest(names) AS name
+$$;
+COMMENT ON FUNCTION snowflake_id.widened_pattern IS 'a pattern that matches some names, and all that another pattern does';
+
+-- A pattern is matched against names that are written without quotes. People also write a name as
+-- they would in SQL, such as Posts."userId", and mean the object that SQL would find.
+CREATE OR REPLACE FUNCTION snowflake_id.name_pattern(argument text, pattern text)
+RETURNS text LANGUAGE plpgsql IMMUTABLE STRICT PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+SET standard_conforming_strings = on
+AS $$
+DECLARE
+    hint text := 'Write a regular expression over schema.table.column, such as ''_id$'', or leave it out.';
+    name_part text := '("([^"]|"")+"|[[:alpha:]_]\w*)';
+    expression text := regexp_replace(pattern, '(?<![\\[^])"|(?<=^\^)"', '', 'g');
+BEGIN
+    IF pattern ~ format('^%1$s(\.%1$s)*$', name_part) AND pattern ~ '["[:upper:]]' THEN
+        expression := concat(CASE WHEN strpos(pattern, '"') = 0 THEN pattern || '|' END,
+                             '(^|[.])', snowflake_id.literal_pattern(array_to_string(parse_ident(pattern), '.')), '$');
+    END IF;
+    IF '' ~ expression AND (argument = 'also_widen' OR expression = '') THEN
+        RAISE '% "%" matches an empty name, and so every column', argument, pattern
+        USING ERRCODE = 'invalid_parameter_value', HINT = hint;
+    END IF;
+    RETURN expression;
+EXCEPTION WHEN invalid_regular_expression THEN
+    RAISE '% "%" is an %', argument, pattern, SQLERRM USING ERRCODE = SQLSTATE, HINT = hint;
+END
+$$;
+COMMENT ON FUNCTION snowflake_id.name_pattern IS 'checks also_widen or keep_narrow, and returns it as a regular expression';
+
+CREATE OR REPLACE FUNCTION snowflake_id.matching_columns(pattern text)
+RETURNS SETOF snowflake_id.table_column LANGUAGE sql STABLE STRICT PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+    SELECT tbl, attname, attnum, atttypid::regtype, attinhcount > 0
+    FROM snowflake_id.user_tables() JOIN pg_attribute ON attrelid = tbl
+    WHERE attnum > 0 AND atttypid IN (SELECT snowflake_id.narrow_types())
+      AND concat_ws('.', schema_name, table_name, attname) COLLATE "default" ~ pattern
+$$;
+COMMENT ON FUNCTION snowflake_id.matching_columns IS 'the narrow columns whose schema.table.column matches a pattern';
+
+CREATE OR REPLACE FUNCTION snowflake_id.plan_adoption(
+    keys snowflake_id.table_column[],
+    layout snowflake_layout,
+    also_widen text DEFAULT NULL,
+    rebuilds boolean DEFAULT false,
+    keep_narrow text DEFAULT NULL,
+    whole_database boolean DEFAULT false
+)
+RETURNS snowflake_id.adoption LANGUAGE sql STABLE PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+SET enable_nestloop = off
+SET jit = off
+AS $$
+    WITH key AS (
+        SELECT found.* FROM unnest(keys) AS given, snowflake_id.column_of(given.tbl, given.col) AS found
+    ), moving AS (
+        SELECT root, col FROM snowflake_id.key_members(keys)
+        WHERE (tbl, col) NOT IN (SELECT tbl, col FROM snowflake_id.generated_columns() AS generated
+                                 WHERE bare AND own_node AND generated.layout::text = $2::text)
+    ), holder AS MATERIALIZED (
+        SELECT * FROM snowflake_id.key_holders(
+            keys || ARRAY(SELECT snowflake_id.matching_columns(snowflake_id.name_pattern('also_widen', also_widen))))
+    )
+    SELECT layout,
+           ARRAY(SELECT key::snowflake_id.table_column FROM key),
+           ARRAY(SELECT key::snowflake_id.table_column FROM key WHERE (tbl, col) IN (TABLE moving)),
+           ARRAY(SELECT holder::snowflake_id.table_column FROM holder),
+           ARRAY(SELECT holder::snowflake_id.table_column FROM holder
+                 WHERE type IN (SELECT snowflake_id.narrow_types())),
+           rebuilds,
+           snowflake_id.name_pattern('also_widen', also_widen),
+           snowflake_id.name_pattern('keep_narrow', keep_narrow),
+           whole_database
+$$;
+COMMENT ON FUNCTION snowflake_id.plan_adoption IS 'finds the columns that adopting some keys would change';
+
+CREATE OR REPLACE FUNCTION snowflake_id.narrow_dependencies(plan snowflake_id.adoption)
+RETURNS TABLE (tbl regclass, col name, num smallint, classid oid, objid oid, objsubid integer)
+LANGUAGE sql STABLE STRICT PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+    SELECT DISTINCT tbl, col, num, classid, objid, objsubid
+    FROM unnest(plan.narrow)
+    JOIN pg_depend ON (refclassid, refobjid, refobjsubid) = ('pg_class'::regclass, tbl, num)
+$$;
+COMMENT ON FUNCTION snowflake_id.narrow_dependencies IS 'the objects that name a column that must be widened';
+
+CREATE OR REPLACE FUNCTION snowflake_id.narrow_indexes(plan snowflake_id.adoption)
+RETURNS SETOF oid LANGUAGE sql STABLE STRICT PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+    -- The index of a constraint depends on the constraint, and that on the column.
+    SELECT indexrelid
+    FROM snowflake_id.narrow_dependencies(plan)
+    LEFT JOIN pg_constraint ON (classid, objid) = (pg_constraint.tableoid, oid) AND contype <> 'f'
+    JOIN pg_index ON indexrelid = CASE classid WHEN 'pg_class'::regclass THEN objid ELSE conindid END
+$$;
+COMMENT ON FUNCTION snowflake_id.narrow_indexes IS 'the indexes that name a column that must be widened';
+
+-- From adopt/plan/keys.sql.
+
+-- Which keys a caller means.
+
+CREATE OR REPLACE FUNCTION snowflake_id.attempt_of(keys snowflake_id.table_column[])
+RETURNS text LANGUAGE sql STABLE STRICT PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+    SELECT 'adopt ' || CASE cardinality(keys) WHEN 1 THEN (keys[1]).tbl::text ELSE 'the tables' END
+$$;
+COMMENT ON FUNCTION snowflake_id.attempt_of IS 'how an error names the adoption of some keys';
+
+CREATE OR REPLACE FUNCTION snowflake_id.chosen_key(tbl regclass, col name, action text DEFAULT 'adopt')
+RETURNS snowflake_id.table_column LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+DECLARE
+    key pg_constraint;
+    attribute pg_attribute;
+    attempt text := concat(action, ' ', tbl);
+BEGIN
+    IF (SELECT relkind NOT IN ('r', 'p') FROM pg_class WHERE oid = tbl) IS NOT FALSE THEN
+        PERFORM snowflake_id.refuse('42809', attempt, 'it is not a table', 'Name a table.');
+    END IF;
+    IF col IS NULL THEN
+        SELECT * INTO key FROM pg_constraint WHERE conrelid = tbl AND contype = 'p';
+        IF cardinality(key.conkey) IS DISTINCT FROM 1 THEN
+            PERFORM snowflake_id.refuse('22023', attempt,
+                CASE WHEN FOUND THEN format('primary key %I is composite', key.conname)
+                     ELSE 'it has no primary key' END,
+                format('Name the column, as the second argument of %s.',
+                       CASE action WHEN 'adopt' THEN 'snowflake_adopt() or snowflake_adopt_online()' ELSE 'the call' END));
+        END IF;
+    END IF;
+
+    IF col IN (SELECT name FROM @extschema@.snowflake_layouts) AND snowflake_id.column_of(tbl, col) IS NULL THEN
+        PERFORM snowflake_id.refuse('42703', attempt, format('it has no column "%s"', col),
+            format('A layout is the third argument, or is named: layout => %L.', col));
+    END IF;
+    col := snowflake_id.find_column(tbl, col);
+    SELECT * INTO attribute FROM pg_attribute WHERE attrelid = tbl AND (attname = col OR attnum = key.conkey[1]);
+    IF attribute.attinhcount > 0 THEN
+        PERFORM snowflake_id.refuse('42809', attempt,
+            format('column %I is inherited from %s', attribute.attname,
+                   (SELECT min(inhparent)::regclass FROM pg_inherits WHERE inhrelid = tbl)),
+            'Name the topmost table. Its partitions and children change with it.');
+    ELSIF attribute.attgenerated <> ''
+       OR snowflake_id.base_type(attribute.atttypid) <> ALL ('{int2,int4,int8}'::regtype[]) THEN
+        PERFORM snowflake_id.refuse('42804', attempt,
+            format('column %I is %s', attribute.attname,
+                   CASE WHEN attribute.attgenerated <> '' THEN 'computed'
+                        ELSE 'of type ' || attribute.atttypid::regtype END),
+            'Name a smallint, integer or bigint column that takes a default.');
+    END IF;
+    RETURN snowflake_id.column_of(tbl, attribute.attname);
+END
+$$;
+COMMENT ON FUNCTION snowflake_id.chosen_key IS 'the named column of a table, or else its primary key';
+
+-- Django gives a key a column of the width that its model declares, and answers a look-up beyond that
+-- width with "not found". A table that is built in comes with a framework, and not from the application.
+CREATE OR REPLACE FUNCTION snowflake_id.framework_tables()
+RETURNS TABLE (tbl regclass, is_built_in boolean, unfit text) LANGUAGE sql STABLE PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+    WITH known AS MATERIALIZED (
+        SELECT tbl, table_name,
+               schema_name IN (SELECT schema_name FROM snowflake_id.user_tables()
+                               WHERE table_name IN ('django_migrations', 'django_content_type')) AS is_djangos,
+               table_name ~* '^(django_(migrations|content_type|admin_log|session)|ar_internal_metadata|schema_(migrations|versions?)'
+                             '|alembic_version|flyway_schema_history|databasechangelog(lock)?|knex_migrations(_lock)?|typeorm_metadata'
+                             '|_*(prisma|drizzle|sqlx|seaql|gorp|mikro_orm|diesel_schema|yoyo)_migrations?|pgmigrations|goose_db_version'
+                             '|sequelizemeta|__efmigrationshistory|doctrine_migration_versions|adonis_schema(_versions)?|phinxlog|aerich)$'
+               -- Laravel's and TypeORM's.
+               OR table_name = 'migrations' AND tbl IN (SELECT attrelid FROM pg_attribute WHERE attname IN ('batch', 'timestamp')) AS keeps_books,
+               tbl IN (SELECT conrelid FROM pg_constraint JOIN pg_attribute ON (attrelid, attnum) = (conrelid, conkey[1])
+                       WHERE contype = 'p' AND atttypid IN ('int2'::regtype, 'int4'::regtype)) AS has_narrow_key
+        FROM snowflake_id.user_tables()
+    )
+    SELECT tbl, keeps_books OR is_djangos AND table_name ~ '^(auth_|django_|wagtail|taggit_)',
+           CASE WHEN keeps_books THEN 'a framework keeps its own books in it'
+                WHEN is_djangos AND has_narrow_key THEN 'Django declares its key as 32-bit or less, and would not find new rows' END
+    FROM known
+$$;
+COMMENT ON FUNCTION snowflake_id.framework_tables IS 'what the application''s framework means for the adoption of each table';
+
+CREATE OR REPLACE FUNCTION snowflake_id.survey_keys(layout snowflake_layout, excluded regclass[])
+RETURNS TABLE (tbl regclass, col name, unfit text) LANGUAGE sql STABLE STRICT PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+    WITH counted AS MATERIALIZED (SELECT * FROM snowflake_id.counted_columns())
+    SELECT candidate.tbl, attname,
+           CASE WHEN candidate.tbl = ANY (excluded) THEN 'exclude names it'
+                WHEN framework.unfit IS NOT NULL THEN framework.unfit
+                WHEN key.oid IS NULL THEN 'it has no primary key'
+                WHEN attname IS NULL THEN format('primary key %I is composite', conname)
+                WHEN bare AND own_node AND generated.layout::text = $1::text THEN NULL
+                WHEN generated.tbl IS NOT NULL THEN format('its key already has the default %s', expression)
+                WHEN attinhcount > 0 THEN 'its key is inherited, and changes only with its parent''s'
+                WHEN (attrelid, attnum) NOT IN (TABLE counted)
+                    THEN format('its key %I is neither serial nor identity', attname)
+                WHEN atttypid <> ALL ('{int2,int4,int8}'::regtype[])
+                     AND snowflake_id.base_type(atttypid) <> ALL ('{int2,int4,int8}'::regtype[])
+                    THEN format('its key %I is of type %s', attname, atttypid::regtype)
+                WHEN (attrelid, attnum) IN (SELECT conrelid, unnest(conkey) FROM pg_constraint
+                                            WHERE contype = 'f' AND confrelid <> conrelid)
+                    THEN format('its key %I takes its values from another table', attname)
+           END
+    FROM snowflake_id.user_tables() AS candidate
+    JOIN snowflake_id.framework_tables() AS framework USING (tbl)
+    LEFT JOIN pg_constraint AS key ON (conrelid, contype) = (candidate.tbl, 'p')
+    LEFT JOIN pg_attribute ON (attrelid, attnum) = (conrelid, conkey[1]) AND cardinality(conkey) = 1
+    LEFT JOIN snowflake_id.generated_columns() AS generated ON (generated.tbl, generated.col) = (attrelid, attname)
+    WHERE coalesce(pg_partition_root(candidate.tbl), candidate.tbl) = candidate.tbl
+$$;
+COMMENT ON FUNCTION snowflake_id.survey_keys IS
+    'each table''s primary key, and why snowflake_adopt_all() would not choose it unasked';
+
+CREATE OR REPLACE FUNCTION snowflake_id.every_key(layout snowflake_layout, excluded regclass[])
+RETURNS snowflake_id.table_column[] LANGUAGE plpgsql VOLATILE STRICT PARALLEL UNSAFE
+SET search_path = pg_catalog, pg_temp
+SET enable_nestloop = off
+SET jit = off
+AS $$
+DECLARE
+    keys snowflake_id.table_column[] := '{}';
+    candidate record;
+BEGIN
+    FOR candidate IN
+        SELECT *, tbl <> ALL (excluded) AND tbl IN (SELECT tbl FROM snowflake_id.counted_columns()) AS has_serial
+        FROM snowflake_id.survey_keys(layout, excluded) ORDER BY tbl::text COLLATE "C"
+    LOOP
+        IF candidate.unfit IS NULL THEN
+            keys := keys || snowflake_id.column_of(candidate.tbl, candidate.col);
+        ELSIF candidate.col IS NULL AND candidate.has_serial THEN
+            RAISE NOTICE 'skipping %: %', candidate.tbl, candidate.unfit
+            USING HINT = 'It has a serial or identity column. To move that, name the column in snowflake_adopt(), '
+                         'or if it is in the primary key, name the table in snowflake_adopt_all().';
+        ELSE
+            RAISE NOTICE 'skipping %: %', candidate.tbl, candidate.unfit;
+        END IF;
+    END LOOP;
+    RETURN keys;
+END
+$$;
+COMMENT ON FUNCTION snowflake_id.every_key IS 'the keys that snowflake_adopt_all() chooses when no table is named';
+
+-- A partitioned table's primary key must include the partition key, so it is often composite.
+-- A caller who names such a table means the one column of the key that is generated.
+CREATE OR REPLACE FUNCTION snowflake_id.keys_of(tables regclass[], excluded regclass[])
+RETURNS snowflake_id.table_column[] LANGUAGE sql VOLATILE STRICT PARALLEL UNSAFE
+SET search_path = pg_catalog, pg_temp
+SET jit = off
+AS $$
+    SELECT snowflake_id.require_arguments('the elements of tables', num_nulls(VARIADIC tables));
+
+    WITH named AS (SELECT unnest(tables) AS tbl EXCEPT SELECT unnest(excluded))
+    SELECT ARRAY(
+        SELECT snowflake_id.chosen_key(tbl, (
+            SELECT quote_ident(min(attname))
+            FROM pg_constraint JOIN pg_attribute ON attrelid = conrelid AND attnum = ANY (conkey)
+            WHERE (conrelid, contype) = (named.tbl, 'p') AND (atthasdef OR attidentity <> '') AND attgenerated = ''
+              AND atttypid = ANY ('{int2,int4,int8}'::regtype[])
+              AND cardinality(conkey) > 1 AND (attidentity <> '' OR EXISTS (
+                  SELECT FROM pg_attrdef JOIN pg_proc ON pg_proc.oid = ANY (snowflake_id.called_functions(adbin::text))
+                  WHERE (adrelid, adnum) = (attrelid, attnum) AND proname ~ 'nextval|snowflake_id'))
+            HAVING count(*) = 1))
+        FROM named
+        -- A partition that is named beside its root changes with it.
+        WHERE (nullif(pg_partition_root(tbl), tbl) IN (TABLE named)) IS NOT TRUE
+        ORDER BY tbl::text COLLATE "C")
+$$;
+COMMENT ON FUNCTION snowflake_id.keys_of IS 'the keys of the tables that were named to snowflake_adopt_all()';
+
+CREATE OR REPLACE FUNCTION snowflake_id.wanted_keys(tables regclass[], layout snowflake_layout, excluded regclass[])
+RETURNS snowflake_id.table_column[] LANGUAGE sql VOLATILE PARALLEL UNSAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+    SELECT snowflake_id.require_arguments('the elements of exclude', num_nulls(VARIADIC excluded));
+
+    SELECT snowflake_id.refuse('42809', 'adopt the tables', format('exclude names %s, which is not a topmost table', oid::regclass),
+                               'Name the table whose key is to stay as it is. Its partitions stay with it.')
+    FROM pg_class WHERE oid = ANY (excluded) AND (relkind NOT IN ('r', 'p') OR relispartition);
+
+    SELECT CASE WHEN tables IS NULL THEN snowflake_id.every_key(layout, coalesce(excluded, '{}'))
+                ELSE snowflake_id.keys_of(tables, coalesce(excluded, '{}')) END
+$$;
+COMMENT ON FUNCTION snowflake_id.wanted_keys IS 'the keys that a call of snowflake_adopt_all() means';
+
+-- From adopt/plan/online_names.sql.
+
+-- How an online adoption names the objects that it makes, and finds them again.
+--
+-- It keeps no record of its progress, and reads that from the catalogs. So each of its objects has
+-- a name that ends in _sf, six digits for the key (the tag), and six for the object.
+
+CREATE OR REPLACE FUNCTION snowflake_id.online_tag(key snowflake_id.table_column)
+RETURNS text LANGUAGE sql STABLE STRICT PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+SET quote_all_identifiers = off
+AS $$
+    SELECT snowflake_id.digest(format('%s.%I', key.tbl, key.col), 6)
+$$;
+COMMENT ON FUNCTION snowflake_id.online_tag IS 'what the names made by the online adoption of a key have in common';
+
+CREATE OR REPLACE FUNCTION snowflake_id.tag_in(object name)
+RETURNS text LANGUAGE sql IMMUTABLE PARALLEL SAFE
+RETURN CASE WHEN strpos(object, '_sf') > 0 THEN substring(object, '_sf([0-9a-f]{6})[0-9a-f]{6}$') END;
+COMMENT ON FUNCTION snowflake_id.tag_in IS 'the tag in the name of an object that an online adoption made, or null';
+
+-- A table that the user has copied from a shadowed one has such names too, and they are the user's.
+-- It lacks the trigger that keeps the shadows in step, and any such check is named after the other table.
+CREATE OR REPLACE FUNCTION snowflake_id.online_objects()
+RETURNS TABLE (tag text, kind text, tbl regclass, name name, id oid, valid boolean)
+LANGUAGE sql STABLE PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+    WITH named AS MATERIALIZED (
+        SELECT snowflake_id.tag_in(name) AS tag, *
+        FROM (SELECT 'column', attrelid, attname, NULL::oid, true FROM pg_attribute
+              WHERE attrelid IN (SELECT oid FROM pg_class WHERE relkind = 'r')
+              UNION ALL SELECT 'constraint', conrelid, conname, oid, convalidated FROM pg_constraint
+              UNION ALL SELECT 'trigger', tgrelid, tgname, tgfoid, tgenabled = 'A' FROM pg_trigger
+              UNION ALL SELECT 'index', indrelid, relname, oid, indisvalid FROM pg_index JOIN pg_class ON oid = indexrelid
+              UNION ALL SELECT 'placeholder', NULL, relname, oid, false FROM pg_class WHERE relkind = 'S'
+              UNION ALL SELECT 'function', NULL, proname, oid, true FROM pg_proc
+             ) AS object (kind, tbl, name, id, valid)
+        WHERE snowflake_id.tag_in(name) IS NOT NULL
+    )
+    SELECT * FROM named
+    -- A foreign key's copy may be on a table that is wide already, and PostgreSQL copies no foreign key.
+    WHERE tbl IS NULL OR kind = 'constraint' AND id IN (SELECT oid FROM pg_constraint WHERE contype = 'f')
+       OR (tag, tbl) IN (
+           SELECT tag, tbl FROM named JOIN pg_class ON oid = tbl
+           WHERE kind = 'trigger' OR name = snowflake_id.with_suffix('~' || relname, substring(name, '_sf[0-9a-f]{12}$')))
+$$;
+COMMENT ON FUNCTION snowflake_id.online_objects IS 'what the unfinished online adoptions of this database have made';
+
+CREATE OR REPLACE FUNCTION snowflake_id.online_adoption_obstacles(plan snowflake_id.adoption)
+RETURNS TABLE (state text, cause text, hint text) LANGUAGE sql STABLE STRICT PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+    SELECT '55000', format('%s is in the middle of an online adoption', tbl),
+           'Finish that one, or run the steps of snowflake_abandon_adoption() for its key.'
+    FROM snowflake_id.online_objects()
+    WHERE tbl IN (SELECT tbl FROM unnest(plan.moving || plan.narrow))
+$$;
+COMMENT ON FUNCTION snowflake_id.online_adoption_obstacles IS 'the tables that an online adoption has begun to change';
+
+-- From adopt/plan/definitions.sql.
+
+-- Writes the SQL for the properties of an existing object that PostgreSQL's pg_get_*def() leave out.
+-- Each function looks up one object.
+
+CREATE OR REPLACE FUNCTION snowflake_id.option_list(options text[], prefix text DEFAULT '')
+RETURNS text LANGUAGE sql STABLE STRICT PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+    SELECT string_agg(format('%s%I = %L', prefix, option_name, option_value), ', ') FROM pg_options_to_table(options)
+$$;
+COMMENT ON FUNCTION snowflake_id.option_list IS 'stored options, as WITH and SET take them';
+
+CREATE OR REPLACE FUNCTION snowflake_id.role_name(role_id oid)
+RETURNS text LANGUAGE sql STABLE STRICT PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+    SELECT CASE role_id WHEN 0 THEN 'PUBLIC' ELSE role_id::regrole::text END
+$$;
+COMMENT ON FUNCTION snowflake_id.role_name IS 'a role as GRANT takes it';
+
+CREATE OR REPLACE FUNCTION snowflake_id.tablespace_clause(relation regclass)
+RETURNS text LANGUAGE sql STABLE STRICT PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+SET enable_nestloop = on
+AS $$
+    SELECT format(' TABLESPACE %I', spcname)
+    FROM pg_class, pg_database, pg_tablespace
+    WHERE pg_class.oid = relation AND datname = current_database()
+      AND pg_tablespace.oid = coalesce(nullif(reltablespace, 0), dattablespace)
+      AND (reltablespace <> 0 OR current_setting('default_tablespace') <> '')
+$$;
+COMMENT ON FUNCTION snowflake_id.tablespace_clause IS 'puts a new relation where this one is; null if it would go there anyway';
+
+CREATE OR REPLACE FUNCTION snowflake_id.index_definition(index regclass, OUT is_unique boolean, OUT body text)
+RETURNS record LANGUAGE sql STABLE STRICT PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+SET enable_nestloop = on
+AS $$
+    SELECT indisunique,
+           concat(substr(whole, length(head) + 1, length(whole) - length(head) - length(predicate)),
+                  snowflake_id.tablespace_clause(index), predicate)
+    FROM pg_index
+    JOIN pg_class ON oid = indexrelid,
+    pg_get_indexdef(index) AS whole,
+    format('CREATE %sINDEX %I ON %s ', CASE WHEN indisunique THEN 'UNIQUE ' END, relname, indrelid::regclass) AS head,
+    concat(' WHERE ' || pg_get_expr(indpred, indrelid)) AS predicate
+    WHERE indexrelid = index
+$$;
+COMMENT ON FUNCTION snowflake_id.index_definition IS 'an index''s definition from USING on, with its tablespace';
+
+CREATE OR REPLACE FUNCTION snowflake_id.index_properties(index regclass)
+RETURNS SETOF text LANGUAGE sql STABLE STRICT PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+SET enable_nestloop = on
+AS $$
+    SELECT format('ALTER TABLE %s %s %I', indrelid::regclass, action, relname)
+    FROM pg_index
+    JOIN pg_class ON oid = indexrelid,
+    LATERAL (VALUES (indisclustered, 'CLUSTER ON'), (indisreplident, 'REPLICA IDENTITY USING INDEX')) AS use (holds, action)
+    WHERE indexrelid = index AND holds
+    UNION ALL
+    SELECT format('ALTER INDEX %s ALTER COLUMN %s SET STATISTICS %s', index, attnum, attstattarget)
+    FROM pg_attribute WHERE attrelid = index AND attstattarget >= 0
+$$;
+COMMENT ON FUNCTION snowflake_id.index_properties IS 'the statements that give an index its roles and statistics targets';
+
+CREATE OR REPLACE FUNCTION snowflake_id.column_properties(relation regclass, num smallint)
+RETURNS SETOF text LANGUAGE sql STABLE STRICT PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+SET enable_nestloop = on
+AS $$
+    SELECT format('ALTER TABLE ONLY %s ALTER COLUMN %I SET %s', relation, attname, property)
+    FROM pg_attribute
+    JOIN pg_type ON oid = atttypid,
+    unnest(ARRAY[
+        'STATISTICS ' || nullif(attstattarget, -1),
+        '(' || snowflake_id.option_list(attoptions) || ')',
+        'STORAGE ' || CASE nullif(attstorage, typstorage)
+            WHEN 'p' THEN 'PLAIN' WHEN 'e' THEN 'EXTERNAL' WHEN 'm' THEN 'MAIN' WHEN 'x' THEN 'EXTENDED' END,
+        'COMPRESSION ' || CASE attcompression WHEN 'p' THEN 'pglz' WHEN 'l' THEN 'lz4' END
+    ]) AS property
+    WHERE (attrelid, attnum) = (relation, num) AND property IS NOT NULL
+$$;
+COMMENT ON FUNCTION snowflake_id.column_properties IS 'the statements that give a column its statistics and storage settings';
+
+-- A grant records who gave it, so one that the owner didn't give is given again as that role.
+-- Grants keep their order, except that each waits for the one that gave its grantor the grant option.
+-- Out of turn, GRANT would give nothing and only warn.
+CREATE OR REPLACE FUNCTION snowflake_id.grant_statements(relation regclass, acl aclitem[], col name DEFAULT NULL)
+RETURNS SETOF text LANGUAGE sql STABLE PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+    WITH RECURSIVE entry AS (
+        SELECT *, grantor <> (SELECT relowner FROM pg_class WHERE oid = relation) AS passed_on,
+               min(ordinality) OVER (PARTITION BY grantor, grantee) AS place
+        FROM aclexplode(nullif(acl, '{}')) WITH ORDINALITY
+    ), chain (ordinality, turn, grantors) AS (
+        -- The grants of a column come after those of its table, which may have given the option.
+        SELECT ordinality, place, ARRAY[grantor] FROM entry
+        WHERE CASE WHEN NOT passed_on THEN true
+                   WHEN col IS NOT NULL THEN has_table_privilege(grantor, relation, privilege_type || ' WITH GRANT OPTION') END
+        UNION ALL
+        SELECT next.ordinality, greatest(turn, next.place), grantors || next.grantor
+        FROM chain
+        JOIN entry AS option USING (ordinality)
+        JOIN entry AS next ON (next.grantor, next.privilege_type) = (option.grantee, option.privilege_type)
+        WHERE option.is_grantable AND next.grantor <> ALL (grantors)
+    ), given AS (
+        SELECT grantor, passed_on, turn, min(ordinality) AS place,
+               format('GRANT %s ON %s TO %s%s',
+                      string_agg(concat(privilege_type, ' (' || quote_ident(col) || ')'), ', ' ORDER BY ordinality), relation,
+                      snowflake_id.role_name(grantee), CASE WHEN is_grantable THEN ' WITH GRANT OPTION' END) AS statement
+        FROM entry
+        LEFT JOIN (SELECT ordinality, min(ARRAY[turn, cardinality(grantors)]) FROM chain GROUP BY 1) AS earliest (ordinality, turn)
+            USING (ordinality)
+        GROUP BY grantor, passed_on, grantee, is_grantable, turn
+    )
+    SELECT line
+    FROM given, unnest(CASE WHEN NOT passed_on THEN ARRAY[statement] ELSE ARRAY[
+        format('SET LOCAL ROLE %s', grantor::regrole), statement,
+        format('SET LOCAL ROLE %s', coalesce(quote_ident(nullif(current_setting('role'), 'none')), 'NONE'))] END)
+        WITH ORDINALITY AS lines (line, part)
+    ORDER BY turn, place, part
+$$;
+COMMENT ON FUNCTION snowflake_id.grant_statements IS 'the statements that give the privileges of a relation or of one column';
+
+CREATE OR REPLACE FUNCTION snowflake_id.label_statements(catalog_id oid, object_id oid, part integer DEFAULT NULL)
+RETURNS SETOF text LANGUAGE sql STABLE PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+    SELECT format('%s ON %s %s IS %L', command,
+                  CASE WHEN objsubid <> 0 THEN 'COLUMN'
+                       ELSE upper(regexp_replace(type, '^table (?=constraint)| object$', '')) END,
+                  identity, label)
+    FROM (SELECT classoid, objoid, objsubid, 'COMMENT', description FROM pg_description
+          UNION ALL
+          SELECT classoid, objoid, objsubid, format('SECURITY LABEL FOR %I', provider), label FROM pg_seclabel
+         ) AS labels (classoid, objoid, objsubid, command, label),
+         pg_identify_object(classoid, objoid, objsubid)
+    WHERE (classoid, objoid) = (catalog_id, object_id) AND objsubid = coalesce(part, objsubid)
+    ORDER BY objsubid, command
+$$;
+COMMENT ON FUNCTION snowflake_id.label_statements IS
+    'the statements that give the comments and security labels of an object and its columns, or of one column';
+
+CREATE OR REPLACE FUNCTION snowflake_id.firing_clause(enabled "char")
+RETURNS text LANGUAGE sql IMMUTABLE STRICT PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+    SELECT CASE enabled WHEN 'O' THEN 'ENABLE' WHEN 'D' THEN 'DISABLE' WHEN 'R' THEN 'ENABLE REPLICA' ELSE 'ENABLE ALWAYS' END
+$$;
+COMMENT ON FUNCTION snowflake_id.firing_clause IS 'when a trigger or rule fires, as ALTER TABLE says it';
+
+-- A dollar quote that the body can't contain, whatever its names are.
+CREATE OR REPLACE FUNCTION snowflake_id.do_block(body text)
+RETURNS text LANGUAGE sql STABLE STRICT PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+    SELECT format('DO %1$s BEGIN %2$s; END %1$s;', quote, body)
+    FROM concat('$step', CASE WHEN strpos(body, '$step') > 0 THEN snowflake_id.digest(body, 12) END, '$') AS quote
+$$;
+COMMENT ON FUNCTION snowflake_id.do_block IS 'some PL/pgSQL statements as one SQL statement';
+
+-- From adopt/plan/routines.sql.
+
+-- The user's functions and procedures, and how one is made again with the arguments that also_widen matches.
+
+CREATE OR REPLACE FUNCTION snowflake_id.user_routines()
+RETURNS TABLE (routine oid, full_name text, body text) LANGUAGE sql STABLE PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+    SELECT pg_proc.oid, concat(nspname, '.', proname),
+           CASE WHEN prosqlbody IS NULL THEN prosrc ELSE pg_get_function_sqlbody(pg_proc.oid) END
+    FROM pg_proc
+    JOIN pg_namespace ON pg_namespace.oid = pronamespace
+    JOIN pg_language ON pg_language.oid = prolang
+    WHERE nspname !~ '^(pg_|information_schema$|snowflake_id$)' AND lanname NOT IN ('c', 'internal')
+      AND snowflake_id.tag_in(proname) IS NULL
+      AND pg_proc.oid NOT IN (SELECT objid FROM pg_depend WHERE (classid, deptype) = ('pg_proc'::regclass, 'e'))
+$$;
+COMMENT ON FUNCTION snowflake_id.user_routines IS 'the functions and procedures that have a body, and belong to neither PostgreSQL nor an extension';
+
+-- A result without a name has place 0. The rank counts among the inputs, or else among the outputs.
+CREATE OR REPLACE FUNCTION snowflake_id.routine_parts(routine oid)
+RETURNS TABLE (place integer, name text, mode "char", type oid, input_rank integer, output_rank integer)
+LANGUAGE sql STABLE STRICT PARALLEL SAFE ROWS 3
+SET search_path = pg_catalog, pg_temp
+SET enable_nestloop = on
+AS $$
+    SELECT place::integer, nullif(name, ''), coalesce(mode, 'i'), type,
+           CASE WHEN is_input THEN count(*) FILTER (WHERE is_input) OVER in_order END::integer,
+           CASE WHEN is_output THEN count(*) FILTER (WHERE is_output) OVER in_order END::integer
+    FROM pg_proc,
+         unnest(coalesce(proallargtypes, proargtypes::oid[]), proargnames, proargmodes) WITH ORDINALITY AS part (type, name, mode, place),
+         LATERAL (SELECT coalesce(mode, 'i') IN ('i', 'b', 'v'), mode IN ('o', 'b', 't')) AS direction (is_input, is_output)
+    WHERE oid = routine
+    WINDOW in_order AS (ORDER BY place)
+    UNION ALL
+    SELECT 0, NULL, 'o', prorettype, NULL, 1 FROM pg_proc WHERE oid = routine AND (proargmodes && '{o,b,t}') IS NOT TRUE
+$$;
+COMMENT ON FUNCTION snowflake_id.routine_parts IS 'the arguments and results of a function';
+
+CREATE OR REPLACE FUNCTION snowflake_id.narrow_parts()
+RETURNS TABLE (routine oid, place integer, name text, type regtype, input_rank integer, output_rank integer,
+               full_name text, can_widen boolean)
+LANGUAGE sql STABLE PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+    WITH part AS MATERIALIZED (
+        SELECT *, type IN (SELECT snowflake_id.narrow_types()::oid) AS is_narrow
+        FROM snowflake_id.user_routines(), snowflake_id.routine_parts(routine)
+    )
+    SELECT routine, place, name, type, input_rank, output_rank,
+           concat(full_name, '.' || coalesce(name, '$' || nullif(place, 0))), type = ANY ('{int2,int4,int2[],int4[]}'::regtype[])
+    FROM part
+    WHERE is_narrow
+      -- A call with a bigint goes to the function of the same name that takes one.
+      AND (full_name, coalesce(input_rank, 0), (SELECT pronargs FROM pg_proc WHERE oid = routine)) NOT IN (
+          SELECT full_name, input_rank, pronargs FROM part JOIN pg_proc ON oid = routine
+          WHERE type IN ('int8'::regtype, 'int8[]'::regtype) AND input_rank IS NOT NULL)
+$$;
+COMMENT ON FUNCTION snowflake_id.narrow_parts IS
+    'the narrow arguments and results of the user''s functions, named schema.function.argument, or schema.function for a lone result';
+
+CREATE OR REPLACE FUNCTION snowflake_id.widened_parts(plan snowflake_id.adoption)
+RETURNS TABLE (routine oid, place integer) LANGUAGE sql STABLE STRICT PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+    SELECT routine, place FROM snowflake_id.narrow_parts()
+    WHERE plan.also_widen IS NOT NULL AND can_widen AND full_name COLLATE "default" ~ plan.also_widen
+$$;
+COMMENT ON FUNCTION snowflake_id.widened_parts IS 'the arguments and results that also_widen matches';
+
+CREATE OR REPLACE FUNCTION snowflake_id.part_type(type regtype, widened boolean)
+RETURNS text LANGUAGE sql STABLE STRICT PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+    SELECT CASE WHEN NOT widened THEN type::text WHEN type IN ('int2'::regtype, 'int4'::regtype) THEN 'bigint' ELSE 'bigint[]' END
+$$;
+COMMENT ON FUNCTION snowflake_id.part_type IS 'the type that an argument or a result will have';
+
+CREATE OR REPLACE FUNCTION snowflake_id.widened_definition(routine oid, places integer[])
+RETURNS text LANGUAGE sql STABLE STRICT PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+SET enable_nestloop = on
+AS $$
+    WITH part AS (
+        SELECT place, mode, concat_ws(' ',
+                   CASE WHEN place > 0 THEN CASE mode WHEN 'o' THEN 'OUT' WHEN 'b' THEN 'INOUT' WHEN 'v' THEN 'VARIADIC' END END,
+                   quote_ident(name),
+                   snowflake_id.part_type(type, place = ANY (places)),
+                   'DEFAULT ' || pg_get_function_arg_default(routine, place)) AS declaration
+        FROM snowflake_id.routine_parts(routine)
+    )
+    SELECT concat('CREATE ', name, '(', arguments, ')', chr(10),
+                  CASE WHEN prokind <> 'p' THEN concat(' RETURNS ', coalesce(
+                      'TABLE(' || columns || ')',
+                      concat(CASE WHEN proretset THEN 'SETOF ' END, coalesce(lone_output, 'record'))), chr(10)) END,
+                  rtrim(substr(pg_get_functiondef(routine), length(old_head) + 1), chr(10)))
+    FROM pg_proc,
+         format('%s %s.%I', CASE prokind WHEN 'p' THEN 'PROCEDURE' ELSE 'FUNCTION' END, pronamespace::regnamespace, proname) AS name,
+         concat('CREATE OR REPLACE ', name, '(', pg_get_function_arguments(routine), ')', chr(10),
+                ' RETURNS ' || pg_get_function_result(routine) || chr(10)) AS old_head,
+         (SELECT string_agg(declaration, ', ' ORDER BY place) FILTER (WHERE place > 0 AND mode <> 't') AS arguments,
+                 string_agg(declaration, ', ' ORDER BY place) FILTER (WHERE mode = 't') AS columns
+          FROM part) AS declared,
+         (SELECT CASE WHEN count(*) = 1 THEN min(snowflake_id.part_type(type, place = ANY (places))) END
+          FROM snowflake_id.routine_parts(routine) WHERE output_rank IS NOT NULL) AS outputs (lone_output)
+    WHERE oid = routine
+$$;
+COMMENT ON FUNCTION snowflake_id.widened_definition IS 'a function''s definition, with bigint at some places';
+
+CREATE OR REPLACE FUNCTION snowflake_id.routine_statements(routine oid, places integer[])
+RETURNS SETOF text LANGUAGE plpgsql STABLE STRICT PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+SET enable_nestloop = on
+AS $$
+DECLARE
+    old pg_proc := (SELECT pg_proc FROM pg_proc WHERE oid = routine);
+    target text := format('ROUTINE %s.%I(%s)', old.pronamespace::regnamespace, old.proname,
+        (SELECT string_agg(snowflake_id.part_type(type, place = ANY (places)), ', ' ORDER BY place)
+         FROM snowflake_id.routine_parts(routine) WHERE input_rank IS NOT NULL));
+BEGIN
+    -- The body may name views that are made after it, or rely on its callers' search_path.
+    RETURN NEXT 'SET LOCAL check_function_bodies = off';
+    RETURN NEXT snowflake_id.widened_definition(routine, places);
+    RETURN NEXT 'SET LOCAL check_function_bodies TO DEFAULT';
+    RETURN NEXT format('ALTER %s OWNER TO %s', target, old.proowner::regrole);
+    RETURN QUERY
+        SELECT format('REVOKE ALL ON %s FROM %s', target, string_agg(DISTINCT snowflake_id.role_name(grantee), ', '))
+        FROM (SELECT grantee FROM pg_default_acl, aclexplode(defaclacl) WHERE defaclobjtype = 'f'
+              UNION VALUES (0::oid), (old.proowner)) AS given;
+    RETURN QUERY
+        SELECT format('GRANT EXECUTE ON %s TO %s%s', target, snowflake_id.role_name(grantee), CASE WHEN is_grantable THEN ' WITH GRANT OPTION' END)
+        FROM aclexplode(nullif(coalesce(old.proacl, acldefault('f', old.proowner)), '{}'));
+    RETURN QUERY
+        SELECT format('COMMENT ON %s IS %L', target, description) FROM pg_description WHERE (classoid, objoid) = ('pg_proc'::regclass, routine)
+        UNION ALL
+        SELECT format('SECURITY LABEL FOR %I ON %s IS %L', provider, target, label) FROM pg_seclabel WHERE (classoid, objoid) = ('pg_proc'::regclass, routine);
+END
+$$;
+COMMENT ON FUNCTION snowflake_id.routine_statements IS 'makes a function again with bigint at some places, and with its owner, grants and comment';
+
+CREATE OR REPLACE FUNCTION snowflake_id.routine_obstacles(plan snowflake_id.adoption)
+RETURNS TABLE (state text, cause text, hint text) LANGUAGE sql STABLE STRICT PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+    WITH widened AS MATERIALIZED (SELECT DISTINCT routine FROM snowflake_id.widened_parts(plan))
+    SELECT '42501', format('you do not own function %s, which also_widen matches', routine::regprocedure),
+           'Run it as a role that owns it too, or write a pattern that leaves it out.'
+    FROM widened JOIN pg_proc ON oid = routine WHERE NOT pg_has_role(proowner, 'USAGE')
+
+    UNION ALL
+    SELECT '2BP01', format('%s depends on function %s, which also_widen matches',
+                           replace(pg_describe_object(classid, objid, objsubid), 'rule _RETURN on ', ''), routine::regprocedure),
+           'In one transaction: drop it, adopt the table, and create it again. snowflake_adopt_all() does so for views, rules, policies and triggers.'
+    FROM widened JOIN pg_depend ON (refclassid, refobjid) = ('pg_proc'::regclass, routine)
+    WHERE NOT (plan.rebuilds AND classid = ANY ('{pg_rewrite,pg_trigger,pg_policy}'::regclass[]))
+$$;
+COMMENT ON FUNCTION snowflake_id.routine_obstacles IS 'the functions that also_widen matches, but that cannot be made again';
+
+-- From adopt/plan/sequences.sql.
+
+-- Where keys get their values: the default that they are given, and the sequences that they leave.
+--
+-- A sequence that outlived its key's adoption would go on answering currval() with a stale key, and
+-- nextval() with small ones. So it is dropped, and a client that still calls it gets an error.
+
+CREATE OR REPLACE FUNCTION snowflake_id.replaced_defaults(plan snowflake_id.adoption)
+RETURNS SETOF oid LANGUAGE sql STABLE STRICT PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+    SELECT oid
+    FROM snowflake_id.key_members(plan.moving)
+    JOIN pg_attribute ON (attrelid, attname) = (tbl, col)
+    JOIN pg_attrdef ON (adrelid, adnum) = (attrelid, attnum)
+$$;
+COMMENT ON FUNCTION snowflake_id.replaced_defaults IS 'the defaults that an adoption takes from its keys, also in partitions and children';
+
+CREATE OR REPLACE FUNCTION snowflake_id.old_generators(plan snowflake_id.adoption)
+RETURNS SETOF oid LANGUAGE sql STABLE STRICT PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+    SELECT DISTINCT refobjid FROM pg_depend
+    WHERE (classid, refclassid) = ('pg_attrdef'::regclass, 'pg_proc'::regclass) AND objid IN (SELECT snowflake_id.replaced_defaults(plan))
+$$;
+COMMENT ON FUNCTION snowflake_id.old_generators IS 'the user''s functions that the replaced defaults call';
+
+-- It includes a sequence that an earlier adoption left behind. One that is shared has to stay.
+CREATE OR REPLACE FUNCTION snowflake_id.old_sequences(plan snowflake_id.adoption)
+RETURNS TABLE (tbl regclass, col name, sequence regclass, owned boolean, is_identity boolean, shared boolean)
+LANGUAGE sql STABLE STRICT PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+SET enable_nestloop = off
+SET jit = off
+AS $$
+    WITH member AS MATERIALIZED (
+        SELECT root, col, tbl, attnum AS num
+        FROM snowflake_id.key_members(plan.keys) JOIN pg_attribute ON (attrelid, attname) = (tbl, col)
+    ), drawn AS MATERIALIZED (
+        SELECT *, default_id IN (SELECT snowflake_id.replaced_defaults(plan)) AS replaced FROM snowflake_id.default_sequences()
+    ), belonging AS MATERIALIZED (
+        SELECT * FROM snowflake_id.owned_sequences() LEFT JOIN member USING (tbl, num)
+    ), old AS (
+        SELECT root, col, sequence, true AS owned, is_identity FROM belonging WHERE root IS NOT NULL
+        UNION ALL
+        SELECT root, col, sequence, false, false FROM member JOIN drawn USING (tbl, num) WHERE replaced
+    ), generator_text AS (
+        SELECT string_agg(coalesce(pg_get_function_sqlbody(oid), prosrc), ' ') FROM pg_proc
+        WHERE oid IN (SELECT snowflake_id.old_generators(plan))
+    ), needed (sequence) AS MATERIALIZED (
+        SELECT sequence::oid FROM drawn
+        -- What a view's default draws ends up in a table, most likely in the key itself.
+        WHERE NOT replaced AND tbl NOT IN (SELECT oid FROM pg_class WHERE relkind = 'v')
+          AND 'currval'::regproc <> ALL (snowflake_id.called_functions(tree::text))
+        UNION SELECT sequence FROM belonging WHERE root IS NULL
+        UNION SELECT objid FROM pg_depend WHERE (classid, deptype) = ('pg_class'::regclass, 'e')
+        -- A domain's default, or that of a function's argument.
+        UNION SELECT refobjid FROM pg_depend
+              WHERE refclassid = 'pg_class'::regclass AND deptype = 'n'
+                AND (classid, objid) IN (SELECT tableoid, oid FROM pg_type WHERE typdefaultbin IS NOT NULL
+                                         UNION ALL SELECT tableoid, oid FROM pg_proc WHERE pronargdefaults > 0 AND prosqlbody IS NULL)
+        UNION SELECT oid FROM pg_class WHERE relkind = 'S' AND strpos((TABLE generator_text), relname) > 0
+    )
+    SELECT root, col, sequence, bool_or(owned), bool_or(is_identity), NOT bool_or(is_identity) AND sequence::oid IN (TABLE needed)
+    FROM old GROUP BY root, col, sequence
+$$;
+COMMENT ON FUNCTION snowflake_id.old_sequences IS 'the sequences that some keys own or draw from, and whether anything else draws from them';
+
+-- Rails takes a default that contains "nextval" for a sequence, and its fixtures fail if there is none.
+CREATE OR REPLACE FUNCTION snowflake_id.is_rails_database()
+RETURNS boolean LANGUAGE sql STABLE PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+    SELECT EXISTS (SELECT FROM pg_class WHERE relname IN ('ar_internal_metadata', 'schema_migrations'))
+$$;
+COMMENT ON FUNCTION snowflake_id.is_rails_database IS 'whether this database has the tables that Rails keeps its migrations in';
+
+CREATE OR REPLACE FUNCTION snowflake_id.key_generator(layout snowflake_layout, OUT name text, OUT signature regprocedure)
+LANGUAGE sql STABLE STRICT PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+    SELECT name, format('%s(%s)', name, CASE WHEN layout::text <> 'twitter' THEN pg_typeof(layout) END)::regprocedure
+    FROM concat('@extschema@.', CASE WHEN snowflake_id.is_rails_database() THEN 'snowflake_id' ELSE 'snowflake_nextval' END) AS name
+$$;
+COMMENT ON FUNCTION snowflake_id.key_generator IS 'the function that an adopted key''s default calls';
+
+CREATE OR REPLACE FUNCTION snowflake_id.default_call(layout snowflake_layout)
+RETURNS text LANGUAGE sql STABLE STRICT PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+    SELECT format('%s(%s)', name, CASE WHEN layout::text <> 'twitter' THEN format('%L::%s', layout, pg_typeof(layout)) END)
+    FROM snowflake_id.key_generator(layout)
+$$;
+COMMENT ON FUNCTION snowflake_id.default_call IS 'the default that an adopted key gets';
+
+-- A default runs with the rights of whoever inserts, also through a view. Role 0 is PUBLIC.
+CREATE OR REPLACE FUNCTION snowflake_id.inserting_roles(keys snowflake_id.table_column[])
+RETURNS SETOF oid LANGUAGE sql STABLE STRICT PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+    WITH RECURSIVE reading AS MATERIALIZED (
+        SELECT DISTINCT ev_class AS reader, refobjid AS source
+        FROM pg_rewrite JOIN pg_depend ON (classid, objid, refclassid) = (pg_rewrite.tableoid, oid, 'pg_class'::regclass)
+    ), entrance (relation) AS (
+        SELECT tbl::oid FROM snowflake_id.key_members(keys)
+        UNION
+        SELECT reader FROM entrance JOIN reading ON source = relation
+    ), list (acl) AS (
+        SELECT coalesce(relacl, acldefault('r', relowner)) FROM pg_class WHERE oid IN (TABLE entrance)
+        UNION ALL
+        SELECT attacl FROM pg_attribute WHERE attrelid IN (TABLE entrance)
+    )
+    SELECT grantee FROM list, aclexplode(nullif(acl, '{}')) WHERE privilege_type = 'INSERT'
+    UNION
+    SELECT roleid FROM pg_auth_members WHERE roleid = 'pg_write_all_data'::regrole AND cardinality(keys) > 0
+$$;
+COMMENT ON FUNCTION snowflake_id.inserting_roles IS 'the roles that may make some keys'' defaults run';
+
+CREATE OR REPLACE FUNCTION snowflake_id.generator_grants(plan snowflake_id.adoption)
+RETURNS TABLE (grantee text, statement text, allowed boolean) LANGUAGE sql STABLE STRICT PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+    SELECT snowflake_id.role_name(role_id), format('GRANT EXECUTE ON FUNCTION %s TO %s', signature, snowflake_id.role_name(role_id)),
+           has_function_privilege(signature, 'EXECUTE WITH GRANT OPTION')
+    FROM snowflake_id.key_generator(plan.layout), snowflake_id.inserting_roles(plan.moving) AS role_id
+    WHERE NOT has_function_privilege(role_id, signature, 'EXECUTE')
+$$;
+COMMENT ON FUNCTION snowflake_id.generator_grants IS 'lets the roles that insert call the new default, where PUBLIC may not';
+
+CREATE OR REPLACE FUNCTION snowflake_id.sequence_statements(plan snowflake_id.adoption)
+RETURNS SETOF text LANGUAGE sql STABLE STRICT PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+SET quote_all_identifiers = off
+AS $$
+    -- While a key owns a shared sequence, pg_get_serial_sequence() leads clients to it.
+    SELECT DISTINCT format(CASE WHEN shared THEN 'ALTER SEQUENCE %s OWNED BY NONE' ELSE 'DROP SEQUENCE %s' END, sequence)
+    FROM snowflake_id.old_sequences(plan)
+    WHERE NOT is_identity AND (NOT shared OR owned AND sequence NOT IN (SELECT snowflake_id.citus_sequences()))
+      -- Citus needs this one gone before the widening.
+      AND NOT (owned AND (tbl, col) IN (SELECT tbl, col FROM unnest(plan.narrow) JOIN snowflake_id.citus_tables() USING (tbl)))
+$$;
+COMMENT ON FUNCTION snowflake_id.sequence_statements IS 'drops the keys'' old sequences, or parts them from those that are shared';
+
+CREATE OR REPLACE FUNCTION snowflake_id.default_statements(plan snowflake_id.adoption)
+RETURNS TABLE (after_widening boolean, statement text) LANGUAGE sql STABLE STRICT PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+SET quote_all_identifiers = off
+AS $$
+    WITH given_default (tbl, col) AS (
+        SELECT tbl, col FROM unnest(plan.moving)
+        UNION
+        SELECT tbl, col FROM snowflake_id.old_sequences(plan) JOIN snowflake_id.generated_columns() USING (tbl, col)
+        WHERE snowflake_id.is_rails_database() AND strpos(expression, 'nextval') > 0
+          AND tbl NOT IN (SELECT tbl FROM snowflake_id.citus_tables())
+    ), statements (step, statement) AS (
+        -- From PostgreSQL 17, partitions share their root's identity and lose it with the root.
+        SELECT 1, format('ALTER TABLE %s ALTER COLUMN %I DROP IDENTITY', tbl, col)
+        FROM snowflake_id.key_members(plan.moving) JOIN pg_attribute ON (attrelid, attname) = (tbl, col)
+        WHERE attidentity <> ''
+          AND (tbl = root OR pg_partition_root(tbl) IS NULL
+               OR current_setting('server_version_num')::integer < 170000)
+        UNION ALL
+        SELECT 2, format('ALTER TABLE %s ALTER COLUMN %I SET DEFAULT %s', tbl, col, snowflake_id.default_call(plan.layout))
+        FROM given_default
+        UNION ALL
+        SELECT 3, statement FROM snowflake_id.generator_grants(plan)
+        UNION ALL
+        SELECT 4, snowflake_id.sequence_statements(plan)
+    )
+    SELECT step > 1, statement FROM statements ORDER BY step, statement COLLATE "C"
+$$;
+COMMENT ON FUNCTION snowflake_id.default_statements IS 'the statements that change where keys get their values';
+
+CREATE OR REPLACE FUNCTION snowflake_id.changes_nothing(plan snowflake_id.adoption)
+RETURNS boolean LANGUAGE sql STABLE STRICT PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+SET jit = off
+AS $$
+    SELECT CASE WHEN cardinality(plan.moving) + cardinality(plan.narrow) > 0 THEN false
+                ELSE NOT EXISTS (SELECT FROM snowflake_id.sequence_statements(plan))
+                     AND NOT EXISTS (SELECT FROM snowflake_id.widened_parts(plan)) END
+$$;
+COMMENT ON FUNCTION snowflake_id.changes_nothing IS 'whether an adoption is complete already';
+
+-- From adopt/plan/flows.sql.
+
+-- Follows a key's values through the text of a function, a view or an expression.
+--
+-- PostgreSQL keeps no tree and no dependencies for a function's body, so this reads its words. It
+-- reduces each pair of brackets, from the innermost out, to one word that says what the value is:
+--
+--     @name, @    a key: a column or variable that holds one, or a result that still does
+--     #narrow     a value that was cast to a narrow type
+--     name()      the result of another function
+--     #text3      a string, here with three places for digits, as to_char() reads it
+--     #row        all the columns of a row that holds a key
+--     #other      anything else
+--
+-- What is left has no brackets, so short patterns can tell where a key goes. The result is evidence
+-- and not proof, which is why keep_narrow can overrule it.
+
+DROP TYPE IF EXISTS snowflake_id.flow CASCADE;
+CREATE TYPE snowflake_id.flow AS (kind text, target text, part text, place integer, places integer);
+COMMENT ON TYPE snowflake_id.flow IS 'somewhere that a key goes; the part of its target is given by name, or by its place among so many';
+
+CREATE OR REPLACE FUNCTION snowflake_id.code_tokens(code text)
+RETURNS text[] LANGUAGE sql STABLE STRICT PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+SET standard_conforming_strings = on
+AS $$
+    SELECT ARRAY(
+        SELECT token[1]
+        FROM regexp_matches(code COLLATE "C", $pattern$(?x)
+                  --[^\n]* | /\*(?:[^*]|\*+[^*/])*\*+/ | \$\w*\$
+                | [eE]'(?:[^'\\]|''|\\.)*' | '(?:[^']|'')*'
+                | (?:"(?:[^"]|"")*"|(?:[\w$]|[^[:ascii:]])+) (?:\.(?:"(?:[^"]|"")*"|(?:[\w$]|[^[:ascii:]])+|\*))*
+                | :: | := | => | [<>=!~@\#&|^?]+ | ->>? | \S$pattern$, 'g') AS token
+        WHERE token[1] !~ '^(--|/\*|\$\w*[$]$)')
+$$;
+COMMENT ON FUNCTION snowflake_id.code_tokens IS 'the names, strings and signs of some SQL, without its comments and dollar quotes';
+
+CREATE OR REPLACE FUNCTION snowflake_id.as_word(identifier text)
+RETURNS text LANGUAGE sql STABLE STRICT PARALLEL SAFE
+RETURN regexp_replace(lower(encode(convert_to(replace(identifier, '"', ''), getdatabaseencoding()), 'escape') COLLATE "C"), '[^[:alnum:]_$.*]', '_', 'g');
+COMMENT ON FUNCTION snowflake_id.as_word IS 'a name in lower-case ASCII, and without quotes, spaces or signs';
+
+CREATE OR REPLACE FUNCTION snowflake_id.code_words(code text)
+RETURNS text LANGUAGE sql STABLE STRICT PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+SET standard_conforming_strings = on
+AS $$
+    SELECT string_agg(CASE WHEN token ~ '^[eE]?''' THEN '#text' || length(regexp_replace(token, '[^09]', '', 'g'))
+                           WHEN token ~ '^(["\w$]|[^[:ascii:]])' THEN regexp_replace(snowflake_id.as_word(token), '^pg_catalog\.', '')
+                           WHEN token ~ '[@#]' THEN '~'
+                           ELSE token END, ' ' ORDER BY place)
+    FROM unnest(snowflake_id.code_tokens(code)) WITH ORDINALITY AS tokens (token, place)
+$$;
+COMMENT ON FUNCTION snowflake_id.code_words IS 'some SQL as plain words, with one space between them';
+
+-- A comparison, a remainder or a difference of two keys is small whatever the key.
+CREATE OR REPLACE FUNCTION snowflake_id.is_key(expression text)
+RETURNS boolean LANGUAGE sql STABLE PARALLEL SAFE
+RETURN regexp_replace(expression, ' ?(?:case|when) (?:(?! then ).)* then| order by .*', '', 'g')
+       ~ '^(?!.* (%|&|>>|[<>=!~]+|is|in|like|between|and|or) )(?!.*@[^ ]* - @).*@';
+COMMENT ON FUNCTION snowflake_id.is_key IS 'whether a reduced expression is as long as the key in it';
+
+CREATE OR REPLACE FUNCTION snowflake_id.result_list(query text)
+RETURNS text[] LANGUAGE sql STABLE PARALLEL SAFE
+RETURN string_to_array(regexp_replace(
+    coalesce(substring(query FROM ' returning (.*)'), substring(query FROM '(?:^| )select (.*)')),
+    '^distinct (on #other )?|^into (strict )?\S+( , \S+)* | (from|into|where|union|intersect|except|order|limit|loop)( .*|$)', '', 'g'), ' , ');
+COMMENT ON FUNCTION snowflake_id.result_list IS 'the expressions that a reduced query returns';
+
+CREATE OR REPLACE FUNCTION snowflake_id.query_flows(query text)
+RETURNS SETOF snowflake_id.flow LANGUAGE plpgsql STABLE STRICT PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+SET standard_conforming_strings = on
+AS $$
+DECLARE
+    insertion text[] := regexp_match(query, '(?:^| )insert into (\S+)(?: as \S+)?(?: \{(\S+)\})?(.*)');
+    variables text[] := string_to_array(replace(coalesce(
+        substring(query FROM '(?:^| )(?:select|returning) (?:.* )?(?<!insert )into (?:strict )?(\S+(?: , \S+)*)'),
+        substring(query FROM '(?:^| )for (\S+(?: , \S+)*) in select ')), '@', ''), ' , ');
+    is_returned boolean := variables IS NULL AND (insertion IS NULL OR strpos(query, ' returning ') > 0)
+                           AND query !~ '(^| )(open|cursor|create) ';
+BEGIN
+    RETURN QUERY
+        SELECT kind, target, NULL, place::integer, NULL::integer
+        FROM unnest(snowflake_id.result_list(query)) WITH ORDINALITY AS result (item, place),
+             LATERAL (VALUES ('variable', variables[place]), ('alias', substring(item FROM ' as @?(\w+)$')),
+                             -- PostgreSQL casts to this type by itself to compute, so it counts only in a result.
+                             ('float', CASE WHEN item ~ ' :: (double precision|float8?)( as \S+)?$' THEN '' END),
+                             ('result', CASE WHEN is_returned THEN '' END)) AS goes (kind, target)
+        WHERE snowflake_id.is_key(item) AND strpos(target, '.') = 0
+        UNION ALL
+        SELECT 'row result', '', NULL, NULL, NULL WHERE is_returned AND '#row' = ANY (snowflake_id.result_list(query));
+    IF insertion IS NOT NULL THEN
+        RETURN QUERY
+            SELECT CASE item WHEN '#row' THEN 'row' ELSE 'column' END, split_part(insertion[1], '.', -1),
+                   (string_to_array(insertion[2], ','))[place], place::integer, NULL::integer
+            FROM unnest(snowflake_id.result_list(regexp_replace(insertion[3], ' (on conflict|returning) .*', '')))
+                 WITH ORDINALITY AS value (item, place)
+            WHERE item = '#row' OR snowflake_id.is_key(item);
+    END IF;
+END
+$$;
+COMMENT ON FUNCTION snowflake_id.query_flows IS 'where a reduced SELECT, INSERT or RETURNING puts the keys in its list';
+
+-- The narrow types are a regular expression. PostgreSQL keeps only 32 of those compiled, so a pattern
+-- is tried only on a clause that has its keyword.
+CREATE OR REPLACE FUNCTION snowflake_id.clause_flows(clause text, narrow_types text)
+RETURNS SETOF snowflake_id.flow LANGUAGE plpgsql STABLE STRICT PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+SET standard_conforming_strings = on
+AS $$
+DECLARE
+    words CONSTANT text[] := string_to_array(clause, ' ');
+    assignment text[];
+BEGIN
+    IF '::' = ANY (words) AND clause ~ format('@\S*( :: \S+)* :: (%s)( |$)', narrow_types) THEN
+        RETURN NEXT ('cast', NULL, NULL, NULL, NULL)::snowflake_id.flow;
+    END IF;
+    IF words && '{*, <<}' THEN
+        RETURN QUERY
+            SELECT 'product', (CASE term[1] WHEN '<<' THEN 2 ^ least(term[2]::numeric, 64) ELSE coalesce(term[2], term[3])::numeric END)::text,
+                   NULL, NULL::integer, NULL::integer
+            FROM regexp_matches(clause, '@\S* (\*|<<) (\d+)(?!\S)|(?<!\S)(\d+) \* @', 'g') AS term;
+    END IF;
+    IF words && '{=, :=, in, default}' THEN
+        RETURN QUERY
+            SELECT CASE WHEN other = '#narrow' OR strpos(other, ' :: ') > 0 THEN 'compared with cast' ELSE 'compared' END,
+                   split_part(other, '.', -1), NULL, NULL::integer, NULL::integer
+            FROM regexp_matches(clause, format('@\S* (?::?=|in) (%1$s)|(%1$s) = @',
+                                               format('(?<!\S)(?!#text|null |\d)[#\w$.()]+(?: :: (?:%s))?(?!\S)', narrow_types)), 'g') AS sides,
+                 coalesce(sides[1], sides[2]) AS other;
+        assignment := coalesce(
+            regexp_match(clause, '(?:^|(?:^| )(?:begin|then|else|loop|foreach) )@?([\w$.]+) (?::?=|in array) (.*)'),
+            regexp_match(clause, '^(?:.*declare )?@?(\w+) (?:(?!(?:set|where|if|select|perform|when|on) )\S+ ){1,4}(?::=|default) (.*)'));
+        IF snowflake_id.is_key(assignment[2]) THEN
+            RETURN NEXT CASE WHEN assignment[1] ^@ 'new.' THEN ('column', 'new', substr(assignment[1], 5), NULL, NULL)::snowflake_id.flow
+                             ELSE ('variable', assignment[1], NULL, NULL, NULL)::snowflake_id.flow END;
+        END IF;
+    END IF;
+    IF 'return' = ANY (words) AND snowflake_id.is_key(substring(clause FROM '(?:^| )return (?:next )?(?!query )(.*)')) THEN
+        RETURN NEXT ('result', '', NULL, 1, NULL)::snowflake_id.flow;
+    END IF;
+    IF words && '{select, returning}' THEN
+        RETURN QUERY SELECT * FROM snowflake_id.query_flows(clause);
+    END IF;
+    IF 'update' = ANY (words) THEN
+        RETURN QUERY
+            SELECT 'column', split_part(change[1], '.', -1), ltrim(split_part(item, ' ', 1), '@'), NULL::integer, NULL::integer
+            FROM regexp_match(regexp_replace(clause, ' (from|where|returning) .*', ''),
+                              '(?:^| )update (?:only )?(\S+) (?:\S+ ){0,2}set (.*)') AS change,
+                 unnest(string_to_array(change[2], ' , ')) AS item
+            WHERE snowflake_id.is_key(substr(item, strpos(item, ' = ') + 3));
+    END IF;
+END
+$$;
+COMMENT ON FUNCTION snowflake_id.clause_flows IS 'where the keys go in a statement, or in what one pair of brackets holds, once it is reduced';
+
+CREATE OR REPLACE FUNCTION snowflake_id.call_flows(callee text, arguments text[], narrow_types text, digits integer)
+RETURNS SETOF snowflake_id.flow LANGUAGE sql STABLE STRICT PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+SET standard_conforming_strings = on
+AS $$
+    SELECT CASE WHEN callee ~ '^int[24]$' OR callee = 'cast' AND item ~ format(' as (%s)( |$)', narrow_types) THEN 'cast'
+                WHEN place = 1 AND room < digits THEN 'cut'
+                ELSE 'argument' END,
+           callee, substring(item FROM '^@?(\w+) (?:=>|:=) '), place::integer, cardinality(arguments)
+    FROM unnest(arguments) WITH ORDINALITY AS argument (item, place),
+         LATERAL (SELECT CASE WHEN callee IN ('lpad', 'rpad', 'left', 'right') THEN substring(arguments[2] FROM '^\d{1,9}$')
+                              WHEN callee IN ('substr', 'substring')
+                                  THEN coalesce(substring(arguments[3] FROM '^\d{1,9}$'), substring(item FROM ' for (\d{1,9})$'))
+                              WHEN callee = 'to_char' THEN substring(arguments[2] FROM '^#text([1-9]\d*)') END::integer) AS kept (room)
+    WHERE snowflake_id.is_key(regexp_replace(item, '^\S+ (=>|:=) ', ''))
+$$;
+COMMENT ON FUNCTION snowflake_id.call_flows IS 'what a call does with the keys among its reduced arguments';
+
+CREATE OR REPLACE FUNCTION snowflake_id.reduced_value(callee text, inside text, narrow_types text, digits integer)
+RETURNS text LANGUAGE plpgsql STABLE PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+SET standard_conforming_strings = on
+AS $$
+DECLARE
+    passes_on CONSTANT text[] := '{array, any, all, some, cast, coalesce, nullif, greatest, least, abs, min, max, sum, array_agg,
+                                   unnest, lag, lead, first_value, last_value, concat, concat_ws, format, text, int8}';
+    items text[] := coalesce((snowflake_id.result_list(inside))[1:1], string_to_array(inside, ' , '));
+    item text;
+BEGIN
+    IF callee IN ('varchar', 'varying', 'char', 'character', 'bpchar', 'numeric', 'decimal') AND inside ~ '^\d{1,9}( |$)' THEN
+        RETURN CASE WHEN split_part(inside, ' ', 1)::integer < digits THEN 'int4' ELSE 'text' END;
+    ELSIF callee <> ALL (passes_on) THEN
+        RETURN callee || '()';
+    END IF;
+    FOREACH item IN ARRAY items LOOP
+        IF snowflake_id.is_key(item) THEN
+            RETURN '@';
+        ELSIF item ~ format('^(?!#text|null|\d)(#narrow|\S+( :: \S+)* (::|as) (%s))( as \S+)?$', narrow_types) THEN
+            RETURN '#narrow';
+        END IF;
+    END LOOP;
+    RETURN coalesce(substring(items[1] FROM '^([#\w$.()]+)(?: as \S+)?$'), '#other');
+END
+$$;
+COMMENT ON FUNCTION snowflake_id.reduced_value IS 'the word for a pair of brackets, and for the function that they follow, if any';
+
+CREATE OR REPLACE FUNCTION snowflake_id.statement_flows(words text[], narrow_types text, digits integer)
+RETURNS SETOF snowflake_id.flow LANGUAGE plpgsql STABLE STRICT PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+SET standard_conforming_strings = on
+AS $$
+DECLARE
+    keywords CONSTANT text[] := '{select, distinct, returning, return, next, query, from, join, where, and, or, not, in, as, by,
+                                  if, case, when, then, else, default, perform, union, values, on}';
+    -- The words so far are stack[1:top], and the open brackets are at starts[1:depth] in it. A slice
+    -- would copy the whole stack, so words are taken from it one by one.
+    stack text[] := '{}';
+    top integer := 0;
+    starts integer[] := '{}';
+    depth integer := 0;
+    word text;
+    enclosed text[];
+    inside text;
+    before text;
+    callee text;
+BEGIN
+    FOREACH word IN ARRAY words LOOP
+        IF word IN ('(', '[') THEN
+            depth := depth + 1;
+            starts[depth] := top + 1;
+        ELSIF word IN (')', ']') AND depth > 0 THEN
+            enclosed := '{}';
+            FOR place IN starts[depth] + 1..top LOOP
+                enclosed := enclosed || stack[place];
+            END LOOP;
+            inside := array_to_string(enclosed, ' ');
+            top := starts[depth] - 1;
+            depth := depth - 1;
+            before := concat_ws(' ', stack[top - 4], stack[top - 3], stack[top - 2], stack[top - 1], stack[top]);
+            callee := CASE WHEN stack[top] <> ALL (keywords) THEN substring(before FROM '(?:^| )(?:[\w$]+\.)?(\w+)$') END;
+            IF before ~ 'insert into \S+( as \S+)?$' AND inside !~ '^(select|with) ' THEN
+                word := '{' || translate(inside, ' @', '') || '}';
+            ELSIF before ~ '(^| )values$' THEN
+                word := format('select %s from', inside);
+            ELSIF before ~ '(insert into \S+|\}|return query|for \S+ in)$' THEN
+                word := inside;
+            ELSE
+                IF strpos(inside, '@') + strpos(inside, '#row') > 0 THEN
+                    RETURN QUERY SELECT * FROM snowflake_id.clause_flows(inside, narrow_types) WHERE kind <> 'result'
+                                 UNION ALL
+                                 SELECT * FROM snowflake_id.call_flows(callee, string_to_array(inside, ' , '), narrow_types, digits);
+                END IF;
+                word := CASE WHEN before ~ '(^| )on$' THEN '#other' ELSE snowflake_id.reduced_value(callee, inside, narrow_types, digits) END;
+                -- The brackets of an array type add nothing to its name.
+                CONTINUE WHEN inside = '' AND before ~ format('(^| )(%s|bigint|text)$', narrow_types);
+                top := top - num_nonnulls(callee) - (before ~ '(^| )character varying$')::integer;
+            END IF;
+        END IF;
+        top := top + 1;
+        stack[top] := word;
+    END LOOP;
+    RETURN QUERY SELECT * FROM snowflake_id.clause_flows(array_to_string(stack[1:top], ' '), narrow_types);
+END
+$$;
+COMMENT ON FUNCTION snowflake_id.statement_flows IS 'where the keys go in one statement, whose words are marked';
+
+-- The relations are all that the code names, and the columns are those that hold keys, as
+-- relation.column. A trigger's or a rule's row is the relation "new".
+CREATE OR REPLACE FUNCTION snowflake_id.marked_words(statement text, relations text[], columns text[], variables text[])
+RETURNS text[] LANGUAGE sql STABLE STRICT PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+SET standard_conforming_strings = on
+AS $$
+    WITH token AS MATERIALIZED (
+        SELECT word, place, split_part(word, '.', -1) AS name, split_part(word, '.', -2) AS qualifier,
+               lag(word) OVER in_order AS previous,
+               coalesce(nullif(lead(word) OVER in_order, 'as'), lead(word, 2) OVER in_order) AS following
+        FROM string_to_table(statement, ' ') WITH ORDINALITY AS words (word, place)
+        WINDOW in_order AS (ORDER BY place)
+    ), named (alias, relation) AS MATERIALIZED (
+        SELECT unnest(ARRAY[name, following]), name FROM token WHERE name = ANY (relations)
+        UNION VALUES ('new', 'new'), ('old', 'new')
+    ), held (alias, col) AS MATERIALIZED (
+        SELECT unnest(ARRAY[alias, CASE WHEN relation <> 'new' THEN '' END]), split_part(qualified, '.', 2)
+        FROM named JOIN unnest(columns) AS qualified ON split_part(qualified, '.', 1) = relation
+    )
+    SELECT array_agg(CASE
+        WHEN name = '*' AND (qualifier <> '' OR previous IN ('select', ',')) AND qualifier IN (SELECT alias FROM held) THEN '#row'
+        WHEN (qualifier, name) IN (TABLE held) THEN '@' || name
+        -- A qualifier that is no relation is a record, or a subquery.
+        WHEN qualifier IN (SELECT alias FROM named) THEN word
+        WHEN name = ANY (variables) OR qualifier <> '' AND name IN (SELECT split_part(unnest(columns), '.', 2)) THEN '@' || name
+        ELSE word END ORDER BY place)
+    FROM token
+$$;
+COMMENT ON FUNCTION snowflake_id.marked_words IS 'the words of a statement, with a mark on each that stands for a key';
+
+CREATE OR REPLACE FUNCTION snowflake_id.key_flows(code text, relations text[], columns text[], variables text[], narrow_types text, digits integer)
+RETURNS SETOF snowflake_id.flow LANGUAGE plpgsql STABLE STRICT PARALLEL SAFE ROWS 10
+SET search_path = pg_catalog, pg_temp
+SET standard_conforming_strings = on
+SET enable_nestloop = on
+AS $$
+DECLARE
+    statement text;
+    words text[];
+    flows snowflake_id.flow[];
+    learned text[];
+BEGIN
+    -- (NEW).id is NEW.id.
+    FOR statement IN SELECT trim(string_to_table(regexp_replace(snowflake_id.code_words(code), '[(] ([^ ]+) [)] [.] ', '\1.', 'g'), ';')) LOOP
+        -- A query uses a subquery's names before it gives them, so a new name means another reading.
+        LOOP
+            words := snowflake_id.marked_words(statement, relations, columns, variables);
+            EXIT WHEN (strpos(words::text, '@') > 0 OR '#row' = ANY (words)) IS NOT TRUE;
+            flows := ARRAY(SELECT snowflake_id.statement_flows(words, narrow_types, digits));
+            RETURN QUERY SELECT * FROM unnest(flows);
+            learned := ARRAY(SELECT target FROM unnest(flows) WHERE kind IN ('variable', 'alias') AND target <> ALL (variables));
+            EXIT WHEN learned = '{}';
+            variables := variables || learned;
+        END LOOP;
+    END LOOP;
+END
+$$;
+COMMENT ON FUNCTION snowflake_id.key_flows IS 'where some SQL or PL/pgSQL puts the keys that some columns and variables hold';
+
+-- From adopt/plan/code.sql.
+
+-- The user's code that has to do with an adoption's keys: functions, views, rules, policies, triggers,
+-- defaults, checks and index expressions. It is gathered once, as text, for the checks that follow.
+
+DROP TYPE IF EXISTS snowflake_id.code CASCADE;
+CREATE TYPE snowflake_id.code AS (
+    classid oid,
+    objid oid,
+    -- As a message names it, and as keep_narrow is matched against it.
+    object text,
+    full_name text,
+    -- In this collation, lower() changes only ASCII letters, as PostgreSQL does when it reads a name.
+    body text COLLATE "C",
+    -- The relations that it names, sequences included.
+    named oid[],
+    -- The tables whose rows it is run for, as a trigger or a default is.
+    run_for oid[]
+);
+COMMENT ON TYPE snowflake_id.code IS 'the text of a function or a stored expression';
+
+CREATE OR REPLACE FUNCTION snowflake_id.dotted_name(relation oid, part text DEFAULT NULL)
+RETURNS text LANGUAGE sql STABLE PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+    SELECT array_to_string((pg_identify_object_as_address('pg_class'::regclass, relation, 0)).object_names || part, '.')
+$$;
+COMMENT ON FUNCTION snowflake_id.dotted_name IS 'schema.table or schema.table.part without quotes, as the patterns are matched against it';
+
+CREATE OR REPLACE FUNCTION snowflake_id.routine_code()
+RETURNS SETOF snowflake_id.code LANGUAGE sql STABLE PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+SET standard_conforming_strings = on
+AS $$
+    WITH routine AS MATERIALIZED (
+        SELECT routine, full_name, pronamespace, proargtypes, array_to_string(snowflake_id.code_tokens(body), ' ') COLLATE "C" AS body
+        FROM snowflake_id.user_routines() JOIN pg_proc ON oid = routine
+    ), relation AS MATERIALIZED (
+        -- A name with signs in it is looked for by its first word.
+        SELECT pg_class.oid, relnamespace, reltype, lower(nspname::text) COLLATE "C" AS schema, lower(relname::text) AS name,
+               substring(lower(relname::text) FROM '(?:[\w$]|[^[:ascii:]])+') AS word
+        FROM pg_class JOIN pg_namespace ON pg_namespace.oid = relnamespace
+        WHERE relkind IN ('r', 'p', 'v', 'm', 'f', 'S') AND nspname !~ '^(pg_|information_schema$)'
+    ), mention AS MATERIALIZED (
+        -- Strings count too, for the sake of nextval('name') and of dynamic SQL.
+        SELECT DISTINCT routine, pronamespace, parts[place] COLLATE "C" AS word,
+               CASE WHEN parts[place - 1] IN (SELECT schema FROM relation) THEN parts[place - 1] END COLLATE "C" AS qualifier
+        FROM routine, regexp_matches(lower(replace(body, '"', '')), '(?:[\w$.]|[^[:ascii:]])+', 'g') AS chain,
+             string_to_array(chain[1], '.') AS parts, generate_subscripts(parts, 1) AS place
+    ), candidate AS (
+        -- A name without a schema is most likely the one beside the function.
+        SELECT routine, oid, name, word, rank() OVER (PARTITION BY routine, name, qualifier ORDER BY relnamespace <> pronamespace)
+        FROM mention JOIN relation USING (word) WHERE schema = coalesce(qualifier, schema)
+    ), named (routine, relations) AS (
+        SELECT routine, array_agg(DISTINCT oid) FROM (
+            SELECT routine, oid FROM candidate JOIN routine USING (routine)
+            WHERE rank = 1 AND (name = word OR strpos(lower(translate(body, '"''', '')), translate(name, '"''', '')) > 0)
+            UNION ALL
+            SELECT routine, oid FROM (SELECT routine, unnest(proargtypes::oid[]) AS reltype FROM routine) AS taken JOIN relation USING (reltype)
+        ) AS found GROUP BY routine
+    ), triggered (routine, tables) AS (
+        SELECT tgfoid, array_agg(DISTINCT tgrelid) FROM pg_trigger WHERE tgparentid = 0 GROUP BY tgfoid
+    )
+    SELECT 'pg_proc'::regclass::oid, routine, pg_describe_object('pg_proc'::regclass, routine, 0), full_name, body,
+           coalesce(relations, '{}'), coalesce(tables, '{}')
+    FROM routine LEFT JOIN named USING (routine) LEFT JOIN triggered USING (routine)
+$$;
+COMMENT ON FUNCTION snowflake_id.routine_code IS 'the bodies of the user''s functions, without comments';
+
+CREATE OR REPLACE FUNCTION snowflake_id.stored_expressions()
+RETURNS TABLE (classid oid, objid oid, relation oid, name name, tree text) LANGUAGE sql STABLE PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+    -- A partition's copy of its parent's expression adds nothing.
+    SELECT * FROM (
+        SELECT tableoid, oid, ev_class, nullif(rulename, '_RETURN'), concat(ev_qual, ev_action) FROM pg_rewrite WHERE oid >= 16384
+        UNION ALL SELECT tableoid, oid, polrelid, polname, concat(polqual, polwithcheck) FROM pg_policy
+        UNION ALL SELECT tableoid, oid, tgrelid, tgname, concat(tgqual) FROM pg_trigger WHERE NOT tgisinternal AND tgparentid = 0
+        UNION ALL SELECT tableoid, oid, conrelid, conname, conbin::text FROM pg_constraint WHERE contype = 'c' AND conislocal AND conrelid <> 0
+        UNION ALL SELECT pg_attrdef.tableoid, oid, adrelid, attname, adbin::text
+                  FROM pg_attrdef JOIN pg_attribute ON (attrelid, attnum) = (adrelid, adnum) WHERE attinhcount = 0
+        UNION ALL SELECT pg_class.tableoid, oid, indrelid, relname, concat(indexprs, indpred)
+                  FROM pg_index JOIN pg_class ON oid = indexrelid WHERE num_nonnulls(indexprs, indpred) > 0 AND NOT relispartition
+    ) AS expression (classid, objid, relation, name, tree)
+    WHERE snowflake_id.tag_in(name) IS NULL
+$$;
+COMMENT ON FUNCTION snowflake_id.stored_expressions IS 'the parsed expressions and queries in the catalogs; a view''s own query has no name';
+
+CREATE OR REPLACE FUNCTION snowflake_id.expression_text(classid oid, objid oid, relation oid)
+RETURNS text LANGUAGE sql STABLE STRICT PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+SET enable_nestloop = on
+AS $$
+    SELECT CASE classid
+        WHEN 'pg_rewrite'::regclass THEN
+            (SELECT CASE rulename WHEN '_RETURN' THEN pg_get_viewdef(relation) ELSE pg_get_ruledef(oid) END FROM pg_rewrite WHERE oid = objid)
+        WHEN 'pg_trigger'::regclass THEN pg_get_triggerdef(objid)
+        ELSE format('PERFORM %s FROM %s', CASE classid
+            WHEN 'pg_policy'::regclass THEN
+                (SELECT concat_ws(', ', pg_get_expr(polqual, relation), pg_get_expr(polwithcheck, relation)) FROM pg_policy WHERE oid = objid)
+            WHEN 'pg_constraint'::regclass THEN (SELECT pg_get_expr(conbin, relation) FROM pg_constraint WHERE oid = objid)
+            WHEN 'pg_attrdef'::regclass THEN
+                (SELECT format('(%I = (%s))', attname, pg_get_expr(adbin, relation))
+                 FROM pg_attrdef JOIN pg_attribute ON (attrelid, attnum) = (adrelid, adnum) WHERE oid = objid)
+            ELSE (SELECT concat_ws(', ', pg_get_expr(indexprs, relation), pg_get_expr(indpred, relation)) FROM pg_index WHERE indexrelid = objid)
+            END, relation::regclass) END
+$$;
+COMMENT ON FUNCTION snowflake_id.expression_text IS 'a stored expression as a statement that key_flows() can read';
+
+CREATE OR REPLACE FUNCTION snowflake_id.expression_code(plan snowflake_id.adoption)
+RETURNS SETOF snowflake_id.code LANGUAGE sql STABLE STRICT PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+    WITH RECURSIVE expression AS MATERIALIZED (
+        SELECT * FROM snowflake_id.stored_expressions()
+        WHERE (classid, objid) NOT IN (SELECT 'pg_attrdef'::regclass::oid, snowflake_id.replaced_defaults(plan))
+    ), uses (classid, objid, relation, name, used) AS MATERIALIZED (
+        SELECT classid, objid, relation, name, refobjid FROM expression JOIN pg_depend USING (classid, objid)
+        WHERE refclassid = 'pg_class'::regclass
+        UNION
+        SELECT classid, objid, relation, name, sequence
+        FROM expression JOIN snowflake_id.default_sequences() ON (classid, objid) = ('pg_attrdef'::regclass, default_id)
+    ), concerned (relation) AS (
+        SELECT tbl::oid FROM unnest(plan.holders) UNION SELECT sequence FROM snowflake_id.old_sequences(plan)
+        UNION
+        SELECT uses.relation FROM concerned JOIN uses ON used = concerned.relation AND name IS NULL
+    ), named AS (
+        SELECT classid, objid, array_agg(used) AS relations, bool_or(used IN (TABLE concerned)) AS is_concerned FROM uses GROUP BY 1, 2
+    )
+    SELECT classid, objid,
+           CASE WHEN name IS NULL THEN pg_describe_object('pg_class'::regclass, relation, 0) ELSE pg_describe_object(classid, objid, 0) END,
+           snowflake_id.dotted_name(relation, name),
+           array_to_string(snowflake_id.code_tokens(snowflake_id.expression_text(classid, objid, relation)), ' '),
+           relations || relation, CASE WHEN name IS NULL THEN '{}' ELSE ARRAY[relation] END
+    FROM expression JOIN named USING (classid, objid)
+    -- These calls can reach a sequence without depending on it.
+    WHERE is_concerned OR snowflake_id.called_functions(tree) && '{currval, lastval, pg_get_serial_sequence}'::regproc[]::oid[]
+$$;
+COMMENT ON FUNCTION snowflake_id.expression_code IS 'the stored expressions that use a key''s tables, views of them, or its old sequence';
+
+CREATE OR REPLACE FUNCTION snowflake_id.user_code(plan snowflake_id.adoption)
+RETURNS snowflake_id.code[] LANGUAGE sql STABLE STRICT PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+    SELECT ARRAY(SELECT snowflake_id.routine_code() UNION ALL SELECT snowflake_id.expression_code(plan))
+$$;
+COMMENT ON FUNCTION snowflake_id.user_code IS 'the code that an adoption reads';
+
+-- A PL/pgSQL function keeps the types of its rows and %TYPE variables until it is changed. Setting
+-- an option to what it is has every connection compile it again.
+CREATE OR REPLACE FUNCTION snowflake_id.recompile_statements(plan snowflake_id.adoption)
+RETURNS SETOF text LANGUAGE sql STABLE STRICT PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+    SELECT DISTINCT format('ALTER %s %s %s', CASE prokind WHEN 'p' THEN 'PROCEDURE' ELSE 'FUNCTION' END, oid::regprocedure,
+                           CASE WHEN prosecdef THEN 'SECURITY DEFINER' ELSE 'SECURITY INVOKER' END)
+    FROM (SELECT objid, lower(body) AS body, unnest(named || run_for) AS tbl FROM snowflake_id.routine_code()) AS code
+    JOIN unnest(plan.narrow) USING (tbl)
+    JOIN pg_proc ON oid = objid
+    WHERE (strpos(body, lower(col::text)) > 0 OR body ~ '[*]|rowtype') AND pg_has_role(proowner, 'USAGE')
+      AND prolang = (SELECT oid FROM pg_language WHERE lanname = 'plpgsql')
+      AND objid NOT IN (SELECT routine FROM snowflake_id.widened_parts(plan))
+$$;
+COMMENT ON FUNCTION snowflake_id.recompile_statements IS 'has open connections forget the old types in the functions that use widened tables';
+
+-- From adopt/plan/sequence_uses.sql.
+
+-- The code that would get a stale or a small key from a key's old sequence.
+
+-- The old generator itself is left out, because the key stops calling it. A call is blind if its
+-- sequence is computed or left out.
+CREATE OR REPLACE FUNCTION snowflake_id.sequence_callers(plan snowflake_id.adoption, code snowflake_id.code[])
+RETURNS TABLE (classid oid, object text, named oid[], run_for oid[], body text, is_blind boolean)
+LANGUAGE sql STABLE STRICT PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+SET standard_conforming_strings = on
+AS $$
+    SELECT classid, object, named, run_for, plain,
+           plain ~ '\mlastval \(|\mcurrval \( (?![( ]*(\S*pg_get_serial_sequence |''[^'']*'' (:: text \) )?(:: regclass )?\)))'
+    FROM unnest(code), lower(replace(body, '"', '')) AS plain
+    WHERE (classid, objid) NOT IN (SELECT 'pg_proc'::regclass::oid, snowflake_id.old_generators(plan))
+$$;
+COMMENT ON FUNCTION snowflake_id.sequence_callers IS 'some code in lower case and without double quotes';
+
+CREATE OR REPLACE FUNCTION snowflake_id.sequence_uses(plan snowflake_id.adoption, code snowflake_id.code[])
+RETURNS TABLE (object text, tbl regclass, col name, sequence regclass) LANGUAGE sql STABLE STRICT PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+SET standard_conforming_strings = on
+AS $$
+    WITH old AS MATERIALIZED (
+        SELECT old.*, lower(replace(relname, '"', '')) AS table_name,
+               (SELECT lower(replace(relname, '"', '')) FROM pg_class WHERE oid = sequence) AS sequence_name
+        FROM snowflake_id.old_sequences(plan) AS old JOIN pg_class ON oid = tbl
+    ), caller AS MATERIALIZED (
+        SELECT * FROM snowflake_id.sequence_callers(plan, code)
+    ), looked_up AS MATERIALIZED (
+        -- The arguments of pg_get_serial_sequence(), where they are constants.
+        SELECT object, named || run_for AS tables, replace(split_part(call[1], '.', -1), '''''', '''') COLLATE "C" AS table_name,
+               replace(call[2], '''''', '''') COLLATE "C" AS column_name
+        FROM (SELECT * FROM caller WHERE body ~ '\m(currval|nextval)\M') AS drawing,
+             regexp_matches(body, 'pg_get_serial_sequence [( ]+(?:''((?:[^'']|'''')*)''(?: \)| :: \w+)* ,'
+                                  '(?: ''((?:[^'']|'''')*)''(?: :: text)? \))?)?', 'g') AS call
+    )
+    -- Other tables' defaults go on drawing from a shared sequence, and so may their code.
+    SELECT object, old.tbl, col, old.sequence
+    FROM (SELECT *, unnest(named) AS sequence FROM caller) AS naming JOIN old USING (sequence)
+    WHERE body ~ '\mcurrval\M' OR NOT shared OR classid <> 'pg_attrdef'::regclass AND tbl = ANY (named || run_for)
+       OR classid = 'pg_attrdef'::regclass AND run_for[1] IN (SELECT oid FROM pg_class WHERE relkind = 'v')
+
+    UNION
+    -- A name in a text, such as a trigger's argument, makes no dependency.
+    SELECT object, tbl, col, sequence
+    FROM (SELECT * FROM caller
+          WHERE classid NOT IN ('pg_proc'::regclass, 'pg_attrdef'::regclass) AND body ~ '\m(currval|nextval|trigger)\M') AS stored,
+         regexp_matches(body, '''(?:[^''. ]*\.)?([^'']*)''(?! :: regclass)', 'g') AS literal
+    JOIN old ON literal[1] COLLATE "C" = sequence_name
+
+    UNION
+    SELECT object, tbl, col, sequence FROM looked_up JOIN old USING (table_name)
+    WHERE owned AND lower(col::text) = coalesce(column_name, lower(col::text))
+
+    UNION
+    SELECT object, old.tbl, col, sequence
+    FROM (SELECT object, unnest(tables) AS tbl FROM looked_up WHERE table_name IS NULL) AS computed JOIN old USING (tbl) WHERE owned
+
+    UNION
+    -- A blind call counts where it runs for the key's table or for one that references it, or follows an insert there.
+    SELECT object, old.tbl, col, sequence
+    FROM (SELECT *, unnest(run_for || named) AS near FROM caller WHERE is_blind) AS blind
+    JOIN (SELECT tbl::oid, tbl::oid FROM old
+          UNION SELECT conrelid, confrelid FROM pg_constraint WHERE contype = 'f') AS link (near, tbl) USING (near)
+    JOIN old ON old.tbl = link.tbl
+    WHERE near = ANY (run_for) OR near = old.tbl AND body ~ format('insert into (\S+\.)?%s ', snowflake_id.literal_pattern(table_name))
+$$;
+COMMENT ON FUNCTION snowflake_id.sequence_uses IS 'the code that uses the old sequence of each key';
+
+CREATE OR REPLACE FUNCTION snowflake_id.sequence_obstacles(plan snowflake_id.adoption, code snowflake_id.code[])
+RETURNS TABLE (state text, cause text, hint text) LANGUAGE sql STABLE STRICT PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+    SELECT '2BP01', format('%s uses sequence %s, which will no longer give the values of %s.%I', object, sequence, tbl, col),
+           'Change it to let the default draw the key, and to read the key with INSERT ... RETURNING.'
+    FROM snowflake_id.sequence_uses(plan, code)
+
+    UNION ALL
+    SELECT '42501', format('you do not own sequence %s, which must be dropped', sequence), 'Run it as a role that owns the sequence too.'
+    FROM snowflake_id.old_sequences(plan) JOIN pg_class ON oid = sequence WHERE NOT (shared OR owned OR pg_has_role(relowner, 'USAGE'))
+
+    UNION ALL
+    SELECT '42501', format('%s may insert, but may not call the new default', grantee), format('Have a superuser run: %s;', statement)
+    FROM snowflake_id.generator_grants(plan) WHERE NOT allowed
+$$;
+COMMENT ON FUNCTION snowflake_id.sequence_obstacles IS 'what would get wrong keys from an old sequence, or could not use the new default';
+
+-- From adopt/plan/suspects.sql.
+
+-- What seems to hold a key although no foreign key says so, and is too narrow for the new IDs.
+
+-- The name is what the patterns are matched against. A doubt without a remedy is one that also_widen ends.
+DROP TYPE IF EXISTS snowflake_id.doubt CASCADE;
+CREATE TYPE snowflake_id.doubt AS (full_name text, cause text, remedy text);
+COMMENT ON TYPE snowflake_id.doubt IS 'something that stops an adoption until it is changed, or keep_narrow matches it';
+
+CREATE OR REPLACE FUNCTION snowflake_id.name_words(identifier text)
+RETURNS text[] LANGUAGE sql IMMUTABLE STRICT PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+SET standard_conforming_strings = on
+AS $$
+    -- id_user, fk_user, user_fk and user_id_2 all say what user_id does.
+    SELECT regexp_split_to_array(regexp_replace(regexp_replace(regexp_replace(
+        lower(regexp_replace(identifier COLLATE "C", '([a-z0-9])([A-Z])', '\1_\2', 'g')),
+        '^(?:id|fk)_(.+?)(?:_id)?$', '\1_id'), '(_id)?_(fk|pk|ref|key)$', '_id'), 'id_?\d+$', 'id'), '[_ ]+')
+$$;
+COMMENT ON FUNCTION snowflake_id.name_words IS 'the words of a name such as last_user_id or lastUserId';
+
+CREATE OR REPLACE FUNCTION snowflake_id.name_endings(identifier text)
+RETURNS SETOF text LANGUAGE sql IMMUTABLE STRICT PARALLEL SAFE ROWS 3
+SET search_path = pg_catalog, pg_temp
+AS $$
+    SELECT array_to_string(words[first:], '') FROM snowflake_id.name_words(identifier) AS words, generate_subscripts(words, 1) AS first
+$$;
+COMMENT ON FUNCTION snowflake_id.name_endings IS 'a name''s last words, run together: lastUserId gives id, userid and lastuserid';
+
+-- The key is null for an ending that points to a table which the adoption leaves alone.
+CREATE OR REPLACE FUNCTION snowflake_id.names_for_keys(plan snowflake_id.adoption)
+RETURNS TABLE (ending text, key text) LANGUAGE sql STABLE STRICT PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+    WITH holder AS MATERIALIZED (
+        SELECT tbl, format('%s.%I', tbl, col) AS key, array_to_string(snowflake_id.name_words(col), '') AS own_name,
+               (tbl, num) IN (SELECT tbl, num FROM unnest(plan.keys) UNION ALL
+                              SELECT conrelid, conkey[1] FROM pg_constraint WHERE contype = 'p' AND cardinality(conkey) = 1) AS is_key,
+               (tbl, num) IN (SELECT conrelid, unnest(conkey) FROM pg_constraint WHERE contype = 'f') AS is_linked
+        FROM unnest(plan.holders) WHERE NOT inherited
+    ), named (ending, key, strength) AS (
+        -- The table shop_categories gives categoryid, shopcategoryid, categoryids and so on.
+        SELECT stem || suffix, key, CASE noun WHEN array_to_string(snowflake_id.name_words(table_name), '') THEN 3 ELSE 2 END
+        FROM snowflake_id.user_tables() LEFT JOIN (SELECT * FROM holder WHERE is_key) AS keyed USING (tbl),
+             snowflake_id.name_endings(table_name) AS noun,
+             unnest(ARRAY[noun, regexp_replace(noun, 's$', ''), regexp_replace(noun, 'es$', ''),
+                          regexp_replace(noun, 'ies$', 'y'), regexp_replace(noun, 'people$', 'person')]) AS stem,
+             unnest(ARRAY['id', 'ids', own_name]) AS suffix
+        WHERE stem <> '' AND suffix IS NOT NULL AND coalesce(pg_partition_root(tbl), tbl) = tbl
+        UNION ALL
+        -- It is also shortened, as in cust_id.
+        SELECT left(lower(relname::text), letters) || 'id', key, 1
+        FROM holder JOIN pg_class ON oid = tbl, generate_series(3, 5) AS letters WHERE is_key AND letters < length(relname)
+        UNION ALL
+        -- A name that holds the key in one table is likely to in another.
+        SELECT own_name, key, CASE WHEN is_key THEN 3 ELSE 1 END FROM holder
+        WHERE own_name NOT IN ('id', 'ids', 'pk', 'key', 'no', 'num', 'number') AND (is_key OR is_linked AND own_name ~ '(ids?|by)$')
+    )
+    SELECT DISTINCT ON (ending) ending, key FROM named ORDER BY ending, strength DESC, key COLLATE "C"
+$$;
+COMMENT ON FUNCTION snowflake_id.names_for_keys IS 'how the name of something that holds a table''s key would end';
+
+-- Names such as editor_id or object_id point to no table. When every key moves, each of them counts.
+-- Otherwise those count that can mean one of the keys.
+CREATE OR REPLACE FUNCTION snowflake_id.vague_names(plan snowflake_id.adoption, OUT anywhere text, OUT in_own_table text)
+LANGUAGE sql STABLE STRICT PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+    SELECT CASE WHEN plan.whole_database THEN '_(ids?|by)$' ELSE concat(
+               '(^|_)(object|record|row|entity|target|source|subject|resource|ref|reference|related|model|[a-z]{3,}able)_ids?$',
+               '|_by(_id)?$|(^|_)(author|owner|editor|creator|updater|modifier|assignee|approver|reviewer|reporter|manager|moderator'
+               '|actor|admin|sender|recipient|receiver|buyer|seller|payer|client|follower|member|user|assigned_to)_ids?$'
+               || (SELECT min('') FROM unnest(plan.keys) JOIN pg_class ON oid = tbl
+                   WHERE relname ~* '(user|account|person|people|member|employee|staff|customer|admin|profile)s?$')) END,
+           '(^|_)(parent|root|ancestor|previous|prev|next|original|master|manager|to|of|by)_ids?$'
+$$;
+COMMENT ON FUNCTION snowflake_id.vague_names IS 'patterns for the names that may hold a key without naming its table';
+
+CREATE OR REPLACE FUNCTION snowflake_id.keys_by_name(plan snowflake_id.adoption, identifiers text[])
+RETURNS TABLE (identifier text, key text, is_guess boolean, only_in_own_table boolean, is_whole boolean)
+LANGUAGE sql STABLE STRICT PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+    WITH spelled AS MATERIALIZED (
+        SELECT identifier, array_to_string(snowflake_id.name_words(identifier), '_') COLLATE "C" AS words
+        FROM (SELECT DISTINCT unnest(identifiers)) AS given (identifier)
+    ), ended AS MATERIALIZED (
+        SELECT *, snowflake_id.name_endings(identifier) COLLATE "C" AS ending FROM spelled
+    ), best AS (
+        -- The longest ending decides, so order_item_id is named after order_items and not after items.
+        SELECT DISTINCT ON (identifier) identifier, words, key, named.ending IS NULL AS is_guess,
+               ended.ending = replace(words, '_', '') AS is_whole
+        FROM ended LEFT JOIN snowflake_id.names_for_keys(plan) AS named ON named.ending COLLATE "C" = ended.ending
+        ORDER BY identifier, length(named.ending) DESC NULLS LAST
+    )
+    SELECT identifier, coalesce(key, 'a key'), is_guess, is_guess AND words !~ anywhere, is_whole AND NOT is_guess
+    FROM best, snowflake_id.vague_names(plan)
+    WHERE key IS NOT NULL OR is_guess AND (words ~ anywhere OR words ~ in_own_table)
+$$;
+COMMENT ON FUNCTION snowflake_id.keys_by_name IS 'those of some names that look as if they hold one of an adoption''s keys';
+
+CREATE OR REPLACE FUNCTION snowflake_id.short_columns(plan snowflake_id.adoption)
+RETURNS TABLE (tbl regclass, col name, num smallint, is_text boolean, is_linked boolean, is_counted boolean,
+               full_name text, description text, remedy text)
+LANGUAGE sql STABLE STRICT PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+    WITH attribute AS (
+        SELECT tbl, schema_name, table_name, pg_attribute.*, atttypid IN (SELECT snowflake_id.narrow_types()) AS is_integer
+        FROM snowflake_id.user_tables() JOIN pg_attribute ON attrelid = tbl
+        WHERE attnum > 0 AND attinhcount = 0 AND NOT attisdropped
+    )
+    SELECT tbl, attname, attnum, atttypid IN ('varchar'::regtype, 'bpchar'::regtype),
+           (tbl, attnum) IN (SELECT coalesce(pg_partition_root(conrelid), conrelid), unnest(conkey) FROM pg_constraint WHERE contype = 'f'),
+           -- A copy of a table may have the default of the original, and is given its values all the same.
+           (tbl, attnum) IN (SELECT * FROM snowflake_id.counted_columns()
+                             EXCEPT SELECT drawn.tbl, num FROM snowflake_id.default_sequences() AS drawn
+                                    JOIN snowflake_id.old_sequences(plan) USING (sequence) WHERE owned),
+           concat_ws('.', schema_name, table_name, attname), format('%s.%I is %s', tbl, attname, format_type(atttypid, atttypmod)),
+           CASE WHEN NOT is_integer THEN 'Give it a type that holds the new IDs.' END
+    FROM attribute
+    WHERE (is_integer OR snowflake_id.exact_bits(atttypid, atttypmod) < snowflake_id.id_bits(plan.layout))
+      AND (tbl, attnum) NOT IN (SELECT tbl, num FROM unnest(plan.holders))
+$$;
+COMMENT ON FUNCTION snowflake_id.short_columns IS 'the columns that cannot hold the new IDs, and that the adoption does not widen';
+
+-- A history or archive table has every column of the original. So have a snapshot that nothing writes to,
+-- and many small tables of just an ID and a name. Therefore the shape needs a second sign.
+CREATE OR REPLACE FUNCTION snowflake_id.copied_columns(plan snowflake_id.adoption)
+RETURNS TABLE (tbl regclass, col name, original regclass) LANGUAGE sql STABLE STRICT PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+    WITH shape AS MATERIALIZED (
+        SELECT tbl, lower(table_name::text) AS name, count(snowflake_id.tag_in(attname)) > 0 AS has_shadows,
+               array_agg(attname) FILTER (WHERE snowflake_id.tag_in(attname) IS NULL) AS columns,
+               array_agg(attname) FILTER (WHERE attnotnull) AS not_null
+        FROM snowflake_id.user_tables() JOIN pg_attribute ON attrelid = tbl
+        WHERE attnum > 0 AND NOT attisdropped AND coalesce(pg_partition_root(tbl), tbl) = tbl
+        GROUP BY tbl, table_name
+    ), loose AS MATERIALIZED (
+        SELECT *, (tbl, ARRAY[num]) IN (SELECT conrelid, conkey FROM pg_constraint WHERE contype = 'p') AS is_own_key,
+               name ~ 'hist|audit|archive|version|revision|journal|deleted|changes|(^|_)logs?$' AS keeps_history
+        FROM snowflake_id.short_columns(plan) JOIN shape USING (tbl) WHERE NOT (is_linked OR is_counted OR is_text OR has_shadows)
+    )
+    SELECT loose.tbl, col, holder.tbl
+    FROM unnest(plan.holders) AS holder JOIN shape AS original USING (tbl) JOIN loose USING (col)
+    WHERE original.columns <@ loose.columns AND (
+              -- LIKE copies NOT NULL, and CREATE TABLE AS does not.
+              cardinality(original.columns) > 1 AND NOT is_own_key AND (keeps_history OR col = ANY (loose.not_null))
+           OR strpos(loose.name, regexp_replace(original.name, '(?<=...)(ies|es|s)$', '')) > 0 AND keeps_history
+           OR (loose.name = original.name OR loose.name ^@ (original.name || '_'))
+              AND holder.tbl IN (SELECT tgrelid FROM pg_trigger JOIN pg_proc ON pg_proc.oid = tgfoid WHERE NOT tgisinternal AND prosrc ~* 'execute'))
+$$;
+COMMENT ON FUNCTION snowflake_id.copied_columns IS 'the narrow columns of tables that are shaped like one that holds a key';
+
+CREATE OR REPLACE FUNCTION snowflake_id.column_doubts(plan snowflake_id.adoption)
+RETURNS SETOF snowflake_id.doubt LANGUAGE sql STABLE STRICT PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+    WITH loose AS MATERIALIZED (SELECT * FROM snowflake_id.short_columns(plan) WHERE NOT (is_linked OR is_counted)),
+    attribute AS MATERIALIZED (
+        SELECT attrelid, attname, atttypid FROM pg_attribute JOIN pg_class ON oid = attrelid
+        WHERE relkind IN ('c', 'f') AND attnum > 0 AND attinhcount = 0 AND atttypid IN (SELECT snowflake_id.narrow_types())
+          AND (attrelid, attnum) NOT IN (SELECT tbl, num FROM unnest(plan.holders))
+          AND reltype NOT IN (SELECT objid FROM pg_depend WHERE (classid, deptype) = ('pg_type'::regclass, 'e'))
+    )
+    SELECT snowflake_id.dotted_name(attrelid, attname),
+           format('%s is %s, but looks as if it holds %s', pg_describe_object('pg_class'::regclass, attrelid, 0) || '.' || quote_ident(attname),
+                  atttypid::regtype, key),
+           'Change it to bigint.'
+    FROM attribute JOIN snowflake_id.keys_by_name(plan, ARRAY(SELECT attname::text FROM attribute)) ON identifier = attname
+    WHERE NOT is_guess
+    UNION ALL
+    SELECT full_name, format('%s and has no foreign key, but looks as if it holds %s', description, key), remedy
+    FROM loose
+    JOIN snowflake_id.keys_by_name(plan, ARRAY(SELECT col::text FROM loose)) ON identifier = col
+    WHERE NOT (is_guess AND (remedy IS NOT NULL OR tbl IN (SELECT tbl FROM snowflake_id.framework_tables() WHERE is_built_in)))
+      -- A text such as stripe_customer_id holds someone else's key.
+      AND (is_whole OR NOT is_text)
+      AND (NOT only_in_own_table OR tbl IN (SELECT tbl FROM unnest(plan.keys)))
+    UNION ALL
+    SELECT full_name, format('%s, but its table looks like a copy of %s', description, original), remedy
+    FROM loose JOIN snowflake_id.copied_columns(plan) USING (tbl, col)
+$$;
+COMMENT ON FUNCTION snowflake_id.column_doubts IS 'the narrow columns whose name, or whose table''s shape, says that they hold a key';
+
+-- From adopt/plan/uses.sql.
+
+-- Judges what the user's code does with a key, from what flows.sql reads in it.
+
+CREATE OR REPLACE FUNCTION snowflake_id.narrow_type_words()
+RETURNS text LANGUAGE sql STABLE PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+    SELECT concat('(?:[a-z0-9_]+[.])?(?:int|integer|smallint|real|float4|oid', string_agg('|' || replace(snowflake_id.as_word(typname), '$', '[$]'), ''), ')')
+    FROM pg_type WHERE oid IN (SELECT snowflake_id.narrow_types())
+$$;
+COMMENT ON FUNCTION snowflake_id.narrow_type_words IS 'a regular expression for the names of the types that are too narrow for any ID';
+
+CREATE OR REPLACE FUNCTION snowflake_id.relation_word(relation oid)
+RETURNS text LANGUAGE sql STABLE STRICT PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+SET enable_nestloop = on
+AS $$
+    SELECT split_part(snowflake_id.as_word(relname), '.', -1) FROM pg_class WHERE oid = relation
+$$;
+COMMENT ON FUNCTION snowflake_id.relation_word IS 'a relation''s name as key_flows() reads it';
+
+CREATE OR REPLACE FUNCTION snowflake_id.key_columns(plan snowflake_id.adoption, code snowflake_id.code[])
+RETURNS TABLE (tbl oid, col name) LANGUAGE sql STABLE STRICT PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+    WITH RECURSIVE reading AS MATERIALIZED (
+        SELECT ev_class AS view, body, named, refobjid AS tbl, attname AS col
+        FROM unnest(code)
+        JOIN pg_rewrite ON (classid, objid) = (pg_rewrite.tableoid, oid) AND rulename = '_RETURN'
+        JOIN pg_depend USING (classid, objid)
+        JOIN pg_attribute ON (refclassid, refobjid, refobjsubid) = ('pg_class'::regclass, attrelid, attnum)
+    ), held (tbl, col) AS (
+        SELECT tbl::oid, col FROM unnest(plan.holders)
+        UNION
+        SELECT view, (SELECT attname FROM pg_attribute WHERE (attrelid, attnum) = (view, place))
+        FROM held JOIN reading USING (tbl, col),
+             snowflake_id.key_flows(body, ARRAY(SELECT snowflake_id.relation_word(unnest(named))),
+                                    ARRAY[snowflake_id.relation_word(tbl) || '.' || snowflake_id.as_word(col)], '{}', 'int4', 0)
+        WHERE kind = 'result'
+    )
+    TABLE held
+$$;
+COMMENT ON FUNCTION snowflake_id.key_columns IS 'the columns that hold a key, and the columns of views that show one';
+
+CREATE OR REPLACE FUNCTION snowflake_id.code_flows(plan snowflake_id.adoption, code snowflake_id.code[], variables jsonb)
+RETURNS TABLE (classid oid, objid oid, object text, full_name text, named oid[], run_for oid[], columns text[], flow snowflake_id.flow)
+LANGUAGE sql STABLE STRICT PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+    WITH relation AS MATERIALIZED (
+        SELECT classid, objid, tbl, snowflake_id.relation_word(tbl) AS word FROM unnest(code), unnest(named) AS tbl
+        UNION ALL
+        SELECT classid, objid, unnest(run_for), 'new' FROM unnest(code)
+        UNION ALL
+        SELECT 'pg_proc'::regclass, tgfoid, tgrelid, snowflake_id.as_word(transition)
+        FROM pg_trigger, unnest(ARRAY[tgoldtable, tgnewtable]) AS transition WHERE transition IS NOT NULL
+    ), scope AS MATERIALIZED (
+        SELECT classid, objid, array_agg(DISTINCT word) AS relations,
+               array_agg(DISTINCT word || '.' || snowflake_id.as_word(col)) FILTER (WHERE col IS NOT NULL) AS columns
+        FROM relation LEFT JOIN snowflake_id.key_columns(plan, code) USING (tbl) GROUP BY 1, 2
+    ), readable AS MATERIALIZED (
+        SELECT *, ARRAY(SELECT jsonb_array_elements_text(variables -> objid::text) WHERE classid = 'pg_proc'::regclass) AS holding
+        FROM unnest(code) LEFT JOIN scope USING (classid, objid)
+    )
+    SELECT DISTINCT classid, objid, object, full_name, named, run_for, columns, flow
+    FROM (SELECT * FROM readable WHERE columns IS NOT NULL OR holding <> '{}') AS concerned,
+         snowflake_id.key_flows(body, coalesce(relations, '{}'), coalesce(columns, '{}'), holding,
+                                (SELECT snowflake_id.narrow_type_words()), ceil(snowflake_id.id_bits(plan.layout) * log(2))::integer) AS flow
+$$;
+COMMENT ON FUNCTION snowflake_id.code_flows IS 'where each piece of code puts a key, given for each function the arguments that hold one';
+
+-- A variable can't be widened from outside, so it has a remedy.
+CREATE OR REPLACE FUNCTION snowflake_id.narrow_slots(plan snowflake_id.adoption, code snowflake_id.code[])
+RETURNS TABLE (routine oid, identifier text, words text[], input_rank integer, output_rank integer, full_name text, description text, remedy text)
+LANGUAGE sql STABLE STRICT PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+SET standard_conforming_strings = on
+AS $$
+    SELECT routine, CASE place WHEN 0 THEN proname::text ELSE name END, ARRAY[snowflake_id.as_word(name), '$' || input_rank],
+           input_rank, output_rank, full_name,
+           format('function %s %s', routine::regprocedure, CASE
+               WHEN place = 0 THEN format('returns %s', type)
+               ELSE format('has the %s %s %s', type, CASE WHEN input_rank IS NULL THEN 'result' ELSE 'argument' END,
+                           coalesce(quote_ident(name), '$' || place)) END),
+           CASE WHEN NOT can_widen THEN 'Change it to bigint.' END
+    FROM snowflake_id.narrow_parts() JOIN pg_proc ON oid = routine
+    WHERE (routine, place) NOT IN (SELECT * FROM snowflake_id.widened_parts(plan))
+    UNION ALL
+    SELECT objid, variable, ARRAY[snowflake_id.as_word(variable)], NULL, NULL, concat(full_name, '.', variable),
+           format('%s has the %s variable %s', object, lower(declared[2]), declared[1]), 'Declare it as bigint.'
+    FROM unnest(code),
+         regexp_matches(body, format('(?:^|declare|;) ("[^"]+"|\S+) (?:constant )?(%s)(?: \[ \])?(?= (?:;|:=|=|default|not) )',
+                                     (SELECT snowflake_id.narrow_type_words())), 'gi') AS declared,
+         btrim(declared[1], '"') AS variable
+    WHERE classid = 'pg_proc'::regclass AND lower(variable) <> 'return'
+$$;
+COMMENT ON FUNCTION snowflake_id.narrow_slots IS 'the arguments, results and variables of functions that stay narrow';
+
+CREATE OR REPLACE FUNCTION snowflake_id.key_arguments(plan snowflake_id.adoption)
+RETURNS jsonb LANGUAGE sql STABLE STRICT PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+    WITH part AS MATERIALIZED (
+        SELECT routine, place, name, type, input_rank FROM snowflake_id.user_routines(), snowflake_id.routine_parts(routine) WHERE input_rank IS NOT NULL
+    )
+    SELECT coalesce(jsonb_object_agg(routine, words), '{}') FROM (
+        SELECT routine, jsonb_agg(word) AS words
+        FROM part, unnest(ARRAY[snowflake_id.as_word(name), '$' || input_rank]) AS word
+        WHERE word IS NOT NULL AND ((routine, place) IN (SELECT * FROM snowflake_id.widened_parts(plan))
+           OR type IN ('int8'::regtype, 'int8[]'::regtype)
+              AND name IN (SELECT identifier FROM snowflake_id.keys_by_name(plan, ARRAY(SELECT name FROM part)) WHERE NOT is_guess))
+        GROUP BY routine) AS each
+$$;
+COMMENT ON FUNCTION snowflake_id.key_arguments IS 'for each function, the arguments that will be bigint and hold a key';
+
+CREATE OR REPLACE FUNCTION snowflake_id.takes_only_narrow(call snowflake_id.flow)
+RETURNS TABLE (routine oid, input_rank integer) LANGUAGE sql STABLE STRICT PARALLEL SAFE ROWS 1
+SET search_path = pg_catalog, pg_temp
+SET enable_nestloop = on
+AS $$
+    WITH candidate AS (
+        SELECT oid, input_rank, type
+        FROM pg_proc, snowflake_id.routine_parts(oid) AS taken
+        WHERE proname = call.target::name AND call.places BETWEEN pronargs - pronargdefaults AND pronargs
+          AND coalesce(snowflake_id.as_word(name) = call.part, call.part IS NULL AND input_rank = call.place)
+    )
+    SELECT oid, input_rank FROM candidate
+    WHERE type IN (SELECT snowflake_id.narrow_types())
+      AND NOT EXISTS (SELECT FROM candidate WHERE type = ANY ('{int8, int8[], numeric, float8, anyelement, anycompatible}'::regtype[]))
+$$;
+COMMENT ON FUNCTION snowflake_id.takes_only_narrow IS 'the functions that a call can mean, if none of them takes a bigint where it passes a key';
+
+CREATE OR REPLACE FUNCTION snowflake_id.code_doubts(plan snowflake_id.adoption, code snowflake_id.code[])
+RETURNS SETOF snowflake_id.doubt LANGUAGE sql STABLE STRICT PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+    WITH found AS MATERIALIZED (
+        SELECT classid, objid, object, full_name AS code_name, named, run_for, columns, flow, (flow).*, classid = 'pg_proc'::regclass AS in_function
+        FROM snowflake_id.code_flows(plan, code, snowflake_id.key_arguments(plan))
+    ), slot AS MATERIALIZED (
+        SELECT * FROM snowflake_id.narrow_slots(plan, code)
+    ), passed AS MATERIALIZED (
+        -- Anywhere else, such a call fails when its object is made again.
+        SELECT object, code_name, routine, input_rank
+        FROM (SELECT * FROM found WHERE kind = 'argument' AND in_function) AS call, snowflake_id.takes_only_narrow(flow)
+    ), written AS MATERIALIZED (
+        SELECT * FROM found, unnest(CASE target WHEN 'new' THEN run_for ELSE named END) AS tbl
+        WHERE kind IN ('column', 'row') AND target IN ('new', snowflake_id.relation_word(tbl))
+    )
+    SELECT code_name, format('%s %s', object, CASE kind WHEN 'cut' THEN format('cuts a key short with %s()', target)
+                                                        WHEN 'product' THEN 'multiplies a key beyond the range of bigint'
+                                                        WHEN 'compared with cast' THEN 'casts a value to integer where it stands for a key'
+                                                        ELSE 'casts a key to a type that is too narrow for it' END),
+           format('Change it to allow for bigint, and for %s digits.', ceil(snowflake_id.id_bits(plan.layout) * log(2)))
+    FROM found
+    WHERE CASE kind WHEN 'product' THEN target::numeric > 2 ^ (63 - snowflake_id.id_bits(plan.layout))
+                    WHEN 'float' THEN snowflake_id.id_bits(plan.layout) > 53
+                    ELSE kind IN ('cast', 'cut', 'compared with cast') END
+
+    UNION ALL
+    SELECT code_name, format('%s passes a key to %s', object, routine::regprocedure), 'Call a function that takes bigint.'
+    FROM passed WHERE routine NOT IN (SELECT routine FROM snowflake_id.user_routines())
+
+    UNION ALL
+    SELECT full_name, format('%s, to which %s passes a key', description, object), remedy FROM passed JOIN slot USING (routine, input_rank)
+
+    UNION ALL
+    SELECT full_name, format('%s, which its body uses for a key', description), remedy
+    FROM found JOIN slot ON in_function AND routine = objid
+    WHERE kind IN ('variable', 'compared') AND target = ANY (words) OR kind = 'result' AND place = output_rank
+       OR words[1] IN (SELECT split_part(unnest(columns), '.', 2))
+
+    UNION ALL
+    SELECT full_name, format('%s, which %s compares with a key', description, object), remedy
+    FROM found JOIN slot ON kind = 'compared' AND target = snowflake_id.as_word(identifier) || '()' AND words[1] IS NULL
+
+    UNION ALL
+    SELECT full_name, format('%s, but looks as if it holds %s', description, key), remedy
+    FROM slot JOIN snowflake_id.keys_by_name(plan, ARRAY(SELECT identifier FROM slot)) USING (identifier)
+    WHERE NOT is_guess OR NOT only_in_own_table AND remedy IS NULL
+
+    UNION ALL
+    SELECT full_name, format('%s, but %s stores a key in it', description, object), remedy
+    FROM written JOIN snowflake_id.short_columns(plan) AS short ON short.tbl = written.tbl
+    WHERE CASE WHEN kind = 'row' THEN snowflake_id.as_word(col) IN (SELECT split_part(unnest(columns), '.', 2))
+               WHEN part IS NOT NULL THEN snowflake_id.as_word(col) = part
+               ELSE place = (SELECT count(*) FROM pg_attribute WHERE attrelid = short.tbl AND attnum BETWEEN 1 AND num AND NOT attisdropped) END
+$$;
+COMMENT ON FUNCTION snowflake_id.code_doubts IS 'the code that narrows a key, and the narrow columns, arguments and variables that it puts one in';
+
+CREATE OR REPLACE FUNCTION snowflake_id.trigger_doubts(plan snowflake_id.adoption, code snowflake_id.code[])
+RETURNS SETOF snowflake_id.doubt LANGUAGE sql STABLE STRICT PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+SET standard_conforming_strings = on
+AS $$
+    SELECT snowflake_id.dotted_name(tbl, tgname), format('trigger %I on %s sets %I, and so would replace the new IDs', tgname, tbl, col),
+           'Drop the trigger, or have it set the key only when that is null.'
+    FROM snowflake_id.key_members(plan.moving)
+    -- The bits of FOR EACH ROW, BEFORE and INSERT.
+    JOIN pg_trigger ON tgrelid = tbl AND tgtype & 7 = 7 AND tgparentid = 0 AND tgenabled <> 'D'
+    JOIN unnest(code) ON (classid, objid) = ('pg_proc'::regclass, tgfoid),
+    snowflake_id.code_words(concat(body, ' ; ', pg_get_triggerdef(pg_trigger.oid))) AS words,
+    snowflake_id.literal_pattern('new.' || snowflake_id.as_word(col)) AS key
+    WHERE words ~ format('(begin|;|then|else) %1$s :?= | into (strict )?%1$s ', key) AND words !~ format('%1$s is null|coalesce \( %1$s ', key)
+$$;
+COMMENT ON FUNCTION snowflake_id.trigger_doubts IS 'the triggers that give a key its value whatever its default drew';
+
+-- From adopt/plan/trials.sql.
+
+-- Tries the checks, domains, index expressions and generated columns of a key on an ID of today.
+
+-- The other columns are null. Returns how the expression fails, or null if it does not.
+CREATE OR REPLACE FUNCTION snowflake_id.trial_failure(holder snowflake_id.table_column, query text, id bigint)
+RETURNS text LANGUAGE plpgsql VOLATILE STRICT PARALLEL UNSAFE
+SET search_path = pg_catalog, pg_temp
+SET enable_nestloop = on
+AS $$
+DECLARE
+    passes boolean;
+BEGIN
+    EXECUTE format('SELECT %s FROM (SELECT %s) AS %I', query,
+        (SELECT string_agg(format('%s AS %I', CASE WHEN attnum <> holder.num THEN format('NULL::%s', snowflake_id.base_type(atttypid))
+                                                   WHEN attndims > 0 THEN 'ARRAY[$1]' ELSE '$1' END, attname), ', ')
+         FROM pg_attribute WHERE attrelid = holder.tbl AND attnum > 0 AND NOT attisdropped),
+        (SELECT relname FROM pg_class WHERE oid = holder.tbl))
+    INTO passes USING id;
+    RETURN CASE WHEN NOT passes THEN 'it does not pass' END;
+EXCEPTION
+    WHEN data_exception OR integrity_constraint_violation OR raise_exception THEN
+        RETURN SQLERRM;
+    -- The user's functions may need another search_path, or other rights. That says nothing of the ID.
+    WHEN syntax_error_or_access_rule_violation OR read_only_sql_transaction OR feature_not_supported THEN
+        RETURN NULL;
+END
+$$;
+COMMENT ON FUNCTION snowflake_id.trial_failure IS 'evaluates a condition for a row that has an ID in one column';
+
+CREATE OR REPLACE FUNCTION snowflake_id.trials(plan snowflake_id.adoption)
+RETURNS TABLE (holder snowflake_id.table_column, name name, object text, query text, uses_one_column boolean)
+LANGUAGE sql STABLE STRICT PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+    WITH used AS MATERIALIZED (
+        SELECT DISTINCT holder, tbl, classid, objid, name
+        FROM unnest(plan.holders) AS holder
+        JOIN pg_depend ON (refclassid, refobjid, refobjsubid) = ('pg_class'::regclass, tbl, num)
+        JOIN snowflake_id.stored_expressions() USING (classid, objid)
+    )
+    SELECT holder, name, pg_describe_object(classid, objid, 0), pg_get_expr(conbin, tbl), cardinality(conkey) = 1
+    FROM used JOIN pg_constraint ON (classid, objid) = (pg_constraint.tableoid, oid)
+    -- From PostgreSQL 18, a check can be NOT ENFORCED.
+    WHERE to_jsonb(pg_constraint) -> 'conenforced' IS DISTINCT FROM 'false'
+    UNION ALL
+    SELECT holder, name, pg_describe_object(classid, objid, 0),
+           format('length(ROW(%s)::text) > 0', concat_ws(', ', pg_get_expr(indexprs, tbl), pg_get_expr(indpred, tbl))), false
+    FROM used JOIN pg_index ON (classid, objid) = ('pg_class'::regclass, indexrelid)
+    UNION ALL
+    SELECT holder, name, format('generated column %s.%I', tbl, name),
+           format(CASE WHEN atttypid IN ('varchar'::regtype, 'bpchar'::regtype) THEN '(%1$s)::%2$s::text = (%1$s)::text'
+                       ELSE 'length((%1$s)::%2$s::text) >= 0' END, pg_get_expr(adbin, tbl), format_type(atttypid, atttypmod)), false
+    FROM used
+    JOIN pg_attrdef ON (classid, objid) = (pg_attrdef.tableoid, oid)
+    JOIN pg_attribute ON (attrelid, attnum) = (adrelid, adnum) AND attgenerated <> ''
+    WHERE (tbl, attnum) NOT IN (SELECT tbl, num FROM unnest(plan.narrow))
+    UNION ALL
+    SELECT holder, col, format('domain %s of %s.%I', type, tbl, col), format('%I::%s IS NOT NULL', col, type), true
+    FROM unnest(plan.holders) AS holder JOIN pg_type ON oid = type
+    WHERE typtype = 'd' AND NOT inherited AND type NOT IN (SELECT snowflake_id.narrow_types())
+$$;
+COMMENT ON FUNCTION snowflake_id.trials IS 'the conditions that each new value of a column must meet';
+
+CREATE OR REPLACE FUNCTION snowflake_id.trial_doubts(plan snowflake_id.adoption)
+RETURNS SETOF snowflake_id.doubt LANGUAGE sql VOLATILE STRICT PARALLEL UNSAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+    WITH sample (id) AS MATERIALIZED (
+        SELECT @extschema@.snowflake_max_id(now(), plan.layout) - step FROM generate_series(0, 1) AS step
+    ), tried AS MATERIALIZED (
+        SELECT *, snowflake_id.trial_failure(holder, query, id) AS failure FROM snowflake_id.trials(plan), sample WHERE id > 0
+    )
+    SELECT snowflake_id.dotted_name((holder).tbl, name), format('%s would reject new IDs: %s', object, failure),
+           'Drop it, or make it suit large numbers.'
+    FROM tried
+    -- If small numbers fail too, the nulls in the other columns are to blame.
+    WHERE CASE WHEN failure IS NULL THEN false
+               ELSE uses_one_column OR snowflake_id.trial_failure(holder, query, 1) || snowflake_id.trial_failure(holder, query, 2) IS NULL END
+$$;
+COMMENT ON FUNCTION snowflake_id.trial_doubts IS 'what takes small keys and not the new IDs';
+
+CREATE OR REPLACE FUNCTION snowflake_id.remote_doubts(plan snowflake_id.adoption)
+RETURNS SETOF snowflake_id.doubt LANGUAGE sql STABLE STRICT PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+    SELECT concat_ws('.', schemaname, tablename, col),
+           format('publication %I sends %s.%I, and a subscriber on which that is narrow would stop at the first new row', pubname, tbl, col),
+           'Widen the column on the subscribers first, and then pass keep_narrow.'
+    FROM pg_publication_tables
+    JOIN (unnest(plan.narrow) JOIN snowflake_id.user_tables() USING (tbl)) ON (schema_name, table_name) = (schemaname, tablename)
+    UNION ALL
+    SELECT snowflake_id.dotted_name(tbl, col), format('foreign table %s holds the key, and its remote column cannot be widened from here', tbl),
+           'Widen the remote column first, and then pass keep_narrow.'
+    FROM unnest(plan.narrow) JOIN pg_foreign_table ON ftrelid = tbl
+$$;
+COMMENT ON FUNCTION snowflake_id.remote_doubts IS 'the widened columns that have a copy on another server';
+
+-- From adopt/plan/dependents.sql.
+
+-- PostgreSQL won't change the type of a column that a view, rule, policy or trigger names.
+-- This file finds those objects, and all that would go with them. rebuild.sql makes them again.
+
+-- The kind is null for an object that can't be made again. The relation is the table or view that
+-- an object is, or is on.
+CREATE OR REPLACE FUNCTION snowflake_id.dependents(plan snowflake_id.adoption)
+RETURNS TABLE (classid oid, objid oid, kind text, relation regclass) LANGUAGE sql STABLE STRICT PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+    WITH RECURSIVE known (classid, objid, kind, relation) AS MATERIALIZED (
+        SELECT tableoid, oid, CASE relkind WHEN 't' THEN 'part' ELSE 'view' END, oid
+        FROM pg_class WHERE relkind IN ('v', 'm', 't')
+        UNION ALL SELECT 'pg_class'::regclass, indexrelid, CASE relkind WHEN 't' THEN 'part' ELSE 'index' END, indrelid
+                  FROM pg_index JOIN pg_class ON oid = indrelid WHERE relkind IN ('m', 't')
+        UNION ALL SELECT tableoid, oid, CASE rulename WHEN '_RETURN' THEN 'query' ELSE 'rule' END, ev_class FROM pg_rewrite
+        UNION ALL SELECT tableoid, oid, 'trigger', tgrelid FROM pg_trigger
+        UNION ALL SELECT tableoid, oid, 'part', conrelid FROM pg_constraint WHERE contype = 't'
+        UNION ALL SELECT tableoid, oid, 'policy', polrelid FROM pg_policy
+        UNION ALL SELECT tableoid, oid, 'statistics', stxrelid FROM pg_statistic_ext
+        UNION ALL SELECT pg_attrdef.tableoid, pg_attrdef.oid, 'default', adrelid
+                  FROM pg_attrdef JOIN pg_class ON pg_class.oid = adrelid WHERE relkind = 'v'
+        UNION ALL SELECT pg_type.tableoid, unnest(ARRAY[pg_type.oid, typarray]), 'part', typrelid
+                  FROM pg_type JOIN pg_class ON pg_class.oid = typrelid WHERE relkind IN ('v', 'm')
+    ), link (from_class, from_id, classid, objid) AS MATERIALIZED (
+        SELECT refclassid, refobjid, pg_depend.classid, pg_depend.objid
+        FROM pg_depend JOIN known ON (known.classid, known.objid) = (refclassid, refobjid)
+        UNION ALL
+        -- A view can't lose its query, and so goes with it.
+        SELECT classid, objid, 'pg_class'::regclass, relation FROM known WHERE kind = 'query'
+    ), reached (classid, objid) AS (
+        SELECT classid, objid FROM (
+            SELECT classid, objid FROM snowflake_id.narrow_dependencies(plan)
+            UNION ALL
+            SELECT classid, objid FROM snowflake_id.widened_parts(plan) JOIN pg_depend ON (refclassid, refobjid) = ('pg_proc'::regclass, routine)
+        ) AS direct
+        WHERE classid = ANY ('{pg_rewrite,pg_trigger,pg_policy}'::regclass[])
+          AND (classid, objid) NOT IN (SELECT tableoid, oid FROM pg_trigger WHERE snowflake_id.tag_in(tgname) IS NOT NULL)
+        UNION
+        SELECT link.classid, link.objid FROM reached JOIN link ON (from_class, from_id) = (reached.classid, reached.objid)
+    )
+    SELECT classid, objid, kind, relation FROM reached LEFT JOIN known USING (classid, objid) WHERE plan.rebuilds
+$$;
+COMMENT ON FUNCTION snowflake_id.dependents IS 'the objects that must be dropped before columns can be widened';
+
+-- A view is deeper than every view that it reads. Views that read each other in a circle, which
+-- CREATE OR REPLACE VIEW allows, have no depth.
+CREATE OR REPLACE FUNCTION snowflake_id.dependent_views(plan snowflake_id.adoption)
+RETURNS TABLE (relation regclass, noun text, depth integer) LANGUAGE sql STABLE STRICT PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+    WITH RECURSIVE dependent AS MATERIALIZED (
+        SELECT * FROM snowflake_id.dependents(plan)
+    ), views AS MATERIALIZED (
+        SELECT relation FROM dependent WHERE kind = 'view'
+    ), reading AS MATERIALIZED (
+        SELECT DISTINCT query.relation AS reader, source.relation AS source
+        FROM dependent AS query
+        JOIN pg_depend USING (classid, objid)
+        JOIN dependent AS source ON (source.classid, source.objid) = (refclassid, refobjid)
+        WHERE query.kind = 'query' AND source.relation <> query.relation
+    ), level (relation, depth) AS (
+        SELECT relation, 1 FROM views
+        UNION
+        SELECT reader, depth + 1 FROM level JOIN reading ON source = relation WHERE depth <= (SELECT count(*) FROM views)
+    )
+    SELECT relation, CASE relkind WHEN 'm' THEN 'MATERIALIZED VIEW' ELSE 'VIEW' END,
+           CASE WHEN max(depth) <= (SELECT count(*) FROM views) THEN max(depth) END
+    FROM level JOIN pg_class ON oid = relation
+    GROUP BY relation, relkind
+$$;
+COMMENT ON FUNCTION snowflake_id.dependent_views IS 'the views that must be made again, and their order';
+
+CREATE OR REPLACE FUNCTION snowflake_id.rebuilding_obstacles(plan snowflake_id.adoption)
+RETURNS TABLE (state text, cause text, hint text) LANGUAGE sql STABLE STRICT PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+    WITH RECURSIVE dependent AS MATERIALIZED (
+        SELECT *, pg_describe_object(classid, objid, 0) AS object FROM snowflake_id.dependents(plan)
+    ), reading AS MATERIALIZED (
+        SELECT DISTINCT ev_class AS reader, refobjid AS source
+        FROM pg_rewrite JOIN pg_depend ON (classid, objid, refclassid) = (pg_rewrite.tableoid, oid, 'pg_class'::regclass)
+        WHERE rulename = '_RETURN' AND refobjid <> ev_class
+    ), needs_empty (relation, empty, readable) AS (
+        SELECT oid, oid, false FROM pg_class WHERE NOT relispopulated
+        UNION
+        SELECT reader, empty, relkind = 'm' AND relispopulated
+        FROM needs_empty JOIN reading ON source = relation JOIN pg_class ON oid = reader
+        WHERE NOT readable
+    )
+    SELECT '2BP01', format('%s depends on a view that must be made again', object),
+           'In one transaction: drop it, adopt the tables, and create it again.'
+    FROM dependent WHERE kind IS NULL
+
+    UNION ALL
+    SELECT '2BP01', format('%s must be made again, but is tied to extension %I', object, extname),
+           'In one transaction: drop it or its extension, adopt the tables, and create it again.'
+    FROM dependent
+    JOIN pg_depend USING (classid, objid)
+    JOIN pg_extension ON (refclassid, refobjid) = (pg_extension.tableoid, oid)
+    WHERE kind <> 'part'
+
+    UNION ALL
+    SELECT '42501', format('you do not own %s', pg_describe_object(tableoid, oid, 0)),
+           'Run it as a role that also owns the views, rules, policies and triggers that name the widened columns.'
+    FROM pg_class
+    WHERE oid IN (SELECT relation FROM dependent WHERE kind <> 'part') AND NOT pg_has_role(relowner, 'USAGE')
+
+    UNION ALL
+    SELECT '42501', format('%s must be made again, but you or its owner may not create in schema %s',
+                           object, relnamespace::regnamespace),
+           'Grant CREATE on that schema, or run it as a superuser.'
+    FROM dependent JOIN pg_class ON oid = relation
+    WHERE kind = 'view' AND relpersistence <> 't' AND pg_has_role(relowner, 'USAGE')
+      AND NOT current_setting('is_superuser')::boolean
+      AND NOT (has_schema_privilege(relnamespace, 'CREATE') AND has_schema_privilege(relowner, relnamespace, 'CREATE'))
+
+    UNION ALL
+    SELECT '55006', format('%s must be made again, but belongs to another connection', object),
+           'Wait until that connection has ended.'
+    FROM dependent JOIN pg_class ON oid = relation
+    WHERE kind = 'view' AND pg_is_other_temp_schema(relnamespace)
+
+    UNION ALL
+    SELECT '55000', format('%s could not be filled again, because it reads %s, which is not populated',
+                           object, empty::regclass),
+           'Refresh that one first.'
+    FROM dependent JOIN needs_empty ON needs_empty.relation = dependent.relation
+    WHERE kind = 'view' AND readable
+
+    UNION ALL
+    SELECT '42P17', format('view %s reads views that read each other in a circle', relation),
+           'Drop or mend those views, which cannot be queried.'
+    FROM snowflake_id.dependent_views(plan) WHERE depth IS NULL
+$$;
+COMMENT ON FUNCTION snowflake_id.rebuilding_obstacles IS 'the dependent objects that could not be made again exactly';
+
+-- From adopt/plan/operators.sql.
+
+-- Keeps the meaning of a view, rule, policy or trigger that is made again from its text.
+--
+-- That text can't name the schema of the "=" behind USING, IS DISTINCT FROM, NULLIF, IN or CASE, so
+-- the search_path decides it. With citext off the path, a join silently becomes case-sensitive.
+-- So the operators in the new object's tree are compared with those in the old one's.
+
+-- Widening is meant to change the operators on numbers, so those are left out.
+CREATE OR REPLACE FUNCTION snowflake_id.operators_in(kind text, relation regclass, name name, OUT operators text, OUT path text)
+LANGUAGE sql STABLE STRICT PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+SET quote_all_identifiers = off
+SET enable_nestloop = on
+AS $$
+    WITH stored (tree) AS (
+        SELECT concat(ev_qual, ev_action) FROM pg_rewrite WHERE kind IN ('query', 'rule') AND (ev_class, rulename) = (relation, name)
+        UNION ALL SELECT concat(polqual, polwithcheck) FROM pg_policy WHERE kind = 'policy' AND (polrelid, polname) = (relation, name)
+        UNION ALL SELECT tgqual::text FROM pg_trigger WHERE kind = 'trigger' AND (tgrelid, tgname) = (relation, name)
+    )
+    SELECT string_agg(oid::regoperator::text, ', ' ORDER BY oid::regoperator::text COLLATE "C"),
+           concat_ws(', ', 'pg_catalog', string_agg(DISTINCT nullif(oprnamespace, 'pg_catalog'::regnamespace)::regnamespace::text, ', '))
+    FROM stored, regexp_matches(tree, ':opnos? (?:[(]o )?([0-9]+(?: [0-9]+)*)', 'g') AS found, string_to_table(found[1], ' ') AS operator
+    JOIN pg_operator ON oid = operator::oid
+    WHERE NOT ARRAY[oprleft, oprright]::regtype[] && '{int2, int4, int8, numeric, float4, float8}'
+$$;
+COMMENT ON FUNCTION snowflake_id.operators_in IS 'the operators that an object uses, and a search_path that has their schemas alone';
+
+-- The user's event triggers need the caller's search_path, so that is tried first. Therefore this
+-- procedure qualifies every name, and uses no operator.
+CREATE OR REPLACE PROCEDURE snowflake_id.remake(kind text, relation text, name name, operators text, path text, statement text)
+LANGUAGE plpgsql
+AS $$
+DECLARE
+    callers_path CONSTANT pg_catalog.text := pg_catalog.current_setting('search_path');
+    tried pg_catalog.text;
+    got pg_catalog.text;
+BEGIN
+    FOREACH tried IN ARRAY ARRAY[callers_path, path] LOOP
+        BEGIN
+            PERFORM pg_catalog.set_config('search_path', tried, true);
+            EXECUTE statement;
+            PERFORM pg_catalog.set_config('search_path', callers_path, true);
+            got := (snowflake_id.operators_in(kind, relation::pg_catalog.regclass, name)).operators;
+            IF pg_catalog.texteq(got, operators) THEN
+                RETURN;
+            END IF;
+            RAISE ambiguous_function;
+        EXCEPTION WHEN ambiguous_function OR undefined_function THEN
+            IF got IS NULL AND pg_catalog.texteq(tried, path) THEN
+                RAISE;
+            END IF;
+        END;
+    END LOOP;
+    RAISE ambiguous_function USING
+        MESSAGE = pg_catalog.format('a %s of %s would change its meaning if it were made again', kind, relation),
+        DETAIL = pg_catalog.format('It uses the operators %s, and would use %s.', operators, got),
+        HINT = 'Write its comparisons out, with ON and OPERATOR(schema.=).';
+END
+$$;
+COMMENT ON PROCEDURE snowflake_id.remake IS 'runs the statement that makes an object, under a search_path that gives it some operators';
+
+CREATE OR REPLACE FUNCTION snowflake_id.with_same_operators(kind text, relation regclass, name name, statement text)
+RETURNS text LANGUAGE sql STABLE STRICT PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+SET enable_nestloop = on
+AS $$
+    -- Where no type has brought operators of its own, the path can make no difference.
+    SELECT CASE WHEN operators IS NULL OR NOT EXISTS (
+                    SELECT FROM pg_operator WHERE oid >= 16384 AND oprleft <> '@extschema@.snowflake_layout'::regtype) THEN statement
+                ELSE format('CALL snowflake_id.remake(%L, %L, %L, %L, %L, %L)', kind, relation, name, operators, path, statement) END
+    FROM snowflake_id.operators_in(kind, relation, name)
+$$;
+COMMENT ON FUNCTION snowflake_id.with_same_operators IS 'a statement that makes an object again, guarded if its operators could change';
+
+-- From adopt/plan/rebuild.sql.
+
+-- The statements that drop the objects found by dependents.sql, and make them again as they were.
+
+CREATE OR REPLACE FUNCTION snowflake_id.view_statements(relation regclass, noun text)
+RETURNS SETOF text LANGUAGE plpgsql STABLE STRICT PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+SET enable_nestloop = on
+AS $$
+DECLARE
+    view pg_class := (SELECT pg_class FROM pg_class WHERE oid = relation);
+    options text := nullif(concat_ws(', ', snowflake_id.option_list(view.reloptions),
+        (SELECT snowflake_id.option_list(reloptions, 'toast.') FROM pg_class WHERE oid = view.reltoastrelid)), '');
+    -- ALTER DEFAULT PRIVILEGES gives these roles rights on whatever the caller creates.
+    by_default oid[] := ARRAY(
+        SELECT unnest(ARRAY[grantee, view.relowner]) FROM pg_default_acl, aclexplode(defaclacl)
+        WHERE pg_get_userbyid(defaclrole) = current_user AND defaclobjtype = 'r'
+          AND defaclnamespace IN (0, view.relnamespace));
+    attribute record;
+BEGIN
+    RETURN NEXT snowflake_id.with_same_operators('query', relation, '_RETURN', concat(
+        'CREATE ', noun, ' ', relation, (SELECT format(' USING %I', amname) FROM pg_am WHERE oid = view.relam),
+        ' WITH (' || options || ')', CASE view.relkind WHEN 'm' THEN snowflake_id.tablespace_clause(relation) END,
+        ' AS', chr(10), rtrim(pg_get_viewdef(relation), ';'), CASE view.relkind WHEN 'm' THEN ' WITH NO DATA' END));
+    RETURN NEXT format('ALTER %s %s OWNER TO %s', noun, relation, view.relowner::regrole);
+    IF view.relacl IS NOT NULL OR cardinality(by_default) > 0 THEN
+        RETURN QUERY
+            SELECT format('REVOKE ALL ON %s FROM %s', relation, string_agg(DISTINCT snowflake_id.role_name(grantee), ', '))
+            FROM unnest(by_default || view.relowner) AS grantee;
+        RETURN QUERY SELECT snowflake_id.grant_statements(relation, coalesce(view.relacl, acldefault('r', view.relowner)));
+    END IF;
+    FOR attribute IN SELECT attnum, attname, attacl FROM pg_attribute WHERE attrelid = relation AND attnum > 0 ORDER BY attnum LOOP
+        RETURN QUERY SELECT snowflake_id.grant_statements(relation, attribute.attacl, attribute.attname)
+                     WHERE attribute.attacl IS NOT NULL;
+        RETURN QUERY SELECT snowflake_id.column_properties(relation, attribute.attnum) WHERE view.relkind = 'm';
+    END LOOP;
+END
+$$;
+COMMENT ON FUNCTION snowflake_id.view_statements IS 'makes a view again, with its options, owner and grants';
+
+CREATE OR REPLACE FUNCTION snowflake_id.attachment_statements(kind text, object_id oid)
+RETURNS SETOF text LANGUAGE plpgsql STABLE STRICT PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+SET enable_nestloop = on
+AS $$
+BEGIN
+    CASE kind
+    WHEN 'index' THEN
+        RETURN QUERY
+            SELECT format('CREATE %sINDEX %I ON %s %s', CASE WHEN is_unique THEN 'UNIQUE ' END, relname, indrelid::regclass, body)
+            FROM pg_index JOIN pg_class ON oid = indexrelid, snowflake_id.index_definition(indexrelid)
+            WHERE indexrelid = object_id;
+        RETURN QUERY SELECT snowflake_id.index_properties(object_id);
+    WHEN 'rule' THEN
+        RETURN NEXT rtrim(pg_get_ruledef(object_id), ';');
+    WHEN 'trigger' THEN
+        -- A partition's trigger comes with its parent's.
+        RETURN QUERY SELECT pg_get_triggerdef(oid) FROM pg_trigger WHERE oid = object_id AND tgparentid = 0;
+    WHEN 'policy' THEN
+        RETURN QUERY
+            SELECT format('CREATE POLICY %I ON %s AS %s FOR %s TO %s%s%s', polname, polrelid::regclass,
+                          CASE WHEN polpermissive THEN 'PERMISSIVE' ELSE 'RESTRICTIVE' END,
+                          CASE polcmd WHEN 'r' THEN 'SELECT' WHEN 'a' THEN 'INSERT' WHEN 'w' THEN 'UPDATE'
+                                      WHEN 'd' THEN 'DELETE' ELSE 'ALL' END,
+                          (SELECT string_agg(snowflake_id.role_name(role_id), ', ') FROM unnest(polroles) AS role_id),
+                          ' USING (' || pg_get_expr(polqual, polrelid) || ')',
+                          ' WITH CHECK (' || pg_get_expr(polwithcheck, polrelid) || ')')
+            FROM pg_policy WHERE oid = object_id;
+    WHEN 'default' THEN
+        RETURN QUERY
+            SELECT format('ALTER VIEW %s ALTER COLUMN %I SET DEFAULT %s', adrelid::regclass, attname, pg_get_expr(adbin, adrelid))
+            FROM pg_attrdef JOIN pg_attribute ON (attrelid, attnum) = (adrelid, adnum) WHERE oid = object_id;
+    WHEN 'statistics' THEN
+        RETURN NEXT pg_get_statisticsobjdef(object_id);
+        RETURN QUERY
+            SELECT format('ALTER STATISTICS %s.%I %s', stxnamespace::regnamespace, stxname, action)
+            FROM pg_statistic_ext,
+                 unnest(ARRAY['OWNER TO ' || stxowner::regrole, 'SET STATISTICS ' || nullif(stxstattarget, -1)]) AS action
+            WHERE oid = object_id AND action IS NOT NULL;
+    ELSE
+        -- The rest come with their view or trigger.
+    END CASE;
+END
+$$;
+COMMENT ON FUNCTION snowflake_id.attachment_statements IS 'makes an object again that is on a table or a view';
+
+CREATE OR REPLACE FUNCTION snowflake_id.drop_statements(plan snowflake_id.adoption)
+RETURNS SETOF text LANGUAGE sql STABLE STRICT PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+    -- Rules, policies and triggers go first, because they may read the views.
+    SELECT statement FROM (
+        SELECT NULL::integer AS depth, format('DROP %s %s', upper(kind), (pg_identify_object(classid, objid, 0)).identity)
+        FROM snowflake_id.dependents(plan)
+        WHERE kind IN ('rule', 'policy')
+           OR kind = 'trigger' AND objid IN (SELECT oid FROM pg_trigger WHERE tgparentid = 0)
+        UNION ALL
+        SELECT depth, format('DROP %s %s', noun, relation) FROM snowflake_id.dependent_views(plan)
+        UNION
+        SELECT 0, format('DROP ROUTINE %s', routine::regprocedure) FROM snowflake_id.widened_parts(plan)
+    ) AS drops (depth, statement)
+    ORDER BY depth DESC NULLS FIRST, statement COLLATE "C"
+$$;
+COMMENT ON FUNCTION snowflake_id.drop_statements IS 'drops what names the columns that must be widened';
+
+CREATE OR REPLACE FUNCTION snowflake_id.rebuild_statements(plan snowflake_id.adoption)
+RETURNS SETOF text LANGUAGE sql STABLE STRICT PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+    WITH dependent AS MATERIALIZED (
+        SELECT *, pg_describe_object(classid, objid, 0) AS object FROM snowflake_id.dependents(plan)
+    ), views AS MATERIALIZED (
+        SELECT * FROM snowflake_id.dependent_views(plan)
+    ), statements (step, depth, object, statement, line) AS (
+        SELECT 0, 0, routine::regprocedure::text, made.*
+        FROM (SELECT routine, array_agg(place) AS places FROM snowflake_id.widened_parts(plan) GROUP BY routine) AS widened,
+             snowflake_id.routine_statements(routine, places) WITH ORDINALITY AS made
+        UNION ALL
+        SELECT 0, 1, statement, statement, 1 FROM snowflake_id.recompile_statements(plan) AS statement
+        UNION ALL
+        SELECT 1, depth, relation::text, made.*
+        FROM views, snowflake_id.view_statements(relation, noun) WITH ORDINALITY AS made
+        UNION ALL
+        SELECT 2, 0, object, CASE WHEN kind NOT IN ('rule', 'policy', 'trigger') THEN statement ELSE snowflake_id.with_same_operators(
+                   kind, relation, (pg_identify_object_as_address(classid, objid, 0)).object_names[3], statement) END, line
+        FROM dependent, snowflake_id.attachment_statements(kind, objid) WITH ORDINALITY AS made (statement, line)
+        UNION ALL
+        SELECT 3, 0, object,
+               format('ALTER TABLE ONLY %s %s %s %I', relation, snowflake_id.firing_clause(enabled), upper(kind), name), 1
+        FROM dependent
+        JOIN (SELECT tableoid, oid, tgname, tgenabled FROM pg_trigger
+              UNION ALL SELECT tableoid, oid, rulename, ev_enabled FROM pg_rewrite
+             ) AS firing (classid, objid, name, enabled) USING (classid, objid)
+        WHERE enabled <> 'O'
+        UNION ALL
+        SELECT 4, 0, object, made.*
+        FROM dependent, snowflake_id.label_statements(classid, objid) WITH ORDINALITY AS made
+        UNION ALL
+        -- A refresh runs as the view's owner, so it comes after every grant and policy is back.
+        SELECT 5, depth, relation::text, made.*
+        FROM views JOIN pg_class ON oid = relation,
+             unnest(ARRAY['REFRESH MATERIALIZED VIEW ' || relation, 'ANALYZE ' || relation]) WITH ORDINALITY AS made
+        WHERE relkind = 'm' AND relispopulated
+    )
+    SELECT statement FROM statements ORDER BY step, depth, object COLLATE "C", line
+$$;
+COMMENT ON FUNCTION snowflake_id.rebuild_statements IS 'makes again what drop_statements() drops';
+
+-- From adopt/plan/remade.sql.
+
+-- When a column changes type, PostgreSQL makes its indexes, constraints and extended statistics again.
+-- It forgets their statistics targets, and makes those of a partition from the parent's definition,
+-- under names of its own choice. These statements put back what they had.
+
+CREATE OR REPLACE FUNCTION snowflake_id.index_renaming(root_index regclass, partition regclass, wanted name)
+RETURNS SETOF text LANGUAGE sql STABLE STRICT PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+    -- If another new index has taken the name, the two trade names.
+    SELECT unnest(array_remove(ARRAY[
+               'ALTER INDEX ' || taken || format(' RENAME TO %I', spare),
+               format('ALTER INDEX %s RENAME TO %I', oid::regclass, wanted),
+               CASE WHEN taken IS NOT NULL THEN format('ALTER INDEX %s.%I RENAME TO %I', relnamespace::regnamespace, spare, relname) END
+           ], NULL))
+    FROM pg_index JOIN pg_class ON oid = indexrelid,
+         to_regclass(format('%s.%I', relnamespace::regnamespace, wanted)) AS taken,
+         concat('snowflake_id_', oid) AS spare
+    WHERE indrelid = partition AND pg_partition_root(indexrelid) = root_index AND relname <> wanted
+$$;
+COMMENT ON FUNCTION snowflake_id.index_renaming IS 'what rename_partition_index() runs';
+
+CREATE OR REPLACE FUNCTION snowflake_id.rename_partition_index(root_index regclass, partition regclass, wanted name)
+RETURNS void LANGUAGE plpgsql VOLATILE STRICT PARALLEL UNSAFE
+AS $$
+DECLARE
+    statement pg_catalog.text;
+BEGIN
+    FOR statement IN SELECT snowflake_id.index_renaming(root_index, partition, wanted) LOOP
+        EXECUTE statement;
+    END LOOP;
+END
+$$;
+COMMENT ON FUNCTION snowflake_id.rename_partition_index IS 'names a partition''s part of a partitioned index';
+
+CREATE OR REPLACE FUNCTION snowflake_id.partition_index_storage(index regclass)
+RETURNS SETOF text LANGUAGE sql STABLE STRICT PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+SET enable_nestloop = on
+AS $$
+    SELECT format('ALTER INDEX %s %s', index, action)
+    FROM pg_class AS own, pg_class AS root, pg_database, pg_tablespace,
+    unnest(ARRAY[
+        CASE WHEN own.relkind = 'i' AND own.reloptions IS DISTINCT FROM root.reloptions THEN concat_ws(', ',
+            (SELECT 'RESET (' || string_agg(quote_ident(option_name), ', ') || ')' FROM pg_options_to_table(root.reloptions)),
+            'SET (' || snowflake_id.option_list(own.reloptions) || ')') END,
+        CASE WHEN own.reltablespace <> root.reltablespace THEN format('SET TABLESPACE %I', spcname) END
+    ]) AS action
+    WHERE own.oid = index AND root.oid = pg_partition_root(index) AND datname = current_database()
+      AND pg_tablespace.oid = coalesce(nullif(own.reltablespace, 0), dattablespace) AND action IS NOT NULL
+$$;
+COMMENT ON FUNCTION snowflake_id.partition_index_storage IS
+    'gives a partition''s index the options and the tablespace in which it differs from the root''s';
+
+CREATE OR REPLACE FUNCTION snowflake_id.remade_index_statements(plan snowflake_id.adoption)
+RETURNS SETOF text LANGUAGE sql STABLE STRICT PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+    WITH index AS MATERIALIZED (
+        SELECT indexrelid, indrelid, index.relname, index.relispartition,
+               index.relname = concat_ws('_', partition.relname, CASE WHEN indisprimary THEN 'pkey' ELSE
+                   (SELECT string_agg((SELECT attname FROM pg_attribute WHERE (attrelid, attnum) = (indrelid, num)), '_' ORDER BY place)
+                    FROM unnest(indkey::smallint[]) WITH ORDINALITY AS part (num, place))
+                   || CASE WHEN indexrelid IN (SELECT conindid FROM pg_constraint WHERE contype = 'u') THEN '_key' ELSE '_idx' END
+               END) AND indexprs IS NULL AS usual_name,
+               index.relispartition AND (indisclustered OR indisreplident)
+                   OR indexprs IS NOT NULL AND indexrelid IN (SELECT attrelid FROM pg_attribute WHERE attstattarget >= 0) AS has_properties,
+               (index.reloptions, index.reltablespace) IS DISTINCT FROM (root.reloptions, root.reltablespace) AS own_storage
+        FROM pg_index
+        JOIN pg_class AS index ON index.oid = indexrelid
+        JOIN pg_class AS root ON root.oid = coalesce(pg_partition_root(indexrelid), indexrelid)
+        JOIN pg_class AS partition ON partition.oid = indrelid
+        WHERE indexrelid IN (SELECT snowflake_id.narrow_indexes(plan))
+    )
+    SELECT statement FROM (
+        SELECT 1, format('SELECT snowflake_id.rename_partition_index(%L, %L, %L)',
+                         pg_partition_root(indexrelid), indrelid::regclass, relname)
+        FROM index WHERE relispartition AND usual_name IS NOT TRUE
+        UNION ALL
+        SELECT 2, snowflake_id.partition_index_storage(indexrelid) FROM index WHERE own_storage
+        UNION ALL
+        SELECT 2, snowflake_id.label_statements('pg_class'::regclass, indexrelid)
+        FROM index WHERE relispartition AND indexrelid IN (SELECT objoid FROM pg_description)
+        UNION ALL
+        -- A parent's statistics target overwrites its partitions', so it goes first.
+        SELECT 3 + (SELECT count(*) FROM pg_partition_ancestors(indexrelid)), snowflake_id.index_properties(indexrelid)
+        FROM index WHERE has_properties
+    ) AS statements (step, statement)
+    ORDER BY step, statement COLLATE "C"
+$$;
+COMMENT ON FUNCTION snowflake_id.remade_index_statements IS 'gives the indexes that a widening makes again what it forgets of them';
+
+CREATE OR REPLACE FUNCTION snowflake_id.remade_object_statements(plan snowflake_id.adoption)
+RETURNS SETOF text LANGUAGE sql STABLE STRICT PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+    WITH remade AS MATERIALIZED (SELECT DISTINCT classid, objid FROM snowflake_id.narrow_dependencies(plan))
+    SELECT statement FROM (
+        SELECT format('ALTER STATISTICS %s.%I SET STATISTICS %s', stxnamespace::regnamespace, stxname, stxstattarget)
+        FROM remade JOIN pg_statistic_ext ON (classid, objid) = (pg_statistic_ext.tableoid, oid)
+        WHERE stxstattarget >= 0 AND pg_has_role(stxowner, 'USAGE')
+        UNION ALL
+        SELECT snowflake_id.label_statements(classid, objid)
+        FROM remade JOIN pg_constraint ON (classid, objid) = (pg_constraint.tableoid, oid)
+        WHERE NOT conislocal AND contype IN ('c', 'p', 'u', 'x') AND oid IN (SELECT objoid FROM pg_description)
+    ) AS statements (statement)
+    ORDER BY statement COLLATE "C"
+$$;
+COMMENT ON FUNCTION snowflake_id.remade_object_statements IS
+    'gives extended statistics their targets back, and inherited constraints their comments';
+
+-- NOT NULL has a name from PostgreSQL 18. A partition's can't be renamed, so the root's is dropped, and
+-- all are added again from the leaves up. A column of a primary key or a replica identity can't lose it.
+CREATE OR REPLACE FUNCTION snowflake_id.partition_not_null_statements(plan snowflake_id.adoption)
+RETURNS TABLE (after_widening boolean, statement text) LANGUAGE sql STABLE STRICT PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+    WITH not_null AS MATERIALIZED (
+        SELECT pg_partition_root(tbl) AS root, tbl, col, oid, conname,
+               convalidated AND conislocal <> inherited AND (tbl, num) NOT IN (
+                   SELECT indrelid, unnest(indkey::smallint[]) FROM pg_index WHERE indisprimary OR indisreplident) AS droppable
+        FROM unnest(plan.narrow) JOIN pg_constraint ON (conrelid, conkey[1], contype) = (tbl, num, 'n')
+        -- Citus would look for the constraint under another name in the shards.
+        WHERE pg_partition_root(tbl) IS NOT NULL AND tbl NOT IN (SELECT tbl FROM snowflake_id.citus_tables())
+    ), renamed AS MATERIALIZED (
+        SELECT * FROM not_null
+        WHERE (root, col) IN (SELECT root, col FROM not_null GROUP BY root, col
+                              HAVING count(DISTINCT conname) > 1 AND bool_and(droppable) AND bool_or(tbl = root))
+    )
+    SELECT step > 1, statement FROM (
+        SELECT 1, 0, format('ALTER TABLE %s DROP CONSTRAINT %I', tbl, conname) FROM renamed WHERE tbl = root
+        UNION ALL
+        SELECT 2, (SELECT count(*) FROM pg_partition_ancestors(tbl)),
+               format('ALTER TABLE %s %s', tbl, string_agg(format('ADD CONSTRAINT %I NOT NULL %I', conname, col), ', ' ORDER BY col))
+        FROM renamed GROUP BY tbl
+        UNION ALL
+        SELECT 3, 0, snowflake_id.label_statements('pg_constraint'::regclass, oid) FROM renamed
+    ) AS statements (step, depth, statement)
+    ORDER BY step, depth DESC, statement COLLATE "C"
+$$;
+COMMENT ON FUNCTION snowflake_id.partition_not_null_statements IS 'keeps the names of the NOT NULL constraints of partitions';
+
+CREATE OR REPLACE FUNCTION snowflake_id.array_storage_statements(plan snowflake_id.adoption)
+RETURNS SETOF text LANGUAGE sql STABLE STRICT PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+    SELECT snowflake_id.column_properties(tbl, num) COLLATE "C"
+    FROM unnest(plan.narrow) JOIN pg_attribute ON (attrelid, attnum) = (tbl, num)
+    WHERE attlen < 0 AND (attstorage <> 'x' OR attcompression <> '') ORDER BY 1
+$$;
+COMMENT ON FUNCTION snowflake_id.array_storage_statements IS 'gives widened arrays their STORAGE and COMPRESSION back';
+
+-- From PostgreSQL 18, a foreign key can have a PERIOD. Its index is a GiST, which compares no integer with
+-- a bigint, so it cannot exist while only one of its tables is widened.
+CREATE OR REPLACE FUNCTION snowflake_id.temporal_key_statements(plan snowflake_id.adoption)
+RETURNS TABLE (after_widening boolean, statement text) LANGUAGE sql STABLE STRICT PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+    WITH temporal AS MATERIALIZED (
+        SELECT oid, conrelid::regclass AS tbl, conname FROM pg_constraint
+        WHERE contype = 'f' AND conparentid = 0 AND to_jsonb(pg_constraint) -> 'conperiod' = 'true'
+          AND (tableoid, oid) IN (SELECT classid, objid FROM snowflake_id.narrow_dependencies(plan))
+    )
+    SELECT step > 1, statement FROM (
+        SELECT 1, format('ALTER TABLE %s DROP CONSTRAINT %I', tbl, conname) FROM temporal
+        UNION ALL
+        SELECT 2, format('ALTER TABLE %s ADD CONSTRAINT %I %s', tbl, conname, pg_get_constraintdef(oid)) FROM temporal
+        UNION ALL
+        SELECT 3, snowflake_id.label_statements('pg_constraint'::regclass, oid) FROM temporal
+    ) AS statements (step, statement)
+    ORDER BY step, statement COLLATE "C"
+$$;
+COMMENT ON FUNCTION snowflake_id.temporal_key_statements IS 'takes temporal foreign keys off for the time of the widening';
+
+-- From adopt/plan/obstacles.sql.
+
+-- What stands in the way of an adoption.
+-- ALTER TABLE would refuse most of these too, but a dry run has to say so without trying.
+
+CREATE OR REPLACE FUNCTION snowflake_id.privilege_obstacles(plan snowflake_id.adoption)
+RETURNS TABLE (state text, cause text, hint text) LANGUAGE sql STABLE STRICT PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+    WITH member AS (SELECT tbl FROM snowflake_id.key_members(plan.moving))
+    SELECT '42501', format('you do not own table %s', oid::regclass),
+           'Run it as a role that owns the table, and those whose columns must be widened.'
+    FROM pg_class
+    WHERE oid IN (TABLE member UNION SELECT tbl FROM unnest(plan.narrow)) AND NOT pg_has_role(relowner, 'USAGE')
+
+    UNION ALL
+    SELECT '42501', format('row-level security may hide the greatest ID of %s from you', tbl),
+           'In one transaction: set NO FORCE ROW LEVEL SECURITY, change the table, and force it again.'
+    FROM member
+    WHERE row_security_active(tbl)
+$$;
+COMMENT ON FUNCTION snowflake_id.privilege_obstacles IS
+    'what the caller lacks the rights to change or to see';
+
+-- Views that are made again, and columns that are replaced online, get their grants from grant_statements().
+CREATE OR REPLACE FUNCTION snowflake_id.grant_obstacles(plan snowflake_id.adoption, online boolean)
+RETURNS TABLE (state text, cause text, hint text) LANGUAGE sql STABLE STRICT PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+    WITH views AS MATERIALIZED (
+        SELECT relation FROM snowflake_id.dependents(plan) WHERE kind = 'view'
+    ), list (relation, num, acl) AS (
+        SELECT oid, 0::smallint, relacl FROM pg_class WHERE oid IN (TABLE views)
+        UNION ALL
+        SELECT attrelid, attnum, attacl FROM pg_attribute
+        WHERE attacl IS NOT NULL
+          AND (attrelid IN (TABLE views) OR online AND (attrelid, attnum) IN (SELECT tbl, num FROM unnest(plan.narrow)))
+    )
+    SELECT '42501', format('%s has a grant from %s that could not be given again, because %s',
+                           pg_describe_object('pg_class'::regclass, relation, num), grantor::regrole, reason),
+           'Revoke that grant as the role that gave it, and give it as the owner.'
+    FROM list
+    JOIN pg_class ON oid = relation,
+    aclexplode(nullif(acl, '{}')),
+    LATERAL (SELECT CASE
+        WHEN grantor = relowner THEN NULL
+        WHEN NOT pg_has_role(session_user, grantor, 'MEMBER') THEN 'you may not act as that role'
+        WHEN NOT has_schema_privilege(grantor, relnamespace, 'USAGE') THEN 'that role may no longer use the schema'
+        WHEN num <> 0 AND NOT has_column_privilege(grantor, relation, num, privilege_type || ' WITH GRANT OPTION')
+            THEN 'that role has lost the grant option' END) AS why (reason)
+    WHERE reason IS NOT NULL
+$$;
+COMMENT ON FUNCTION snowflake_id.grant_obstacles IS 'the grants that would be lost, because their grantors cannot repeat them';
+
+CREATE OR REPLACE FUNCTION snowflake_id.key_source_obstacles(plan snowflake_id.adoption)
+RETURNS TABLE (state text, cause text, hint text) LANGUAGE sql STABLE STRICT PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+    SELECT '55000', format('%s.%I already has the default %s', tbl, col, expression),
+           'To keep its layout, name that one. To replace the default, drop it first, in the same transaction.'
+    FROM snowflake_id.generated_columns() AS generated
+    JOIN snowflake_id.key_members(plan.moving) USING (tbl, col)
+    WHERE (bare AND own_node AND generated.layout::text = plan.layout::text) IS NOT TRUE
+
+    UNION ALL
+    SELECT '55000',
+           format('%s.%I takes its values from %s, by foreign key %I', tbl, col, confrelid::regclass, conname),
+           'Adopt that table, which widens this column too.'
+    FROM unnest(plan.keys)
+    JOIN pg_constraint ON conrelid = tbl AND contype = 'f' AND num = ANY (conkey) AND conparentid = 0
+    WHERE (confrelid, confkey[array_position(conkey, num)]) NOT IN (SELECT tbl::oid, num FROM unnest(plan.holders))
+       OR confrelid <> tbl
+          AND (confrelid, confkey[array_position(conkey, num)]) IN (SELECT tbl::oid, num FROM unnest(plan.keys))
+$$;
+COMMENT ON FUNCTION snowflake_id.key_source_obstacles IS
+    'a source of the key''s values that adoption must not replace';
+
+CREATE OR REPLACE FUNCTION snowflake_id.dependency_obstacles(plan snowflake_id.adoption)
+RETURNS TABLE (state text, cause text, hint text) LANGUAGE sql STABLE STRICT PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+    WITH RECURSIVE narrow AS (
+        SELECT * FROM unnest(plan.narrow)
+    ), nesting (inner_type, outer_type) AS MATERIALIZED (
+        SELECT unnest(ARRAY[typelem, typbasetype]), oid FROM pg_type
+        UNION ALL SELECT rngsubtype, unnest(ARRAY[rngtypid, rngmultitypid]) FROM pg_range
+        UNION ALL SELECT atttypid, reltype FROM pg_attribute JOIN pg_class ON oid = attrelid WHERE attnum > 0 AND reltype <> 0
+    ), container (tbl, type) AS (
+        -- The types that hold a row of a table that changes, at any depth.
+        SELECT tbl, reltype FROM narrow JOIN pg_class ON oid = tbl
+        UNION
+        SELECT tbl, outer_type FROM container JOIN nesting ON inner_type = type
+    )
+    SELECT '2BP01',
+           format('%s depends on %s.%I, which must be widened',
+                  CASE WHEN rulename = '_RETURN' THEN pg_describe_object('pg_class'::regclass, ev_class, 0)
+                       ELSE pg_describe_object(classid, objid, objsubid) END,
+                  tbl, col),
+           CASE WHEN rebuildable THEN 'snowflake_adopt_all() drops it and makes it again. Or do so yourself, around this.'
+                ELSE 'In one transaction: drop it, adopt the table, and create it again.' END
+    FROM (SELECT *, classid = ANY ('{pg_rewrite,pg_trigger,pg_policy}'::regclass[]) AS rebuildable
+          FROM snowflake_id.narrow_dependencies(plan)) AS dependent
+    LEFT JOIN pg_rewrite ON (classid, objid) = ('pg_rewrite'::regclass, pg_rewrite.oid)
+    LEFT JOIN pg_attrdef ON (classid, objid) = ('pg_attrdef'::regclass, pg_attrdef.oid)
+    LEFT JOIN pg_trigger ON (classid, objid) = ('pg_trigger'::regclass, pg_trigger.oid)
+    WHERE rebuildable AND NOT plan.rebuilds AND snowflake_id.tag_in(tgname) IS NULL
+       OR classid = ANY ('{pg_proc,pg_publication_rel}'::regclass[])
+       OR adnum <> num
+
+    UNION ALL
+    -- PostgreSQL can rebuild a foreign key to a partitioned table, but not to one partition.
+    SELECT '2BP01', format('foreign key %I of %s references partition %s', conname, conrelid::regclass, tbl),
+           'In one transaction: drop it, adopt the table, and create it again.'
+    FROM narrow
+    JOIN pg_constraint ON confrelid = tbl AND num = ANY (confkey) AND conparentid = 0
+    WHERE pg_partition_root(tbl) <> tbl
+
+    UNION ALL
+    SELECT '55000', format('foreign key %I of %s has disabled triggers, and widening would enforce it again', conname, conrelid::regclass),
+           'Enable its triggers, or drop it.'
+    FROM snowflake_id.narrow_dependencies(plan)
+    JOIN pg_constraint ON (classid, objid) = (pg_constraint.tableoid, oid) AND contype = 'f'
+    JOIN pg_trigger ON tgconstraint = objid
+    WHERE tgenabled IN ('D', 'R')
+
+    UNION ALL
+    SELECT '2BP01', format('%s.%I has the row type of %s, which must change', attrelid::regclass, attname, tbl),
+           'Give that column a type of its own.'
+    FROM container
+    JOIN pg_attribute ON atttypid = type
+    JOIN pg_class ON pg_class.oid = attrelid AND relkind IN ('r', 'p', 'm', 'i', 'I')
+$$;
+COMMENT ON FUNCTION snowflake_id.dependency_obstacles IS
+    'the objects that depend on a column that must be widened';
+
+CREATE OR REPLACE FUNCTION snowflake_id.widening_obstacles(plan snowflake_id.adoption)
+RETURNS TABLE (state text, cause text, hint text) LANGUAGE sql STABLE STRICT PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+    WITH narrow AS (SELECT * FROM unnest(plan.narrow))
+    -- A partition key's columns depend on their own table.
+    SELECT '0A000', format('%s.%I is in a partition key, and so cannot be widened', tbl, col),
+           'Move the rows to a partitioned table in which that column is bigint.'
+    FROM narrow
+    JOIN pg_depend ON (classid, objid, objsubid, refobjid, refobjsubid, deptype)
+                    = ('pg_class'::regclass, tbl, num, tbl, 0, 'i')
+
+    UNION ALL
+    SELECT '0A000', format('%s.%I must be widened, but comes from type %s', tbl, col, reloftype::regtype),
+           'Change it to bigint with ALTER TYPE ... CASCADE.'
+    FROM narrow JOIN pg_class ON oid = tbl
+    WHERE reloftype <> 0
+
+    UNION ALL
+    SELECT '2BP01', format('index %s has operator class %I, which is not for bigint', indexrelid::regclass, opcname),
+           'In one transaction: drop it, adopt the table, and create it again.'
+    FROM narrow
+    JOIN pg_index ON indrelid = tbl
+    CROSS JOIN unnest(indkey::int2[], indclass::oid[]) AS part (attnum, class)
+    JOIN pg_opclass ON oid = class
+    WHERE attnum = num AND opcintype = type AND NOT opcdefault
+
+    UNION ALL
+    SELECT '0A000', format('%s.%I has domain %s, which is narrower than bigint', tbl, col, type),
+           'Change that column to bigint, or to a domain over it.'
+    FROM narrow
+    WHERE type <> ALL ('{int2,int4,int2[],int4[]}'::regtype[])
+
+    UNION ALL
+    SELECT '0A000', format('%s.%I must be widened, but is inherited from %s', tbl, col, inhparent::regclass),
+           'Change that column to bigint in the parent, or match it with also_widen.'
+    FROM narrow
+    JOIN pg_inherits ON inhrelid = tbl
+    JOIN pg_attribute ON (attrelid, attname) = (inhparent, col)
+    WHERE (inhparent, col) NOT IN (SELECT tbl::oid, col FROM narrow)
+
+    UNION ALL
+    -- From PostgreSQL 18, ALTER TABLE would add both again, and refuse the second.
+    SELECT '55000', format('%s.%I must be widened, but its own NOT NULL, %I, is named unlike its parent''s', tbl, col, own.conname),
+           format('In one transaction: detach or disinherit it, rename that constraint to %I, and attach it again.', parent.conname)
+    FROM narrow
+    JOIN pg_constraint AS own ON (own.conrelid, own.conkey[1], own.contype) = (tbl, num, 'n') AND own.conislocal
+    JOIN pg_inherits ON inhrelid = tbl
+    JOIN pg_attribute ON (attrelid, attname) = (inhparent, col)
+    JOIN pg_constraint AS parent ON (parent.conrelid, parent.conkey[1], parent.contype) = (attrelid, attnum, 'n')
+    WHERE own.conname <> parent.conname AND NOT parent.connoinherit
+$$;
+COMMENT ON FUNCTION snowflake_id.widening_obstacles IS
+    'the columns whose type ALTER TABLE cannot change to bigint';
+
+CREATE OR REPLACE FUNCTION snowflake_id.identity_obstacles(plan snowflake_id.adoption)
+RETURNS TABLE (state text, cause text, hint text) LANGUAGE sql STABLE STRICT PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+    SELECT '2BP01',
+           format('%s uses identity sequence %s, which would be dropped',
+                  pg_describe_object(classid, objid, 0), sequence),
+           'Give it a sequence of its own.'
+    FROM snowflake_id.old_sequences(plan)
+    JOIN pg_depend ON (refclassid, refobjid, deptype) = ('pg_class'::regclass, sequence, 'n')
+    WHERE is_identity
+$$;
+COMMENT ON FUNCTION snowflake_id.identity_obstacles IS
+    'what still needs the sequence of an identity that would be dropped';
+
+CREATE OR REPLACE FUNCTION snowflake_id.require_fresh_snapshots(attempt text)
+RETURNS void LANGUAGE sql VOLATILE STRICT PARALLEL UNSAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+    SELECT snowflake_id.refuse('25000', attempt, 'this transaction''s snapshot may hide its newest rows',
+        'Run it after BEGIN ISOLATION LEVEL READ COMMITTED, or SET default_transaction_isolation = ''read committed''.')
+    WHERE current_setting('transaction_isolation') NOT LIKE 'read %'
+$$;
+COMMENT ON FUNCTION snowflake_id.require_fresh_snapshots IS
+    'refuses a transaction that would not see what was committed while it waited for a lock';
+
+CREATE OR REPLACE FUNCTION snowflake_id.refuse_obstacles(plan snowflake_id.adoption, obstacles snowflake_id.obstacle[])
+RETURNS void LANGUAGE sql VOLATILE STRICT PARALLEL UNSAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+    -- The first row raises the error, and lists the next hundred.
+    SELECT snowflake_id.refuse(state, snowflake_id.attempt_of(plan.keys), cause, hint,
+                               string_agg('Also, ' || cause || '.', chr(10)) OVER following)
+    FROM (SELECT DISTINCT * FROM unnest(obstacles)) AS once
+    WINDOW following AS (ORDER BY rank, cause COLLATE "C" ROWS BETWEEN 1 FOLLOWING AND 100 FOLLOWING)
+$$;
+COMMENT ON FUNCTION snowflake_id.refuse_obstacles IS 'raises an error that names some obstacles, if there are any';
+
+-- From adopt/plan/hidden_operators.sql.
+
+-- A check or an index on a widened column is made again from its text. That text can't name the schema
+-- of the "=" behind IS DISTINCT FROM, NULLIF or CASE, so the caller's search_path decides it.
+
+CREATE OR REPLACE FUNCTION snowflake_id.require_operators_on(path name[], plan snowflake_id.adoption)
+RETURNS void LANGUAGE sql VOLATILE STRICT PARALLEL UNSAFE
+SET search_path = pg_catalog, pg_temp
+SET quote_all_identifiers = off
+SET enable_nestloop = off
+SET jit = off
+AS $$
+    WITH remade (classid, objid, tree, definition) AS MATERIALIZED (
+        SELECT tableoid, oid, conbin::text, pg_get_expr(conbin, conrelid)
+        FROM pg_constraint WHERE (tableoid, oid) IN (SELECT classid, objid FROM snowflake_id.narrow_dependencies(plan))
+        UNION ALL
+        SELECT 'pg_class'::regclass, indexrelid, concat(indexprs, indpred), concat(pg_get_expr(indexprs, indrelid), pg_get_expr(indpred, indrelid))
+        FROM pg_index WHERE indexrelid IN (SELECT snowflake_id.narrow_indexes(plan))
+    )
+    SELECT snowflake_id.refuse_obstacles(plan, ARRAY(
+        SELECT (0, '42725',
+                format('%s would change its meaning, because it compares with an "=" of schema %I, which is not on the search_path',
+                       pg_describe_object(classid, objid, 0), nspname),
+                format('Add %I to the search_path for the adoption.', nspname))::snowflake_id.obstacle
+        FROM remade, regexp_matches(tree, ':opno ([0-9]+)', 'g') AS found
+        JOIN pg_operator ON pg_operator.oid = found[1]::oid
+        JOIN pg_namespace ON pg_namespace.oid = oprnamespace
+        WHERE oprname = '=' AND nspname <> ALL (path)
+        GROUP BY classid, objid, definition, nspname
+        -- It is used more often than it is spelled out.
+        HAVING count(*) >= cardinality(string_to_array(definition, format('OPERATOR(%I.=)', nspname)))))
+$$;
+COMMENT ON FUNCTION snowflake_id.require_operators_on IS 'refuses if a check or an index would get another operator from a search_path';
+
+-- From adopt/plan/room.sql.
+
+-- Whether new IDs have room: above the IDs that a table holds, and inside its partitions.
+
+CREATE OR REPLACE FUNCTION snowflake_id.greatest_id(tables regclass[], col name)
+RETURNS bigint LANGUAGE plpgsql VOLATILE STRICT PARALLEL UNSAFE
+SET search_path = pg_catalog, pg_temp
+SET row_security = off
+AS $$
+DECLARE
+    tbl regclass;
+    top bigint;
+BEGIN
+    FOREACH tbl IN ARRAY tables LOOP
+        BEGIN
+            EXECUTE format('SELECT greatest(max(%I), $1) FROM ONLY %s', col, tbl) INTO top USING top;
+            -- The rollback frees the table's locks, or thousands of partitions would fill the lock table.
+            RAISE no_data_found;
+        EXCEPTION WHEN no_data_found THEN
+        END;
+    END LOOP;
+    RETURN top;
+END
+$$;
+COMMENT ON FUNCTION snowflake_id.greatest_id IS 'the greatest value of a column in any of some tables';
+
+CREATE OR REPLACE FUNCTION snowflake_id.row_times(tbl regclass, col name, id bigint)
+RETURNS timestamptz[] LANGUAGE plpgsql VOLATILE STRICT PARALLEL UNSAFE
+SET search_path = pg_catalog, pg_temp
+SET enable_nestloop = on
+AS $$
+DECLARE
+    times timestamptz[];
+BEGIN
+    EXECUTE format('SELECT ARRAY[%s]::timestamptz[] FROM %s WHERE %I = $1 LIMIT 1',
+        (SELECT string_agg(format('%1$I::timestamptz, (%1$I AT TIME ZONE ''UTC'')::timestamptz', attname), ', ') FROM pg_attribute
+         WHERE attrelid = tbl AND atttypid IN ('timestamp'::regtype, 'timestamptz'::regtype)), tbl, col)
+    INTO times USING id;
+    RETURN coalesce(times, '{}');
+END
+$$;
+COMMENT ON FUNCTION snowflake_id.row_times IS 'the timestamps in the row that has an ID; one without a zone is read both as local and as UTC';
+
+CREATE OR REPLACE FUNCTION snowflake_id.require_ids_above(tbl regclass, col name, top bigint, layout snowflake_layout)
+RETURNS void LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+DECLARE
+    attempt text := concat('adopt ', tbl);
+    next_time timestamptz := snowflake_id.next_time(layout);
+    least_new bigint := @extschema@.snowflake_min_id(next_time, layout);
+BEGIN
+    -- snowflake_min_id() gives the greatest bigint for a time after the layout's end.
+    IF least_new = 9223372036854775807 THEN
+        PERFORM snowflake_id.refuse('2200H', attempt, format('layout "%s" has run out', layout),
+            'Choose another from snowflake_layouts.');
+    ELSIF least_new < snowflake_id.first_timed_id(layout) THEN
+        PERFORM snowflake_id.refuse('55000', attempt, format('layout "%s" has not started', layout),
+            'Check the server''s clock, or use an epoch that is at least an hour in the past.');
+    -- An ID of the next one's own tick is no obstacle: draw_above() passes it.
+    ELSIF top > @extschema@.snowflake_max_id(next_time, layout) THEN
+        PERFORM snowflake_id.refuse('55000', attempt,
+            format('it holds ID %s, and new IDs would start below that, at %s', top, least_new),
+            snowflake_id.advance_hint(top, layout, tbl IN (SELECT citus.tbl FROM snowflake_id.citus_tables() AS citus),
+                                      snowflake_id.row_times(tbl, col, top)));
+    END IF;
+END
+$$;
+COMMENT ON FUNCTION snowflake_id.require_ids_above IS 'refuses a layout whose next IDs would be below a table''s greatest';
+
+-- Also proves that this server can generate, and moves the horizon above the table's IDs.
+-- After require_ids_above(), it draws no more than the rest of one tick.
+CREATE OR REPLACE FUNCTION snowflake_id.draw_above(top bigint, layout snowflake_layout)
+RETURNS void LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+BEGIN
+    WHILE @extschema@.snowflake_nextval(layout) <= top LOOP
+    END LOOP;
+END
+$$;
+COMMENT ON FUNCTION snowflake_id.draw_above IS 'draws IDs until one is above a given ID';
+
+CREATE OR REPLACE FUNCTION snowflake_id.require_partition(attempt text, tbl regclass, col name, id bigint)
+RETURNS void LANGUAGE plpgsql VOLATILE STRICT PARALLEL UNSAFE
+SET search_path = pg_catalog, pg_temp
+SET enable_nestloop = on
+AS $$
+DECLARE
+    partition regclass;
+    fits boolean;
+BEGIN
+    -- Only where the key alone picks the partition, and no default partition takes the rest.
+    FOR partition IN
+        SELECT inhrelid
+        FROM pg_partitioned_table
+        JOIN pg_attribute ON (attrelid, attnum) = (partrelid, partattrs[0])
+        JOIN pg_inherits ON inhparent = partrelid
+        WHERE (partrelid, partnatts, attname) = (tbl, 1, col) AND partstrat <> 'h' AND partdefid = 0
+        ORDER BY inhrelid DESC
+    LOOP
+        BEGIN
+            EXECUTE format('SELECT %s FROM (SELECT $1 AS %I) AS key', pg_get_partition_constraintdef(partition), col)
+            INTO fits USING id;
+            -- The rollback frees the partition's lock.
+            RAISE no_data_found;
+        EXCEPTION WHEN no_data_found THEN
+        END;
+        EXIT WHEN fits;
+    END LOOP;
+    IF NOT fits THEN
+        PERFORM snowflake_id.refuse('23514', attempt, format('%s has no partition for new IDs, such as %s', tbl, id),
+            'Add one first. snowflake_min_id() gives the bound for a time.');
+    END IF;
+END
+$$;
+COMMENT ON FUNCTION snowflake_id.require_partition IS 'refuses a table in which no partition takes the new IDs';
+
+-- TimescaleDB makes a chunk for each range of a hypertable's column that gets a row. Ranges that
+-- suited a serial last microseconds in snowflake IDs, so every insert would make a chunk.
+CREATE OR REPLACE FUNCTION snowflake_id.require_wide_chunks(plan snowflake_id.adoption)
+RETURNS void LANGUAGE plpgsql VOLATILE STRICT PARALLEL UNSAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+DECLARE
+    ids_per_day bigint := @extschema@.snowflake_min_id(snowflake_id.layout_epoch(plan.layout) + interval '24 hours', plan.layout);
+BEGIN
+    -- A view of this name that no extension made could run anyone's code.
+    IF NOT EXISTS (SELECT FROM pg_class
+                   JOIN pg_depend ON (classid, objid, deptype) = ('pg_class'::regclass, pg_class.oid, 'e')
+                   WHERE relname = 'dimensions' AND relnamespace = to_regnamespace('timescaledb_information')) THEN
+        RETURN;
+    END IF;
+    PERFORM snowflake_id.refuse('55000', snowflake_id.attempt_of(plan.keys),
+        format('hypertable %s is partitioned by ranges of %s values of %I, so new IDs would make a chunk for almost every row',
+               tbl, integer_interval, col),
+        format('First run set_chunk_time_interval(%L, %s), which gives a chunk a day.', tbl, ids_per_day))
+    FROM unnest(plan.holders)
+    JOIN pg_class ON oid = tbl
+    JOIN timescaledb_information.dimensions
+        ON (to_regnamespace(quote_ident(hypertable_schema)), hypertable_name, column_name) = (relnamespace, relname, col)
+    WHERE integer_interval < ids_per_day / (24 * 60);
+END
+$$;
+COMMENT ON FUNCTION snowflake_id.require_wide_chunks IS 'refuses a hypertable whose chunks would each last under a minute';
+
+-- Recent is the last five years. A layout's first month does not count, because a large serial reaches it.
+CREATE OR REPLACE FUNCTION snowflake_id.looks_recent(id bigint, layout snowflake_layout)
+RETURNS boolean LANGUAGE sql STABLE STRICT PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+    SELECT id >= @extschema@.snowflake_min_id(
+        greatest(now() - interval '5 years', least(snowflake_id.layout_epoch(layout) + interval '1 month', now() - interval '1 hour')), layout)
+$$;
+COMMENT ON FUNCTION snowflake_id.looks_recent IS 'whether a layout gives an ID a time at which it could well have been made';
+
+-- Only the values of a layout's first hour have no time. A serial beyond that would read as years old,
+-- and deleting by age would take yesterday's rows.
+CREATE OR REPLACE FUNCTION snowflake_id.require_timeless_serial(plan snowflake_id.adoption, tbl regclass, col name, top bigint)
+RETURNS void LANGUAGE sql VOLATILE STRICT PARALLEL UNSAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+    SELECT snowflake_id.refuse('55000', concat('adopt ', tbl),
+        format('its sequence has reached %s, which layout "%s" would date %s, so time conditions would take such rows for old',
+               top, plan.layout, @extschema@.snowflake_timestamp(top, plan.layout)),
+        format('Choose a layout in whose first hour those values lie%s. If nothing will select or delete by the time of this key, pass keep_narrow => %L.',
+               (SELECT ', such as ' || string_agg(name, ' or ') FROM @extschema@.snowflake_layouts
+                WHERE name IN ('twitter', 'instagram') AND snowflake_id.first_timed_id(name::@extschema@.snowflake_layout) > top),
+               snowflake_id.widened_pattern(plan.keep_narrow, ARRAY[snowflake_id.dotted_name(tbl, col)])))
+    WHERE top >= snowflake_id.first_timed_id(plan.layout) AND NOT snowflake_id.looks_recent(top, plan.layout)
+      AND (snowflake_id.dotted_name(tbl, col) COLLATE "default" ~ plan.keep_narrow) IS NOT TRUE
+$$;
+COMMENT ON FUNCTION snowflake_id.require_timeless_serial IS 'refuses a serial whose values would be read as times';
+
+CREATE OR REPLACE FUNCTION snowflake_id.warn_of_old_ids(tbl regclass, col name, top bigint, layout snowflake_layout)
+RETURNS void LANGUAGE plpgsql VOLATILE STRICT PARALLEL UNSAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+DECLARE
+    preset record;
+BEGIN
+    SELECT * INTO preset FROM snowflake_id.evident_preset(top, layout, snowflake_id.row_times(tbl, col, top));
+    IF FOUND THEN
+        RAISE WARNING '% holds ID %, which may be of another layout: preset "%" dates it %, but "%" dates it %',
+            tbl, top, preset.name, preset.made, layout, @extschema@.snowflake_timestamp(top, layout)
+        USING HINT = format('If that preset made its IDs, pass layout => %L, so that old and new IDs decode alike.', preset.name);
+    ELSIF NOT snowflake_id.looks_recent(top, layout) THEN
+        RAISE WARNING '% holds large IDs, up to %, which layout "%" dates %, so their times may decode wrongly',
+            tbl, top, layout, @extschema@.snowflake_timestamp(top, layout)
+        USING HINT = 'If a generator made them from the time, pass its preset or its spec as the layout.';
+    END IF;
+END
+$$;
+COMMENT ON FUNCTION snowflake_id.warn_of_old_ids IS 'warns of a table''s IDs that another generator seems to have made';
+
+-- Each node has its own clock and counter, so each does what require_room() has done on this one.
+CREATE OR REPLACE FUNCTION snowflake_id.require_room_on_workers(tbl regclass, top bigint, layout snowflake_layout, draw boolean)
+RETURNS void LANGUAGE plpgsql VOLATILE STRICT PARALLEL UNSAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+DECLARE
+    command text := format(
+        'SELECT CASE WHEN %1$L > @extschema@.snowflake_max_id(snowflake_id.next_time(%2$L), %2$L) THEN ''behind'' '
+        'WHEN %3$L THEN snowflake_id.draw_above(%1$L, %2$L)::text END', top, layout, draw);
+BEGIN
+    PERFORM snowflake_id.refuse('55000', concat('adopt ', tbl),
+        CASE WHEN success THEN format('it holds ID %s, and new IDs of Citus node %s:%s would start below that', top, nodename, nodeport)
+             ELSE format('Citus node %s:%s could not say where its new IDs would start', nodename, nodeport) END,
+        CASE WHEN success THEN snowflake_id.advance_hint(top, layout, every_node => true)
+             ELSE 'See that it is running, and can generate IDs.' END,
+        CASE WHEN NOT success THEN result END)
+    FROM run_command_on_workers(command) WHERE NOT success OR result = 'behind';
+END
+$$;
+COMMENT ON FUNCTION snowflake_id.require_room_on_workers IS 'refuses a table of Citus whose IDs a worker could issue again';
+
+-- With draw, it also draws an ID above each table's greatest. With explain, it raises notices and
+-- warnings about the IDs that the tables hold.
+CREATE OR REPLACE FUNCTION snowflake_id.require_room(plan snowflake_id.adoption, draw boolean, explain boolean)
+RETURNS void LANGUAGE plpgsql VOLATILE STRICT PARALLEL UNSAFE
+SET search_path = pg_catalog, pg_temp
+SET enable_nestloop = off
+SET jit = off
+AS $$
+DECLARE
+    key record;
+    top bigint;
+    timeless regclass[];
+    citus_table regclass;
+    citus_top bigint;
+BEGIN
+    PERFORM snowflake_id.require_wide_chunks(plan);
+    FOR key IN
+        WITH indexed AS (
+            SELECT attrelid, attname
+            FROM pg_index JOIN pg_attribute ON (attrelid, attnum) = (indrelid, indkey[0])
+            WHERE indisvalid AND indpred IS NULL
+              AND indexrelid IN (SELECT oid FROM pg_class WHERE relam = (SELECT oid FROM pg_am WHERE amname = 'btree'))
+        )
+        SELECT root, col, array_agg(tbl) FILTER (WHERE relkind <> 'p') AS tables,
+               bool_or(relkind <> 'p' AND (tbl, col) NOT IN (TABLE indexed)) AS scans,
+               root IN (SELECT tbl FROM snowflake_id.citus_tables()) AS is_of_citus,
+               (root, col) IN (SELECT tbl, col FROM unnest(plan.moving) JOIN snowflake_id.counted_columns() USING (tbl, num)) AS is_counted
+        FROM snowflake_id.key_members(plan.moving) JOIN pg_class ON oid = tbl
+        GROUP BY root, col ORDER BY root::text COLLATE "C"
+    LOOP
+        IF explain AND key.scans THEN
+            RAISE NOTICE 'finding the greatest ID of % needs a full scan, because no index starts with %',
+                key.root, quote_ident(key.col);
+        END IF;
+        top := snowflake_id.greatest_id(key.tables, key.col);
+        PERFORM snowflake_id.require_ids_above(key.root, key.col, top, plan.layout);
+        IF top < snowflake_id.first_timed_id(plan.layout) THEN
+            timeless := timeless || key.root;
+        ELSIF key.is_counted THEN
+            PERFORM snowflake_id.require_timeless_serial(plan, key.root, key.col, top);
+        ELSIF explain THEN
+            PERFORM snowflake_id.warn_of_old_ids(key.root, key.col, top, plan.layout);
+        END IF;
+        IF draw THEN
+            PERFORM snowflake_id.draw_above(top, plan.layout);
+        END IF;
+        IF key.is_of_citus AND top > coalesce(citus_top, 0) THEN
+            citus_table := key.root;
+            citus_top := top;
+        END IF;
+    END LOOP;
+    PERFORM snowflake_id.require_room_on_workers(citus_table, citus_top, plan.layout, draw) WHERE citus_top IS NOT NULL;
+    -- A range that suited a serial lasts under a millisecond, so the IDs of a minute from now must fit too.
+    PERFORM snowflake_id.require_partition(snowflake_id.attempt_of(plan.keys), tbl, col,
+                                           @extschema@.snowflake_min_id(snowflake_id.next_time(plan.layout) + ahead, plan.layout))
+    FROM unnest(plan.holders), unnest('{0, 1 minute}'::interval[]) AS ahead
+    WHERE pg_partition_root(tbl) = tbl AND cardinality(plan.moving) > 0;
+    IF explain AND timeless IS NOT NULL THEN
+        RAISE NOTICE 'rows from before adoption have no time in their IDs, so no time condition on the key matches them'
+        USING DETAIL = format('There are such rows in %s.', array_to_string(timeless, ', '));
+    END IF;
+END
+$$;
+COMMENT ON FUNCTION snowflake_id.require_room IS 'refuses keys in which new IDs have no place';
+
+-- From adopt/plan/cautions.sql.
+
+-- What an adoption does rightly, but the caller should know of.
+
+CREATE OR REPLACE FUNCTION snowflake_id.range_partitioned_holders(plan snowflake_id.adoption)
+RETURNS TABLE (tbl regclass, col name) LANGUAGE sql STABLE STRICT PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+    -- A partition key's columns depend on their own table, also from inside an expression.
+    SELECT tbl, col
+    FROM unnest(plan.holders)
+    JOIN pg_partitioned_table ON partrelid = tbl AND partstrat = 'r'
+    JOIN pg_depend ON (classid, objid, objsubid, refobjid, refobjsubid, deptype)
+                    = ('pg_class'::regclass, tbl, num, tbl, 0, 'i')
+    ORDER BY tbl::text COLLATE "C"
+$$;
+COMMENT ON FUNCTION snowflake_id.range_partitioned_holders IS 'the tables that are partitioned by ranges of a key''s values';
+
+CREATE OR REPLACE FUNCTION snowflake_id.give_cautions(plan snowflake_id.adoption)
+RETURNS void LANGUAGE plpgsql VOLATILE STRICT PARALLEL UNSAFE
+SET search_path = pg_catalog, pg_temp
+SET enable_nestloop = off
+SET jit = off
+AS $$
+DECLARE
+    finding record;
+BEGIN
+    FOR finding IN
+        SELECT tbl, col FROM unnest(plan.moving) JOIN pg_attribute ON (attrelid, attnum) = (tbl, num)
+        WHERE attidentity = 'a'
+    LOOP
+        RAISE NOTICE '%.% will accept explicit values, which GENERATED ALWAYS refused', finding.tbl, quote_ident(finding.col);
+    END LOOP;
+    FOR finding IN SELECT * FROM snowflake_id.range_partitioned_holders(plan) LOOP
+        RAISE NOTICE '% is partitioned by ranges of %, whose values will grow with time and not with rows',
+            finding.tbl, quote_ident(finding.col)
+        USING HINT = 'Ranges that suited a serial last microseconds. Take the bounds of new partitions from snowflake_min_id().';
+    END LOOP;
+    IF cardinality(plan.narrow) > 0 THEN
+        RAISE WARNING 'prepared statements that return a widened column must be prepared again'
+        USING HINT = 'Until then they fail with "cached plan must not change result type". Have clients and pools reconnect.';
+    END IF;
+END
+$$;
+COMMENT ON FUNCTION snowflake_id.give_cautions IS 'raises the notices and warnings that every form of adoption gives';
+
+CREATE OR REPLACE FUNCTION snowflake_id.warn_of_idle_pattern(plan snowflake_id.adoption)
+RETURNS void LANGUAGE plpgsql VOLATILE STRICT PARALLEL UNSAFE
+SET search_path = pg_catalog, pg_temp
+SET enable_nestloop = off
+SET jit = off
+AS $$
+BEGIN
+    IF plan.also_widen IS NOT NULL AND NOT EXISTS (SELECT FROM snowflake_id.matching_columns(plan.also_widen))
+       AND NOT EXISTS (SELECT FROM snowflake_id.widened_parts(plan)) THEN
+        RAISE WARNING 'also_widen "%" matches no smallint or integer column', plan.also_widen
+        USING HINT = 'Write a regular expression over schema.table.column, such as ''_id$'', or leave it out.';
+    END IF;
+END
+$$;
+COMMENT ON FUNCTION snowflake_id.warn_of_idle_pattern IS 'warns of an also_widen that matches nothing, as it does in a second run';
+
+-- From adopt/citus/steps.sql.
+
+-- The steps that a hint gives for a change which Citus does not make by itself.
+
+CREATE OR REPLACE FUNCTION snowflake_id.on_every_node(statement text)
+RETURNS text LANGUAGE sql STABLE STRICT PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+    SELECT format('SELECT * FROM run_command_on_all_nodes(%L);',
+                  snowflake_id.do_block('SET LOCAL citus.enable_ddl_propagation = off; ' || statement))
+$$;
+COMMENT ON FUNCTION snowflake_id.on_every_node IS 'a query that has each node run a statement for itself';
+
+CREATE OR REPLACE FUNCTION snowflake_id.tied_tables(tbl regclass)
+RETURNS TABLE (tbl regclass, depth bigint) LANGUAGE sql STABLE STRICT PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+    WITH RECURSIVE link (child, parent) AS (
+        SELECT DISTINCT coalesce(pg_partition_root(conrelid), conrelid), coalesce(pg_partition_root(confrelid), confrelid)
+        FROM pg_constraint WHERE contype = 'f'
+    ), tied (tbl) AS (
+        SELECT $1
+        UNION
+        SELECT there FROM tied JOIN (TABLE link UNION ALL SELECT parent, child FROM link) AS tie (here, there) ON here = tbl
+    ), reached (tbl, ancestor) AS (
+        SELECT tbl, tbl FROM tied
+        UNION
+        SELECT tbl, parent FROM reached JOIN link ON child = ancestor
+    )
+    SELECT tbl, count(*) FROM reached GROUP BY tbl
+$$;
+COMMENT ON FUNCTION snowflake_id.tied_tables IS
+    'a table and all that foreign keys tie to it, each with a greater depth than the tables that it references';
+
+CREATE OR REPLACE FUNCTION snowflake_id.citus_placements(seed regclass, widened snowflake_id.table_column[])
+RETURNS TABLE (tbl regclass, kind text, distribution_column name, colocation integer, shards bigint,
+               depth bigint, changes_type boolean)
+LANGUAGE plpgsql STABLE STRICT PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+#variable_conflict use_column
+BEGIN
+    RETURN QUERY
+        SELECT tbl, kind, distribution_column, colocationid, counted.shards, depth,
+               depth IS NOT NULL AND kind = 'distributed' AND (tbl, distribution_column) IN (SELECT tbl, col FROM unnest(widened))
+        FROM snowflake_id.citus_tables()
+        JOIN pg_class ON oid = tbl
+        JOIN pg_dist_partition ON logicalrelid = tbl
+        JOIN (SELECT logicalrelid, count(*) FROM pg_dist_shard GROUP BY 1) AS counted (tbl, shards) USING (tbl)
+        LEFT JOIN snowflake_id.tied_tables(seed) USING (tbl)
+        -- A partition follows its table.
+        WHERE NOT relispartition;
+END
+$$;
+COMMENT ON FUNCTION snowflake_id.citus_placements IS
+    'how Citus has placed its tables; those that are undistributed together with one table have a depth';
+
+CREATE OR REPLACE FUNCTION snowflake_id.distributing_statements(seed regclass, widened snowflake_id.table_column[])
+RETURNS text LANGUAGE sql STABLE STRICT PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+    SELECT format(
+        -- Citus would make local tables of all that are tied to a new reference table, and then refuse to
+        -- distribute one that another references. It also needs one connection to each node for such ties.
+        CASE WHEN bool_or(kind = 'reference') AND count(*) > 1
+             THEN 'SET %2$s = off; SET %3$s = sequential; %1$s RESET %2$s; RESET %3$s;' ELSE '%s' END,
+        string_agg(format('SELECT %s;', CASE
+            WHEN kind = 'reference' THEN format('create_reference_table(%L)', tbl)
+            WHEN kind <> 'distributed' THEN format('citus_add_local_table_to_metadata(%L, cascade_via_foreign_keys => true)', tbl)
+            WHEN tbl = leader THEN format('create_distributed_table(%L, %L, shard_count => %s)', tbl, distribution_column, shards)
+            ELSE format('create_distributed_table(%L, %L, colocate_with => %L)', tbl, distribution_column, leader) END),
+            ' ' ORDER BY array_position('{reference, distributed}', kind), depth, tbl),
+        'citus.enable_local_reference_table_foreign_keys', 'citus.multi_shard_modify_mode')
+    -- Tables stay colocated with one that is never undistributed, or else with the first to return.
+    FROM (SELECT *, first_value(tbl) OVER (PARTITION BY colocation, changes_type ORDER BY depth NULLS FIRST, tbl) AS leader
+          FROM snowflake_id.citus_placements(seed, widened)) AS placed
+    WHERE depth IS NOT NULL
+$$;
+COMMENT ON FUNCTION snowflake_id.distributing_statements IS 'gives a table, and those tied to it, back to Citus as they are now';
+
+CREATE OR REPLACE FUNCTION snowflake_id.lost_colocation(seed regclass, widened snowflake_id.table_column[])
+RETURNS text LANGUAGE sql STABLE STRICT PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+    WITH placed AS MATERIALIZED (SELECT * FROM snowflake_id.citus_placements(seed, widened))
+    SELECT 'That ends its colocation with ' || string_agg(tbl::text, ', ' ORDER BY tbl::text COLLATE "C")
+           || '. To join it to one of those by the distribution column, widen that column in the same way.'
+    FROM placed WHERE NOT changes_type AND colocation IN (SELECT colocation FROM placed WHERE changes_type)
+$$;
+COMMENT ON FUNCTION snowflake_id.lost_colocation IS 'names the tables that cannot stay colocated with a widened distribution column';
+
+CREATE OR REPLACE FUNCTION snowflake_id.undistributed_steps(tbl regclass, action text, widened snowflake_id.table_column[] DEFAULT '{}')
+RETURNS text LANGUAGE sql STABLE STRICT PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+    SELECT CASE kind
+        WHEN 'schema' THEN
+            format('Run: SELECT citus_schema_undistribute(%1$L); Then %2$s the table, and run: SELECT citus_schema_distribute(%1$L);',
+                   relnamespace::regnamespace, action)
+        ELSE concat_ws(' ',
+            format('Run: SELECT undistribute_table(%L, cascade_via_foreign_keys => true); Then %s the table, and run:', tbl, action),
+            snowflake_id.distributing_statements(tbl, widened), snowflake_id.lost_colocation(tbl, widened)) END
+    FROM snowflake_id.citus_tables() JOIN pg_class ON oid = tbl
+    WHERE tbl = $1
+$$;
+COMMENT ON FUNCTION snowflake_id.undistributed_steps IS 'how to do something to a table while Citus does not manage it';
+
+-- From adopt/citus/tables.sql.
+
+-- Adoption of the tables that Citus manages. Citus passes ALTER TABLE on to every node, but not for
+-- an identity, a distribution column, or the type of a column that has a sequence.
+
+CREATE OR REPLACE FUNCTION snowflake_id.citus_columns(columns snowflake_id.table_column[])
+RETURNS TABLE (tbl regclass, col name, num smallint, inherited boolean, is_distribution_column boolean, is_identity boolean)
+LANGUAGE sql STABLE STRICT PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+    SELECT DISTINCT tbl, col, num, inherited, col IS NOT DISTINCT FROM distribution_column, attidentity <> ''
+    FROM unnest(columns)
+    JOIN snowflake_id.citus_tables() USING (tbl)
+    JOIN pg_attribute ON (attrelid, attnum) = (tbl, num)
+$$;
+COMMENT ON FUNCTION snowflake_id.citus_columns IS 'those of some columns that are in tables of Citus';
+
+CREATE OR REPLACE FUNCTION snowflake_id.citus_narrow_sequences(plan snowflake_id.adoption)
+RETURNS TABLE (tbl regclass, col name, sequence regclass, droppable boolean) LANGUAGE sql STABLE STRICT PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+    SELECT tbl, col, sequence, sequence IN (SELECT sequence FROM snowflake_id.old_sequences(plan) WHERE NOT shared)
+    FROM snowflake_id.citus_columns(plan.narrow) JOIN snowflake_id.owned_sequences() AS owned USING (tbl, num)
+    WHERE NOT owned.is_identity
+$$;
+COMMENT ON FUNCTION snowflake_id.citus_narrow_sequences IS
+    'the sequences whose columns Citus would not widen, and whether the adoption leaves them unused';
+
+CREATE OR REPLACE FUNCTION snowflake_id.citus_sequence_statements(plan snowflake_id.adoption)
+RETURNS SETOF text LANGUAGE sql STABLE STRICT PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+    SELECT statement FROM (
+        SELECT 1, format('ALTER TABLE %s ALTER COLUMN %I DROP DEFAULT', tbl, col)
+        FROM snowflake_id.citus_columns(plan.narrow) WHERE (tbl, col) IN (SELECT tbl, col FROM unnest(plan.moving))
+        UNION ALL
+        SELECT 2, format('DROP SEQUENCE %s', sequence) FROM snowflake_id.citus_narrow_sequences(plan) WHERE droppable
+    ) AS statements (step, statement)
+    ORDER BY step, statement COLLATE "C"
+$$;
+COMMENT ON FUNCTION snowflake_id.citus_sequence_statements IS 'parts narrow keys from their sequences, so that Citus widens them';
+
+-- Widening makes a partition's indexes again, and in its shards under names that Citus would not find.
+CREATE OR REPLACE FUNCTION snowflake_id.citus_index_statements(plan snowflake_id.adoption)
+RETURNS SETOF text LANGUAGE sql STABLE STRICT PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+    SELECT DISTINCT format('SELECT pg_catalog.fix_partition_shard_index_names(%L)', tbl) COLLATE "C"
+    FROM snowflake_id.citus_columns(plan.narrow) WHERE pg_partition_root(tbl) = tbl ORDER BY 1
+$$;
+COMMENT ON FUNCTION snowflake_id.citus_index_statements IS 'names the shards'' indexes after those of their widened partitions';
+
+CREATE OR REPLACE FUNCTION snowflake_id.citus_obstacles(plan snowflake_id.adoption, online boolean)
+RETURNS TABLE (state text, cause text, hint text) LANGUAGE sql STABLE STRICT PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+    WITH changed AS MATERIALIZED (
+        SELECT DISTINCT tbl FROM snowflake_id.citus_columns(plan.moving || plan.narrow)
+    )
+    SELECT '0A000', format('Citus changes %s only from the coordinator', tbl), 'Connect to the coordinator.'
+    FROM changed WHERE snowflake_id.is_citus_worker()
+
+    UNION ALL
+    -- Its triggers and its backfill would not reach the shards.
+    SELECT '0A000', format('%s is a table of Citus, whose shards the online form does not cover', tbl),
+           'Use snowflake_adopt(). It rewrites no table whose key is bigint already.'
+    FROM changed WHERE online
+
+    UNION ALL
+    SELECT '0A000', format('trigger %I on %s must be made again, which Citus does not allow by default', tgname, tbl),
+           'First run: SET citus.enable_unsafe_triggers = on; Then adopt the tables.'
+    FROM snowflake_id.narrow_dependencies(plan)
+    JOIN snowflake_id.citus_tables() USING (tbl)
+    JOIN pg_trigger ON (classid, objid) = (pg_trigger.tableoid, oid)
+    WHERE plan.rebuilds AND kind <> 'local' AND current_setting('citus.enable_unsafe_triggers', true) = 'off'
+$$;
+COMMENT ON FUNCTION snowflake_id.citus_obstacles IS 'the tables of Citus that cannot be adopted from this connection, or in this form';
+
+CREATE OR REPLACE FUNCTION snowflake_id.citus_column_obstacles(plan snowflake_id.adoption)
+RETURNS TABLE (rank integer, state text, cause text, hint text, to_undistribute regclass)
+LANGUAGE sql STABLE STRICT PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+SET quote_all_identifiers = off
+AS $$
+    WITH changed AS MATERIALIZED (
+        -- A worker whose metadata is not synced has only the shards.
+        SELECT *, format('ALTER TABLE IF EXISTS %s ALTER COLUMN %I ', tbl, col) AS alter_column,
+               (tbl, col) IN (SELECT tbl, col FROM unnest(plan.narrow)) AS is_narrow,
+               (tbl, col) IN (SELECT tbl, col FROM unnest(plan.moving)) AS is_moving
+        FROM snowflake_id.citus_columns(plan.moving || plan.narrow) WHERE NOT inherited
+    )
+    SELECT 1, '0A000', format('%s.%I must be widened, but is an identity, which Citus does not change', tbl, col),
+           concat_ws(' ', 'Stop inserts, and run:', snowflake_id.on_every_node(alter_column || 'DROP IDENTITY IF EXISTS'),
+                     CASE WHEN NOT is_distribution_column THEN 'Then adopt the table with snowflake_adopt().' END),
+           CASE WHEN is_distribution_column THEN tbl END
+    FROM changed WHERE is_narrow AND is_identity
+
+    UNION ALL
+    SELECT 2, '0A000', format('%s.%I must be widened, but is the distribution column', tbl, col), NULL, tbl
+    FROM changed WHERE is_narrow AND is_distribution_column AND NOT is_identity
+
+    UNION ALL
+    SELECT 3, '2BP01', format('%s.%I must be widened, which Citus does not do while it has a sequence', tbl, col),
+           format('Run: %sDROP DEFAULT; Then adopt the table.', alter_column), NULL
+    FROM changed
+    WHERE is_narrow AND NOT (is_moving OR is_identity) AND (tbl, num) IN (SELECT * FROM snowflake_id.counted_columns())
+      -- Dropping a column's own sequence drops the default too.
+      AND (tbl, col) NOT IN (SELECT tbl, col FROM snowflake_id.citus_narrow_sequences(plan))
+
+    UNION ALL
+    SELECT 4, '2BP01', format('%s.%I must be widened, which Citus does not do while it owns sequence %s', tbl, col, sequence),
+           format('Give whatever else uses that sequence another, and run: DROP SEQUENCE %s CASCADE; '
+                  'Then adopt the table with snowflake_adopt().', sequence), NULL
+    FROM snowflake_id.citus_narrow_sequences(plan) WHERE NOT droppable
+
+    UNION ALL
+    -- A default and an identity are in each node's catalog, and not in the shards. These come last,
+    -- because their steps start the new IDs.
+    SELECT 5, '0A000',
+           format('%s.%I is %s, whose default Citus does not change', tbl, col,
+                  CASE WHEN is_identity THEN 'an identity' ELSE 'the distribution column' END),
+           format('Until each node reports success, run: %s Then adopt the table, which widens what references it.',
+                  snowflake_id.on_every_node(concat(
+                      CASE WHEN is_identity THEN alter_column || 'DROP IDENTITY IF EXISTS; ' END,
+                      alter_column, 'SET DEFAULT ', snowflake_id.default_call(plan.layout)))), NULL
+    FROM changed WHERE NOT is_narrow AND (is_identity OR is_distribution_column)
+$$;
+COMMENT ON FUNCTION snowflake_id.citus_column_obstacles IS 'the columns that Citus does not alter, with the steps that do';
+
+-- Returns the statements that must come before any other, and has run them.
+CREATE OR REPLACE FUNCTION snowflake_id.prepare_citus_adoption(plan snowflake_id.adoption)
+RETURNS SETOF text LANGUAGE plpgsql VOLATILE STRICT PARALLEL UNSAFE
+SET search_path = pg_catalog, pg_temp
+SET enable_nestloop = off
+SET jit = off
+AS $$
+DECLARE
+    attempt text := snowflake_id.attempt_of(plan.keys);
+BEGIN
+    IF NOT EXISTS (SELECT FROM snowflake_id.citus_columns(plan.moving || plan.narrow)) THEN
+        RETURN;
+    END IF;
+    RETURN NEXT snowflake_id.use_one_connection_per_node();
+
+    PERFORM snowflake_id.refuse(state, attempt, cause, hint) FROM snowflake_id.citus_numbering_obstacles(plan.layout) ORDER BY cause;
+    IF EXISTS (SELECT FROM snowflake_id.citus_column_obstacles(plan)) THEN
+        -- The steps in the hint don't look at the IDs, so they are given only if new ones have room.
+        PERFORM snowflake_id.require_room(plan, draw => false, explain => false);
+        PERFORM snowflake_id.refuse(state, attempt, cause,
+            concat_ws(' ', hint, snowflake_id.undistributed_steps(to_undistribute, 'adopt', plan.narrow)),
+            string_agg('Also, ' || cause || '.', chr(10)) OVER following)
+        FROM snowflake_id.citus_column_obstacles(plan)
+        WINDOW following AS (ORDER BY rank, cause COLLATE "C" ROWS BETWEEN 1 FOLLOWING AND 20 FOLLOWING);
+    END IF;
+END
+$$;
+COMMENT ON FUNCTION snowflake_id.prepare_citus_adoption IS 'refuses what Citus would, and readies the transaction for the rest';
+
+-- From adopt/offline/refusals.sql.
+
+-- The refusals that every form of adoption shares. They change nothing, so a read-only transaction can run them.
+
+-- The first one's hint has the patterns for them all, so that one more call gets through.
+CREATE OR REPLACE FUNCTION snowflake_id.doubt_obstacles(plan snowflake_id.adoption, code snowflake_id.code[], online boolean)
+RETURNS TABLE (state text, cause text, hint text) LANGUAGE sql VOLATILE STRICT PARALLEL UNSAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+    WITH doubt AS MATERIALIZED (
+        SELECT DISTINCT ON (full_name) * FROM (
+            SELECT * FROM snowflake_id.column_doubts(plan)
+            UNION ALL SELECT * FROM snowflake_id.code_doubts(plan, code)
+            UNION ALL SELECT * FROM snowflake_id.trigger_doubts(plan, code)
+            UNION ALL SELECT * FROM snowflake_id.trial_doubts(plan)
+            UNION ALL SELECT * FROM snowflake_id.remote_doubts(plan) WHERE NOT online
+        ) AS every
+        WHERE (full_name COLLATE "default" ~ plan.keep_narrow) IS NOT TRUE
+        ORDER BY full_name, cause COLLATE "C"
+    ), advice AS MATERIALIZED (
+        SELECT min(cause COLLATE "C") AS first_cause, concat_ws(' ',
+                   CASE WHEN bool_or(remedy IS NULL) THEN format('To change to bigint what holds the key, pass also_widen => %L.',
+                       snowflake_id.widened_pattern(plan.also_widen, array_agg(full_name) FILTER (WHERE remedy IS NULL))) END,
+                   string_agg(DISTINCT remedy, ' '),
+                   format('To leave what is harmless as it is, pass keep_narrow => %L.',
+                          snowflake_id.widened_pattern(plan.keep_narrow, array_agg(full_name)))) AS hint
+        FROM doubt
+    )
+    SELECT '55000', cause, hint FROM doubt LEFT JOIN advice ON cause COLLATE "C" = first_cause
+$$;
+COMMENT ON FUNCTION snowflake_id.doubt_obstacles IS 'what seems unfit for the new IDs, and that keep_narrow does not match';
+
+CREATE OR REPLACE FUNCTION snowflake_id.require_no_obstacle(plan snowflake_id.adoption, online boolean DEFAULT false)
+RETURNS void LANGUAGE plpgsql VOLATILE STRICT PARALLEL UNSAFE
+SET search_path = pg_catalog, pg_temp
+SET quote_all_identifiers = off
+SET standard_conforming_strings = on
+SET enable_nestloop = off
+SET jit = off
+AS $$
+DECLARE
+    code CONSTANT snowflake_id.code[] := snowflake_id.user_code(plan);
+BEGIN
+    PERFORM snowflake_id.refuse_obstacles(plan, array_agg(obstacle::snowflake_id.obstacle)) FROM (
+        SELECT -1, * FROM snowflake_id.citus_obstacles(plan, online)
+        UNION ALL SELECT 0, * FROM snowflake_id.online_adoption_obstacles(plan) WHERE NOT online
+        UNION ALL SELECT 1, * FROM snowflake_id.privilege_obstacles(plan)
+        UNION ALL SELECT 2, * FROM snowflake_id.key_source_obstacles(plan)
+        UNION ALL SELECT 3, * FROM snowflake_id.dependency_obstacles(plan)
+        UNION ALL SELECT 4, * FROM snowflake_id.widening_obstacles(plan)
+        UNION ALL SELECT 5, * FROM snowflake_id.identity_obstacles(plan)
+        UNION ALL SELECT 6, * FROM snowflake_id.rebuilding_obstacles(plan) WHERE plan.rebuilds
+        UNION ALL SELECT 7, * FROM snowflake_id.sequence_obstacles(plan, code)
+        UNION ALL SELECT 8, * FROM snowflake_id.routine_obstacles(plan)
+        UNION ALL SELECT 9, * FROM snowflake_id.grant_obstacles(plan, online) WHERE online OR plan.rebuilds
+        UNION ALL SELECT 10, * FROM snowflake_id.doubt_obstacles(plan, code, online)
+    ) AS obstacle;
+END
+$$;
+COMMENT ON FUNCTION snowflake_id.require_no_obstacle IS 'refuses an adoption that cannot proceed';
+
+-- From adopt/offline/offline.sql.
+
+-- Adoption in one transaction: snowflake_adopt() and snowflake_adopt_all().
+
+CREATE OR REPLACE FUNCTION snowflake_id.lock_statements(plan snowflake_id.adoption)
+RETURNS SETOF text LANGUAGE sql STABLE STRICT PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+SET quote_all_identifiers = off
+SET enable_nestloop = off
+SET jit = off
+AS $$
+    WITH changed (tbl) AS (
+        SELECT tbl::oid FROM unnest(plan.moving || plan.narrow)
+        UNION
+        SELECT relation FROM snowflake_id.dependents(plan)
+        UNION
+        -- Widening a column makes its foreign keys again, which locks the tables at both ends.
+        SELECT unnest(ARRAY[conrelid, confrelid])
+        FROM snowflake_id.narrow_dependencies(plan)
+        JOIN pg_constraint ON (classid, objid) = (pg_constraint.tableoid, oid)
+    )
+    -- A query locks a view before what the view reads, so the same order avoids deadlocks. Giving a
+    -- view to its own owner locks it alone, where LOCK would take every table that it reads.
+    SELECT statement FROM (
+        SELECT depth, format('ALTER %s %s OWNER TO %s', noun, relation, relowner::regrole)
+        FROM snowflake_id.dependent_views(plan) JOIN pg_class ON oid = relation
+        UNION
+        SELECT 0, format('LOCK TABLE %s IN ACCESS EXCLUSIVE MODE', oid::regclass)
+        FROM pg_class
+        WHERE oid IN (SELECT coalesce(pg_partition_root(tbl), tbl) FROM changed)
+          AND relkind IN ('r', 'p') AND pg_has_role(relowner, 'USAGE')
+    ) AS locks (depth, statement)
+    ORDER BY depth DESC, statement COLLATE "C"
+$$;
+COMMENT ON FUNCTION snowflake_id.lock_statements IS 'locks all that an adoption changes: views from the outermost in, then tables by name';
+
+CREATE OR REPLACE FUNCTION snowflake_id.widening_statements(plan snowflake_id.adoption)
+RETURNS SETOF text LANGUAGE sql STABLE STRICT PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+    -- One statement for all of a table's columns rewrites it once.
+    SELECT format('ALTER TABLE %s %s', tbl, string_agg(
+               format('ALTER COLUMN %I TYPE bigint%s', col, CASE WHEN type::text LIKE '%[]' THEN '[]' END),
+               ', ' ORDER BY num))
+    FROM unnest(plan.narrow)
+    WHERE NOT inherited
+    GROUP BY tbl
+    ORDER BY tbl NOT IN (SELECT tbl FROM unnest(plan.keys)), tbl::text COLLATE "C"
+$$;
+COMMENT ON FUNCTION snowflake_id.widening_statements IS 'changes the narrow columns to bigint';
+
+CREATE OR REPLACE FUNCTION snowflake_id.offline_statements(plan snowflake_id.adoption)
+RETURNS SETOF text LANGUAGE plpgsql STABLE STRICT PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+SET quote_all_identifiers = off
+SET enable_nestloop = off
+SET jit = off
+-- The constants in views and policies must read back as they are.
+SET DateStyle = ISO
+SET IntervalStyle = postgres
+SET extra_float_digits = 3
+AS $$
+BEGIN
+    RETURN QUERY SELECT snowflake_id.drop_statements(plan);
+    RETURN QUERY SELECT snowflake_id.citus_sequence_statements(plan);
+    RETURN QUERY SELECT statement FROM snowflake_id.default_statements(plan) WHERE NOT after_widening;
+    RETURN QUERY SELECT statement FROM snowflake_id.partition_not_null_statements(plan) WHERE NOT after_widening;
+    RETURN QUERY SELECT statement FROM snowflake_id.temporal_key_statements(plan) WHERE NOT after_widening;
+    RETURN QUERY SELECT snowflake_id.widening_statements(plan);
+    RETURN QUERY SELECT statement FROM snowflake_id.temporal_key_statements(plan) WHERE after_widening;
+    RETURN QUERY SELECT snowflake_id.array_storage_statements(plan);
+    RETURN QUERY SELECT statement FROM snowflake_id.partition_not_null_statements(plan) WHERE after_widening;
+    RETURN QUERY SELECT snowflake_id.citus_index_statements(plan);
+    RETURN QUERY SELECT snowflake_id.remade_index_statements(plan);
+    RETURN QUERY SELECT snowflake_id.remade_object_statements(plan);
+    RETURN QUERY SELECT statement FROM snowflake_id.default_statements(plan) WHERE after_widening;
+    IF plan.rebuilds THEN
+        -- Widening discards a column's statistics, which the refresh of a materialized view needs.
+        -- Citus can't analyze shards that the same transaction has changed.
+        RETURN QUERY SELECT DISTINCT format('ANALYZE %s', coalesce(pg_partition_root(tbl), tbl)) COLLATE "C"
+                     FROM unnest(plan.narrow) WHERE tbl NOT IN (SELECT tbl FROM snowflake_id.citus_tables()) ORDER BY 1;
+    END IF;
+    RETURN QUERY SELECT snowflake_id.rebuild_statements(plan);
+END
+$$;
+COMMENT ON FUNCTION snowflake_id.offline_statements IS 'what an adoption in one transaction runs, once it has its locks';
+
+-- A rewrite locks what it drops and what it makes, which comes to about three locks for each object
+-- that depends on the table. Running out would waste all the rewriting that came before.
+CREATE OR REPLACE FUNCTION snowflake_id.warn_of_many_locks(plan snowflake_id.adoption)
+RETURNS void LANGUAGE plpgsql VOLATILE STRICT PARALLEL UNSAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+DECLARE
+    connections integer := current_setting('max_connections');
+    locks bigint := (SELECT 3 * count(DISTINCT (classid, objid)) FROM pg_depend
+                     WHERE refclassid = 'pg_class'::regclass AND refobjid IN (SELECT tbl FROM unnest(plan.narrow)));
+BEGIN
+    IF locks > connections * current_setting('max_locks_per_transaction')::bigint THEN
+        RAISE WARNING 'this needs about % locks, and may fail with "out of shared memory"', locks
+        USING HINT = format('Raise max_locks_per_transaction to %s, or adopt fewer tables at a time.', 2 * locks / connections);
+    END IF;
+END
+$$;
+COMMENT ON FUNCTION snowflake_id.warn_of_many_locks IS 'warns of an adoption that may not fit in the server''s lock table';
+
+CREATE OR REPLACE FUNCTION snowflake_id.announce_offline(plan snowflake_id.adoption)
+RETURNS void LANGUAGE plpgsql VOLATILE STRICT PARALLEL UNSAFE
+SET search_path = pg_catalog, pg_temp
+SET enable_nestloop = off
+SET jit = off
+AS $$
+DECLARE
+    message text;
+BEGIN
+    FOR message IN
+        (SELECT format('%s.%I already has snowflake keys', tbl, col) FROM unnest(plan.keys)
+         WHERE tbl NOT IN (SELECT tbl FROM unnest(plan.moving)))
+        UNION ALL
+        (SELECT format('table %s will be locked and rewritten%s', coalesce(pg_partition_root(tbl), tbl),
+                       CASE WHEN pg_partition_root(tbl) IS NOT NULL THEN ', with its partitions' END)
+         FROM unnest(plan.narrow) GROUP BY 1 ORDER BY 1)
+        UNION ALL
+        (SELECT format('sequence %s will be dropped, because Citus widens no column that has one', sequence)
+         FROM snowflake_id.citus_narrow_sequences(plan) ORDER BY 1)
+        UNION ALL
+        (SELECT format('sequence %s stays, because something else draws from it', sequence)
+         FROM snowflake_id.old_sequences(plan) WHERE shared GROUP BY 1 ORDER BY 1)
+        UNION ALL
+        (SELECT format('materialized view %s will be refreshed', relation)
+         FROM snowflake_id.dependent_views(plan) JOIN pg_class ON oid = relation
+         WHERE plan.rebuilds AND relkind = 'm' AND relispopulated ORDER BY 1)
+    LOOP
+        RAISE NOTICE '%', message;
+    END LOOP;
+    PERFORM snowflake_id.warn_of_many_locks(plan);
+END
+$$;
+COMMENT ON FUNCTION snowflake_id.announce_offline IS 'says what an adoption in one transaction will take time over';
+
+-- The statements fire the user's event triggers and constraints, which need the caller's
+-- search_path. So this function and its callers keep it, qualify every name, and use no operator.
+CREATE OR REPLACE FUNCTION snowflake_id.run_statements(attempt text, statements text[], dry_run boolean)
+RETURNS SETOF text LANGUAGE plpgsql VOLATILE STRICT PARALLEL UNSAFE
+AS $$
+DECLARE
+    statement pg_catalog.text;
+    detail pg_catalog.text;
+    hint pg_catalog.text;
+BEGIN
+    FOREACH statement IN ARRAY statements LOOP
+        RETURN NEXT pg_catalog.concat(statement, ';');
+        CONTINUE WHEN dry_run;
+        EXECUTE statement;
+    END LOOP;
+EXCEPTION
+    WHEN object_in_use THEN
+        PERFORM snowflake_id.refuse(SQLSTATE, attempt, SQLERRM,
+            'Close cursors and run SET CONSTRAINTS ALL IMMEDIATE, or use a transaction of its own.');
+    WHEN internal_error THEN
+        -- Citus has no SQLSTATE for a transaction that has already used several connections to one node.
+        GET STACKED DIAGNOSTICS hint = PG_EXCEPTION_HINT;
+        IF hint OPERATOR(pg_catalog.~) 'citus.multi_shard_modify_mode' THEN
+            PERFORM snowflake_id.refuse('25001', attempt, SQLERRM, 'Use a transaction of its own.');
+        END IF;
+        RAISE;
+    WHEN feature_not_supported OR syntax_error_or_access_rule_violation OR dependent_objects_still_exist
+      OR data_exception OR integrity_constraint_violation THEN
+        GET STACKED DIAGNOSTICS detail = PG_EXCEPTION_DETAIL;
+        PERFORM snowflake_id.refuse(SQLSTATE, attempt, SQLERRM,
+            pg_catalog.concat('Nothing was changed. Remove what stands in the way of: ', statement), detail);
+END
+$$;
+COMMENT ON FUNCTION snowflake_id.run_statements IS 'returns statements, and runs them unless this is a dry run';
+
+CREATE OR REPLACE FUNCTION snowflake_id.adopt_offline(
+    keys snowflake_id.table_column[],
+    layout snowflake_layout,
+    also_widen text,
+    keep_narrow text,
+    rebuilds boolean,
+    whole_database boolean,
+    dry_run boolean
+)
+RETURNS SETOF text LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
+AS $$
+DECLARE
+    attempt pg_catalog.text := snowflake_id.attempt_of(keys);
+    plan snowflake_id.adoption := snowflake_id.plan_adoption(keys, layout, also_widen, rebuilds, keep_narrow, whole_database);
+BEGIN
+    PERFORM snowflake_id.warn_of_idle_pattern(plan);
+    IF snowflake_id.changes_nothing(plan) THEN
+        PERFORM snowflake_id.announce_offline(plan);
+        RETURN;
+    END IF;
+    -- Before any lock, so that an adoption which is refused holds up nobody.
+    PERFORM snowflake_id.require_no_obstacle(plan);
+    PERFORM snowflake_id.require_operators_on(pg_catalog.current_schemas(true), plan);
+    PERFORM snowflake_id.require_fresh_snapshots(attempt) WHERE NOT dry_run;
+    RETURN QUERY SELECT snowflake_id.prepare_citus_adoption(plan);
+
+    -- Both forms take the locks, but only snowflake_adopt_all() lists them among its statements.
+    IF rebuilds THEN
+        RETURN QUERY SELECT * FROM snowflake_id.run_statements(attempt, ARRAY(SELECT snowflake_id.lock_statements(plan)), dry_run);
+    ELSIF NOT dry_run THEN
+        PERFORM snowflake_id.run_statements(attempt, ARRAY(SELECT snowflake_id.lock_statements(plan)), dry_run);
+    END IF;
+    IF NOT dry_run THEN
+        -- From here on, no row and no new foreign key can get in before the new default does.
+        -- One may have got in while this waited for the locks, so it looks again.
+        plan := snowflake_id.plan_adoption(keys, layout, also_widen, rebuilds, keep_narrow, whole_database);
+        PERFORM snowflake_id.require_no_obstacle(plan);
+    END IF;
+
+    PERFORM snowflake_id.require_room(plan, draw => NOT dry_run, explain => true);
+    PERFORM snowflake_id.announce_offline(plan);
+    PERFORM snowflake_id.give_cautions(plan);
+    RETURN QUERY SELECT * FROM snowflake_id.run_statements(attempt, ARRAY(SELECT snowflake_id.offline_statements(plan)), dry_run);
+END
+$$;
+COMMENT ON FUNCTION snowflake_id.adopt_offline IS 'checks, locks and adopts some keys';
+
+CREATE OR REPLACE FUNCTION snowflake_adopt(
+    tbl regclass,
+    col name DEFAULT NULL,
+    layout snowflake_layout DEFAULT 'twitter',
+    dry_run boolean DEFAULT false,
+    also_widen text DEFAULT NULL,
+    keep_narrow text DEFAULT NULL
+)
+RETURNS SETOF text LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
+AS $$
+BEGIN
+    PERFORM snowflake_id.require_arguments('tbl, layout and dry_run', pg_catalog.num_nulls(tbl, layout, dry_run));
+    RETURN QUERY SELECT * FROM snowflake_id.adopt_offline(
+        ARRAY[snowflake_id.chosen_key(tbl, col)], layout,
+        also_widen, keep_narrow, rebuilds => false, whole_database => false, dry_run => dry_run);
+END
+$$;
+COMMENT ON FUNCTION snowflake_adopt IS
+    'moves a serial or identity key to snowflake IDs, and returns the statements that do it';
+
+CREATE OR REPLACE FUNCTION snowflake_adopt_all(
+    tables regclass[] DEFAULT NULL,
+    layout snowflake_layout DEFAULT 'twitter',
+    also_widen text DEFAULT NULL,
+    dry_run boolean DEFAULT false,
+    keep_narrow text DEFAULT NULL,
+    exclude regclass[] DEFAULT NULL
+)
+RETURNS SETOF text LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
+AS $$
+BEGIN
+    PERFORM snowflake_id.require_arguments('layout and dry_run', pg_catalog.num_nulls(layout, dry_run));
+    RETURN QUERY SELECT * FROM snowflake_id.adopt_offline(
+        snowflake_id.wanted_keys(tables, layout, exclude), layout,
+        also_widen, keep_narrow, rebuilds => true, whole_database => tables IS NULL, dry_run => dry_run);
+END
+$$;
+COMMENT ON FUNCTION snowflake_adopt_all IS
+    'moves many keys to snowflake IDs, makes their views again, and returns the statements that do it';
+
+-- From adopt/offline/unadopt.sql.
+
+-- snowflake_unadopt(): from snowflake IDs back to a sequence.
+
+CREATE OR REPLACE FUNCTION snowflake_id.spare_sequence(key snowflake_id.table_column)
+RETURNS regclass LANGUAGE sql STABLE STRICT PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+    SELECT min(seqrelid)
+    FROM pg_depend AS owned JOIN pg_sequence ON (classid, objid) = ('pg_class'::regclass, seqrelid)
+    WHERE (refclassid, refobjid, refobjsubid, deptype) = ('pg_class'::regclass, key.tbl, key.num, 'a')
+      AND seqincrement > 0
+      AND (seqtypid = 'int8'::regtype OR seqrelid NOT IN (SELECT snowflake_id.citus_sequences()))
+      AND NOT EXISTS (SELECT FROM pg_depend WHERE (refclassid, refobjid) = (owned.classid, owned.objid))
+$$;
+COMMENT ON FUNCTION snowflake_id.spare_sequence IS 'a sequence that a key still owns, if nothing else uses it';
+
+CREATE OR REPLACE FUNCTION snowflake_id.new_sequence_name(key snowflake_id.table_column)
+RETURNS text LANGUAGE plpgsql STABLE STRICT PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+DECLARE
+    relation pg_class := (SELECT pg_class FROM pg_class WHERE oid = key.tbl);
+    candidate text;
+    tries integer := 0;
+BEGIN
+    LOOP
+        candidate := format('%s.%I', relation.relnamespace::regnamespace,
+            snowflake_id.with_suffix(concat(relation.relname, '_', key.col), concat('_seq', nullif(tries, 0))));
+        EXIT WHEN to_regclass(candidate) IS NULL AND to_regtype(candidate) IS NULL;
+        tries := tries + 1;
+    END LOOP;
+    RETURN candidate;
+END
+$$;
+COMMENT ON FUNCTION snowflake_id.new_sequence_name IS 'a free name for a key''s sequence, as serial would choose it';
+
+-- The rows that are left say nothing of those that were deleted, so the sequence also goes on above
+-- last_issued, which is an expression.
+CREATE OR REPLACE FUNCTION snowflake_id.unadoption_statements(key snowflake_id.table_column, last_issued text)
+RETURNS SETOF text LANGUAGE plpgsql STABLE STRICT PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+SET quote_all_identifiers = off
+AS $$
+DECLARE
+    spare regclass := snowflake_id.spare_sequence(key);
+    sequence text := coalesce(spare::text, snowflake_id.new_sequence_name(key));
+    alter_column text := format('ALTER TABLE %s ALTER COLUMN %I', key.tbl, key.col);
+    relation pg_class := (SELECT pg_class FROM pg_class WHERE oid = key.tbl);
+    -- An identity can't be null or of a domain, and doesn't reach every partition or child. Citus
+    -- starts one again from 1 when it takes a local table into its metadata.
+    identity_fits boolean :=
+        key.type = 'int8'::regtype AND relation.relkind = 'r' AND NOT snowflake_id.has_citus()
+        AND NOT EXISTS (SELECT FROM pg_inherits WHERE inhparent = key.tbl)
+        AND (SELECT attnotnull FROM pg_attribute WHERE (attrelid, attnum) = (key.tbl, key.num));
+BEGIN
+    IF spare IS NOT NULL THEN
+        -- This also gives the sequence new storage, so that a rollback undoes the setval() below.
+        RETURN QUERY SELECT format('ALTER SEQUENCE %s AS bigint NO MAXVALUE NO CYCLE', sequence)
+                     WHERE spare NOT IN (SELECT snowflake_id.citus_sequences());
+    ELSIF identity_fits THEN
+        RETURN NEXT format('%s DROP DEFAULT', alter_column);
+        RETURN NEXT format('%s ADD GENERATED BY DEFAULT AS IDENTITY (SEQUENCE NAME %s)', alter_column, sequence);
+    ELSE
+        RETURN NEXT format('CREATE SEQUENCE %s', sequence);
+        RETURN NEXT format('ALTER SEQUENCE %s OWNER TO %s', sequence, relation.relowner::regrole);
+        RETURN NEXT format('ALTER SEQUENCE %s OWNED BY %s.%I', sequence, key.tbl, key.col);
+    END IF;
+    IF spare IS NOT NULL OR NOT identity_fits THEN
+        -- Whoever could insert must still be able to, and may have got that right since the adoption.
+        RETURN QUERY
+            SELECT format('GRANT USAGE ON SEQUENCE %s TO %s', sequence, snowflake_id.role_name(grantee))
+            FROM snowflake_id.inserting_roles(ARRAY[key]) AS grantee
+            WHERE grantee <> relation.relowner AND has_sequence_privilege(grantee, spare, 'USAGE, UPDATE') IS NOT TRUE
+            ORDER BY 1;
+        RETURN NEXT format('%s SET DEFAULT pg_catalog.nextval(%L)', alter_column, sequence);
+    END IF;
+    RETURN NEXT format('SELECT pg_catalog.setval(%1$L, greatest(pg_catalog.max(%2$I), %4$s, (SELECT last_value FROM %1$s))) FROM %3$s',
+                       sequence, key.col, key.tbl, last_issued);
+END
+$$;
+COMMENT ON FUNCTION snowflake_id.unadoption_statements IS 'what snowflake_unadopt() runs';
+
+CREATE OR REPLACE FUNCTION snowflake_id.prepare_unadoption(tbl regclass, col name, dry_run boolean, OUT attempt text, OUT statements text[])
+RETURNS record LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
+SET search_path = pg_catalog, pg_temp
+SET jit = off
+AS $$
+DECLARE
+    key snowflake_id.table_column := snowflake_id.chosen_key(tbl, col, 'unadopt');
+    plan snowflake_id.adoption := ROW(NULL, ARRAY[key], ARRAY[key], ARRAY[key], '{}', false, NULL, NULL, false);
+    generated record;
+BEGIN
+    attempt := concat('unadopt ', tbl);
+    PERFORM snowflake_id.refuse(state, attempt, cause, hint) FROM snowflake_id.privilege_obstacles(plan);
+    IF NOT dry_run THEN
+        PERFORM snowflake_id.require_fresh_snapshots(attempt);
+        -- From here on, no greater ID can get in before the sequence is set.
+        EXECUTE format('LOCK TABLE %s IN ACCESS EXCLUSIVE MODE', tbl);
+    END IF;
+
+    SELECT * INTO generated FROM snowflake_id.generated_columns(ARRAY[key.tbl]) AS drawn WHERE drawn.col = key.col;
+    IF FOUND AND key.tbl IN (SELECT managed.tbl FROM snowflake_id.citus_tables() AS managed) THEN
+        PERFORM snowflake_id.refuse('0A000', attempt, 'Citus does not alter the sequence or the identity of its tables',
+            snowflake_id.undistributed_steps(tbl, 'unadopt'));
+    ELSIF FOUND AND generated.bare IS NOT FALSE THEN
+        statements := ARRAY(SELECT snowflake_id.unadoption_statements(key, CASE
+            WHEN generated.layout IS NULL THEN format('(%s)::bigint', generated.expression)
+            -- This is above the IDs of every node number, up to the tick that the server has reached.
+            ELSE format('@extschema@.snowflake_max_id(snowflake_id.next_time(%1$s), %1$s)',
+                        format('%L::@extschema@.snowflake_layout', generated.layout)) END));
+    ELSIF FOUND THEN
+        PERFORM snowflake_id.refuse('55000', attempt,
+            format('the default of %I, %s, does more than draw an ID', key.col, generated.expression),
+            'Its values need not ascend, so a sequence cannot go on from them. Replace the default yourself.');
+    ELSIF EXISTS (SELECT FROM snowflake_id.online_objects() WHERE tag = snowflake_id.online_tag(key)) THEN
+        PERFORM snowflake_id.refuse('55000', attempt, 'its online adoption is not finished',
+            'Run the steps of snowflake_abandon_adoption().');
+    ELSIF (key.tbl, key.num) IN (SELECT * FROM snowflake_id.counted_columns()) THEN
+        RAISE NOTICE '%.% already takes its values from a sequence', tbl, quote_ident(key.col);
+    ELSE
+        PERFORM snowflake_id.refuse('55000', attempt, format('column %I has no snowflake default', key.col),
+            'Name the column that was adopted.');
+    END IF;
+END
+$$;
+COMMENT ON FUNCTION snowflake_id.prepare_unadoption IS 'checks and locks for snowflake_unadopt(), and returns its statements';
+
+CREATE OR REPLACE FUNCTION snowflake_unadopt(tbl regclass, col name DEFAULT NULL, dry_run boolean DEFAULT false)
+RETURNS SETOF text LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
+AS $$
+DECLARE
+    prepared record;
+BEGIN
+    PERFORM snowflake_id.require_arguments('tbl and dry_run', pg_catalog.num_nulls(tbl, dry_run));
+    prepared := snowflake_id.prepare_unadoption(tbl, col, dry_run);
+    RETURN QUERY SELECT * FROM snowflake_id.run_statements(prepared.attempt, prepared.statements, dry_run);
+END
+$$;
+COMMENT ON FUNCTION snowflake_unadopt IS
+    'gives a key a sequence or an identity that goes on above its IDs, and returns the statements that do it';
+
+-- From adopt/online/tokens.sql.
+
+-- Replaces names in SQL that PostgreSQL has printed.
+
+-- A name that can't be a column's stays in one token with what shows that, such as the :: before a
+-- type, the parenthesis after a function, or the => after the name of an argument.
+CREATE OR REPLACE FUNCTION snowflake_id.tokens(definition text)
+RETURNS TABLE (token text, place bigint) LANGUAGE sql IMMUTABLE STRICT PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+SET standard_conforming_strings = on
+AS $$
+    SELECT found[1], place
+    FROM regexp_matches(definition,
+             '''(?:[^'']|'''')*'''
+             '|::interval (?:year|month|day|hour|minute|second)(?: to \w+)?'
+             '|(?:::|USING |TABLESPACE |COLLATE |EXTRACT\(|AS |NAME )?(?:\.?(?:"(?:[^"]|"")*"|\w+))+'
+             '(?:\(|=| =>|(?:\(\d\))? with(?:out)? time zone| precision| varying)?'
+             '|.', 'g') WITH ORDINALITY AS tokens (found, place)
+$$;
+COMMENT ON FUNCTION snowflake_id.tokens IS 'cuts a definition, as PostgreSQL prints it, into tokens';
+
+CREATE OR REPLACE FUNCTION snowflake_id.with_names_replaced(definition text, new_names jsonb)
+RETURNS text LANGUAGE sql IMMUTABLE PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+    SELECT coalesce(string_agg(coalesce(new_names ->> token, token), '' ORDER BY place), definition)
+    FROM snowflake_id.tokens(definition)
+$$;
+COMMENT ON FUNCTION snowflake_id.with_names_replaced IS 'a definition with some names replaced; old and new are quoted as in SQL';
+
+-- From adopt/online/shadows.sql.
+
+-- What an online adoption builds beside the objects that it replaces. A shadow is the bigint column
+-- that takes a narrow column's place. A copy is an index or a constraint on the shadows.
+--
+-- A function that takes the plan is called a fixed number of times. One that is called for each table
+-- or index takes only what concerns that object, so planning takes time in step with their number.
+
+CREATE OR REPLACE FUNCTION snowflake_id.online_name(tag text, stem text, purpose text)
+RETURNS name LANGUAGE plpgsql STABLE STRICT PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+BEGIN
+    RETURN snowflake_id.with_suffix(stem, concat('_sf', tag, snowflake_id.digest(concat(stem, ' ', purpose), 6)));
+END
+$$;
+COMMENT ON FUNCTION snowflake_id.online_name IS 'the name of an object that an online adoption makes';
+
+CREATE OR REPLACE FUNCTION snowflake_id.shadows(plan snowflake_id.adoption)
+RETURNS TABLE (tbl regclass, col name, num smallint, shadow name, wide_type regtype) LANGUAGE sql STABLE STRICT PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+SET quote_all_identifiers = off
+AS $$
+    -- Two tables' shadows differ in name, or a NATURAL JOIN would compare them before they are filled.
+    -- Those of an adoption that 0.2.0 began are named after the column alone.
+    SELECT tbl, col, num,
+           coalesce((SELECT attname FROM pg_attribute WHERE (attrelid, attname) = (tbl, snowflake_id.online_name(tag, col, 'shadow'))),
+                    snowflake_id.online_name(tag, col, format('shadow in %s', tbl))),
+           CASE WHEN type = ANY ('{int2[],int4[]}'::regtype[]) THEN 'int8[]' ELSE 'int8' END::regtype
+    FROM unnest(plan.narrow), snowflake_id.online_tag(plan.keys[1]) AS tag
+    ORDER BY tbl::text COLLATE "C", num
+$$;
+COMMENT ON FUNCTION snowflake_id.shadows IS 'each narrow column, and the name and type of its shadow';
+
+DROP TYPE IF EXISTS snowflake_id.shadowed_table CASCADE;
+CREATE TYPE snowflake_id.shadowed_table AS (
+    tbl regclass,
+    schema regnamespace,
+    owner regrole,
+    -- The narrow columns in their order, and the name and type of each one's shadow.
+    cols name[],
+    shadows name[],
+    wide_types regtype[],
+    -- From each column to its shadow, for with_names_replaced().
+    new_names jsonb,
+    -- The name of the trigger, the function and the check that keep the shadows in step.
+    sync_name name
+);
+COMMENT ON TYPE snowflake_id.shadowed_table IS 'a table that an online adoption gives shadows';
+
+CREATE OR REPLACE FUNCTION snowflake_id.shadowed_tables(plan snowflake_id.adoption)
+RETURNS SETOF snowflake_id.shadowed_table LANGUAGE sql STABLE STRICT PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+SET quote_all_identifiers = off
+AS $$
+    -- Triggers fire in the order of their names. The one that sets the shadows must see what the
+    -- others have set, and a tilde sorts after every other ASCII character.
+    SELECT tbl, relnamespace, relowner, array_agg(col ORDER BY num), array_agg(shadow ORDER BY num),
+           array_agg(wide_type ORDER BY num), jsonb_object_agg(quote_ident(col), quote_ident(shadow)),
+           snowflake_id.online_name(tag, '~' || relname, string_agg(col, ' ' ORDER BY num))
+    FROM snowflake_id.shadows(plan) JOIN pg_class ON oid = tbl, snowflake_id.online_tag(plan.keys[1]) AS tag
+    GROUP BY tbl, relname, relnamespace, relowner, tag
+$$;
+COMMENT ON FUNCTION snowflake_id.shadowed_tables IS 'each table that gets shadows';
+
+CREATE OR REPLACE FUNCTION snowflake_id.index_copies(plan snowflake_id.adoption)
+RETURNS TABLE (tbl regclass, original regclass, copy name) LANGUAGE sql STABLE STRICT PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+-- A copy is named after its definition, which must print alike in every session.
+SET quote_all_identifiers = off
+SET TimeZone = UTC
+SET DateStyle = ISO
+SET IntervalStyle = postgres
+SET extra_float_digits = 3
+AS $$
+    SELECT indrelid, indexrelid, snowflake_id.online_name(tag, relname, pg_get_indexdef(indexrelid))
+    FROM pg_index JOIN pg_class ON oid = indexrelid, snowflake_id.online_tag(plan.keys[1]) AS tag
+    WHERE indexrelid IN (SELECT snowflake_id.narrow_indexes(plan))
+$$;
+COMMENT ON FUNCTION snowflake_id.index_copies IS 'each index on a narrow column, and the name of its copy';
+
+CREATE OR REPLACE FUNCTION snowflake_id.foreign_key_on_shadows(definition text, own_names jsonb, referenced_names jsonb)
+RETURNS text LANGUAGE sql IMMUTABLE PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+    -- Only the second list in parentheses names columns of the referenced table.
+    SELECT string_agg(coalesce(CASE lists_before WHEN 1 THEN referenced_names ELSE own_names END ->> token, token), '' ORDER BY place)
+    FROM (SELECT *, count(*) FILTER (WHERE token = ')') OVER (ORDER BY place) AS lists_before
+          FROM snowflake_id.tokens(definition)) AS counted
+$$;
+COMMENT ON FUNCTION snowflake_id.foreign_key_on_shadows IS 'a foreign key''s definition, with the shadows of both tables';
+
+-- The original is null for the check that stands for NOT NULL. PostgreSQL takes that check as proof,
+-- and so sets NOT NULL without reading the table.
+CREATE OR REPLACE FUNCTION snowflake_id.constraint_copies(plan snowflake_id.adoption)
+RETURNS TABLE (tbl regclass, referenced regclass, original oid, copy name, definition text, validated boolean)
+LANGUAGE sql STABLE STRICT PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+SET quote_all_identifiers = off
+SET TimeZone = UTC
+SET DateStyle = ISO
+SET IntervalStyle = postgres
+SET extra_float_digits = 3
+AS $$
+    WITH original AS MATERIALIZED (
+        SELECT *, regexp_replace(pg_get_constraintdef(oid), ' NOT VALID$', '') AS whole
+        FROM pg_constraint
+        WHERE oid IN (SELECT objid FROM snowflake_id.narrow_dependencies(plan) WHERE classid = 'pg_constraint'::regclass)
+          AND contype IN ('c', 'f') AND snowflake_id.tag_in(conname) IS NULL
+    ), shadowed AS MATERIALIZED (
+        SELECT * FROM snowflake_id.shadowed_tables(plan)
+    )
+    SELECT conrelid, nullif(confrelid, 0), oid, snowflake_id.online_name(tag, conname, whole),
+           CASE contype WHEN 'c' THEN snowflake_id.with_names_replaced(whole, own.new_names) ELSE
+               concat(snowflake_id.foreign_key_on_shadows(whole, own.new_names, other.new_names),
+                      -- SET CONSTRAINTS names the original, so the copy must not be the stricter one.
+                      CASE WHEN condeferrable AND NOT condeferred THEN ' INITIALLY DEFERRED' END) END,
+           convalidated
+    FROM original
+    LEFT JOIN shadowed AS own ON own.tbl::oid = conrelid
+    LEFT JOIN shadowed AS other ON other.tbl::oid = confrelid,
+    snowflake_id.online_tag(plan.keys[1]) AS tag
+    UNION ALL
+    SELECT tbl, NULL, NULL, snowflake_id.online_name(tag, col, 'not null'), format('CHECK (%I IS NOT NULL)', shadow), true
+    FROM snowflake_id.shadows(plan) JOIN pg_attribute ON (attrelid, attnum) = (tbl, num), snowflake_id.online_tag(plan.keys[1]) AS tag
+    WHERE attnotnull
+$$;
+COMMENT ON FUNCTION snowflake_id.constraint_copies IS 'each check, foreign key and NOT NULL on a narrow column, and its copy';
+
+CREATE OR REPLACE FUNCTION snowflake_id.swapped_tables(plan snowflake_id.adoption)
+RETURNS SETOF regclass LANGUAGE sql STABLE STRICT PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+    SELECT tbl FROM unnest(plan.keys || plan.narrow)
+    UNION
+    SELECT unnest(ARRAY[conrelid, confrelid])::regclass
+    FROM snowflake_id.narrow_dependencies(plan) JOIN pg_constraint ON (classid, objid) = (pg_constraint.tableoid, oid)
+    WHERE contype = 'f'
+$$;
+COMMENT ON FUNCTION snowflake_id.swapped_tables IS 'the tables whose columns or foreign keys the swap changes';
+
+-- From adopt/online/brief_locks.sql.
+
+-- Takes strong locks without making the application wait long.
+--
+-- While a request for a lock waits, every later statement on that table waits behind it. So a try
+-- lasts at most 200 ms for all of its tables together. Then it lets go of them all, and rests.
+
+CREATE OR REPLACE FUNCTION snowflake_id.is_view(relation regclass)
+RETURNS boolean LANGUAGE sql STABLE STRICT PARALLEL SAFE
+RETURN EXISTS (SELECT FROM pg_catalog.pg_class WHERE oid = relation AND relkind IN ('v', 'm'));
+COMMENT ON FUNCTION snowflake_id.is_view IS 'whether a relation is a view or a materialized view';
+
+CREATE OR REPLACE FUNCTION snowflake_id.lock_before(deadline timestamptz, tbl regclass, mode text)
+RETURNS void LANGUAGE plpgsql VOLATILE STRICT PARALLEL UNSAFE
+SET search_path = pg_catalog, pg_temp
+SET lock_timeout = 0
+AS $$
+BEGIN
+    PERFORM set_config('lock_timeout', greatest(1, ceil(extract(epoch FROM deadline - clock_timestamp()) * 1000))::text, true);
+    -- Giving a view to its own owner locks it alone and exclusively. LOCK would take every table that it reads.
+    EXECUTE CASE WHEN snowflake_id.is_view(tbl)
+                 THEN format('ALTER TABLE %s OWNER TO %s', tbl, (SELECT relowner::regrole FROM pg_class WHERE oid = tbl))
+                 ELSE format('LOCK TABLE ONLY %s IN %s MODE', tbl, mode) END;
+END
+$$;
+COMMENT ON FUNCTION snowflake_id.lock_before IS 'locks a table or a view, or raises lock_not_available at a deadline';
+
+-- Never joins the queue. If it did, a reader that then asked to write would be cancelled as a deadlock.
+CREATE OR REPLACE FUNCTION snowflake_id.lock_out_readers(deadline timestamptz, tbl regclass)
+RETURNS void LANGUAGE plpgsql VOLATILE STRICT PARALLEL UNSAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+BEGIN
+    LOOP
+        BEGIN
+            EXECUTE format('LOCK TABLE ONLY %s IN ACCESS EXCLUSIVE MODE NOWAIT', tbl);
+            RETURN;
+        EXCEPTION WHEN lock_not_available THEN
+            IF clock_timestamp() > deadline THEN
+                RAISE;
+            END IF;
+            PERFORM pg_sleep(0.001);
+        END;
+    END LOOP;
+END
+$$;
+COMMENT ON FUNCTION snowflake_id.lock_out_readers IS 'takes the exclusive lock on a table whose writers are locked out already';
+
+-- Any one order fails for ever against a steady stream of transactions that use the tables in
+-- another, so the tries vary it. One stream needs more than an order: an insert into a referencing
+-- table holds that table and then reads the key's. So every other try keeps the first table, which
+-- is the key's, open to readers until it has the rest. A query locks a view before what the view
+-- reads, so most tries take the views first, in the order given.
+CREATE OR REPLACE FUNCTION snowflake_id.try_locks(deadline timestamptz, tables regclass[], mode text, try integer)
+RETURNS void LANGUAGE plpgsql VOLATILE STRICT PARALLEL UNSAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+DECLARE
+    readers_last boolean := try % 2 = 0 AND mode = 'ACCESS EXCLUSIVE' AND cardinality(tables) > 1;
+    tbl regclass;
+BEGIN
+    IF readers_last THEN
+        PERFORM snowflake_id.lock_before(deadline, tables[1], 'SHARE ROW EXCLUSIVE');
+    END IF;
+    FOR tbl IN
+        SELECT listed FROM unnest(tables) WITH ORDINALITY AS listed
+        WHERE ordinality > 1 OR NOT readers_last
+        ORDER BY CASE WHEN try % 4 <> 3 AND snowflake_id.is_view(listed) THEN ordinality END NULLS LAST,
+                 CASE WHEN try <= 2 THEN ordinality ELSE hashtext(concat(try, ' ', ordinality)) END
+    LOOP
+        PERFORM snowflake_id.lock_before(deadline, tbl, mode);
+    END LOOP;
+    IF readers_last THEN
+        PERFORM snowflake_id.lock_out_readers(deadline, tables[1]);
+    END IF;
+END
+$$;
+COMMENT ON FUNCTION snowflake_id.try_locks IS 'one try of lock_briefly()';
+
+CREATE OR REPLACE FUNCTION snowflake_id.lock_briefly(tables regclass[], mode text)
+RETURNS void LANGUAGE plpgsql VOLATILE STRICT PARALLEL UNSAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+DECLARE
+    try integer := 0;
+    patience interval;
+    next_notice timestamptz := '-infinity';
+BEGIN
+    LOOP
+        try := try + 1;
+        -- Most tries are short, because one that meets another order of locks can only time out.
+        patience := CASE WHEN try % 5 = 0 THEN '200 ms' ELSE '40 ms' END;
+        BEGIN
+            -- Autovacuum gives way only to a request that has waited for deadlock_timeout. This lock
+            -- can wait so long, because it conflicts with no reader or writer.
+            PERFORM snowflake_id.lock_before(clock_timestamp() + 2 * current_setting('deadlock_timeout')::interval,
+                                             tbl, 'SHARE UPDATE EXCLUSIVE')
+            FROM unnest(tables) AS tbl WHERE NOT snowflake_id.is_view(tbl);
+            PERFORM snowflake_id.try_locks(clock_timestamp() + patience, tables, mode, try);
+            EXIT;
+        EXCEPTION WHEN lock_not_available OR deadlock_detected THEN
+            IF clock_timestamp() >= next_notice THEN
+                RAISE NOTICE 'could not lock % at once, and will keep trying', array_to_string(tables, ', ')
+                USING HINT = 'Look for long transactions in pg_stat_activity. It is safe to cancel this.';
+                next_notice := clock_timestamp() + interval '10 s';
+            END IF;
+            PERFORM pg_sleep_for(3 * patience);
+        END;
+    END LOOP;
+    -- The caller's statements may lock more, such as a sequence, and must not wait long either.
+    SET LOCAL lock_timeout = '100ms';
+END
+$$;
+COMMENT ON FUNCTION snowflake_id.lock_briefly IS 'locks tables, and tries again rather than hold up their users';
+
+-- From adopt/online/backfill.sql.
+
+-- Fills the shadows of the rows that nobody has written since their trigger was made.
+
+CREATE OR REPLACE FUNCTION snowflake_id.is_enforced(rule pg_catalog.pg_constraint)
+RETURNS boolean LANGUAGE sql STABLE STRICT PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+    SELECT coalesce((to_jsonb(rule) -> 'conenforced')::boolean, true)
+$$;
+COMMENT ON FUNCTION snowflake_id.is_enforced IS 'whether a constraint is enforced, as all are before PostgreSQL 18';
+
+-- An update computes a row's generated columns and runs its checks again. They may come out otherwise
+-- than when the row was written, if they read the clock or call a function that has been replaced.
+CREATE OR REPLACE FUNCTION snowflake_id.stale_row_query(tbl regclass, rows text, with_checks boolean)
+RETURNS text LANGUAGE sql STABLE STRICT PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+SET enable_nestloop = on
+SET extra_float_digits = 3
+AS $$
+    SELECT format('SELECT %s FROM ONLY %s WHERE %s AND %1$s IS NOT NULL LIMIT 1', 'CASE ' || string_agg(
+               format('WHEN %s THEN %L', condition, format('filling the shadows updates every row of %s, and an old one %s', tbl, outcome)),
+               ' ') || ' END', tbl, rows)
+    FROM (SELECT format('(%s)::%s::text COLLATE "C" IS DISTINCT FROM %I::text COLLATE "C"',
+                        pg_get_expr(adbin, adrelid), format_type(atttypid, atttypmod), attname),
+                 format('would get another value in generated column %I', attname)
+          FROM pg_attribute JOIN pg_attrdef ON (adrelid, adnum) = (attrelid, attnum)
+          WHERE attrelid = tbl AND attgenerated = 's'
+          UNION ALL
+          SELECT format('(%s) IS FALSE', pg_get_expr(conbin, conrelid)), format('no longer passes constraint %I', conname)
+          FROM pg_constraint
+          WHERE (conrelid, contype) = (tbl, 'c') AND convalidated AND with_checks AND snowflake_id.tag_in(conname) IS NULL
+         ) AS hazard (condition, outcome)
+    HAVING count(*) > 0
+$$;
+COMMENT ON FUNCTION snowflake_id.stale_row_query IS 'a query for why an update would change or reject one of some rows; null if none could';
+
+-- It runs the user's functions, which need the caller's search_path.
+CREATE OR REPLACE FUNCTION snowflake_id.require_no_stale_row(attempt text, query text)
+RETURNS void LANGUAGE plpgsql VOLATILE STRICT PARALLEL UNSAFE
+AS $$
+DECLARE
+    cause pg_catalog.text;
+BEGIN
+    BEGIN
+        EXECUTE query INTO cause;
+    EXCEPTION WHEN data_exception OR integrity_constraint_violation OR plpgsql_error THEN
+        cause := pg_catalog.concat('filling the shadows updates every row, and a check or generated column fails on an old one: ', SQLERRM);
+    END;
+    PERFORM snowflake_id.refuse('55000', attempt, cause,
+        'Update those rows first, or drop that constraint, or keep that column''s values with DROP EXPRESSION.')
+    WHERE cause IS NOT NULL;
+END
+$$;
+COMMENT ON FUNCTION snowflake_id.require_no_stale_row IS 'refuses if the query of stale_row_query() finds a row';
+
+-- It tries, because a hosted server may allow this without a privilege that the catalogs show.
+CREATE OR REPLACE FUNCTION snowflake_id.may_act_as_replica()
+RETURNS boolean LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+BEGIN
+    PERFORM set_config('session_replication_role', current_setting('session_replication_role'), true);
+    RETURN true;
+EXCEPTION WHEN insufficient_privilege THEN
+    RETURN false;
+END
+$$;
+COMMENT ON FUNCTION snowflake_id.may_act_as_replica IS 'whether the caller may set session_replication_role';
+
+-- The replica role costs no lock, but needs a privilege and doesn't stop every trigger. Otherwise
+-- the triggers are disabled and enabled again inside the batch's transaction, so no writer finds them off.
+CREATE OR REPLACE FUNCTION snowflake_id.silence_triggers(tbl regclass, OUT before text, OUT after text)
+RETURNS record LANGUAGE plpgsql VOLATILE STRICT PARALLEL UNSAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+DECLARE
+    only_ordinary boolean;
+BEGIN
+    -- From here on, no trigger can be added.
+    EXECUTE format('LOCK TABLE ONLY %s IN ROW EXCLUSIVE MODE', tbl);
+    SELECT format('ALTER TABLE %s ', tbl) || string_agg(format('DISABLE TRIGGER %I', tgname), ', '),
+           format('ALTER TABLE %s ', tbl) || string_agg(format('%s TRIGGER %I', snowflake_id.firing_clause(tgenabled), tgname), ', '),
+           bool_and(tgenabled = 'O')
+    INTO before, after, only_ordinary
+    FROM pg_trigger
+    -- 16 is the bit of UPDATE.
+    WHERE tgrelid = tbl AND tgtype & 16 <> 0 AND tgenabled <> 'D' AND NOT tgisinternal AND snowflake_id.tag_in(tgname) IS NULL;
+
+    IF only_ordinary AND snowflake_id.may_act_as_replica() THEN
+        before := 'SET LOCAL session_replication_role = replica';
+        after := NULL;
+    ELSIF before IS NOT NULL THEN
+        PERFORM snowflake_id.lock_briefly(ARRAY[tbl], 'SHARE ROW EXCLUSIVE');
+    END IF;
+END
+$$;
+COMMENT ON FUNCTION snowflake_id.silence_triggers IS 'the statements around an update that keep the user''s triggers from firing';
+
+CREATE OR REPLACE FUNCTION snowflake_id.batch_statements(
+    tbl regclass, cols name[], shadows name[], page bigint, OUT stale text, OUT fill text, OUT unfilled text, OUT next_page bigint)
+RETURNS record LANGUAGE sql STABLE STRICT PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+    WITH batch AS (
+        -- Sixteen pages hold at most a few thousand rows.
+        SELECT page + 16 AS next_page, string_agg(format('%I = %I', shadow, col), ', ') AS assignments,
+               format('ctid >= ''(%s,0)'' AND ctid < ''(%s,0)'' AND (%s)', page, page + 16,
+                      string_agg(format('%I IS DISTINCT FROM %I::%s', shadow, col, atttypid::regtype), ' OR ')) AS rows
+        FROM unnest(cols, shadows) AS pair (col, shadow) JOIN pg_attribute ON (attrelid, attname) = (tbl, shadow)
+    )
+    -- A check that fails stops the update by itself, but a generated column would change unnoticed.
+    SELECT snowflake_id.stale_row_query(tbl, rows, with_checks => false),
+           -- To wait for one row would hold up all that the batch has locked, and could deadlock.
+           format('UPDATE ONLY %1$s SET %s WHERE ctid = ANY (ARRAY(SELECT ctid FROM ONLY %1$s WHERE %3$s FOR NO KEY UPDATE SKIP LOCKED))',
+                  tbl, assignments, rows),
+           format('SELECT EXISTS (SELECT FROM ONLY %s WHERE %s)', tbl, rows), next_page
+    FROM batch
+$$;
+COMMENT ON FUNCTION snowflake_id.batch_statements IS 'checks and fills one batch of pages, and asks whether any of its rows were skipped';
+
+CREATE OR REPLACE FUNCTION snowflake_id.after_batch(
+    tbl regclass, pages bigint, next_page bigint, skipped boolean, INOUT page bigint, INOUT waits integer)
+RETURNS record LANGUAGE plpgsql VOLATILE STRICT PARALLEL UNSAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+BEGIN
+    IF skipped THEN
+        waits := waits + 1;
+        IF waits % 200 = 20 THEN
+            RAISE NOTICE 'filling %: waiting for a transaction that has locked a row', tbl;
+        END IF;
+        RETURN;
+    END IF;
+    IF 20 * least(next_page, pages) / pages > 20 * page / pages THEN
+        RAISE NOTICE 'filling %: % %% of % pages', tbl, 100 * least(next_page, pages) / pages, pages;
+    END IF;
+    page := next_page;
+    waits := 0;
+END
+$$;
+COMMENT ON FUNCTION snowflake_id.after_batch IS 'reports a backfill''s progress, and says where it goes on';
+
+-- The update runs the user's checks and index expressions, which need the caller's search_path.
+-- Each batch's commit waits for its WAL, so no backlog builds up in front of the application's commits.
+CREATE OR REPLACE FUNCTION snowflake_id.fill_batch(
+    tbl regclass, cols name[], shadows name[], pages bigint, INOUT page bigint, INOUT waits integer)
+RETURNS record LANGUAGE plpgsql VOLATILE STRICT PARALLEL UNSAFE
+SET enable_seqscan = off
+SET jit = off
+AS $$
+DECLARE
+    batch record := snowflake_id.batch_statements(tbl, cols, shadows, page);
+    silence record;
+    skipped boolean;
+BEGIN
+    -- After a batch that met a locked row, it rests here, and not at the end, where it would hold its locks.
+    PERFORM pg_catalog.pg_sleep(0.05) WHERE waits::boolean;
+    PERFORM snowflake_id.require_no_stale_row(pg_catalog.concat('fill ', tbl), batch.stale);
+    silence := snowflake_id.silence_triggers(tbl);
+    EXECUTE coalesce(silence.before, '');
+    EXECUTE batch.fill;
+    EXECUTE coalesce(silence.after, '');
+    EXECUTE batch.unfilled INTO skipped;
+    SELECT * INTO page, waits FROM snowflake_id.after_batch(tbl, pages, batch.next_page, skipped, page, waits);
+END
+$$;
+COMMENT ON FUNCTION snowflake_id.fill_batch IS 'fills the shadows in one batch of pages; waits counts the tries that met a locked row';
+
+-- From adopt/online/positions.sql.
+
+-- What relies on the number or the order of a table's columns. Shadows change the number, and the swap
+-- leaves each widened column where its shadow was.
+
+CREATE OR REPLACE FUNCTION snowflake_id.moving_columns(plan snowflake_id.adoption)
+RETURNS TABLE (tbl regclass, col name) LANGUAGE sql STABLE STRICT PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+    WITH shadow AS MATERIALIZED (
+        SELECT tbl, col, shadow, attnum AS shadow_num
+        FROM snowflake_id.shadows(plan) LEFT JOIN pg_attribute ON (attrelid, attname) = (tbl, shadow)
+    ), placed AS (
+        -- A shadow that is yet to be added will come after every column.
+        SELECT tbl, col, rank() OVER (PARTITION BY attrelid ORDER BY attnum) AS old_place,
+               rank() OVER (PARTITION BY attrelid ORDER BY CASE WHEN col IS NULL THEN attnum ELSE shadow_num END NULLS LAST, attnum) AS new_place
+        FROM pg_attribute LEFT JOIN shadow ON (tbl, col) = (attrelid, attname)
+        WHERE attrelid IN (SELECT tbl FROM shadow) AND attnum > 0 AND NOT attisdropped
+          AND (attrelid, attname) NOT IN (SELECT tbl, shadow FROM shadow)
+    )
+    SELECT tbl, col FROM placed WHERE col IS NOT NULL AND old_place <> new_place ORDER BY tbl::text COLLATE "C", old_place
+$$;
+COMMENT ON FUNCTION snowflake_id.moving_columns IS 'the widened columns that the swap leaves at another place in the row';
+
+-- Each pattern captures the name of a table.
+CREATE OR REPLACE FUNCTION snowflake_id.positional_patterns()
+RETURNS TABLE (verb text, pattern text) LANGUAGE sql IMMUTABLE PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+SET standard_conforming_strings = on
+AS $$
+    SELECT verb, replace(replace(replace(pattern,
+               '<star>', 'SELECT\s+(?:[^;]*[,.]\s*)?\*\s*(?:,[^;]*)?'),
+               '<table>', '(?:ONLY\s+)?((?:(?:"[^"]+"|[[:alpha:]_]\w*)\.)?(?:"[^"]+"|[[:alpha:]_]\w*\M))'),
+               ' ', '\s+')
+    FROM (VALUES
+        ('inserts', '\mINSERT INTO <table>(?: AS \w+)?[\s(]+(?:VALUES|SELECT|TABLE|WITH|OVERRIDING)\M'),
+        ('inserts', '\mMERGE INTO <table>[^;]*\mINSERT VALUES\M'),
+        ('inserts', '\mCOPY <table> FROM\M'),
+        ('copies', '\mINSERT INTO [\w".]+\s*(?:\([^)]*\)\s*)?\(?(?:<star>FROM|TABLE) <table>'),
+        ('copies', '\m(?:DELETE FROM|UPDATE) <table>[^;]*\mRETURNING (?:\w+\.)?\*[^;]*\mINSERT INTO[^;]*[\s.]\*'),
+        ('copies', '<table>%ROWTYPE.*\mINSERT INTO[^;]*(?:VALUES\s*\(|SELECT|,)\s*\w+\.\*'),
+        ('copies', '\m<star>INTO (?:STRICT )?\w+\s*,[^;]*\mFROM <table>'),
+        ('copies', '\m<star>FROM <table>[^;]*\mINTO (?:STRICT )?\w+\s*,'),
+        ('copies', '\m<star>FROM <table>[^;()]*\m(?:UNION|EXCEPT|INTERSECT)\M'),
+        ('copies', '\m(?:UNION|EXCEPT|INTERSECT)(?: ALL)? <star>FROM <table>'),
+        ('returns', '(?:^\s*|\mRETURN QUERY )(?:<star>FROM|TABLE) <table>')) AS patterns (verb, pattern)
+$$;
+COMMENT ON FUNCTION snowflake_id.positional_patterns IS 'the ways in which a function''s body goes by the positions of columns';
+
+-- PostgreSQL records nothing about a function body that is a string, so this reads its text.
+CREATE OR REPLACE FUNCTION snowflake_id.positional_functions(plan snowflake_id.adoption)
+RETURNS TABLE (routine regprocedure, tbl regclass, habit text) LANGUAGE sql STABLE STRICT PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+SET standard_conforming_strings = on
+AS $$
+    WITH shadowed AS MATERIALIZED (
+        SELECT oid, relname, reltype, relnamespace FROM pg_class WHERE oid IN (SELECT tbl FROM unnest(plan.narrow))
+    ), routine AS MATERIALIZED (
+        SELECT pg_proc.oid, prorettype, lanname, prosqlbody IS NOT NULL AS is_parsed,
+               coalesce(pg_get_function_sqlbody(pg_proc.oid), regexp_replace(prosrc, '--[^\n]*', ' ', 'g')) COLLATE "C" AS body
+        FROM pg_proc JOIN pg_language ON pg_language.oid = prolang
+        WHERE lanname NOT IN ('c', 'internal') AND pronamespace NOT IN ('pg_catalog'::regnamespace, 'information_schema'::regnamespace)
+          AND pg_proc.oid NOT IN (SELECT objid FROM pg_depend WHERE (classid, deptype) = ('pg_proc'::regclass, 'e'))
+    ), mention AS MATERIALIZED (
+        SELECT routine.*, verb, name[cardinality(name)]::name AS table_name, quote_ident(name[cardinality(name) - 1]) AS schema_name
+        FROM routine, snowflake_id.positional_patterns(), regexp_matches(body, pattern, 'gi') AS found, parse_ident(found[1]) AS name
+        WHERE NOT is_parsed
+    ), named AS (
+        SELECT mention.oid, shadowed.oid AS tbl, verb, prorettype <> ALL (ARRAY[reltype, 'void'::regtype]) AS returns_other_type
+        FROM mention JOIN shadowed ON relname = table_name
+        WHERE schema_name IS NULL OR to_regnamespace(schema_name) = relnamespace
+    ), fired AS MATERIALIZED (
+        SELECT tgfoid AS oid, tgrelid AS tbl, tgnewtable, tgoldtable FROM pg_trigger WHERE tgrelid IN (SELECT oid FROM shadowed)
+    )
+    SELECT oid, tbl, 'inserts into %s without naming the columns' FROM named
+    WHERE verb = 'inserts' AND tbl IN (SELECT tbl FROM snowflake_id.moving_columns(plan))
+    UNION
+    SELECT oid, tbl, 'passes on the * of %s' FROM named WHERE verb = 'copies' OR verb = 'returns' AND returns_other_type
+    UNION
+    SELECT oid, tbl, 'passes on the * of %s' FROM fired JOIN mention USING (oid)
+    WHERE verb = 'copies' AND table_name IN (tgnewtable, tgoldtable)
+    UNION
+    SELECT oid, tbl, 'passes on the * of %s' FROM fired JOIN routine USING (oid)
+    WHERE body ~* '\mINSERT\M[^;]*(\mVALUES\s*\(|\mSELECT\s|,)\s*\(?(NEW|OLD|\$\d)\)?\.\*'
+    UNION
+    SELECT routine.oid, shadowed.oid, 'builds rows of %s from a list of columns'
+    FROM routine JOIN shadowed ON reltype = prorettype
+    WHERE (lanname = 'sql' OR body ~* '\mRETURN\s+(QUERY\M|(NEXT\s+)?(ROW\s*)?\()')
+      AND (is_parsed OR body !~* '(\mSELECT|\mRETURNING|[,.])\s*\*')
+      AND NOT EXISTS (SELECT FROM pg_attribute
+                      WHERE attrelid = shadowed.oid AND attnum > 0 AND NOT attisdropped AND snowflake_id.tag_in(attname) IS NULL
+                        AND strpos(lower(body), lower(attname)) = 0)
+$$;
+COMMENT ON FUNCTION snowflake_id.positional_functions IS
+    'the functions that go by the positions of a table''s columns; the habit has a %s for the table';
+
+CREATE OR REPLACE FUNCTION snowflake_id.positional_definitions(plan snowflake_id.adoption)
+RETURNS TABLE (object text) LANGUAGE sql STABLE STRICT PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+SET standard_conforming_strings = on
+AS $$
+    WITH shadowed AS MATERIALIZED (
+        SELECT oid::regclass::text COLLATE "C" AS name, reltype FROM pg_class WHERE oid IN (SELECT tbl FROM unnest(plan.narrow))
+    ), remade AS MATERIALIZED (
+        SELECT classid, objid,
+               CASE kind WHEN 'query' THEN pg_get_viewdef(relation)
+                         ELSE (SELECT string_agg(line, ' ') FROM snowflake_id.attachment_statements(kind, objid) AS line) END AS definition
+        FROM snowflake_id.dependents(plan) WHERE kind IN ('query', 'rule', 'policy')
+    ), tree (classid, objid, tree) AS NOT MATERIALIZED (
+        SELECT tableoid, oid, concat(ev_qual, ev_action) FROM pg_rewrite
+        UNION ALL SELECT tableoid, oid, concat(polqual, polwithcheck) FROM pg_policy
+        UNION ALL SELECT tableoid, oid, adbin::text FROM pg_attrdef
+        UNION ALL SELECT tableoid, oid, conbin::text FROM pg_constraint
+        UNION ALL SELECT tableoid, oid, prosqlbody::text FROM pg_proc
+    ), found (classid, objid) AS (
+        -- ROW(...)::orders, or a constant of that type, would have a null for each widened column.
+        SELECT classid, objid
+        FROM shadowed
+        JOIN pg_depend ON (refclassid, refobjid) = ('pg_type'::regclass, reltype)
+        JOIN tree USING (classid, objid)
+        WHERE tree ~ format(':row_typeid %1$s |:consttype %1$s [^}]*:constisnull false', reltype)
+        UNION
+        -- An index on the whole row would not match rows that have changed their shape.
+        SELECT 'pg_class'::regclass, indexrelid FROM pg_index
+        WHERE indrelid IN (SELECT tbl FROM unnest(plan.narrow)) AND concat(indexprs, indpred) ~ ':varattno 0 '
+        UNION
+        -- A rule's RETURNING list stands for the columns of its own table, in their order.
+        SELECT tableoid, oid FROM pg_rewrite
+        WHERE ev_class IN (SELECT tbl FROM unnest(plan.narrow)) AND strpos(ev_action::text, ':returningList (') > 0
+        UNION
+        -- PostgreSQL prints a list of aliases, which goes by position, after every function in FROM.
+        SELECT classid, objid
+        FROM remade JOIN tree USING (classid, objid), regexp_matches(tree, ':funcexpr \{FUNCEXPR :funcid \d+ :funcresulttype (\d+)', 'g') AS type
+        WHERE type[1]::oid IN (SELECT reltype FROM shadowed)
+        UNION
+        -- It may print one after a join that has an alias, once both sides have a column of one name.
+        SELECT classid, objid FROM remade JOIN tree USING (classid, objid)
+        WHERE tree ~ ':alias \{[^}]*\} :eref \{[^}]*\} :rtekind 2 '
+        UNION
+        -- Such a list after a table.
+        SELECT classid, objid
+        FROM remade, LATERAL (SELECT token, lead(token, 2) OVER (ORDER BY place) AS alias FROM snowflake_id.tokens(definition)) AS tokens
+        WHERE token COLLATE "C" IN (SELECT name FROM shadowed) AND alias LIKE '_%('
+    )
+    SELECT CASE WHEN rulename = '_RETURN' THEN pg_describe_object('pg_class'::regclass, ev_class, 0)
+                ELSE pg_describe_object(classid, objid, 0) END
+    FROM found LEFT JOIN pg_rewrite ON (classid, objid) = (pg_rewrite.tableoid, oid)
+$$;
+COMMENT ON FUNCTION snowflake_id.positional_definitions IS 'the views and other stored expressions that go by the positions of columns';
+
+CREATE OR REPLACE FUNCTION snowflake_id.position_obstacles(plan snowflake_id.adoption)
+RETURNS TABLE (state text, cause text, hint text) LANGUAGE sql STABLE STRICT PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+    SELECT '2BP01', format('function %s %s, but the columns will change in number and order', routine, format(habit, tbl)),
+           'Have it name the columns that it inserts and copies, and return the table''s rows as SELECT *. Or use snowflake_adopt_all().'
+    FROM snowflake_id.positional_functions(plan)
+    UNION ALL
+    SELECT '2BP01', format('%s goes by the positions of columns that will be replaced', object),
+           'Drop it, and create it again after the swap. Or use snowflake_adopt_all().'
+    FROM snowflake_id.positional_definitions(plan)
+$$;
+COMMENT ON FUNCTION snowflake_id.position_obstacles IS 'what would fail or mix up values once a table has shadows';
+
+-- From adopt/online/rehearsal.sql.
+
+-- Finds, before the first step, what would only fail hours later: an expression that has no meaning for
+-- bigint. It changes nothing. It has PostgreSQL parse each one over stand-ins, which are WITH queries
+-- that have the tables' names and their columns' new types.
+
+CREATE OR REPLACE FUNCTION snowflake_id.type_error_in(query text, path text)
+RETURNS text LANGUAGE plpgsql STABLE STRICT PARALLEL UNSAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+BEGIN
+    PERFORM set_config('search_path', path, true);
+    EXECUTE query;
+    RETURN NULL;
+EXCEPTION
+    WHEN undefined_function OR ambiguous_function OR cannot_coerce OR datatype_mismatch THEN
+        RETURN SQLERRM;
+    -- A stand-in lacks more than rows: for one, the primary key that a GROUP BY may rely on.
+    WHEN syntax_error_or_access_rule_violation OR feature_not_supported OR object_not_in_prerequisite_state THEN
+        RETURN NULL;
+END
+$$;
+COMMENT ON FUNCTION snowflake_id.type_error_in IS 'why the types in a query that returns no rows do not fit, or null';
+
+CREATE OR REPLACE FUNCTION snowflake_id.table_stand_in(shadowed snowflake_id.shadowed_table)
+RETURNS text LANGUAGE sql STABLE PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+    SELECT 'SELECT ' || string_agg(format('NULL::%s AS %I',
+               coalesce(shadowed.wide_types[array_position(shadowed.cols, attname)], atttypid::regtype), attname), ', ' ORDER BY attnum)
+    FROM pg_attribute WHERE attrelid = shadowed.tbl AND NOT attisdropped
+$$;
+COMMENT ON FUNCTION snowflake_id.table_stand_in IS 'a query with the columns that a table will have';
+
+CREATE OR REPLACE FUNCTION snowflake_id.errors_on_bigint(plan snowflake_id.adoption)
+RETURNS TABLE (object text, error text) LANGUAGE sql STABLE STRICT PARALLEL UNSAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+    WITH RECURSIVE dependent AS MATERIALIZED (
+        SELECT * FROM snowflake_id.dependents(plan)
+    ), changed (relation, depth, query) AS MATERIALIZED (
+        SELECT tbl, 0, snowflake_id.table_stand_in(shadowed) FROM snowflake_id.shadowed_tables(plan) AS shadowed
+        UNION ALL
+        SELECT relation, depth, rtrim(pg_get_viewdef(relation), ';') FROM snowflake_id.dependent_views(plan)
+    ), short AS MATERIALIZED (
+        -- A WITH query takes a table's place only where the table is named without its schema.
+        SELECT jsonb_object_agg(relation::text, quote_ident(relname)) AS names FROM changed JOIN pg_class ON oid = relation
+    ), stand_in AS MATERIALIZED (
+        SELECT relation::oid, depth, format('%I AS (%s)', relname, snowflake_id.with_names_replaced(query, (TABLE short))) AS clause
+        FROM changed JOIN pg_class ON oid = relation
+    ), expression (classid, objid, relation, list) AS MATERIALIZED (
+        SELECT 'pg_class'::regclass::oid, indexrelid, indrelid,
+               nullif(concat_ws(', ', pg_get_expr(indexprs, indrelid), pg_get_expr(indpred, indrelid)), '')
+        FROM pg_index WHERE indexrelid IN (SELECT snowflake_id.narrow_indexes(plan))
+        UNION ALL
+        SELECT tableoid, oid, conrelid, pg_get_expr(conbin, conrelid)
+        FROM pg_constraint WHERE (tableoid, oid) IN (SELECT classid, objid FROM snowflake_id.narrow_dependencies(plan))
+        UNION ALL
+        SELECT tableoid, oid, polrelid, concat_ws(', ', pg_get_expr(polqual, polrelid), pg_get_expr(polwithcheck, polrelid))
+        FROM pg_policy WHERE (tableoid, oid) IN (SELECT classid, objid FROM dependent)
+        UNION ALL
+        SELECT tableoid, oid, tgrelid,
+               '(SELECT ' || substring(pg_get_triggerdef(oid), ' WHEN (.*) EXECUTE FUNCTION ') || format(' FROM %1$s new, %1$s old)', tgrelid::regclass)
+        FROM pg_trigger WHERE (tableoid, oid) IN (SELECT classid, objid FROM dependent)
+        UNION ALL
+        SELECT 'pg_class'::regclass, relation, relation, '1' FROM dependent WHERE kind = 'view'
+    ), reading (reader, source) AS MATERIALIZED (
+        SELECT DISTINCT CASE kind WHEN 'query' THEN relation::oid ELSE objid END, refobjid
+        FROM dependent JOIN pg_depend USING (classid, objid)
+        WHERE kind IN ('query', 'policy') AND refclassid IN ('pg_class'::regclass, 'pg_proc'::regclass)
+    ), needed (objid, relation) AS (
+        SELECT objid, unnest(ARRAY[objid, relation]) FROM expression WHERE list IS NOT NULL
+        UNION
+        SELECT objid, source FROM needed JOIN reading ON reader = relation
+    ), operator_path AS MATERIALIZED (
+        -- A definition can't name the schema of the "=" behind USING or IS DISTINCT FROM.
+        SELECT concat_ws(', ', 'pg_catalog', string_agg(DISTINCT oprnamespace::regnamespace::text, ', '), 'pg_temp')
+        FROM (SELECT classid, objid FROM dependent UNION SELECT classid, objid FROM expression) AS object
+        JOIN pg_depend USING (classid, objid)
+        JOIN pg_operator ON (refclassid, refobjid) = (pg_operator.tableoid, oid)
+    ), frame AS (
+        -- Each is nested in the one before, because a view may have the name of its table, in another schema.
+        SELECT objid, string_agg(format('WITH %s SELECT FROM (', clause), '' ORDER BY depth) AS opening,
+               string_agg(') AS nested', '') AS closing
+        FROM needed JOIN stand_in USING (relation) GROUP BY objid
+    )
+    SELECT pg_describe_object(classid, objid, 0),
+           snowflake_id.type_error_in(concat(opening, snowflake_id.with_names_replaced(
+               format('SELECT %s FROM %s WHERE false', list, relation::regclass), (TABLE short)), closing), (TABLE operator_path))
+    FROM expression JOIN frame USING (objid)
+    -- A function that will be widened too has no stand-in.
+    WHERE objid NOT IN (SELECT objid FROM needed WHERE relation IN (SELECT routine FROM snowflake_id.widened_parts(plan)))
+$$;
+COMMENT ON FUNCTION snowflake_id.errors_on_bigint IS 'each index, check, policy, trigger and view on a narrow column, and why it would fail, or null';
+
+-- From adopt/online/obstacles.sql.
+
+-- What an online adoption refuses, beyond what every adoption does.
+
+CREATE OR REPLACE FUNCTION snowflake_id.leftover_obstacles(plan snowflake_id.adoption)
+RETURNS TABLE (state text, cause text, hint text) LANGUAGE sql STABLE STRICT PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+    WITH object AS MATERIALIZED (
+        SELECT *, tag = own_tag AS ours FROM snowflake_id.online_objects(), snowflake_id.online_tag(plan.keys[1]) AS own_tag
+    )
+    SELECT '55000', format('%s is in the middle of another online adoption', tbl),
+           'Finish that one, or run the steps of snowflake_abandon_adoption() for its key.'
+    FROM object
+    WHERE NOT ours AND tbl IN (SELECT tbl FROM unnest(plan.moving || plan.narrow))
+
+    UNION ALL
+    SELECT '55000', format('the tables or the arguments have changed since it began, and its %s %I no longer fits them', kind, name),
+           'Pass the also_widen that it began with. Or run the steps of snowflake_abandon_adoption(), and begin again.'
+    FROM object
+    WHERE ours AND tbl IS NOT NULL AND (kind = 'trigger' AND NOT valid OR (tbl, name) NOT IN (
+        SELECT tbl, unnest(shadows || sync_name) FROM snowflake_id.shadowed_tables(plan)
+        UNION ALL SELECT tbl, copy FROM snowflake_id.index_copies(plan)
+        UNION ALL SELECT tbl, copy FROM snowflake_id.constraint_copies(plan)))
+
+    UNION ALL
+    -- Its step ran in another session than require_operators_on() did.
+    SELECT '42725', format('%s lacks the operator %s of its original', pg_describe_object(classid, id, 0), refobjid::regoperator),
+           'Drop it, and run the remaining steps with that operator''s schema on the search_path.'
+    FROM (SELECT 'pg_class'::regclass, original::oid, tbl, copy FROM snowflake_id.index_copies(plan)
+          UNION ALL SELECT 'pg_constraint'::regclass, original, tbl, copy FROM snowflake_id.constraint_copies(plan)
+         ) AS copies (classid, objid, tbl, name)
+    JOIN object USING (tbl, name)
+    JOIN pg_depend USING (classid, objid)
+    WHERE refclassid = 'pg_operator'::regclass AND refobjid IN (SELECT oid FROM pg_operator WHERE oprname = '=')
+      AND (id, refobjid) NOT IN (SELECT objid, refobjid FROM pg_depend WHERE refclassid = 'pg_operator'::regclass)
+
+    UNION ALL
+    -- As a view does that was made with SELECT * after the first step.
+    SELECT '2BP01', format('%s depends on shadow column %s.%I', pg_describe_object(classid, objid, 0), tbl, name),
+           'Make it again without that column.'
+    FROM object
+    JOIN pg_attribute ON (attrelid, attname) = (tbl, name)
+    JOIN pg_depend ON (refclassid, refobjid, refobjsubid) = ('pg_class'::regclass, tbl, attnum)
+    WHERE ours AND classid = ANY ('{pg_rewrite,pg_policy,pg_proc}'::regclass[])
+$$;
+COMMENT ON FUNCTION snowflake_id.leftover_obstacles IS 'what an online adoption has made that this one cannot use';
+
+CREATE OR REPLACE FUNCTION snowflake_id.online_table_obstacles(plan snowflake_id.adoption)
+RETURNS TABLE (state text, cause text, hint text) LANGUAGE sql STABLE STRICT PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+    WITH locked AS MATERIALIZED (
+        SELECT oid::regclass AS tbl, * FROM pg_class WHERE oid IN (SELECT snowflake_id.swapped_tables(plan))
+    ), shadowed AS MATERIALIZED (
+        SELECT * FROM snowflake_id.shadowed_tables(plan)
+    )
+    SELECT '0A000', format('%s is not an ordinary table, but is partitioned, inherited or temporary', tbl),
+           'The online form changes ordinary tables only. Use snowflake_adopt().'
+    FROM locked
+    WHERE relkind <> 'r' OR relpersistence = 't' OR oid IN (SELECT unnest(ARRAY[inhrelid, inhparent]) FROM pg_inherits)
+
+    UNION ALL
+    SELECT '42501', format('you do not own table %s', tbl),
+           'Run it as a role that owns the tables at both ends of each foreign key.'
+    FROM locked WHERE NOT pg_has_role(relowner, 'USAGE')
+
+    UNION ALL
+    SELECT '42501', format('you or the owner of %s may not create in schema %s', tbl, schema),
+           'Grant CREATE on that schema, or run it as a superuser.'
+    FROM shadowed
+    WHERE NOT current_setting('is_superuser')::boolean
+      AND NOT (has_schema_privilege(schema, 'CREATE') AND has_schema_privilege(owner, schema, 'CREATE'))
+
+    UNION ALL
+    SELECT '42501', format('row-level security may hide rows of %s from the backfill', tbl),
+           'Run it as a role with BYPASSRLS.'
+    FROM shadowed WHERE row_security_active(tbl)
+
+    UNION ALL
+    SELECT '0A000', format('%s is in publication %I, whose subscribers would lack its shadow columns', tbl, pubname),
+           'Use snowflake_adopt(), after widening the columns on the subscribers.'
+    FROM shadowed JOIN pg_publication_tables ON format('%I.%I', schemaname, tablename) COLLATE "C" = tbl::text
+
+    UNION ALL
+    SELECT '0A000', format('rule %I on %s would rewrite the backfill''s updates', rulename, tbl),
+           'Drop the rule, or use snowflake_adopt_all().'
+    FROM shadowed JOIN pg_rewrite ON ev_class = tbl
+    WHERE ev_type = '2' AND ev_enabled <> 'D'
+
+    UNION ALL
+    SELECT '55000', format('constraint %I on %s is not validated, and may reject the backfill''s updates', conname, tbl),
+           'Validate it, or drop it.'
+    FROM shadowed JOIN pg_constraint ON conrelid = tbl
+    WHERE contype IN ('c', 'n') AND NOT convalidated AND snowflake_id.is_enforced(pg_constraint)
+      AND snowflake_id.tag_in(conname) IS NULL
+
+    UNION ALL
+    -- The bits of FOR EACH ROW and BEFORE, and of INSERT or UPDATE.
+    SELECT '55000', format('trigger %I on %s would fire after the one that keeps the shadow columns in step', tgname, tbl),
+           'Give it a name that starts with an ASCII letter.'
+    FROM shadowed JOIN pg_trigger ON tgrelid = tbl
+    WHERE tgtype & 3 = 3 AND tgtype & 20 <> 0 AND tgname > sync_name AND snowflake_id.tag_in(tgname) IS NULL
+$$;
+COMMENT ON FUNCTION snowflake_id.online_table_obstacles IS 'the tables that cannot be given shadows';
+
+CREATE OR REPLACE FUNCTION snowflake_id.online_column_obstacles(plan snowflake_id.adoption)
+RETURNS TABLE (state text, cause text, hint text) LANGUAGE sql STABLE STRICT PARALLEL UNSAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+    WITH copied AS MATERIALIZED (
+        SELECT * FROM snowflake_id.index_copies(plan) JOIN pg_index ON indexrelid = original
+    )
+    SELECT '0A000', format('%s.%I must be widened, but is generated', tbl, col), 'Use snowflake_adopt().'
+    FROM unnest(plan.narrow) JOIN pg_attribute ON (attrelid, attnum) = (tbl, num)
+    WHERE attgenerated <> '' OR attidentity <> '' AND (tbl, num) NOT IN (SELECT tbl, num FROM unnest(plan.keys))
+
+    UNION ALL
+    SELECT '2BP01', format('%s depends on %s.%I, which must be replaced', pg_describe_object(classid, objid, 0), tbl, col),
+           'Drop it, and create it again after the swap.'
+    FROM snowflake_id.narrow_dependencies(plan)
+    WHERE classid <> ALL ('{pg_class,pg_constraint,pg_attrdef,pg_rewrite,pg_trigger,pg_policy,pg_proc}'::regclass[])
+
+    UNION ALL
+    SELECT '0A000', format('index %s %s, so it cannot be copied concurrently', original,
+                           CASE WHEN indisexclusion THEN 'is for an exclusion constraint'
+                                WHEN indisvalid THEN 'is for a deferrable constraint' ELSE 'is invalid' END),
+           'Drop it, or use snowflake_adopt().'
+    FROM copied WHERE indisexclusion OR NOT indimmediate OR NOT indisvalid
+
+    UNION ALL
+    SELECT '2BP01', format('foreign key %I of %s needs index %s, which must be replaced', conname, conrelid::regclass, original),
+           'Drop that foreign key, and add it again after the swap.'
+    FROM copied JOIN pg_constraint ON conindid = original AND contype = 'f'
+    WHERE (tbl, oid) NOT IN (SELECT tbl, objid FROM snowflake_id.narrow_dependencies(plan))
+
+    UNION ALL
+    SELECT '42883', format('%s would not work on bigint: %s', object, error), 'Drop it, or make it work on bigint.'
+    FROM snowflake_id.errors_on_bigint(plan) WHERE error IS NOT NULL
+$$;
+COMMENT ON FUNCTION snowflake_id.online_column_obstacles IS 'the columns, indexes and constraints that cannot be copied';
+
+-- A materialized view that is made again must be refreshed before the swap lets go of its locks.
+CREATE OR REPLACE FUNCTION snowflake_id.refresh_obstacles(plan snowflake_id.adoption)
+RETURNS TABLE (state text, cause text, hint text) LANGUAGE sql STABLE STRICT PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+    WITH RECURSIVE reading (reader, source) AS MATERIALIZED (
+        SELECT DISTINCT ev_class, refobjid
+        FROM pg_rewrite JOIN pg_depend ON (classid, objid, refclassid) = (pg_rewrite.tableoid, oid, 'pg_class'::regclass)
+        WHERE rulename = '_RETURN'
+        UNION ALL
+        SELECT inhparent, inhrelid FROM pg_inherits
+    ), touched (view, relation) AS (
+        SELECT relation, oid FROM snowflake_id.dependents(plan) JOIN pg_class ON oid = relation
+        WHERE kind = 'view' AND relkind = 'm' AND relispopulated
+        UNION
+        SELECT view, source FROM touched JOIN reading ON reader = relation
+    )
+    SELECT '54000', format('materialized view %s would be refreshed under the swap''s locks, and with what it reads it holds %s',
+                           view, pg_size_pretty(sum(pg_relation_size(relation)))),
+           format('The limit is 8 MB. Run REFRESH MATERIALIZED VIEW %s WITH NO DATA, and refresh it after the swap.', view)
+    FROM touched GROUP BY view
+    -- The fill makes tables grow, and that must not stop an adoption which has begun.
+    HAVING sum(pg_relation_size(relation)) > pg_size_bytes(CASE
+        WHEN snowflake_id.online_tag(plan.keys[1]) IN (SELECT tag FROM snowflake_id.online_objects()) THEN '32 MB' ELSE '8 MB' END)
+$$;
+COMMENT ON FUNCTION snowflake_id.refresh_obstacles IS 'the materialized views that would keep the application waiting';
+
+CREATE OR REPLACE FUNCTION snowflake_id.require_no_online_obstacle(plan snowflake_id.adoption, reorder boolean)
+RETURNS void LANGUAGE sql VOLATILE STRICT PARALLEL UNSAFE
+SET search_path = pg_catalog, pg_temp
+SET enable_nestloop = off
+SET jit = off
+AS $$
+    SELECT snowflake_id.refuse_obstacles(plan, ARRAY(
+        SELECT (0, state, cause, hint)::snowflake_id.obstacle FROM snowflake_id.leftover_obstacles(plan)));
+
+    SELECT snowflake_id.require_no_obstacle(plan, online => true);
+
+    SELECT snowflake_id.refuse_obstacles(plan, ARRAY(
+        SELECT obstacle::snowflake_id.obstacle FROM (
+            SELECT 1, * FROM snowflake_id.online_table_obstacles(plan)
+            UNION ALL SELECT 2, * FROM snowflake_id.online_column_obstacles(plan)
+            UNION ALL SELECT 3, * FROM snowflake_id.position_obstacles(plan)
+            UNION ALL SELECT 4, * FROM snowflake_id.refresh_obstacles(plan)
+            UNION ALL
+            SELECT 5, '55000', format('%s.%I would move to the end of the row', tbl, col),
+                   'INSERT and COPY without a list of columns would then put values in the wrong columns. '
+                   'If your application always names them, pass reorder => true. Otherwise use snowflake_adopt_all().'
+            FROM snowflake_id.moving_columns(plan) WHERE NOT reorder
+        ) AS obstacle (rank, state, cause, hint)));
+$$;
+COMMENT ON FUNCTION snowflake_id.require_no_online_obstacle IS 'refuses an online adoption that cannot proceed';
+
+-- From adopt/online/swap.sql.
+
+-- The last step of an online adoption, in which the shadows and copies take their originals' places.
+-- It runs under exclusive locks, so none of its statements may read a table. The one exception is the
+-- refresh of a materialized view, which refresh_obstacles() keeps small.
+
+CREATE OR REPLACE FUNCTION snowflake_id.sequence_takeover(plan snowflake_id.adoption)
+RETURNS SETOF text LANGUAGE sql STABLE STRICT PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+    SELECT format('ALTER SEQUENCE %s OWNED BY %s.%I', seqrelid::regclass, tbl, shadow) COLLATE "C"
+    FROM snowflake_id.shadows(plan)
+    JOIN pg_depend ON (refclassid, refobjid, refobjsubid, deptype) = ('pg_class'::regclass, tbl, num, 'a')
+    JOIN pg_sequence ON (classid, objid) = ('pg_class'::regclass, seqrelid)
+    ORDER BY 1
+$$;
+COMMENT ON FUNCTION snowflake_id.sequence_takeover IS 'gives the shadows the sequences that would be dropped with their columns';
+
+CREATE OR REPLACE FUNCTION snowflake_id.removal_statements(plan snowflake_id.adoption)
+RETURNS SETOF text LANGUAGE sql STABLE STRICT PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+    SELECT statement FROM (
+        SELECT 1, format('ALTER TABLE %s DROP CONSTRAINT %I', tbl, conname)
+        FROM snowflake_id.constraint_copies(plan) JOIN pg_constraint ON oid = original
+        UNION ALL
+        SELECT 2, format('DROP TRIGGER %I ON %s; DROP FUNCTION %s.%1$I()', sync_name, tbl, schema) FROM snowflake_id.shadowed_tables(plan)
+        UNION ALL
+        -- This drops the column's indexes too, and the check that it equals its shadow.
+        SELECT 3, format('ALTER TABLE %s DROP COLUMN %I', tbl, col) FROM unnest(plan.narrow)
+    ) AS statements (step, statement)
+    ORDER BY step, statement COLLATE "C"
+$$;
+COMMENT ON FUNCTION snowflake_id.removal_statements IS 'drops the narrow columns, and what kept their shadows in step';
+
+-- A shadow got its column's grants in the first step, and some may have been revoked from the column since.
+-- Only its grantor can revoke a grant, and only while it holds the privilege, so the owner goes last.
+CREATE OR REPLACE FUNCTION snowflake_id.revoking_statements(tbl regclass, shadow name)
+RETURNS text LANGUAGE sql STABLE STRICT PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+    SELECT coalesce(string_agg(
+               CASE grantor WHEN relowner THEN revocation ELSE
+                   format('SET LOCAL ROLE %s; %s; SET LOCAL ROLE %s', grantor::regrole, revocation,
+                          coalesce(quote_ident(nullif(current_setting('role'), 'none')), 'NONE')) END,
+               '; ' ORDER BY grantor = relowner, ordinality DESC), '')
+    FROM pg_attribute JOIN pg_class ON oid = attrelid,
+         aclexplode(nullif(attacl, '{}')) WITH ORDINALITY,
+         format('REVOKE %s (%I) ON %s FROM %s CASCADE', privilege_type, shadow, tbl, snowflake_id.role_name(grantee)) AS revocation
+    WHERE (attrelid, attname) = (tbl, shadow)
+$$;
+COMMENT ON FUNCTION snowflake_id.revoking_statements IS 'takes back every grant on a shadow';
+
+CREATE OR REPLACE FUNCTION snowflake_id.column_takeover(tbl regclass, col name, num smallint, shadow name, keeps_default boolean)
+RETURNS SETOF text LANGUAGE plpgsql STABLE STRICT PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+SET enable_nestloop = on
+AS $$
+DECLARE
+    alter_table text := format('ALTER TABLE %s ', tbl);
+    attribute record;
+    -- From PostgreSQL 18, NOT NULL is a constraint with a name.
+    not_null pg_constraint := (SELECT pg_constraint FROM pg_constraint WHERE (conrelid, contype, conkey[1]) = (tbl, 'n', num));
+BEGIN
+    SELECT attnotnull, attacl INTO attribute FROM pg_attribute WHERE (attrelid, attnum) = (tbl, num);
+    RETURN NEXT format('EXECUTE snowflake_id.revoking_statements(%L, %L)', tbl, shadow);
+    RETURN NEXT alter_table || format('RENAME COLUMN %I TO %I', shadow, col);
+    IF attribute.attnotnull THEN
+        -- The validated check spares this a read of the table, so it is dropped only afterwards.
+        RETURN NEXT alter_table || CASE
+            WHEN not_null.oid IS NULL THEN format('ALTER COLUMN %I SET NOT NULL', col)
+            ELSE format('ADD CONSTRAINT %I %s', not_null.conname, pg_get_constraintdef(not_null.oid)) END;
+        RETURN NEXT alter_table || format('DROP CONSTRAINT %I', snowflake_id.online_name(snowflake_id.tag_in(shadow), col, 'not null'));
+        RETURN QUERY SELECT snowflake_id.label_statements('pg_constraint'::regclass, not_null.oid);
+    END IF;
+    RETURN QUERY
+        SELECT alter_table || format('ALTER COLUMN %I SET DEFAULT %s', col, pg_get_expr(adbin, adrelid))
+        FROM pg_attrdef WHERE (adrelid, adnum) = (tbl, num) AND keeps_default;
+    RETURN QUERY SELECT snowflake_id.column_properties(tbl, num);
+    RETURN QUERY SELECT snowflake_id.grant_statements(tbl, attribute.attacl, col) WHERE attribute.attacl IS NOT NULL;
+    RETURN QUERY SELECT snowflake_id.label_statements('pg_class'::regclass, tbl, num);
+END
+$$;
+COMMENT ON FUNCTION snowflake_id.column_takeover IS 'gives a shadow the name and the properties of its column';
+
+CREATE OR REPLACE FUNCTION snowflake_id.index_takeover(shadowed snowflake_id.shadowed_table, original regclass, copy name)
+RETURNS SETOF text LANGUAGE plpgsql STABLE STRICT PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+SET enable_nestloop = on
+AS $$
+DECLARE
+    key pg_constraint := (SELECT pg_constraint FROM pg_constraint
+                          WHERE (conrelid, conindid) = (shadowed.tbl, original) AND contype IN ('p', 'u'));
+BEGIN
+    IF key.oid IS NULL THEN
+        RETURN NEXT format('ALTER INDEX %s.%I RENAME TO %I', shadowed.schema, copy, (SELECT relname FROM pg_class WHERE oid = original));
+    ELSE
+        RETURN NEXT format('ALTER TABLE %s ADD CONSTRAINT %I %s USING INDEX %I', shadowed.tbl, key.conname,
+                           CASE key.contype WHEN 'p' THEN 'PRIMARY KEY' ELSE 'UNIQUE' END, copy);
+        RETURN QUERY SELECT snowflake_id.label_statements('pg_constraint'::regclass, key.oid);
+    END IF;
+    -- An index has its own names for its columns, which \d shows.
+    RETURN QUERY
+        SELECT format('ALTER TABLE %s RENAME COLUMN %I TO %I', original, shadow, in_index.attname)
+        FROM pg_index
+        CROSS JOIN unnest(shadowed.cols, shadowed.shadows) AS pair (col, shadow)
+        JOIN pg_attribute AS in_table ON (in_table.attrelid, in_table.attname) = (shadowed.tbl, col)
+        JOIN pg_attribute AS in_index
+            ON (in_index.attrelid, in_index.attnum) = (original, array_position(indkey::smallint[], in_table.attnum) + 1)
+        WHERE indexrelid = original ORDER BY in_index.attnum;
+    RETURN QUERY SELECT snowflake_id.index_properties(original);
+    RETURN QUERY SELECT snowflake_id.label_statements('pg_class'::regclass, original);
+END
+$$;
+COMMENT ON FUNCTION snowflake_id.index_takeover IS 'gives the copy of an index its name, its constraint and its properties';
+
+CREATE OR REPLACE FUNCTION snowflake_id.constraint_takeover(original oid, copy name)
+RETURNS SETOF text LANGUAGE plpgsql STABLE STRICT PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+DECLARE
+    old pg_constraint := (SELECT pg_constraint FROM pg_constraint WHERE oid = original);
+BEGIN
+    RETURN NEXT format('ALTER TABLE %s RENAME CONSTRAINT %I TO %I', old.conrelid::regclass, copy, old.conname);
+    IF old.condeferrable AND NOT old.condeferred THEN
+        RETURN NEXT format('ALTER TABLE %s ALTER CONSTRAINT %I DEFERRABLE INITIALLY IMMEDIATE', old.conrelid::regclass, old.conname);
+    END IF;
+    RETURN QUERY SELECT snowflake_id.label_statements('pg_constraint'::regclass, original);
+END
+$$;
+COMMENT ON FUNCTION snowflake_id.constraint_takeover IS 'gives the copy of a constraint its name and its properties';
+
+CREATE OR REPLACE FUNCTION snowflake_id.swap_statements(plan snowflake_id.adoption)
+RETURNS SETOF text LANGUAGE plpgsql STABLE STRICT PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+DECLARE
+    -- The statements that are shared with the offline form are SQL, which PL/pgSQL might read otherwise.
+    as_sql CONSTANT text := 'EXECUTE %L';
+BEGIN
+    -- The originals go first, which frees their names. A column gets its NOT NULL before its primary
+    -- key, which would otherwise read the table to check for nulls.
+    RETURN QUERY SELECT format(as_sql, snowflake_id.drop_statements(plan));
+    RETURN QUERY SELECT snowflake_id.sequence_takeover(plan);
+    RETURN QUERY SELECT format(as_sql, statement) FROM snowflake_id.default_statements(plan) WHERE NOT after_widening;
+    RETURN QUERY SELECT snowflake_id.removal_statements(plan);
+    RETURN QUERY SELECT snowflake_id.column_takeover(tbl, col, num, shadow, (tbl, num) NOT IN (SELECT tbl, num FROM unnest(plan.moving)))
+                 FROM snowflake_id.shadows(plan);
+    RETURN QUERY SELECT snowflake_id.index_takeover(shadowed, original, copy)
+                 FROM snowflake_id.index_copies(plan) JOIN snowflake_id.shadowed_tables(plan) AS shadowed USING (tbl)
+                 ORDER BY original::text COLLATE "C";
+    RETURN QUERY SELECT snowflake_id.constraint_takeover(original, copy)
+                 FROM snowflake_id.constraint_copies(plan) ORDER BY tbl::text COLLATE "C", copy;
+    RETURN QUERY SELECT format(as_sql, statement) FROM snowflake_id.default_statements(plan) WHERE after_widening;
+    RETURN QUERY SELECT format(as_sql, snowflake_id.rebuild_statements(plan));
+END
+$$;
+COMMENT ON FUNCTION snowflake_id.swap_statements IS 'the PL/pgSQL statements that the swap runs';
+
+CREATE OR REPLACE FUNCTION snowflake_id.swap_locks(plan snowflake_id.adoption)
+RETURNS regclass[] LANGUAGE sql STABLE STRICT PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+    SELECT array_agg(relation ORDER BY relation <> (plan.keys[1]).tbl, depth DESC, relation::text COLLATE "C")
+    FROM (SELECT snowflake_id.swapped_tables(plan)
+          UNION SELECT relation FROM snowflake_id.dependents(plan) WHERE kind <> 'part' AND relation IS NOT NULL) AS locked (relation)
+    LEFT JOIN snowflake_id.dependent_views(plan) USING (relation)
+$$;
+COMMENT ON FUNCTION snowflake_id.swap_locks IS 'what the swap locks: the key''s table, the other tables, and views from the outermost in';
+
+-- From adopt/online/steps.sql.
+
+-- The steps of an online adoption, and whether the catalogs show each as done.
+--
+-- A step runs only if the one before it is done, which guards.sql sees to. That can't guard
+-- CREATE INDEX CONCURRENTLY, which must be a statement by itself. So the first step takes each
+-- index's name with a placeholder, an empty sequence, and a guarded step frees the name just before
+-- the index is due. While the name is taken, IF NOT EXISTS makes the statement do nothing.
+
+DROP TYPE IF EXISTS snowflake_id.online_step CASCADE;
+CREATE TYPE snowflake_id.online_step AS (
+    -- One of shadows, fill, name, index, constraint, validation and swap.
+    kind text,
+    tbl regclass,
+    -- The trigger, index or constraint by which the catalogs show that the step is done.
+    object name
+);
+COMMENT ON TYPE snowflake_id.online_step IS 'what a step of an online adoption does, and to what';
+
+CREATE OR REPLACE FUNCTION snowflake_id.is_done(step snowflake_id.online_step)
+RETURNS boolean LANGUAGE plpgsql STABLE STRICT PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+DECLARE
+    index regclass;
+BEGIN
+    CASE step.kind
+    WHEN 'shadows' THEN
+        RETURN EXISTS (SELECT FROM pg_trigger WHERE (tgrelid, tgname) = (step.tbl, step.object));
+    WHEN 'name', 'index' THEN
+        index := (SELECT to_regclass(format('%s.%I', relnamespace::regnamespace, step.object)) FROM pg_class WHERE oid = step.tbl);
+        -- Before the table has its shadows, the name is free only because it has not been taken yet.
+        RETURN EXISTS (SELECT FROM pg_index WHERE indexrelid = index AND indisvalid)
+            OR step.kind = 'name' AND index IS NULL AND EXISTS (
+                   SELECT FROM pg_trigger WHERE tgrelid = step.tbl AND snowflake_id.tag_in(tgname) = snowflake_id.tag_in(step.object));
+    WHEN 'fill', 'constraint', 'validation' THEN
+        RETURN EXISTS (SELECT FROM pg_constraint
+                       WHERE (conrelid, contypid, conname) = (step.tbl, 0, step.object) AND (convalidated OR step.kind = 'constraint'));
+    ELSE
+        -- After the swap there are no steps.
+        RETURN false;
+    END CASE;
+END
+$$;
+COMMENT ON FUNCTION snowflake_id.is_done IS 'whether the catalogs show a step as done';
+
+CREATE OR REPLACE FUNCTION snowflake_id.shadow_statements(shadowed snowflake_id.shadowed_table, index_copies name[])
+RETURNS SETOF text LANGUAGE plpgsql STABLE PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+SET enable_nestloop = on
+AS $$
+DECLARE
+    sync_function text := format('%s.%I()', shadowed.schema, shadowed.sync_name);
+    parts record;
+    narrow record;
+    placeholder text;
+BEGIN
+    SELECT string_agg(format('ADD COLUMN %I %s', shadow, type), ', ') AS columns,
+           string_agg(format('%I IS NOT DISTINCT FROM %I::%s', shadow, col, type), ' AND ') AS in_step,
+           string_agg(format('NEW.%I IS DISTINCT FROM NEW.%I::%s', shadow, col, type), ' OR ') AS out_of_step,
+           -- %I would not quote the words that only PL/pgSQL reserves, such as "by".
+           string_agg(format('NEW.%I := NEW."%s";', shadow, replace(col, '"', '""')), ' ') AS assignments
+    INTO parts FROM unnest(shadowed.cols, shadowed.shadows, shadowed.wide_types) AS pair (col, shadow, type);
+
+    -- The check refuses a write that gets past the trigger. Once validated, it proves that none was lost.
+    RETURN NEXT format('ALTER TABLE %s %s, ADD CONSTRAINT %I CHECK (%s) NOT VALID',
+                       shadowed.tbl, parts.columns, shadowed.sync_name, parts.in_step);
+    RETURN NEXT format('CREATE FUNCTION %s RETURNS trigger LANGUAGE plpgsql AS %L',
+                       sync_function, format('BEGIN %s RETURN NEW; END', parts.assignments));
+    RETURN NEXT format('ALTER FUNCTION %s OWNER TO %s', sync_function, shadowed.owner);
+    RETURN NEXT format('CREATE TRIGGER %I BEFORE INSERT OR UPDATE ON %s FOR EACH ROW WHEN (%s) EXECUTE FUNCTION %s',
+                       shadowed.sync_name, shadowed.tbl, parts.out_of_step, sync_function);
+    RETURN NEXT format('ALTER TABLE %s ENABLE ALWAYS TRIGGER %I', shadowed.tbl, shadowed.sync_name);
+
+    -- SELECT * needs a grant on every column, and the fill stores values as the shadow's settings say.
+    FOR narrow IN
+        SELECT attnum, attacl, shadow
+        FROM unnest(shadowed.cols, shadowed.shadows) AS pair (col, shadow) JOIN pg_attribute ON (attrelid, attname) = (shadowed.tbl, col)
+        ORDER BY attnum
+    LOOP
+        RETURN QUERY SELECT snowflake_id.grant_statements(shadowed.tbl, narrow.attacl, narrow.shadow) WHERE narrow.attacl IS NOT NULL;
+        RETURN QUERY SELECT snowflake_id.with_names_replaced(statement, shadowed.new_names)
+                     FROM snowflake_id.column_properties(shadowed.tbl, narrow.attnum) AS statement;
+    END LOOP;
+
+    FOR placeholder IN SELECT format('%s.%I', shadowed.schema, unnest(index_copies)) LOOP
+        RETURN NEXT format('CREATE SEQUENCE %s', placeholder);
+        RETURN NEXT format('ALTER SEQUENCE %s OWNER TO %s', placeholder, shadowed.owner);
+        RETURN NEXT format('ALTER SEQUENCE %s OWNED BY %s.%I', placeholder, shadowed.tbl, shadowed.shadows[1]);
+    END LOOP;
+END
+$$;
+COMMENT ON FUNCTION snowflake_id.shadow_statements IS 'gives a table its shadows, their trigger and the placeholders of their indexes';
+
+CREATE OR REPLACE FUNCTION snowflake_id.backfill_block(tbl regclass, cols name[], shadows name[], sync_name name)
+RETURNS text LANGUAGE sql STABLE STRICT PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+    -- A row beyond the table's present end will have gone through the trigger.
+    SELECT format(
+        'DECLARE page bigint := 0; waits integer := 0; pages bigint := pg_catalog.pg_relation_size(%1$L) / %6$s; '
+        'BEGIN WHILE page < pages LOOP '
+        'SELECT * INTO page, waits FROM snowflake_id.fill_batch(%1$L, %2$L, %3$L, pages, page, waits); COMMIT; '
+        'END LOOP; END; '
+        'ALTER TABLE %1$s VALIDATE CONSTRAINT %4$I; ANALYZE %1$s (%5$s)',
+        tbl, cols, shadows, sync_name, (SELECT string_agg(quote_ident(shadow), ', ') FROM unnest(shadows) AS shadow),
+        current_setting('block_size'))
+$$;
+COMMENT ON FUNCTION snowflake_id.backfill_block IS 'the PL/pgSQL that fills a table''s shadows and proves them right';
+
+CREATE OR REPLACE FUNCTION snowflake_id.name_freeing_statement(tbl regclass, copy regclass)
+RETURNS text LANGUAGE plpgsql VOLATILE STRICT PARALLEL UNSAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+BEGIN
+    IF EXISTS (SELECT FROM pg_sequence WHERE seqrelid = copy) THEN
+        RETURN format('DROP SEQUENCE %s', copy);
+    END IF;
+    PERFORM snowflake_id.lock_briefly(ARRAY[tbl], 'ACCESS EXCLUSIVE');
+    -- Another connection may have been building it.
+    RETURN CASE WHEN (SELECT indisvalid FROM pg_index WHERE indexrelid = copy) THEN '' ELSE format('DROP INDEX %s', copy) END;
+END
+$$;
+COMMENT ON FUNCTION snowflake_id.name_freeing_statement IS 'drops the placeholder of an index, or what an interrupted build left';
+
+-- A foreign key acts through triggers, which fire in the order of their names. Those end in an OID,
+-- and 100000 sorts before 99999. If the copy acted first, the shadow's trigger would undo its update:
+-- the user's triggers would fire twice, and SET DEFAULT would fail. A letter sorts after every digit.
+CREATE OR REPLACE FUNCTION snowflake_id.late_firing_statements(tbl regclass, copy name)
+RETURNS text LANGUAGE sql VOLATILE STRICT PARALLEL UNSAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+    SELECT coalesce(string_agg(format('ALTER TRIGGER %I ON %s RENAME TO %I',
+                                      tgname, tgrelid::regclass, replace(tgname, '_a_', '_a_z')), '; '), '')
+    FROM pg_constraint JOIN pg_trigger AS own ON tgconstraint = pg_constraint.oid
+    WHERE (conrelid, conname) = (tbl, copy) AND starts_with(tgname, 'RI_ConstraintTrigger_a_')
+      AND EXISTS (SELECT FROM pg_trigger
+                  WHERE tgrelid = own.tgrelid AND tgconstraint <> own.tgconstraint
+                    AND starts_with(tgname, 'RI_ConstraintTrigger_a_') AND tgname > own.tgname)
+$$;
+COMMENT ON FUNCTION snowflake_id.late_firing_statements IS 'makes the copy of a foreign key act after its original';
+
+-- Each phase needs the one before it. The trigger comes before the fill, so that no write is missed.
+-- The indexes come before the constraints, because a foreign key needs a unique index on the shadow.
+CREATE OR REPLACE FUNCTION snowflake_id.online_steps(plan snowflake_id.adoption)
+RETURNS TABLE (place bigint, step snowflake_id.online_step, title text, body text, locks regclass[])
+LANGUAGE sql STABLE STRICT PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+SET enable_nestloop = off
+SET jit = off
+-- The swap is known by its text, which must print alike in every session.
+SET quote_all_identifiers = off
+SET TimeZone = UTC
+SET DateStyle = ISO
+SET IntervalStyle = postgres
+SET extra_float_digits = 3
+AS $$
+    WITH shadowed AS MATERIALIZED (
+        SELECT *, whole FROM snowflake_id.shadowed_tables(plan) AS whole
+    ), indexes AS MATERIALIZED (
+        SELECT tbl, original, copy, format('%s.%I', schema, copy) AS qualified, new_names
+        FROM snowflake_id.index_copies(plan) JOIN shadowed USING (tbl)
+    ), constraints AS MATERIALIZED (
+        SELECT * FROM snowflake_id.constraint_copies(plan)
+    ), steps (phase, subject, part, kind, tbl, object, title, body, locks) AS (
+        SELECT 1, tbl::text, 1, 'shadows', tbl, sync_name, format('add shadow columns to %s', tbl),
+               array_to_string(ARRAY(SELECT snowflake_id.shadow_statements(whole, copies)), '; '), ARRAY[tbl]
+        FROM shadowed LEFT JOIN (SELECT tbl, array_agg(copy ORDER BY copy) AS copies FROM indexes GROUP BY tbl) AS copies USING (tbl)
+        UNION ALL
+        SELECT 2, tbl::text, 1, 'fill', tbl, sync_name, format('fill the shadow columns of %s', tbl),
+               snowflake_id.backfill_block(tbl, cols, shadows, sync_name), NULL
+        FROM shadowed
+        UNION ALL
+        SELECT 3, qualified, 1, 'name', tbl, copy, format('make way for the copy of index %s', original),
+               format('EXECUTE snowflake_id.name_freeing_statement(%L, %L::text)', tbl, qualified), NULL
+        FROM indexes
+        UNION ALL
+        SELECT 3, qualified, 2, 'index', tbl, copy, format('copy index %s', original),
+               format('CREATE %sINDEX CONCURRENTLY IF NOT EXISTS %I ON %s %s',
+                      CASE WHEN is_unique THEN 'UNIQUE ' END, copy, tbl, snowflake_id.with_names_replaced(body, new_names)), NULL
+        FROM indexes, snowflake_id.index_definition(original)
+        UNION ALL
+        SELECT 4, concat(tbl, copy), 1, 'constraint', tbl, copy, format('add constraint %I to %s', copy, tbl),
+               concat(format('ALTER TABLE %s ADD CONSTRAINT %I %s NOT VALID', tbl, copy, definition),
+                      CASE WHEN referenced IS NOT NULL THEN format('; EXECUTE snowflake_id.late_firing_statements(%L, %L)', tbl, copy) END),
+               array_remove(ARRAY[nullif(referenced, tbl)::regclass, tbl], NULL)
+        FROM constraints
+        UNION ALL
+        SELECT 4, concat(tbl, copy), 2, 'validation', tbl, copy, format('validate constraint %I of %s', copy, tbl),
+               format('ALTER TABLE %s VALIDATE CONSTRAINT %I', tbl, copy), NULL
+        FROM constraints WHERE validated
+        UNION ALL
+        SELECT 5, '', 1, 'swap', (plan.keys[1]).tbl, NULL, 'swap',
+               array_to_string(ARRAY(SELECT snowflake_id.swap_statements(plan)), '; '), NULL
+    )
+    SELECT row_number() OVER (ORDER BY phase, subject COLLATE "C", part), (kind, tbl, object)::snowflake_id.online_step, title, body, locks
+    FROM steps
+$$;
+COMMENT ON FUNCTION snowflake_id.online_steps IS 'every step of an online adoption, in order, with the locks that its guard takes';
+
+-- From adopt/online/guards.sql.
+
+-- The guards with which the steps start, so that a step does nothing out of turn or on tables that have changed.
+--
+-- Only the swap can't be undone, so only its guard plans the whole adoption again. The guard of any
+-- other step looks at one table, and so takes no longer when there are many.
+
+CREATE OR REPLACE FUNCTION snowflake_id.table_digest(tbl regclass)
+RETURNS text LANGUAGE sql STABLE STRICT PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+SET quote_all_identifiers = off
+SET enable_nestloop = on
+AS $$
+    SELECT snowflake_id.digest(string_agg(fact, ' ' ORDER BY fact COLLATE "C"), 12)
+    FROM (SELECT concat(attname, ' ', atttypid::regtype) FROM pg_attribute WHERE attrelid = tbl AND attnum > 0 AND NOT attisdropped
+          UNION SELECT (pg_identify_object(classid, objid, 0)).identity FROM pg_depend
+                WHERE (refclassid, refobjid, deptype) = ('pg_class'::regclass, tbl, 'a')
+          UNION SELECT inhrelid::regclass::text FROM pg_inherits WHERE inhparent = tbl OR inhrelid = tbl
+          UNION SELECT pubname FROM pg_publication
+         ) AS facts (fact)
+    WHERE fact !~ '_sf[0-9a-f]{12}'
+$$;
+COMMENT ON FUNCTION snowflake_id.table_digest IS
+    'stands for a table''s columns, and the names of what is on it, apart from what an online adoption makes';
+
+CREATE OR REPLACE FUNCTION snowflake_id.require_turn(title text, unchanged boolean, earlier_done boolean)
+RETURNS void LANGUAGE sql VOLATILE PARALLEL UNSAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+    SELECT snowflake_id.refuse('55000', title,
+        CASE WHEN unchanged THEN 'an earlier step is not done' ELSE 'the tables have changed since this step was written' END,
+        'Run snowflake_adopt_online() again, for the remaining steps.')
+    WHERE (unchanged AND earlier_done) IS NOT TRUE
+$$;
+COMMENT ON FUNCTION snowflake_id.require_turn IS 'refuses a step that is stale or out of turn';
+
+CREATE OR REPLACE FUNCTION snowflake_id.is_due(title text, step snowflake_id.online_step, previous snowflake_id.online_step, digest text)
+RETURNS boolean LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+BEGIN
+    IF snowflake_id.is_done(step) THEN
+        RAISE NOTICE 'done already: %', title;
+        RETURN false;
+    END IF;
+    PERFORM snowflake_id.require_turn(title, snowflake_id.table_digest(step.tbl) = digest, coalesce(snowflake_id.is_done(previous), true));
+    RETURN true;
+END
+$$;
+COMMENT ON FUNCTION snowflake_id.is_due IS 'returns false if a step is done, and refuses one that is stale or out of turn';
+
+CREATE OR REPLACE FUNCTION snowflake_id.begin_step(
+    title text, step snowflake_id.online_step, previous snowflake_id.online_step, digest text, locks regclass[])
+RETURNS boolean LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
+SET search_path = pg_catalog, pg_temp
+SET jit = off
+AS $$
+BEGIN
+    PERFORM snowflake_id.require_fresh_snapshots(title);
+    IF NOT snowflake_id.is_due(title, step, previous, digest) THEN
+        RETURN false;
+    ELSIF locks IS NULL THEN
+        RETURN true;
+    END IF;
+    PERFORM snowflake_id.lock_briefly(locks, 'ACCESS EXCLUSIVE');
+    RETURN snowflake_id.is_due(title, step, previous, digest);
+END
+$$;
+COMMENT ON FUNCTION snowflake_id.begin_step IS 'takes the locks of a step that is due; returns false if it is done';
+
+CREATE OR REPLACE FUNCTION snowflake_id.catalog_state(relations regclass[])
+RETURNS text LANGUAGE sql STABLE STRICT PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+SET enable_nestloop = on
+AS $$
+    SELECT string_agg(fact, ' ' ORDER BY fact COLLATE "C")
+    FROM unnest(relations) AS relation, LATERAL (
+        SELECT concat(classid, ':', objid) FROM pg_depend WHERE (refclassid, refobjid) = ('pg_class'::regclass, relation)
+        UNION ALL SELECT xmin::text FROM pg_class WHERE oid = relation
+        UNION ALL SELECT xmin::text FROM pg_attribute WHERE attrelid = relation
+        UNION ALL SELECT xmin::text FROM pg_trigger WHERE tgrelid = relation
+        UNION ALL SELECT xmin::text FROM pg_rewrite WHERE ev_class = relation
+        UNION ALL SELECT xmin::text FROM pg_policy WHERE polrelid = relation
+        UNION ALL SELECT xmin::text FROM pg_description WHERE objoid = relation) AS facts (fact)
+$$;
+COMMENT ON FUNCTION snowflake_id.catalog_state IS 'a text that is quick to get, and changes when some tables or views do';
+
+DROP TYPE IF EXISTS snowflake_id.online_request CASCADE;
+CREATE TYPE snowflake_id.online_request AS (
+    tbl regclass, col name, layout snowflake_layout, also_widen text, keep_narrow text, reorder boolean
+);
+COMMENT ON TYPE snowflake_id.online_request IS 'the arguments of snowflake_adopt_online()';
+
+CREATE OR REPLACE FUNCTION snowflake_id.plan_online(key snowflake_id.table_column, request snowflake_id.online_request)
+RETURNS snowflake_id.adoption LANGUAGE sql STABLE PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+    SELECT snowflake_id.plan_adoption(ARRAY[key], request.layout, also_widen => request.also_widen, rebuilds => true,
+                                      keep_narrow => request.keep_narrow)
+$$;
+COMMENT ON FUNCTION snowflake_id.plan_online IS 'the plan of an online adoption';
+
+CREATE OR REPLACE FUNCTION snowflake_id.announce_adopted(key snowflake_id.table_column)
+RETURNS void LANGUAGE plpgsql VOLATILE STRICT PARALLEL UNSAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+BEGIN
+    RAISE NOTICE '%.% already has snowflake keys', key.tbl, quote_ident(key.col);
+END
+$$;
+COMMENT ON FUNCTION snowflake_id.announce_adopted IS 'says that an online adoption has nothing to do';
+
+CREATE OR REPLACE FUNCTION snowflake_id.begin_swap(title text, request snowflake_id.online_request, digest text)
+RETURNS boolean LANGUAGE plpgsql VOLATILE STRICT PARALLEL UNSAFE
+SET search_path = pg_catalog, pg_temp
+SET enable_nestloop = off
+SET jit = off
+AS $$
+DECLARE
+    key snowflake_id.table_column := snowflake_id.chosen_key(request.tbl, request.col);
+    planned record;
+BEGIN
+    PERFORM snowflake_id.require_fresh_snapshots(title);
+    SELECT plan, locks, watched, snowflake_id.catalog_state(watched) AS state INTO planned
+    FROM snowflake_id.plan_online(key, request) AS plan, snowflake_id.swap_locks(plan) AS locks,
+         array_cat(locks, ARRAY(SELECT tbl FROM unnest(plan.holders))) AS watched;
+    IF snowflake_id.changes_nothing(planned.plan) THEN
+        PERFORM snowflake_id.announce_adopted(key);
+        RETURN false;
+    END IF;
+    BEGIN
+        PERFORM snowflake_id.require_no_online_obstacle(planned.plan, request.reorder);
+        PERFORM snowflake_id.require_turn(begin_swap.title, bool_or((step).kind = 'swap' AND snowflake_id.digest(body, 12) = digest),
+                                          bool_and((step).kind = 'swap' OR snowflake_id.is_done(step)))
+        FROM snowflake_id.online_steps(planned.plan);
+        -- The rollback frees the locks that printing the views took, before what may be a long wait.
+        RAISE no_data_found;
+    EXCEPTION WHEN no_data_found THEN
+    END;
+    PERFORM snowflake_id.require_room(planned.plan, draw => true, explain => false);
+
+    -- Planning takes too long to do under the locks. It is done again only if it has gone stale.
+    PERFORM snowflake_id.lock_briefly(planned.locks, 'ACCESS EXCLUSIVE');
+    IF snowflake_id.catalog_state(planned.watched) <> planned.state THEN
+        RETURN snowflake_id.begin_swap(title, request, digest);
+    END IF;
+    RETURN true;
+END
+$$;
+COMMENT ON FUNCTION snowflake_id.begin_swap IS
+    'takes the locks of the swap; returns false if it is done, and refuses if it is stale or out of turn';
+
+CREATE OR REPLACE FUNCTION snowflake_id.remaining_steps(plan snowflake_id.adoption, request snowflake_id.online_request)
+RETURNS SETOF text LANGUAGE sql STABLE STRICT PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+SET quote_all_identifiers = off
+SET jit = off
+AS $$
+    WITH steps AS MATERIALIZED (
+        SELECT *, snowflake_id.is_done(step) AS done FROM snowflake_id.online_steps(plan)
+    ), chained AS (
+        -- Each waits for the remaining step before it, and so for all of them.
+        SELECT *, coalesce(lag(step) OVER (PARTITION BY done ORDER BY place), lag(step) OVER (ORDER BY place)) AS previous FROM steps
+    )
+    SELECT CASE (step).kind
+        WHEN 'index' THEN body || ';'
+        -- The swap also locks sequences, which can't be done ahead. If one is in use, it starts again.
+        WHEN 'swap' THEN snowflake_id.do_block(format(
+            'LOOP BEGIN IF NOT snowflake_id.begin_swap(%L, %L, %L) THEN RETURN; END IF; %s; EXIT; '
+            'EXCEPTION WHEN lock_not_available THEN '
+            'RAISE NOTICE ''the swap met a lock, and will try again''; PERFORM pg_catalog.pg_sleep(1); END; END LOOP',
+            title, request, snowflake_id.digest(body, 12), body))
+        ELSE snowflake_id.do_block(format('IF NOT snowflake_id.begin_step(%L, %L, %L, %L, %L) THEN RETURN; END IF; %s',
+                                          title, step, previous, snowflake_id.table_digest((step).tbl), locks, body)) END
+    FROM chained WHERE NOT done ORDER BY place
+$$;
+COMMENT ON FUNCTION snowflake_id.remaining_steps IS 'the steps that are not done, each as one statement with its guard';
+
+-- From adopt/online/online.sql.
+
+-- snowflake_adopt_online() and snowflake_abandon_adoption().
+
+CREATE OR REPLACE FUNCTION snowflake_id.unfilled_tables(plan snowflake_id.adoption)
+RETURNS SETOF regclass LANGUAGE sql STABLE STRICT PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+SET enable_nestloop = off
+SET jit = off
+AS $$
+    SELECT tbl FROM snowflake_id.shadowed_tables(plan) WHERE NOT snowflake_id.is_done(('fill', tbl, sync_name)) ORDER BY tbl::text COLLATE "C"
+$$;
+COMMENT ON FUNCTION snowflake_id.unfilled_tables IS 'the tables whose rows an online adoption has yet to update';
+
+CREATE OR REPLACE FUNCTION snowflake_id.announce_online(plan snowflake_id.adoption)
+RETURNS void LANGUAGE plpgsql VOLATILE STRICT PARALLEL UNSAFE
+SET search_path = pg_catalog, pg_temp
+SET enable_nestloop = off
+SET jit = off
+AS $$
+DECLARE
+    message text;
+BEGIN
+    FOR message IN
+        SELECT format('%s.%I will move to the end of the row', tbl, col) FROM snowflake_id.moving_columns(plan)
+        UNION ALL
+        SELECT format('materialized view %s will be refreshed in the swap', relation)
+        FROM snowflake_id.dependent_views(plan) JOIN pg_class ON oid = relation WHERE relkind = 'm' AND relispopulated
+    LOOP
+        RAISE NOTICE '%', message;
+    END LOOP;
+    IF current_setting('statement_timeout') <> '0' THEN
+        RAISE WARNING 'statement_timeout is %, and would cancel a longer step', current_setting('statement_timeout')
+        USING HINT = 'Set it to 0 in the session that runs the steps.';
+    END IF;
+END
+$$;
+COMMENT ON FUNCTION snowflake_id.announce_online IS 'raises the notices and warnings that only an online adoption gives';
+
+-- It runs the user's checks and generated columns, which need the caller's search_path. So it keeps
+-- that, qualifies every name, and uses no operator.
+CREATE OR REPLACE FUNCTION snowflake_adopt_online(
+    tbl regclass,
+    col name DEFAULT NULL,
+    layout snowflake_layout DEFAULT 'twitter',
+    also_widen text DEFAULT NULL,
+    keep_narrow text DEFAULT NULL,
+    reorder boolean DEFAULT false
+)
+RETURNS SETOF text LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
+SET jit = off
+AS $$
+DECLARE
+    key snowflake_id.table_column;
+    request snowflake_id.online_request;
+    plan snowflake_id.adoption;
+BEGIN
+    PERFORM snowflake_id.require_arguments('tbl, layout and reorder', pg_catalog.num_nulls(tbl, layout, reorder));
+    key := snowflake_id.chosen_key(tbl, col);
+    request := (tbl, key.col, layout, also_widen, keep_narrow, reorder);
+    plan := snowflake_id.plan_online(key, request);
+    PERFORM snowflake_id.warn_of_idle_pattern(plan);
+    IF snowflake_id.changes_nothing(plan) THEN
+        PERFORM snowflake_id.announce_adopted(key);
+        RETURN;
+    END IF;
+    PERFORM snowflake_id.require_no_online_obstacle(plan, reorder);
+    PERFORM snowflake_id.require_operators_on(pg_catalog.current_schemas(true), plan);
+    PERFORM snowflake_id.require_room(plan, draw => false, explain => true);
+    PERFORM snowflake_id.require_no_stale_row(snowflake_id.attempt_of(plan.keys),
+                                              snowflake_id.stale_row_query(unfilled, 'true', with_checks => true))
+    FROM snowflake_id.unfilled_tables(plan) AS unfilled;
+    PERFORM snowflake_id.give_cautions(plan);
+    PERFORM snowflake_id.announce_online(plan);
+    RETURN QUERY SELECT snowflake_id.remaining_steps(plan, request);
+END
+$$;
+COMMENT ON FUNCTION snowflake_adopt_online(regclass, name, snowflake_layout, text, text, boolean) IS
+    'returns the remaining steps that move a key to snowflake IDs while its tables stay in use';
+
+CREATE OR REPLACE FUNCTION snowflake_id.abandon_statements(tags text[])
+RETURNS TABLE (locks regclass[], body text) LANGUAGE sql STABLE STRICT PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+    -- Indexes and placeholders go with the shadows. Dropping a foreign key locks both of its tables.
+    SELECT ARRAY(SELECT DISTINCT locked FROM unnest(array_agg(tbl) || array_agg(nullif(confrelid, 0)::regclass)) AS locked
+                 WHERE locked IS NOT NULL),
+           string_agg(CASE kind WHEN 'trigger' THEN format('DROP TRIGGER IF EXISTS %I ON %s', name, tbl)
+                                WHEN 'function' THEN format('DROP FUNCTION IF EXISTS %s', id::regprocedure)
+                                ELSE format('ALTER TABLE %s DROP %s IF EXISTS %I', tbl, upper(kind), name) END,
+                      '; ' ORDER BY rank, tbl, name)
+    FROM snowflake_id.online_objects()
+    JOIN unnest('{trigger,function,constraint,column}'::text[]) WITH ORDINALITY AS dropped (kind, rank) USING (kind)
+    LEFT JOIN pg_constraint ON kind = 'constraint' AND oid = id
+    WHERE tag = ANY (tags)
+    HAVING count(*) > 0
+$$;
+COMMENT ON FUNCTION snowflake_id.abandon_statements IS 'drops all that some online adoptions have made';
+
+CREATE OR REPLACE FUNCTION snowflake_abandon_adoption(tbl regclass, col name DEFAULT NULL)
+RETURNS SETOF text LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
+SET search_path = pg_catalog, pg_temp
+SET jit = off
+AS $$
+DECLARE
+    key snowflake_id.table_column;
+    tags text[];
+BEGIN
+    PERFORM snowflake_id.require_arguments('tbl', num_nulls(tbl));
+    key := snowflake_id.chosen_key(tbl, col, 'abandon the adoption of');
+    -- If the table has been renamed, the check on its key still has the old tag.
+    tags := snowflake_id.online_tag(key) || ARRAY(
+        SELECT snowflake_id.tag_in(conname) FROM pg_constraint WHERE (conrelid, contype) = (tbl, 'c') AND key.num = ANY (conkey));
+    RETURN QUERY
+        SELECT snowflake_id.do_block(format('PERFORM snowflake_id.lock_briefly(%L, ''ACCESS EXCLUSIVE''); %s', locks, body))
+        FROM snowflake_id.abandon_statements(tags);
+    IF NOT FOUND THEN
+        RAISE NOTICE '%.% is not in the middle of an online adoption', tbl, quote_ident(key.col);
+    END IF;
+END
+$$;
+COMMENT ON FUNCTION snowflake_abandon_adoption(regclass, name) IS
+    'returns the step that undoes an online adoption which has not reached its swap';
+
+-- From portable/health.sql.
+
+-- The parts of snowflake_health() that differ from the extension's. It runs with the rights of the
+-- role that ran this file.
+
+CREATE OR REPLACE FUNCTION snowflake_id.health_parts()
+RETURNS text[] LANGUAGE sql IMMUTABLE PARALLEL SAFE
+RETURN ARRAY['server', 'layout', 'width', 'partition', 'serial', 'watermark'];
+COMMENT ON FUNCTION snowflake_id.health_parts IS 'the groups of findings that snowflake_health() gathers';
+
+CREATE OR REPLACE FUNCTION snowflake_id.server_status(OUT node_id integer)
+LANGUAGE sql VOLATILE
+RETURN snowflake_node_id();
+COMMENT ON FUNCTION snowflake_id.server_status IS 'what the shared findings need to know of the generator';
+
+CREATE OR REPLACE FUNCTION snowflake_id.server_findings()
+RETURNS TABLE (code text, severity text, object text, problem text, hint text)
+LANGUAGE sql VOLATILE PARALLEL UNSAFE ROWS 10
+SET search_path = pg_catalog, pg_temp
+AS $$
+    WITH sequence AS (
+        SELECT oid::regclass::text AS name, relpersistence,
+               CASE WHEN relname LIKE '%counter' THEN 'USAGE' ELSE 'SELECT' END AS needed
+        FROM pg_class
+        WHERE relnamespace = 'snowflake_id'::regnamespace AND relname ~ '^(twitter|js53)_(counter|state)$'
+    )
+    SELECT 'sequence_unlogged', 'error', name, format('%s is unlogged, so IDs can repeat after a crash', name),
+           format('Run ALTER SEQUENCE %s SET LOGGED.', name)
+    FROM sequence WHERE relpersistence <> 'p'
+
+    UNION ALL
+    SELECT 'grants_missing', 'warning', NULL, 'other roles than the owner may be unable to generate IDs',
+           'Run the plain-SQL file again as its owner. That restores the grants, which pg_restore --no-acl leaves out.'
+    FROM sequence
+    HAVING NOT bool_and(has_sequence_privilege('public', name, needed))
+        OR NOT has_schema_privilege('public', 'snowflake_id', 'USAGE')
+
+    UNION ALL
+    SELECT 'ids_ahead', 'warning', name, format('IDs of layout "%s" have times from %s on, ahead of the clock', name, next_time),
+           'Check the server''s clock. The manual''s page on the plain-SQL edition says how to return to it.'
+    FROM @extschema@.snowflake_layouts, snowflake_id.next_time(name) AS next_time
+    WHERE NOT pg_is_in_recovery() AND next_time > clock_timestamp() + interval '1 minute'
+$$;
+COMMENT ON FUNCTION snowflake_id.server_findings IS 'findings on the generator''s sequences and on the clock';
+
+CREATE OR REPLACE FUNCTION snowflake_id.watermark_findings()
+RETURNS TABLE (code text, severity text, object text, problem text, hint text)
+LANGUAGE sql VOLATILE PARALLEL UNSAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+    SELECT 'watermark_held', 'warning', holder, format('%s has held the watermark back since %s', holder, min(since)),
+           'A poller sees no newer row until it ends. ' ||
+           CASE WHEN pid IS NULL THEN 'Find it in pg_prepared_xacts, and run COMMIT PREPARED or ROLLBACK PREPARED.'
+                ELSE format('If it is stuck, run pg_terminate_backend(%s).', pid) END
+    FROM @extschema@.snowflake_layouts AS preset,
+         snowflake_id.layout_named(preset.name) AS l,
+         snowflake_id.announcements(l),
+         snowflake_id.time_of(l, tick) AS since,
+         coalesce('process ' || pid, 'a prepared transaction') AS holder
+    WHERE since < snowflake_id.next_time(preset.name) - interval '5 minutes'
+    GROUP BY holder, pid
+$$;
+COMMENT ON FUNCTION snowflake_id.watermark_findings IS 'the transactions that have held the watermark back for long';
+
+-- From health/server.sql.
+
+-- The findings that concern no table.
+
+CREATE OR REPLACE FUNCTION snowflake_id.layout_findings()
+RETURNS TABLE (code text, severity text, object text, problem text, hint text)
+LANGUAGE sql STABLE PARALLEL UNSAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+    WITH calls AS MATERIALIZED (
+        SELECT tbl, col, layout, own_node, node, layout_error FROM snowflake_id.generator_uses()
+    ), used AS MATERIALIZED (
+        SELECT DISTINCT layout, own_node, node FROM calls WHERE layout IS NOT NULL
+    ), layouts AS MATERIALIZED (
+        SELECT *
+        FROM (SELECT layout FROM used UNION VALUES ('twitter'::@extschema@.snowflake_layout)) AS each,
+             snowflake_id.layout_facts(layout),
+             snowflake_id.next_time(layout) AS next_time,
+             LATERAL (SELECT snowflake_id.layout_epoch(layout) + interval '1 hour') AS first_hour (starts_at),
+             -- The last tick counts as the end, since any call may be the one that uses it up.
+             LATERAL (SELECT @extschema@.snowflake_max_id(next_time, layout)
+                             = @extschema@.snowflake_max_id('infinity'::timestamptz, layout)) AS last_tick (has_ended)
+    )
+    SELECT 'layout_ended', 'error', layout::text,
+           format('layout "%s" ran out at %s', layout, expires_at),
+           CASE WHEN expires_at <= now()
+                THEN 'Drop its columns'' defaults, and adopt a layout that lasts longer and gives larger IDs.'
+                ELSE 'IDs lead the clock that far. If they are wrongly ahead, run snowflake_rewind().' END
+    FROM layouts
+    WHERE has_ended
+
+    UNION ALL
+    SELECT 'layout_ending', 'warning', layout::text,
+           format('layout "%s" runs out at %s', layout, expires_at),
+           'Drop its columns'' defaults, and adopt a layout that lasts longer and gives larger IDs.'
+    FROM layouts
+    WHERE NOT has_ended AND expires_at - interval '5 years' < next_time
+
+    UNION ALL
+    SELECT 'layout_not_started', 'error', layout::text,
+           format('layout "%s" does not start until %s', layout, starts_at),
+           'Check the server''s clock, or use an earlier epoch.'
+    FROM layouts
+    WHERE starts_at > next_time
+
+    UNION ALL
+    SELECT 'layout_invalid', 'error', name, format('the default of %s fails: %s', name, layout_error),
+           'Give it a name from snowflake_layouts, a spec, or no argument for the default layout.'
+    FROM calls, snowflake_id.object_name(tbl, col) AS name
+    WHERE layout_error IS NOT NULL
+
+    UNION ALL
+    SELECT 'node_does_not_fit', 'error', layout::text,
+           format('node number %s does not fit layout "%s"', number, layout),
+           format('Give %s a number below %s.',
+                  CASE WHEN own_node THEN 'this server' ELSE 'snowflake_nextval_as(), in column defaults,' END, nodes)
+    FROM used, snowflake_id.layout_facts(layout),
+         coalesce(node, CASE WHEN own_node THEN (SELECT node_id FROM snowflake_id.server_status()) END) AS number
+    WHERE number NOT BETWEEN 0 AND nodes - 1
+$$;
+COMMENT ON FUNCTION snowflake_id.layout_findings IS 'findings on the layouts that column defaults use';
+
+-- From health/widths.sql.
+
+-- Finds columns whose type can't hold the IDs that are put into them.
+
+CREATE OR REPLACE FUNCTION snowflake_id.domain_bases()
+RETURNS TABLE (domain oid, base oid, base_typmod integer) LANGUAGE sql STABLE PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+    -- Only the innermost of nested domains can have a length.
+    WITH RECURSIVE resolved (domain, base, base_typmod) AS (
+        SELECT d.oid, d.typbasetype, d.typtypmod
+        FROM pg_type AS d JOIN pg_type AS under ON under.oid = d.typbasetype
+        WHERE under.typtype <> 'd'
+        UNION ALL
+        SELECT d.oid, base, base_typmod FROM resolved JOIN pg_type AS d ON d.typbasetype = domain
+    )
+    TABLE resolved
+$$;
+COMMENT ON FUNCTION snowflake_id.domain_bases IS 'the type and the length under each domain';
+
+CREATE OR REPLACE FUNCTION snowflake_id.width_findings()
+RETURNS TABLE (code text, severity text, object text, problem text, hint text)
+LANGUAGE sql STABLE PARALLEL UNSAFE
+SET search_path = pg_catalog, pg_temp
+SET enable_nestloop = off
+AS $$
+    -- A partition has the types of its root, which therefore stands for it. Finding a root is slow,
+    -- so siblings are first merged into their parent.
+    WITH parents AS MATERIALIZED (
+        SELECT DISTINCT coalesce(inhparent::regclass, tbl) AS tbl, col, layout, cast_types, cast_typmods
+        FROM snowflake_id.generator_uses()
+        LEFT JOIN (pg_inherits JOIN pg_partitioned_table ON partrelid = inhparent) ON inhrelid = tbl
+        WHERE bare
+    ), generated AS MATERIALIZED (
+        SELECT DISTINCT coalesce(pg_partition_root(tbl), tbl) AS tbl, col, layout, cast_types, cast_typmods
+        FROM parents
+    ), passed AS (
+        -- The types that IDs end up in, and those that a default casts them to on the way.
+        SELECT holder.tbl, holder.col, atttypid AS type, atttypmod AS typmod, layout, false AS is_cast
+        FROM (SELECT array_agg(tbl) AS tbls, array_agg(col) AS cols FROM generated) AS keys
+        CROSS JOIN snowflake_id.referencing_columns(tbls, cols) AS holder
+        JOIN generated ON (generated.tbl, generated.col) = (key_tbl, key_col)
+        JOIN pg_attribute ON (attrelid, attname) = (holder.tbl, holder.col)
+        UNION ALL
+        SELECT tbl, col, type, typmod, layout, true
+        FROM generated, unnest(cast_types, cast_typmods) AS cast_to (type, typmod)
+    ), narrow AS MATERIALIZED (
+        SELECT DISTINCT ON (tbl, col) snowflake_id.object_name(tbl, col) AS name, format_type(type, typmod) AS type, is_cast
+        FROM passed LEFT JOIN snowflake_id.domain_bases() ON domain = type
+        WHERE snowflake_id.exact_bits(coalesce(base, type), coalesce(base_typmod, typmod))
+              < snowflake_id.id_bits(layout)
+        ORDER BY tbl, col, is_cast
+    )
+    SELECT 'column_too_narrow', 'error', name,
+           format(CASE WHEN is_cast THEN 'the default of %s casts to %s' ELSE '%s is %s' END, name, type)
+           || ', which is too narrow for snowflake IDs',
+           CASE WHEN is_cast THEN 'Take the cast out of the default.'
+                ELSE 'Change it to bigint. snowflake_adopt(), given the key''s layout, widens an integer key '
+                     'and all that references it.' END
+    FROM narrow
+$$;
+COMMENT ON FUNCTION snowflake_id.width_findings IS 'the columns that are too narrow for their IDs';
+
+-- From health/serials.sql.
+
+-- Finds serial and identity columns that are running out of 32-bit or 16-bit values, and sequences
+-- that an adopted key has left behind.
+
+CREATE OR REPLACE FUNCTION snowflake_id.narrow_serials()
+RETURNS TABLE (tbl oid, col name, sequence oid, step numeric, low numeric, high numeric)
+LANGUAGE sql STABLE PARALLEL UNSAFE
+SET search_path = pg_catalog, pg_temp
+SET enable_nestloop = off
+AS $$
+    WITH fed (tbl, attnum, tree, seqrelid) AS (
+        SELECT adrelid, adnum, adbin, seqrelid
+        FROM pg_sequence
+        JOIN pg_depend ON (refclassid, refobjid) = ('pg_class'::regclass, seqrelid)
+        JOIN pg_attrdef ON (classid, objid) = ('pg_attrdef'::regclass, pg_attrdef.oid)
+        JOIN pg_class ON pg_class.oid = adrelid AND NOT relispartition
+        UNION ALL
+        SELECT refobjid, refobjsubid, NULL, objid FROM pg_depend
+        WHERE (classid, refclassid, deptype) = ('pg_class'::regclass, 'pg_class'::regclass, 'i') AND refobjsubid > 0
+    ), limited AS (
+        SELECT fed.tbl, attname, seqrelid, seqincrement,
+               greatest(seqmin, -type_max - 1) AS low, least(seqmax, type_max) AS high
+        FROM fed
+        JOIN pg_sequence USING (seqrelid)
+        JOIN pg_class AS sequence ON sequence.oid = seqrelid
+        JOIN pg_attribute ON (attrelid, pg_attribute.attnum) = (fed.tbl, fed.attnum)
+        LEFT JOIN snowflake_id.domain_bases() ON domain = atttypid
+        LEFT JOIN (VALUES ('int2'::regtype, 32767), ('int4', 2147483647)) AS types (type, type_max)
+               ON type = coalesce(base, atttypid)
+        -- A default that does more than cast the sequence's value may well bring it into range.
+        WHERE snowflake_id.only_counts(tree) IS NOT FALSE AND NOT seqcycle AND snowflake_id.can_be_probed(sequence)
+          -- Citus leaves a worker's copy of a narrow sequence at its end, so that only the coordinator draws.
+          AND fed.tbl NOT IN (SELECT tbl FROM snowflake_id.citus_tables() WHERE snowflake_id.is_citus_worker())
+    )
+    SELECT * FROM limited WHERE high::numeric - low BETWEEN 1 AND 2 ^ 32
+$$;
+COMMENT ON FUNCTION snowflake_id.narrow_serials IS
+    'the columns whose default or identity uses a sequence, if the range that both can hold is of at most 32 bits';
+
+CREATE OR REPLACE FUNCTION snowflake_id.leftover_sequences()
+RETURNS TABLE (tbl regclass, col name, sequence regclass, owned boolean) LANGUAGE sql STABLE PARALLEL UNSAFE
+SET search_path = pg_catalog, pg_temp
+SET enable_nestloop = off
+AS $$
+    WITH key AS MATERIALIZED (
+        SELECT tbl, col, attnum AS num, relnamespace, concat_ws('_', relname, col, 'seq')::name AS usual_name
+        FROM snowflake_id.generator_uses() JOIN pg_attribute ON (attrelid, attname) = (tbl, col) JOIN pg_class ON oid = tbl
+        WHERE NOT relispartition AND NOT snowflake_id.is_citus_worker()
+    )
+    SELECT * FROM (
+        SELECT tbl, col, sequence, true FROM key JOIN snowflake_id.owned_sequences() USING (tbl, num)
+        UNION ALL
+        SELECT tbl, col, oid, false FROM key JOIN pg_class USING (relnamespace)
+        WHERE (relname, relkind) = (usual_name, 'S') AND oid NOT IN (SELECT sequence FROM snowflake_id.owned_sequences())
+    ) AS old
+    WHERE sequence NOT IN (SELECT refobjid FROM pg_depend JOIN pg_attrdef ON (classid, objid) = (pg_attrdef.tableoid, oid)
+                           WHERE refclassid = 'pg_class'::regclass AND deptype = 'n' AND 'currval'::regproc <> ALL (snowflake_id.called_functions(adbin::text)))
+$$;
+COMMENT ON FUNCTION snowflake_id.leftover_sequences IS
+    'the sequences that a snowflake key owns, or that are named after it, and from which no column draws';
+
+CREATE OR REPLACE FUNCTION snowflake_id.serial_findings()
+RETURNS TABLE (code text, severity text, object text, problem text, hint text)
+LANGUAGE plpgsql STABLE PARALLEL UNSAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+DECLARE
+    serial record;
+    state record;
+    next_value numeric;
+    last_possible numeric;
+    share_left numeric;
+BEGIN
+    RETURN QUERY
+        SELECT 'sequence_left_behind', 'warning', snowflake_id.object_name(sequence),
+               format('%s has snowflake IDs, but its old sequence %s still answers currval() and nextval() with other keys',
+                      snowflake_id.object_name(tbl, col), snowflake_id.object_name(sequence)),
+               CASE WHEN owned THEN 'Adopt the key again, in its layout. That drops the sequence, or names what still uses it.'
+                    ELSE format('Change whatever still uses it, and run DROP SEQUENCE %s.', snowflake_id.object_name(sequence)) END
+        FROM snowflake_id.leftover_sequences();
+    FOR serial IN SELECT * FROM snowflake_id.narrow_serials() LOOP
+        BEGIN
+            state := snowflake_id.sequence_state(serial.sequence);
+        EXCEPTION WHEN OTHERS THEN
+            RETURN QUERY SELECT *
+            FROM snowflake_id.not_checked(snowflake_id.object_name(serial.tbl, serial.col), SQLSTATE, SQLERRM);
+            CONTINUE;
+        END;
+        next_value := state.last_value + CASE WHEN state.is_called THEN serial.step ELSE 0 END;
+        last_possible := CASE WHEN serial.step > 0 THEN serial.high ELSE serial.low END;
+        share_left := sign(serial.step) * (last_possible - next_value) / (serial.high - serial.low);
+        CONTINUE WHEN share_left > 0.25;
+
+        object := snowflake_id.object_name(serial.tbl, serial.col);
+        hint := 'snowflake_adopt() widens a key, and all that references it, and gives it snowflake IDs. '
+                'snowflake_adopt_online() does so without a long lock.';
+        IF share_left < 0 THEN
+            code := 'serial_ended';
+            severity := 'error';
+            problem := format('%s has run out of values, at %s', object, last_possible);
+        ELSE
+            code := 'serial_ending';
+            severity := 'warning';
+            problem := format('%s has used %s%% of its values, which end at %s',
+                              object, floor(100 - 100 * share_left), last_possible);
+        END IF;
+        RETURN NEXT;
+    END LOOP;
+END
+$$;
+COMMENT ON FUNCTION snowflake_id.serial_findings IS 'the sequences left behind, and the narrow serials that have a quarter of their values left, or less';
+
+-- From health/partitions.sql.
+
+-- Finds tables, partitioned by range on a snowflake key, that have no place for the coming IDs, or
+-- whose expired partitions could not be dropped.
+
+CREATE OR REPLACE FUNCTION snowflake_id.default_row_findings(default_part regclass)
+RETURNS TABLE (code text, severity text, object text, problem text, hint text)
+LANGUAGE plpgsql STABLE STRICT PARALLEL UNSAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+DECLARE
+    leaf oid;
+BEGIN
+    FOR leaf IN
+        SELECT member FROM snowflake_id.table_tree(default_part) AS member JOIN pg_class ON oid = member
+        WHERE snowflake_id.can_be_probed(pg_class) AND member NOT IN (SELECT tbl FROM snowflake_id.citus_tables())
+    LOOP
+        object := snowflake_id.object_name(leaf);
+        BEGIN
+            RETURN QUERY SELECT 'default_partition_rows', 'warning', object,
+                format('default partition %s holds rows', object),
+                'No partition can be made for their IDs while they are there. In one transaction, detach the default '
+                'partition, make the missing partitions, move the rows into the table, and attach it again.'
+            WHERE snowflake_id.holds_rows(leaf);
+        EXCEPTION WHEN OTHERS THEN
+            RETURN QUERY SELECT * FROM snowflake_id.not_checked(object, SQLSTATE, SQLERRM);
+        END;
+    END LOOP;
+END
+$$;
+COMMENT ON FUNCTION snowflake_id.default_row_findings IS 'a finding if a default partition holds rows';
+
+CREATE OR REPLACE FUNCTION snowflake_id.gap_findings(
+    tbl regclass, layout snowflake_layout, next_id bigint, gap_starts bigint, has_default boolean
+)
+RETURNS TABLE (code text, severity text, object text, problem text, hint text)
+LANGUAGE sql STABLE STRICT PARALLEL UNSAFE ROWS 1
+SET search_path = pg_catalog, pg_temp
+AS $$
+    SELECT CASE WHEN fails THEN 'partitions_ended' ELSE 'partitions_ending' END,
+           CASE WHEN fails THEN 'error' ELSE 'warning' END,
+           name,
+           CASE WHEN gap_starts = next_id THEN format('%s has no partition for new IDs', name)
+                ELSE format('%s has no partition for the IDs from %s on',
+                            name, @extschema@.snowflake_timestamp(gap_starts, layout)) END
+           || CASE WHEN has_default THEN ', but for its default partition' ELSE '' END,
+           'Add partitions, as snowflake_partition() does, and see that a job keeps them more than 3 days ahead. '
+           'If the table takes no new IDs, as an archive does not, drop the column''s default or foreign key.'
+    FROM snowflake_id.object_name(tbl) AS name, LATERAL (SELECT gap_starts = next_id AND NOT has_default) AS now (fails)
+$$;
+COMMENT ON FUNCTION snowflake_id.gap_findings IS 'the finding for the first coming ID that has no partition of its own';
+
+-- "coming" is that part of the next days' IDs which the levels above tbl can route to it.
+CREATE OR REPLACE FUNCTION snowflake_id.partition_level_findings(
+    tbl regclass, col name, layout snowflake_layout, next_id bigint, coming int8multirange
+)
+RETURNS TABLE (code text, severity text, object text, problem text, hint text)
+LANGUAGE plpgsql STABLE STRICT PARALLEL UNSAFE
+SET search_path = pg_catalog, pg_temp
+-- It runs once for each partitioned table, and so must not read a whole catalog.
+SET enable_seqscan = off
+AS $$
+DECLARE
+    level record;
+    covered int8multirange;
+    uncovered int8multirange := coming;
+BEGIN
+    SELECT (partstrat, attname, snowflake_id.base_type(atttypid)) = ('r', col, 'int8'::regtype) IS TRUE AS by_id,
+           partstrat = 'r' AND coalesce(typcategory = 'D', true) AS by_time,
+           nullif(partdefid, 0) AS default_part,
+           EXISTS (SELECT FROM pg_inherits JOIN pg_partitioned_table AS child ON child.partrelid = inhrelid
+                   WHERE inhparent = tbl) AS has_levels_below
+    INTO level
+    FROM pg_partitioned_table
+    LEFT JOIN pg_attribute ON (attrelid, attnum) = (partrelid, partattrs[0])
+    LEFT JOIN pg_type ON pg_type.oid = atttypid
+    WHERE partrelid = tbl;
+
+    IF level.by_id THEN
+        covered := (SELECT range_agg(ids) FROM snowflake_id.partition_ranges(tbl) WHERE NOT detaching);
+        uncovered := coming - coalesce(covered, '{}');
+        -- A table with a default partition and no other has nothing that could end.
+        IF covered IS NOT NULL OR level.default_part IS NULL THEN
+            RETURN QUERY SELECT *
+            FROM snowflake_id.gap_findings(tbl, layout, next_id, lower(uncovered), level.default_part IS NOT NULL);
+        END IF;
+        RETURN QUERY SELECT * FROM snowflake_id.default_row_findings(level.default_part);
+    ELSIF level.by_time THEN
+        -- Most of its partitions are of the past, and rightly have no place for new IDs.
+        uncovered := '{}';
+    END IF;
+
+    IF level.has_levels_below THEN
+        RETURN QUERY
+        SELECT below.*
+        FROM pg_inherits
+        JOIN pg_partitioned_table ON partrelid = inhrelid
+        LEFT JOIN snowflake_id.partition_ranges(CASE WHEN level.by_id THEN tbl END) ON part = inhrelid,
+        snowflake_id.partition_level_findings(inhrelid, col, layout, next_id,
+            CASE WHEN ids IS NULL THEN uncovered ELSE coming * multirange(ids) END) AS below
+        WHERE inhparent = tbl;
+    END IF;
+END
+$$;
+COMMENT ON FUNCTION snowflake_id.partition_level_findings IS 'findings on one partitioned table and those below it';
+
+CREATE OR REPLACE FUNCTION snowflake_id.partitioned_id_columns()
+RETURNS TABLE (tbl regclass, col name, layout snowflake_layout)
+LANGUAGE sql STABLE PARALLEL UNSAFE
+SET search_path = pg_catalog, pg_temp
+SET enable_nestloop = off
+AS $$
+    WITH generated AS MATERIALIZED (
+        SELECT tbl, col, layout
+        FROM snowflake_id.generator_uses(ARRAY(SELECT oid FROM pg_class WHERE relkind IN ('r', 'p') AND NOT relispartition))
+        WHERE bare
+    ), referring AS MATERIALIZED (
+        SELECT DISTINCT attname
+        FROM pg_partitioned_table
+        JOIN pg_constraint ON conrelid = partrelid AND contype = 'f' AND partattrs[0] = ANY (conkey)
+        JOIN pg_attribute ON (attrelid, attnum) = (partrelid, partattrs[0])
+        WHERE partstrat = 'r'
+    ), holders AS (
+        TABLE generated
+        UNION
+        SELECT holder.tbl, holder.col, layout
+        FROM (SELECT array_agg(tbl) AS tbls, array_agg(col) AS cols FROM generated) AS keys
+        CROSS JOIN snowflake_id.referencing_columns(tbls, cols) AS holder
+        JOIN generated ON (generated.tbl, generated.col) = (key_tbl, key_col)
+        -- Following foreign keys is slow, and few databases partition by a column that has one.
+        WHERE EXISTS (TABLE referring) AND holder.col IN (TABLE referring)
+    )
+    SELECT holders.* FROM holders JOIN pg_class ON oid = tbl WHERE relkind = 'p' AND NOT relispartition
+$$;
+COMMENT ON FUNCTION snowflake_id.partitioned_id_columns IS
+    'the columns of partitioned tables that get new IDs, by a default or through foreign keys';
+
+CREATE OR REPLACE FUNCTION snowflake_id.failed_drop_findings()
+RETURNS TABLE (code text, severity text, object text, problem text, hint text)
+LANGUAGE sql STABLE PARALLEL UNSAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+    SELECT 'partition_not_dropped', 'warning', name,
+           format('partition %s has expired, and snowflake_partition() could not drop it: %s', name, cause),
+           'Remove what uses the partition, and call snowflake_partition() again. To keep its rows, detach it.'
+    FROM snowflake_id.failed_drops(), snowflake_id.object_name(part) AS name
+$$;
+COMMENT ON FUNCTION snowflake_id.failed_drop_findings IS 'a finding for each expired partition that is still there';
+
+CREATE OR REPLACE FUNCTION snowflake_id.partition_findings()
+RETURNS TABLE (code text, severity text, object text, problem text, hint text)
+LANGUAGE plpgsql STABLE PARALLEL UNSAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+DECLARE
+    key record;
+BEGIN
+    RETURN QUERY SELECT * FROM snowflake_id.failed_drop_findings();
+    FOR key IN
+        SELECT tbl, col, layout, next_id, multirange(coming) AS coming
+        FROM snowflake_id.partitioned_id_columns(),
+             snowflake_id.next_time(layout) AS next_time,
+             @extschema@.snowflake_min_id(next_time, layout) AS next_id,
+             int8range(next_id, @extschema@.snowflake_min_id(next_time + interval '72 hours', layout)) AS coming
+    LOOP
+        BEGIN
+            RETURN QUERY SELECT *
+            FROM snowflake_id.partition_level_findings(key.tbl, key.col, key.layout, key.next_id, key.coming);
+        EXCEPTION WHEN OTHERS THEN
+            -- The bounds can't be read once their type has been dropped.
+            RETURN QUERY SELECT * FROM snowflake_id.not_checked(snowflake_id.object_name(key.tbl), SQLSTATE, SQLERRM);
+        END;
+    END LOOP;
+END
+$$;
+COMMENT ON FUNCTION snowflake_id.partition_findings IS 'findings on the tables that are partitioned by a snowflake key';
+
+-- From health/health.sql.
+
+-- snowflake_health(), which gathers the findings of the other files in this folder.
+--
+-- It runs with a superuser's rights, so that pg_monitor gets every finding. Therefore no part of it
+-- runs a query on a user's table: planning one evaluates the functions in the table's indexes and
+-- constraints. The parts read the catalogs, and look into relations only through probes.sql.
+-- Other roles may be able to create functions in the extension's schema, and PostgreSQL would call
+-- one whose argument types fit better. So each call into that schema passes the exact types.
+
+CREATE OR REPLACE FUNCTION snowflake_health()
+RETURNS TABLE (code text, severity text, object text, problem text, hint text)
+LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE SECURITY DEFINER
+SET search_path = pg_catalog, pg_temp
+SET quote_all_identifiers = off
+SET standard_conforming_strings = on
+SET lock_timeout = 0
+SET jit = off
+AS $$
+DECLARE
+    parts text[];
+    part text;
+    found_in_part jsonb;
+    findings jsonb := '[]';
+BEGIN
+    BEGIN
+        parts := snowflake_id.health_parts();
+    EXCEPTION WHEN invalid_schema_name THEN
+        -- The schema was renamed, which stops the generator. This part fails too, and says so.
+        parts := '{server}';
+    END;
+    FOREACH part IN ARRAY parts LOOP
+        BEGIN
+            -- The timeout is on only here, where its error is caught.
+            SET LOCAL lock_timeout = '250ms';
+            EXECUTE format('SELECT coalesce(jsonb_agg(finding), ''[]'') FROM snowflake_id.%I() AS finding',
+                           part || '_findings')
+            INTO found_in_part;
+            SET LOCAL lock_timeout = 0;
+        EXCEPTION WHEN OTHERS THEN
+            -- The first part takes the same steps as a call that generates. A wait aside, whatever
+            -- stops it stops those too.
+            found_in_part := CASE WHEN part = 'server' AND SQLSTATE NOT IN ('55P03', '40P01')
+                THEN jsonb_build_object('code', 'generator_refused', 'severity', 'error', 'problem', SQLERRM,
+                    'hint', 'Run SELECT snowflake_nextval(), whose error says more.')
+                ELSE jsonb_build_object('code', 'check_incomplete', 'severity', 'warning',
+                    'problem', format('the %s checks were not made: %s', replace(part, '_', ' '), SQLERRM),
+                    'hint', 'Try again on a new connection. If a lock is the cause, pg_locks shows its holder.')
+            END;
+        END;
+        findings := findings || found_in_part;
+    END LOOP;
+
+    RETURN QUERY
+    SELECT f.* FROM jsonb_to_recordset(findings) AS f (code text, severity text, object text, problem text, hint text)
+    GROUP BY 1, 2, 3, 4, 5
+    ORDER BY array_position(ARRAY['error', 'warning', 'notice'], f.severity), f.problem;
+END
+$$;
+COMMENT ON FUNCTION snowflake_health IS 'what an operator should fix in this server and database, with codes';
+
+-- SECURITY DEFINER, so that a grant on this function is enough.
+CREATE OR REPLACE FUNCTION snowflake_check()
+RETURNS TABLE (severity text, problem text, hint text)
+LANGUAGE sql VOLATILE PARALLEL UNSAFE SECURITY DEFINER
+SET search_path = pg_catalog, pg_temp
+AS $$
+    SELECT severity, problem, hint FROM @extschema@.snowflake_health()
+$$;
+COMMENT ON FUNCTION snowflake_check IS 'what an operator should fix in this server and database';
+
 -- From portable/privileges.sql.
 
 -- Any role may generate and read, but only the owner may set a counter or change a state, whatever
@@ -2577,6 +8951,10 @@ BEGIN
           AND grantee <> relowner
         UNION ALL
         -- The health check shows what only the owner could see otherwise.
+        SELECT format('REVOKE ALL ON FUNCTION snowflake_health(), snowflake_check() FROM %s', grantee::regrole)
+        FROM pg_default_acl, aclexplode(defaclacl)
+        WHERE defaclobjtype = 'f' AND defaclrole = quote_ident(current_user)::regrole AND grantee NOT IN (0, defaclrole)
+        UNION ALL
         SELECT format(CASE WHEN proname IN ('snowflake_health', 'snowflake_check')
                            THEN 'REVOKE ALL ON ROUTINE %1$s FROM PUBLIC; GRANT EXECUTE ON ROUTINE %1$s TO pg_monitor'
                            ELSE 'GRANT EXECUTE ON ROUTINE %s TO PUBLIC' END, oid::regprocedure)
@@ -2599,5 +8977,10 @@ GRANT SELECT ON snowflake_id.twitter_state, snowflake_id.js53_state TO PUBLIC;
 $sources$, '@extschema@', pg_catalog.quote_ident(home));
 
 PERFORM pg_catalog.set_config(name, value, true) FROM unnest(settings, callers_values) AS each (name, value);
+EXCEPTION WHEN OTHERS THEN
+    -- The original error would quote the whole file as its context.
+    GET STACKED DIAGNOSTICS hint = PG_EXCEPTION_HINT;
+    RAISE USING ERRCODE = SQLSTATE, MESSAGE = SQLERRM,
+        HINT = coalesce(nullif(hint, ''), 'Nothing was changed. Run the file as the owner of the database and of any earlier release.');
 END
 $edition$;

@@ -103,7 +103,7 @@ fn both_have_the_same_signatures_and_answers() {
             "{signature}\nis not among\n{theirs}"
         );
     }
-    assert_eq!(ours.lines().count(), 18);
+    assert_eq!(ours.lines().count(), 28);
 
     for (ours, theirs) in answers(&mut plain).iter().zip(answers(&mut extension)) {
         assert_eq!(*ours, theirs);

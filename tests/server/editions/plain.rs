@@ -81,7 +81,8 @@ fn default_privileges_neither_open_nor_close_it() {
     let (mut owner, mut app) = (server.connect_as("owner"), server.connect_as("app"));
     owner.run(
         "ALTER DEFAULT PRIVILEGES REVOKE EXECUTE ON FUNCTIONS FROM PUBLIC;
-         ALTER DEFAULT PRIVILEGES GRANT ALL ON SEQUENCES TO app, PUBLIC",
+         ALTER DEFAULT PRIVILEGES GRANT ALL ON SEQUENCES TO app, PUBLIC;
+         ALTER DEFAULT PRIVILEGES IN SCHEMA public GRANT ALL ON FUNCTIONS TO app",
     );
     owner.run(PLAIN_SQL);
     for sequence in SEQUENCES {
@@ -94,6 +95,9 @@ fn default_privileges_neither_open_nor_close_it() {
          AND (snowflake_decode(snowflake_nextval('js53'), 'js53')).node_id = snowflake_node_id()",
     );
     owner.run("SELECT snowflake_set_node_id(1)");
+    app.fails("SELECT snowflake_health()", "42501", "snowflake_health");
+    server.connect().run("GRANT pg_monitor TO app");
+    app.expect("SELECT code FROM snowflake_health()", "");
 }
 
 #[test]
