@@ -22,7 +22,7 @@ AS $$
         FROM pg_class
         WHERE relnamespace = 'snowflake_id'::regnamespace AND relname ~ '^(twitter|js53)_(counter|state)$'
     )
-    SELECT 'sequence_unlogged', 'error', name, format('%s is unlogged, so IDs can repeat after a crash', name),
+    SELECT 'horizon_refused', 'error', name, format('%s is unlogged, so IDs can repeat after a crash', name),
            format('Run ALTER SEQUENCE %s SET LOGGED.', name)
     FROM sequence WHERE relpersistence <> 'p'
 
@@ -34,7 +34,7 @@ AS $$
         OR NOT has_schema_privilege('public', 'snowflake_id', 'USAGE')
 
     UNION ALL
-    SELECT 'ids_ahead', 'warning', name, format('IDs of layout "%s" have times from %s on, ahead of the clock', name, next_time),
+    SELECT 'ids_lead_clock', 'warning', name, format('IDs of layout "%s" have times from %s on, ahead of the clock', name, next_time),
            'Check the server''s clock. The manual''s page on the plain-SQL edition says how to return to it.'
     FROM @extschema@.snowflake_layouts, snowflake_id.next_time(name) AS next_time
     WHERE NOT pg_is_in_recovery() AND next_time > clock_timestamp() + interval '1 minute'

@@ -536,14 +536,20 @@ COMMENT ON FUNCTION snowflake_id.next_time IS 'the earliest time that the next I
 CREATE OR REPLACE FUNCTION snowflake_id.layout_facts(
     layout snowflake_layout,
     OUT spec text, OUT bits integer, OUT ids_per_second bigint, OUT nodes bigint, OUT expires_at timestamptz)
-RETURNS record LANGUAGE sql IMMUTABLE STRICT PARALLEL SAFE
-BEGIN ATOMIC
-    SELECT CASE name WHEN 'js53' THEN 'time=40 worker=5 sequence=8 unit=1ms epoch=2026-01-01T00:00:00Z'
-                     ELSE 'time=41 datacenter=5 worker=5 sequence=12 unit=1ms epoch=2010-11-04T01:42:54.657Z' END,
-           log(2, ticks)::integer + node_bits + sequence_bits,
-           1000::bigint << sequence_bits, 1::bigint << node_bits, snowflake_id.time_of(l, ticks)
-    FROM snowflake_id.layout_named(layout) AS l;
-END;
+RETURNS record LANGUAGE plpgsql IMMUTABLE STRICT PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+DECLARE
+    l CONSTANT snowflake_id.layout := snowflake_id.layout_named(layout);
+BEGIN
+    spec := CASE l.name WHEN 'js53' THEN 'time=40 worker=5 sequence=8 unit=1ms epoch=2026-01-01T00:00:00Z'
+                        ELSE 'time=41 datacenter=5 worker=5 sequence=12 unit=1ms epoch=2010-11-04T01:42:54.657Z' END;
+    bits := bit_count((l.ticks - 1)::bit(64)) + l.node_bits + l.sequence_bits;
+    ids_per_second := 1000 << l.sequence_bits;
+    nodes := 1 << l.node_bits;
+    expires_at := snowflake_id.time_of(l, l.ticks);
+END
+$$;
 COMMENT ON FUNCTION snowflake_id.layout_facts IS 'the size and limits of a layout';
 
 CREATE OR REPLACE VIEW snowflake_layouts AS
@@ -8411,7 +8417,7 @@ AS $$
         FROM pg_class
         WHERE relnamespace = 'snowflake_id'::regnamespace AND relname ~ '^(twitter|js53)_(counter|state)$'
     )
-    SELECT 'sequence_unlogged', 'error', name, format('%s is unlogged, so IDs can repeat after a crash', name),
+    SELECT 'horizon_refused', 'error', name, format('%s is unlogged, so IDs can repeat after a crash', name),
            format('Run ALTER SEQUENCE %s SET LOGGED.', name)
     FROM sequence WHERE relpersistence <> 'p'
 
@@ -8423,7 +8429,7 @@ AS $$
         OR NOT has_schema_privilege('public', 'snowflake_id', 'USAGE')
 
     UNION ALL
-    SELECT 'ids_ahead', 'warning', name, format('IDs of layout "%s" have times from %s on, ahead of the clock', name, next_time),
+    SELECT 'ids_lead_clock', 'warning', name, format('IDs of layout "%s" have times from %s on, ahead of the clock', name, next_time),
            'Check the server''s clock. The manual''s page on the plain-SQL edition says how to return to it.'
     FROM @extschema@.snowflake_layouts, snowflake_id.next_time(name) AS next_time
     WHERE NOT pg_is_in_recovery() AND next_time > clock_timestamp() + interval '1 minute'

@@ -74,6 +74,7 @@ fn answers(db: &mut Db) -> Vec<String> {
     for name in ["Hutool", "mybatis-plus", " \"JS_53\" ", "js54"] {
         queries.push(format!("snowflake_min_id('2030-01-01', '{name}')"));
     }
+    queries.push("* FROM snowflake_layouts WHERE name IN ('twitter', 'js53') ORDER BY name".into());
     queries.push("snowflake_from_uuid('0181ab11-8149-4000-9565-a11f6217a000')".into());
     db.run("SET timezone = 'America/New_York'");
     let answer = |query: &String| {

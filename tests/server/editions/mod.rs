@@ -6,8 +6,10 @@
 mod ages;
 mod answers;
 mod conformance;
+mod following;
 mod moving;
 mod plain;
+mod shared;
 mod upgrading;
 
 use harness::*;

@@ -63,6 +63,7 @@ fn the_owner_installs_sets_up_and_removes_it() {
     owner.run("SELECT snowflake_advance(snowflake_max_id(now() + interval '1 day'))");
     owner.run(PLAIN_SQL);
     owner.holds(&format!("{ahead} AND snowflake_node_id() = 7"));
+    owner.expect("SELECT DISTINCT code FROM snowflake_health()", "ids_lead_clock");
     owner.run(&example(PAGE, "sql rewind"));
     owner.holds(&format!("NOT {ahead} AND snowflake_node_id() = 7"));
 
@@ -121,8 +122,13 @@ fn it_keeps_its_number_or_refuses() {
         app.fails(&format!("SELECT snowflake_{call}"), "42501", "permission denied for sequence");
     }
     owner.expect("SELECT (snowflake_decode(snowflake_nextval())).node_id", "7");
+    owner.expect("SELECT code FROM snowflake_health()", "grants_missing");
     owner.run(PLAIN_SQL);
     app.expect("SELECT (snowflake_decode(snowflake_nextval())).node_id", "7");
+    if owner.int("SHOW server_version_num") >= 150000 {
+        owner.run("ALTER SEQUENCE snowflake_id.js53_counter SET UNLOGGED");
+        owner.expect("SELECT severity, code FROM snowflake_health()", "error|horizon_refused");
+    }
 }
 
 #[test]
