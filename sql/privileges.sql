@@ -1,7 +1,6 @@
 -- Sets who may use the objects that can break a promise or show volume. Every SECURITY DEFINER
--- function must be listed. It first takes back what
--- PUBLIC has by default, and whatever ALTER DEFAULT PRIVILEGES gave. An update does so only for the
--- objects that it makes.
+-- function must be listed. It first takes back what PUBLIC has by default, and whatever
+-- ALTER DEFAULT PRIVILEGES gave. An update does so only for the objects that it makes.
 DO $$
 DECLARE
     kept CONSTANT oid[] := nullif(pg_catalog.current_setting('snowflake_update.kept', true), '');
@@ -17,16 +16,18 @@ BEGIN
             ('pg_monitor', '{snowflake_status, snowflake_backends}')
         ), function (caller, names) AS (VALUES
             -- Other functions call these as whoever runs them.
-            ('PUBLIC', '{snowflake_id.column_layout, snowflake_id.is_subscribed, snowflake_id.first_timed_id}'::regproc[]),
+            ('PUBLIC', '{column_layout, is_subscribed, first_timed_id}'::name[]),
             (NULL, '{snowflake_nextval_as, snowflake_advance, snowflake_rewind, snowflake_reserve_node,
-                     snowflake_release_node, snowflake_set_node_limit, snowflake_confirm_registry,
-                     snowflake_id.claim_node}'::regproc[]),
-            -- Only the library calls these, which needs no grant.
-            (NULL, '{snowflake_id.first_subscribed_table, snowflake_id.citus_nodes_with_own_number}'),
-            ('pg_monitor', '{snowflake_check, snowflake_health, snowflake_watermark_holders,
-                             snowflake_id.server_status, snowflake_id.server_problems,
-                             snowflake_id.server_findings,
-                             snowflake_id.backend_activity, snowflake_id.watermark_holders}')
+                     snowflake_release_node, snowflake_set_node_limit, snowflake_confirm_registry, claim_node}'),
+            -- Only the library or an event trigger calls these, which needs no grant.
+            (NULL, '{first_subscribed_table, citus_nodes_with_own_number, after_ddl}'),
+            ('pg_monitor', '{snowflake_check, snowflake_health, snowflake_watermark_holders, server_status,
+                             server_problems, server_findings, backend_activity, watermark_holders}')
+        ), member AS (
+            -- The user may have functions of the same names.
+            SELECT objid FROM pg_catalog.pg_extension
+            JOIN pg_catalog.pg_depend ON (refclassid, refobjid, deptype) = (pg_extension.tableoid, pg_extension.oid, 'e')
+            WHERE extname = 'snowflake_id' AND classid = 'pg_catalog.pg_proc'::regclass
         )
         SELECT oid, 'TABLE ' || oid::regclass::text AS object, relowner AS owner, relacl AS acl,
                'SELECT' AS privilege, reader AS grantee
@@ -34,7 +35,7 @@ BEGIN
         UNION ALL
         SELECT oid, 'FUNCTION ' || oid::regprocedure::text, proowner,
                coalesce(proacl, pg_catalog.acldefault('f', proowner)), 'EXECUTE', caller
-        FROM function JOIN pg_catalog.pg_proc ON oid = ANY (names)
+        FROM function JOIN pg_catalog.pg_proc ON proname = ANY (names) AND oid IN (TABLE member)
     LOOP
         CONTINUE WHEN guarded.oid = ANY (kept);
         FOR holder IN

@@ -7,7 +7,7 @@ DECLARE
 BEGIN
     WITH ours (required, names) AS (VALUES
         ('{}'::pg_catalog.regtype[], '{id, nextval, lastval, node_id, adopt_all, check, health, rewind,
-                                       watermark, watermark_holders, touch}'::pg_catalog.text[]),
+                                       watermark, watermark_holders, touch, confirm_registry}'::pg_catalog.text[]),
         ('{bigint}', '{timestamp, decode, series, advance, to_base32, to_base62, to_objectid, to_uuid}'),
         ('{integer}', '{nextval_as, release_node, reserve_node, set_node_limit}'),
         ('{text}', '{from_base32, from_base62, from_batch_id, from_objectid}'),

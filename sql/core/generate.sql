@@ -17,7 +17,7 @@ COMMENT ON FUNCTION snowflake_nextval(snowflake_layout) IS 'the next ID in a lay
 CREATE FUNCTION snowflake_nextval_as(node_id integer, layout snowflake_layout DEFAULT 'twitter')
 RETURNS bigint LANGUAGE c VOLATILE STRICT PARALLEL RESTRICTED SUPPORT snowflake_id.copy_support
 AS 'MODULE_PATHNAME', 'snowflake_nextval_as_wrapper';
-COMMENT ON FUNCTION snowflake_nextval_as IS
+COMMENT ON FUNCTION snowflake_nextval_as(integer, snowflake_layout) IS
     'the next ID for another node number, which the caller must own';
 
 -- What copy_support swaps in for the three above: the same code under a label that COPY accepts.
@@ -47,17 +47,17 @@ COMMENT ON FUNCTION snowflake_id.series_support IS 'tells the planner how many r
 CREATE FUNCTION snowflake_series(count bigint, layout snowflake_layout DEFAULT 'twitter')
 RETURNS SETOF bigint LANGUAGE c VOLATILE STRICT PARALLEL RESTRICTED SUPPORT snowflake_id.series_support
 AS 'MODULE_PATHNAME', 'snowflake_series';
-COMMENT ON FUNCTION snowflake_series IS 'that many ascending IDs';
+COMMENT ON FUNCTION snowflake_series(bigint, snowflake_layout) IS 'that many ascending IDs';
 
 CREATE FUNCTION snowflake_lastval()
 RETURNS bigint LANGUAGE c VOLATILE STRICT PARALLEL RESTRICTED
 AS 'MODULE_PATHNAME', 'snowflake_lastval_wrapper';
-COMMENT ON FUNCTION snowflake_lastval IS 'the last ID that this connection generated';
+COMMENT ON FUNCTION snowflake_lastval() IS 'the last ID that this connection generated';
 
 CREATE FUNCTION snowflake_node_id()
 RETURNS integer LANGUAGE c VOLATILE STRICT PARALLEL RESTRICTED
 AS 'MODULE_PATHNAME', 'snowflake_node_id_wrapper';
-COMMENT ON FUNCTION snowflake_node_id IS 'this server''s node number';
+COMMENT ON FUNCTION snowflake_node_id() IS 'this server''s node number';
 
 -- Another name for snowflake_nextval, for Rails, which takes any default that contains "nextval"
 -- for a sequence.

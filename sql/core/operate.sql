@@ -46,10 +46,10 @@ COMMENT ON FUNCTION snowflake_id.next_time IS 'the earliest time that the next I
 CREATE FUNCTION snowflake_advance(id bigint, layout snowflake_layout DEFAULT snowflake_id.default_layout())
 RETURNS void LANGUAGE c VOLATILE STRICT PARALLEL UNSAFE
 AS 'MODULE_PATHNAME', 'snowflake_advance_wrapper';
-COMMENT ON FUNCTION snowflake_advance IS 'from now on, issue only above this ID';
+COMMENT ON FUNCTION snowflake_advance(bigint, snowflake_layout) IS 'from now on, issue only above this ID';
 
 CREATE FUNCTION snowflake_rewind()
 RETURNS void LANGUAGE c VOLATILE STRICT PARALLEL UNSAFE
 AS 'MODULE_PATHNAME', 'snowflake_rewind_wrapper';
-COMMENT ON FUNCTION snowflake_rewind IS
+COMMENT ON FUNCTION snowflake_rewind() IS
     'return to the clock after it was wrongly ahead; IDs of that span may repeat';

@@ -23,7 +23,7 @@ CREATE FUNCTION snowflake_decode(
 )
 RETURNS record LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE
 AS 'MODULE_PATHNAME', 'snowflake_decode_wrapper';
-COMMENT ON FUNCTION snowflake_decode IS 'the fields of an ID';
+COMMENT ON FUNCTION snowflake_decode(bigint, snowflake_layout) IS 'the fields of an ID';
 
 CREATE FUNCTION snowflake_id.time_support(internal)
 RETURNS internal LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE
@@ -33,7 +33,8 @@ COMMENT ON FUNCTION snowflake_id.time_support IS 'lets conditions on the time of
 CREATE FUNCTION snowflake_timestamp(id bigint, layout snowflake_layout DEFAULT snowflake_id.default_layout())
 RETURNS timestamptz LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE SUPPORT snowflake_id.time_support
 AS 'MODULE_PATHNAME', 'snowflake_timestamp';
-COMMENT ON FUNCTION snowflake_timestamp IS 'the time of an ID, or null for a value in its layout''s first hour';
+COMMENT ON FUNCTION snowflake_timestamp(bigint, snowflake_layout) IS
+    'the time of an ID, or null for a value in its layout''s first hour';
 
 CREATE FUNCTION snowflake_make(
     generated_at timestamptz,
@@ -43,17 +44,18 @@ CREATE FUNCTION snowflake_make(
 )
 RETURNS bigint LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE
 AS 'MODULE_PATHNAME', 'snowflake_make_wrapper';
-COMMENT ON FUNCTION snowflake_make IS 'the ID with these fields';
+COMMENT ON FUNCTION snowflake_make(timestamptz, integer, integer, snowflake_layout) IS 'the ID with these fields';
 
 CREATE FUNCTION snowflake_min_id(ts timestamptz, layout snowflake_layout DEFAULT snowflake_id.default_layout())
 RETURNS bigint LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE
 AS 'MODULE_PATHNAME', 'snowflake_min_id_wrapper';
-COMMENT ON FUNCTION snowflake_min_id IS 'the least ID whose time is at or after ts';
+COMMENT ON FUNCTION snowflake_min_id(timestamptz, snowflake_layout) IS 'the least ID whose time is at or after ts';
 
 CREATE FUNCTION snowflake_max_id(ts timestamptz, layout snowflake_layout DEFAULT snowflake_id.default_layout())
 RETURNS bigint LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE
 AS 'MODULE_PATHNAME', 'snowflake_max_id_wrapper';
-COMMENT ON FUNCTION snowflake_max_id IS 'the greatest ID whose time is at or before ts';
+COMMENT ON FUNCTION snowflake_max_id(timestamptz, snowflake_layout) IS
+    'the greatest ID whose time is at or before ts';
 
 CREATE FUNCTION snowflake_id.layout_epoch(layout snowflake_layout)
 RETURNS timestamptz LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE
@@ -77,7 +79,8 @@ CREATE FUNCTION snowflake_during(
 RETURNS boolean LANGUAGE sql IMMUTABLE PARALLEL SAFE
 RETURN id >= snowflake_id.first_timed_id(layout, from_ts) AND id < snowflake_min_id(to_ts, layout)
     OR id >= 0 AND id < snowflake_id.first_timed_id(layout) AND NULL;
-COMMENT ON FUNCTION snowflake_during IS 'whether from_ts <= the time of an ID < to_ts';
+COMMENT ON FUNCTION snowflake_during(bigint, timestamptz, timestamptz, snowflake_layout) IS
+    'whether from_ts <= the time of an ID < to_ts';
 
 -- What the planner puts in place of a condition on snowflake_timestamp(). Unlike snowflake_min_id()
 -- and snowflake_max_id(), these two are exact for every bigint: they give null if no ID qualifies,

@@ -219,7 +219,7 @@ BEGIN
         (note, first_claim, last_claim, lead) = ($2, excluded.first_claim, excluded.last_claim, '0');
 END
 $$;
-COMMENT ON FUNCTION snowflake_reserve_node IS 'keeps the registry from handing out a node number';
+COMMENT ON FUNCTION snowflake_reserve_node(integer, text) IS 'keeps the registry from handing out a node number';
 
 CREATE FUNCTION snowflake_release_node(node_id integer, reached timestamptz DEFAULT NULL)
 RETURNS void LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE SECURITY DEFINER
@@ -249,7 +249,7 @@ BEGIN
     END IF;
 END
 $$;
-COMMENT ON FUNCTION snowflake_release_node IS
+COMMENT ON FUNCTION snowflake_release_node(integer, timestamptz) IS
     'frees the node number of a retired server, or a reserved one';
 
 CREATE FUNCTION snowflake_set_node_limit(max_node_id integer)
@@ -260,5 +260,5 @@ BEGIN ATOMIC
     INSERT INTO snowflake_id.node_limit (max_node_id) VALUES ($1)
     ON CONFLICT (only_row) DO UPDATE SET max_node_id = $1;
 END;
-COMMENT ON FUNCTION snowflake_set_node_limit IS
+COMMENT ON FUNCTION snowflake_set_node_limit(integer) IS
     'sets the highest node number that the registry hands out, at first 1023';

@@ -6,7 +6,7 @@ COMMENT ON FUNCTION snowflake_id.watermark_support IS 'refuses a comparison with
 CREATE FUNCTION snowflake_watermark(layout snowflake_layout DEFAULT snowflake_id.default_layout())
 RETURNS bigint LANGUAGE c STABLE STRICT PARALLEL RESTRICTED SUPPORT snowflake_id.watermark_support
 AS 'MODULE_PATHNAME', 'snowflake_watermark_wrapper';
-COMMENT ON FUNCTION snowflake_watermark IS
+COMMENT ON FUNCTION snowflake_watermark(snowflake_layout) IS
     'an ID at or below which no row can appear that this statement does not see';
 
 CREATE FUNCTION snowflake_id.watermark_holders(
@@ -30,5 +30,5 @@ AS $$
     LEFT JOIN pg_prepared_xacts AS prepared ON prepared.transaction::text = holder.prepared_xid::text
     ORDER BY holder.oldest_id_time
 $$;
-COMMENT ON FUNCTION snowflake_watermark_holders IS
+COMMENT ON FUNCTION snowflake_watermark_holders() IS
     'the open and prepared transactions that hold a watermark back, oldest first';

@@ -73,7 +73,7 @@ BEGIN
     ORDER BY array_position(ARRAY['error', 'warning', 'notice'], f.severity), f.problem;
 END
 $$;
-COMMENT ON FUNCTION snowflake_health IS 'what an operator should fix in this server and database, with codes';
+COMMENT ON FUNCTION snowflake_health() IS 'what an operator should fix in this server and database, with codes';
 
 -- SECURITY DEFINER, so that a grant on this function is enough.
 CREATE FUNCTION snowflake_check()
@@ -83,4 +83,4 @@ SET search_path = pg_catalog, pg_temp
 AS $$
     SELECT severity, problem, hint FROM @extschema@.snowflake_health()
 $$;
-COMMENT ON FUNCTION snowflake_check IS 'what an operator should fix in this server and database';
+COMMENT ON FUNCTION snowflake_check() IS 'what an operator should fix in this server and database';

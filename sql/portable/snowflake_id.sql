@@ -6645,7 +6645,7 @@ BEGIN
         also_widen, keep_narrow, rebuilds => false, whole_database => false, dry_run => dry_run);
 END
 $$;
-COMMENT ON FUNCTION snowflake_adopt IS
+COMMENT ON FUNCTION snowflake_adopt(regclass, name, snowflake_layout, boolean, text, text) IS
     'moves a serial or identity key to snowflake IDs, and returns the statements that do it';
 
 CREATE OR REPLACE FUNCTION snowflake_adopt_all(
@@ -6665,7 +6665,7 @@ BEGIN
         also_widen, keep_narrow, rebuilds => true, whole_database => tables IS NULL, dry_run => dry_run);
 END
 $$;
-COMMENT ON FUNCTION snowflake_adopt_all IS
+COMMENT ON FUNCTION snowflake_adopt_all(regclass[], snowflake_layout, text, boolean, text, regclass[]) IS
     'moves many keys to snowflake IDs, makes their views again, and returns the statements that do it';
 
 -- From adopt/offline/unadopt.sql.
@@ -6807,7 +6807,7 @@ BEGIN
     RETURN QUERY SELECT * FROM snowflake_id.run_statements(prepared.attempt, prepared.statements, dry_run);
 END
 $$;
-COMMENT ON FUNCTION snowflake_unadopt IS
+COMMENT ON FUNCTION snowflake_unadopt(regclass, name, boolean) IS
     'gives a key a sequence or an identity that goes on above its IDs, and returns the statements that do it';
 
 -- From adopt/online/tokens.sql.
@@ -8929,7 +8929,7 @@ BEGIN
     ORDER BY array_position(ARRAY['error', 'warning', 'notice'], f.severity), f.problem;
 END
 $$;
-COMMENT ON FUNCTION snowflake_health IS 'what an operator should fix in this server and database, with codes';
+COMMENT ON FUNCTION snowflake_health() IS 'what an operator should fix in this server and database, with codes';
 
 -- SECURITY DEFINER, so that a grant on this function is enough.
 CREATE OR REPLACE FUNCTION snowflake_check()
@@ -8939,7 +8939,7 @@ SET search_path = pg_catalog, pg_temp
 AS $$
     SELECT severity, problem, hint FROM @extschema@.snowflake_health()
 $$;
-COMMENT ON FUNCTION snowflake_check IS 'what an operator should fix in this server and database';
+COMMENT ON FUNCTION snowflake_check() IS 'what an operator should fix in this server and database';
 
 -- From portable/privileges.sql.
 

@@ -98,3 +98,21 @@ fn a_clash_with_any_public_function_is_explained() {
         db.fails(&format!("{own}; CREATE EXTENSION snowflake_id"), "42723", "RENAME TO own_");
     }
 }
+
+#[test]
+fn a_function_of_the_same_name_that_takes_other_arguments_is_left_alone() {
+    let server = Server::new("");
+    let mut db = server.connect();
+    let overloads = db.run(
+        "SELECT DISTINCT format('CREATE FUNCTION %s(point) RETURNS int RETURN 1;', proname)
+         FROM pg_proc WHERE pronamespace = 'public'::regnamespace",
+    );
+    db.run(&format!("DROP EXTENSION snowflake_id; {overloads} CREATE EXTENSION snowflake_id"));
+    db.expect(
+        "SELECT DISTINCT proacl IS NULL, obj_description(oid) IS NULL FROM pg_proc
+         WHERE pronamespace = 'public'::regnamespace AND proargtypes[0] = 'point'::regtype",
+        "t|t",
+    );
+    db.nextval();
+    db.expect("SELECT count(*) FROM snowflake_health() WHERE severity = 'error'", "0");
+}

@@ -26,6 +26,7 @@ snowflake_release_node||t
 snowflake_set_node_limit||t
 snowflake_confirm_registry||t
 claim_node||t
+after_ddl||t
 first_subscribed_table||t
 citus_nodes_with_own_number||t",
     );

@@ -235,7 +235,7 @@ BEGIN
         also_widen, keep_narrow, rebuilds => false, whole_database => false, dry_run => dry_run);
 END
 $$;
-COMMENT ON FUNCTION snowflake_adopt IS
+COMMENT ON FUNCTION snowflake_adopt(regclass, name, snowflake_layout, boolean, text, text) IS
     'moves a serial or identity key to snowflake IDs, and returns the statements that do it';
 
 CREATE FUNCTION snowflake_adopt_all(
@@ -255,5 +255,5 @@ BEGIN
         also_widen, keep_narrow, rebuilds => true, whole_database => tables IS NULL, dry_run => dry_run);
 END
 $$;
-COMMENT ON FUNCTION snowflake_adopt_all IS
+COMMENT ON FUNCTION snowflake_adopt_all(regclass[], snowflake_layout, text, boolean, text, regclass[]) IS
     'moves many keys to snowflake IDs, makes their views again, and returns the statements that do it';

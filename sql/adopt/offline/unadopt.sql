@@ -135,5 +135,5 @@ BEGIN
     RETURN QUERY SELECT * FROM snowflake_id.run_statements(prepared.attempt, prepared.statements, dry_run);
 END
 $$;
-COMMENT ON FUNCTION snowflake_unadopt IS
+COMMENT ON FUNCTION snowflake_unadopt(regclass, name, boolean) IS
     'gives a key a sequence or an identity that goes on above its IDs, and returns the statements that do it';
