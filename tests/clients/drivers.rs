@@ -1,6 +1,5 @@
-//! docs/guides/applications.md: drivers, JSON and PgBouncer.
+//! docs/guides/applications.md: drivers, Hibernate, JSON and PgBouncer.
 
-use std::net::TcpListener;
 use std::process::Stdio;
 
 use harness::*;
@@ -20,6 +19,51 @@ public class Recipe {
         row.next();
         System.out.println(row.getLong(1));
     }
+}"#;
+
+/// Saves the page's entity through JPA, and prints each key.
+const HIBERNATE: &str = r#"
+public class Main {
+    public static void main(String[] items) {
+        var url = java.util.Map.of("hibernate.connection.url", System.getenv("JDBC_URL"));
+        var manager = javax.persistence.Persistence.createEntityManagerFactory("shop", url).createEntityManager();
+        manager.getTransaction().begin();
+        for (String item : items) {
+            var order = new Order();
+            order.item = item;
+            manager.persist(order);
+            manager.clear();
+            System.out.println(manager.find(Order.class, order.id).id);
+        }
+        manager.getTransaction().commit();
+    }
+}"#;
+
+const PERSISTENCE_UNIT: &str = r#"
+<persistence xmlns="http://java.sun.com/xml/ns/persistence" version="2.0">
+  <persistence-unit name="shop">
+    <class>Order</class>
+    <properties>
+      <property name="hibernate.dialect" value="org.hibernate.dialect.PostgreSQLDialect"/>
+    </properties>
+  </persistence-unit>
+</persistence>"#;
+
+const HIBERNATE_JARS: &str = "postgresql hibernate3 hibernate3-entitymanager hibernate-commons-annotations antlr \
+    commons-collections3 dom4j geronimo-jpa-2.0-spec geronimo-jta-1.2-spec javassist slf4j-api slf4j-nop";
+
+const PGX: &str = r#"
+package main
+
+import ("context"; "encoding/json"; "os"; "github.com/jackc/pgx/v4")
+
+func main() {
+    ctx := context.Background()
+    conn, err := pgx.Connect(ctx, os.Getenv("DATABASE_URL"))
+    if err != nil { panic(err) }
+    RECIPE
+    if err != nil { panic(err) }
+    json.NewEncoder(os.Stdout).Encode(order)
 }"#;
 
 /// A project whose database has the page's tables.
@@ -60,12 +104,53 @@ fn json_keeps_every_digit() {
 }
 
 #[test]
-fn jdbc() {
-    let port = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
+fn the_query_of_postgrest_keeps_every_digit_and_uses_the_index() {
+    let app = project(Setup::new(""));
+    let (mut db, query) = (app.db(), recipe("sql postgrest"));
+    db.run("INSERT INTO orders SELECT 1541815603606036480 + n, 'tea' FROM generate_series(0, 9999) AS n; ANALYZE orders");
+    db.expect(&query, r#"[{"id":"1541815603606036480","item":"tea"}]"#);
+    assert!(db.run(&format!("EXPLAIN {query}")).contains("Index Scan using orders_pkey"));
+}
+
+#[test]
+fn go_with_pgx() {
+    let app = project(Setup::new(""));
+    app.write("main.go", &PGX.replace("RECIPE", &recipe("go driver")));
+    let mut go = app.command("go run main.go");
+    let printed = output(go.env("GO111MODULE", "off").env("GOPATH", "/usr/share/gocode"));
+    assert_eq!(printed, format!(r#"{{"id":"{}"}}"#, app.db().int("SELECT id FROM orders")));
+}
+
+/// A project that listens on loopback, as JDBC needs, and its URL.
+fn java_project() -> (Project, String) {
+    let port = free_port();
     let app = project(Setup { port: Some(port), ..Setup::new("listen_addresses = '127.0.0.1'") });
+    (app, format!("jdbc:postgresql://127.0.0.1:{port}/shop?user=postgres"))
+}
+
+#[test]
+fn hibernate() {
+    let (app, url) = java_project();
+    app.write("Order.java", &format!("import javax.persistence.*;\n{}", recipe("java entity")));
+    app.write("Main.java", HIBERNATE);
+    app.write("META-INF/persistence.xml", PERSISTENCE_UNIT);
+    let jars = HIBERNATE_JARS.split_whitespace().map(|name| format!("/usr/share/java/{name}.jar"));
+    let classes = jars.chain([".".into()]).collect::<Vec<_>>().join(":");
+    app.run(&format!("javac -cp {classes} Main.java Order.java"));
+    // This Hibernate is older than Java's modules.
+    let open = "--add-opens java.base/java.lang=ALL-UNNAMED";
+    let mut java = app.command(&format!("java {open} -cp {classes} Main a b c"));
+    let ids = numbers(&output(java.env("JDBC_URL", url)));
+    assert_eq!(ids.len(), 3);
+    app.assert_stored("orders", &ids);
+}
+
+#[test]
+fn jdbc() {
+    let (app, url) = java_project();
     app.write("Recipe.java", &JDBC.replace("RECIPE", &recipe("java driver")));
     let mut java = app.command("java -cp /usr/share/java/postgresql.jar Recipe.java a b c");
-    java.env("JDBC_URL", format!("jdbc:postgresql://127.0.0.1:{port}/shop?user=postgres"));
+    java.env("JDBC_URL", url);
     let ids = numbers(&output(&mut java));
     app.assert_stored("orders", &ids[..3]);
     app.db()

@@ -79,3 +79,27 @@ fn two_way_replication() {
         });
     }
 }
+
+#[test]
+fn a_blue_green_move_to_a_server_whose_clock_is_behind() {
+    let blue = Server::new("wal_level = logical\nsnowflake_id.worker_id = 1");
+    let mut green = Setup::new("snowflake_id.worker_id = 2").clock(-HOUR).init();
+    green.start();
+    let step = |name: &str| {
+        let path = format!("{}:/usr/bin:/bin", green.bindir().display());
+        let mut shell = program("sh");
+        shell.args(["-ec", &example(PAGE, name)]).env("PATH", path).current_dir(green.dir());
+        output(shell.env("BLUE", blue.conninfo()).env("GREEN", green.conninfo()));
+    };
+    let insert = "INSERT INTO orders (region) SELECT 'any' FROM generate_series(1, 5000)";
+    blue.psql("postgres", &example(PAGE, "sql orders"));
+    blue.connect().run(insert);
+    step("sh blue-green start");
+    blue.connect().run(insert);
+    step("sh blue-green finish");
+
+    let (mut db, content) = (green.connect(), "SELECT count(*), sum(id) FROM orders");
+    db.expect(content, &blue.connect().run(content));
+    db.holds("snowflake_nextval() > max(id) FROM orders");
+    db.expect("SELECT code FROM snowflake_health() WHERE severity = 'error'", "");
+}

@@ -4,8 +4,9 @@ use harness::*;
 
 use crate::{released, upgrade};
 
-/// The changelog's step, for psql.
-const STEP: &str = "SELECT repair FROM snowflake_id.first_hour_repairs() \\gexec";
+fn repair(server: &Server, database: &str) {
+    server.psql(database, &manual::example("CHANGELOG.md", "sql first hour"));
+}
 
 /// Each table has the IDs 1 to 3, and one that was generated.
 const STORED: &str = "
@@ -52,7 +53,7 @@ fn the_update_names_what_stores_a_time_and_the_step_repairs_it() {
 
     upgrade(&mut server);
     let mut db = server.connect();
-    db.run("ALTER EXTENSION snowflake_id UPDATE");
+    db.run(&manual::example("CHANGELOG.md", "sql update"));
     let notices = db.notices();
     let named: Vec<_> = notices
         .lines()
@@ -72,7 +73,7 @@ fn the_update_names_what_stores_a_time_and_the_step_repairs_it() {
     );
     db.expect("SELECT count(*) FROM t WHERE at < '2020-01-01'", "3");
     for _ in 0..2 {
-        server.psql("postgres", STEP);
+        repair(&server, "postgres");
         assert_repaired(&mut db);
     }
 
@@ -80,7 +81,7 @@ fn the_update_names_what_stores_a_time_and_the_step_repairs_it() {
     let mut restored = server.restore("from_old", &old_dump);
     assert!(server.log().contains("table public.early can't hold IDs without a time"));
     restored.fails("INSERT INTO p VALUES (4)", "23514", "no partition");
-    server.psql("from_old", STEP);
+    repair(&server, "from_old");
     assert_repaired(&mut restored);
     assert_repaired(&mut server.restore("from_new", &server.dump("postgres")));
 }

@@ -6,6 +6,7 @@
 mod first_hour;
 mod node;
 mod online;
+mod partitions;
 mod restart;
 mod stored;
 
