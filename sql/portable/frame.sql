@@ -23,7 +23,7 @@ DECLARE
     hint text;
 BEGIN
 -- The name is written into the functions' bodies, where these characters would end a string.
-IF home IS NULL OR home ~ '["$''\\]' THEN
+IF home IS NULL OR home ~ E'["$''\\\\]' THEN
     RAISE invalid_schema_name USING
         MESSAGE = 'cannot install snowflake_id in ' || coalesce('schema ' || pg_catalog.quote_ident(home), 'no schema'),
         HINT = 'Start search_path with a schema whose name has no quote, dollar sign or backslash.';

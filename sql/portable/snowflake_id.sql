@@ -23,7 +23,7 @@ DECLARE
     hint text;
 BEGIN
 -- The name is written into the functions' bodies, where these characters would end a string.
-IF home IS NULL OR home ~ '["$''\\]' THEN
+IF home IS NULL OR home ~ E'["$''\\\\]' THEN
     RAISE invalid_schema_name USING
         MESSAGE = 'cannot install snowflake_id in ' || coalesce('schema ' || pg_catalog.quote_ident(home), 'no schema'),
         HINT = 'Start search_path with a schema whose name has no quote, dollar sign or backslash.';
@@ -1177,6 +1177,25 @@ BEGIN ATOMIC
            'Use the snowflake_id extension for tables that Citus manages.';
 END;
 COMMENT ON FUNCTION snowflake_id.citus_numbering_obstacles IS 'why a table of Citus is not adopted';
+
+-- From portable/members.sql.
+
+-- Which functions are this edition's own. PostgreSQL records that only for an extension.
+
+CREATE OR REPLACE FUNCTION snowflake_id.packaged_routines()
+RETURNS SETOF oid LANGUAGE sql STABLE PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+    SELECT objid FROM pg_depend WHERE (classid, deptype) = ('pg_proc'::regclass, 'e')
+    UNION ALL
+    SELECT oid FROM pg_proc
+    WHERE pronamespace = 'snowflake_id'::regnamespace
+       OR pronamespace = '@extschema@'::regnamespace AND starts_with(proname, 'snowflake_')
+          AND substr(proname, 11) = ANY ('{id, nextval, node_id, set_node_id, advance, decode, timestamp, make, min_id, max_id,
+              during, to_base62, from_base62, to_base32, from_base32, to_uuid, from_uuid, poll, touch, partition,
+              adopt, adopt_all, adopt_online, abandon_adoption, unadopt, health, check}')
+$$;
+COMMENT ON FUNCTION snowflake_id.packaged_routines IS 'the functions and procedures that belong to an extension, or to this edition';
 
 -- From catalog/names.sql.
 
@@ -3543,7 +3562,7 @@ AS $$
     JOIN pg_language ON pg_language.oid = prolang
     WHERE nspname !~ '^(pg_|information_schema$|snowflake_id$)' AND lanname NOT IN ('c', 'internal')
       AND snowflake_id.tag_in(proname) IS NULL
-      AND pg_proc.oid NOT IN (SELECT objid FROM pg_depend WHERE (classid, deptype) = ('pg_proc'::regclass, 'e'))
+      AND pg_proc.oid NOT IN (SELECT snowflake_id.packaged_routines())
 $$;
 COMMENT ON FUNCTION snowflake_id.user_routines IS 'the functions and procedures that have a body, and belong to neither PostgreSQL nor an extension';
 
@@ -7327,7 +7346,7 @@ AS $$
                coalesce(pg_get_function_sqlbody(pg_proc.oid), regexp_replace(prosrc, '--[^\n]*', ' ', 'g')) COLLATE "C" AS body
         FROM pg_proc JOIN pg_language ON pg_language.oid = prolang
         WHERE lanname NOT IN ('c', 'internal') AND pronamespace NOT IN ('pg_catalog'::regnamespace, 'information_schema'::regnamespace)
-          AND pg_proc.oid NOT IN (SELECT objid FROM pg_depend WHERE (classid, deptype) = ('pg_proc'::regclass, 'e'))
+          AND pg_proc.oid NOT IN (SELECT snowflake_id.packaged_routines())
     ), mention AS MATERIALIZED (
         SELECT routine.*, verb, name[cardinality(name)]::name AS table_name, quote_ident(name[cardinality(name) - 1]) AS schema_name
         FROM routine, snowflake_id.positional_patterns(), regexp_matches(body, pattern, 'gi') AS found, parse_ident(found[1]) AS name

@@ -40,7 +40,7 @@ impl Db {
     pub fn run(&mut self, sql: &str) -> String {
         match self.try_text(sql) {
             Ok(text) => text,
-            Err(error) => panic!("{sql}\n{error:?}"),
+            Err(error) => panic!("{sql:.4000}\n{error:?}"),
         }
     }
 
@@ -91,7 +91,7 @@ impl Db {
     /// The rule that every fault in the suite is held to: whenever inserts fail, the check says so.
     #[track_caller]
     fn require_an_error_in_the_check(&mut self, fault: &DbError) {
-        // The plain-SQL edition has no check, and most roles may not call it.
+        // Most roles may not call it.
         let available = "SELECT has_function_privilege(to_regproc('snowflake_health'), 'EXECUTE')";
         if self.run(available) == "t" {
             let found = self.run("SELECT severity, code FROM snowflake_health()");

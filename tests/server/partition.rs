@@ -19,8 +19,8 @@ pub fn names(db: &mut Db, table: &str) -> String {
 /// A line for each partition: its name, and the UTC times of its bounds in the default layout.
 fn periods(db: &mut Db, table: &str) -> String {
     db.run(&format!(
-        r"SELECT format('%s %s %s', relname, snowflake_timestamp(bounds[1]::bigint)::timestamp,
-                        snowflake_timestamp(bounds[2]::bigint)::timestamp)
+        r"SELECT format('%s %s %s', relname, snowflake_timestamp(bounds[1]::bigint, 'twitter')::timestamp,
+                        snowflake_timestamp(bounds[2]::bigint, 'twitter')::timestamp)
           FROM pg_inherits JOIN pg_class ON oid = inhrelid,
                regexp_match(pg_get_expr(relpartbound, oid), '(\d+)\D+(\d+)') AS bounds
           WHERE inhparent = '{table}'::regclass ORDER BY bounds[1]::bigint"

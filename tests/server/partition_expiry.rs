@@ -218,7 +218,7 @@ fn a_failed_drop_is_reported_and_stops_nothing_else() {
     assert!(drops(&mut db, call).starts_with("DROP TABLE public.t_20400110;\n--"));
     admin.expect(UNDROPPED, "warning|public.t_20400111");
     let dump = output(server.tool("pg_dump").args(["--schema-only", "postgres"]));
-    assert!(dump.contains("t_20400111") && !dump.contains("snowflake_failed_drops"));
+    assert!(dump.contains("t_20400111") && !dump.contains("IS 'snowflake_failed_drops"));
 
     // The finding ends when the partition is no longer expired, or no longer a partition.
     assert_eq!(drops(&mut db, "'t', '1 day', '1 day', keep => '9 days'"), "");

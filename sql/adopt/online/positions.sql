@@ -58,7 +58,7 @@ AS $$
                coalesce(pg_get_function_sqlbody(pg_proc.oid), regexp_replace(prosrc, '--[^\n]*', ' ', 'g')) COLLATE "C" AS body
         FROM pg_proc JOIN pg_language ON pg_language.oid = prolang
         WHERE lanname NOT IN ('c', 'internal') AND pronamespace NOT IN ('pg_catalog'::regnamespace, 'information_schema'::regnamespace)
-          AND pg_proc.oid NOT IN (SELECT objid FROM pg_depend WHERE (classid, deptype) = ('pg_proc'::regclass, 'e'))
+          AND pg_proc.oid NOT IN (SELECT snowflake_id.packaged_routines())
     ), mention AS MATERIALIZED (
         SELECT routine.*, verb, name[cardinality(name)]::name AS table_name, quote_ident(name[cardinality(name) - 1]) AS schema_name
         FROM routine, snowflake_id.positional_patterns(), regexp_matches(body, pattern, 'gi') AS found, parse_ident(found[1]) AS name

@@ -1,5 +1,13 @@
 -- The user's functions and procedures, and how one is made again with the arguments that also_widen matches.
 
+CREATE FUNCTION snowflake_id.packaged_routines()
+RETURNS SETOF oid LANGUAGE sql STABLE PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+    SELECT objid FROM pg_depend WHERE (classid, deptype) = ('pg_proc'::regclass, 'e')
+$$;
+COMMENT ON FUNCTION snowflake_id.packaged_routines IS 'the functions and procedures that belong to an extension';
+
 CREATE FUNCTION snowflake_id.user_routines()
 RETURNS TABLE (routine oid, full_name text, body text) LANGUAGE sql STABLE PARALLEL SAFE
 SET search_path = pg_catalog, pg_temp
@@ -11,7 +19,7 @@ AS $$
     JOIN pg_language ON pg_language.oid = prolang
     WHERE nspname !~ '^(pg_|information_schema$|snowflake_id$)' AND lanname NOT IN ('c', 'internal')
       AND snowflake_id.tag_in(proname) IS NULL
-      AND pg_proc.oid NOT IN (SELECT objid FROM pg_depend WHERE (classid, deptype) = ('pg_proc'::regclass, 'e'))
+      AND pg_proc.oid NOT IN (SELECT snowflake_id.packaged_routines())
 $$;
 COMMENT ON FUNCTION snowflake_id.user_routines IS 'the functions and procedures that have a body, and belong to neither PostgreSQL nor an extension';
 

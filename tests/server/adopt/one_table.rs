@@ -13,7 +13,7 @@ fn every_kind_of_key() {
         "CREATE SEQUENCE shared; CREATE TABLE neighbour (id int DEFAULT nextval('shared'));
          CREATE SCHEMA snowflake;
          CREATE FUNCTION snowflake.nextval(regclass = 'shared') RETURNS bigint LANGUAGE sql
-             AS $$ SELECT snowflake_make(now() - interval '1 s', 1, nextval($1)::int, 'pgedge') $$",
+             AS $$ SELECT (extract(epoch FROM now() - '2023-01-01 00:00:01Z') * 1000)::bigint << 22 | 4096 | nextval($1) $$",
     );
     for (column, rewritten) in [
         ("smallserial", true),

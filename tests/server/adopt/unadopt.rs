@@ -49,17 +49,16 @@ fn a_key_goes_back_to_a_sequence_above_its_ids() {
     db.expect("SELECT last_value FROM t_id_seq", "1");
     db.run("GRANT USAGE ON SCHEMA s TO app");
     app.fails("SELECT snowflake_unadopt('s.t')", "42501", "cannot unadopt s.t: you do not own");
-    db.run("ALTER TABLE t ALTER id SET DEFAULT snowflake_encrypt(snowflake_nextval(), sha256(''))");
+    db.run("ALTER TABLE t ALTER id SET DEFAULT snowflake_nextval() / 2");
     db.fails("SELECT snowflake_unadopt('t')", "55000", "does more than draw an ID");
     db.run("ALTER TABLE t ALTER id DROP DEFAULT");
     db.fails("SELECT snowflake_unadopt('t')", "55000", "has no snowflake default");
 
     // An empty table, on a server that is ahead of its clock. The key still owns a sequence, and gets it back.
     db.run("ALTER TABLE t ALTER id SET DEFAULT snowflake_nextval(); SELECT snowflake_advance(snowflake_min_id(now() + '1 day'))");
-    let issued = db.int("SELECT snowflake_nextval_as(1023)");
+    let issued = db.nextval() | 1023 << 12; // as the highest node number would have drawn it
     db.run("SELECT snowflake_unadopt('t')");
     db.expect(definitions, "|nextval('t_id_seq'::regclass)");
-    assert!(
-        db.int("DROP EXTENSION snowflake_id; INSERT INTO t DEFAULT VALUES RETURNING id") > issued
-    );
+    db.run("DROP EXTENSION IF EXISTS snowflake_id");
+    assert!(db.int("INSERT INTO t DEFAULT VALUES RETURNING id") > issued);
 }
