@@ -2798,6 +2798,24 @@ END
 $$;
 COMMENT ON FUNCTION snowflake_id.polled_table IS 'checks the arguments and the circumstances of a poll, and returns its table';
 
+-- A place from a table with a wider layout would give no rows for ever.
+CREATE OR REPLACE FUNCTION snowflake_id.polled_layout(layout text, after bigint)
+RETURNS snowflake_id.layout LANGUAGE plpgsql IMMUTABLE
+SET search_path = pg_catalog, pg_temp
+AS $$
+DECLARE
+    l CONSTANT snowflake_id.layout := snowflake_id.layout_named(layout);
+BEGIN
+    IF after >> (l.node_bits + l.sequence_bits) >= l.ticks THEN
+        RAISE numeric_value_out_of_range USING
+            MESSAGE = format('after is %s, which is above every ID of the column''s layout "%s"', after, l.name),
+            HINT = 'Pass the highest ID that you have read from this column, or null to start again.';
+    END IF;
+    RETURN l;
+END
+$$;
+COMMENT ON FUNCTION snowflake_id.polled_layout IS 'the layout of a polled column, if it can reach the reader''s place';
+
 -- Nothing wakes a sleeping SQL function. So it looks again after a tenth of the time that it has
 -- waited, from 2 to 50 ms. Counting the pauses as well as the clock ends the wait if the clock steps back.
 CREATE OR REPLACE FUNCTION snowflake_id.pause_polling(l snowflake_id.layout, waited interval, wait interval)
@@ -2847,7 +2865,7 @@ BEGIN
         BEGIN
             IF searched IS NULL THEN
                 source := snowflake_id.poll_source(polled, col);
-                l := snowflake_id.layout_named(source.layout);
+                l := snowflake_id.polled_layout(source.layout, after);
             END IF;
             -- The watermark goes first, and the query then takes a new snapshot; see watermark.sql.
             watermark := snowflake_id.watermark(l);

@@ -73,7 +73,9 @@ fn has_anchor(page: &str, anchor: &str) -> bool {
 #[test]
 fn every_link_leads_somewhere() {
     let (mut checked, mut dead) = (0, Vec::new());
-    for page in manual_pages().chain(["README.md", "CONTRIBUTING.md", "CHANGELOG.md"].map(String::from)) {
+    for page in
+        manual_pages().chain(["README.md", "CONTRIBUTING.md", "CHANGELOG.md"].map(String::from))
+    {
         let path = root().join(&page);
         let text = std::fs::read_to_string(&path).unwrap();
         let links = text.split("](").skip(1).filter_map(|rest| Some(rest.split_once(')')?.0));

@@ -77,9 +77,9 @@ DROP SEQUENCE "My ""Shop"""."Or'ders; --_%I d_seq";"#
     db.expect(kept, &before);
 
     let insert = format!(
-        "INSERT INTO {odd} (kind) VALUES (5); INSERT INTO detail VALUES (snowflake_lastval());
-         INSERT INTO note VALUES (snowflake_lastval()); INSERT INTO pair VALUES (5, snowflake_lastval());
-         SELECT count(*), max(detail) = snowflake_lastval() FROM note"
+        r#"INSERT INTO {odd} (kind) VALUES (5); INSERT INTO detail SELECT max("%I d") FROM {odd};
+           INSERT INTO note SELECT max(id) FROM detail; INSERT INTO pair SELECT 5, max(id) FROM detail;
+           SELECT count(*), snowflake_timestamp(max(detail)) > now() - interval '1 min' FROM note"#
     );
     db.expect(&insert, "2|t");
     let target = Setup::new("").clock(-HOUR).start();

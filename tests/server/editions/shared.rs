@@ -30,6 +30,8 @@ fn partitions() {
 fn adoption() {
     run_again(
         &[
+            "adopt::code::",
+            "adopt::narrow::",
             "every_kind_of_key",
             "references_are_widened_and_everything_is_kept",
             "it_runs_with_the_callers_rights",
@@ -39,6 +41,12 @@ fn adoption() {
         ],
         &[],
     );
+}
+
+/// The tests in `following.rs` cover the rest.
+#[test]
+fn polling() {
+    run_again(&["it_refuses_a_place_that_the_layout_cannot_reach"], &[]);
 }
 
 #[test]
