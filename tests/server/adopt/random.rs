@@ -71,7 +71,7 @@ impl Schema {
         let possible = |feature: &&Feature| feature.since <= version;
         let mut features: Vec<_> =
             FEATURES.iter().filter(possible).filter(|_| rng.bool()).collect();
-        let hazard = (seed % 2 == 0).then(|| &HAZARDS[seed as usize / 2 % HAZARDS.len()]);
+        let hazard = seed.is_multiple_of(2).then(|| &HAZARDS[seed as usize / 2 % HAZARDS.len()]);
         let hazard = hazard.filter(|(_, feature)| possible(&feature));
         features.extend(hazard.map(|(_, feature)| feature));
         Self { names, narrow, key_first, features, hazard: hazard.map(|(name, _)| *name) }
