@@ -3,7 +3,7 @@
 use harness::Server;
 
 use crate::contenders::{Contender, key};
-use crate::measure::{Ratios, heading, interleave, medians, seconds};
+use crate::measure::{Ratios, heading, interleave, seconds};
 
 const CALLS: u32 = 1_000_000;
 const ROUNDS: usize = 21;
@@ -51,27 +51,30 @@ pub fn rates(server: &Server) {
     let wide = "'time=41 worker=5 sequence=17 epoch=2025-01-01'";
     let queries = [
         (
-            "snowflake_nextval()",
-            "SELECT count(snowflake_nextval()) FROM (SELECT generate_series(1, 10000000)) AS s"
-                .into(),
+            "generate_series()",
+            "SELECT count(*) FROM (SELECT generate_series(1, 10000000)) AS s".into(),
         ),
         (
             "snowflake_series(), 17-bit sequence",
             format!("SELECT count(*) FROM (SELECT snowflake_series(10000000, {wide})) AS s"),
         ),
         (
-            "generate_series(), for scale",
-            "SELECT count(*) FROM (SELECT generate_series(1, 10000000)) AS s".into(),
+            "snowflake_nextval()",
+            "SELECT count(snowflake_nextval()) FROM (SELECT generate_series(1, 10000000)) AS s"
+                .into(),
         ),
     ];
-    let times = medians(&queries, 7, |(_, sql): &(&str, String)| {
+    let rates = interleave(&queries, 7, |(_, sql): &(&str, String)| {
         // The first run uses up max_drift, so that the second can borrow nothing.
         db.run(sql);
-        [seconds(&mut db, sql)]
+        [10.0 / seconds(&mut db, sql)]
     });
-    heading("Sustained rate, on one connection", "Call | Million a second");
-    for ((name, _), [time]) in queries.iter().zip(times) {
-        println!("| {name} | {:.2} |", 10.0 / time);
+    heading(
+        "Sustained rate, on one connection",
+        "Call | Million a second | Against generate_series",
+    );
+    for ((name, _), runs) in queries.iter().zip(&rates) {
+        println!("| {name} | {:.2} | {:.2}× |", runs.medians()[0], runs.against(&rates[0])[1]);
     }
 
     let pair =

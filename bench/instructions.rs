@@ -9,7 +9,7 @@ use crate::measure::{Runs, heading, interleave};
 
 const INSERT: &str = "INSERT INTO t (n) VALUES (1)";
 const WARM_UP: u32 = 20;
-const INSERTS: u32 = 500;
+const INSERTS: u32 = 2000;
 
 fn counted_server(conf: &str) -> Server {
     let mut server = Setup::new(conf).start();
@@ -24,10 +24,14 @@ fn counted_server(conf: &str) -> Server {
 }
 
 /// The instructions of a connection that does this work, and ends.
-fn count(server: &Server, work: impl FnOnce(&mut Db)) -> f64 {
+fn count(server: &Server, other: &mut Db, work: impl FnOnce(&mut Db, &mut Db)) -> f64 {
     let mut db = server.connect();
-    let report = server.dir().join(format!("callgrind.{}", db.int("SELECT pg_backend_pid()")));
-    work(&mut db);
+    // Another connection asks, so that this one runs no statement but its work.
+    let pid = other.int(
+        "SELECT pid FROM pg_stat_activity WHERE backend_type = 'client backend' AND query = ''",
+    );
+    let report = server.dir().join(format!("callgrind.{pid}"));
+    work(&mut db, other);
     drop(db);
     let mut total = None;
     wait_until("callgrind reports", || {
@@ -63,9 +67,9 @@ pub fn inserts(conf: &str) {
 
     let first = interleave(&contenders, 9, |contender| {
         contender.create(&mut busy, "t");
-        let idle = count(&server, |_| {});
+        let idle = count(&server, &mut busy, |_, _| {});
         // The connection is new, but the server and the table are in use.
-        let inserting = count(&server, |db| {
+        let inserting = count(&server, &mut busy, |db, busy| {
             busy.run(INSERT);
             db.run(INSERT);
         });
@@ -77,7 +81,7 @@ pub fn inserts(conf: &str) {
         contender.create(&mut busy, "t");
         busy.run(INSERT);
         let [few, many] = [WARM_UP, WARM_UP + INSERTS]
-            .map(|times| count(&server, |db| insert_prepared(db, times)));
+            .map(|times| count(&server, &mut busy, |db, _| insert_prepared(db, times)));
         [(many - few) / f64::from(INSERTS)]
     });
     print("A prepared single-row insert", &contenders, &prepared);

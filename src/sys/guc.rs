@@ -1,6 +1,7 @@
 //! The settings machinery: defining settings, and telling where a value came from.
 
 use std::ffi::{CStr, CString, c_char, c_void};
+use std::iter::successors;
 
 use pgrx::pg_sys::{self, GucSource};
 use pgrx::{GucContext, GucFlags, GucRegistry, GucSetting, GucValue};
@@ -42,19 +43,24 @@ pub fn is_defined(name: &CStr) -> bool {
 /// The search needs to know no more of that format, as each match is looked up.
 pub fn undefined_names(prefix: &str) -> Vec<CString> {
     // SAFETY: the buffer has the size that the server asks for.
-    let state = unsafe {
+    let mut state = unsafe {
         let mut state = vec![0u8; pg_sys::EstimateGUCStateSpace()];
         pg_sys::SerializeGUCState(state.len(), state.as_mut_ptr().cast());
         state
     };
-    let prefix = prefix.as_bytes();
-    let windows = state.windows(prefix.len()).enumerate();
-    windows
-        .filter(|(_, text)| text[0] | 0x20 == prefix[0] && text.eq_ignore_ascii_case(prefix))
-        .filter_map(|(start, _)| CStr::from_bytes_until_nul(&state[start..]).ok())
-        .filter_map(|name| CString::new(name.to_bytes().to_ascii_lowercase()).ok())
+    state.make_ascii_lowercase();
+    successors(from_first(prefix, &state), |found| from_first(prefix, &found[1..]))
+        .filter_map(|found| Some(CStr::from_bytes_until_nul(found).ok()?.to_owned()))
         .filter(|name| origin(name) != Origin::Default && !is_defined(name))
         .collect()
+}
+
+/// The rest of `text`, from where `word` first stands in it.
+fn from_first<'a>(word: &str, text: &'a [u8]) -> Option<&'a [u8]> {
+    // SAFETY: each pointer comes with its length.
+    let found =
+        unsafe { libc::memmem(text.as_ptr().cast(), text.len(), word.as_ptr().cast(), word.len()) };
+    (!found.is_null()).then(|| &text[found.addr() - text.as_ptr().addr()..])
 }
 
 /// The current value of a setting or a placeholder, if there is one.
