@@ -9,15 +9,21 @@
 -- takes its snapshot. So after a crash or a restore, the position is above every stored ID.
 
 DO $$
+DECLARE
+    sequence oid;
 BEGIN
     IF pg_catalog.to_regclass('snowflake_id.twitter_counter') IS NULL THEN
         CREATE SEQUENCE snowflake_id.twitter_counter;
         CREATE SEQUENCE snowflake_id.twitter_state MINVALUE 0;
         CREATE SEQUENCE snowflake_id.js53_counter;
         CREATE SEQUENCE snowflake_id.js53_state MINVALUE 0;
-        -- A dump leaves an extension's sequences out unless they are marked.
-        PERFORM pg_extension_config_dump(pg_class.oid, '') FROM pg_class, pg_extension
-        WHERE relnamespace = 'snowflake_id'::regnamespace AND relkind = 'S' AND extname = 'snowflake_id';
+        -- A dump leaves an extension's sequences out unless they are marked, each by a statement of its own.
+        FOR sequence IN
+            SELECT pg_class.oid FROM pg_class, pg_extension
+            WHERE relnamespace = 'snowflake_id'::regnamespace AND relkind = 'S' AND extname = 'snowflake_id'
+        LOOP
+            PERFORM pg_extension_config_dump(sequence, '');
+        END LOOP;
     END IF;
 END
 $$;

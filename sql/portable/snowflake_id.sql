@@ -214,15 +214,21 @@ COMMENT ON FUNCTION snowflake_id.require_field IS 'refuses a node number or a se
 -- takes its snapshot. So after a crash or a restore, the position is above every stored ID.
 
 DO $$
+DECLARE
+    sequence oid;
 BEGIN
     IF pg_catalog.to_regclass('snowflake_id.twitter_counter') IS NULL THEN
         CREATE SEQUENCE snowflake_id.twitter_counter;
         CREATE SEQUENCE snowflake_id.twitter_state MINVALUE 0;
         CREATE SEQUENCE snowflake_id.js53_counter;
         CREATE SEQUENCE snowflake_id.js53_state MINVALUE 0;
-        -- A dump leaves an extension's sequences out unless they are marked.
-        PERFORM pg_extension_config_dump(pg_class.oid, '') FROM pg_class, pg_extension
-        WHERE relnamespace = 'snowflake_id'::regnamespace AND relkind = 'S' AND extname = 'snowflake_id';
+        -- A dump leaves an extension's sequences out unless they are marked, each by a statement of its own.
+        FOR sequence IN
+            SELECT pg_class.oid FROM pg_class, pg_extension
+            WHERE relnamespace = 'snowflake_id'::regnamespace AND relkind = 'S' AND extname = 'snowflake_id'
+        LOOP
+            PERFORM pg_extension_config_dump(sequence, '');
+        END LOOP;
     END IF;
 END
 $$;
@@ -2765,7 +2771,7 @@ RETURNS regclass LANGUAGE plpgsql STABLE
 SET search_path = pg_catalog, pg_temp
 AS $$
 DECLARE
-    tbl CONSTANT regclass := (SELECT nullif(typrelid, 0) FROM pg_type WHERE oid = type);
+    polled CONSTANT regclass := (SELECT nullif(typrelid, 0) FROM pg_type WHERE oid = type);
 BEGIN
     IF (max_rows > 0) IS NOT TRUE THEN
         RAISE invalid_parameter_value USING
@@ -2775,7 +2781,7 @@ BEGIN
         RAISE invalid_parameter_value USING
             MESSAGE = format('wait must be 0 or more, and is %s', coalesce(wait::text, 'null')),
             HINT = 'Give a length of time such as ''30 s'', or leave it out to return at once.';
-    ELSIF tbl IS NULL THEN
+    ELSIF polled IS NULL THEN
         RAISE invalid_parameter_value USING
             MESSAGE = format('snowflake_poll needs a table''s row type, and got the type %s', type),
             HINT = 'Write a null of the table''s type: snowflake_poll(NULL::outbox).';
@@ -2789,11 +2795,11 @@ BEGIN
             MESSAGE = 'the plain-SQL edition can''t poll under REPEATABLE READ or SERIALIZABLE, and waiting can''t help there',
             HINT = 'Poll in a READ COMMITTED transaction.';
     ELSIF snowflake_id.has_citus() THEN
-        PERFORM snowflake_id.refuse('55000', 'poll ' || tbl, 'other nodes of a Citus cluster can write to it',
+        PERFORM snowflake_id.refuse('55000', 'poll ' || polled, 'other nodes of a Citus cluster can write to it',
             'Poll a table that Citus does not manage.')
-        FROM snowflake_id.citus_tables() AS managed WHERE managed.tbl = (SELECT typrelid FROM pg_type WHERE oid = type);
+        FROM snowflake_id.citus_tables() AS managed WHERE managed.tbl = polled;
     END IF;
-    RETURN tbl;
+    RETURN polled;
 END
 $$;
 COMMENT ON FUNCTION snowflake_id.polled_table IS 'checks the arguments and the circumstances of a poll, and returns its table';

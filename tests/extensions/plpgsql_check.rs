@@ -7,6 +7,7 @@ const OTHER_CATALOGS: &str = r#"
     SET allow_system_table_mods = on;
     CREATE TABLE pg_catalog.pg_dist_partition (logicalrelid regclass, partkey text, colocationid int, repmodel "char");
     CREATE TABLE pg_catalog.pg_dist_shard (logicalrelid regclass);
+    CREATE TABLE pg_catalog.pg_dist_placement (shardid bigint);
     CREATE TABLE pg_catalog.pg_dist_object (classid oid, objid oid);
     CREATE TABLE pg_catalog.pg_dist_local_group (groupid int);
     CREATE TABLE pg_catalog.pg_dist_authinfo (nodeid int, rolename name, authinfo text);

@@ -99,9 +99,10 @@ fn a_stored_call_without_its_layout_is_named_and_stops_nothing() {
     upgrade(&mut server);
     let mut db = server.connect();
     db.run("ALTER EXTENSION snowflake_id UPDATE");
-    assert!(db.notices().contains(
-        "table public.t gives wrong times: column public.t.id holds IDs in layout \"js53\""
-    ));
+    assert!(
+        db.notices()
+            .contains("table t gives wrong times: column t.id holds IDs in layout \"js53\"")
+    );
     for db in [&mut db, &mut server.restore("restored", &dump)] {
         db.run("SELECT snowflake_partition('t', '1 day', ahead => '20 days'); INSERT INTO t DEFAULT VALUES");
         db.expect("SELECT count(*) FROM t, m", "2");
