@@ -19,7 +19,7 @@ AS $$
         UNION
         SELECT caller.*
         FROM reader, LATERAL (
-            SELECT d.classid, d.objid FROM pg_depend AS d
+            SELECT d.classid, d.objid FROM snowflake_id.dependencies() AS d
             WHERE (d.refclassid, d.refobjid, d.deptype) = (reader.classid, reader.objid, 'n')
               AND (reader.classid IN ('pg_proc'::regclass, 'pg_operator'::regclass)
                    OR d.classid = 'pg_rewrite'::regclass AND reader.objid IN (SELECT oid FROM pg_class WHERE relkind IN ('v', 'm')))
@@ -68,9 +68,9 @@ AS $$
         FROM reader JOIN pg_attrdef AS d ON (classid, objid) = (d.tableoid, d.oid)
         JOIN pg_attribute ON (attrelid, attnum) = (adrelid, adnum)
         -- An update computes the column again only if it sets one that the column reads.
-        JOIN LATERAL (SELECT min(read.attname::text) FROM pg_depend
+        JOIN LATERAL (SELECT min(read.attname::text) FROM snowflake_id.dependencies() AS used
                       JOIN pg_attribute AS read ON (read.attrelid, read.attnum) = (refobjid, refobjsubid)
-                      WHERE (pg_depend.classid, pg_depend.objid, deptype) = (d.tableoid, d.oid, 'n')
+                      WHERE (used.classid, used.objid, deptype) = (d.tableoid, d.oid, 'n')
                         AND refobjid = adrelid AND read.attnum > 0) AS first (input) ON input IS NOT NULL
         WHERE attgenerated = 's'
           -- The statement for a parent reaches its children.
@@ -99,6 +99,21 @@ AS $$
 $$;
 COMMENT ON FUNCTION snowflake_id.first_hour_repairs IS
     'the objects that store the times of IDs, each with the statements that bring it up to date';
+
+CREATE FUNCTION snowflake_id.warn_of_stale_times()
+RETURNS void LANGUAGE plpgsql VOLATILE
+SET search_path = pg_catalog, pg_temp
+AS $$
+DECLARE
+    stale record;
+BEGIN
+    FOR stale IN SELECT * FROM snowflake_id.first_hour_repairs() LOOP
+        RAISE WARNING '% depends on the times of IDs, and values in a layout''s first hour no longer have one', stale.object
+        USING HINT = format('If it covers such values, as rows from before an adoption are, run: %s', stale.repair);
+    END LOOP;
+END
+$$;
+COMMENT ON FUNCTION snowflake_id.warn_of_stale_times IS 'names each object that needs a repair after an upgrade from 0.2.0';
 
 CREATE FUNCTION snowflake_id.refuses_null_times(tbl regclass)
 RETURNS boolean LANGUAGE sql STABLE STRICT PARALLEL SAFE

@@ -29,14 +29,13 @@ COMMENT ON FUNCTION snowflake_id.require_local_rows IS
 
 -- The query's parameters are the lowest and the highest ID, and the number of rows. A batch never
 -- ends between rows that have the same ID, because the next starts above it.
-CREATE FUNCTION snowflake_id.poll_source(tbl regclass, spelling text, OUT query text, OUT layout snowflake_layout)
+CREATE FUNCTION snowflake_id.poll_source(tbl regclass, spelling text, OUT query text, OUT layout snowflake_layout, OUT col name)
 LANGUAGE plpgsql STABLE PARALLEL UNSAFE
 SET search_path = pg_catalog, pg_temp
 SET jit = off
 AS $$
 DECLARE
     attempt CONSTANT text := 'poll ' || tbl;
-    col name;
 BEGIN
     PERFORM snowflake_id.require_local_rows(attempt, tbl);
     col := coalesce(snowflake_id.find_column(tbl, spelling), snowflake_id.polled_key(attempt, tbl));
@@ -48,7 +47,7 @@ BEGIN
 END
 $$;
 COMMENT ON FUNCTION snowflake_id.poll_source IS
-    'the query and the layout with which snowflake_poll() reads a table; refuses where it could miss a row';
+    'the query, the layout and the column with which snowflake_poll() reads a table; refuses where it could miss a row';
 
 CREATE FUNCTION snowflake_poll(
     tbl anyelement,

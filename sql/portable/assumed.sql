@@ -1,6 +1,6 @@
 -- Refuses a call that leaves the layout out where the IDs have another one than the default.
 --
--- The default of each such argument is a call of one of the last two functions here. They are
+-- The default of each such argument is a call of one of the last three functions here. They are
 -- IMMUTABLE, so the planner runs them once, while it plans the caller's statement, and never for a
 -- layout that is written out. They return the same value whenever they return.
 --
@@ -151,3 +151,12 @@ BEGIN
 END
 $$;
 COMMENT ON FUNCTION snowflake_id.assumed_for_bounds IS 'the layout of a call that makes a bound, and names none';
+
+CREATE FUNCTION snowflake_id.assumed_for_ranges()
+RETURNS snowflake_layout LANGUAGE plpgsql IMMUTABLE PARALLEL SAFE
+AS $$
+BEGIN
+    RETURN CASE WHEN snowflake_id.require_layouts('{twitter}') THEN 'default' END;
+END
+$$;
+COMMENT ON FUNCTION snowflake_id.assumed_for_ranges IS 'the layout of a call that both makes bounds and reads an ID, and names none';

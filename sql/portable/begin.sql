@@ -23,6 +23,7 @@ BEGIN
     IF pg_catalog.to_regtype('snowflake_id.layout') IS NOT NULL THEN
         IF pg_catalog.to_regprocedure('snowflake_id.refuse(snowflake_id.layout, bigint)') IS NOT NULL THEN
             ALTER FUNCTION snowflake_id.refuse(snowflake_id.layout, bigint) RENAME TO refuse_to_generate;
+            PERFORM pg_catalog.set_config('snowflake_update.old_release', '0.2.0', true);
         END IF;
     END IF;
 END

@@ -79,18 +79,14 @@ END
 $$;
 COMMENT ON FUNCTION snowflake_id.pause_polling IS 'sleeps, and returns the time waited so far; null once the wait is over';
 
--- Row security policies may need the caller's search_path. So this body keeps it, and qualifies every name.
-CREATE FUNCTION snowflake_poll(
-    tbl anyelement,
-    after bigint DEFAULT -1,
-    max_rows integer DEFAULT 1000,
-    wait interval DEFAULT '0',
-    col name DEFAULT NULL
+-- Row security policies may need the caller's search_path. So this body and snowflake_poll()'s keep it, and
+-- qualify every name.
+CREATE FUNCTION snowflake_id.newest_rows(
+    tbl anyelement, polled regclass, after bigint, max_rows integer, wait interval, col name
 )
 RETURNS SETOF anyelement LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
 AS $$
 DECLARE
-    polled CONSTANT pg_catalog.regclass := snowflake_id.polled_table(pg_catalog.pg_typeof(tbl), max_rows, wait);
     -- Nothing is above the greatest bigint, and no watermark reaches it.
     lowest CONSTANT bigint := coalesce(
         CASE WHEN after OPERATOR(pg_catalog.<) 9223372036854775807 THEN after OPERATOR(pg_catalog.+) 1 ELSE after END,
@@ -126,6 +122,60 @@ BEGIN
         waited := snowflake_id.pause_polling(l, waited, wait);
         EXIT WHEN waited IS NULL;
     END LOOP;
+END
+$$;
+COMMENT ON FUNCTION snowflake_id.newest_rows IS 'a poll''s rows, each look under a new snapshot';
+
+-- SQL can't see its caller's plan, so this goes by the text, and errs on the side of true.
+CREATE FUNCTION snowflake_id.statement_may_join()
+RETURNS boolean LANGUAGE plpgsql STABLE
+SET search_path = pg_catalog, pg_temp
+SET standard_conforming_strings = on
+AS $$
+DECLARE
+    -- A call, with parentheses up to three deep in its arguments.
+    call CONSTANT text := 'snowflake_poll\s*\((?:[^()]|\((?:[^()]|\((?:[^()]|\([^()]*\))*\))*\))*\)';
+    join_words CONSTANT text := '\m(join|using|update|delete)\M|\mfrom\M.*\mfrom\M|\mfrom\M((?!\morder\M).)*,';
+BEGIN
+    RETURN EXISTS (SELECT FROM unnest(snowflake_id.running_statements()) AS statement
+                   WHERE statement ~* 'snowflake_poll' AND regexp_replace(statement, call, ' ', 'gi') ~* join_words);
+END
+$$;
+COMMENT ON FUNCTION snowflake_id.statement_may_join IS 'whether the statement that polls may read a table, other than for the arguments';
+
+CREATE FUNCTION snowflake_id.visible_rows_query(tbl regclass, spelling name)
+RETURNS text LANGUAGE sql STABLE
+SET search_path = pg_catalog, pg_temp
+AS $$
+    SELECT format(
+        'WITH newest AS MATERIALIZED (SELECT * FROM snowflake_id.newest_rows($1, $2, $3, $4, $5, $6)) '
+        'SELECT * FROM newest WHERE %2$I OPERATOR(pg_catalog.<) ALL (SELECT %2$I FROM newest WHERE NOT EXISTS ('
+        'SELECT FROM %1$s AS seen WHERE seen.%2$I OPERATOR(pg_catalog.=) newest.%2$I OFFSET 0)) ORDER BY %2$I',
+        (pg_identify_object('pg_class'::regclass, tbl, 0)).identity, col)
+    FROM snowflake_id.poll_source(tbl, spelling)
+$$;
+COMMENT ON FUNCTION snowflake_id.visible_rows_query IS 'the query for a poll''s rows, up to the first that its own snapshot does not see';
+
+-- A join would lose a row that was committed after its statement began, and the reader would move
+-- past it. This is STABLE so as to have that statement's snapshot, and stops before such a row.
+CREATE FUNCTION snowflake_poll(
+    tbl anyelement,
+    after bigint DEFAULT -1,
+    max_rows integer DEFAULT 1000,
+    wait interval DEFAULT '0',
+    col name DEFAULT NULL
+)
+RETURNS SETOF anyelement LANGUAGE plpgsql STABLE PARALLEL UNSAFE
+AS $$
+DECLARE
+    polled CONSTANT pg_catalog.regclass := snowflake_id.polled_table(pg_catalog.pg_typeof(tbl), max_rows, wait);
+BEGIN
+    IF wait OPERATOR(pg_catalog.>) '0' AND NOT snowflake_id.statement_may_join() THEN
+        RETURN QUERY EXECUTE 'SELECT * FROM snowflake_id.newest_rows($1, $2, $3, $4, $5, $6)'
+        USING tbl, polled, after, max_rows, wait, col;
+    ELSE
+        RETURN QUERY EXECUTE snowflake_id.visible_rows_query(polled, col) USING tbl, polled, after, max_rows, wait, col;
+    END IF;
 END
 $$;
 COMMENT ON FUNCTION snowflake_poll(anyelement, bigint, integer, interval, name) IS

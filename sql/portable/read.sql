@@ -103,9 +103,11 @@ COMMENT ON FUNCTION snowflake_id.first_timed_id IS 'the least ID that is past it
 -- STRICT would stop its inlining, and with that the use of indexes and the pruning of partitions.
 CREATE FUNCTION snowflake_during(
     id bigint, from_ts timestamptz, to_ts timestamptz,
-    layout snowflake_layout DEFAULT snowflake_id.assumed_for_bounds())
+    layout snowflake_layout DEFAULT snowflake_id.assumed_for_ranges())
 RETURNS boolean LANGUAGE sql IMMUTABLE PARALLEL SAFE
 RETURN id >= snowflake_id.first_timed_id(layout, from_ts) AND id < snowflake_min_id(to_ts, layout)
+       -- The last condition refuses an ID of js53.
+       AND (layout <> 'default' OR id >= 1::bigint << 53 OR id < 0 OR snowflake_timestamp(id, layout) IS NOT NULL)
     OR id >= 0 AND id < snowflake_id.first_timed_id(layout) AND NULL;
 COMMENT ON FUNCTION snowflake_during(bigint, timestamptz, timestamptz, snowflake_layout) IS
     'whether from_ts <= the time of an ID < to_ts';

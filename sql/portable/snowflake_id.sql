@@ -60,6 +60,7 @@ BEGIN
     IF pg_catalog.to_regtype('snowflake_id.layout') IS NOT NULL THEN
         IF pg_catalog.to_regprocedure('snowflake_id.refuse(snowflake_id.layout, bigint)') IS NOT NULL THEN
             ALTER FUNCTION snowflake_id.refuse(snowflake_id.layout, bigint) RENAME TO refuse_to_generate;
+            PERFORM pg_catalog.set_config('snowflake_update.old_release', '0.2.0', true);
         END IF;
     END IF;
 END
@@ -713,7 +714,7 @@ COMMENT ON FUNCTION snowflake_id.is_subscribed IS 'whether a subscription writes
 
 -- Refuses a call that leaves the layout out where the IDs have another one than the default.
 --
--- The default of each such argument is a call of one of the last two functions here. They are
+-- The default of each such argument is a call of one of the last three functions here. They are
 -- IMMUTABLE, so the planner runs them once, while it plans the caller's statement, and never for a
 -- layout that is written out. They return the same value whenever they return.
 --
@@ -865,6 +866,15 @@ END
 $$;
 COMMENT ON FUNCTION snowflake_id.assumed_for_bounds IS 'the layout of a call that makes a bound, and names none';
 
+CREATE OR REPLACE FUNCTION snowflake_id.assumed_for_ranges()
+RETURNS snowflake_layout LANGUAGE plpgsql IMMUTABLE PARALLEL SAFE
+AS $$
+BEGIN
+    RETURN CASE WHEN snowflake_id.require_layouts('{twitter}') THEN 'default' END;
+END
+$$;
+COMMENT ON FUNCTION snowflake_id.assumed_for_ranges IS 'the layout of a call that both makes bounds and reads an ID, and names none';
+
 -- From portable/read.sql.
 
 -- Reading IDs, and the bounds to compare them with. assumed.sql has the defaults of their layouts.
@@ -972,9 +982,11 @@ COMMENT ON FUNCTION snowflake_id.first_timed_id IS 'the least ID that is past it
 -- STRICT would stop its inlining, and with that the use of indexes and the pruning of partitions.
 CREATE OR REPLACE FUNCTION snowflake_during(
     id bigint, from_ts timestamptz, to_ts timestamptz,
-    layout snowflake_layout DEFAULT snowflake_id.assumed_for_bounds())
+    layout snowflake_layout DEFAULT snowflake_id.assumed_for_ranges())
 RETURNS boolean LANGUAGE sql IMMUTABLE PARALLEL SAFE
 RETURN id >= snowflake_id.first_timed_id(layout, from_ts) AND id < snowflake_min_id(to_ts, layout)
+       -- The last condition refuses an ID of js53.
+       AND (layout <> 'default' OR id >= 1::bigint << 53 OR id < 0 OR snowflake_timestamp(id, layout) IS NOT NULL)
     OR id >= 0 AND id < snowflake_id.first_timed_id(layout) AND NULL;
 COMMENT ON FUNCTION snowflake_during(bigint, timestamptz, timestamptz, snowflake_layout) IS
     'whether from_ts <= the time of an ID < to_ts';
@@ -1203,6 +1215,22 @@ AS $$
 $$;
 COMMENT ON FUNCTION snowflake_id.packaged_routines IS 'the functions and procedures that belong to an extension, or to this edition';
 
+-- From portable/dependencies.sql.
+
+-- PostgreSQL 14 records what a generated column uses under the column, and later versions under its expression.
+CREATE OR REPLACE FUNCTION snowflake_id.dependencies()
+RETURNS SETOF pg_catalog.pg_depend LANGUAGE sql STABLE PARALLEL SAFE
+BEGIN ATOMIC
+    SELECT * FROM pg_depend
+    UNION ALL
+    SELECT pg_attrdef.tableoid, pg_attrdef.oid, 0, refclassid, refobjid, refobjsubid, 'n'
+    FROM pg_attrdef
+    JOIN pg_attribute ON (attrelid, attnum) = (adrelid, adnum) AND attgenerated <> ''
+    JOIN pg_depend ON (classid, objid, objsubid, deptype) = ('pg_class'::regclass, adrelid, adnum, 'a')
+    WHERE current_setting('server_version_num')::integer < 150000;
+END;
+COMMENT ON FUNCTION snowflake_id.dependencies IS 'pg_depend, for queries that must find generated columns in every version';
+
 -- From catalog/names.sql.
 
 -- The names of a user's tables and columns: as messages show them, and as people type them.
@@ -1266,6 +1294,8 @@ END
 $$;
 COMMENT ON FUNCTION snowflake_id.find_column IS
     'the one column whose name is a spelling, or which a query would find by it; null for a null';
+
+-- From catalog/dependencies.sql.
 
 -- From catalog/citus.sql.
 
@@ -1658,7 +1688,7 @@ AS $$
         UNION
         SELECT caller.*
         FROM reader, LATERAL (
-            SELECT d.classid, d.objid FROM pg_depend AS d
+            SELECT d.classid, d.objid FROM snowflake_id.dependencies() AS d
             WHERE (d.refclassid, d.refobjid, d.deptype) = (reader.classid, reader.objid, 'n')
               AND (reader.classid IN ('pg_proc'::regclass, 'pg_operator'::regclass)
                    OR d.classid = 'pg_rewrite'::regclass AND reader.objid IN (SELECT oid FROM pg_class WHERE relkind IN ('v', 'm')))
@@ -1707,9 +1737,9 @@ AS $$
         FROM reader JOIN pg_attrdef AS d ON (classid, objid) = (d.tableoid, d.oid)
         JOIN pg_attribute ON (attrelid, attnum) = (adrelid, adnum)
         -- An update computes the column again only if it sets one that the column reads.
-        JOIN LATERAL (SELECT min(read.attname::text) FROM pg_depend
+        JOIN LATERAL (SELECT min(read.attname::text) FROM snowflake_id.dependencies() AS used
                       JOIN pg_attribute AS read ON (read.attrelid, read.attnum) = (refobjid, refobjsubid)
-                      WHERE (pg_depend.classid, pg_depend.objid, deptype) = (d.tableoid, d.oid, 'n')
+                      WHERE (used.classid, used.objid, deptype) = (d.tableoid, d.oid, 'n')
                         AND refobjid = adrelid AND read.attnum > 0) AS first (input) ON input IS NOT NULL
         WHERE attgenerated = 's'
           -- The statement for a parent reaches its children.
@@ -1738,6 +1768,21 @@ AS $$
 $$;
 COMMENT ON FUNCTION snowflake_id.first_hour_repairs IS
     'the objects that store the times of IDs, each with the statements that bring it up to date';
+
+CREATE OR REPLACE FUNCTION snowflake_id.warn_of_stale_times()
+RETURNS void LANGUAGE plpgsql VOLATILE
+SET search_path = pg_catalog, pg_temp
+AS $$
+DECLARE
+    stale record;
+BEGIN
+    FOR stale IN SELECT * FROM snowflake_id.first_hour_repairs() LOOP
+        RAISE WARNING '% depends on the times of IDs, and values in a layout''s first hour no longer have one', stale.object
+        USING HINT = format('If it covers such values, as rows from before an adoption are, run: %s', stale.repair);
+    END LOOP;
+END
+$$;
+COMMENT ON FUNCTION snowflake_id.warn_of_stale_times IS 'names each object that needs a repair after an upgrade from 0.2.0';
 
 CREATE OR REPLACE FUNCTION snowflake_id.refuses_null_times(tbl regclass)
 RETURNS boolean LANGUAGE sql STABLE STRICT PARALLEL SAFE
@@ -2718,14 +2763,13 @@ COMMENT ON FUNCTION snowflake_id.require_local_rows IS
 
 -- The query's parameters are the lowest and the highest ID, and the number of rows. A batch never
 -- ends between rows that have the same ID, because the next starts above it.
-CREATE OR REPLACE FUNCTION snowflake_id.poll_source(tbl regclass, spelling text, OUT query text, OUT layout snowflake_layout)
+CREATE OR REPLACE FUNCTION snowflake_id.poll_source(tbl regclass, spelling text, OUT query text, OUT layout snowflake_layout, OUT col name)
 LANGUAGE plpgsql STABLE PARALLEL UNSAFE
 SET search_path = pg_catalog, pg_temp
 SET jit = off
 AS $$
 DECLARE
     attempt CONSTANT text := 'poll ' || tbl;
-    col name;
 BEGIN
     PERFORM snowflake_id.require_local_rows(attempt, tbl);
     col := coalesce(snowflake_id.find_column(tbl, spelling), snowflake_id.polled_key(attempt, tbl));
@@ -2737,7 +2781,7 @@ BEGIN
 END
 $$;
 COMMENT ON FUNCTION snowflake_id.poll_source IS
-    'the query and the layout with which snowflake_poll() reads a table; refuses where it could miss a row';
+    'the query, the layout and the column with which snowflake_poll() reads a table; refuses where it could miss a row';
 
 -- From poll/touch.sql.
 
@@ -2845,18 +2889,14 @@ END
 $$;
 COMMENT ON FUNCTION snowflake_id.pause_polling IS 'sleeps, and returns the time waited so far; null once the wait is over';
 
--- Row security policies may need the caller's search_path. So this body keeps it, and qualifies every name.
-CREATE OR REPLACE FUNCTION snowflake_poll(
-    tbl anyelement,
-    after bigint DEFAULT -1,
-    max_rows integer DEFAULT 1000,
-    wait interval DEFAULT '0',
-    col name DEFAULT NULL
+-- Row security policies may need the caller's search_path. So this body and snowflake_poll()'s keep it, and
+-- qualify every name.
+CREATE OR REPLACE FUNCTION snowflake_id.newest_rows(
+    tbl anyelement, polled regclass, after bigint, max_rows integer, wait interval, col name
 )
 RETURNS SETOF anyelement LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
 AS $$
 DECLARE
-    polled CONSTANT pg_catalog.regclass := snowflake_id.polled_table(pg_catalog.pg_typeof(tbl), max_rows, wait);
     -- Nothing is above the greatest bigint, and no watermark reaches it.
     lowest CONSTANT bigint := coalesce(
         CASE WHEN after OPERATOR(pg_catalog.<) 9223372036854775807 THEN after OPERATOR(pg_catalog.+) 1 ELSE after END,
@@ -2892,6 +2932,60 @@ BEGIN
         waited := snowflake_id.pause_polling(l, waited, wait);
         EXIT WHEN waited IS NULL;
     END LOOP;
+END
+$$;
+COMMENT ON FUNCTION snowflake_id.newest_rows IS 'a poll''s rows, each look under a new snapshot';
+
+-- SQL can't see its caller's plan, so this goes by the text, and errs on the side of true.
+CREATE OR REPLACE FUNCTION snowflake_id.statement_may_join()
+RETURNS boolean LANGUAGE plpgsql STABLE
+SET search_path = pg_catalog, pg_temp
+SET standard_conforming_strings = on
+AS $$
+DECLARE
+    -- A call, with parentheses up to three deep in its arguments.
+    call CONSTANT text := 'snowflake_poll\s*\((?:[^()]|\((?:[^()]|\((?:[^()]|\([^()]*\))*\))*\))*\)';
+    join_words CONSTANT text := '\m(join|using|update|delete)\M|\mfrom\M.*\mfrom\M|\mfrom\M((?!\morder\M).)*,';
+BEGIN
+    RETURN EXISTS (SELECT FROM unnest(snowflake_id.running_statements()) AS statement
+                   WHERE statement ~* 'snowflake_poll' AND regexp_replace(statement, call, ' ', 'gi') ~* join_words);
+END
+$$;
+COMMENT ON FUNCTION snowflake_id.statement_may_join IS 'whether the statement that polls may read a table, other than for the arguments';
+
+CREATE OR REPLACE FUNCTION snowflake_id.visible_rows_query(tbl regclass, spelling name)
+RETURNS text LANGUAGE sql STABLE
+SET search_path = pg_catalog, pg_temp
+AS $$
+    SELECT format(
+        'WITH newest AS MATERIALIZED (SELECT * FROM snowflake_id.newest_rows($1, $2, $3, $4, $5, $6)) '
+        'SELECT * FROM newest WHERE %2$I OPERATOR(pg_catalog.<) ALL (SELECT %2$I FROM newest WHERE NOT EXISTS ('
+        'SELECT FROM %1$s AS seen WHERE seen.%2$I OPERATOR(pg_catalog.=) newest.%2$I OFFSET 0)) ORDER BY %2$I',
+        (pg_identify_object('pg_class'::regclass, tbl, 0)).identity, col)
+    FROM snowflake_id.poll_source(tbl, spelling)
+$$;
+COMMENT ON FUNCTION snowflake_id.visible_rows_query IS 'the query for a poll''s rows, up to the first that its own snapshot does not see';
+
+-- A join would lose a row that was committed after its statement began, and the reader would move
+-- past it. This is STABLE so as to have that statement's snapshot, and stops before such a row.
+CREATE OR REPLACE FUNCTION snowflake_poll(
+    tbl anyelement,
+    after bigint DEFAULT -1,
+    max_rows integer DEFAULT 1000,
+    wait interval DEFAULT '0',
+    col name DEFAULT NULL
+)
+RETURNS SETOF anyelement LANGUAGE plpgsql STABLE PARALLEL UNSAFE
+AS $$
+DECLARE
+    polled CONSTANT pg_catalog.regclass := snowflake_id.polled_table(pg_catalog.pg_typeof(tbl), max_rows, wait);
+BEGIN
+    IF wait OPERATOR(pg_catalog.>) '0' AND NOT snowflake_id.statement_may_join() THEN
+        RETURN QUERY EXECUTE 'SELECT * FROM snowflake_id.newest_rows($1, $2, $3, $4, $5, $6)'
+        USING tbl, polled, after, max_rows, wait, col;
+    ELSE
+        RETURN QUERY EXECUTE snowflake_id.visible_rows_query(polled, col) USING tbl, polled, after, max_rows, wait, col;
+    END IF;
 END
 $$;
 COMMENT ON FUNCTION snowflake_poll(anyelement, bigint, integer, interval, name) IS
@@ -3142,7 +3236,7 @@ SET search_path = pg_catalog, pg_temp
 AS $$
     SELECT DISTINCT tbl, col, num, classid, objid, objsubid
     FROM unnest(plan.narrow)
-    JOIN pg_depend ON (refclassid, refobjid, refobjsubid) = ('pg_class'::regclass, tbl, num)
+    JOIN snowflake_id.dependencies() ON (refclassid, refobjid, refobjsubid) = ('pg_class'::regclass, tbl, num)
 $$;
 COMMENT ON FUNCTION snowflake_id.narrow_dependencies IS 'the objects that name a column that must be widened';
 
@@ -4353,7 +4447,7 @@ AS $$
         SELECT * FROM snowflake_id.stored_expressions()
         WHERE (classid, objid) NOT IN (SELECT 'pg_attrdef'::regclass::oid, snowflake_id.replaced_defaults(plan))
     ), uses (classid, objid, relation, name, used) AS MATERIALIZED (
-        SELECT classid, objid, relation, name, refobjid FROM expression JOIN pg_depend USING (classid, objid)
+        SELECT classid, objid, relation, name, refobjid FROM expression JOIN snowflake_id.dependencies() USING (classid, objid)
         WHERE refclassid = 'pg_class'::regclass
         UNION
         SELECT classid, objid, relation, name, sequence
@@ -4792,18 +4886,57 @@ AS $$
 $$;
 COMMENT ON FUNCTION snowflake_id.key_arguments IS 'for each function, the arguments that will be bigint and hold a key';
 
-CREATE OR REPLACE FUNCTION snowflake_id.takes_only_narrow(call snowflake_id.flow)
-RETURNS TABLE (routine oid, input_rank integer) LANGUAGE sql STABLE STRICT PARALLEL SAFE ROWS 1
+CREATE OR REPLACE FUNCTION snowflake_id.called_arguments(call snowflake_id.flow)
+RETURNS TABLE (routine oid, input_rank integer, name text, type oid) LANGUAGE sql STABLE STRICT PARALLEL SAFE ROWS 1
 SET search_path = pg_catalog, pg_temp
 SET enable_nestloop = on
 AS $$
-    WITH candidate AS (
-        SELECT oid, input_rank, type
-        FROM pg_proc, snowflake_id.routine_parts(oid) AS taken
-        WHERE proname = call.target::name AND call.places BETWEEN pronargs - pronargdefaults AND pronargs
-          AND coalesce(snowflake_id.as_word(name) = call.part, call.part IS NULL AND input_rank = call.place)
+    SELECT oid, input_rank, name, type
+    FROM pg_proc, snowflake_id.routine_parts(oid) AS taken
+    WHERE proname = call.target::name AND call.places BETWEEN pronargs - pronargdefaults AND pronargs
+      AND coalesce(snowflake_id.as_word(name) = call.part, call.part IS NULL AND input_rank = call.place)
+$$;
+COMMENT ON FUNCTION snowflake_id.called_arguments IS 'the argument that takes the key, in each function that a call can mean';
+
+CREATE OR REPLACE FUNCTION snowflake_id.passed_arguments(plan snowflake_id.adoption, code snowflake_id.code[], variables jsonb)
+RETURNS TABLE (routine oid, word text) LANGUAGE sql STABLE STRICT PARALLEL SAFE ROWS 1
+SET search_path = pg_catalog, pg_temp
+AS $$
+    SELECT routine, word
+    FROM (SELECT DISTINCT flow FROM snowflake_id.code_flows(plan, code, variables) WHERE (flow).kind = 'argument') AS call,
+         snowflake_id.called_arguments(flow), unnest(ARRAY[snowflake_id.as_word(name), '$' || input_rank]) AS word
+    -- The lowest OID of an object that did not come with PostgreSQL is 16384.
+    WHERE routine >= 16384 AND word IS NOT NULL AND type NOT IN (SELECT snowflake_id.narrow_types())
+$$;
+COMMENT ON FUNCTION snowflake_id.passed_arguments IS 'the arguments that are wide enough for a key, and to which some code passes one';
+
+CREATE OR REPLACE FUNCTION snowflake_id.reached_arguments(plan snowflake_id.adoption, code snowflake_id.code[])
+RETURNS jsonb LANGUAGE sql STABLE STRICT PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+    WITH RECURSIVE named (variables) AS MATERIALIZED (
+        SELECT snowflake_id.key_arguments(plan)
+    ), reached (routine, word) AS (
+        SELECT routine, word COLLATE "C" FROM named, snowflake_id.passed_arguments(plan, code, variables)
+        UNION
+        SELECT further.routine, further.word
+        FROM reached, snowflake_id.passed_arguments(
+            plan, ARRAY(SELECT piece FROM unnest(code) AS piece WHERE (classid, objid) = ('pg_proc'::regclass, reached.routine)),
+            jsonb_build_object(reached.routine, ARRAY[reached.word])) AS further
     )
-    SELECT oid, input_rank FROM candidate
+    SELECT coalesce(jsonb_object_agg(routine, words), '{}') FROM (
+        SELECT routine, jsonb_agg(word) AS words
+        FROM (TABLE reached UNION SELECT key::oid, jsonb_array_elements_text(value) FROM named, jsonb_each(variables)) AS held
+        GROUP BY routine) AS each
+$$;
+COMMENT ON FUNCTION snowflake_id.reached_arguments IS 'key_arguments(), and those that get a key through any chain of calls';
+
+CREATE OR REPLACE FUNCTION snowflake_id.takes_only_narrow(call snowflake_id.flow)
+RETURNS TABLE (routine oid, input_rank integer) LANGUAGE sql STABLE STRICT PARALLEL SAFE ROWS 1
+SET search_path = pg_catalog, pg_temp
+AS $$
+    WITH candidate AS (SELECT * FROM snowflake_id.called_arguments(call))
+    SELECT routine, input_rank FROM candidate
     WHERE type IN (SELECT snowflake_id.narrow_types())
       AND NOT EXISTS (SELECT FROM candidate WHERE type = ANY ('{int8, int8[], numeric, float8, anyelement, anycompatible}'::regtype[]))
 $$;
@@ -4815,7 +4948,7 @@ SET search_path = pg_catalog, pg_temp
 AS $$
     WITH found AS MATERIALIZED (
         SELECT classid, objid, object, full_name AS code_name, named, run_for, columns, flow, (flow).*, classid = 'pg_proc'::regclass AS in_function
-        FROM snowflake_id.code_flows(plan, code, snowflake_id.key_arguments(plan))
+        FROM snowflake_id.code_flows(plan, code, snowflake_id.reached_arguments(plan, code))
     ), slot AS MATERIALIZED (
         SELECT * FROM snowflake_id.narrow_slots(plan, code)
     ), passed AS MATERIALIZED (
@@ -4922,7 +5055,7 @@ AS $$
     WITH used AS MATERIALIZED (
         SELECT DISTINCT holder, tbl, classid, objid, name
         FROM unnest(plan.holders) AS holder
-        JOIN pg_depend ON (refclassid, refobjid, refobjsubid) = ('pg_class'::regclass, tbl, num)
+        JOIN snowflake_id.dependencies() ON (refclassid, refobjid, refobjsubid) = ('pg_class'::regclass, tbl, num)
         JOIN snowflake_id.stored_expressions() USING (classid, objid)
     )
     SELECT holder, name, pg_describe_object(classid, objid, 0), pg_get_expr(conbin, tbl), cardinality(conkey) = 1
@@ -8983,6 +9116,17 @@ AS $$
     SELECT severity, problem, hint FROM @extschema@.snowflake_health()
 $$;
 COMMENT ON FUNCTION snowflake_check() IS 'what an operator should fix in this server and database';
+
+-- From portable/upgraded.sql.
+
+-- What follows a run over version 0.2.0, which begin.sql has noted.
+DO $$
+BEGIN
+    IF pg_catalog.current_setting('snowflake_update.old_release', true) = '0.2.0' THEN
+        PERFORM snowflake_id.warn_of_stale_times(), pg_catalog.set_config('snowflake_update.old_release', '', true);
+    END IF;
+END
+$$;
 
 -- From portable/privileges.sql.
 

@@ -9,7 +9,7 @@ use snowflake_id_core::error::{Error, Kind, Result};
 use snowflake_id_core::generator::session::Request;
 use snowflake_id_core::layout::Layout;
 use snowflake_id_core::time::{Micros, Millis, Steady};
-use snowflake_id_core::watermark::transactions::Xid;
+use snowflake_id_core::watermark::transactions::{Snapshot, Xid};
 
 use super::watermark;
 use crate::backend;
@@ -43,7 +43,11 @@ fn snowflake_poll(
         let table = call.relation_of_argument(0).map_err(not_a_row_type)?;
         watermark::require_primary()?;
         let (column, rows) = (call.name_argument(4), call.return_rows());
-        let poll = Poll { table, column, after, max_rows, rows };
+        let joined = call.statement_reads_other_tables();
+        let joined_under = joined
+            .then(|| snapshot::of_statement().ok_or_else(watermark::no_snapshot))
+            .transpose()?;
+        let poll = Poll { table, column, after, max_rows, rows, joined_under };
         if wait == Micros::ZERO { poll.look().map(drop) } else { poll.look_until_found(wait) }
     };
     poll().or_raise();
@@ -96,10 +100,14 @@ struct Poll<'a> {
     after: Option<i64>,
     max_rows: i64,
     rows: Rows<'a>,
+    /// The calling statement's snapshot, if it reads other tables. A join would lose a row that
+    /// was committed after that, and the reader would move past it.
+    joined_under: Option<Snapshot>,
 }
 
 /// What one look at the table came to.
 struct Look {
+    /// Whether there is a row, even one that only the next statement may get.
     found: bool,
     is_provisional: bool,
 }
@@ -113,8 +121,16 @@ impl Poll<'_> {
         let look = snapshot::as_new_statement(|snapshot| {
             let watermark = watermark::read(snapshot, &source.layout)?;
             let lowest = self.after.map_or(Some(i64::MIN), |after| after.checked_add(1));
-            let run = |lowest| source.query.run([lowest, watermark.id, self.max_rows], &self.rows);
-            Ok(Look { found: lowest.map_or(0, run) > 0, is_provisional: watermark.is_provisional })
+            let run = |highest, max_rows, rows| {
+                lowest.is_some_and(|lowest| source.query.run([lowest, highest, max_rows], rows) > 0)
+            };
+            let highest = match &self.joined_under {
+                Some(older) => watermark::read(older, &source.layout)?.id.min(watermark.id),
+                None => watermark.id,
+            };
+            let found = run(highest, self.max_rows, Some(&self.rows))
+                || highest < watermark.id && run(watermark.id, 1, None);
+            Ok(Look { found, is_provisional: watermark.is_provisional })
         });
         look.unwrap_or_else(|| Err(watermark::no_snapshot()))
     }

@@ -9,6 +9,9 @@ use pgrx::pg_sys::ffi::pg_guard_ffi_boundary;
 use pgrx::pg_sys::{self, AttrNumber, NodeTag, Oid};
 use pgrx::{Internal, PgTupleDesc, impl_sql_translatable, is_a};
 
+use super::expression::Expression;
+use super::running_plan;
+
 /// The call in progress. As a function's last parameter, it takes up no SQL argument.
 pub struct Call<'a>(pg_sys::FunctionCallInfo, PhantomData<&'a ()>);
 
@@ -68,6 +71,22 @@ impl<'a> Call<'a> {
         unsafe {
             pg_sys::InitMaterializedSRF(self.0, 0);
             Rows((*self.0).resultinfo.cast(), PhantomData)
+        }
+    }
+
+    /// Whether the statement that calls this set-returning function may read a table, other than to
+    /// compute the arguments.
+    pub fn statement_reads_other_tables(&self) -> bool {
+        // SAFETY: the tag is checked. A query's executor has the plan that the call is a part of.
+        unsafe {
+            let set = (*self.0).resultinfo;
+            assert!(is_a(set, NodeTag::T_ReturnSetInfo), "the function returns a set");
+            let executor = (*(*set.cast::<pg_sys::ReturnSetInfo>()).econtext).ecxt_estate.as_ref();
+            let statement = executor.and_then(|executor| executor.es_plannedstmt.as_ref());
+            let call = Expression::non_null((*(*self.0).flinfo).fn_expr);
+            statement
+                .zip(call)
+                .is_some_and(|(plan, call)| running_plan::reads_other_tables(plan, call))
         }
     }
 

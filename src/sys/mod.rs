@@ -23,6 +23,7 @@ pub mod query;
 pub mod query_tree;
 pub mod reload;
 pub mod restore;
+mod running_plan;
 pub mod sequence;
 pub mod server;
 pub mod shmem;

@@ -175,6 +175,15 @@ pub fn is_fixed_for_transaction() -> bool {
     unsafe { pg_sys::XactIsoLevel >= pg_sys::XACT_REPEATABLE_READ as i32 }
 }
 
+/// The snapshot of the running statement, if it has an ordinary one.
+pub fn of_statement() -> Option<Snapshot> {
+    // SAFETY: the active snapshot outlasts the call.
+    unsafe {
+        let own = pg_sys::ActiveSnapshotSet().then(|| &*pg_sys::GetActiveSnapshot())?;
+        is_ordinary(own).then(|| copy(own))
+    }
+}
+
 /// Runs `read` under the snapshot that a new statement would get, if that is an ordinary one.
 pub fn as_new_statement<T>(read: impl FnOnce(&Snapshot) -> T) -> Option<T> {
     // SAFETY: the snapshot is copied when it is pushed. After an error, the abort pops it.

@@ -53,9 +53,9 @@ impl<const N: usize> SavedQuery<N> {
         })
     }
 
-    /// Adds its result to `rows`, and returns how many there were. It reads an index in order if
+    /// Adds its result to any `rows`, and returns how many there were. It reads an index in order if
     /// there is one, however small the table was when the query was planned.
-    pub fn run(&self, parameters: [i64; N], rows: &Rows) -> u64 {
+    pub fn run(&self, parameters: [i64; N], rows: Option<&Rows>) -> u64 {
         let _planner = NoSortNoJit::new();
         // SAFETY: the list has room for `N` parameters, of the types that the plan expects.
         connected(|| unsafe {
@@ -67,7 +67,7 @@ impl<const N: usize> SavedQuery<N> {
             let options = pg_sys::SPIExecuteOptions {
                 params: list,
                 read_only: true,
-                dest: rows.receiver(),
+                dest: rows.map_or(null_mut(), Rows::receiver),
                 ..Default::default()
             };
             assert!(pg_sys::SPI_execute_plan_extended(self.0, &options) >= 0, "the query runs");

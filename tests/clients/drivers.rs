@@ -49,8 +49,8 @@ const PERSISTENCE_UNIT: &str = r#"
   </persistence-unit>
 </persistence>"#;
 
-const HIBERNATE_JARS: &str = "postgresql hibernate3 hibernate3-entitymanager hibernate-commons-annotations antlr \
-    commons-collections3 dom4j geronimo-jpa-2.0-spec geronimo-jta-1.2-spec javassist slf4j-api slf4j-nop";
+const HIBERNATE_JARS: &str = "postgresql hibernate-core hibernate-entitymanager hibernate-commons-annotations antlr \
+    commons-collections3 dom4j geronimo-jpa_2.0_spec geronimo-jta-1.2-spec javassist slf4j-api slf4j-nop";
 
 const PGX: &str = r#"
 package main

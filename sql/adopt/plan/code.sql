@@ -112,7 +112,7 @@ AS $$
         SELECT * FROM snowflake_id.stored_expressions()
         WHERE (classid, objid) NOT IN (SELECT 'pg_attrdef'::regclass::oid, snowflake_id.replaced_defaults(plan))
     ), uses (classid, objid, relation, name, used) AS MATERIALIZED (
-        SELECT classid, objid, relation, name, refobjid FROM expression JOIN pg_depend USING (classid, objid)
+        SELECT classid, objid, relation, name, refobjid FROM expression JOIN snowflake_id.dependencies() USING (classid, objid)
         WHERE refclassid = 'pg_class'::regclass
         UNION
         SELECT classid, objid, relation, name, sequence

@@ -206,7 +206,7 @@ SET search_path = pg_catalog, pg_temp
 AS $$
     SELECT DISTINCT tbl, col, num, classid, objid, objsubid
     FROM unnest(plan.narrow)
-    JOIN pg_depend ON (refclassid, refobjid, refobjsubid) = ('pg_class'::regclass, tbl, num)
+    JOIN snowflake_id.dependencies() ON (refclassid, refobjid, refobjsubid) = ('pg_class'::regclass, tbl, num)
 $$;
 COMMENT ON FUNCTION snowflake_id.narrow_dependencies IS 'the objects that name a column that must be widened';
 

@@ -34,7 +34,7 @@ AS $$
     WITH used AS MATERIALIZED (
         SELECT DISTINCT holder, tbl, classid, objid, name
         FROM unnest(plan.holders) AS holder
-        JOIN pg_depend ON (refclassid, refobjid, refobjsubid) = ('pg_class'::regclass, tbl, num)
+        JOIN snowflake_id.dependencies() ON (refclassid, refobjid, refobjsubid) = ('pg_class'::regclass, tbl, num)
         JOIN snowflake_id.stored_expressions() USING (classid, objid)
     )
     SELECT holder, name, pg_describe_object(classid, objid, 0), pg_get_expr(conbin, tbl), cardinality(conkey) = 1

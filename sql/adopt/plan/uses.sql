@@ -112,18 +112,57 @@ AS $$
 $$;
 COMMENT ON FUNCTION snowflake_id.key_arguments IS 'for each function, the arguments that will be bigint and hold a key';
 
-CREATE FUNCTION snowflake_id.takes_only_narrow(call snowflake_id.flow)
-RETURNS TABLE (routine oid, input_rank integer) LANGUAGE sql STABLE STRICT PARALLEL SAFE ROWS 1
+CREATE FUNCTION snowflake_id.called_arguments(call snowflake_id.flow)
+RETURNS TABLE (routine oid, input_rank integer, name text, type oid) LANGUAGE sql STABLE STRICT PARALLEL SAFE ROWS 1
 SET search_path = pg_catalog, pg_temp
 SET enable_nestloop = on
 AS $$
-    WITH candidate AS (
-        SELECT oid, input_rank, type
-        FROM pg_proc, snowflake_id.routine_parts(oid) AS taken
-        WHERE proname = call.target::name AND call.places BETWEEN pronargs - pronargdefaults AND pronargs
-          AND coalesce(snowflake_id.as_word(name) = call.part, call.part IS NULL AND input_rank = call.place)
+    SELECT oid, input_rank, name, type
+    FROM pg_proc, snowflake_id.routine_parts(oid) AS taken
+    WHERE proname = call.target::name AND call.places BETWEEN pronargs - pronargdefaults AND pronargs
+      AND coalesce(snowflake_id.as_word(name) = call.part, call.part IS NULL AND input_rank = call.place)
+$$;
+COMMENT ON FUNCTION snowflake_id.called_arguments IS 'the argument that takes the key, in each function that a call can mean';
+
+CREATE FUNCTION snowflake_id.passed_arguments(plan snowflake_id.adoption, code snowflake_id.code[], variables jsonb)
+RETURNS TABLE (routine oid, word text) LANGUAGE sql STABLE STRICT PARALLEL SAFE ROWS 1
+SET search_path = pg_catalog, pg_temp
+AS $$
+    SELECT routine, word
+    FROM (SELECT DISTINCT flow FROM snowflake_id.code_flows(plan, code, variables) WHERE (flow).kind = 'argument') AS call,
+         snowflake_id.called_arguments(flow), unnest(ARRAY[snowflake_id.as_word(name), '$' || input_rank]) AS word
+    -- The lowest OID of an object that did not come with PostgreSQL is 16384.
+    WHERE routine >= 16384 AND word IS NOT NULL AND type NOT IN (SELECT snowflake_id.narrow_types())
+$$;
+COMMENT ON FUNCTION snowflake_id.passed_arguments IS 'the arguments that are wide enough for a key, and to which some code passes one';
+
+CREATE FUNCTION snowflake_id.reached_arguments(plan snowflake_id.adoption, code snowflake_id.code[])
+RETURNS jsonb LANGUAGE sql STABLE STRICT PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+    WITH RECURSIVE named (variables) AS MATERIALIZED (
+        SELECT snowflake_id.key_arguments(plan)
+    ), reached (routine, word) AS (
+        SELECT routine, word COLLATE "C" FROM named, snowflake_id.passed_arguments(plan, code, variables)
+        UNION
+        SELECT further.routine, further.word
+        FROM reached, snowflake_id.passed_arguments(
+            plan, ARRAY(SELECT piece FROM unnest(code) AS piece WHERE (classid, objid) = ('pg_proc'::regclass, reached.routine)),
+            jsonb_build_object(reached.routine, ARRAY[reached.word])) AS further
     )
-    SELECT oid, input_rank FROM candidate
+    SELECT coalesce(jsonb_object_agg(routine, words), '{}') FROM (
+        SELECT routine, jsonb_agg(word) AS words
+        FROM (TABLE reached UNION SELECT key::oid, jsonb_array_elements_text(value) FROM named, jsonb_each(variables)) AS held
+        GROUP BY routine) AS each
+$$;
+COMMENT ON FUNCTION snowflake_id.reached_arguments IS 'key_arguments(), and those that get a key through any chain of calls';
+
+CREATE FUNCTION snowflake_id.takes_only_narrow(call snowflake_id.flow)
+RETURNS TABLE (routine oid, input_rank integer) LANGUAGE sql STABLE STRICT PARALLEL SAFE ROWS 1
+SET search_path = pg_catalog, pg_temp
+AS $$
+    WITH candidate AS (SELECT * FROM snowflake_id.called_arguments(call))
+    SELECT routine, input_rank FROM candidate
     WHERE type IN (SELECT snowflake_id.narrow_types())
       AND NOT EXISTS (SELECT FROM candidate WHERE type = ANY ('{int8, int8[], numeric, float8, anyelement, anycompatible}'::regtype[]))
 $$;
@@ -135,7 +174,7 @@ SET search_path = pg_catalog, pg_temp
 AS $$
     WITH found AS MATERIALIZED (
         SELECT classid, objid, object, full_name AS code_name, named, run_for, columns, flow, (flow).*, classid = 'pg_proc'::regclass AS in_function
-        FROM snowflake_id.code_flows(plan, code, snowflake_id.key_arguments(plan))
+        FROM snowflake_id.code_flows(plan, code, snowflake_id.reached_arguments(plan, code))
     ), slot AS MATERIALIZED (
         SELECT * FROM snowflake_id.narrow_slots(plan, code)
     ), passed AS MATERIALIZED (

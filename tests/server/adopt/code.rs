@@ -127,3 +127,26 @@ fn a_copy_on_another_server_must_be_widened_first() {
         pasted(error.hint().unwrap(), "keep_narrow")
     ));
 }
+
+#[test]
+fn a_key_is_followed_into_the_functions_that_it_is_passed_to() {
+    let helpers = "
+        CREATE FUNCTION padded(digits text) RETURNS text LANGUAGE sql AS $$ SELECT lpad(digits, 8, '0') $$;
+        CREATE FUNCTION label(n bigint) RETURNS text LANGUAGE sql AS $$ SELECT 'O-' || padded(n::text) $$;
+        CREATE FUNCTION small(bigint) RETURNS text LANGUAGE sql AS $$ SELECT $1::int::text $$";
+    let with = |user: &str| format!("{helpers}; {user}");
+    each_is_refused(&[
+        (
+            with(&trigger("t", "BEGIN PERFORM label(NEW.id)")),
+            "function s.padded(text) cuts a key short",
+        ),
+        (
+            with("CREATE VIEW v AS SELECT label(t_id) FROM lines"),
+            "function s.padded(text) cuts a key short",
+        ),
+        (with("CREATE VIEW v AS SELECT small(id) FROM t"), "function s.small(bigint) casts a key"),
+    ]);
+    let server = new_server("");
+    let other_key = with("CREATE VIEW v AS SELECT label(id) FROM other");
+    server.connect().run(&format!("{FRESH}; {TABLES}; {other_key}; SELECT snowflake_adopt('t')"));
+}

@@ -91,11 +91,11 @@ fn both_have_the_same_signatures_and_answers() {
     let [mut extension, mut plain] = servers.each_ref().map(Server::connect);
 
     // Each edition has its own way to notice that a layout was left out. The plain-SQL generator calls
-    // nextval(), and so can't be parallel restricted.
+    // nextval(), and so can't be parallel restricted. Its poll is STABLE, to get its caller's snapshot.
     let signatures = r"
         SELECT proname || '(' || pg_get_function_identity_arguments(oid) || ')', pg_get_function_result(oid),
                regexp_replace(pg_get_function_arguments(oid), '(layout snowflake_layout DEFAULT) [^,]*', '\1'),
-               provolatile, proparallel = 's', proisstrict
+               provolatile = 'i', proparallel = 's', proisstrict
         FROM pg_proc
         WHERE proname ~ '^snowflake_' AND proname <> 'snowflake_set_node_id'";
     let (ours, theirs) = (plain.run(signatures), extension.run(signatures));

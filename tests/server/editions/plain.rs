@@ -214,3 +214,37 @@ fn a_call_that_stalls_does_not_use_an_old_offset(server: &Server) {
         assert_ascending(&[drawn, vec![late.join().unwrap()]].concat());
     });
 }
+
+/// PostgreSQL 14 records their dependencies in another way than later versions.
+#[test]
+fn adoption_sees_generated_columns() {
+    let server = Edition::PlainSql.server(Setup::new(""));
+    let mut db = server.connect_as("owner");
+    db.run(
+        "CREATE TABLE narrow (id serial PRIMARY KEY, ref text GENERATED ALWAYS AS ('O-' || id::text) STORED);
+         CREATE TABLE wide (id bigserial PRIMARY KEY, copy int GENERATED ALWAYS AS (id) STORED);
+         CREATE TABLE cut (id bigserial PRIMARY KEY, ref text GENERATED ALWAYS AS (lpad(id::text, 8, '0')) STORED)",
+    );
+    for call in
+        ["snowflake_adopt('t', dry_run => true)", "snowflake_adopt_online('t', reorder => true)"]
+    {
+        let on = |table: &str| format!("SELECT {}", call.replace("'t'", &format!("'{table}'")));
+        db.fails(&on("narrow"), "2BP01", "column ref of table public.narrow depends on");
+        db.fails(&on("wide"), "55000", "copy");
+        db.fails(&on("cut"), "55000", "cuts a key short");
+    }
+}
+
+#[test]
+fn a_range_without_a_layout_refuses_the_ids_of_js53_wherever_they_are() {
+    let server = Edition::PlainSql.server(Setup::new(""));
+    let mut db = server.connect_as("owner");
+    db.run("CREATE TABLE archive AS SELECT snowflake_nextval('js53') AS id");
+    let old =
+        "DELETE FROM archive WHERE snowflake_during(id, '-infinity', now() - interval '1 year')";
+    db.fails(old, "22023", "js53");
+    db.expect(
+        "SELECT count(*) FROM archive WHERE snowflake_during(id, '-infinity', now(), 'twitter')",
+        "1",
+    );
+}

@@ -42,3 +42,28 @@ fn it_keeps_the_number_the_position_and_what_uses_it() {
     let dump = output(server.tool("pg_dump").arg("postgres"));
     insert_stays_in_order(&mut server.restore("restored", &dump));
 }
+
+#[test]
+fn it_names_what_stores_a_time_and_the_changelog_repairs_it() {
+    let server = Edition::PlainSql.bare_server(Setup::new(""));
+    let mut db = server.connect_as("owner");
+    db.run(RELEASED);
+    db.run(
+        "CREATE TABLE t (id bigint PRIMARY KEY DEFAULT snowflake_nextval(),
+                         at timestamptz NOT NULL GENERATED ALWAYS AS (snowflake_timestamp(id)) STORED);
+         CREATE INDEX by_time ON t (snowflake_timestamp(id));
+         INSERT INTO t VALUES (1), (DEFAULT)",
+    );
+    db.run(PLAIN_SQL);
+    let notices = db.notices();
+    let named =
+        notices.lines().filter_map(|line| Some(line.split_once(" depends on the times")?.0));
+    assert_eq!(named.collect::<Vec<_>>(), ["generated column public.t.at", "index public.by_time"]);
+
+    server.psql("postgres", &manual::example("CHANGELOG.md", "sql first hour"));
+    db.run(PLAIN_SQL);
+    assert_eq!(db.notices(), "");
+    let timeless = "SET enable_seqscan = off; SELECT id FROM t WHERE snowflake_timestamp(id) IS NULL AND at IS NULL";
+    db.expect(timeless, "1");
+    server.restore("restored", &server.dump("postgres")).expect(timeless, "1");
+}

@@ -14,14 +14,20 @@ fn insert(n: i32) -> String {
     format!("INSERT INTO outbox (n) VALUES ({n}) RETURNING id")
 }
 
+type Reading = JoinHandle<Result<String, postgres::Error>>;
+
 /// Starts a call with a long wait, and returns once it has found nothing and sleeps.
-fn start_waiting(
-    server: &Server,
-    after: i64,
-) -> (i64, JoinHandle<Result<String, postgres::Error>>) {
+fn start_waiting(server: &Server, after: i64) -> (i64, Reading) {
+    start_reading(
+        server,
+        format!("SELECT n FROM snowflake_poll(NULL::outbox, {after}, wait => '1 day')"),
+    )
+}
+
+/// The same for any statement. Returns its process, too.
+fn start_reading(server: &Server, sql: String) -> (i64, Reading) {
     let (mut reader, mut db) = (server.connect(), server.connect());
     let pid = reader.int("SET statement_timeout = '60 s'; SELECT pg_backend_pid()");
-    let sql = format!("SELECT n FROM snowflake_poll(NULL::outbox, {after}, wait => '1 day')");
     let reading = thread::spawn(move || reader.try_text(&sql));
     let sleeps = format!(
         "SELECT wait_event_type IN ('Extension', 'Timeout') FROM pg_stat_activity WHERE pid = {pid}"

@@ -5,11 +5,12 @@ use std::thread;
 use harness::manual::blocks;
 use harness::*;
 
-use super::{OUTBOX, insert, start_waiting};
+use super::{OUTBOX, insert, start_reading, start_waiting};
 
 pub const CONF: &str = "max_prepared_transactions = 4";
 
-pub const CASES: [fn(&Server); 12] = [
+pub const CASES: [fn(&Server); 13] = [
+    a_join_loses_no_row,
     stops_below_an_open_transaction,
     returns_batches_in_order,
     finds_the_column_and_its_layout,
@@ -299,4 +300,45 @@ fn the_manuals_search_index_ends_current(server: &Server) {
         db.run("SELECT id, to_tsvector(body) FROM articles WHERE NOT deleted ORDER BY id");
     db.holds("count(*) FILTER (WHERE deleted) > 0 AND count(*) FILTER (WHERE body LIKE 'edit%' AND NOT deleted) > 0 FROM articles");
     db.expect("SELECT * FROM search ORDER BY id", &current);
+}
+
+fn a_join_loses_no_row(server: &Server) {
+    let (mut db, mut slow) = (server.connect(), server.connect());
+    db.run(
+        "CREATE TABLE items (n int PRIMARY KEY);
+         CREATE TABLE place AS SELECT -1::bigint AS last_id",
+    );
+    let poll = "snowflake_poll(NULL::outbox, -1, wait => '1 day')";
+    let placed = |place| poll.replace("-1", place);
+    let joins = [
+        format!("{poll} JOIN items USING (n)"),
+        format!("items, {poll} AS p WHERE p.n = items.n"),
+        format!("{poll} WHERE n IN (SELECT n FROM items)"),
+        format!("{} JOIN items USING (n)", placed("(SELECT last_id FROM place)")),
+        format!("items WHERE n = ANY (ARRAY(SELECT n FROM {poll}))"),
+    ];
+    // These read a table only for the place, and so get the rows at once.
+    let alone =
+        [placed("(SELECT last_id FROM place)"), placed("(SELECT max(id) FROM outbox WHERE n = 0)")];
+    for (source, first) in joins.iter().map(|it| (it, "0")).chain(alone.iter().map(|it| (it, "2")))
+    {
+        db.run("TRUNCATE outbox, items");
+        slow.run(&format!("BEGIN; INSERT INTO items VALUES (1); {}", insert(1)));
+        db.run(&format!("INSERT INTO items VALUES (2); {}", insert(2)));
+        let sql = format!("SELECT count(*) FROM {source}");
+        let (_, reading) = start_reading(server, sql.clone());
+        slow.run("COMMIT");
+        assert_eq!(reading.join().unwrap().unwrap(), first, "{sql}");
+        db.expect(&sql, "2");
+    }
+
+    // Without a wait, the commit can still come between the statement's start and its poll.
+    db.run("TRUNCATE outbox, items");
+    slow.run(&format!("BEGIN; INSERT INTO items VALUES (1); {}", insert(1)));
+    db.run(&format!("INSERT INTO items VALUES (2); {}", insert(2)));
+    let late = "snowflake_poll(NULL::outbox, (SELECT -1 FROM pg_sleep(1)))";
+    let (_, reading) =
+        start_reading(server, format!("SELECT min(n) FROM {late} JOIN items USING (n)"));
+    slow.run("COMMIT");
+    assert_eq!(reading.join().unwrap().unwrap(), "");
 }

@@ -1,0 +1,7 @@
+-- It sets no search_path, so that the planner puts the catalog itself in its place.
+CREATE FUNCTION snowflake_id.dependencies()
+RETURNS SETOF pg_catalog.pg_depend LANGUAGE sql STABLE PARALLEL SAFE
+AS $$
+    SELECT * FROM pg_catalog.pg_depend
+$$;
+COMMENT ON FUNCTION snowflake_id.dependencies IS 'pg_depend, for queries that must find generated columns in every version';

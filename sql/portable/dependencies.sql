@@ -1,0 +1,13 @@
+-- PostgreSQL 14 records what a generated column uses under the column, and later versions under its expression.
+CREATE FUNCTION snowflake_id.dependencies()
+RETURNS SETOF pg_catalog.pg_depend LANGUAGE sql STABLE PARALLEL SAFE
+BEGIN ATOMIC
+    SELECT * FROM pg_depend
+    UNION ALL
+    SELECT pg_attrdef.tableoid, pg_attrdef.oid, 0, refclassid, refobjid, refobjsubid, 'n'
+    FROM pg_attrdef
+    JOIN pg_attribute ON (attrelid, attnum) = (adrelid, adnum) AND attgenerated <> ''
+    JOIN pg_depend ON (classid, objid, objsubid, deptype) = ('pg_class'::regclass, adrelid, adnum, 'a')
+    WHERE current_setting('server_version_num')::integer < 150000;
+END;
+COMMENT ON FUNCTION snowflake_id.dependencies IS 'pg_depend, for queries that must find generated columns in every version';
