@@ -142,6 +142,8 @@ CREATE FUNCTION snowflake_partition(
     dry_run boolean DEFAULT false
 )
 RETURNS SETOF text LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
+-- A new partition copies its table's definitions, even those that after_ddl() would refuse today.
+SET check_function_bodies = off
 AS $$
 DECLARE
     change record;

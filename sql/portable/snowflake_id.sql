@@ -2604,6 +2604,8 @@ CREATE OR REPLACE FUNCTION snowflake_partition(
     dry_run boolean DEFAULT false
 )
 RETURNS SETOF text LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
+-- A new partition copies its table's definitions, even those that after_ddl() would refuse today.
+SET check_function_bodies = off
 AS $$
 DECLARE
     change record;
@@ -2943,11 +2945,12 @@ SET search_path = pg_catalog, pg_temp
 SET standard_conforming_strings = on
 AS $$
 DECLARE
+    statements CONSTANT text[] := snowflake_id.running_statements();
     -- A call, with parentheses up to three deep in its arguments.
     call CONSTANT text := 'snowflake_poll\s*\((?:[^()]|\((?:[^()]|\((?:[^()]|\([^()]*\))*\))*\))*\)';
     join_words CONSTANT text := '\m(join|using|update|delete)\M|\mfrom\M.*\mfrom\M|\mfrom\M((?!\morder\M).)*,';
 BEGIN
-    RETURN EXISTS (SELECT FROM unnest(snowflake_id.running_statements()) AS statement
+    RETURN EXISTS (SELECT FROM unnest(statements) AS statement
                    WHERE statement ~* 'snowflake_poll' AND regexp_replace(statement, call, ' ', 'gi') ~* join_words);
 END
 $$;

@@ -185,7 +185,8 @@ impl<'a> NewRow<'a> {
             assert!(stored.attlen == 8 && stored.attbyval, "the column is a bigint");
             let (mut number, mut value, mut null) = (column.into(), value.into(), false);
             let (row, change) = (self.tuple, pg_sys::heap_modify_tuple_by_cols);
-            Some(change(row, columns, 1, &mut number, &mut value, &mut null).into()).into()
+            Some(change(row, columns, 1, &raw mut number, &raw mut value, &raw mut null).into())
+                .into()
         }
     }
 }

@@ -14,6 +14,9 @@ fn an_application_ends_as_if_it_had_been_made_with_snowflake_keys() {
     let mut db = server.connect();
     db.run("CREATE ROLE analyst; CREATE ROLE clerk; CREATE ROLE guest; SET allow_in_place_tablespaces = on");
     db.run("CREATE TABLESPACE elsewhere LOCATION ''");
+    let too_new =
+        if db.int("SHOW server_version_num") < 150000 { ", security_invoker" } else { "" };
+    let application = |key, int| application(key, int).replace(too_new, "");
     server.add_database("native").run(&application("bigint DEFAULT snowflake_nextval()", "bigint"));
     db.run(
         &application("int GENERATED ALWAYS AS IDENTITY", "int")

@@ -22,8 +22,9 @@ fn run_again(filters: &[&str], skipped: &[&str]) {
 
 #[test]
 fn partitions() {
-    // That one needs further layouts.
-    run_again(&["partition::", "partition_expiry::"], &["bounds_of_another_layout"]);
+    // One needs further layouts, and the other creates the extension itself.
+    let skipped = ["bounds_of_another_layout", "new_partitions_are_like_their_parent"];
+    run_again(&["partition::", "partition_expiry::"], &skipped);
 }
 
 #[test]
