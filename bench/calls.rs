@@ -1,6 +1,6 @@
 //! The cost of one call, and sustained rates.
 
-use harness::Server;
+use harness::{Db, Server};
 
 use crate::contenders::{Contender, key};
 use crate::measure::{Ratios, heading, interleave, seconds};
@@ -46,36 +46,27 @@ pub fn cost(server: &Server, contenders: &[Contender]) -> Ratios {
         .collect()
 }
 
+/// Ten million IDs a round, against as many numbers. `query` has `{}` where the set goes.
+fn series_rates(db: &mut Db, place: &str, query: &str) {
+    let wide = "'time=41 worker=5 sequence=17 epoch=2025-01-01'";
+    let sets =
+        ["generate_series(1, 10000000)".into(), format!("snowflake_series(10000000, {wide})")];
+    let rates = interleave(&sets, 9, |set| [10.0 / seconds(db, &query.replace("{}", set))]);
+    let ([theirs], [ours]) = (rates[0].medians(), rates[1].medians());
+    println!("| {place} | {theirs:.2} | {ours:.2} | {:.2}× |", rates[1].against(&rates[0])[1]);
+}
+
 pub fn rates(server: &Server) {
     let mut db = server.connect();
-    let wide = "'time=41 worker=5 sequence=17 epoch=2025-01-01'";
-    let queries = [
-        (
-            "generate_series()",
-            "SELECT count(*) FROM (SELECT generate_series(1, 10000000)) AS s".into(),
-        ),
-        (
-            "snowflake_series(), 17-bit sequence",
-            format!("SELECT count(*) FROM (SELECT snowflake_series(10000000, {wide})) AS s"),
-        ),
-        (
-            "snowflake_nextval()",
-            "SELECT count(snowflake_nextval()) FROM (SELECT generate_series(1, 10000000)) AS s"
-                .into(),
-        ),
-    ];
-    let rates = interleave(&queries, 7, |(_, sql): &(&str, String)| {
-        // The first run uses up max_drift, so that the second can borrow nothing.
-        db.run(sql);
-        [10.0 / seconds(&mut db, sql)]
-    });
-    heading(
-        "Sustained rate, on one connection",
-        "Call | Million a second | Against generate_series",
-    );
-    for ((name, _), runs) in queries.iter().zip(&rates) {
-        println!("| {name} | {:.2} | {:.2}× |", runs.medians()[0], runs.against(&rates[0])[1]);
-    }
+    heading("A series, in millions a second", "Place | generate_series | snowflake_series | Ratio");
+    series_rates(&mut db, "In `FROM`", "SELECT count(*) FROM {}");
+    series_rates(&mut db, "In the select list", "SELECT count(*) FROM (SELECT {}) AS s");
+
+    let calls = "SELECT count(snowflake_nextval()) FROM (SELECT generate_series(1, 10000000)) AS s";
+    // The first run uses up max_drift, so that the second can borrow nothing.
+    db.run(calls);
+    heading("Sustained rate, on one connection", "Call | Million a second");
+    println!("| snowflake_nextval() | {:.2} |", 10.0 / seconds(&mut db, calls));
 
     let pair =
         |n| format!("snowflake_to_uuid(snowflake_nextval()) AS u{n}, snowflake_nextval() AS s{n}");

@@ -40,10 +40,11 @@ pub fn next_fast(request: Request) -> Option<i64> {
     next_fast_if(request, |checked_at| checked_at == clock::now())
 }
 
-/// The same for a series, in which an exact look at the clock would be most of an ID's cost.
+/// The next ID of the reserved block, without a look at the clock, which is most of its cost. This is
+/// for a caller that has done nothing else since the last ID.
 #[inline(always)]
-pub fn next_in_series(request: Request) -> Option<i64> {
-    if request.batch > 1 { next_fast_if(request, clock::is_about) } else { next_fast(request) }
+pub fn next_reserved(request: Request) -> Option<i64> {
+    next_fast_if(request, |checked_at| request.batch > 1 && checked_at != UnixMillis::MIN)
 }
 
 #[inline(always)]

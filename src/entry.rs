@@ -105,7 +105,14 @@ export!(snowflake_series, |call| {
         // The first comes straight from the counter, so the series starts above all earlier IDs.
         let batch = if done == 0 { 1 } else { left };
         let request = Request { layout: &*argument(call, 1).cast_mut_ptr(), node: None, batch };
-        or_slow(backend::next_in_series(request), request)
+        // In FROM, the server collects the whole set before it does anything with a row.
+        let collecting = pg_sys::SetFunctionReturnMode::SFRM_Materialize_Preferred as i32;
+        if (*result).allowedModes & collecting != 0
+            && let Some(id) = backend::next_reserved(request)
+        {
+            return id.into();
+        }
+        next(request)
     }
 });
 
@@ -153,12 +160,7 @@ unsafe fn argument(call: FunctionCallInfo, index: usize) -> Datum {
 
 #[inline(always)]
 fn next(request: Request) -> Datum {
-    or_slow(backend::next_fast(request), request)
-}
-
-#[inline(always)]
-fn or_slow(fast: Option<i64>, request: Request) -> Datum {
-    match fast {
+    match backend::next_fast(request) {
         Some(id) => id.into(),
         None => guarded(|| backend::next_slow(request)),
     }

@@ -4,4 +4,4 @@ RETURNS SETOF pg_catalog.pg_depend LANGUAGE sql STABLE PARALLEL SAFE
 AS $$
     SELECT * FROM pg_catalog.pg_depend
 $$;
-COMMENT ON FUNCTION snowflake_id.dependencies IS 'pg_depend, for queries that must find generated columns in every version';
+COMMENT ON FUNCTION snowflake_id.dependencies IS 'pg_depend, with the same rows in every version';

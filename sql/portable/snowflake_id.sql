@@ -1217,7 +1217,8 @@ COMMENT ON FUNCTION snowflake_id.packaged_routines IS 'the functions and procedu
 
 -- From portable/dependencies.sql.
 
--- PostgreSQL 14 records what a generated column uses under the column, and later versions under its expression.
+-- PostgreSQL 14 does not record which columns a view takes from a function that returns a table's rows.
+-- And it records what a generated column uses under the column, and later versions under its expression.
 CREATE OR REPLACE FUNCTION snowflake_id.dependencies()
 RETURNS SETOF pg_catalog.pg_depend LANGUAGE sql STABLE PARALLEL SAFE
 BEGIN ATOMIC
@@ -1227,9 +1228,16 @@ BEGIN ATOMIC
     FROM pg_attrdef
     JOIN pg_attribute ON (attrelid, attnum) = (adrelid, adnum) AND attgenerated <> ''
     JOIN pg_depend ON (classid, objid, objsubid, deptype) = ('pg_class'::regclass, adrelid, adnum, 'a')
-    WHERE current_setting('server_version_num')::integer < 150000;
+    WHERE current_setting('server_version_num')::integer < 150000
+    UNION ALL
+    SELECT classid, objid, objsubid, 'pg_class'::regclass, attrelid, attnum, 'n'
+    FROM pg_depend
+    JOIN pg_proc ON (refclassid, refobjid) = (pg_proc.tableoid, pg_proc.oid)
+    JOIN pg_type ON pg_type.oid = prorettype
+    JOIN pg_attribute ON attrelid = typrelid AND attnum > 0
+    WHERE classid = 'pg_rewrite'::regclass AND current_setting('server_version_num')::integer < 150000;
 END;
-COMMENT ON FUNCTION snowflake_id.dependencies IS 'pg_depend, for queries that must find generated columns in every version';
+COMMENT ON FUNCTION snowflake_id.dependencies IS 'pg_depend, with the same rows in every version';
 
 -- From catalog/names.sql.
 

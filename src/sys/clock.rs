@@ -10,13 +10,6 @@ const UPTIME: libc::clockid_t = libc::CLOCK_BOOTTIME;
 #[cfg(not(target_os = "linux"))]
 const UPTIME: libc::clockid_t = libc::CLOCK_MONOTONIC;
 
-/// The wall clock as of the kernel's last timer interrupt, and how old that can be.
-#[cfg(target_os = "linux")]
-const COARSE: libc::clockid_t = libc::CLOCK_REALTIME_COARSE;
-#[cfg(not(target_os = "linux"))]
-const COARSE: libc::clockid_t = libc::CLOCK_REALTIME;
-const COARSE_LAG: Millis = Millis(10);
-
 /// Seconds and nanoseconds.
 #[inline(always)]
 fn read(clock: libc::clockid_t) -> (i64, u32) {
@@ -39,13 +32,6 @@ fn millis(clock: libc::clockid_t) -> i64 {
 #[inline]
 pub fn now() -> UnixMillis {
     UnixMillis(millis(libc::CLOCK_REALTIME))
-}
-
-/// Whether the wall clock shows `time`, to within 10 ms. This costs a fifth of what [`now`] does.
-#[inline(always)]
-pub fn is_about(time: UnixMillis) -> bool {
-    let coarse = UnixMillis(millis(COARSE));
-    coarse <= time && time <= coarse + COARSE_LAG
 }
 
 /// The steady clock, which unlike an `Instant` can be put in shared memory.

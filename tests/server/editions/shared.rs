@@ -34,6 +34,7 @@ fn adoption() {
             "adopt::code::",
             "adopt::narrow::",
             "every_kind_of_key",
+            "what_goes_by_positions_is_refused",
             "references_are_widened_and_everything_is_kept",
             "it_runs_with_the_callers_rights",
             "an_application_ends_as_if",
