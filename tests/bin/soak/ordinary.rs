@@ -1,6 +1,6 @@
 //! The events of an ordinary day, none of which may make an insert fail.
 
-use std::thread;
+use std::thread::{self, JoinHandle};
 use std::time::Instant;
 
 use harness::{Db, Server, wait_until};
@@ -9,6 +9,7 @@ use crate::events::{Machine, SOME};
 use crate::site::Site;
 
 const INSERT: &str = "INSERT INTO outbox DEFAULT VALUES RETURNING id";
+const PARALLEL: &str = "SET max_parallel_workers = 64; SET max_parallel_workers_per_gather = 64";
 const COPIES: usize = 6;
 
 impl Machine {
@@ -30,21 +31,34 @@ impl Machine {
         site.draw(&mut self.server.connect(), 0, INSERT, false).unwrap();
     }
 
-    /// Does that while a parallel query has taken every free slot for a background worker.
+    /// Does that while parallel queries have taken every free slot for a background worker.
     pub fn reload_without_workers(&mut self, site: &Site) {
-        let (mut greedy, mut db) = (self.server.connect(), self.server.connect());
-        let parallel = "SET max_parallel_workers = 64; SET max_parallel_workers_per_gather = 64";
-        let pid = greedy.int(&format!("{parallel}; SELECT pg_backend_pid()"));
-        let sleep = "SELECT count(*) FROM numbers WHERE pg_sleep(id + 3600) IS NULL";
-        let sleeper = thread::spawn(move || greedy.fails(sleep, "57014", "user request"));
-        let waits_for = format!("SELECT wait_event FROM pg_stat_activity WHERE pid = {pid}");
-        wait_until("the query has its workers", || db.run(&waits_for) == "PgSleep");
-        let another = db.run(&format!("{parallel}; EXPLAIN ANALYZE SELECT count(*) FROM numbers"));
-        assert!(another.contains("Workers Launched: 0"), "a slot is free:\n{another}");
-
+        let (mut db, mut sleepers) = (self.server.connect(), Vec::new());
+        // Another worker may end just after a query has taken the free slots.
+        wait_until("no slot is free", || {
+            sleepers.push(self.take_free_slots());
+            let plan = db.run(&format!("{PARALLEL}; EXPLAIN ANALYZE SELECT count(*) FROM numbers"));
+            plan.contains("Workers Launched: 0")
+        });
         self.reload_unchanged(site);
-        db.holds(&format!("pg_cancel_backend({pid})"));
-        sleeper.join().unwrap();
+        for (pid, sleeper) in sleepers {
+            db.holds(&format!("pg_cancel_backend({pid})"));
+            sleeper.join().unwrap();
+        }
+    }
+
+    /// Starts a parallel query that sleeps until its process is cancelled.
+    fn take_free_slots(&self) -> (i64, JoinHandle<()>) {
+        let (mut greedy, mut db) = (self.server.connect(), self.server.connect());
+        let pid = greedy.int(&format!("{PARALLEL}; SELECT pg_backend_pid()"));
+        let sleep = "SELECT count(*) FROM numbers WHERE pg_sleep(id + 3600) IS NULL";
+        let sleeper = thread::spawn(move || drop(greedy.fails(sleep, "57014", "user request")));
+        // Its workers may have taken all of the rows.
+        let waits = format!(
+            "SELECT wait_event IN ('PgSleep', 'ExecuteGather') FROM pg_stat_activity WHERE pid = {pid}"
+        );
+        wait_until("the query has its workers", || db.run(&waits) == "t");
+        (pid, sleeper)
     }
 
     /// Does that before the server has generated its first ID, and so has to settle its number.
