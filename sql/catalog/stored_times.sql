@@ -4,6 +4,7 @@
 CREATE FUNCTION snowflake_id.time_readers()
 RETURNS TABLE (classid oid, objid oid) LANGUAGE sql STABLE PARALLEL SAFE ROWS 10
 SET search_path = pg_catalog, pg_temp
+SET standard_conforming_strings = on
 SET jit = off
 AS $$
     WITH RECURSIVE wrapper AS MATERIALIZED (
@@ -118,6 +119,7 @@ COMMENT ON FUNCTION snowflake_id.warn_of_stale_times IS 'names each object that 
 CREATE FUNCTION snowflake_id.refuses_null_times(tbl regclass)
 RETURNS boolean LANGUAGE sql STABLE STRICT PARALLEL SAFE
 SET search_path = pg_catalog, pg_temp
+SET standard_conforming_strings = on
 SET jit = off
 AS $$
     WITH reader AS MATERIALIZED (

@@ -1681,6 +1681,7 @@ COMMENT ON FUNCTION snowflake_id.subscribed_tables IS 'the tables of subscriptio
 CREATE OR REPLACE FUNCTION snowflake_id.time_readers()
 RETURNS TABLE (classid oid, objid oid) LANGUAGE sql STABLE PARALLEL SAFE ROWS 10
 SET search_path = pg_catalog, pg_temp
+SET standard_conforming_strings = on
 SET jit = off
 AS $$
     WITH RECURSIVE wrapper AS MATERIALIZED (
@@ -1795,6 +1796,7 @@ COMMENT ON FUNCTION snowflake_id.warn_of_stale_times IS 'names each object that 
 CREATE OR REPLACE FUNCTION snowflake_id.refuses_null_times(tbl regclass)
 RETURNS boolean LANGUAGE sql STABLE STRICT PARALLEL SAFE
 SET search_path = pg_catalog, pg_temp
+SET standard_conforming_strings = on
 SET jit = off
 AS $$
     WITH reader AS MATERIALIZED (
