@@ -2971,9 +2971,12 @@ RETURNS text LANGUAGE sql STABLE
 SET search_path = pg_catalog, pg_temp
 AS $$
     SELECT format(
-        'WITH newest AS MATERIALIZED (SELECT * FROM snowflake_id.newest_rows($1, $2, $3, $4, $5, $6)) '
-        'SELECT * FROM newest WHERE %2$I OPERATOR(pg_catalog.<) ALL (SELECT %2$I FROM newest WHERE NOT EXISTS ('
-        'SELECT FROM %1$s AS seen WHERE seen.%2$I OPERATOR(pg_catalog.=) newest.%2$I OFFSET 0)) ORDER BY %2$I',
+        'WITH newest AS MATERIALIZED (SELECT * FROM snowflake_id.newest_rows($1, $2, $3, $4, $5, $6)), '
+        'unseen (id) AS (SELECT %2$I FROM newest EXCEPT SELECT %2$I FROM %1$s '
+        'WHERE %2$I OPERATOR(pg_catalog.>=) (SELECT pg_catalog.min(%2$I) FROM newest) '
+        'AND %2$I OPERATOR(pg_catalog.<=) (SELECT pg_catalog.max(%2$I) FROM newest)) '
+        'SELECT * FROM newest WHERE (%2$I OPERATOR(pg_catalog.<) (SELECT pg_catalog.min(id) FROM unseen)) IS NOT FALSE '
+        'ORDER BY %2$I',
         (pg_identify_object('pg_class'::regclass, tbl, 0)).identity, col)
     FROM snowflake_id.poll_source(tbl, spelling)
 $$;

@@ -9,10 +9,11 @@ use super::{OUTBOX, insert, start_reading, start_waiting};
 
 pub const CONF: &str = "max_prepared_transactions = 4";
 
-pub const CASES: [fn(&Server); 13] = [
+pub const CASES: [fn(&Server); 14] = [
     a_join_loses_no_row,
     stops_below_an_open_transaction,
     returns_batches_in_order,
+    reads_no_row_more_than_twice,
     finds_the_column_and_its_layout,
     refuses_bad_arguments,
     refuses_a_column_that_draws_no_ids,
@@ -71,6 +72,24 @@ fn returns_batches_in_order(server: &Server) {
         "SELECT * FROM snowflake_poll(NULL::copies, max_rows => 2, col => 'id')",
         "1\n2\n2\n2",
     );
+}
+
+fn reads_no_row_more_than_twice(server: &Server) {
+    let mut db = server.connect();
+    db.run(
+        "ALTER TABLE outbox ADD unindexed bigint DEFAULT snowflake_nextval();
+         INSERT INTO outbox (n) SELECT generate_series(1, 10000); ANALYZE outbox",
+    );
+    let read = "SELECT pg_stat_get_xact_tuples_returned('outbox'::regclass)
+                     + pg_stat_get_xact_tuples_returned('outbox_pkey'::regclass)";
+    // The planner reads a few entries of the index too.
+    for (column, most) in [("id", 2 * 200 + 10), ("unindexed", 2 * 10000)] {
+        let before = db.int(&format!("BEGIN; {read}"));
+        let poll = format!("snowflake_poll(NULL::outbox, max_rows => 200, col => '{column}')");
+        db.expect(&format!("SELECT max(outbox.n) FROM {poll} AS outbox, pg_am"), "200");
+        let rows = db.int(&format!("{read}; COMMIT")) - before;
+        assert!((200..=most).contains(&rows), "{rows} rows were read by {column}");
+    }
 }
 
 fn finds_the_column_and_its_layout(server: &Server) {
