@@ -1,20 +1,16 @@
-//! A disk that can be made slow, stuck or broken, by the library in `tests/shim`.
+//! A disk that can be made slow, stuck or broken, by the library in `tests/shim/disk.rs`.
 
 use std::fs;
-use std::process::Command;
 
-use crate::manual::root;
-use crate::{Server, output};
+use crate::Server;
+use crate::shim::compile;
 
 pub struct Disk<'a>(&'a Server);
 
 impl Server {
     /// Restarts the server with the shim loaded. It needs `fsync = on` to have any effect.
     pub fn shim_disk(&mut self) {
-        let library = self.dir().join("shim.so");
-        let mut rustc = Command::new("rustc");
-        rustc.args(["--edition=2024", "--crate-type=cdylib", "--crate-name=shim", "-o"]);
-        output(rustc.arg(&library).arg(root().join("tests/shim/lib.rs")));
+        let library = self.write("disk.so", compile("disk"));
         self.setup.preload.push(library);
         self.setup.environment.push(("SNOWFLAKE_SHIM".into(), self.dir().display().to_string()));
         self.restart();

@@ -4,11 +4,12 @@
 //! Everything here panics on failure.
 
 pub mod citus;
+mod clock;
 pub mod cluster;
+mod crash;
 mod daemon;
 mod db;
 mod disk;
-mod faults;
 mod initdb;
 mod load;
 pub mod manual;
@@ -16,11 +17,12 @@ mod process;
 mod replication;
 mod seen;
 mod server;
+mod shim;
 
+pub use crash::kill_children;
 pub use daemon::{Daemon, free_port, http};
 pub use db::Db;
 pub use disk::Disk;
-pub use faults::kill_children;
 pub use load::{Load, assert_ascending, assert_distinct};
 pub use process::{TIED, bindir, output, program, signal};
 pub use seen::{CALLS, Seen};

@@ -6,7 +6,7 @@ impl Server {
     /// A base backup, not yet started.
     pub fn backup(&self, setup: Setup) -> Server {
         let copy = setup.blank();
-        // libfaketime's steps would make a spread checkpoint take for ever.
+        // The clock's steps would make a spread checkpoint take for ever.
         output(self.tool("pg_basebackup").args(["--no-sync", "-cfast", "-D"]).arg(copy.data()));
         copy
     }

@@ -30,7 +30,7 @@ pub struct Setup {
     pub conf: String,
     /// Options for the command line.
     pub options: Vec<String>,
-    /// Runs it under libfaketime, this many seconds off the true time.
+    /// Gives it a clock that can be set, and starts that this many seconds off the true time.
     pub clock: Option<f64>,
     /// Libraries for `LD_PRELOAD`, and further variables for the server's environment.
     pub preload: Vec<PathBuf>,
@@ -64,7 +64,7 @@ impl Setup {
         let server = Server { setup: self, postmaster: None, dir: dir.unwrap() };
         hand_over(server.dir());
         if let Some(offset) = server.setup.clock {
-            server.set_clock(offset);
+            server.install_clock(offset);
         }
         server
     }
@@ -213,7 +213,6 @@ impl Server {
         let log = File::options().append(true).create(true).open(self.dir().join("log")).unwrap();
         command.arg("-D").arg(self.data()).args(&self.setup.options);
         command.stdout(log.try_clone().unwrap()).stderr(log);
-        self.fake_clock(&mut command);
         self.preload(&mut command);
         command.envs(self.setup.environment.iter().cloned());
         // Out of reach of Ctrl-C, which in the demo is meant for psql.
@@ -226,12 +225,11 @@ impl Server {
     }
 
     pub(crate) fn end(&mut self, how: Signal) {
-        if let Some(mut postmaster) = self.postmaster.take() {
-            if postmaster.try_wait().unwrap().is_none() {
-                signal(postmaster.id(), how);
-                postmaster.wait().unwrap();
-            }
-            self.forget_clock(postmaster.id());
+        if let Some(mut postmaster) = self.postmaster.take()
+            && postmaster.try_wait().unwrap().is_none()
+        {
+            signal(postmaster.id(), how);
+            postmaster.wait().unwrap();
         }
     }
 

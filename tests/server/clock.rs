@@ -108,8 +108,6 @@ fn wait_holds_calls_until_the_clock_is_back() {
 fn statement_timeout_ends_a_wait_during_which_the_clock_steps_back() {
     for policy in ["continue", "wait"] {
         let conf = format!("snowflake_id.max_drift = 0\nsnowflake_id.on_clock_rollback = {policy}");
-        // A signal handler that interrupts a wait gets the true time from libfaketime. So the step
-        // is back to that, or the timeout's handler would not see it.
         let server = Setup::new(&conf).clock(HOUR).start();
         let (mut db, mut watcher) = (server.connect(), server.connect());
         let pid = db.run("SET statement_timeout = '3s'; SELECT pg_backend_pid()");

@@ -66,10 +66,7 @@ fn setup(node: i64, clock: f64) -> Setup {
          max_prepared_transactions = 4\nmin_parallel_table_scan_size = 0\nparallel_setup_cost = 0\n\
          wal_sender_timeout = 0\nwal_receiver_timeout = 0"
     );
-    // libfaketime reads the clock's file once a second, and not at every call.
-    let environment = [("FAKETIME_NO_CACHE", "0"), ("FAKETIME_CACHE_DURATION", "0")];
-    let environment = environment.map(|(name, value)| (name.into(), value.into())).into();
-    Setup { environment, ..Setup::new(&conf) }.clock(clock)
+    Setup::new(&conf).clock(clock)
 }
 
 impl Machine {
