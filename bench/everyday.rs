@@ -24,8 +24,11 @@ fn print_ratios(title: &str, unit: &str, contenders: &[Contender], all: &[Runs<1
     }
 }
 
-pub fn calls(server: &mut Server) {
+pub fn lone_call(server: &Server) {
     print_ratios("One call in a transaction", "Net ns", &RIVALS, &one_in_a_transaction(server));
+}
+
+pub fn connections(server: &mut Server) {
     server.connect().run("CREATE EXTENSION fuzzystrmatch");
     first_call(server, "", &[BIGSERIAL, SNOWFLAKE, LIBRARY_ALONE]);
     connection_for_each_insert(server, "", &[BIGSERIAL, SNOWFLAKE, ANY_LIBRARY]);
@@ -65,33 +68,36 @@ fn connection_for_each_insert(server: &Server, condition: &str, contenders: &[Co
 }
 
 /// The time of a call and its commit, after a pause, less that of a function that does nothing.
-/// It is taken in the server, since a round trip takes many times as long.
+/// It is taken in the server, since a round trip takes many times as long. The contenders take
+/// turns call by call, because the machine's speed drifts within a round by more than they differ.
 fn one_in_a_transaction(server: &Server) -> Vec<Runs<1>> {
+    const CALLS: u32 = 256;
+    let turns = ["pg_backend_pid()", BIGSERIAL.call, SNOWFLAKE.call].into_iter().zip(1..).map(
+        |(call, n)| {
+            format!(
+                "PERFORM pg_sleep(0.001);
+                 start := clock_timestamp();
+                 id := {call};
+                 COMMIT;
+                 finish := clock_timestamp();
+                 totals[{n}] := totals[{n}] + date_part('epoch', finish - start);"
+            )
+        },
+    );
     let mut db = server.connect();
-    db.run("SET synchronous_commit = off");
-    let calls = [key("", "", "pg_backend_pid()"), BIGSERIAL, SNOWFLAKE];
-    for (n, contender) in calls.iter().enumerate() {
-        db.run(&format!(
-            "CREATE OR REPLACE PROCEDURE paused_{n}(INOUT total interval = '0') LANGUAGE plpgsql AS $$
-             DECLARE id bigint; start timestamptz; finish timestamptz;
-             BEGIN
-                 FOR i IN 1..64 LOOP
-                     PERFORM pg_sleep(0.001);
-                     start := clock_timestamp();
-                     id := {};
-                     COMMIT;
-                     finish := clock_timestamp();
-                     total := total + (finish - start);
-                 END LOOP;
-             END $$",
-            contender.call
-        ));
-    }
-    let times = interleave(&[0, 1, 2], 101, |n| {
-        let total = db.run(&format!("CALL paused_{n}()"));
-        [total.trim_start_matches("00:00:").parse::<f64>().expect("seconds") * 1e9 / 64.0]
-    });
-    times[1..].iter().map(|runs| runs.less(&times[0])).collect()
+    db.run(&format!(
+        "SET synchronous_commit = off;
+         CREATE PROCEDURE take_turns(INOUT totals float8[] = '{{0, 0, 0}}') LANGUAGE plpgsql AS $$
+         DECLARE id bigint; start timestamptz; finish timestamptz;
+         BEGIN FOR i IN 1..{CALLS} LOOP {} END LOOP; END $$",
+        turns.collect::<String>()
+    ));
+    let rounds: Vec<Vec<f64>> = (0..41)
+        .map(|_| db.client.query_one("CALL take_turns()", &[]).expect("the calls work").get(0))
+        .collect();
+    let net_nanos =
+        |totals: &Vec<f64>, n: usize| [(totals[n] - totals[0]) * 1e9 / f64::from(CALLS)];
+    [1, 2].map(|n| Runs(rounds.iter().map(|totals| net_nanos(totals, n)).collect())).into()
 }
 
 /// Many short rounds, since the difference is far smaller than the noise of one.

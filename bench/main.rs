@@ -19,6 +19,7 @@ use harness::Setup;
 
 const SECTIONS: &[&str] = &[
     "calls",
+    "lone-call",
     "everyday",
     "instructions",
     "crowd",
@@ -55,7 +56,8 @@ fn main() {
     {
         match section {
             "calls" => panels.push(("One call", calls::cost(&server, &contenders))),
-            "everyday" => everyday::calls(&mut server),
+            "lone-call" => everyday::lone_call(&server),
+            "everyday" => everyday::connections(&mut server),
             "instructions" => instructions::inserts(CONF_TO_COUNT),
             "crowd" => everyday::crowd(&server),
             "slow-disk" => everyday::slow_disk(),

@@ -22,7 +22,7 @@ pub fn quantile(mut values: Vec<f64>, q: f64) -> f64 {
 
 /// One item's figures, in each round.
 #[derive(Clone)]
-pub struct Runs<const N: usize>(Vec<[f64; N]>);
+pub struct Runs<const N: usize>(pub Vec<[f64; N]>);
 
 impl<const N: usize> Runs<N> {
     pub fn medians(&self) -> [f64; N] {
