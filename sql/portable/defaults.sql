@@ -63,10 +63,12 @@ END
 $$;
 COMMENT ON FUNCTION snowflake_id.some_default_names_a_layout IS 'whether any column can hold another layout than the default';
 
+-- This runs for each partition of a table. So OFFSET 0 and the settings keep it to look-ups by key.
 CREATE FUNCTION snowflake_id.column_layouts(tbl regclass, col name)
 RETURNS text[] LANGUAGE plpgsql STABLE STRICT PARALLEL SAFE
 SET search_path = pg_catalog, pg_temp
 SET plan_cache_mode = force_generic_plan
+SET enable_seqscan = off
 SET jit = off
 AS $$
 BEGIN
@@ -85,8 +87,8 @@ BEGIN
             ) AS giver
         )
         SELECT DISTINCT layout::text
-        FROM source
-        JOIN pg_attribute ON (attrelid, attname) = (relation, name) AND attgenerated = '',
+        FROM source,
+        LATERAL (SELECT * FROM pg_attribute WHERE (attrelid, attname, attgenerated) = (relation, name, '') OFFSET 0) AS found,
         snowflake_id.generator_calls(coalesce(
             (SELECT adbin FROM pg_attrdef WHERE (adrelid, adnum) = (attrelid, attnum)),
             (SELECT typdefaultbin FROM pg_type WHERE oid = atttypid)))

@@ -194,7 +194,9 @@ DECLARE
     -- that are sent together share their time, so the question also changes when a default does.
     question CONSTANT text := concat_ws(' ', TG_RELID, TG_ARGV[0], statement_timestamp(),
                                         ARRAY(SELECT oid FROM pg_attrdef WHERE adrelid = TG_RELID));
-    answer text[] := nullif(current_setting('snowflake_touched.column', true), '');
+    -- Each trigger of each partition has its own, since a statement may fire them in turns.
+    setting CONSTANT text := format('snowflake_touched.t%s_%s', TG_RELID, hashname(TG_NAME)::oid);
+    answer text[] := nullif(current_setting(setting, true), '');
 BEGIN
     IF (TG_WHEN, TG_LEVEL) <> ('BEFORE', 'ROW') OR TG_OP = 'DELETE' OR TG_NARGS <> 1 THEN
         RAISE invalid_parameter_value USING
@@ -208,7 +210,7 @@ BEGIN
         SELECT ARRAY[question, attname::text COLLATE "default", layout] INTO answer
         FROM snowflake_id.touch_target(TG_RELID, TG_ARGV[0]) JOIN pg_attribute USING (attnum)
         WHERE attrelid = TG_RELID;
-        PERFORM set_config('snowflake_touched.column', answer::text, true);
+        PERFORM set_config(setting, answer::text, true);
     END IF;
     RETURN jsonb_populate_record(
         NEW, jsonb_build_object(answer[2], snowflake_id.next_id(snowflake_id.layout_named(answer[3]))));

@@ -631,10 +631,12 @@ END
 $$;
 COMMENT ON FUNCTION snowflake_id.some_default_names_a_layout IS 'whether any column can hold another layout than the default';
 
+-- This runs for each partition of a table. So OFFSET 0 and the settings keep it to look-ups by key.
 CREATE OR REPLACE FUNCTION snowflake_id.column_layouts(tbl regclass, col name)
 RETURNS text[] LANGUAGE plpgsql STABLE STRICT PARALLEL SAFE
 SET search_path = pg_catalog, pg_temp
 SET plan_cache_mode = force_generic_plan
+SET enable_seqscan = off
 SET jit = off
 AS $$
 BEGIN
@@ -653,8 +655,8 @@ BEGIN
             ) AS giver
         )
         SELECT DISTINCT layout::text
-        FROM source
-        JOIN pg_attribute ON (attrelid, attname) = (relation, name) AND attgenerated = '',
+        FROM source,
+        LATERAL (SELECT * FROM pg_attribute WHERE (attrelid, attname, attgenerated) = (relation, name, '') OFFSET 0) AS found,
         snowflake_id.generator_calls(coalesce(
             (SELECT adbin FROM pg_attrdef WHERE (adrelid, adnum) = (attrelid, attnum)),
             (SELECT typdefaultbin FROM pg_type WHERE oid = atttypid)))
@@ -3016,7 +3018,9 @@ DECLARE
     -- that are sent together share their time, so the question also changes when a default does.
     question CONSTANT text := concat_ws(' ', TG_RELID, TG_ARGV[0], statement_timestamp(),
                                         ARRAY(SELECT oid FROM pg_attrdef WHERE adrelid = TG_RELID));
-    answer text[] := nullif(current_setting('snowflake_touched.column', true), '');
+    -- Each trigger of each partition has its own, since a statement may fire them in turns.
+    setting CONSTANT text := format('snowflake_touched.t%s_%s', TG_RELID, hashname(TG_NAME)::oid);
+    answer text[] := nullif(current_setting(setting, true), '');
 BEGIN
     IF (TG_WHEN, TG_LEVEL) <> ('BEFORE', 'ROW') OR TG_OP = 'DELETE' OR TG_NARGS <> 1 THEN
         RAISE invalid_parameter_value USING
@@ -3030,7 +3034,7 @@ BEGIN
         SELECT ARRAY[question, attname::text COLLATE "default", layout] INTO answer
         FROM snowflake_id.touch_target(TG_RELID, TG_ARGV[0]) JOIN pg_attribute USING (attnum)
         WHERE attrelid = TG_RELID;
-        PERFORM set_config('snowflake_touched.column', answer::text, true);
+        PERFORM set_config(setting, answer::text, true);
     END IF;
     RETURN jsonb_populate_record(
         NEW, jsonb_build_object(answer[2], snowflake_id.next_id(snowflake_id.layout_named(answer[3]))));

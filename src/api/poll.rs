@@ -1,5 +1,6 @@
 //! Following a table: `snowflake_poll`, and the trigger `snowflake_touch` that shows it updates.
 
+use std::collections::BTreeMap;
 use std::ffi::{CStr, CString};
 use std::rc::Rc;
 
@@ -27,8 +28,6 @@ const REST: Millis = Millis(2);
 /// How often a reader checks for the two things that send no signal: the end of a prepared
 /// transaction, and the rise of a provisional watermark.
 const UNSIGNALLED: Millis = Millis(10);
-/// For how many columns a connection keeps what the catalogs say.
-const REMEMBERED: usize = 256;
 
 #[pg_extern(sql = false)]
 fn snowflake_poll(
@@ -263,15 +262,16 @@ impl Target {
     }
 }
 
-static SOURCES: Answers<Source> = Answers(Local::new(Vec::new()));
-static TARGETS: Answers<Target> = Answers(Local::new(Vec::new()));
+static SOURCES: Answers<Source> = Answers(Local::new(BTreeMap::new()));
+static TARGETS: Answers<Target> = Answers(Local::new(BTreeMap::new()));
 
 /// What the catalogs said about columns, which is asked again after any change to them.
-struct Answers<T>(Local<Vec<Answer<T>>>);
+struct Answers<T>(Local<BTreeMap<Question, Answer<T>>>);
+
+/// A table's OID, and a column as the user spelled it.
+type Question = (u32, Option<CString>);
 
 struct Answer<T> {
-    table: Oid,
-    column: Option<CString>,
     watch: CatalogWatch,
     /// Shared, because a row security policy may poll while this is in use.
     value: Rc<T>,
@@ -284,9 +284,8 @@ impl<T> Answers<T> {
         column: Option<&CStr>,
         read: fn(Oid, Option<&CStr>) -> Result<T>,
     ) -> Result<Rc<T>> {
-        let matches =
-            |answer: &Answer<T>| (answer.table, answer.column.as_deref()) == (table, column);
-        if let Some(answer) = self.0.borrow().iter().find(|answer| matches(answer))
+        let question = (table.to_u32(), column.map(CStr::to_owned));
+        if let Some(answer) = self.0.borrow().get(&question)
             && !answer.watch.saw_change()
         {
             return Ok(Rc::clone(&answer.value));
@@ -295,12 +294,11 @@ impl<T> Answers<T> {
         let watch = CatalogWatch::new(table);
         let value = Rc::new(snapshot::as_of_now(|| read(table, column))?);
         let mut answers = self.0.borrow_mut();
-        answers.retain(|answer| !matches(answer));
-        if answers.len() == REMEMBERED {
-            answers.remove(0);
+        // A committed change makes every answer lapse, so this also forgets tables that were dropped.
+        if answers.values().next().is_some_and(|answer| answer.watch.saw_change()) {
+            answers.clear();
         }
-        let column = column.map(CStr::to_owned);
-        answers.push(Answer { table, column, watch, value: Rc::clone(&value) });
+        answers.insert(question, Answer { watch, value: Rc::clone(&value) });
         Ok(value)
     }
 }

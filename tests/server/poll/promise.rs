@@ -9,7 +9,7 @@ use super::{OUTBOX, insert, start_reading, start_waiting};
 
 pub const CONF: &str = "max_prepared_transactions = 4";
 
-pub const CASES: [fn(&Server); 14] = [
+pub const CASES: [fn(&Server); 15] = [
     a_join_loses_no_row,
     stops_below_an_open_transaction,
     returns_batches_in_order,
@@ -22,6 +22,7 @@ pub const CASES: [fn(&Server); 14] = [
     waits_for_whatever_holds_a_row_back,
     says_when_waiting_cannot_help,
     touch_renews_the_column,
+    many_partitions_cost_in_proportion,
     touch_refuses_a_wrong_trigger,
     the_manuals_search_index_ends_current,
 ];
@@ -259,6 +260,42 @@ fn touch_renews_the_column(server: &Server) {
     db.holds(&recent("js53"));
     db.run("ALTER TABLE t ALTER version SET DEFAULT snowflake_nextval(); UPDATE t SET n = 3");
     db.holds(&recent("twitter"));
+}
+
+fn many_partitions_cost_in_proportion(server: &Server) {
+    const PARTITIONS: i64 = 300;
+    let mut db = server.connect();
+    // The rows come to each partition in turn, six times over.
+    let upsert = format!(
+        "INSERT INTO t (n) SELECT i % {PARTITIONS} * 6 + i / {PARTITIONS}
+         FROM generate_series(0, 6 * {PARTITIONS} - 1) AS i
+         ON CONFLICT (n) DO UPDATE SET version = 0"
+    );
+    db.run("CREATE TABLE t (n int PRIMARY KEY, version bigint DEFAULT snowflake_nextval()) PARTITION BY RANGE (n)");
+    for i in 0..PARTITIONS {
+        db.run(&format!(
+            "CREATE TABLE t{i} PARTITION OF t FOR VALUES FROM ({i} * 6) TO ({i} * 6 + 6)"
+        ));
+    }
+    db.run("CREATE TRIGGER touch BEFORE UPDATE ON t FOR EACH ROW EXECUTE FUNCTION snowflake_touch('version')");
+    db.run(&upsert);
+
+    let mut db = server.connect();
+    db.run(&format!("SET track_functions = pl; BEGIN; {upsert}"));
+    let asked =
+        db.int("SELECT pg_stat_get_xact_function_calls('snowflake_id.touch_target'::regproc)");
+    // Autovacuum changes the catalogs too, after which they are asked again.
+    assert!(
+        (PARTITIONS..=3 * PARTITIONS).contains(&asked),
+        "the catalogs were asked {asked} times"
+    );
+    db.run("COMMIT");
+
+    let read = "SELECT sum(seq_tup_read + idx_tup_fetch) FROM pg_stat_xact_sys_tables";
+    let before = db.int(&format!("BEGIN; {read}"));
+    db.expect("SELECT count(*) FROM snowflake_poll(NULL::t, 0, col => 'version')", "1000");
+    let rows = db.int(&format!("{read}; COMMIT")) - before;
+    assert!(rows < 200 * PARTITIONS, "{rows} rows of the catalogs were read");
 }
 
 fn touch_refuses_a_wrong_trigger(server: &Server) {
