@@ -95,9 +95,9 @@ fn one_in_a_transaction(server: &Server) -> Vec<Runs<1>> {
     let rounds: Vec<Vec<f64>> = (0..41)
         .map(|_| db.client.query_one("CALL take_turns()", &[]).expect("the calls work").get(0))
         .collect();
-    let net_nanos =
-        |totals: &Vec<f64>, n: usize| [(totals[n] - totals[0]) * 1e9 / f64::from(CALLS)];
-    [1, 2].map(|n| Runs(rounds.iter().map(|totals| net_nanos(totals, n)).collect())).into()
+    let [empty, rivals @ ..] = [0, 1, 2]
+        .map(|n| Runs(rounds.iter().map(|totals| [totals[n] * 1e9 / f64::from(CALLS)]).collect()));
+    rivals.iter().map(|runs| runs.less(&empty)).collect()
 }
 
 /// Many short rounds, since the difference is far smaller than the noise of one.

@@ -9,7 +9,7 @@ use std::time::UNIX_EPOCH;
 use crate::Server;
 use crate::shim::compile;
 
-static LIBRARY: LazyLock<Vec<u8>> = LazyLock::new(|| compile("clock"));
+static LIBRARY: LazyLock<Vec<u8>> = LazyLock::new(|| compile("clock", &[]));
 
 impl Server {
     pub(crate) fn install_clock(&self, offset: f64) {

@@ -10,7 +10,7 @@ pub struct Disk<'a>(&'a Server);
 impl Server {
     /// Restarts the server with the shim loaded. It needs `fsync = on` to have any effect.
     pub fn shim_disk(&mut self) {
-        let library = self.write("disk.so", compile("disk"));
+        let library = self.write("disk.so", compile("disk", &[]));
         self.setup.preload.push(library);
         self.setup.environment.push(("SNOWFLAKE_SHIM".into(), self.dir().display().to_string()));
         self.restart();

@@ -17,7 +17,7 @@ mod process;
 mod replication;
 mod seen;
 mod server;
-mod shim;
+pub mod shim;
 
 pub use crash::kill_children;
 pub use daemon::{Daemon, free_port, http};

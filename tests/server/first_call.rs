@@ -2,7 +2,6 @@
 
 use std::fs::{self, Permissions};
 use std::os::unix::fs::PermissionsExt;
-use std::process::Command;
 
 use harness::*;
 
@@ -12,11 +11,9 @@ const KEEPERS: &str =
 #[test]
 fn it_needs_no_place_among_the_relation_caches_callbacks() {
     let server = Server::new("");
-    let (library, mut rustc) = (server.dir().join("callbacks.so"), Command::new("rustc"));
-    let libraries = output(server.tool("pg_config").arg("--pkglibdir"));
-    rustc.env("MAGIC_FROM", format!("{libraries}/plpgsql.so"));
-    rustc.args(["--edition=2024", "--crate-type=cdylib", "-o"]).arg(&library);
-    output(rustc.arg(manual::root().join("tests/shim/callbacks.rs")));
+    let plpgsql = output(server.tool("pg_config").arg("--pkglibdir")) + "/plpgsql.so";
+    let library =
+        server.write("callbacks.so", shim::compile("callbacks", &[("MAGIC_FROM", &plpgsql)]));
     server.connect().run(&format!(
         "CREATE FUNCTION take_place() RETURNS int LANGUAGE c AS '{}';
          CREATE TABLE t (id bigint DEFAULT snowflake_nextval())",

@@ -87,6 +87,7 @@ fn reads_no_row_more_than_twice(server: &Server) {
     for (column, most) in [("id", 2 * 200 + 10), ("unindexed", 2 * 10000)] {
         let before = db.int(&format!("BEGIN; {read}"));
         let poll = format!("snowflake_poll(NULL::outbox, max_rows => 200, col => '{column}')");
+        // The join has the poll check its rows against the statement's snapshot.
         db.expect(&format!("SELECT max(outbox.n) FROM {poll} AS outbox, pg_am"), "200");
         let rows = db.int(&format!("{read}; COMMIT")) - before;
         assert!((200..=most).contains(&rows), "{rows} rows were read by {column}");
