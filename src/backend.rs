@@ -3,8 +3,10 @@
 use std::sync::atomic::Ordering::SeqCst;
 
 use snowflake_id_core::error::{Kind, Result};
+use snowflake_id_core::generator::read_ahead::ReadAhead;
 use snowflake_id_core::generator::session::{Issued, Request, Session};
 use snowflake_id_core::generator::slot::Slot;
+use snowflake_id_core::layout::Layout;
 use snowflake_id_core::time::UnixMillis;
 use snowflake_id_core::watermark::log::Drawn;
 use snowflake_id_core::watermark::transactions::Xid;
@@ -37,25 +39,13 @@ static VISIBLE_BEFORE: LocalCell<u64> = LocalCell::new(0);
 /// The next ID, if nothing has changed since the last. It calls nothing that can raise an error.
 #[inline(always)]
 pub fn next_fast(request: Request) -> Option<i64> {
-    next_fast_if(request, |checked_at| checked_at == clock::now())
-}
-
-/// The next ID of the reserved block, without a look at the clock, which is most of its cost. This is
-/// for a caller that has done nothing else since the last ID.
-#[inline(always)]
-pub fn next_reserved(request: Request) -> Option<i64> {
-    next_fast_if(request, |checked_at| request.batch > 1 && checked_at != UnixMillis::MIN)
-}
-
-#[inline(always)]
-fn next_fast_if(request: Request, recent: impl FnOnce(UnixMillis) -> bool) -> Option<i64> {
-    if DRAWING.get().is_none() || server::read_only() || !reload::unchanged() || !sequence::known()
-    {
+    let wall = clock::recent()?;
+    if server::read_only() || !reload::unchanged() || !sequence::known() {
         return None;
     }
     let mut backend = BACKEND.try_borrow_mut().ok()?;
     let Backend { places, session } = backend.as_mut()?;
-    let issued = session.next_fast_if(request, recent)?;
+    let issued = session.next_fast(request, wall)?;
     places.slot.record(issued.id, issued.cached);
     Some(issued.id)
 }
@@ -75,6 +65,20 @@ pub fn next_slow(request: Request) -> Result<i64> {
     backend.places.slot.enter_tick(issued.generation, issued.time);
     backend.places.slot.record(issued.id, issued.cached);
     Ok(issued.id)
+}
+
+/// The next ID of a series, if it has been drawn ahead. It calls nothing that can raise an error.
+#[inline(always)]
+pub fn next_drawn_ahead(ahead: &mut ReadAhead, wall: UnixMillis) -> Option<i64> {
+    let Places { segment, slot } = DRAWING.get()?;
+    ahead.next(slot, wall, segment.shared.generation())
+}
+
+/// Draws ahead of `id`, which this backend has just issued to a series.
+pub fn draw_ahead(ahead: &mut ReadAhead, id: i64, layout: &Layout) {
+    if let Ok(Some(backend)) = BACKEND.try_borrow_mut().as_deref_mut() {
+        ahead.follow(id, &mut backend.session, layout);
+    }
 }
 
 /// The last ID that this backend generated.

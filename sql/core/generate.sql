@@ -44,8 +44,9 @@ RETURNS internal LANGUAGE c STABLE STRICT PARALLEL SAFE
 AS 'MODULE_PATHNAME', 'series_support';
 COMMENT ON FUNCTION snowflake_id.series_support IS 'tells the planner how many rows a series has';
 
+-- It looks for a null argument itself, once. If it were STRICT, the server would do so for each row.
 CREATE FUNCTION snowflake_series(count bigint, layout snowflake_layout DEFAULT 'twitter')
-RETURNS SETOF bigint LANGUAGE c VOLATILE STRICT PARALLEL RESTRICTED SUPPORT snowflake_id.series_support
+RETURNS SETOF bigint LANGUAGE c VOLATILE PARALLEL RESTRICTED SUPPORT snowflake_id.series_support
 AS 'MODULE_PATHNAME', 'snowflake_series';
 COMMENT ON FUNCTION snowflake_series(bigint, snowflake_layout) IS 'that many ascending IDs';
 

@@ -3,16 +3,10 @@
 use pgrx::prelude::*;
 use snowflake_id_core::error::{Kind, Result};
 use snowflake_id_core::generator::session::Request;
-use snowflake_id_core::layout::Layout;
 
 use crate::errors::{OrRaise, raise};
 use crate::sys::datum::SqlLayout;
 use crate::{backend, node, settings};
-
-#[inline(always)]
-pub fn request(layout: &Layout, node: Option<i64>) -> Request<'_> {
-    Request { layout, node, batch: settings::cache_size() }
-}
 
 pub fn series_length(count: i64) -> Result<u64> {
     let negative =
@@ -22,7 +16,8 @@ pub fn series_length(count: i64) -> Result<u64> {
 
 #[pg_extern(sql = false)]
 fn snowflake_nextval_as(node_id: i32, layout: SqlLayout) -> i64 {
-    let request = request(&layout, Some(node_id.into()));
+    let request =
+        Request { layout: &layout, node: Some(node_id.into()), batch: settings::cache_size() };
     backend::next_fast(request).unwrap_or_else(|| backend::next_slow(request).or_raise())
 }
 

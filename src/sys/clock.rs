@@ -2,7 +2,12 @@
 
 use std::mem::MaybeUninit;
 
+use snowflake_id_core::clock::recent::RecentReading;
 use snowflake_id_core::time::{Millis, Steady, UnixMillis};
+
+use super::local::LocalCell;
+
+static RECENT: LocalCell<RecentReading> = LocalCell::new(RecentReading::NONE);
 
 /// The clock that goes on while the machine is suspended. On macOS the monotonic clock does.
 #[cfg(target_os = "linux")]
@@ -23,15 +28,35 @@ fn read(clock: libc::clockid_t) -> (i64, u32) {
 }
 
 #[inline(always)]
-fn millis(clock: libc::clockid_t) -> i64 {
-    let (seconds, nanos) = read(clock);
+fn millis((seconds, nanos): (i64, u32)) -> i64 {
     seconds * 1000 + i64::from(nanos / 1_000_000)
 }
 
 /// The wall clock. This is `SystemTime`'s, without its checks and conversions.
 #[inline]
 pub fn now() -> UnixMillis {
-    UnixMillis(millis(libc::CLOCK_REALTIME))
+    let (cycles, time) = (cycles(), read(libc::CLOCK_REALTIME));
+    let wall = UnixMillis(millis(time));
+    if let Some(cycles) = cycles {
+        RECENT.set(RecentReading::new(cycles, wall, time.1 % 1_000_000));
+    }
+    wall
+}
+
+/// What [`now`] would return, if that can be told at once from its last reading. A processor without
+/// a cycle counter reads the clock.
+#[inline(always)]
+pub fn recent() -> Option<UnixMillis> {
+    cycles().map_or_else(|| Some(now()), |cycles| RECENT.get().at(cycles))
+}
+
+#[inline(always)]
+fn cycles() -> Option<u64> {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: every x86-64 processor has the instruction.
+    return Some(unsafe { std::arch::x86_64::_rdtsc() });
+    #[cfg(not(target_arch = "x86_64"))]
+    return None;
 }
 
 /// The steady clock, which unlike an `Instant` can be put in shared memory.
@@ -42,7 +67,7 @@ pub fn steady() -> Steady {
 
 #[inline]
 pub fn uptime() -> Millis {
-    Millis(millis(UPTIME))
+    Millis(millis(read(UPTIME)))
 }
 
 /// The uptime at which a process started, where the system tells that, as Linux does.

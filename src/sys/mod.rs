@@ -2,6 +2,7 @@
 //!
 //! A backend has one thread, and everything here runs on it, inside a call from the server.
 
+mod buffer;
 pub mod call;
 pub mod catalog;
 pub mod citus;

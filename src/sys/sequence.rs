@@ -12,7 +12,8 @@ use snowflake_id_core::error::{Kind, Result};
 use snowflake_id_core::host::DatabaseHorizon;
 use snowflake_id_core::time::UnixMillis;
 
-use super::compat::{self, RelationFile};
+use super::buffer::Place;
+use super::compat;
 use super::local::LocalCell;
 use super::server;
 
@@ -104,13 +105,12 @@ struct SequenceData {
 /// A sequence's value, and the place in the WAL of its page's last change.
 ///
 /// # Safety
-/// `buffer` is pinned, and has a sequence's data at `offset`. Unless it is locked too, the two may
-/// be from either side of a write.
+/// `page` is that of a buffer, and `offset` that of a sequence's data. Unless the buffer is locked,
+/// the two may be from either side of a write.
 #[inline]
-unsafe fn content(buffer: Buffer, offset: usize) -> DatabaseHorizon {
+unsafe fn content(page: pg_sys::Page, offset: usize) -> DatabaseHorizon {
     // SAFETY: both are aligned integers within the page, for which any bits are valid.
     let (time, lsn) = unsafe {
-        let page = pg_sys::BufferGetPage(buffer);
         let (header, data) =
             (page.cast::<pg_sys::PageHeaderData>(), page.add(offset).cast::<SequenceData>());
         let time = (&raw const (*data).last_value).read_volatile();
@@ -124,32 +124,17 @@ unsafe fn content(buffer: Buffer, offset: usize) -> DatabaseHorizon {
 #[derive(Clone, Copy)]
 struct LastRead {
     horizon: DatabaseHorizon,
-    file: RelationFile,
-    buffer: Buffer,
+    place: Place,
     offset: usize,
 }
 
 impl LastRead {
-    /// Whether that buffer still has the page, unchanged. It takes a pin, and no lock: a look at half
-    /// a write finds a difference, and the caller then reads properly.
+    /// Whether that buffer still has the page, unchanged. A look at half a write finds a difference,
+    /// and the caller then reads properly.
     #[inline]
     fn still_holds(&self) -> bool {
-        unsafe extern "C-unwind" {
-            // pgrx binds wrappers that catch errors. Every transaction comes here, so these share one.
-            fn ReadRecentBuffer(file: RelationFile, fork: i32, block: u32, buffer: Buffer) -> bool;
-            fn ReleaseBuffer(buffer: Buffer);
-        }
-        // SAFETY: the buffer is pinned only if it has the sequence's page, whose tuple never moves.
-        // The closure owns nothing that an error could skip.
-        unsafe {
-            pg_sys::ffi::pg_guard_ffi_boundary(|| {
-                ReadRecentBuffer(self.file, pg_sys::ForkNumber::MAIN_FORKNUM, 0, self.buffer) && {
-                    let found = content(self.buffer, self.offset);
-                    ReleaseBuffer(self.buffer);
-                    found == self.horizon
-                }
-            })
-        }
+        // SAFETY: the sequence's tuple never moves within its page, and every page is as long.
+        self.place.peek(|page| unsafe { content(page, self.offset) }) == Some(self.horizon)
     }
 }
 
@@ -192,7 +177,7 @@ impl Page {
 
     fn content(&self) -> DatabaseHorizon {
         // SAFETY: `open` pinned the buffer and found the offset.
-        unsafe { content(self.buffer, self.offset) }
+        unsafe { content(pg_sys::BufferGetPage(self.buffer), self.offset) }
     }
 
     /// Does what `setval` does. No flush is needed: a row that holds an ID comes later in the WAL
@@ -223,16 +208,20 @@ impl Page {
         }
     }
 
-    /// Returns what the page held last. After an error, the abort lets go of it.
-    fn close(self) -> LastRead {
-        let (horizon, Self { relation, buffer, offset, .. }) = (self.content(), self);
+    /// After an error, the abort does this.
+    fn close(self) {
         // SAFETY: `open` took both, and nothing uses them after this.
         unsafe {
-            let file = compat::file_of(&*relation);
-            pg_sys::UnlockReleaseBuffer(buffer);
-            pg_sys::relation_close(relation, pg_sys::NoLock as pg_sys::LOCKMODE);
-            LastRead { horizon, file, buffer, offset }
+            pg_sys::UnlockReleaseBuffer(self.buffer);
+            pg_sys::relation_close(self.relation, pg_sys::NoLock as pg_sys::LOCKMODE);
         }
+    }
+
+    /// Notes this page of the horizon for the next [`read`].
+    fn remember(&self) {
+        // SAFETY: `open` pinned the buffer.
+        let place = unsafe { Place::of(self.buffer) };
+        LAST_READ.set(Some(LastRead { horizon: self.content(), place, offset: self.offset }));
     }
 }
 
@@ -247,9 +236,11 @@ pub fn read() -> Result<DatabaseHorizon> {
 
 #[cold]
 fn read_page() -> Result<DatabaseHorizon> {
-    let last = Page::open(lock_horizon()?, false).close();
-    LAST_READ.set(Some(last));
-    Ok(last.horizon)
+    let page = Page::open(lock_horizon()?, false);
+    let horizon = page.content();
+    page.remember();
+    page.close();
+    Ok(horizon)
 }
 
 /// See `DatabaseHost::replace_database`.
@@ -265,14 +256,18 @@ pub fn replace(
         page.set(time.0);
         written(page.content());
     }
-    LAST_READ.set(Some(page.close()));
+    page.remember();
+    page.close();
     Ok(unchanged)
 }
 
 /// The value of another sequence.
 pub fn value_of(sequence: Oid) -> i64 {
     lock(sequence);
-    Page::open(sequence, false).close().horizon.time.0
+    let page = Page::open(sequence, false);
+    let value = page.content().time.0;
+    page.close();
+    value
 }
 
 pub fn set_value(sequence: Oid, value: i64) {

@@ -21,6 +21,15 @@ fn a_series_ascends_from_the_counter() {
     assert_ascending(&ids);
     assert_distinct([ids, load.finish()].concat());
     db.expect("SELECT count(*) FROM snowflake_series(0)", "0");
+    for nulls in ["NULL", "NULL, 'js53'", "3, NULL", "-1, NULL"] {
+        db.expect(&format!("SELECT count(*) FROM snowflake_series({nulls})"), "0");
+        db.expect(&format!("SELECT count(*) FROM (SELECT snowflake_series({nulls})) AS s"), "0");
+    }
+    db.expect(
+        "SELECT n, count(id) FROM unnest('{2, NULL, 500}'::int[]) AS n
+         LEFT JOIN snowflake_series(n) AS id ON true GROUP BY n ORDER BY n",
+        "2|2\n500|500\n|0",
+    );
     db.fails("SELECT snowflake_series(-1)", "22023", "count -1 is negative");
 }
 

@@ -102,6 +102,33 @@ fn the_extension_is_dropped_and_created_under_open_connections() {
     }
 }
 
+/// A connection looks for the horizon in the buffer where it last saw it. From PostgreSQL 17 on, a
+/// page can be evicted by hand, which leaves its old content there.
+#[test]
+fn a_horizon_that_is_set_after_its_page_left_the_buffers_is_noticed() {
+    let server = Server::frozen_at("2040-01-01 00:00:00", "shared_buffers = 1MB");
+    let (mut db, mut other) = (server.connect(), server.connect());
+    other.run("CREATE EXTENSION pg_buffercache; CREATE TABLE filler (n int)");
+    let buffers =
+        "FROM pg_buffercache WHERE relfilenode = pg_relation_filenode('snowflake_id.horizon')";
+    let evict = match other.int("SHOW server_version_num") {
+        170_000.. => format!("SELECT pg_buffercache_evict(bufferid) {buffers}"),
+        _ => "INSERT INTO filler SELECT generate_series(1, 100000)".into(),
+    };
+    for minute in 1..=3 {
+        db.draw("snowflake_nextval()", 2);
+        wait_until("the page is gone", || {
+            other.run(&evict);
+            other.int(&format!("SELECT count(*) {buffers}")) == 0
+        });
+        let time = format!("timestamptz '2040-01-01 00:0{minute}:00Z'");
+        other.run(&format!(
+            "SELECT setval('snowflake_id.horizon', extract(epoch FROM {time})::bigint * 1000)"
+        ));
+        db.holds(&format!("snowflake_timestamp(snowflake_nextval()) > {time}"));
+    }
+}
+
 #[test]
 fn a_renamed_schema_is_an_error_and_not_a_gap() {
     let server = Server::new("");

@@ -1,6 +1,7 @@
 //! Reads the wall clock, and notices when it steps back ([`rollback`]) or jumps ahead ([`jump`]).
 
 pub mod jump;
+pub mod recent;
 pub mod rollback;
 
 use self::jump::{Clocks, JumpWatch};

@@ -10,6 +10,7 @@
 //! | [`operate`], [`status`] | what an operator does and sees |
 //! | [`slot`] | what each backend has drawn |
 //! | [`reservation`], [`layout_cache`], [`session`] | one connection's way to its next ID |
+//! | [`read_ahead`] | the IDs that a series draws ahead of its rows |
 
 pub mod counter;
 pub mod horizon;
@@ -17,6 +18,7 @@ pub mod keeper;
 pub mod layout_cache;
 pub mod locked;
 pub mod operate;
+pub mod read_ahead;
 pub mod reservation;
 pub mod session;
 pub mod shared;

@@ -20,6 +20,13 @@ impl Reservation {
         self.block.next().map(Position)
     }
 
+    /// Takes up to `most` positions. Returns the first, and how many they are.
+    pub fn pop_many(&mut self, most: u64) -> (Position, u64) {
+        let (first, count) = (self.block.start, self.remaining().min(most));
+        self.block.start += count;
+        (Position(first), count)
+    }
+
     #[inline]
     pub fn remaining(&self) -> u64 {
         self.block.end - self.block.start

@@ -3,6 +3,8 @@
 //! [`Session::next_fast`] serves a call in the same transaction, millisecond and tick as the one
 //! before it. [`Session::next_slow`] serves any call, in the steps that [`SlowPath::run`] lists.
 
+use std::hint::cold_path;
+
 use super::counter::{CounterKey, Position};
 use super::horizon::{Absorbed, Horizons, Interruption, Step, WriteTimes, retry_unless, retrying};
 use super::layout_cache::{LayoutCache, Tick};
@@ -40,6 +42,16 @@ pub struct Issued {
     pub generation: u64,
 }
 
+/// Some IDs of one tick, at equal distances.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Following {
+    pub first: i64,
+    pub step: i64,
+    pub count: u64,
+    /// How many reserved IDs come after these.
+    pub left_in_block: u64,
+}
+
 pub struct Session<'a> {
     shared: Shared<'a>,
     oldest_drawn: &'a OldestDrawn,
@@ -57,6 +69,20 @@ fn issue(cache: &LayoutCache, position: Position, node_bits: u64) -> Issued {
         cached: cache.reservation.remaining(),
         generation: cache.open.generation,
     }
+}
+
+/// Most sessions use one layout, which is found without a loop.
+#[inline(always)]
+fn cache_of<'c, 'a>(
+    caches: &'c mut [LayoutCache<'a>],
+    layout: &Layout,
+) -> Option<&'c mut LayoutCache<'a>> {
+    let (first, others) = caches.split_first_mut()?;
+    if first.layout == *layout {
+        return Some(first);
+    }
+    cold_path();
+    others.iter_mut().find(|cache| cache.layout == *layout)
 }
 
 impl<'a> Session<'a> {
@@ -78,19 +104,8 @@ impl<'a> Session<'a> {
     /// The next ID, if it takes no more than one exchange. `wall` is a fresh reading of the clock.
     #[inline(always)]
     pub fn next_fast(&mut self, request: Request, wall: UnixMillis) -> Option<Issued> {
-        self.next_fast_if(request, |checked_at| checked_at == wall)
-    }
-
-    /// The same, where `recent` judges the wall clock's millisecond of the last slow call. No ID's
-    /// uniqueness depends on its answer, as long as it refuses [`UnixMillis::MIN`].
-    #[inline(always)]
-    pub fn next_fast_if(
-        &mut self,
-        request: Request,
-        recent: impl FnOnce(UnixMillis) -> bool,
-    ) -> Option<Issued> {
-        let cache = self.caches.iter_mut().find(|cache| cache.layout == *request.layout)?;
-        if !recent(cache.validated_at) || !cache.admits(request.node, cache.tick.end) {
+        let cache = cache_of(&mut self.caches, request.layout)?;
+        if cache.validated_at != wall || !cache.admits(request.node, cache.tick.end) {
             return None;
         }
         let node_bits = cache.node_bits(request.node)?;
@@ -105,7 +120,22 @@ impl<'a> Session<'a> {
             let next = Position(held.0.wrapping_add(1));
             (usable && counter.take(held, next)).then_some(next)?
         };
-        (self.shared.generation() == generation).then(|| issue(cache, position, node_bits))
+        let issued = issue(cache, position, node_bits);
+        (self.shared.generation() == generation).then_some(issued)
+    }
+
+    /// Takes up to `most` IDs out of the block that the session has just issued from. The checks of
+    /// that call cover them, since they lie above its ID and in its tick.
+    pub(super) fn take_following(&mut self, layout: &Layout, most: u64) -> Option<Following> {
+        let cache = cache_of(&mut self.caches, layout)?;
+        let node_bits = cache.node_bits(None)?;
+        let (first, count) = cache.reservation.pop_many(most);
+        Some(Following {
+            first: cache.id(first, node_bits),
+            step: 1 << layout.sequence_shift(),
+            count,
+            left_in_block: cache.reservation.remaining(),
+        })
     }
 
     pub fn next_slow(&mut self, host: &impl DatabaseHost, request: Request) -> Result<Issued> {

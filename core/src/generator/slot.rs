@@ -58,6 +58,11 @@ impl Slot {
         self.total.load(Relaxed)
     }
 
+    #[inline]
+    pub fn last_id(&self) -> i64 {
+        self.last_id.load(Relaxed)
+    }
+
     /// Counts an ID, after which the session has `cached` more in reserve.
     #[inline]
     pub fn record(&self, id: i64, cached: u64) {
@@ -78,7 +83,7 @@ impl Slot {
         (pid != 0 && ids_issued > 0).then(|| Activity {
             pid,
             ids_issued,
-            last_id: self.last_id.load(Relaxed),
+            last_id: self.last_id(),
             cached: self.cached.load(Relaxed),
         })
     }

@@ -1,6 +1,7 @@
-//! Seeded property tests of layouts, codecs and the file format.
+//! Seeded property tests of layouts, codecs, the file format and readings of the clock.
 #![cfg(not(loom))]
 
+mod clock;
 mod formats;
 mod layouts;
 mod ranges;

@@ -4,6 +4,7 @@
 mod chaos;
 mod clock;
 mod horizon;
+mod series;
 #[path = "../support/mod.rs"]
 mod support;
 mod watermark;

@@ -176,6 +176,10 @@ impl<'a> Machine<'a> {
         Ok(id)
     }
 
+    pub fn slot(&self, index: usize) -> &'a Slot {
+        &self.memory.slots[index]
+    }
+
     pub fn set_node(&self, node: i64, floor: UnixMillis) {
         Locked::acquire(self.shared(), self).unwrap().set_node(node, floor);
     }

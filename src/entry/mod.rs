@@ -2,7 +2,10 @@
 //! at the end of a transaction, and in the functions that run once a row, whose usual path needs
 //! none of that wrapper's error handling.
 
+mod series;
+
 use std::ffi::c_void;
+use std::hint::cold_path;
 
 use pgrx::pg_sys::panic::pgrx_extern_c_guard;
 use pgrx::pg_sys::{self, Datum, FunctionCallInfo, XactEvent};
@@ -11,11 +14,11 @@ use snowflake_id_core::generator::session::Request;
 use snowflake_id_core::layout::Layout;
 use snowflake_id_core::layout::presets::TWITTER;
 
-use crate::api::{generate, watermark};
+use crate::api::watermark;
 use crate::errors::OrRaise;
 use crate::server::keeper;
 use crate::sys::support;
-use crate::{backend, first_hour, node, planner, time};
+use crate::{backend, first_hour, node, planner, settings, time};
 
 #[pgrx::pg_guard]
 pub extern "C-unwind" fn _PG_init() {
@@ -73,48 +76,15 @@ macro_rules! export {
     };
 }
 
-export!(snowflake_nextval, |_| next(generate::request(&TWITTER, None)));
+export!(snowflake_nextval, |_| next(&TWITTER, settings::cache_size()));
 
 export!(snowflake_nextval_in, |call| {
     // SAFETY: declared STRICT, with a layout first.
-    next(generate::request(unsafe { &*argument(call, 0).cast_mut_ptr() }, None))
+    next(unsafe { &*argument(call, 0).cast_mut_ptr() }, settings::cache_size())
 });
 
-export!(snowflake_series, |call| {
-    // SAFETY: declared STRICT, with a bigint and a layout, which stay valid until the set ends.
-    // This is funcapi.h's value-per-call protocol, whose first step checks `resultinfo`.
-    unsafe {
-        if (*(*call).flinfo).fn_extra.is_null() {
-            guarded(|| {
-                let length = generate::series_length(argument(call, 0).value() as i64)?;
-                (*pg_sys::init_MultiFuncCall(call)).max_calls = length;
-                Ok(0)
-            });
-        }
-        let set = (*(*call).flinfo).fn_extra.cast::<pg_sys::FuncCallContext>();
-        let result = (*call).resultinfo.cast::<pg_sys::ReturnSetInfo>();
-        let (done, left) = ((*set).call_cntr, (*set).max_calls - (*set).call_cntr);
-        if left == 0 {
-            ((*result).isDone, (*call).isnull) = (pg_sys::ExprDoneCond::ExprEndResult, true);
-            return guarded(|| {
-                pg_sys::end_MultiFuncCall(call, set);
-                Ok(0)
-            });
-        }
-        ((*result).isDone, (*set).call_cntr) = (pg_sys::ExprDoneCond::ExprMultipleResult, done + 1);
-        // The first comes straight from the counter, so the series starts above all earlier IDs.
-        let batch = if done == 0 { 1 } else { left };
-        let request = Request { layout: &*argument(call, 1).cast_mut_ptr(), node: None, batch };
-        // In FROM, the server collects the whole set before it does anything with a row.
-        let collecting = pg_sys::SetFunctionReturnMode::SFRM_Materialize_Preferred as i32;
-        if (*result).allowedModes & collecting != 0
-            && let Some(id) = backend::next_reserved(request)
-        {
-            return id.into();
-        }
-        next(request)
-    }
-});
+// SAFETY: declared with a bigint and a layout, and as returning a set.
+export!(snowflake_series, |call| unsafe { series::next_row(call) });
 
 export!(snowflake_timestamp, |call| {
     // SAFETY: declared STRICT, with a bigint and a layout.
@@ -159,10 +129,19 @@ unsafe fn argument(call: FunctionCallInfo, index: usize) -> Datum {
 }
 
 #[inline(always)]
-fn next(request: Request) -> Datum {
-    match backend::next_fast(request) {
+fn next(layout: &Layout, batch: u64) -> Datum {
+    /// Apart, and with its arguments in registers, so that the fast path sets up nothing for it.
+    #[inline(never)]
+    fn next_slow(layout: &Layout, batch: u64) -> Datum {
+        guarded(|| backend::next_slow(Request { layout, node: None, batch }))
+    }
+
+    match backend::next_fast(Request { layout, node: None, batch }) {
         Some(id) => id.into(),
-        None => guarded(|| backend::next_slow(request)),
+        None => {
+            cold_path();
+            next_slow(layout, batch)
+        }
     }
 }
 

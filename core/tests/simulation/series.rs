@@ -1,0 +1,103 @@
+//! Series that draw ahead, among other calls.
+
+use std::collections::HashSet;
+use std::sync::Mutex;
+
+use snowflake_id_core::generator::read_ahead::ReadAhead;
+use snowflake_id_core::generator::session::Session;
+use snowflake_id_core::host::Host;
+use snowflake_id_core::layout::Layout;
+use snowflake_id_core::time::{Millis, UnixMillis};
+
+use crate::support::{Machine, Memory, cases};
+use crate::{boot, layout};
+
+/// The connection in slot 0.
+struct Connection<'a> {
+    machine: Machine<'a>,
+    session: Session<'a>,
+    /// How many of its rows had been drawn ahead.
+    drawn_ahead: usize,
+}
+
+impl<'a> Connection<'a> {
+    fn new(machine: Machine<'a>) -> Self {
+        Self { machine, session: machine.session(0), drawn_ahead: 0 }
+    }
+
+    fn draw(&mut self, layout: &Layout, batch: u64) -> i64 {
+        let id = self.machine.draw(&mut self.session, layout, batch).unwrap();
+        self.machine.slot(0).record(id, 0);
+        id
+    }
+
+    fn next_row(&mut self, series: &mut ReadAhead, layout: &Layout) -> i64 {
+        let machine = self.machine;
+        if let Some(id) = series.next(machine.slot(0), machine.now(), machine.shared().generation())
+        {
+            self.drawn_ahead += 1;
+            return id;
+        }
+        let id = self.draw(layout, u64::MAX);
+        series.follow(id, &mut self.session, layout);
+        id
+    }
+}
+
+#[test]
+fn ids_that_were_drawn_ahead_are_unique_in_order_and_up_to_date() {
+    let sequence_first = Layout::parse(b"time=41 sequence=9 worker=5 epoch=2020-01-01").unwrap();
+    cases(100, |rng| {
+        let layout = [layout("sequence=12"), sequence_first][rng.usize(..2)];
+        let (world, memory) = (Mutex::default(), Memory::default());
+        let machine = Machine::new(&world, &memory);
+        let (mut own, mut other) = (Connection::new(machine), machine.session(1));
+        let (mut series, mut current) = ([ReadAhead::default(); 2], 0);
+        let (mut all, mut last, mut node) = (HashSet::new(), 0, 0);
+        for _ in 0..5000 {
+            match rng.u16(..1000) {
+                0..3 => machine.world().pass(Millis(rng.i64(1..4))),
+                3 => current = 1 - current,
+                4 => {
+                    node = rng.u32(..32);
+                    machine.set_node(node.into(), UnixMillis(0));
+                }
+                5..50 => assert!(all.insert(machine.draw(&mut other, &layout, 8).unwrap())),
+                _ => {}
+            }
+            let id = match rng.u16(..500) {
+                0 => own.draw(&layout, rng.u64(1..3)),
+                _ => own.next_row(&mut series[current], &layout),
+            };
+            assert!(all.insert(id), "an ID repeats");
+            assert!(id > last, "an ID falls");
+            let fields = layout.decode(id).unwrap();
+            assert!(fields.time >= machine.now(), "a time is stale");
+            assert_eq!(fields.node, node);
+            assert_eq!(machine.slot(0).last_id(), id);
+            last = id;
+        }
+        assert_eq!(machine.slot(0).total(), 5000);
+        assert!(own.drawn_ahead > 2500, "only {} were drawn ahead", own.drawn_ahead);
+    });
+}
+
+/// The tick is long, so whatever each millisecond wasted would add up.
+#[test]
+fn a_slow_reader_or_two_series_in_step_waste_few() {
+    let layout = layout("sequence=17 unit=1s");
+    for (series_count, rows_a_millisecond) in [(1, 1), (1, 3), (1, 20), (1, 100), (2, 100)] {
+        let mut own = Connection::new(boot());
+        // Past the start of the layout's tick.
+        own.machine.world().pass(Millis(10));
+        let (mut series, mut ids) = (vec![ReadAhead::default(); series_count], Vec::new());
+        for _ in 0..500 {
+            own.machine.world().pass(Millis(1));
+            for row in 0..rows_a_millisecond {
+                ids.push(own.next_row(&mut series[row % series_count], &layout));
+            }
+        }
+        let used = ids[ids.len() - 1] - ids[0];
+        assert!(used as usize <= ids.len() * 9 / 8, "{used} for {} rows", ids.len());
+    }
+}
