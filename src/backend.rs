@@ -15,7 +15,7 @@ use crate::node;
 use crate::server::host::Postgres;
 use crate::server::segment::{self, Segment};
 use crate::sys::local::{Local, LocalCell};
-use crate::sys::{clock, reload, sequence, server, transaction};
+use crate::sys::{clock, horizon, reload, server, transaction};
 
 /// A backend's places in shared memory.
 #[derive(Clone, Copy)]
@@ -40,7 +40,7 @@ static VISIBLE_BEFORE: LocalCell<u64> = LocalCell::new(0);
 #[inline(always)]
 pub fn next_fast(request: Request) -> Option<i64> {
     let wall = clock::recent()?;
-    if server::read_only() || !reload::unchanged() || !sequence::known() {
+    if server::read_only() || !reload::unchanged() || !horizon::known() {
         return None;
     }
     let mut backend = BACKEND.try_borrow_mut().ok()?;
@@ -126,7 +126,7 @@ impl Backend {
     fn issue(&mut self, request: Request) -> Result<Issued> {
         let segment = self.places.segment;
         loop {
-            if !reload::unchanged() || !sequence::known() {
+            if !reload::unchanged() || !horizon::known() {
                 self.session.forget();
                 node::number()?;
             }

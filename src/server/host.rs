@@ -11,7 +11,7 @@ use super::{files, segment};
 use crate::errors::OrRaise;
 use crate::sys::lock::{Lock, Name};
 use crate::sys::shmem::LogGuard;
-use crate::sys::{clock, sequence, server, transaction, wait, wal};
+use crate::sys::{clock, horizon, server, transaction, wait, wal};
 use crate::{errors, settings, time};
 
 pub struct Postgres;
@@ -92,7 +92,7 @@ impl DatabaseHost for Postgres {
 
     #[inline]
     fn read_database(&self) -> Result<DatabaseHorizon> {
-        sequence::read()
+        horizon::read()
     }
 
     fn replace_database(
@@ -101,7 +101,7 @@ impl DatabaseHost for Postgres {
         time: UnixMillis,
         written: impl FnOnce(DatabaseHorizon),
     ) -> Result<bool> {
-        sequence::replace(old, time, written)
+        horizon::replace(old, time, written)
     }
 
     fn flush_wal(&self) -> u64 {

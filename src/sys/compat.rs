@@ -158,6 +158,16 @@ pub fn file_of(relation: &pg_sys::RelationData) -> RelationFile {
     return relation.rd_locator;
 }
 
+/// A sequence's file, by its row of `pg_class`. It is always in its database's own tablespace.
+pub fn file_of_sequence(row: &pg_sys::FormData_pg_class) -> RelationFile {
+    // SAFETY: reads globals of this backend.
+    let (database, space) = unsafe { (pg_sys::MyDatabaseId, pg_sys::MyDatabaseTableSpace) };
+    #[cfg(feature = "pg15")]
+    return RelationFile { spcNode: space, dbNode: database, relNode: row.relfilenode };
+    #[cfg(not(feature = "pg15"))]
+    return RelationFile { spcOid: space, dbOid: database, relNumber: row.relfilenode };
+}
+
 /// `RelationNeedsWAL`. With `wal_level = minimal`, a new file is synced at commit instead.
 ///
 /// # Safety

@@ -13,6 +13,7 @@ pub mod disk;
 pub mod expression;
 pub mod function;
 pub mod guc;
+pub mod horizon;
 pub mod libpq;
 mod list;
 pub mod live_catalog;

@@ -130,6 +130,22 @@ fn a_horizon_that_is_set_after_its_page_left_the_buffers_is_noticed() {
 }
 
 #[test]
+fn a_horizon_is_found_in_another_tablespace_and_in_each_new_file() {
+    let server = Server::frozen_at("2040-01-01 00:00:00", "allow_in_place_tablespaces = on");
+    server.connect().run("CREATE TABLESPACE elsewhere LOCATION ''");
+    server.connect().run("CREATE DATABASE moved TABLESPACE elsewhere");
+    let (mut db, mut other) = (server.connect_to("moved"), server.connect_to("moved"));
+    other.run("CREATE EXTENSION IF NOT EXISTS snowflake_id");
+    for minute in 1..=3 {
+        db.draw("snowflake_nextval()", 2);
+        let time = format!("timestamptz '2040-01-01 00:0{minute}:00Z'");
+        let millis = other.int(&format!("SELECT extract(epoch FROM {time})::bigint * 1000"));
+        other.run(&format!("ALTER SEQUENCE snowflake_id.horizon RESTART {millis}"));
+        db.holds(&format!("snowflake_timestamp(snowflake_nextval()) > {time}"));
+    }
+}
+
+#[test]
 fn a_renamed_schema_is_an_error_and_not_a_gap() {
     let server = Server::new("");
     server.connect().run("ALTER SCHEMA snowflake_id RENAME TO elsewhere");
