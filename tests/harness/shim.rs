@@ -6,7 +6,7 @@ use std::process::Command;
 use crate::manual::root;
 use crate::output;
 
-/// `variables` are for the source to read with `env!`.
+/// `variables` are for the source to read as it is compiled.
 pub fn compile(name: &str, variables: &[(&str, &str)]) -> Vec<u8> {
     let folder = tempfile::tempdir().unwrap();
     let library = folder.path().join("shim.so");

@@ -1,6 +1,6 @@
 //! Stands for other extensions: each call of `take_place` registers a relation cache callback.
 
-use std::ffi::{c_char, c_int, c_void};
+use std::ffi::{CString, c_char, c_int, c_void};
 
 type Magic = extern "C" fn() -> *const c_void;
 
@@ -14,9 +14,9 @@ unsafe extern "C" {
 #[unsafe(no_mangle)]
 extern "C" fn Pg_magic_func() -> *const c_void {
     const RTLD_LAZY: c_int = 1;
-    let path = concat!(env!("MAGIC_FROM"), "\0");
+    let path = CString::new(option_env!("MAGIC_FROM").unwrap_or_default()).unwrap();
     // SAFETY: both names are C strings, and every library of the server has the function.
-    unsafe { dlsym(dlopen(path.as_ptr().cast(), RTLD_LAZY), c"Pg_magic_func".as_ptr()).unwrap()() }
+    unsafe { dlsym(dlopen(path.as_ptr(), RTLD_LAZY), c"Pg_magic_func".as_ptr()).unwrap()() }
 }
 
 #[unsafe(no_mangle)]
