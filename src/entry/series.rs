@@ -23,8 +23,9 @@ pub unsafe fn next_row(call: FunctionCallInfo) -> Datum {
         }
         set.call_cntr += 1;
         report(call, ExprDoneCond::ExprMultipleResult);
-        let ahead = &mut *set.user_fctx.cast();
-        match clock::recent().and_then(|wall| backend::next_drawn_ahead(ahead, wall)) {
+        let ahead: &mut ReadAhead = &mut *set.user_fctx.cast();
+        let wall = if is_collected(call) { Some(ahead.wall()) } else { clock::recent() };
+        match wall.and_then(|wall| backend::next_drawn_ahead(ahead, wall)) {
             Some(id) => id.into(),
             None => draw(call, set),
         }
@@ -77,6 +78,15 @@ unsafe fn end(call: FunctionCallInfo, set: *mut FuncCallContext) -> Datum {
         pg_sys::end_MultiFuncCall(call, set);
         Ok(0)
     })
+}
+
+/// In `FROM`, the server collects the whole set before it does anything with a row, so the query
+/// can't pause between two of them.
+#[inline(always)]
+unsafe fn is_collected(call: FunctionCallInfo) -> bool {
+    let collecting = pg_sys::SetFunctionReturnMode::SFRM_Materialize_Preferred as i32;
+    // SAFETY: `start` has checked that the caller accepts a set.
+    unsafe { (*(*call).resultinfo.cast::<pg_sys::ReturnSetInfo>()).allowedModes & collecting != 0 }
 }
 
 #[inline(always)]

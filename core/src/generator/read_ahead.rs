@@ -43,6 +43,12 @@ impl ReadAhead {
         Some(self.last_id)
     }
 
+    /// The millisecond that it last heard of.
+    #[inline]
+    pub fn wall(&self) -> UnixMillis {
+        self.wall
+    }
+
     /// Draws ahead of `id`, which the session has just issued to the series.
     pub fn follow(&mut self, id: i64, session: &mut Session, layout: &Layout) {
         let wanted = (self.streak / RETURNED_FOR_EACH).min(MOST_AHEAD);
