@@ -83,8 +83,10 @@ export!(snowflake_nextval_in, |call| {
     next(unsafe { &*argument(call, 0).cast_mut_ptr() }, settings::cache_size())
 });
 
-// SAFETY: declared with a bigint and a layout, and as returning a set.
-export!(snowflake_series, |call| unsafe { series::next_row(call) });
+export!(snowflake_series, |call| {
+    // SAFETY: declared with a bigint and a layout, and as returning a set.
+    unsafe { series::next_row(call) }
+});
 
 export!(snowflake_timestamp, |call| {
     // SAFETY: declared STRICT, with a bigint and a layout.
