@@ -3,7 +3,7 @@
 //! They are taken out of the session's block, just as if each had been drawn at that moment. So they
 //! are the series' alone, and dropping them is always safe. It drops them once the clock's millisecond
 //! or the generation has changed, or the connection has drawn an ID elsewhere, which would put them
-//! out of order.
+//! out of order. It does not notice what only stops further drawing, such as a read-only transaction.
 
 use std::hint::cold_path;
 
@@ -12,7 +12,7 @@ use super::slot::Slot;
 use crate::layout::Layout;
 use crate::time::UnixMillis;
 
-/// It draws one ID ahead for every so many that it has returned, so a slow reader wastes few.
+/// It draws one ID ahead for every so many that it has returned, so one that is interrupted wastes few.
 const RETURNED_FOR_EACH: u64 = 8;
 const MOST_AHEAD: u64 = 1024;
 

@@ -125,9 +125,13 @@ impl<'a> Session<'a> {
     }
 
     /// Takes up to `most` IDs out of the block that the session has just issued from. The checks of
-    /// that call cover them, since they lie above its ID and in its tick.
+    /// that call cover them, since they lie above its ID and in its tick. It takes none from a tick that
+    /// outlasts the clock's millisecond, where those that the taker then drops would still be of use.
     pub(super) fn take_following(&mut self, layout: &Layout, most: u64) -> Option<Following> {
         let cache = cache_of(&mut self.caches, layout)?;
+        if cache.tick.time + cache.open.key.unit > cache.validated_at + Millis(1) {
+            return None;
+        }
         let node_bits = cache.node_bits(None)?;
         let (first, count) = cache.reservation.pop_many(most);
         Some(Following {
