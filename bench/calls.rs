@@ -51,14 +51,18 @@ fn series_rates(db: &mut Db, place: &str, query: &str) {
     let wide = "'time=41 worker=5 sequence=17 epoch=2025-01-01'";
     let sets =
         ["generate_series(1, 10000000)".into(), format!("snowflake_series(10000000, {wide})")];
-    let rates = interleave(&sets, 9, |set| [10.0 / seconds(db, &query.replace("{}", set))]);
+    let rates = interleave(&sets, 41, |set| [10.0 / seconds(db, &query.replace("{}", set))]);
     let ([theirs], [ours]) = (rates[0].medians(), rates[1].medians());
-    println!("| {place} | {theirs:.2} | {ours:.2} | {:.2}× |", rates[1].against(&rates[0])[1]);
+    let [low, ratio, high] = rates[1].against(&rates[0]);
+    println!("| {place} | {theirs:.2} | {ours:.2} | {ratio:.2}× | {low:.2}–{high:.2} |");
 }
 
 pub fn rates(server: &Server) {
     let mut db = server.connect();
-    heading("A series, in millions a second", "Place | generate_series | snowflake_series | Ratio");
+    heading(
+        "A series, in millions a second",
+        "Place | generate_series | snowflake_series | Ratio | Quartiles",
+    );
     series_rates(&mut db, "In `FROM`", "SELECT count(*) FROM {}");
     series_rates(&mut db, "In the select list", "SELECT count(*) FROM (SELECT {}) AS s");
 

@@ -74,11 +74,21 @@ pub fn next_drawn_ahead(ahead: &mut ReadAhead, wall: UnixMillis) -> Option<i64> 
     ahead.next(slot, wall, segment.shared.generation())
 }
 
-/// Draws ahead of `id`, which this backend has just issued to a series.
-pub fn draw_ahead(ahead: &mut ReadAhead, id: i64, layout: &Layout) {
+/// The next ID of a series, by a fresh look at the clock. If none is left, `draw` issues one, and the
+/// series draws ahead of that.
+pub fn next_of_series(ahead: &mut ReadAhead, layout: &Layout, draw: impl FnOnce() -> i64) -> i64 {
+    let wall = clock::recent().unwrap_or_else(clock::now);
+    if let Some(id) = next_drawn_ahead(ahead, wall) {
+        return id;
+    }
+    if let Some(Places { segment, slot }) = DRAWING.get() {
+        ahead.drop_if_stale(slot, wall, segment.shared.generation());
+    }
+    let id = draw();
     if let Ok(Some(backend)) = BACKEND.try_borrow_mut().as_deref_mut() {
         ahead.follow(id, &mut backend.session, layout);
     }
+    id
 }
 
 /// The last ID that this backend generated.

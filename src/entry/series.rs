@@ -11,9 +11,12 @@ use crate::api::generate;
 use crate::backend;
 use crate::sys::clock;
 
+/// Marks a call in `FROM`, where the server collects the whole set before it does anything with a row.
+const COLLECTED: i32 = pg_sys::SetFunctionReturnMode::SFRM_Materialize_Preferred as i32;
+
 #[inline(always)]
 pub unsafe fn next_row(call: FunctionCallInfo) -> Datum {
-    // SAFETY: `start` has made the set's context, with a `ReadAhead` in it.
+    // SAFETY: `start` has checked `resultinfo`, and made the set's context with a `ReadAhead` in it.
     unsafe {
         let Some(set) = (*(*call).flinfo).fn_extra.cast::<FuncCallContext>().as_mut() else {
             return start(call);
@@ -22,13 +25,26 @@ pub unsafe fn next_row(call: FunctionCallInfo) -> Datum {
             return end(call, set);
         }
         set.call_cntr += 1;
-        report(call, ExprDoneCond::ExprMultipleResult);
-        let ahead: &mut ReadAhead = &mut *set.user_fctx.cast();
-        let wall = if is_collected(call) { Some(ahead.wall()) } else { clock::recent() };
-        match wall.and_then(|wall| backend::next_drawn_ahead(ahead, wall)) {
+        let result = &mut *(*call).resultinfo.cast::<pg_sys::ReturnSetInfo>();
+        result.isDone = ExprDoneCond::ExprMultipleResult;
+        if result.allowedModes & COLLECTED != 0 {
+            return next_collected(call, set);
+        }
+        let ahead = &mut *set.user_fctx.cast();
+        match clock::recent().and_then(|wall| backend::next_drawn_ahead(ahead, wall)) {
             Some(id) => id.into(),
             None => draw(call, set),
         }
+    }
+}
+
+/// The query can't pause between the rows of a set that is collected, so they need no look at the clock.
+#[inline(never)]
+unsafe fn next_collected(call: FunctionCallInfo, set: &mut FuncCallContext) -> Datum {
+    // SAFETY: the context is that of `next_row`.
+    unsafe {
+        let ahead: &mut ReadAhead = &mut *set.user_fctx.cast();
+        backend::next_drawn_ahead(ahead, ahead.wall()).map_or_else(|| draw(call, set), Datum::from)
     }
 }
 
@@ -58,39 +74,18 @@ unsafe fn draw(call: FunctionCallInfo, set: &mut FuncCallContext) -> Datum {
     // SAFETY: a set that has rows has a layout, and the context is that of `next_row`.
     let (layout, ahead): (&Layout, &mut ReadAhead) =
         unsafe { (&*argument(call, 1).cast_mut_ptr(), &mut *set.user_fctx.cast()) };
-    // If only the reading of the clock had lapsed, what was drawn ahead need not be wasted.
-    if let Some(id) = backend::next_drawn_ahead(ahead, clock::recent().unwrap_or_else(clock::now)) {
-        return id.into();
-    }
     // The first comes straight from the counter, so the series starts above all earlier IDs.
     let batch = if set.call_cntr == 1 { 1 } else { set.max_calls - set.call_cntr + 1 };
-    let id = next(layout, batch);
-    backend::draw_ahead(ahead, id.value() as i64, layout);
-    id
+    backend::next_of_series(ahead, layout, || next(layout, batch).value() as i64).into()
 }
 
 #[cold]
 unsafe fn end(call: FunctionCallInfo, set: *mut FuncCallContext) -> Datum {
     // SAFETY: nothing uses the set's context after this.
     guarded(|| unsafe {
-        report(call, ExprDoneCond::ExprEndResult);
+        (*(*call).resultinfo.cast::<pg_sys::ReturnSetInfo>()).isDone = ExprDoneCond::ExprEndResult;
         (*call).isnull = true;
         pg_sys::end_MultiFuncCall(call, set);
         Ok(0)
     })
-}
-
-/// In `FROM`, the server collects the whole set before it does anything with a row, so the query
-/// can't pause between two of them.
-#[inline(always)]
-unsafe fn is_collected(call: FunctionCallInfo) -> bool {
-    let collecting = pg_sys::SetFunctionReturnMode::SFRM_Materialize_Preferred as i32;
-    // SAFETY: `start` has checked that the caller accepts a set.
-    unsafe { (*(*call).resultinfo.cast::<pg_sys::ReturnSetInfo>()).allowedModes & collecting != 0 }
-}
-
-#[inline(always)]
-unsafe fn report(call: FunctionCallInfo, progress: ExprDoneCond::Type) {
-    // SAFETY: `start` has checked that the caller accepts a set.
-    unsafe { (*(*call).resultinfo.cast::<pg_sys::ReturnSetInfo>()).isDone = progress };
 }

@@ -5,8 +5,6 @@
 //! or the generation has changed, or the connection has drawn an ID elsewhere, which would put them
 //! out of order. It does not notice what only stops further drawing, such as a read-only transaction.
 
-use std::hint::cold_path;
-
 use super::session::{Following, Session};
 use super::slot::Slot;
 use crate::layout::Layout;
@@ -18,12 +16,12 @@ const MOST_AHEAD: u64 = 1024;
 
 #[derive(Clone, Copy, Default)]
 pub struct ReadAhead {
+    /// The series' last ID, and those that follow it.
     ids: Following,
-    /// The series' last ID, and the wall clock's millisecond and the generation as they were before it.
-    last_id: i64,
+    /// The wall clock's millisecond and the generation, as they were before those were drawn.
     wall: UnixMillis,
     generation: u64,
-    /// How many it has drawn in a row within that millisecond.
+    /// How many it has drawn in a row since either changed.
     streak: u64,
 }
 
@@ -31,16 +29,25 @@ impl ReadAhead {
     /// The series' next ID, if it has been drawn already. It is then recorded in the backend's slot.
     #[inline(always)]
     pub fn next(&mut self, slot: &Slot, wall: UnixMillis, generation: u64) -> Option<i64> {
-        if self.wall != wall || self.generation != generation || self.last_id != slot.last_id() {
-            cold_path();
-            *self = Self { wall, generation, ..Self::default() };
+        if !self.stands(slot, wall, generation) || self.ids.reserved == self.ids.left_in_block {
             return None;
         }
-        let ids = &mut self.ids;
-        ids.count = ids.count.checked_sub(1)?;
-        (self.last_id, ids.first) = (ids.first, ids.first.wrapping_add(ids.step));
-        slot.record(self.last_id, ids.count + ids.left_in_block);
-        Some(self.last_id)
+        self.ids.last += self.ids.step;
+        self.ids.reserved -= 1;
+        slot.record(self.ids.last, self.ids.reserved);
+        Some(self.ids.last)
+    }
+
+    /// Starts afresh, unless what was drawn ahead still stands. This comes before each other draw.
+    pub fn drop_if_stale(&mut self, slot: &Slot, wall: UnixMillis, generation: u64) {
+        if !self.stands(slot, wall, generation) {
+            *self = Self { wall, generation, ..Self::default() };
+        }
+    }
+
+    #[inline(always)]
+    fn stands(&self, slot: &Slot, wall: UnixMillis, generation: u64) -> bool {
+        self.wall == wall && self.ids.last == slot.last_id() && self.generation == generation
     }
 
     /// The millisecond that it last heard of.
@@ -52,8 +59,8 @@ impl ReadAhead {
     /// Draws ahead of `id`, which the session has just issued to the series.
     pub fn follow(&mut self, id: i64, session: &mut Session, layout: &Layout) {
         let wanted = (self.streak / RETURNED_FOR_EACH).min(MOST_AHEAD);
-        self.ids = session.take_following(layout, wanted).unwrap_or_default();
-        self.last_id = id;
-        self.streak += 1 + self.ids.count;
+        let none = Following { last: id, ..Following::default() };
+        self.ids = session.take_following(id, layout, wanted).unwrap_or(none);
+        self.streak += 1 + self.ids.reserved - self.ids.left_in_block;
     }
 }

@@ -20,11 +20,11 @@ impl Reservation {
         self.block.next().map(Position)
     }
 
-    /// Takes up to `most` positions. Returns the first, and how many they are.
-    pub fn pop_many(&mut self, most: u64) -> (Position, u64) {
+    /// Takes up to `most` positions, and returns the first.
+    pub fn take(&mut self, most: u64) -> Option<Position> {
         let (first, count) = (self.block.start, self.remaining().min(most));
         self.block.start += count;
-        (Position(first), count)
+        (count > 0).then_some(Position(first))
     }
 
     #[inline]

@@ -42,13 +42,13 @@ pub struct Issued {
     pub generation: u64,
 }
 
-/// Some IDs of one tick, at equal distances.
+/// The IDs that follow `last` in its tick, each a step above the one before.
 #[derive(Clone, Copy, Default)]
 pub(super) struct Following {
-    pub first: i64,
+    pub last: i64,
     pub step: i64,
-    pub count: u64,
-    /// How many reserved IDs come after these.
+    /// How many IDs are reserved after `last`. All but those that were left in the block are these.
+    pub reserved: u64,
     pub left_in_block: u64,
 }
 
@@ -124,21 +124,29 @@ impl<'a> Session<'a> {
         (self.shared.generation() == generation).then_some(issued)
     }
 
-    /// Takes up to `most` IDs out of the block that the session has just issued from. The checks of
-    /// that call cover them, since they lie above its ID and in its tick. It takes none from a tick that
-    /// outlasts the clock's millisecond, where those that the taker then drops would still be of use.
-    pub(super) fn take_following(&mut self, layout: &Layout, most: u64) -> Option<Following> {
+    /// Takes up to `most` IDs out of the block from which the session has just issued `last`. The checks
+    /// of that call cover them. It takes none from a tick that outlasts the clock's millisecond, where
+    /// those that the taker then drops would still be of use.
+    pub(super) fn take_following(
+        &mut self,
+        last: i64,
+        layout: &Layout,
+        most: u64,
+    ) -> Option<Following> {
         let cache = cache_of(&mut self.caches, layout)?;
         if cache.tick.time + cache.open.key.unit > cache.validated_at + Millis(1) {
             return None;
         }
-        let node_bits = cache.node_bits(None)?;
-        let (first, count) = cache.reservation.pop_many(most);
-        Some(Following {
-            first: cache.id(first, node_bits),
-            step: 1 << layout.sequence_shift(),
-            count,
-            left_in_block: cache.reservation.remaining(),
+        let (step, reserved) = (1 << layout.sequence_shift(), cache.reservation.remaining());
+        let position = cache.reservation.take(most)?;
+        let first = cache.id(position, cache.node_bits(None)?);
+        // The taker counts on from `last`, which must lead to just the IDs that were taken.
+        let left_in_block = cache.reservation.remaining();
+        (last.checked_add(step)? == first).then_some(Following {
+            last,
+            step,
+            reserved,
+            left_in_block,
         })
     }
 

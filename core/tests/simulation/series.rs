@@ -33,11 +33,13 @@ impl<'a> Connection<'a> {
 
     fn next_row(&mut self, series: &mut ReadAhead, layout: &Layout) -> i64 {
         let machine = self.machine;
-        if let Some(id) = series.next(machine.slot(0), machine.now(), machine.shared().generation())
-        {
+        let (slot, wall) = (machine.slot(0), machine.now());
+        let generation = machine.shared().generation();
+        if let Some(id) = series.next(slot, wall, generation) {
             self.drawn_ahead += 1;
             return id;
         }
+        series.drop_if_stale(slot, wall, generation);
         let id = self.draw(layout, i64::MAX as u64);
         series.follow(id, &mut self.session, layout);
         id
