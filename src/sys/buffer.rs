@@ -1,6 +1,6 @@
 //! A look at a page in shared buffers that takes neither a pin nor a lock.
 //!
-//! Every transaction that draws an ID looks at the horizon's page. A pin would be two thirds of that
+//! Every transaction that draws an ID looks at the horizon's page. A pin would be over a third of that
 //! call's work, and would have all backends write to one cache line.
 
 use std::sync::atomic::Ordering::Acquire;

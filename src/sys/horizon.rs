@@ -53,7 +53,8 @@ fn look_up() -> Option<Row> {
     unsafe {
         REGISTER.call_once(|| pg_sys::CacheRegisterSyscacheCallback(CACHE, Some(invalidate), none));
         let hash = pg_sys::GetSysCacheHashValue(CACHE, name, schema, none, none);
-        // Nothing after this search takes in news, which the callback could not yet match with the row.
+        // No invalidation may be taken in between this search and the storing of the row, since the
+        // callback would miss it. So the hash comes first.
         let tuple = pg_sys::SearchSysCache2(CACHE, name, schema);
         let form: &pg_sys::FormData_pg_class = &*pg_sys::heap_tuple_get_struct(tuple.as_mut()?);
         let row = (form.relkind as u8 == pg_sys::RELKIND_SEQUENCE).then(|| Row {

@@ -93,7 +93,7 @@ impl Page {
     }
 
     /// For reading a logged sequence that the caller has locked. It spares a new connection the
-    /// relation cache's entry, which takes three catalog scans to build.
+    /// relation cache's entry, which takes scans of the catalogs to build.
     pub fn open_file(file: RelationFile) -> Self {
         let (fork, mode) = (pg_sys::ForkNumber::MAIN_FORKNUM, pg_sys::ReadBufferMode::RBM_NORMAL);
         // SAFETY: the caller's lock keeps the file from being dropped.

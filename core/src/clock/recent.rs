@@ -1,6 +1,6 @@
 //! Spares calls that follow each other closely the reading of the wall clock, which is most of their cost.
 //!
-//! A reading stands for a few microseconds, as the processor's cycle counter tells them, and never
+//! A reading stands for at most 66 microseconds, as the processor's cycle counter tells them, and never
 //! past the end of its millisecond. That holds at any rate from 1 GHz up, so there is nothing to
 //! calibrate. Only the accuracy of an ID's time depends on this, and not its uniqueness.
 

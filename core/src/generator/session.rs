@@ -47,8 +47,9 @@ pub struct Issued {
 pub(super) struct Following {
     pub last: i64,
     pub step: i64,
-    /// How many IDs are reserved after `last`. All but those that were left in the block are these.
+    /// How many IDs are reserved after `last`, those left in the block included.
     pub reserved: u64,
+    /// How many of them are still the session's, and so must not be returned.
     pub left_in_block: u64,
 }
 
@@ -101,7 +102,7 @@ impl<'a> Session<'a> {
         self.caches.iter_mut().for_each(|cache| cache.validated_at = UnixMillis::MIN);
     }
 
-    /// The next ID, if it takes no more than one exchange. `wall` is a fresh reading of the clock.
+    /// The next ID, if it takes no more than one exchange. `wall` is the clock's millisecond now.
     #[inline(always)]
     pub fn next_fast(&mut self, request: Request, wall: UnixMillis) -> Option<Issued> {
         let cache = cache_of(&mut self.caches, request.layout)?;
