@@ -5,12 +5,13 @@ set -euo pipefail
 cd "$(dirname "${BASH_SOURCE[0]}")/.."
 
 PGRX_VERSION=$(sed -n 's/^pgrx = .*"=\([0-9.]*\)".*/\1/p' Cargo.toml)
+RUST_VERSION=$(sed -n 's/^rust-version = "\(.*\)"/\1/p' Cargo.toml)
 
 # Outside the checkout, because root runs servers as nobody, who may not be able to read it.
 WORK=${SNOWFLAKE_WORK:-/var/tmp/snowflake_id-$(id -u)}
 umask 022
 mkdir -p "$WORK"
-PATH=$WORK/cargo-pgrx-$PGRX_VERSION/bin:$PATH
+PATH=$WORK/rust-$RUST_VERSION/bin:$WORK/cargo-pgrx-$PGRX_VERSION/bin:$PATH
 
 die() {
     echo "error: $*" >&2
@@ -66,8 +67,8 @@ find_pg_config() {
         command -v "$PG_CONFIG" || die "PG_CONFIG=$PG_CONFIG is not a program"
         return
     fi
-    for candidate in pg_config /usr/lib/postgresql/{18,17,16,15}/bin/pg_config; do
-        if [[ $("$candidate" --version 2>/dev/null) =~ \ 1[5-8] &&
+    for candidate in pg_config /usr/lib/postgresql/{19,18,17,16,15}/bin/pg_config; do
+        if [[ $("$candidate" --version 2>/dev/null) =~ \ 1[5-9] &&
             -x $("$candidate" --bindir)/postgres ]]; then
             command -v "$candidate"
             return
@@ -82,11 +83,11 @@ major_of() {
 # Sets PG_CONFIG, MAJOR, FEATURES and pgrx's environment for the chosen server.
 select_server() {
     PG_CONFIG=$(find_pg_config)
-    [[ -n $PG_CONFIG ]] || die "found no PostgreSQL 15 to 18; install one, or set PG_CONFIG"
+    [[ -n $PG_CONFIG ]] || die "found no PostgreSQL 15 to 19; install one, or set PG_CONFIG"
     # Debian's /usr/bin/pg_config is a script that stands for the real one.
     PG_CONFIG=$("$PG_CONFIG" --bindir)/pg_config
     MAJOR=$(major_of "$PG_CONFIG")
-    ((MAJOR >= 15 && MAJOR <= 18)) || die "PostgreSQL $MAJOR is not supported; use 15 to 18"
+    ((MAJOR >= 15 && MAJOR <= 19)) || die "PostgreSQL $MAJOR is not supported; use 15 to 19"
     # shellcheck disable=SC2034
     FEATURES=(--no-default-features --features "pg$MAJOR")
     export PGRX_HOME=$WORK/pgrx PGRX_PG_CONFIG_PATH=$PG_CONFIG
@@ -184,17 +185,44 @@ unpack_programs() {
     done
 }
 
-# Gets what building needs: a server, its headers, a C compiler, libclang and cargo-pgrx.
+has_recent_rust() {
+    [[ $(rustc --version 2>/dev/null) =~ \ 1\.([0-9]+) ]] && ((BASH_REMATCH[1] >= ${RUST_VERSION#1.}))
+}
+
+# Gets a Rust that is recent enough, and leaves the machine's default one as it is.
+install_rust() {
+    local conda
+    has_recent_rust && return
+    if conda=$(command -v micromamba || command -v conda); then
+        echo "Installing Rust $RUST_VERSION from conda-forge into $WORK" >&2
+        "$conda" create --quiet --yes --prefix "$WORK/rust-$RUST_VERSION" -c conda-forge "rust=$RUST_VERSION" >&2
+        hash -r
+    elif command -v rustup >/dev/null; then
+        rustup toolchain install --no-self-update "$RUST_VERSION" >&2
+        export RUSTUP_TOOLCHAIN=$RUST_VERSION
+    fi
+    has_recent_rust || die "install Rust $RUST_VERSION or later; see https://rustup.rs"
+}
+
+# Installs a version of cargo-pgrx into $WORK, unless it is there.
+install_cargo_pgrx() {
+    [[ -x $WORK/cargo-pgrx-$1/bin/cargo-pgrx ]] && return
+    echo "Installing cargo-pgrx $1 into $WORK, which takes a few minutes" >&2
+    # Unoptimised, it builds in two thirds of the time.
+    CARGO_PROFILE_DEV_DEBUG=false cargo install --quiet --locked --debug --root "$WORK/cargo-pgrx-$1" "cargo-pgrx@$1"
+}
+
+# Gets what building needs: Rust, a server, its headers, a C compiler, libclang and cargo-pgrx.
 install_build_tools() {
-    command -v cargo >/dev/null || die "install Rust 1.95 or later; see https://rustup.rs"
+    install_rust
     local found newest
     if command -v apt-get >/dev/null; then
         found=$(find_pg_config)
         if [[ -z $found ]]; then
-            echo "Installing with apt-get: the newest PostgreSQL from 15 to 18" >&2
+            echo "Installing with apt-get: the newest PostgreSQL from 15 to 19" >&2
             as_root apt-get update -qq >&2
-            newest=$(apt-cache search --names-only '^postgresql-1[5-8]$' | cut -d' ' -f1 | sort | tail -n1)
-            [[ -n $newest ]] || die "apt has no PostgreSQL 15 to 18; install one and set PG_CONFIG"
+            newest=$(apt-cache search --names-only '^postgresql-1[5-9]$' | cut -d' ' -f1 | sort | tail -n1)
+            [[ -n $newest ]] || die "apt has no PostgreSQL 15 to 19; install one and set PG_CONFIG"
             apt_install "$newest"
         fi
         select_server
@@ -203,16 +231,11 @@ install_build_tools() {
             [[ -e $("$PG_CONFIG" --includedir-server)/postgres.h ]] || unpack_headers
         fi
     else
-        echo "Building needs PostgreSQL 15 to 18 with its server headers, OpenSSL's headers," \
+        echo "Building needs PostgreSQL 15 to 19 with its server headers, OpenSSL's headers," \
             "pkg-config, a C compiler and libclang. Install any that are missing." >&2
         select_server
     fi
-    if [[ $(cargo pgrx --version 2>/dev/null) != "cargo-pgrx $PGRX_VERSION" ]]; then
-        echo "Installing cargo-pgrx $PGRX_VERSION into $WORK, which takes a few minutes" >&2
-        # Unoptimised, it builds in two thirds of the time.
-        CARGO_PROFILE_DEV_DEBUG=false cargo install --quiet --locked --debug \
-            --root "$WORK/cargo-pgrx-$PGRX_VERSION" "cargo-pgrx@$PGRX_VERSION"
-    fi
+    [[ $(cargo pgrx --version 2>/dev/null) == "cargo-pgrx $PGRX_VERSION" ]] || install_cargo_pgrx "$PGRX_VERSION"
 }
 
 # Gives the servers of this run a folder, which goes when the script ends.

@@ -3,7 +3,7 @@
 use pgrx::pg_sys::panic::ErrorReport;
 use pgrx::{PgLogLevel, PgSqlErrorCode as Code};
 
-use crate::sys::server;
+use crate::pg::server;
 use snowflake_id_core::error::{Error, Kind, Result};
 
 pub trait OrRaise<T> {

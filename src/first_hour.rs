@@ -12,10 +12,10 @@ use snowflake_id_core::layout::Layout;
 use snowflake_id_core::time::UnixMillis;
 
 use crate::errors::warn;
-use crate::sys::catalog::relation_name;
-use crate::sys::function::Function;
-use crate::sys::local::LocalCell;
-use crate::sys::{restore, server};
+use crate::pg::catalog::relation_name;
+use crate::pg::function::Function;
+use crate::pg::local::LocalCell;
+use crate::pg::{restore, server};
 
 /// The last `COPY` that was asked about, by its start and its table, and the answer.
 static LAST_COPY: LocalCell<Option<((TimestampTz, Oid), bool)>> = LocalCell::new(None);

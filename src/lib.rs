@@ -1,30 +1,20 @@
 //! snowflake_id: time-ordered 64-bit keys for PostgreSQL. See docs/internals/architecture.md.
 #![deny(unsafe_code, clippy::undocumented_unsafe_blocks)]
 
-// Each of these imports only from those that are listed after it.
+mod catalog;
 #[allow(unsafe_code)]
 mod entry;
-
-mod api;
-mod planner;
-
-mod first_hour;
-
-mod backend;
-mod health;
-
-mod node;
-
-mod server;
-
-mod settings;
-
-mod catalog;
 mod errors;
-mod time;
-
+mod first_hour;
+mod health;
+mod key;
+mod node;
 #[allow(unsafe_code)]
-mod sys;
+mod pg;
+mod planner;
+mod poll;
+mod settings;
+mod time;
 
 pgrx::pg_module_magic!(name, version);
 

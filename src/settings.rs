@@ -6,7 +6,7 @@ use pgrx::{GucContext, GucFlags, GucRegistry, GucSetting, PostgresGucEnum};
 use snowflake_id_core::host::{OnRollback, Rules};
 use snowflake_id_core::time::Millis;
 
-use crate::sys::guc;
+use crate::pg::guc;
 
 /// The server's settings other than the node settings, and those that a connection may set.
 pub const PER_SERVER: [&CStr; 3] =

@@ -122,7 +122,7 @@ END
 $$;
 COMMENT ON FUNCTION snowflake_id.with_suffix IS 'a name with a suffix, whose stem is cut short if need be';
 
--- From portable/layout.sql.
+-- From portable/key/layout.sql.
 
 -- The two layouts of this edition. An ID is tick | node | sequence. A tick is a millisecond since
 -- the epoch, itself in Unix ms.
@@ -202,7 +202,7 @@ END
 $$;
 COMMENT ON FUNCTION snowflake_id.require_field IS 'refuses a node number or a sequence that is too wide';
 
--- From portable/counter.sql.
+-- From portable/key/counter.sql.
 
 -- The state of the generator.
 --
@@ -382,7 +382,7 @@ RETURN CASE WHEN pos >> l.sequence_bits >= snowflake_id.first_timed_tick()
     ELSE snowflake_id.refuse_to_generate(l, state) END;
 COMMENT ON FUNCTION snowflake_id.id_at IS 'the ID at a position';
 
--- From portable/watermark.sql.
+-- From portable/key/watermark.sql.
 
 -- The watermark: an ID at or below which no further row can appear.
 --
@@ -445,7 +445,7 @@ $$;
 COMMENT ON FUNCTION snowflake_id.watermark IS
     'an ID at or below which no row can appear that a snapshot taken after this call does not see';
 
--- From portable/generate.sql.
+-- From portable/key/generate.sql.
 
 -- Generating, from the state in counter.sql.
 
@@ -536,7 +536,7 @@ BEGIN ATOMIC
 END;
 COMMENT ON FUNCTION snowflake_id.next_time IS 'the earliest time that the next ID can have';
 
--- From portable/presets.sql.
+-- From portable/key/presets.sql.
 
 -- What the shared files ask about layouts.
 
@@ -564,7 +564,7 @@ SELECT name, spec, ids_per_second, nodes, expires_at
 FROM unnest('{twitter,js53}'::text[]) AS name, snowflake_id.layout_facts(name);
 COMMENT ON VIEW snowflake_layouts IS 'the named layouts and their limits';
 
--- From portable/defaults.sql.
+-- From portable/key/defaults.sql.
 
 -- Which column defaults draw IDs, and in which layout. The extension reads a default's tree in C.
 -- Here it is read as PostgreSQL prints it.
@@ -712,7 +712,7 @@ END
 $$;
 COMMENT ON FUNCTION snowflake_id.is_subscribed IS 'whether a subscription writes rows that a query on a table shows';
 
--- From portable/assumed.sql.
+-- From portable/key/assumed.sql.
 
 -- Refuses a call that leaves the layout out where the IDs have another one than the default.
 --
@@ -877,7 +877,7 @@ END
 $$;
 COMMENT ON FUNCTION snowflake_id.assumed_for_ranges IS 'the layout of a call that both makes bounds and reads an ID, and names none';
 
--- From portable/read.sql.
+-- From portable/key/read.sql.
 
 -- Reading IDs, and the bounds to compare them with. assumed.sql has the defaults of their layouts.
 
@@ -993,7 +993,7 @@ RETURN id >= snowflake_id.first_timed_id(layout, from_ts) AND id < snowflake_min
 COMMENT ON FUNCTION snowflake_during(bigint, timestamptz, timestamptz, snowflake_layout) IS
     'whether from_ts <= the time of an ID < to_ts';
 
--- From portable/operate.sql.
+-- From portable/key/operate.sql.
 
 -- What only the owner may do, as no other role may change a state. A rollback undoes neither call.
 
@@ -2820,7 +2820,7 @@ END
 $$;
 COMMENT ON FUNCTION snowflake_id.touch_target IS 'the column that snowflake_touch() renews, and its layout';
 
--- From portable/poll.sql.
+-- From portable/poll/poll.sql.
 
 -- snowflake_poll() and snowflake_touch(). The files of sql/poll choose the column, or refuse.
 

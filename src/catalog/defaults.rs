@@ -6,8 +6,8 @@ use snowflake_id_core::error::Result;
 use snowflake_id_core::layout::Layout;
 use snowflake_id_core::layout::presets::TWITTER;
 
-use crate::sys::expression::Expression;
-use crate::sys::function::Function;
+use crate::pg::expression::Expression;
+use crate::pg::function::Function;
 
 /// A call of `snowflake_nextval`, `snowflake_nextval_as` or `snowflake_id`.
 pub struct GeneratorCall<'a> {

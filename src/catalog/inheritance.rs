@@ -2,7 +2,7 @@
 
 use pgrx::pg_sys::{Oid, RELKIND_PARTITIONED_TABLE};
 
-use crate::sys::catalog::{self, may_have_children};
+use crate::pg::catalog::{self, may_have_children};
 
 /// Its partitions or children, at every level.
 pub fn descendants(table: Oid) -> Vec<Oid> {

@@ -6,7 +6,7 @@ use pgrx::pg_sys::{self, AttrNumber, Oid};
 use snowflake_id_core::layout::Layout;
 
 use super::defaults::drawn_layout;
-use crate::sys::catalog::{self, Row, TableColumn};
+use crate::pg::catalog::{self, Row, TableColumn};
 
 /// The layout of a column's IDs, unless the catalogs show none, or several.
 pub fn column_layout(table: Oid, number: AttrNumber) -> Option<Layout> {

@@ -4,6 +4,7 @@
 //! right to one, and run none of its owner's functions.
 
 pub mod defaults;
+mod functions;
 mod inheritance;
 mod layouts;
 

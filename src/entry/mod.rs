@@ -3,28 +3,26 @@
 //! none of that wrapper's error handling.
 
 mod series;
+mod transaction;
 
-use std::ffi::c_void;
 use std::hint::cold_path;
 
 use pgrx::pg_sys::panic::pgrx_extern_c_guard;
-use pgrx::pg_sys::{self, Datum, FunctionCallInfo, XactEvent};
+use pgrx::pg_sys::{self, Datum, FunctionCallInfo};
 use snowflake_id_core::error::Result;
 use snowflake_id_core::generator::session::Request;
 use snowflake_id_core::layout::Layout;
 use snowflake_id_core::layout::presets::TWITTER;
 
-use crate::api::watermark;
 use crate::errors::OrRaise;
-use crate::server::keeper;
-use crate::sys::support;
-use crate::{backend, first_hour, node, planner, settings, time};
+use crate::key::{backend, keeper};
+use crate::pg::support;
+use crate::{first_hour, node, planner, settings, time};
 
 #[pgrx::pg_guard]
 pub extern "C-unwind" fn _PG_init() {
     node::settings::define();
-    // SAFETY: the callback has the signature that the server expects, and the library stays loaded.
-    unsafe { pg_sys::RegisterXactCallback(Some(transaction_event), std::ptr::null_mut()) };
+    transaction::register();
 }
 
 #[pgrx::pg_guard]
@@ -37,29 +35,6 @@ pub extern "C-unwind" fn snowflake_id_report_settings(question: Datum) {
 #[unsafe(no_mangle)]
 pub extern "C-unwind" fn snowflake_id_keeper(_argument: Datum) {
     keeper::run().or_raise();
-}
-
-unsafe extern "C-unwind" fn transaction_event(event: XactEvent::Type, _argument: *mut c_void) {
-    watermark::forget_statements();
-    if !backend::is_drawing() {
-        return;
-    }
-    // Only the steps that take a lock can raise an error, and so need the guard.
-    let guard = |step: fn()| {
-        guarded(|| {
-            step();
-            Ok(0)
-        });
-    };
-    match event {
-        XactEvent::XACT_EVENT_PRE_COMMIT => backend::before_commit(),
-        XactEvent::XACT_EVENT_PRE_PREPARE => guard(backend::before_prepare),
-        XactEvent::XACT_EVENT_COMMIT if backend::has_written() => guard(backend::after_commit),
-        XactEvent::XACT_EVENT_COMMIT
-        | XactEvent::XACT_EVENT_PREPARE
-        | XactEvent::XACT_EVENT_ABORT => backend::end_transaction(),
-        _ => {}
-    }
 }
 
 /// Exports a function in the version 1 calling convention, as `PG_FUNCTION_INFO_V1` does.

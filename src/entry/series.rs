@@ -7,9 +7,8 @@ use snowflake_id_core::generator::read_ahead::ReadAhead;
 use snowflake_id_core::layout::Layout;
 
 use super::{argument, guarded, next};
-use crate::api::generate;
-use crate::backend;
-use crate::sys::clock;
+use crate::key::raw::clock;
+use crate::key::{backend, generate};
 
 /// Marks a call in `FROM`, where the server collects the whole set before it does anything with a row.
 const COLLECTED: i32 = pg_sys::SetFunctionReturnMode::SFRM_Materialize_Preferred as i32;

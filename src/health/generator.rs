@@ -12,9 +12,9 @@ use snowflake_id_core::layout::presets::TWITTER;
 use snowflake_id_core::time::Millis;
 
 use crate::errors::Finding;
+use crate::key::host::{JUMP_HINT, Postgres};
+use crate::key::{files, segment};
 use crate::node;
-use crate::server::host::{JUMP_HINT, Postgres};
-use crate::server::{files, segment};
 
 pub fn findings() -> Result<Vec<Finding>> {
     let shared = segment::get()?.shared;

@@ -1,12 +1,16 @@
 //! The findings of `snowflake_health()` that concern no table. Those on tables are in `sql/health/`.
 
+mod functions;
 mod generator;
 pub mod node;
+mod probes;
+#[allow(unsafe_code)]
+mod raw;
 mod registry;
 mod version;
 
 use crate::errors::Finding;
-use crate::sys::lock::Observing;
+use crate::key::raw::lock::Observing;
 
 pub fn findings() -> impl Iterator<Item = Finding> {
     let _observing = Observing::start();

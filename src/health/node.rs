@@ -7,11 +7,11 @@ use snowflake_id_core::node::NodeSource;
 
 use super::registry::Check;
 use crate::errors::Finding;
+use crate::key::segment::{self, Segment};
 use crate::node::peer::Answer;
 use crate::node::registry::Registry;
 use crate::node::settle::{self, Number};
 use crate::node::{address, citus, last_node, settings, usable};
-use crate::server::segment::{self, Segment};
 
 /// How long the check may wait in all, for the node lock and the registry.
 const PATIENCE: Duration = Duration::from_millis(1800);

@@ -6,9 +6,9 @@ use snowflake_id_core::error::Error;
 use snowflake_id_core::node::shared::Claim;
 
 use crate::errors::Finding;
+use crate::key::segment::Segment;
 use crate::node::registry::{self, Registry, Rehearsal};
-use crate::server::segment::Segment;
-use crate::sys::server;
+use crate::pg::server;
 
 const CLAIM_AHEAD: &str =
     "Run SELECT snowflake_node_id() on this standby while the registry is up.";

@@ -6,10 +6,12 @@ use snowflake_id_core::error::{Error, Kind, Result};
 use snowflake_id_core::node::shared::digest;
 use snowflake_id_core::time::{Millis, Steady};
 
-use crate::server::segment::Segment;
-use crate::sys::live_catalog::{self, TextFunction};
-use crate::sys::local::LocalCell;
-use crate::sys::{citus, clock, server};
+use super::raw::citus;
+use crate::key::raw::clock;
+use crate::key::segment::Segment;
+use crate::pg::live_catalog::{self, TextFunction};
+use crate::pg::local::LocalCell;
+use crate::pg::server;
 
 /// How long a node goes on before it asks again, if some others gave no answer.
 const RETRY: Millis = Millis::seconds(60);

@@ -8,8 +8,8 @@ use std::time::{Duration, Instant};
 
 use snowflake_id_core::time::Millis;
 
-use crate::sys::libpq::{Connection, Progress, Reply};
-use crate::sys::wait;
+use crate::key::raw::wait;
+use crate::pg::libpq::{Connection, Progress, Reply};
 
 /// For connecting to one address, and for each statement, unless `connect_timeout` is set.
 pub const TIMEOUT: Duration = Duration::from_secs(5);

@@ -2,7 +2,7 @@
 
 use snowflake_id_core::error::{Kind, Result};
 
-use crate::sys::libpq;
+use crate::pg::libpq;
 
 /// A claim's file holds the string.
 const MAX_BYTES: usize = 32_768;

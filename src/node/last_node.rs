@@ -7,8 +7,8 @@ use pgrx::pg_sys::Oid;
 use snowflake_id_core::error::{Error, Kind};
 use snowflake_id_core::record;
 
-use crate::server::files;
-use crate::sys::{live_catalog, sequence, server};
+use crate::key::files;
+use crate::pg::{live_catalog, sequence, server};
 
 /// It is added to the number, so that what a script sets all sequences to does not pass for one.
 const OFFSET: i64 = 1_000_000_000_000_000_000;

@@ -5,9 +5,12 @@ pub mod address;
 pub mod citus;
 mod client;
 mod conninfo;
+mod functions;
 pub mod last_node;
 pub mod peer;
 pub mod postmaster;
+#[allow(unsafe_code)]
+pub mod raw;
 pub mod registry;
 pub mod settings;
 pub mod settle;

@@ -8,10 +8,11 @@ use pgrx::bgworkers::BackgroundWorkerBuilder;
 use snowflake_id_core::node::summary::Summary;
 use snowflake_id_core::time::{Micros, Millis};
 
+use super::raw::reload::Loaded;
 use super::settings::{self, View};
-use crate::server::segment::{self, Segment};
-use crate::sys::reload::Loaded;
-use crate::sys::{clock, server, wait};
+use crate::key::raw::{clock, wait};
+use crate::key::segment::{self, Segment};
+use crate::pg::server;
 
 /// How long to wait for the worker, and the pause between looks at its answer.
 const PATIENCE: Micros = Millis::seconds(2).micros();

@@ -16,11 +16,12 @@ use snowflake_id_core::node::{
 };
 
 use super::conninfo::Conninfo;
+use super::raw::reload::{self, Loaded};
 use crate::errors::OrRaise;
-use crate::settings::{self, PER_CONNECTION, PER_SERVER};
-use crate::sys::guc::{self, Origin, TextSetting, TextSettings};
-use crate::sys::reload::{self, Loaded};
-use crate::sys::server;
+use crate::pg::guc::{self, Origin, TextSetting, TextSettings};
+use crate::pg::server;
+use crate::settings;
+use crate::settings::{PER_CONNECTION, PER_SERVER};
 
 const PREFIX: &str = "snowflake_id.";
 /// What a slip in the prefix is likely to leave of it.

@@ -17,16 +17,17 @@ use snowflake_id_core::node::NodeSource;
 use snowflake_id_core::node::shared::Claim;
 use snowflake_id_core::time::{Micros, Millis, UnixMillis};
 
+use super::raw::reload::{self, Loaded};
 use super::registry::{self, Registry};
 use super::settings::{self, View};
 use super::{address, postmaster};
 use crate::errors;
-use crate::server::host::Postgres;
-use crate::server::segment::{self, Segment};
-use crate::sys::local::LocalCell;
-use crate::sys::lock::{Lock, Name};
-use crate::sys::reload::{self, Loaded};
-use crate::sys::{clock, server, wait};
+use crate::key::host::Postgres;
+use crate::key::raw::lock::{Lock, Name};
+use crate::key::raw::{clock, wait};
+use crate::key::segment::{self, Segment};
+use crate::pg::local::LocalCell;
+use crate::pg::server;
 
 /// How long a look at the number waits for the node lock, and the pause between its tries.
 const LOCK_PATIENCE: Micros = Millis(500).micros();

@@ -6,10 +6,11 @@
 use snowflake_id_core::error::{Error, Kind, Result};
 
 use super::{citus, last_node};
-use crate::server::segment::Segment;
-use crate::sys::live_catalog::{self, TextFunction};
-use crate::sys::local::LocalCell;
-use crate::sys::{self, server};
+use crate::key::segment::Segment;
+use crate::pg::live_catalog::{self, TextFunction};
+use crate::pg::local::LocalCell;
+
+use crate::pg::server;
 
 /// The versions of the catalogs and of the number at which this connection last found all well.
 static CHECKED: LocalCell<Option<(u64, u64)>> = LocalCell::new(None);
@@ -33,7 +34,7 @@ enum Note {
 /// after it was drawn.
 #[inline]
 pub fn require(segment: &Segment) -> Result<u64> {
-    if sys::citus::is_loaded() {
+    if super::raw::citus::is_loaded() {
         citus::refuse_to_fill_copies()?;
         // A node may join a cluster within a long statement, or a transaction that takes no new lock.
         live_catalog::catch_up();

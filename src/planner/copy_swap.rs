@@ -7,8 +7,8 @@
 
 use pgrx::pg_sys::CommandTag;
 
-use crate::sys::server;
-use crate::sys::support::{self, Answer, Simplify};
+use crate::pg::server;
+use crate::pg::support::{self, Answer, Simplify};
 
 pub fn swap(call: &Simplify) -> Option<Answer> {
     let preparing_copy =

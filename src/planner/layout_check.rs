@@ -15,12 +15,12 @@ use snowflake_id_core::layout::presets::TWITTER;
 
 use super::origins::{Bodies, Origin, Value};
 use crate::catalog;
-use crate::sys::catalog::{TableColumn, relation_name};
-use crate::sys::expression::Expression;
-use crate::sys::function::Function;
-use crate::sys::query::{Query, Task};
-use crate::sys::query_tree::QueryTree;
-use crate::sys::{planning, restore};
+use crate::pg::catalog::{TableColumn, relation_name};
+use crate::pg::expression::Expression;
+use crate::pg::function::Function;
+use crate::pg::query::{Query, Task};
+use crate::pg::query_tree::QueryTree;
+use crate::pg::{planning, restore};
 
 /// Checks the statement that a query is a part of. It gives `false` if the planner has shown only a
 /// piece of it: a `LATERAL` subquery that it is about to merge with the rest, and then simplifies again.

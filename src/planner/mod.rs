@@ -11,8 +11,8 @@ mod time_keys;
 use snowflake_id_core::layout::presets::TWITTER;
 
 use crate::errors::OrRaise;
-use crate::sys::query;
-use crate::sys::support::{Answer, Request};
+use crate::pg::query;
+use crate::pg::support::{Answer, Request};
 
 /// For the generators. A database that has not been updated from 0.2.0 also sends the requests about
 /// `snowflake_timestamp` and `snowflake_series` here. They have no twin, and so are declined.

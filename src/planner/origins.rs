@@ -6,10 +6,10 @@ use std::rc::Rc;
 
 use pgrx::pg_sys::{AttrNumber, Index};
 
-use crate::sys::catalog::TableColumn;
-use crate::sys::expression::{Expression, Flow, Parameter};
-use crate::sys::function::Function;
-use crate::sys::query_tree::{Input, QueryTree};
+use crate::pg::catalog::TableColumn;
+use crate::pg::expression::{Expression, Flow, Parameter};
+use crate::pg::function::Function;
+use crate::pg::query_tree::{Input, QueryTree};
 
 /// PostgreSQL's functions and aggregates whose result is made of the values that they are given.
 const PASSING_ON: [&CStr; 14] = [

@@ -7,8 +7,8 @@
 use pgrx::pg_sys::{DATEOID, INTERVALOID, TIMESTAMPOID, TIMESTAMPTZOID};
 
 use super::time_call::TimeCall;
-use crate::sys::expression::{Expression, Flow, Parameter, Shape};
-use crate::sys::query::Query;
+use crate::pg::expression::{Expression, Flow, Parameter, Shape};
+use crate::pg::query::Query;
 
 /// Where a condition stands. `AND` and `OR` inside an `OR` are evaluated from left to right, while
 /// the conditions at the top of a clause have no order.

@@ -3,8 +3,8 @@
 use pgrx::pg_sys::INTERNALOID;
 use snowflake_id_core::layout::Layout;
 
-use crate::sys::expression::{Column, Expression, Shape};
-use crate::sys::function::Function;
+use crate::pg::expression::{Column, Expression, Shape};
+use crate::pg::function::Function;
 
 pub struct TimeCall<'a> {
     pub function: Function,

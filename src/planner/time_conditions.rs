@@ -14,9 +14,9 @@ use snowflake_id_core::layout::ranges::Sign;
 use super::time_bounds::{self, Position};
 use super::time_call::TimeCall;
 use super::time_keys::TimeKeys;
+use crate::pg::expression::{Builder, Comparison, Expression, Shape};
+use crate::pg::query::{Conditions, Query};
 use crate::settings;
-use crate::sys::expression::{Builder, Comparison, Expression, Shape};
-use crate::sys::query::{Conditions, Query};
 
 /// Rewrites the conditions on the times of one relation's IDs.
 pub fn rewrite<'a>(query: Query<'a>, relation: Index, clauses: Vec<Conditions<'a>>) {

@@ -11,12 +11,12 @@ use snowflake_id_core::layout::Layout;
 use super::origins::{Bodies, Origin, Value};
 use super::time_call::TimeCall;
 use crate::catalog;
-use crate::sys::catalog::{TableColumn, check_count, may_have_children, relation_kind};
-use crate::sys::expression::Expression;
-use crate::sys::planning::excludes_by_constraints;
-use crate::sys::query::Query;
-use crate::sys::query_tree::Input;
-use crate::sys::table::{Key, Table};
+use crate::pg::catalog::{TableColumn, check_count, may_have_children, relation_kind};
+use crate::pg::expression::Expression;
+use crate::pg::planning::excludes_by_constraints;
+use crate::pg::query::Query;
+use crate::pg::query_tree::Input;
+use crate::pg::table::{Key, Table};
 
 /// What tables can be searched by. Of several findings, the greatest counts.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]

@@ -8,11 +8,12 @@ use harness::manual::{files_under, root};
 use harness::*;
 
 /// The layers of `sql/`, from the lowest, by their folders.
-const SQL_LAYERS: [&str; 9] = [
+const SQL_LAYERS: [&str; 10] = [
     "core",
     "catalog",
     "partition",
     "poll",
+    "import",
     "adopt/plan",
     "adopt/citus",
     "adopt/offline",

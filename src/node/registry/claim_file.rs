@@ -8,7 +8,7 @@ use snowflake_id_core::node::shared::Claim;
 use snowflake_id_core::record;
 use snowflake_id_core::time::UnixMillis;
 
-use crate::server::files;
+use crate::key::files;
 
 pub const NAME: &str = "snowflake_id.node";
 

@@ -13,8 +13,9 @@ use snowflake_id_core::time::{Millis, UnixMillis};
 use super::client::{self, Client, Outcome};
 use super::conninfo::Conninfo;
 use crate::errors;
-use crate::server::segment::Segment;
-use crate::sys::{lock, server, wait};
+use crate::key::raw::{lock, wait};
+use crate::key::segment::Segment;
+use crate::pg::server;
 
 /// Why a claim gets no answer while the last one is in doubt.
 const COMMITTING: &str = "this server's last claim is still being committed";

@@ -1,0 +1,140 @@
+//! Server-wide locks from PostgreSQL's lock manager, so that a wait for one can be cancelled and
+//! shows in `pg_locks`. Their type is `userlock`, which SQL has no function to take.
+
+use pgrx::pg_sys;
+use snowflake_id_core::time::Millis;
+
+use super::wait;
+use crate::node::raw::citus;
+use crate::pg::compat;
+use crate::pg::local::LocalCell;
+
+/// `SFID`, which `pg_locks` shows as the `classid`.
+const CLASS: u32 = 0x5346_4944;
+const MODE: pg_sys::LOCKMODE = pg_sys::ExclusiveLock as pg_sys::LOCKMODE;
+
+/// The pauses between tries for a lock, where a backend may not queue for it.
+const FIRST_PAUSE: Millis = Millis(1);
+const LONGEST_PAUSE: Millis = Millis(16);
+
+/// The first two are in the order in which they are taken.
+#[derive(Clone, Copy)]
+pub enum Name {
+    Node = 1,
+    Generator = 2,
+    /// The keeper holds this for as long as it runs. Nobody waits for it.
+    Keeper = 3,
+}
+
+pub struct Lock(Name);
+
+pub fn user_tag(fields: [u32; 3], last: u16) -> pg_sys::LOCKTAG {
+    pg_sys::LOCKTAG {
+        locktag_field1: fields[0],
+        locktag_field2: fields[1],
+        locktag_field3: fields[2],
+        locktag_field4: last,
+        locktag_type: pg_sys::LockTagType::LOCKTAG_USERLOCK as u8,
+        locktag_lockmethodid: pg_sys::USER_LOCKMETHOD as u8,
+    }
+}
+
+impl Name {
+    fn tag(self) -> pg_sys::LOCKTAG {
+        user_tag([0, CLASS, self as u32], 0)
+    }
+
+    fn take(self, dont_wait: bool) -> bool {
+        // SAFETY: the tag is valid for the call.
+        let result = unsafe { pg_sys::LockAcquire(&self.tag(), MODE, false, dont_wait) };
+        result != pg_sys::LockAcquireResult::LOCKACQUIRE_NOT_AVAIL
+    }
+
+    /// Citus reads the queues of locks to find deadlocks. It takes all the connections of a
+    /// distributed transaction for one, so if one queued behind another it would see a cycle, and
+    /// cancel the transaction.
+    fn take_without_queueing(self) {
+        let mut pause = FIRST_PAUSE;
+        while !self.take(true) {
+            wait::for_lock(pause);
+            pause = LONGEST_PAUSE.min(pause + pause);
+        }
+    }
+}
+
+/// Turns `lock_timeout` off for as long as it lives.
+struct NoLockTimeout(i32);
+
+impl NoLockTimeout {
+    fn new() -> Self {
+        // SAFETY: a global of this backend, which the server reads when a wait starts and ends.
+        Self(unsafe { (&raw mut pg_sys::LockTimeout).replace(0) })
+    }
+}
+
+impl Drop for NoLockTimeout {
+    fn drop(&mut self) {
+        // SAFETY: as above.
+        unsafe { pg_sys::LockTimeout = self.0 };
+    }
+}
+
+static OBSERVING: LocalCell<bool> = LocalCell::new(false);
+
+/// Marks a call that only reports on the generator, for as long as it lives.
+pub struct Observing(bool);
+
+impl Observing {
+    pub fn start() -> Self {
+        Self(OBSERVING.replace(true))
+    }
+}
+
+impl Drop for Observing {
+    fn drop(&mut self) {
+        OBSERVING.set(self.0);
+    }
+}
+
+impl Lock {
+    /// `lock_timeout` applies only to an observer. It is meant for waits on other transactions, and
+    /// this is a wait for the disk or the registry, which any other caller would otherwise do itself.
+    pub fn acquire(name: Name) -> Self {
+        if OBSERVING.get() {
+            name.take(false);
+        } else if citus::is_loaded() {
+            name.take_without_queueing();
+        } else {
+            let _patient = NoLockTimeout::new();
+            name.take(false);
+        }
+        Self(name)
+    }
+
+    pub fn try_acquire(name: Name) -> Option<Self> {
+        name.take(true).then(|| Self(name))
+    }
+}
+
+impl Drop for Lock {
+    fn drop(&mut self) {
+        // After an error, the abort releases it.
+        if !std::thread::panicking() {
+            // SAFETY: this backend holds the lock.
+            unsafe { pg_sys::LockRelease(&self.0.tag(), MODE, false) };
+        }
+    }
+}
+
+/// Whether this transaction has a lock on a table of this database that would keep out a writer.
+pub fn blocks_writers_of(table: pg_sys::Oid) -> bool {
+    let tag = pg_sys::LOCKTAG {
+        locktag_field1: crate::pg::server::database(),
+        locktag_field2: table.to_u32(),
+        locktag_type: pg_sys::LockTagType::LOCKTAG_RELATION as u8,
+        locktag_lockmethodid: pg_sys::DEFAULT_LOCKMETHOD as u8,
+        ..Default::default()
+    };
+    (pg_sys::RowExclusiveLock..=pg_sys::AccessExclusiveLock)
+        .any(|mode| compat::holds_lock(&tag, mode as pg_sys::LOCKMODE))
+}

@@ -1,0 +1,141 @@
+//! The segment of shared memory, which the first backend to need it creates.
+//!
+//! It is a [`Header`], one [`Slot`] for each possible backend, and the commit log's list of prepared
+//! transactions. Every version of the library asks for it by the same name, and refuses unless it
+//! starts with that version's number. So a server never has two counters (I8).
+
+use std::cell::UnsafeCell;
+use std::ffi::{CStr, c_void};
+use std::slice;
+
+use pgrx::pg_sys;
+use snowflake_id_core::error::{Kind, Result};
+use snowflake_id_core::generator::counter::Counter;
+use snowflake_id_core::generator::shared::GeneratorState;
+use snowflake_id_core::generator::slot::Slot;
+use snowflake_id_core::horizon::written;
+use snowflake_id_core::node::shared::SharedNode;
+use snowflake_id_core::sync::AtomicBool;
+use snowflake_id_core::watermark::log::{self, LogHeader};
+
+use crate::pg::{compat, server};
+use crate::poll::raw::signal::Signal;
+
+const NAME: &CStr = c"snowflake_id";
+/// Raise this in each release that changes what the segment holds, or what that means.
+const VERSION: u64 = 2;
+
+/// The bytes that every version asks for, apart from its slots. From PostgreSQL 17 on, a library that
+/// asks for another size gets the server's error, which does not say to restart. What the header
+/// leaves of them is room to grow.
+const USUAL_SIZE: usize = 102_656;
+const _: () = assert!(size_of::<Header>() <= USUAL_SIZE && size_of::<Slot>() == 64);
+
+/// All zeroes is the initial value of all but the version, the lock and the signal.
+#[repr(C, align(64))]
+pub struct Header {
+    version: u64,
+    pub node: SharedNode,
+    pub generator: GeneratorState,
+    pub counters: [Counter; 64],
+    pub written: [written::Entry; 1536],
+    /// Whether the log has the transactions that were prepared before this run.
+    pub recovered: AtomicBool,
+    log_lock: UnsafeCell<pg_sys::LWLock>,
+    pub log_header: LogHeader,
+    pub log: [log::Entry; 768],
+    /// Sent when a transaction that drew an ID ends, or is prepared.
+    pub transaction_ends: Signal,
+}
+
+#[derive(Clone, Copy)]
+pub struct Mapping {
+    pub header: &'static Header,
+    pub slots: &'static [Slot],
+    pub prepared: &'static [log::Entry],
+}
+
+fn backends() -> usize {
+    // SAFETY: reads a global that is fixed when the server starts.
+    unsafe { pg_sys::MaxBackends as usize }
+}
+
+/// Every prepared transaction, and one that is being prepared in each backend.
+fn prepared() -> usize {
+    match server::max_prepared_transactions() {
+        0 => 0,
+        most => most + backends() + 1,
+    }
+}
+
+fn size() -> usize {
+    let needed = size_of::<Header>() + prepared() * size_of::<log::Entry>();
+    needed.max(USUAL_SIZE) + backends() * size_of::<Slot>()
+}
+
+#[pgrx::pg_guard]
+unsafe extern "C-unwind" fn init(address: *mut c_void) {
+    // SAFETY: the segment has that many bytes, and nobody else has it yet.
+    unsafe {
+        address.cast::<u8>().write_bytes(0, size());
+        let header = &mut *address.cast::<Header>();
+        pg_sys::LWLockInitialize(header.log_lock.get(), pg_sys::LWLockNewTrancheId());
+        header.transaction_ends.init();
+        header.version = VERSION;
+    }
+}
+
+/// Maps the segment until the backend exits.
+pub fn attach() -> Result<Mapping> {
+    // SAFETY: `init` fills `size()` bytes, and every version's segment starts with its number.
+    let address = unsafe {
+        compat::named_segment(NAME, size(), init).filter(|it| it.cast::<u64>().read() == VERSION)
+    };
+    let header = address.ok_or_else(|| {
+        Kind::Refused.error(
+            "another version of snowflake_id has run in this server since it started",
+            "Restart the server.",
+        )
+    })?;
+    // SAFETY: this version made the segment, which is aligned to a cache line and stays mapped. All
+    // but `version`, which no longer changes, the lock and the signal are atomics, for which zero is valid.
+    unsafe {
+        let header = header.cast::<Header>();
+        let slots = header.add(1).cast::<Slot>();
+        Ok(Mapping {
+            header: &*header,
+            slots: slice::from_raw_parts(slots, backends()),
+            prepared: slice::from_raw_parts(slots.add(backends()).cast(), prepared()),
+        })
+    }
+}
+
+/// Holds the commit log's lock. That is a lightweight one, which may be taken during a commit.
+pub struct LogGuard(*mut pg_sys::LWLock);
+
+unsafe extern "C" {
+    // pgrx binds wrappers that catch errors, which would double the cost of a commit's entry. These
+    // raise one only for a backend that holds 200 such locks, or lets go of one that it doesn't hold.
+    fn LWLockAcquire(lock: *mut pg_sys::LWLock, mode: pg_sys::LWLockMode::Type) -> bool;
+    fn LWLockRelease(lock: *mut pg_sys::LWLock);
+}
+
+impl Header {
+    #[inline]
+    pub fn lock_log(&'static self) -> LogGuard {
+        // SAFETY: the lock was initialised with the segment, and stays mapped.
+        unsafe { LWLockAcquire(self.log_lock.get(), pg_sys::LWLockMode::LW_EXCLUSIVE) };
+        LogGuard(self.log_lock.get())
+    }
+}
+
+impl Drop for LogGuard {
+    #[inline]
+    fn drop(&mut self) {
+        // After an error, the abort releases it.
+        if !std::thread::panicking() {
+            // SAFETY: this backend holds the lock.
+            unsafe { LWLockRelease(self.0) };
+        }
+    }
+}

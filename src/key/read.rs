@@ -1,0 +1,100 @@
+//! Between IDs and times. `snowflake_timestamp` enters through `entry`.
+
+use pgrx::prelude::*;
+use snowflake_id_core::layout::presets::TWITTER;
+use snowflake_id_core::layout::ranges::Sign;
+use snowflake_id_core::time::UnixMillis;
+
+use crate::errors::OrRaise;
+use crate::first_hour::shown_time;
+use crate::pg::datum::{NodeTree, Record, SqlLayout, column};
+use crate::pg::timestamp::{date_in_zone, timestamp_in_zone};
+use crate::planner::layout_check;
+use crate::time::{timestamp, unix_micros};
+
+#[pg_extern(sql = false)]
+fn default_layout() -> SqlLayout {
+    SqlLayout(TWITTER)
+}
+
+#[pg_extern(sql = false)]
+fn check_layouts<'a>(expression: NodeTree<'a>, table: pg_sys::Oid) {
+    layout_check::run_on_stored(expression.0, table).or_raise();
+}
+
+#[pg_extern(sql = false)]
+fn snowflake_decode(id: i64, layout: SqlLayout) -> Record<5> {
+    let fields = layout.decode(id).or_raise();
+    let int = |field: u32| column(field as i32);
+    Record([
+        column(shown_time(&layout, id).or_raise().map(timestamp)),
+        int(fields.node),
+        int(fields.datacenter),
+        int(fields.worker),
+        int(fields.sequence),
+    ])
+}
+
+#[pg_extern(sql = false)]
+fn snowflake_make(
+    at: TimestampWithTimeZone,
+    node_id: i32,
+    sequence: i32,
+    layout: SqlLayout,
+) -> i64 {
+    layout.make(unix_micros(at), node_id.into(), sequence.into()).or_raise()
+}
+
+#[pg_extern(sql = false)]
+fn snowflake_min_id(ts: TimestampWithTimeZone, layout: SqlLayout) -> i64 {
+    layout.min_id(unix_micros(ts))
+}
+
+#[pg_extern(sql = false)]
+fn snowflake_max_id(ts: TimestampWithTimeZone, layout: SqlLayout) -> i64 {
+    layout.max_id(unix_micros(ts))
+}
+
+#[pg_extern(sql = false)]
+fn layout_epoch(layout: SqlLayout) -> TimestampWithTimeZone {
+    timestamp(UnixMillis(layout.parts().epoch))
+}
+
+#[pg_extern(sql = false)]
+fn first_timed_id(layout: SqlLayout, since: TimestampWithTimeZone) -> i64 {
+    layout.first_timed_id().max(layout.min_id(unix_micros(since)))
+}
+
+#[pg_extern(sql = false)]
+fn lowest_id(
+    ts: TimestampWithTimeZone,
+    inclusive: bool,
+    layout: SqlLayout,
+    negative: bool,
+) -> Option<i64> {
+    layout.lowest_id(unix_micros(ts) + i128::from(!inclusive), sign(negative))
+}
+
+#[pg_extern(sql = false)]
+fn highest_id(
+    ts: TimestampWithTimeZone,
+    inclusive: bool,
+    layout: SqlLayout,
+    negative: bool,
+) -> Option<i64> {
+    layout.highest_id(unix_micros(ts) - i128::from(!inclusive), sign(negative))
+}
+
+fn sign(negative: bool) -> Sign {
+    if negative { Sign::Negative } else { Sign::NonNegative }
+}
+
+#[pg_extern(sql = false)]
+fn comparable_date(date: Date) -> TimestampWithTimeZone {
+    date_in_zone(date)
+}
+
+#[pg_extern(sql = false)]
+fn comparable_timestamp(timestamp: Timestamp) -> TimestampWithTimeZone {
+    timestamp_in_zone(timestamp)
+}

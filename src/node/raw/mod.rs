@@ -1,0 +1,4 @@
+//! The unsafe code that only the node number needs.
+
+pub mod citus;
+pub mod reload;

@@ -1,0 +1,1 @@
+//! Imports, and rows as JSON.
