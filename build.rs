@@ -7,7 +7,7 @@ use std::process::{Command, Stdio};
 use std::time::SystemTime;
 
 fn assemble(arguments: &[&str]) -> Result<String> {
-    let mut command = Command::new("bash");
+    let mut command = Command::new("sh");
     let output =
         command.arg("scripts/assemble-sql").args(arguments).stderr(Stdio::inherit()).output()?;
     assert!(output.status.success(), "scripts/assemble-sql {arguments:?} failed");
@@ -16,8 +16,9 @@ fn assemble(arguments: &[&str]) -> Result<String> {
 
 fn main() -> Result<()> {
     println!("cargo::rerun-if-changed=scripts/assemble-sql");
-    println!("cargo::rerun-if-changed=sql/order");
-    for source in fs::read_to_string("sql/order")?.lines().chain(["updates"]) {
+    for source in
+        fs::read_to_string("sql/order")?.lines().chain(["updates", "order", "assemble.awk"])
+    {
         println!("cargo::rerun-if-changed=sql/{source}");
     }
 

@@ -1,10 +1,8 @@
--- What must be in place before the functions are made, in a new database or over an earlier release.
-
 -- With pg_tle, this file is itself the script of an extension named snowflake_id. The call below
 -- always fails, and its error tells whether such a script is running.
 DO $$
 BEGIN
-    PERFORM pg_catalog.pg_extension_config_dump(0, '') FROM pg_catalog.pg_extension WHERE extname = 'snowflake_id';
+    PERFORM pg_extension_config_dump(0::regclass, '') FROM pg_extension WHERE extname = 'snowflake_id';
 EXCEPTION
     WHEN undefined_table THEN
     WHEN feature_not_supported THEN
@@ -14,17 +12,28 @@ EXCEPTION
 END
 $$;
 
+-- The features of two releases don't work together, so only the whole file replaces another release.
 DO $$
+DECLARE
+    installed text := '@version@';
 BEGIN
-    IF pg_catalog.to_regnamespace('snowflake_id') IS NULL THEN
+    IF to_regnamespace('snowflake_id') IS NULL THEN
         CREATE SCHEMA snowflake_id;
+    ELSIF to_regprocedure('snowflake_id.release()') IS NOT NULL THEN
+        installed := snowflake_id.release();
+    ELSIF to_regprocedure('snowflake_set_node_id(integer)') IS NOT NULL THEN
+        installed := CASE WHEN to_regproc('snowflake_id.known_layout') IS NULL THEN '0.2.0' ELSE '0.3.0' END;
     END IF;
-    -- Version 0.2.0's name. Renaming keeps the function for the inserts that are under way.
-    IF pg_catalog.to_regtype('snowflake_id.layout') IS NOT NULL THEN
-        IF pg_catalog.to_regprocedure('snowflake_id.refuse(snowflake_id.layout, bigint)') IS NOT NULL THEN
-            ALTER FUNCTION snowflake_id.refuse(snowflake_id.layout, bigint) RENAME TO refuse_to_generate;
-            PERFORM pg_catalog.set_config('snowflake_update.old_release', '0.2.0', true);
-        END IF;
+    IF installed <> '@version@' AND '@features@' <> 'all'
+       OR string_to_array(installed, '.')::integer[] > string_to_array('@version@', '.')::integer[] THEN
+        RAISE object_not_in_prerequisite_state USING
+            MESSAGE = 'this file of snowflake_id @version@ cannot replace release ' || installed,
+            HINT = 'Run the whole file, snowflake_id.sql, of the newer of the two releases.';
     END IF;
+    PERFORM set_config('snowflake_update.old_release', coalesce(nullif(installed, '@version@'), ''), true);
 END
 $$;
+
+-- The release that is installed.
+CREATE FUNCTION snowflake_id.release() RETURNS text LANGUAGE sql STABLE PARALLEL SAFE
+RETURN '@version@';

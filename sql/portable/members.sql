@@ -1,5 +1,6 @@
--- Which functions are this edition's own. PostgreSQL records that only for an extension.
-
+-- The functions and procedures that belong to an extension, or to this edition.
+--
+-- PostgreSQL records that only for an extension.
 CREATE FUNCTION snowflake_id.packaged_routines()
 RETURNS SETOF oid LANGUAGE sql STABLE PARALLEL SAFE
 SET search_path = pg_catalog, pg_temp
@@ -8,9 +9,6 @@ AS $$
     UNION ALL
     SELECT oid FROM pg_proc
     WHERE pronamespace = 'snowflake_id'::regnamespace
-       OR pronamespace = '@extschema@'::regnamespace AND starts_with(proname, 'snowflake_')
-          AND substr(proname, 11) = ANY ('{id, nextval, node_id, set_node_id, advance, decode, timestamp, make, min_id, max_id,
-              during, to_base62, from_base62, to_base32, from_base32, to_uuid, from_uuid, poll, touch, partition,
-              adopt, adopt_all, adopt_online, abandon_adoption, unadopt, health, check}')
+       OR pronamespace = '@extschema@'::regnamespace AND proname IN (SELECT name FROM (VALUES
+        @public_functions@) AS ours (name))
 $$;
-COMMENT ON FUNCTION snowflake_id.packaged_routines IS 'the functions and procedures that belong to an extension, or to this edition';

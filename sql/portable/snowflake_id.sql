@@ -1,47 +1,31 @@
--- snowflake_id, the plain-SQL edition, for PostgreSQL 14 to 18 servers that can't load the
--- extension. See docs/guides/plain-sql.md. MIT licence.
+-- snowflake_id 0.4.0, the plain-SQL edition, for PostgreSQL 14 to 19. MIT licence.
+-- Features: all. Built by `scripts/assemble-sql plain`, so edit the sources.
 --
---     psql --set ON_ERROR_STOP=1 --file snowflake_id.sql
---
--- Run it as the database's owner. The public functions go into the current schema, and the
--- internals into the schema snowflake_id. Running it again, or over an earlier release, keeps the
--- schema, the node number and the generator's position.
---
--- `scripts/assemble-sql plain` builds this file. Edit the sources that it names, and not the result.
-
--- The file is one statement, so it takes effect whole or not at all, however it is run.
+-- Run it as the database's owner. The public functions go into the current schema, and the rest into
+-- the schema snowflake_id. It is one statement, so it takes effect whole or not at all.
 DO $edition$
 DECLARE
     settings CONSTANT text[] := '{search_path, standard_conforming_strings, client_min_messages}';
-    callers_values CONSTANT text[] := ARRAY(SELECT pg_catalog.current_setting(pg_catalog.unnest(settings)));
+    callers_values CONSTANT text[] :=
+        ARRAY(SELECT pg_catalog.current_setting(pg_catalog.unnest(settings)));
     home CONSTANT name := coalesce(
         (SELECT nspname
          FROM pg_catalog.pg_proc JOIN pg_catalog.pg_namespace ON pg_namespace.oid = pronamespace
-         WHERE proname = 'snowflake_set_node_id' AND pg_catalog.to_regnamespace('snowflake_id') IS NOT NULL
+         WHERE proname = 'snowflake_set_node_id' AND pg_catalog.to_regnamespace('snowflake_id') <> 0
          ORDER BY pg_proc.oid LIMIT 1),
         pg_catalog.current_schema());
+    sources text;
+    detail text;
     hint text;
 BEGIN
--- The name is written into the functions' bodies, where these characters would end a string.
-IF home IS NULL OR home ~ E'["$''\\\\]' THEN
-    RAISE invalid_schema_name USING
-        MESSAGE = 'cannot install snowflake_id in ' || coalesce('schema ' || pg_catalog.quote_ident(home), 'no schema'),
-        HINT = 'Start search_path with a schema whose name has no quote, dollar sign or backslash.';
-END IF;
-PERFORM pg_catalog.set_config(name, value, true)
-FROM unnest(settings, ARRAY[pg_catalog.format('%I, pg_temp', home), 'on', 'warning']) AS each (name, value);
-
-EXECUTE pg_catalog.replace($sources$
-
+sources := $sources$
 -- From portable/begin.sql.
-
--- What must be in place before the functions are made, in a new database or over an earlier release.
 
 -- With pg_tle, this file is itself the script of an extension named snowflake_id. The call below
 -- always fails, and its error tells whether such a script is running.
 DO $$
 BEGIN
-    PERFORM pg_catalog.pg_extension_config_dump(0, '') FROM pg_catalog.pg_extension WHERE extname = 'snowflake_id';
+    PERFORM pg_extension_config_dump(0::regclass, '') FROM pg_extension WHERE extname = 'snowflake_id';
 EXCEPTION
     WHEN undefined_table THEN
     WHEN feature_not_supported THEN
@@ -51,76 +35,31 @@ EXCEPTION
 END
 $$;
 
+-- The features of two releases don't work together, so only the whole file replaces another release.
 DO $$
+DECLARE
+    installed text := '0.4.0';
 BEGIN
-    IF pg_catalog.to_regnamespace('snowflake_id') IS NULL THEN
+    IF to_regnamespace('snowflake_id') IS NULL THEN
         CREATE SCHEMA snowflake_id;
+    ELSIF to_regprocedure('snowflake_id.release()') IS NOT NULL THEN
+        installed := snowflake_id.release();
+    ELSIF to_regprocedure('snowflake_set_node_id(integer)') IS NOT NULL THEN
+        installed := CASE WHEN to_regproc('snowflake_id.known_layout') IS NULL THEN '0.2.0' ELSE '0.3.0' END;
     END IF;
-    -- Version 0.2.0's name. Renaming keeps the function for the inserts that are under way.
-    IF pg_catalog.to_regtype('snowflake_id.layout') IS NOT NULL THEN
-        IF pg_catalog.to_regprocedure('snowflake_id.refuse(snowflake_id.layout, bigint)') IS NOT NULL THEN
-            ALTER FUNCTION snowflake_id.refuse(snowflake_id.layout, bigint) RENAME TO refuse_to_generate;
-            PERFORM pg_catalog.set_config('snowflake_update.old_release', '0.2.0', true);
-        END IF;
+    IF installed <> '0.4.0' AND 'all' <> 'all'
+       OR string_to_array(installed, '.')::integer[] > string_to_array('0.4.0', '.')::integer[] THEN
+        RAISE object_not_in_prerequisite_state USING
+            MESSAGE = 'this file of snowflake_id 0.4.0 cannot replace release ' || installed,
+            HINT = 'Run the whole file, snowflake_id.sql, of the newer of the two releases.';
     END IF;
+    PERFORM set_config('snowflake_update.old_release', coalesce(nullif(installed, '0.4.0'), ''), true);
 END
 $$;
 
--- From core/refuse.sql.
-
--- How adoption and snowflake_partition() raise their errors.
-
-CREATE OR REPLACE FUNCTION snowflake_id.refuse(state text, attempt text, cause text, hint text, detail text DEFAULT NULL)
-RETURNS void LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
-SET search_path = pg_catalog, pg_temp
-AS $$
-BEGIN
-    IF coalesce(detail, '') = '' THEN
-        RAISE 'cannot %: %', attempt, cause USING ERRCODE = state, HINT = hint;
-    END IF;
-    RAISE 'cannot %: %', attempt, cause USING ERRCODE = state, HINT = hint, DETAIL = detail;
-END
-$$;
-COMMENT ON FUNCTION snowflake_id.refuse IS 'raises an error with a cause and a hint; the attempt is like "adopt public.orders"';
-
-CREATE OR REPLACE FUNCTION snowflake_id.require_arguments(names text, missing integer)
-RETURNS void LANGUAGE plpgsql VOLATILE STRICT PARALLEL UNSAFE
-SET search_path = pg_catalog, pg_temp
-AS $$
-BEGIN
-    IF missing > 0 THEN
-        RAISE invalid_parameter_value USING
-            MESSAGE = names || ' must not be null',
-            HINT = 'Leave out an argument to get its default.';
-    END IF;
-END
-$$;
-COMMENT ON FUNCTION snowflake_id.require_arguments IS 'refuses null arguments, given how many there are';
-
--- From core/names.sql.
-
--- Names for the objects that adoption and snowflake_partition() create.
-
-CREATE OR REPLACE FUNCTION snowflake_id.digest(value text, digits integer)
-RETURNS text LANGUAGE sql STABLE STRICT PARALLEL SAFE
-SET search_path = pg_catalog, pg_temp
-AS $$
-    SELECT left(encode(sha256(convert_to(value, getdatabaseencoding())), 'hex'), digits)
-$$;
-COMMENT ON FUNCTION snowflake_id.digest IS 'some hexadecimal digits that stand for a text';
-
-CREATE OR REPLACE FUNCTION snowflake_id.with_suffix(stem text, suffix text)
-RETURNS name LANGUAGE plpgsql STABLE STRICT PARALLEL SAFE
-SET search_path = pg_catalog, pg_temp
-AS $$
-BEGIN
-    WHILE stem <> '' AND octet_length(stem || suffix) > current_setting('max_identifier_length')::integer LOOP
-        stem := left(stem, -1);
-    END LOOP;
-    RETURN stem || suffix;
-END
-$$;
-COMMENT ON FUNCTION snowflake_id.with_suffix IS 'a name with a suffix, whose stem is cut short if need be';
+-- The release that is installed.
+CREATE OR REPLACE FUNCTION snowflake_id.release() RETURNS text LANGUAGE sql STABLE PARALLEL SAFE
+RETURN '0.4.0';
 
 -- From portable/key/layout.sql.
 
@@ -1035,6 +974,124 @@ RETURN snowflake_id.issue_after(coalesce(snowflake_timestamp(id, layout), timest
                                 snowflake_id.layout_named(layout));
 COMMENT ON FUNCTION snowflake_advance(bigint, snowflake_layout) IS 'from now on, issue only above this ID';
 
+-- From portable/upgrading.sql.
+
+-- The first half of an upgrade; upgraded.sql is the second. The generator has been replaced in place,
+-- for the sake of the inserts that are under way. The other helpers are dropped before they are made
+-- again, so that a release may rename or reshape them freely.
+
+-- Drops the helpers of earlier releases that this run has not written again, and that nothing uses.
+--
+-- It goes by their names, since the user may have put functions of their own into the schema.
+CREATE OR REPLACE FUNCTION snowflake_id.drop_old_helpers()
+RETURNS void LANGUAGE plpgsql VOLATILE
+SET search_path = pg_catalog, pg_temp
+AS $$
+DECLARE
+    old_names CONSTANT name[] := '{
+        abandon_statements, adopt_offline, advance_hint, after_batch, alphabet, announce,
+        announce_adopted, announce_offline, announce_online, announcements,
+        array_storage_statements, as_word, assumed_for_bounds, assumed_for_ids, assumed_for_ranges,
+        attachment_statements, attempt_of, backfill_block, base_type, batch_statements,
+        before_first_row, begin_step, begin_swap, behind_clock, bound_roundness,
+        bounds_are_in_layout, calendar_periods, calendar_step, call_flows, called_arguments,
+        called_functions, can_be_probed, catalog_state, catch_up, changes_nothing, chosen_key,
+        citus_column_obstacles, citus_columns, citus_index_statements, citus_narrow_sequences,
+        citus_numbering_obstacles, citus_obstacles, citus_placements, citus_sequence_statements,
+        citus_sequences, citus_shards, citus_tables, clause_flows, code_behind, code_doubts,
+        code_flows, code_tokens, code_words, column_doubts, column_layout, column_layouts,
+        column_name_in_sql, column_of, column_properties, column_takeover, coming_position, compose,
+        constraint_copies, constraint_takeover, copied_columns, copy_replica_index, counted_columns,
+        counter_of, creating_statements, default_call, default_row_findings, default_sequences,
+        default_statements, dependencies, dependency_obstacles, dependent_views, dependents, digest,
+        distributing_statements, do_block, domain_bases, dotted_name, doubt_obstacles, draw_above,
+        drawing_defaults, drawn_layout, drop_statements, dropping_statements, errors_on_bigint,
+        every_key, evident_preset, exact_bits, expired_partitions, expiry_bound, expression_code,
+        expression_text, extreme_id, failed_drop_findings, failed_drops, failed_drops_statement,
+        fill_batch, find_column, firing_clause, first_and_count, first_hour_repairs, first_lock_key,
+        first_timed_id, first_timed_tick, followed_layout, foreign_key_on_shadows, framework_tables,
+        gap_findings, generated_columns, generator_calls, generator_grants, generator_uses,
+        give_cautions, grant_obstacles, grant_statements, greatest_id, has_announced, has_citus,
+        health_parts, holds_rows, id_at, id_bits, identity_obstacles, ids_from, ids_in_bound,
+        ids_of_time_in_use, index_copies, index_definition, index_properties, index_renaming,
+        index_takeover, inserting_roles, is_citus_worker, is_done, is_due, is_enforced, is_key,
+        is_rails_database, is_subscribed, is_view, issue_after, key_arguments, key_columns,
+        key_flows, key_generator, key_holders, key_members, key_source_obstacles, keys_by_name,
+        keys_of, known_layout, label_statements, late_firing_statements, layout_epoch, layout_facts,
+        layout_findings, layout_named, leftover_obstacles, leftover_sequences, likely_meaning,
+        literal_pattern, lock_before, lock_briefly, lock_out_readers, lock_partitions, lock_state,
+        lock_statements, looks_recent, lost_colocation, marked_words, matching_columns,
+        may_act_as_replica, missing_partitions, moving_columns, name_endings,
+        name_freeing_statement, name_pattern, name_words, names_for_keys, names_in, names_used_by,
+        narrow_dependencies, narrow_indexes, narrow_parts, narrow_serials, narrow_slots,
+        narrow_type_words, narrow_types, new_sequence_name, newest_rows, next_id, next_js53_id,
+        next_position, next_time, next_twitter_id, non_negative, not_checked, object_name,
+        offline_statements, old_generators, old_sequences, on_every_node, on_one_line,
+        online_adoption_obstacles, online_column_obstacles, online_name, online_objects,
+        online_steps, online_table_obstacles, online_tag, only_counts, operators_in, option_list,
+        owned_sequences, packaged_routines, part_type, partition_findings, partition_index_storage,
+        partition_key, partition_level_findings, partition_name, partition_not_null_statements,
+        partition_ranges, partitioned_id_columns, passed_arguments, pause_polling, plan_adoption,
+        plan_online, poll_source, polled_key, polled_layout, polled_table, position_obstacles,
+        positional_definitions, positional_functions, positional_patterns, prepare_citus_adoption,
+        prepare_partitioning, prepare_unadoption, privilege_obstacles, query_flows, raise_offset,
+        range_partitioned_holders, reach_time, reached_arguments, read, read_digits, read_unused,
+        rebuild_statements, rebuilding_obstacles, recompile_statements, reduced_value,
+        referencing_columns, refresh_obstacles, refuse, refuse_layout, refuse_obstacles,
+        refuse_partitioning, refuse_to_generate, refuses_null_times, relation_word,
+        remade_index_statements, remade_object_statements, remaining_steps, remake, remote_doubts,
+        removal_statements, rename_partition_index, replaced_defaults, replica_index_statement,
+        report_failed_drop, require_arguments, require_calendar, require_clear_length,
+        require_field, require_fresh_snapshots, require_ids_above, require_layouts,
+        require_local_rows, require_named_layouts, require_no_default_rows, require_no_obstacle,
+        require_no_online_obstacle, require_no_stale_row, require_operators_on, require_partition,
+        require_room, require_room_on_workers, require_timeless_serial, require_turn,
+        require_wide_chunks, result_list, revoking_statements, role_name, routine_code,
+        routine_obstacles, routine_parts, routine_statements, row_times, run_statements,
+        running_statements, seconds_part, sequence_callers, sequence_obstacles, sequence_state,
+        sequence_statements, sequence_takeover, sequence_uses, serial_findings, server_findings,
+        server_status, shadow_statements, shadowed_tables, shadows, short_columns, silence_triggers,
+        some_default_names_a_layout, spare_sequence, stale_row_query, state_of, statement_flows,
+        statement_may_join, store_state, stored_expressions, subscribed_tables, survey_keys,
+        swap_locks, swap_statements, swapped_tables, table_digest, table_stand_in, table_tree,
+        tablespace_clause, tag_in, takes_only_narrow, temporal_key_statements, ticks_at,
+        tied_tables, time_between, time_of, time_readers, tokens, touch_target, trial_doubts,
+        trial_failure, trials, trigger_doubts, try_locks, try_statements, type_error_in,
+        unadoption_statements, undistributed_steps, unfilled_tables, use_one_connection_per_node,
+        user_code, user_routines, user_tables, uuid_of, vague_names, view_statements,
+        visible_rows_query, wanted_keys, warn_of_idle_pattern, warn_of_many_locks, warn_of_old_ids,
+        warn_of_stale_times, watermark, watermark_findings, widened_definition, widened_parts,
+        widened_pattern, widening_obstacles, widening_statements, width_findings,
+        with_names_replaced, with_same_operators, with_suffix, write_digits}';
+    this_run CONSTANT xid :=
+        (SELECT xmin FROM pg_proc WHERE oid = 'snowflake_id.release'::regproc);
+    unused text;
+BEGIN
+    -- Dropping a helper may free those that it called.
+    WHILE current_setting('snowflake_update.old_release') <> '' LOOP
+        SELECT string_agg(oid::regprocedure::text, ', ') INTO unused
+        FROM pg_proc
+        WHERE pronamespace = 'snowflake_id'::regnamespace AND proname = ANY (old_names)
+          AND NOT xmin = this_run
+          AND NOT EXISTS (SELECT FROM pg_depend
+                          WHERE (refclassid, refobjid) = (pg_proc.tableoid, pg_proc.oid));
+        EXIT WHEN unused IS NULL;
+        EXECUTE 'DROP ROUTINE ' || unused;
+    END LOOP;
+END
+$$;
+
+DO $$
+BEGIN
+    PERFORM snowflake_id.drop_old_helpers();
+    IF pg_catalog.current_setting('snowflake_update.old_release') = '0.3.0' THEN
+        DROP TYPE IF EXISTS snowflake_id.adoption, snowflake_id.code, snowflake_id.doubt,
+            snowflake_id.flow, snowflake_id.obstacle, snowflake_id.online_request,
+            snowflake_id.online_step, snowflake_id.shadowed_table, snowflake_id.table_column CASCADE;
+    END IF;
+END
+$$;
+
 -- From portable/formats.sql.
 
 -- An ID as base62, as Crockford's base32 and as a version 7 UUID. core/src/codec has the extension's.
@@ -1167,6 +1224,62 @@ END
 $$;
 COMMENT ON FUNCTION snowflake_from_uuid(uuid, snowflake_layout) IS 'the ID in a UUID from snowflake_to_uuid';
 
+-- From core/refuse.sql.
+
+-- How adoption and snowflake_partition() raise their errors.
+
+CREATE OR REPLACE FUNCTION snowflake_id.refuse(state text, attempt text, cause text, hint text, detail text DEFAULT NULL)
+RETURNS void LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+BEGIN
+    IF coalesce(detail, '') = '' THEN
+        RAISE 'cannot %: %', attempt, cause USING ERRCODE = state, HINT = hint;
+    END IF;
+    RAISE 'cannot %: %', attempt, cause USING ERRCODE = state, HINT = hint, DETAIL = detail;
+END
+$$;
+COMMENT ON FUNCTION snowflake_id.refuse IS 'raises an error with a cause and a hint; the attempt is like "adopt public.orders"';
+
+CREATE OR REPLACE FUNCTION snowflake_id.require_arguments(names text, missing integer)
+RETURNS void LANGUAGE plpgsql VOLATILE STRICT PARALLEL UNSAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+BEGIN
+    IF missing > 0 THEN
+        RAISE invalid_parameter_value USING
+            MESSAGE = names || ' must not be null',
+            HINT = 'Leave out an argument to get its default.';
+    END IF;
+END
+$$;
+COMMENT ON FUNCTION snowflake_id.require_arguments IS 'refuses null arguments, given how many there are';
+
+-- From core/names.sql.
+
+-- Names for the objects that adoption and snowflake_partition() create.
+
+CREATE OR REPLACE FUNCTION snowflake_id.digest(value text, digits integer)
+RETURNS text LANGUAGE sql STABLE STRICT PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+    SELECT left(encode(sha256(convert_to(value, getdatabaseencoding())), 'hex'), digits)
+$$;
+COMMENT ON FUNCTION snowflake_id.digest IS 'some hexadecimal digits that stand for a text';
+
+CREATE OR REPLACE FUNCTION snowflake_id.with_suffix(stem text, suffix text)
+RETURNS name LANGUAGE plpgsql STABLE STRICT PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+BEGIN
+    WHILE stem <> '' AND octet_length(stem || suffix) > current_setting('max_identifier_length')::integer LOOP
+        stem := left(stem, -1);
+    END LOOP;
+    RETURN stem || suffix;
+END
+$$;
+COMMENT ON FUNCTION snowflake_id.with_suffix IS 'a name with a suffix, whose stem is cut short if need be';
+
 -- From portable/probes.sql.
 
 -- In place of the extension's looks into relations and other servers, these keep to the catalogs.
@@ -1200,8 +1313,9 @@ COMMENT ON FUNCTION snowflake_id.citus_numbering_obstacles IS 'why a table of Ci
 
 -- From portable/members.sql.
 
--- Which functions are this edition's own. PostgreSQL records that only for an extension.
-
+-- The functions and procedures that belong to an extension, or to this edition.
+--
+-- PostgreSQL records that only for an extension.
 CREATE OR REPLACE FUNCTION snowflake_id.packaged_routines()
 RETURNS SETOF oid LANGUAGE sql STABLE PARALLEL SAFE
 SET search_path = pg_catalog, pg_temp
@@ -1210,12 +1324,37 @@ AS $$
     UNION ALL
     SELECT oid FROM pg_proc
     WHERE pronamespace = 'snowflake_id'::regnamespace
-       OR pronamespace = '@extschema@'::regnamespace AND starts_with(proname, 'snowflake_')
-          AND substr(proname, 11) = ANY ('{id, nextval, node_id, set_node_id, advance, decode, timestamp, make, min_id, max_id,
-              during, to_base62, from_base62, to_base32, from_base32, to_uuid, from_uuid, poll, touch, partition,
-              adopt, adopt_all, adopt_online, abandon_adoption, unadopt, health, check}')
+       OR pronamespace = '@extschema@'::regnamespace AND proname IN (SELECT name FROM (VALUES
+        ('snowflake_nextval', '{}'),
+        ('snowflake_nextval', '{snowflake_layout}'),
+        ('snowflake_id', '{}'),
+        ('snowflake_id', '{snowflake_layout}'),
+        ('snowflake_node_id', '{}'),
+        ('snowflake_decode', '{bigint}'),
+        ('snowflake_timestamp', '{bigint}'),
+        ('snowflake_make', '{timestamptz,integer,integer}'),
+        ('snowflake_min_id', '{timestamptz}'),
+        ('snowflake_max_id', '{timestamptz}'),
+        ('snowflake_during', '{bigint,timestamptz,timestamptz}'),
+        ('snowflake_set_node_id', '{integer}'),
+        ('snowflake_advance', '{bigint}'),
+        ('snowflake_to_base62', '{bigint}'),
+        ('snowflake_from_base62', '{text}'),
+        ('snowflake_to_base32', '{bigint}'),
+        ('snowflake_from_base32', '{text}'),
+        ('snowflake_to_uuid', '{bigint}'),
+        ('snowflake_from_uuid', '{uuid}'),
+        ('snowflake_partition', '{regclass,interval}'),
+        ('snowflake_poll', '{anyelement}'),
+        ('snowflake_touch', '{}'),
+        ('snowflake_adopt', '{regclass}'),
+        ('snowflake_adopt_all', '{}'),
+        ('snowflake_unadopt', '{regclass}'),
+        ('snowflake_adopt_online', '{regclass}'),
+        ('snowflake_abandon_adoption', '{regclass}'),
+        ('snowflake_health', '{}'),
+        ('snowflake_check', '{}')) AS ours (name))
 $$;
-COMMENT ON FUNCTION snowflake_id.packaged_routines IS 'the functions and procedures that belong to an extension, or to this edition';
 
 -- From portable/dependencies.sql.
 
@@ -4608,8 +4747,8 @@ COMMENT ON FUNCTION snowflake_id.sequence_obstacles IS 'what would get wrong key
 
 -- What seems to hold a key although no foreign key says so, and is too narrow for the new IDs.
 
--- The name is what the patterns are matched against. A doubt without a remedy is one that also_widen ends.
 DROP TYPE IF EXISTS snowflake_id.doubt CASCADE;
+-- The name is what the patterns are matched against. A doubt without a remedy is one that also_widen ends.
 CREATE TYPE snowflake_id.doubt AS (full_name text, cause text, remedy text);
 COMMENT ON TYPE snowflake_id.doubt IS 'something that stops an adoption until it is changed, or keep_narrow matches it';
 
@@ -9137,16 +9276,41 @@ AS $$
 $$;
 COMMENT ON FUNCTION snowflake_check() IS 'what an operator should fix in this server and database';
 
+-- From portable/health_privileges.sql.
+
+-- The health check shows what only the owner could see otherwise. So it is for pg_monitor, whatever
+-- ALTER DEFAULT PRIVILEGES has given.
+DO $$
+DECLARE
+    holder regrole;
+BEGIN
+    FOR holder IN
+        SELECT grantee FROM pg_default_acl, aclexplode(defaclacl)
+        WHERE defaclobjtype = 'f' AND defaclrole = quote_ident(current_user)::regrole
+          AND grantee NOT IN (0, defaclrole)
+    LOOP
+        EXECUTE pg_catalog.format('REVOKE ALL ON FUNCTION snowflake_health(), snowflake_check() FROM %s', holder);
+    END LOOP;
+END
+$$;
+
+REVOKE ALL ON FUNCTION snowflake_health(), snowflake_check() FROM PUBLIC;
+GRANT EXECUTE ON FUNCTION snowflake_health(), snowflake_check() TO pg_monitor;
+
 -- From portable/upgraded.sql.
 
--- What follows a run over version 0.2.0, which begin.sql has noted.
+-- The second half of an upgrade. Now that the public functions are new, they have let go of the last
+-- old helpers.
 DO $$
 BEGIN
-    IF pg_catalog.current_setting('snowflake_update.old_release', true) = '0.2.0' THEN
-        PERFORM snowflake_id.warn_of_stale_times(), pg_catalog.set_config('snowflake_update.old_release', '', true);
+    PERFORM snowflake_id.drop_old_helpers();
+    IF pg_catalog.current_setting('snowflake_update.old_release') = '0.2.0' THEN
+        PERFORM snowflake_id.warn_of_stale_times();
     END IF;
 END
 $$;
+
+DROP FUNCTION snowflake_id.drop_old_helpers;
 
 -- From portable/privileges.sql.
 
@@ -9157,43 +9321,53 @@ DECLARE
     statement text;
 BEGIN
     FOR statement IN
-        SELECT format('REVOKE ALL ON %s FROM %s', oid::regclass,
-                      CASE grantee WHEN 0 THEN 'PUBLIC' ELSE grantee::regrole::text END)
+        SELECT pg_catalog.concat('REVOKE ALL ON ', oid::regclass, ' FROM ',
+                                 CASE grantee WHEN 0 THEN 'PUBLIC' ELSE grantee::regrole::text END)
         FROM pg_class, aclexplode(relacl)
         WHERE relnamespace = 'snowflake_id'::regnamespace AND relname ~ '^(twitter|js53)_(counter|state)$'
           AND grantee <> relowner
         UNION ALL
-        -- The health check shows what only the owner could see otherwise.
-        SELECT format('REVOKE ALL ON FUNCTION snowflake_health(), snowflake_check() FROM %s', grantee::regrole)
-        FROM pg_default_acl, aclexplode(defaclacl)
-        WHERE defaclobjtype = 'f' AND defaclrole = quote_ident(current_user)::regrole AND grantee NOT IN (0, defaclrole)
-        UNION ALL
-        SELECT format(CASE WHEN proname IN ('snowflake_health', 'snowflake_check')
-                           THEN 'REVOKE ALL ON ROUTINE %1$s FROM PUBLIC; GRANT EXECUTE ON ROUTINE %1$s TO pg_monitor'
-                           ELSE 'GRANT EXECUTE ON ROUTINE %s TO PUBLIC' END, oid::regprocedure)
-        FROM pg_proc
         -- The functions that this run has written, and none of the user's own.
-        WHERE xmin = (SELECT xmin FROM pg_proc WHERE oid = 'snowflake_nextval()'::regprocedure)
-          AND pronamespace IN ('@extschema@'::regnamespace, 'snowflake_id'::regnamespace)
-          AND (pronamespace = 'snowflake_id'::regnamespace OR starts_with(proname, 'snowflake_'))
-          AND proname NOT IN ('snowflake_set_node_id', 'snowflake_advance')
+        SELECT pg_catalog.concat('GRANT EXECUTE ON ROUTINE ', oid::regprocedure, ' TO PUBLIC')
+        FROM pg_proc
+        WHERE xmin = (SELECT xmin FROM pg_proc WHERE oid = 'snowflake_id.release'::regproc)
+          AND proname NOT IN ('snowflake_set_node_id', 'snowflake_advance', 'snowflake_health', 'snowflake_check')
     LOOP
         EXECUTE statement;
     END LOOP;
 END
 $$;
 
-GRANT SELECT ON snowflake_layouts TO PUBLIC;
 GRANT USAGE ON SCHEMA snowflake_id TO PUBLIC;
+GRANT SELECT ON snowflake_layouts TO PUBLIC;
 GRANT SELECT, USAGE ON snowflake_id.twitter_counter, snowflake_id.js53_counter TO PUBLIC;
 GRANT SELECT ON snowflake_id.twitter_state, snowflake_id.js53_state TO PUBLIC;
-$sources$, '@extschema@', pg_catalog.quote_ident(home));
+$sources$;
 
+PERFORM pg_catalog.set_config('search_path', 'pg_catalog, pg_temp', true);
+-- Windows line ends are the one change that is let through.
+sources := substr(replace(sources, chr(13) || chr(10), chr(10)), 2);
+IF encode(sha256(convert_to(sources, 'UTF8')), 'hex')
+   <> '343a28e54c3a61f3c18b5f136bb63b51011b8f4a5e1fd37789215b8c18932ff4' THEN
+    RAISE data_corrupted USING
+        MESSAGE = 'cannot install snowflake_id, because the text of its file was altered',
+        HINT = 'Send the file as it is. Some tools strip comments, indent lines or fill in placeholders.';
+END IF;
+-- The name is written into the functions' bodies, where these characters would end a string.
+IF home IS NULL OR translate(home, '"$''' || chr(92), '') <> home THEN
+    RAISE invalid_schema_name USING
+        MESSAGE = 'cannot install snowflake_id in ' || coalesce('schema ' || quote_ident(home), 'no schema'),
+        HINT = 'Start search_path with a schema whose name has no quote, dollar sign or backslash.';
+END IF;
+PERFORM set_config(name, value, true)
+FROM unnest(settings, ARRAY[quote_ident(home) || ', pg_temp', 'on', 'warning']) AS each (name, value);
+EXECUTE pg_catalog.replace(sources, '@extschema@', pg_catalog.quote_ident(home));
 PERFORM pg_catalog.set_config(name, value, true) FROM unnest(settings, callers_values) AS each (name, value);
 EXCEPTION WHEN OTHERS THEN
     -- The original error would quote the whole file as its context.
-    GET STACKED DIAGNOSTICS hint = PG_EXCEPTION_HINT;
+    GET STACKED DIAGNOSTICS detail = PG_EXCEPTION_DETAIL, hint = PG_EXCEPTION_HINT;
     RAISE USING ERRCODE = SQLSTATE, MESSAGE = SQLERRM,
-        HINT = coalesce(nullif(hint, ''), 'Nothing was changed. Run the file as the owner of the database and of any earlier release.');
+        DETAIL = coalesce(nullif(detail, ''), 'Nothing was changed.'),
+        HINT = coalesce(nullif(hint, ''), 'Run the file as the owner of the database and of any earlier release.');
 END
 $edition$;

@@ -1,8 +1,12 @@
--- What follows a run over version 0.2.0, which begin.sql has noted.
+-- The second half of an upgrade. Now that the public functions are new, they have let go of the last
+-- old helpers.
 DO $$
 BEGIN
-    IF pg_catalog.current_setting('snowflake_update.old_release', true) = '0.2.0' THEN
-        PERFORM snowflake_id.warn_of_stale_times(), pg_catalog.set_config('snowflake_update.old_release', '', true);
+    PERFORM snowflake_id.drop_old_helpers();
+    IF pg_catalog.current_setting('snowflake_update.old_release') = '0.2.0' THEN
+        PERFORM snowflake_id.warn_of_stale_times();
     END IF;
 END
 $$;
+
+DROP FUNCTION snowflake_id.drop_old_helpers;
