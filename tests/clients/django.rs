@@ -41,6 +41,12 @@ print(Order.objects.create(item="a").id)
 print([order.id for order in Order.objects.bulk_create(Order(item=item) for item in "bcd")])
 "#;
 
+const LATER_MODEL: &str = r#"
+class Invoice(models.Model):
+    id = models.BigAutoField(primary_key=True)
+    item = models.TextField()
+"#;
+
 #[test]
 fn migrations_fixtures_and_logging_in() {
     let app = Project::new();
@@ -54,6 +60,8 @@ fn migrations_fixtures_and_logging_in() {
 
     app.run(&django("makemigrations shop"));
     app.write("shop/migrations/0002_snowflake_keys.py", &recipe("python django migration"));
+    // The signal also comes before the extension is there.
+    app.run(&django("migrate contenttypes"));
     app.run(&django("migrate"));
     app.says(&django("makemigrations --check"), "No changes detected");
     app.says(&django("test"), "\nOK");
@@ -61,4 +69,11 @@ fn migrations_fixtures_and_logging_in() {
     let ids = numbers(&app.run(&django("shell --no-imports --command __import__('insert')")));
     assert_eq!(ids.len(), 4);
     app.assert_stored("shop_order", &ids);
+
+    app.write("shop/models.py", &(app.read("shop/models.py") + LATER_MODEL));
+    app.run(&django("makemigrations shop"));
+    app.run(&django("migrate"));
+    app.edit("insert.py", "Order", "Invoice");
+    let ids = numbers(&app.run(&django("shell --no-imports --command __import__('insert')")));
+    app.assert_stored("shop_invoice", &ids);
 }

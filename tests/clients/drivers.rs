@@ -122,7 +122,7 @@ fn go_with_pgx() {
 }
 
 /// A project that listens on loopback, as JDBC needs, and its URL.
-fn java_project() -> (Project, String) {
+pub fn java_project() -> (Project, String) {
     let port = free_port();
     let app = project(Setup { port: Some(port), ..Setup::new("listen_addresses = '127.0.0.1'") });
     (app, format!("jdbc:postgresql://127.0.0.1:{port}/shop?user=postgres"))

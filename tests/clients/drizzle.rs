@@ -37,7 +37,17 @@ fn push_generate_and_migrate() {
     app.says("drizzle-kit push", "No changes detected");
     inserts_work();
 
+    app.db().run(
+        "CREATE TABLE events (id bigint PRIMARY KEY DEFAULT snowflake_id()) PARTITION BY RANGE (id);
+         SELECT snowflake_partition('events', '1 day', ahead => '1 day');
+         INSERT INTO events DEFAULT VALUES",
+    );
+    app.says("drizzle-kit push", "No changes detected");
+
     // What the page warns of.
+    app.edit("drizzle.config.js", r#", "!events_[0-9]*""#, "");
+    app.says("drizzle-kit push", "You're about to delete events_");
+    app.db().run("DROP TABLE events");
     app.edit("drizzle.config.js", "tablesFilter", "// tablesFilter");
     app.says("drizzle-kit push", "because extension snowflake_id requires it");
 }

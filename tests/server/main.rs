@@ -35,6 +35,7 @@ mod poison;
 mod poll;
 mod privileges;
 mod recipes;
+mod recipes;
 mod registry;
 mod registry_copies;
 mod registry_health;
