@@ -2,7 +2,7 @@
 #   docker build -f packaging/Dockerfile --build-arg PG_MAJOR=18 -t postgres-snowflake-id .
 ARG PG_MAJOR=18
 
-FROM rust:1.95-bookworm AS rust
+FROM rust:1.96-bookworm AS rust
 
 FROM postgres:${PG_MAJOR}-bookworm AS build
 COPY --from=rust /usr/local/cargo /usr/local/cargo

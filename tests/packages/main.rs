@@ -7,7 +7,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use harness::manual::example;
+use harness::manual::{example, root};
 use harness::*;
 
 fn package(suffix: &str) -> PathBuf {
@@ -29,6 +29,16 @@ fn stock_server() -> Server {
 /// Runs shell code in the server's folder, with a package as `$0`.
 fn shell(server: &Server, code: &str, package: &Path) -> String {
     output(Command::new("bash").args(["-ec", code]).arg(package).current_dir(server.dir()))
+}
+
+/// Runs the release workflow's check of a package for a tag, and returns what it printed.
+fn release_check(server: &Server, options: &str, tag: &str) -> Result<String, String> {
+    let script = server.write("load", fs::read(root().join(".github/load-extension")).unwrap());
+    let mut bash = program("bash");
+    let done =
+        bash.arg(script).arg(server.bindir()).arg(tag).env("PGOPTIONS", options).output().unwrap();
+    let text = |bytes| String::from_utf8(bytes).unwrap();
+    if done.status.success() { Ok(text(done.stdout)) } else { Err(text(done.stderr)) }
 }
 
 /// Points the server at the folders `share` and `lib` of `root`, as CloudNativePG does.
@@ -56,6 +66,16 @@ fn the_rpm() {
     );
 
     shell(&server, "rpm2archive - <\"$0\" | tar -xz", &rpm);
+    let files = server.dir().join("usr/pgsql-18").display().to_string();
+    let installed = format!(
+        "-c extension_control_path={files}/share -c dynamic_library_path=$libdir:{files}/lib"
+    );
+    let tag = format!("v{}", rpm_says("-q --queryformat '%{VERSION}' -p"));
+    assert!(release_check(&server, &installed, &tag).unwrap().starts_with("Loaded"));
+    assert!(
+        release_check(&server, &installed, "v0.0.1").unwrap_err().contains("the tag is v0.0.1")
+    );
+    assert!(release_check(&server, "", &tag).unwrap_err().contains("not available"));
     run_the_first_example(server, "usr/pgsql-18");
 }
 
