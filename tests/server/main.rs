@@ -35,7 +35,6 @@ mod poison;
 mod poll;
 mod privileges;
 mod recipes;
-mod recipes;
 mod registry;
 mod registry_copies;
 mod registry_health;
