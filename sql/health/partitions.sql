@@ -1,6 +1,7 @@
--- Finds tables, partitioned by range on a snowflake key, that have no place for the coming IDs, or
--- whose expired partitions could not be dropped.
+-- Finds tables, partitioned by range on a snowflake key, that have no place for the coming IDs, whose
+-- old partitions are still there, or whose partitions escape their row security.
 
+-- Reports a default partition that holds rows.
 CREATE FUNCTION snowflake_id.default_row_findings(default_part regclass)
 RETURNS TABLE (code text, severity text, object text, problem text, hint text)
 LANGUAGE plpgsql STABLE STRICT PARALLEL UNSAFE
@@ -26,28 +27,9 @@ BEGIN
     END LOOP;
 END
 $$;
-COMMENT ON FUNCTION snowflake_id.default_row_findings IS 'a finding if a default partition holds rows';
 
-CREATE FUNCTION snowflake_id.gap_findings(
-    tbl regclass, layout snowflake_layout, next_id bigint, gap_starts bigint, has_default boolean
-)
-RETURNS TABLE (code text, severity text, object text, problem text, hint text)
-LANGUAGE sql STABLE STRICT PARALLEL UNSAFE ROWS 1
-SET search_path = pg_catalog, pg_temp
-AS $$
-    SELECT CASE WHEN fails THEN 'partitions_ended' ELSE 'partitions_ending' END,
-           CASE WHEN fails THEN 'error' ELSE 'warning' END,
-           name,
-           CASE WHEN gap_starts = next_id THEN format('%s has no partition for new IDs', name)
-                ELSE format('%s has no partition for the IDs from %s on',
-                            name, @extschema@.snowflake_timestamp(gap_starts, layout)) END
-           || CASE WHEN has_default THEN ', but for its default partition' ELSE '' END,
-           'Add partitions, as snowflake_partition() does, and see that a job keeps them more than 3 days ahead. '
-           'If the table takes no new IDs, as an archive does not, drop the column''s default or foreign key.'
-    FROM snowflake_id.object_name(tbl) AS name, LATERAL (SELECT gap_starts = next_id AND NOT has_default) AS now (fails)
-$$;
-COMMENT ON FUNCTION snowflake_id.gap_findings IS 'the finding for the first coming ID that has no partition of its own';
-
+-- Reports on one partitioned table and those below it.
+--
 -- "coming" is that part of the next days' IDs which the levels above tbl can route to it.
 CREATE FUNCTION snowflake_id.partition_level_findings(
     tbl regclass, col name, layout snowflake_layout, next_id bigint, coming int8multirange
@@ -62,6 +44,7 @@ DECLARE
     level record;
     covered int8multirange;
     uncovered int8multirange := coming;
+    fails boolean;
 BEGIN
     SELECT (partstrat, attname, snowflake_id.base_type(atttypid)) = ('r', col, 'int8'::regtype) IS TRUE AS by_id,
            partstrat = 'r' AND coalesce(typcategory = 'D', true) AS by_time,
@@ -79,8 +62,19 @@ BEGIN
         uncovered := coming - coalesce(covered, '{}');
         -- A table with a default partition and no other has nothing that could end.
         IF covered IS NOT NULL OR level.default_part IS NULL THEN
-            RETURN QUERY SELECT *
-            FROM snowflake_id.gap_findings(tbl, layout, next_id, lower(uncovered), level.default_part IS NOT NULL);
+            fails := uncovered @> next_id AND level.default_part IS NULL;
+            RETURN QUERY SELECT
+                CASE WHEN fails THEN 'partitions_ended' ELSE 'partitions_ending' END,
+                CASE WHEN fails THEN 'error' ELSE 'warning' END,
+                name,
+                format('%s has no partition for %s%s', name,
+                       CASE WHEN uncovered @> next_id THEN 'new IDs' ELSE format('the IDs from %s on',
+                           @extschema@.snowflake_timestamp(lower(uncovered), layout)) END,
+                       CASE WHEN level.default_part IS NOT NULL THEN ', but for its default partition' END),
+                'Add partitions, as snowflake_partition() does, and see that a job keeps them more '
+                'than 3 days ahead. If the table takes no new IDs, as an archive does not, drop the '
+                'column''s default or foreign key.'
+            FROM snowflake_id.object_name(tbl) AS name WHERE NOT isempty(uncovered);
         END IF;
         RETURN QUERY SELECT * FROM snowflake_id.default_row_findings(level.default_part);
     ELSIF level.by_time THEN
@@ -100,8 +94,8 @@ BEGIN
     END IF;
 END
 $$;
-COMMENT ON FUNCTION snowflake_id.partition_level_findings IS 'findings on one partitioned table and those below it';
 
+-- Lists the columns of partitioned tables that get new IDs, by a default or through foreign keys.
 CREATE FUNCTION snowflake_id.partitioned_id_columns()
 RETURNS TABLE (tbl regclass, col name, layout snowflake_layout)
 LANGUAGE sql STABLE PARALLEL UNSAFE
@@ -130,21 +124,8 @@ AS $$
     )
     SELECT holders.* FROM holders JOIN pg_class ON oid = tbl WHERE relkind = 'p' AND NOT relispartition
 $$;
-COMMENT ON FUNCTION snowflake_id.partitioned_id_columns IS
-    'the columns of partitioned tables that get new IDs, by a default or through foreign keys';
 
-CREATE FUNCTION snowflake_id.failed_drop_findings()
-RETURNS TABLE (code text, severity text, object text, problem text, hint text)
-LANGUAGE sql STABLE PARALLEL UNSAFE
-SET search_path = pg_catalog, pg_temp
-AS $$
-    SELECT 'partition_not_dropped', 'warning', name,
-           format('partition %s has expired, and snowflake_partition() could not drop it: %s', name, cause),
-           'Remove what uses the partition, and call snowflake_partition() again. To keep its rows, detach it.'
-    FROM snowflake_id.failed_drops(), snowflake_id.object_name(part) AS name
-$$;
-COMMENT ON FUNCTION snowflake_id.failed_drop_findings IS 'a finding for each expired partition that is still there';
-
+-- Reports on the tables that are partitioned by a snowflake key.
 CREATE FUNCTION snowflake_id.partition_findings()
 RETURNS TABLE (code text, severity text, object text, problem text, hint text)
 LANGUAGE plpgsql STABLE PARALLEL UNSAFE
@@ -153,7 +134,22 @@ AS $$
 DECLARE
     key record;
 BEGIN
-    RETURN QUERY SELECT * FROM snowflake_id.failed_drop_findings();
+    RETURN QUERY
+    SELECT 'partition_not_dropped', 'warning', name,
+           format('partition %s has expired, and snowflake_partition() could not drop it: %s',
+                  name, reason),
+           'Remove what uses the partition, and call snowflake_partition() again. '
+           'To keep its rows, detach it.'
+    FROM snowflake_id.kept_partitions(), snowflake_id.object_name(part) AS name WHERE drop_failed
+    UNION ALL
+    SELECT 'partition_overdue', 'warning', name,
+           format('partition %s is older than keep, but snowflake_partition() kept it: %s',
+                  name, reason),
+           'To keep its rows, detach it. If they are old enough, run: '
+           || array_to_string(snowflake_id.dropping_statements(tbl, part), ' ')
+    FROM snowflake_id.kept_partitions(), snowflake_id.object_name(part) AS name
+    WHERE NOT drop_failed;
+
     FOR key IN
         SELECT tbl, col, layout, next_id, multirange(coming) AS coming
         FROM snowflake_id.partitioned_id_columns(),
@@ -161,6 +157,19 @@ BEGIN
              @extschema@.snowflake_min_id(next_time, layout) AS next_id,
              int8range(next_id, @extschema@.snowflake_min_id(next_time + interval '72 hours', layout)) AS coming
     LOOP
+        RETURN QUERY
+        SELECT 'partition_open', 'warning', name,
+               format('a query that names partition %s escapes the row security of its table', name),
+               CASE relkind WHEN 'f' THEN 'Revoke the privileges on it.'
+                            ELSE format('Run: ALTER TABLE %s %s;', name, clause) END
+        FROM pg_class, snowflake_id.row_security_clause(oid) AS clause,
+             snowflake_id.object_name(oid) AS name
+        WHERE EXISTS (SELECT FROM pg_class WHERE relkind = 'p' AND relrowsecurity)
+          AND oid IN (SELECT snowflake_id.table_tree(key.tbl))
+          AND clause IS NOT NULL AND NOT relrowsecurity
+          AND EXISTS (SELECT FROM aclexplode(relacl) WHERE grantee <> relowner
+                      UNION ALL
+                      SELECT FROM pg_attribute, aclexplode(attacl) WHERE attrelid = pg_class.oid);
         BEGIN
             RETURN QUERY SELECT *
             FROM snowflake_id.partition_level_findings(key.tbl, key.col, key.layout, key.next_id, key.coming);
@@ -171,4 +180,3 @@ BEGIN
     END LOOP;
 END
 $$;
-COMMENT ON FUNCTION snowflake_id.partition_findings IS 'findings on the tables that are partitioned by a snowflake key';

@@ -1,14 +1,15 @@
 -- The calendar of snowflake_partition(). A period is the span of time that one partition holds.
 -- These functions work in the zone of the TimeZone setting, which their caller sets.
 
+-- Raises an error of snowflake_partition().
 CREATE FUNCTION snowflake_id.refuse_partitioning(state text, tbl regclass, cause text, hint text)
 RETURNS void LANGUAGE sql VOLATILE PARALLEL UNSAFE
 SET search_path = pg_catalog, pg_temp
 AS $$
     SELECT snowflake_id.refuse(state, concat('maintain the partitions of ', tbl), cause, hint)
 $$;
-COMMENT ON FUNCTION snowflake_id.refuse_partitioning IS 'raises an error of snowflake_partition()';
 
+-- Gives a step as whole months or whole hours, or as nulls if it does not follow the calendar.
 CREATE FUNCTION snowflake_id.calendar_step(step interval, OUT months numeric, OUT hours numeric)
 LANGUAGE sql IMMUTABLE STRICT PARALLEL SAFE
 SET search_path = pg_catalog, pg_temp
@@ -21,9 +22,8 @@ AS $$
        OR months = 0 AND hours IN (1, 2, 3, 4, 6, 8, 12)
        OR months = 0 AND hours % 24 = 0 AND hours / 24 BETWEEN 1 AND 36500
 $$;
-COMMENT ON FUNCTION snowflake_id.calendar_step IS
-    'a step as whole months or whole hours; nulls if it does not follow the calendar';
 
+-- Lists the periods that hold the times from since to until.
 CREATE FUNCTION snowflake_id.calendar_periods(step interval, since timestamptz, until timestamptz)
 RETURNS TABLE (label text, starts timestamptz, ends timestamptz)
 LANGUAGE sql STABLE STRICT PARALLEL SAFE
@@ -55,16 +55,9 @@ AS $$
     )
     SELECT * FROM period WHERE starts < ends AND ends > since AND starts <= until ORDER BY starts
 $$;
-COMMENT ON FUNCTION snowflake_id.calendar_periods IS 'the periods that hold the times from since to until';
 
-CREATE FUNCTION snowflake_id.seconds_part(length interval)
-RETURNS numeric LANGUAGE sql IMMUTABLE STRICT PARALLEL SAFE
-SET search_path = pg_catalog, pg_temp
-AS $$
-    SELECT extract(hour FROM length) * 3600 + extract(minute FROM length) * 60 + extract(second FROM length)
-$$;
-COMMENT ON FUNCTION snowflake_id.seconds_part IS 'the seconds that an interval has beside its months and days';
-
+-- Starts the hint for an interval whose unit seems to be wrong, or returns null.
+--
 -- PostgreSQL reads '90' as 90 seconds, and '3m' as 3 minutes. Someone who meant days or months would
 -- lose nearly every row to such a keep. Only the value reaches us, so this works back to the text.
 CREATE FUNCTION snowflake_id.likely_meaning(length interval)
@@ -72,80 +65,64 @@ RETURNS text LANGUAGE sql IMMUTABLE STRICT PARALLEL SAFE
 SET search_path = pg_catalog, pg_temp
 AS $$
     SELECT 'PostgreSQL reads a number without a unit as seconds, and m as minutes. If you meant '
-           || string_agg(format('''%s %s%s''', trim_scale(amount), unit, CASE WHEN amount <> 1 THEN 's' END), ' or ')
+           || string_agg(format('''%s %s%s''', trim_scale(amount), unit,
+                                CASE WHEN amount <> 1 THEN 's' END), ' or ')
            || ', write that. '
-    FROM snowflake_id.seconds_part(length) AS seconds,
-    LATERAL (VALUES (extract(year FROM length) * 12 + extract(month FROM length) + seconds / 60, 'month', 360),
-                    (CASE WHEN date_trunc('day', length) = interval '0' THEN seconds END, 'day', 10000)
-            ) AS reading (amount, unit, most)
+    FROM extract(epoch FROM length - date_trunc('day', length)) AS seconds,
+    LATERAL (VALUES
+        (extract(year FROM length) * 12 + extract(month FROM length) + seconds / 60, 'month', 360),
+        (CASE WHEN date_trunc('day', length) = interval '0' THEN seconds END, 'day', 10000)
+    ) AS reading (amount, unit, most)
     WHERE seconds > 0 AND extract(day FROM length) = 0 AND amount % 1 = 0 AND amount <= most
 $$;
-COMMENT ON FUNCTION snowflake_id.likely_meaning IS 'the start of a hint for a length whose unit seems to be wrong, or null';
 
-CREATE FUNCTION snowflake_id.require_clear_length(
-    tbl regclass, argument text, length interval, step interval, shortest interval
+-- Checks those arguments of snowflake_partition() that are about time.
+CREATE FUNCTION snowflake_id.require_calendar(
+    tbl regclass, step interval, ahead interval, keep interval, time_zone text
 )
-RETURNS void LANGUAGE plpgsql VOLATILE STRICT PARALLEL UNSAFE
-SET search_path = pg_catalog, pg_temp
-AS $$
-DECLARE
-    seconds CONSTANT numeric := snowflake_id.seconds_part(length);
-    rule text;
-BEGIN
-    rule := CASE
-        WHEN step >= interval '1 day' AND seconds % 86400 <> 0
-        THEN 'With a step of a day or more, %s must be whole days, months or years.'
-        WHEN length >= interval '1 month' AND seconds % 3600 <> 0
-        THEN 'From a month up, %s must be whole hours.'
-        WHEN seconds % 60 <> 0 THEN '%s must be whole minutes.'
-        WHEN length > interval '0' AND length < shortest THEN '%s must be 0, or at least %s.'
-    END;
-    IF rule IS NOT NULL THEN
-        PERFORM snowflake_id.refuse_partitioning('22023', tbl,
-            format('%s is %s, which may have been meant as days or months', argument, length),
-            concat(snowflake_id.likely_meaning(length), format(rule, argument, shortest)));
-    END IF;
-END
-$$;
-COMMENT ON FUNCTION snowflake_id.require_clear_length IS 'refuses a keep or an ahead whose unit seems to be wrong';
-
-CREATE FUNCTION snowflake_id.require_calendar(tbl regclass, step interval, ahead interval, keep interval, time_zone text)
 RETURNS void LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
 SET search_path = pg_catalog, pg_temp
 SET TimeZone = 'UTC'
 AS $$
+DECLARE
+    unit CONSTANT text := CASE WHEN step < interval '1 day' THEN 'hour' ELSE 'day' END;
+    argument text;
+    length interval;
 BEGIN
     IF (snowflake_id.calendar_step(step)).months IS NULL THEN
         PERFORM snowflake_id.refuse_partitioning('22023', tbl,
             format('a step of %s does not follow the calendar', step),
-            concat(snowflake_id.likely_meaning(step),
-                   'Use 1, 2, 3, 4, 6, 8 or 12 hours, or whole days, weeks, months or years, up to 100 years.'));
+            concat(snowflake_id.likely_meaning(step), 'Use 1, 2, 3, 4, 6, 8 or 12 hours, '
+                   'or whole days, weeks, months or years, up to 100 years.'));
     END IF;
-    IF ahead < interval '0' THEN
-        PERFORM snowflake_id.refuse_partitioning('22023', tbl, format('ahead is %s, which is negative', ahead),
-            'Say how far into the future to create partitions, such as ''7 days''.');
-    END IF;
-    IF keep < interval '0' THEN
-        PERFORM snowflake_id.refuse_partitioning('22023', tbl, format('keep is %s, which is negative', keep),
-            'Say how long to keep rows, such as ''90 days'', or pass null to keep them all.');
-    END IF;
-    PERFORM snowflake_id.require_clear_length(tbl, 'keep', keep, step, shortest => '1 hour'),
-            snowflake_id.require_clear_length(tbl, 'ahead', ahead, step, shortest => '0');
+    FOR argument, length IN VALUES ('ahead', ahead), ('keep', keep) LOOP
+        IF length < interval '0' THEN
+            PERFORM snowflake_id.refuse_partitioning('22023', tbl,
+                format('%s is %s, which is negative', argument, length),
+                'Give a length of time, such as ''7 days''.');
+        ELSIF isfinite(length) AND date_trunc(unit, justify_hours(length)) <> length THEN
+            PERFORM snowflake_id.refuse_partitioning('22023', tbl,
+                format('%s is %s, which may have been meant as days or months', argument, length),
+                concat(snowflake_id.likely_meaning(length),
+                       format('With a step of %s, %s must be whole %ss.', step, argument, unit)));
+        END IF;
+    END LOOP;
     -- PostgreSQL reads any other name with a number in it as a POSIX offset. The list is slow to
     -- read, so it is consulted only for such a name.
     IF time_zone ~ '[1-9]' AND NOT EXISTS (
         SELECT FROM pg_timezone_names WHERE lower(name COLLATE "C") = lower(time_zone COLLATE "C")
     ) THEN
         PERFORM snowflake_id.refuse_partitioning('22023', tbl,
-            format('time zone %L could lie east or west of Greenwich, as ISO and POSIX signs differ', time_zone),
+            format('time zone %L could lie east or west of Greenwich, as ISO and POSIX signs differ',
+                   time_zone),
             'Use a name from pg_timezone_names, such as ''Asia/Shanghai''.');
     END IF;
     BEGIN
         PERFORM set_config('TimeZone', time_zone, true);
     EXCEPTION WHEN invalid_parameter_value THEN
-        PERFORM snowflake_id.refuse_partitioning('22023', tbl, format('time zone %L is not known', time_zone),
+        PERFORM snowflake_id.refuse_partitioning('22023', tbl,
+            format('time zone %L is not known', time_zone),
             'Use a name from pg_timezone_names, such as ''America/New_York''.');
     END;
 END
 $$;
-COMMENT ON FUNCTION snowflake_id.require_calendar IS 'checks the arguments of snowflake_partition() that are about time';

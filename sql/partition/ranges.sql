@@ -1,5 +1,6 @@
--- The IDs that a table's partitions take.
+-- The IDs that a table's partitions take, and those that they hold.
 
+-- Reads the bound of a partition by range on a bigint, or gives null for a default partition.
 CREATE FUNCTION snowflake_id.ids_in_bound(bound pg_node_tree)
 RETURNS int8range LANGUAGE plpgsql STABLE STRICT PARALLEL SAFE
 SET search_path = pg_catalog, pg_temp
@@ -15,9 +16,8 @@ BEGIN
                 THEN int8range(nullif(low, 'MINVALUE')::bigint, nullif(high, 'MAXVALUE')::bigint) END;
 END
 $$;
-COMMENT ON FUNCTION snowflake_id.ids_in_bound IS
-    'the IDs that a partition of a range on a bigint takes, or null for a default partition';
 
+-- Lists the IDs that each partition takes, but for a default partition.
 CREATE FUNCTION snowflake_id.partition_ranges(tbl regclass)
 RETURNS TABLE (part regclass, ids int8range, detaching boolean)
 LANGUAGE sql STABLE STRICT PARALLEL SAFE
@@ -25,6 +25,41 @@ SET search_path = pg_catalog, pg_temp
 AS $$
     SELECT inhrelid, snowflake_id.ids_in_bound(relpartbound), inhdetachpending
     FROM pg_inherits JOIN pg_class ON oid = inhrelid
-    WHERE inhparent = tbl AND inhrelid <> (SELECT partdefid FROM pg_partitioned_table WHERE partrelid = tbl)
+    WHERE inhparent = tbl
+      AND inhrelid <> (SELECT partdefid FROM pg_partitioned_table WHERE partrelid = tbl)
 $$;
-COMMENT ON FUNCTION snowflake_id.partition_ranges IS 'the IDs that each partition takes, but for a default partition';
+
+-- Finds the "least" or the "greatest" ID that a table holds among some IDs, or "any" ID from the
+-- highest range that has one.
+--
+-- It asks for one range at a time and gives up its locks in between, as the server has no room for
+-- the locks of thousands of partitions. It finds nothing where row security could hide rows.
+CREATE FUNCTION snowflake_id.find_stored_id(
+    tbl regclass, col name, ranges int8range[], among int8range, which text
+)
+RETURNS bigint LANGUAGE plpgsql VOLATILE STRICT PARALLEL UNSAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+DECLARE
+    -- Reading through the table needs no privilege on its partitions.
+    query CONSTANT text := format(
+        'SELECT %2$I FROM %1$s WHERE %2$I BETWEEN $1 AND $2 %3$s LIMIT 1', tbl, col,
+        CASE which WHEN 'least' THEN 'ORDER BY 1' WHEN 'greatest' THEN 'ORDER BY 1 DESC' END);
+    ids int8range;
+    id bigint;
+BEGIN
+    FOR ids IN
+        SELECT range * among FROM unnest(ranges) AS range
+        WHERE range && among AND NOT row_security_active(tbl)
+        ORDER BY CASE which WHEN 'least' THEN range END, range DESC
+    LOOP
+        BEGIN
+            EXECUTE query INTO id USING lower(ids), upper(ids) - 1;
+            RAISE SQLSTATE 'SF000';
+        EXCEPTION WHEN SQLSTATE 'SF000' THEN
+            EXIT WHEN id IS NOT NULL;
+        END;
+    END LOOP;
+    RETURN id;
+END
+$$;

@@ -137,6 +137,68 @@ fn it_catches_up_and_follows_a_lead() {
 }
 
 #[test]
+fn since_creates_the_missing_partitions_of_the_past() {
+    let server = server_at("2040-01-10 12:00:00");
+    let mut db = server.connect();
+    create_table(&mut db, "t");
+    add_by_hand(&mut db, "seventh", "2040-01-07", "2040-01-08");
+    let call = |rest: &str| format!("SELECT snowflake_partition('t', '1 day', '0', {rest})");
+
+    db.run(&call("since => 'infinity'"));
+    assert_eq!(names(&mut db, "t"), "seventh t_20400110");
+    db.run(&call("since => '2040-01-06 23:00'"));
+    assert_eq!(names(&mut db, "t"), "seventh t_20400106 t_20400108 t_20400109 t_20400110");
+    db.expect(
+        "INSERT INTO t VALUES (snowflake_backdate('t', '2040-01-09 08:00')) RETURNING tableoid::regclass",
+        "t_20400109",
+    );
+
+    // It creates nothing that the next call would drop.
+    let keeping = call("since => '2040-01-01', keep => '5 days'");
+    db.run(&keeping);
+    assert!(names(&mut db, "t").starts_with("seventh t_20400105 t_20400106 "));
+    db.expect(&keeping, "");
+}
+
+#[test]
+fn a_new_partition_shows_no_more_than_its_table() {
+    let server = server_at("2040-01-10 12:00:00");
+    let mut admin = server.connect();
+    let [mut owner, mut app] = ["owner", "app"].map(|role| server.connect_as(role));
+    admin.run("GRANT CREATE ON SCHEMA public TO owner");
+    owner.run("ALTER DEFAULT PRIVILEGES GRANT SELECT, DELETE ON TABLES TO app");
+    owner.run("ALTER DEFAULT PRIVILEGES IN SCHEMA public GRANT UPDATE ON TABLES TO PUBLIC");
+    for table in ["secured", "closed", "late"] {
+        create_table(&mut owner, table);
+    }
+    owner.run(
+        "ALTER TABLE secured ENABLE ROW LEVEL SECURITY, FORCE ROW LEVEL SECURITY;
+         CREATE POLICY even ON secured USING (id % 2 = 0) WITH CHECK (true);
+         REVOKE SELECT, UPDATE ON closed FROM app, PUBLIC;
+         SELECT snowflake_partition(tbl, '1 day', '0') FROM unnest('{secured,closed,late}'::regclass[]) AS tbl;
+         INSERT INTO secured SELECT FROM generate_series(1, 4);
+         INSERT INTO late DEFAULT VALUES",
+    );
+    for db in [&mut owner, &mut app] {
+        db.expect("SELECT count(*) FROM secured", "2");
+        db.expect("SELECT count(*) FROM secured_20400110", "0");
+    }
+    app.fails("TABLE closed_20400110", "42501", "permission denied");
+    app.fails("UPDATE closed_20400110 SET id = 1", "42501", "permission denied");
+    app.run("DELETE FROM closed_20400110");
+
+    // The health check names a partition that is older than the row security.
+    let open = "FROM snowflake_health() WHERE code = 'partition_open'";
+    admin.expect(&format!("SELECT object {open}"), "");
+    owner.run("ALTER TABLE late ENABLE ROW LEVEL SECURITY");
+    app.expect("SELECT count(*) FROM late_20400110", "1");
+    admin.expect(&format!("SELECT object {open}"), "public.late_20400110");
+    owner.run(&admin.run(&format!("SELECT split_part(hint, 'Run: ', 2) {open}")));
+    app.expect("SELECT count(*) FROM late_20400110", "0");
+    admin.expect(&format!("SELECT object {open}"), "");
+}
+
+#[test]
 fn a_column_that_references_a_key_has_its_layout() {
     let server = server_at("2040-01-10 12:00:00");
     let mut db = server.connect();
@@ -248,6 +310,11 @@ fn it_refuses_what_it_cannot_do_and_loses_nothing() {
         ("'t', '1 hour', keep => '1y6m'", "22023", "meant '18 months'"),
         ("'t', '1 hour', keep => '6m'", "22023", "meant '6 months'"),
         ("'t', '1 hour', ahead => '7'", "22023", "meant '7 days'"),
+        ("'t', '12 hours', keep => '3m'", "22023", "keep must be whole hours"),
+        ("'t', '12 hours', keep => '90m'", "22023", "meant '90 months'"),
+        ("'t', '6 hours', ahead => '3m'", "22023", "ahead must be whole hours"),
+        ("'t', '1 hour', since => '-infinity'", "54000", "more than 100000 steps"),
+        ("'t', '1 day', since => '2030-01-01'", "54000", "one call creates at most 1000"),
         ("'t', '1m'", "22023", "meant '1 month'"),
         ("'t', '1 day', time_zone => 'Mars'", "22023", "'Mars' is not known"),
         ("'t', '1 day', time_zone => '+08:00'", "22023", "east or west"),

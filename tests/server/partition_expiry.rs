@@ -7,6 +7,9 @@ use crate::partition::{add_by_hand, create_table, names, server_at};
 const UNDROPPED: &str =
     "SELECT severity, object FROM snowflake_health() WHERE code = 'partition_not_dropped'";
 
+const OVERDUE: &str =
+    "SELECT object FROM snowflake_health() WHERE code = 'partition_overdue' ORDER BY 1";
+
 /// Calls the function, and returns what it drops or fails to drop.
 fn drops(db: &mut Db, arguments: &str) -> String {
     db.run(&format!(
@@ -26,12 +29,13 @@ fn a_partition_is_dropped_once_all_of_its_period_is_old_enough() {
     server.freeze_clock("2040-01-13 23:59:59");
     assert_eq!(drops(&mut db, &keeping("'3 days'")), "");
     server.freeze_clock("2040-01-14 00:00:00");
+    db.run("INSERT INTO t DEFAULT VALUES");
     assert_eq!(drops(&mut db, &keeping("'10000 years'")), "");
     let first = "DROP TABLE public.t_20400110;";
     assert_eq!(drops(&mut db, &keeping("'3 days', dry_run => true")), first);
-    db.expect("SELECT count(*) FROM t", "1");
+    db.expect("SELECT count(*) FROM t", "2");
     assert_eq!(drops(&mut db, &keeping("'3 days'")), first);
-    db.expect("SELECT count(*) FROM t", "0");
+    db.expect("SELECT count(*) FROM t", "1");
     drops(&mut db, &keeping("'0'"));
     assert_eq!(names(&mut db, "t"), "t_20400114 unsigned");
 }
@@ -202,6 +206,7 @@ fn a_failed_drop_is_reported_and_stops_nothing_else() {
     let call = "'t', '1 day', '1 day', keep => '2 days'";
 
     server.freeze_clock("2040-01-15 12:00:00");
+    db.run("INSERT INTO t DEFAULT VALUES");
     let lines = drops(&mut db, call);
     let lines: Vec<&str> = lines.lines().collect();
     let failed = "-- could not drop expired partition public.";
@@ -227,4 +232,130 @@ fn a_failed_drop_is_reported_and_stops_nothing_else() {
     admin.expect(UNDROPPED, "warning|public.t_20400111");
     db.run("ALTER TABLE t DETACH PARTITION t_20400111");
     admin.expect(UNDROPPED, "");
+}
+
+#[test]
+fn the_partition_with_the_newest_row_is_never_dropped() {
+    let server = server_at("2040-01-09 12:00:00");
+    let (mut admin, mut db) = (server.connect(), server.connect_as("owner"));
+    admin.run("GRANT CREATE ON SCHEMA public TO owner");
+    let tables = ["hidden", "t"];
+    for table in tables {
+        create_table(&mut db, table);
+        db.run(&format!("SELECT snowflake_partition('{table}', '1 day', '9 days')"));
+    }
+    let insert = "INSERT INTO t DEFAULT VALUES; INSERT INTO hidden DEFAULT VALUES";
+    db.run(insert);
+    server.freeze_clock("2040-01-10 12:00:00");
+    db.run(insert);
+    // Neither a row that is dated in the future nor a policy may mislead the call.
+    db.run(
+        "INSERT INTO t VALUES (snowflake_min_id('2040-01-17'));
+         ALTER TABLE hidden ENABLE ROW LEVEL SECURITY, FORCE ROW LEVEL SECURITY;
+         CREATE POLICY tenant ON hidden USING (id = current_setting('app.tenant')::bigint)",
+    );
+
+    server.freeze_clock("2040-01-15 12:00:00");
+    for table in tables {
+        db.expect(
+            &format!("SELECT snowflake_partition('{table}', '1 day', '0', keep => '3 days')"),
+            &format!(
+                "DROP TABLE public.{table}_20400109;\nDROP TABLE public.{table}_20400111;\n\
+                 -- kept partition public.{table}_20400110: \
+                 it holds the table's newest row, so the clock may be wrong"
+            ),
+        );
+    }
+    admin.expect(OVERDUE, "public.hidden_20400110\npublic.t_20400110");
+}
+
+#[test]
+fn an_old_partition_that_is_kept_is_reported_with_the_statement_to_run() {
+    let server = server_at("2040-01-10 12:00:00");
+    let mut db = server.connect();
+    create_table(&mut db, "t");
+    add_by_hand(&mut db, "t_2024", "2024-01-01", "2025-01-01");
+    db.run(
+        "CREATE TABLE first PARTITION OF t FOR VALUES FROM (MINVALUE) TO (snowflake_min_id('2024-01-01'));
+         CREATE TABLE child (parent bigint REFERENCES t)",
+    );
+    let call = "SELECT snowflake_partition('t', '1 day', keep => '90 days')";
+    db.run(call);
+    db.expect(
+        call,
+        "-- kept partition public.first: it can hold IDs that have no time\n\
+         -- kept partition public.t_2024: time in which public.t was not in use does not count toward keep",
+    );
+    db.expect(OVERDUE, "public.first\npublic.t_2024");
+    let statements = db.run(
+        "SELECT split_part(hint, 'run: ', 2) FROM snowflake_health() WHERE object = 'public.t_2024'",
+    );
+    db.expect(&format!("{statements} {OVERDUE}"), "public.first");
+    db.expect(&format!("SELECT snowflake_partition('t', '1 day'); {OVERDUE}"), "");
+}
+
+#[test]
+fn rows_that_are_partitioned_by_a_reference_expire_only_with_what_they_reference() {
+    let server = server_at("2040-01-10 12:00:00");
+    let mut db = server.connect();
+    create_table(&mut db, "orders");
+    create_table(&mut db, "posts");
+    db.run(
+        "CREATE TABLE users (id bigint PRIMARY KEY DEFAULT snowflake_nextval());
+         CREATE TABLE lines (id bigint REFERENCES orders) PARTITION BY RANGE (id);
+         CREATE TABLE comments (id bigint REFERENCES posts) PARTITION BY RANGE (id);
+         CREATE TABLE profiles (id bigint PRIMARY KEY DEFAULT snowflake_nextval() REFERENCES users)
+             PARTITION BY RANGE (id);
+         CREATE TABLE visits (id bigint REFERENCES profiles) PARTITION BY RANGE (id)",
+    );
+    let round = |db: &mut Db| {
+        db.run("SELECT snowflake_partition('posts', '1 day')");
+        let referring = ["visits", "profiles", "comments", "lines"]
+            .map(|table| drops(db, &format!("'{table}', '1 day', keep => '2 days'")));
+        let dropped = referring.concat() + &drops(db, "'orders', '1 day', keep => '4 days'");
+        for (key, references) in [
+            ("orders", &["lines"][..]),
+            ("posts", &["comments"]),
+            ("users", &["profiles", "visits"]),
+        ] {
+            let id = db.int(&format!("INSERT INTO {key} DEFAULT VALUES RETURNING id"));
+            for table in references {
+                db.run(&format!("INSERT INTO {table} VALUES ({id})"));
+            }
+        }
+        dropped
+    };
+    round(&mut db);
+    for day in ["12", "13", "14"] {
+        server.freeze_clock(&format!("2040-01-{day} 12:00:00"));
+        assert_eq!(round(&mut db), "", "{day}");
+    }
+    server.freeze_clock("2040-01-15 12:00:00");
+    assert_eq!(
+        round(&mut db),
+        "DROP TABLE public.lines_20400110;DROP TABLE public.orders_20400110;"
+    );
+    assert!(db.notices().contains("rows in public.users, which are not known to have expired"));
+}
+
+#[test]
+fn row_security_does_not_let_a_referenced_row_be_dropped() {
+    let server = server_at("2040-01-10 12:00:00");
+    let (mut admin, mut db) = (server.connect(), server.connect_as("owner"));
+    admin.run("GRANT CREATE ON SCHEMA public TO owner");
+    create_table(&mut db, "t");
+    db.run(
+        "CREATE TABLE child (parent bigint REFERENCES t);
+         ALTER TABLE t ENABLE ROW LEVEL SECURITY, FORCE ROW LEVEL SECURITY;
+         SELECT snowflake_partition('t', '1 day')",
+    );
+    admin.run("INSERT INTO t DEFAULT VALUES; INSERT INTO child TABLE t");
+    server.freeze_clock("2040-01-13 12:00:00");
+    admin.run("INSERT INTO t DEFAULT VALUES");
+    let call = "'t', '1 day', keep => '2 days'";
+    assert!(drops(&mut db, call).contains("violates foreign key"));
+    db.run("ALTER TABLE child ENABLE ROW LEVEL SECURITY, FORCE ROW LEVEL SECURITY");
+    assert!(drops(&mut db, call).contains("affected by row-level security"));
+    db.run("ALTER TABLE child NO FORCE ROW LEVEL SECURITY; DELETE FROM child");
+    assert_eq!(drops(&mut db, call), "DROP TABLE public.t_20400110;");
 }

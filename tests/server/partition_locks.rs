@@ -4,7 +4,7 @@ use std::thread;
 
 use harness::*;
 
-use crate::partition::{create_table, names};
+use crate::partition::{create_table, names, server_at};
 
 /// Reaches a period that `CURRENT` does not, whenever it runs.
 const FURTHER: &str = "SELECT snowflake_partition('t', '1 year', '3 years')";
@@ -92,4 +92,65 @@ fn a_drop_that_times_out_does_not_stop_creation() {
     assert!(done.contains("lock timeout") && done.contains("ATTACH PARTITION"), "{done}");
     app.run("COMMIT");
     maintainer.expect(&format!("RESET lock_timeout; {EXPIRE}"), "DROP TABLE public.expired;");
+}
+
+/// Whichever table a writer uses first, the call must not hold the other while it waits for that one.
+#[test]
+fn a_writer_of_related_tables_never_meets_a_deadlock() {
+    let server = Server::new("");
+    let [mut maintainer, mut app, mut watcher] = [(); 3].map(|()| server.connect());
+    let (user, shop) = ("UPDATE users SET visits = 1", "UPDATE shops SET visits = 1");
+    let insert = "INSERT INTO t (user_id) VALUES (1)";
+    for (first, second, call) in [
+        (user, insert, EXPIRE),
+        (insert, user, EXPIRE),
+        (user, shop, FURTHER),
+        (shop, user, FURTHER),
+        ("TABLE expired", insert, EXPIRE),
+    ] {
+        app.run(&format!(
+            "CREATE TABLE users (id int PRIMARY KEY, visits int); CREATE TABLE shops (LIKE users INCLUDING ALL);
+             INSERT INTO users VALUES (1);
+             CREATE TABLE t (id bigint PRIMARY KEY DEFAULT snowflake_nextval(),
+                             user_id int REFERENCES users, shop_id int REFERENCES shops) PARTITION BY RANGE (id);
+             {ADD_EXPIRED}; {ADD_KEPT}; {CURRENT}"
+        ));
+        app.run(&format!("BEGIN; {first}"));
+        let done = thread::scope(|scope| {
+            let calling = scope.spawn(|| maintainer.run(call));
+            // By now the call's own search for a deadlock is over, so the writer would be the victim.
+            wait_until("the call has waited for a second", || {
+                let waits =
+                    "SELECT count(*) FROM pg_locks WHERE waitstart < now() - interval '1.1 s'";
+                watcher.int(waits) == 1
+            });
+            app.run(&format!("{second}; COMMIT"));
+            calling.join().unwrap()
+        });
+        assert!(done.contains("ATTACH PARTITION") && !done.contains("--"), "{done}");
+        assert_eq!(done.contains("DROP TABLE public.expired"), call == EXPIRE);
+        maintainer.expect("SHOW lock_timeout", "0");
+        app.run("DROP TABLE t, users, shops");
+    }
+}
+
+#[test]
+fn more_expired_partitions_than_locks_take_several_calls() {
+    let mut server = server_at("2040-01-01 12:00:00");
+    server.append("postgresql.conf", "max_locks_per_transaction = 10\nmax_connections = 20");
+    server.restart();
+    let mut db = server.connect();
+    create_table(&mut db, "t");
+    db.run(&"CREATE INDEX ON t (id);".repeat(4));
+    for days in (20..=300).step_by(20) {
+        db.run(&format!("SELECT snowflake_partition('t', '1 day', '{days} days')"));
+    }
+    server.freeze_clock("2040-10-27 12:00:00");
+    let call = "SELECT count(*) FILTER (WHERE line LIKE 'DROP %'), count(*) FILTER (WHERE line LIKE 'CREATE %')
+                FROM snowflake_partition('t', '1 day', '1 day', keep => '0') AS line";
+    let first = db.run(call);
+    assert!(first.ends_with("|1") && first != "0|1", "{first}");
+    assert!(db.notices().contains("no room for more locks"));
+    wait_until("all are dropped", || db.run(call) == "0|0");
+    assert_eq!(names(&mut db, "t"), "t_20401027 t_20401028");
 }
