@@ -8,6 +8,7 @@ mod chart;
 mod contenders;
 mod everyday;
 mod health;
+mod import;
 mod inserts;
 mod instructions;
 mod measure;
@@ -34,6 +35,7 @@ const SECTIONS: &[&str] = &[
     "watermark",
     "time",
     "partitions",
+    "import",
     "health",
 ];
 const CONF: &str = "fsync = on\nshared_buffers = 2GB\nmax_wal_size = 8GB\nwal_keep_size = 0\n\
@@ -73,6 +75,7 @@ fn main() {
             "idle" => inserts::after_idling(&server, &contenders[..2]),
             "time" => time::conditions(&server),
             "partitions" => time::partitions(&server),
+            "import" => import::backdate(&server),
             "health" => health::growth(&server),
             _ => bulk::keys(&server),
         }

@@ -16,7 +16,7 @@ BEGIN
             ('pg_monitor', '{snowflake_status, snowflake_backends}')
         ), function (caller, names) AS (VALUES
             -- Other functions call these as whoever runs them.
-            ('PUBLIC', '{column_layout, is_subscribed, first_timed_id}'::name[]),
+            ('PUBLIC', '{column_layout, is_subscribed, first_timed_id, create_import_relations}'::name[]),
             (NULL, '{snowflake_nextval_as, snowflake_advance, snowflake_rewind, snowflake_reserve_node,
                      snowflake_release_node, snowflake_set_node_limit, snowflake_confirm_registry, claim_node}'),
             -- Only the library or an event trigger calls these, which needs no grant.

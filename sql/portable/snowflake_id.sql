@@ -1347,6 +1347,8 @@ AS $$
         ('snowflake_partition', '{regclass,interval}'),
         ('snowflake_poll', '{anyelement}'),
         ('snowflake_touch', '{}'),
+        ('snowflake_backdate', '{regclass,timestamptz}'),
+        ('snowflake_to_jsonb', '{anyelement}'),
         ('snowflake_adopt', '{regclass}'),
         ('snowflake_adopt_all', '{}'),
         ('snowflake_unadopt', '{regclass}'),
@@ -1962,14 +1964,15 @@ COMMENT ON FUNCTION snowflake_id.refuses_null_times IS
 -- The calendar of snowflake_partition(). A period is the span of time that one partition holds.
 -- These functions work in the zone of the TimeZone setting, which their caller sets.
 
+-- Raises an error of snowflake_partition().
 CREATE OR REPLACE FUNCTION snowflake_id.refuse_partitioning(state text, tbl regclass, cause text, hint text)
 RETURNS void LANGUAGE sql VOLATILE PARALLEL UNSAFE
 SET search_path = pg_catalog, pg_temp
 AS $$
     SELECT snowflake_id.refuse(state, concat('maintain the partitions of ', tbl), cause, hint)
 $$;
-COMMENT ON FUNCTION snowflake_id.refuse_partitioning IS 'raises an error of snowflake_partition()';
 
+-- Gives a step as whole months or whole hours, or as nulls if it does not follow the calendar.
 CREATE OR REPLACE FUNCTION snowflake_id.calendar_step(step interval, OUT months numeric, OUT hours numeric)
 LANGUAGE sql IMMUTABLE STRICT PARALLEL SAFE
 SET search_path = pg_catalog, pg_temp
@@ -1982,9 +1985,8 @@ AS $$
        OR months = 0 AND hours IN (1, 2, 3, 4, 6, 8, 12)
        OR months = 0 AND hours % 24 = 0 AND hours / 24 BETWEEN 1 AND 36500
 $$;
-COMMENT ON FUNCTION snowflake_id.calendar_step IS
-    'a step as whole months or whole hours; nulls if it does not follow the calendar';
 
+-- Lists the periods that hold the times from since to until.
 CREATE OR REPLACE FUNCTION snowflake_id.calendar_periods(step interval, since timestamptz, until timestamptz)
 RETURNS TABLE (label text, starts timestamptz, ends timestamptz)
 LANGUAGE sql STABLE STRICT PARALLEL SAFE
@@ -2016,16 +2018,9 @@ AS $$
     )
     SELECT * FROM period WHERE starts < ends AND ends > since AND starts <= until ORDER BY starts
 $$;
-COMMENT ON FUNCTION snowflake_id.calendar_periods IS 'the periods that hold the times from since to until';
 
-CREATE OR REPLACE FUNCTION snowflake_id.seconds_part(length interval)
-RETURNS numeric LANGUAGE sql IMMUTABLE STRICT PARALLEL SAFE
-SET search_path = pg_catalog, pg_temp
-AS $$
-    SELECT extract(hour FROM length) * 3600 + extract(minute FROM length) * 60 + extract(second FROM length)
-$$;
-COMMENT ON FUNCTION snowflake_id.seconds_part IS 'the seconds that an interval has beside its months and days';
-
+-- Starts the hint for an interval whose unit seems to be wrong, or returns null.
+--
 -- PostgreSQL reads '90' as 90 seconds, and '3m' as 3 minutes. Someone who meant days or months would
 -- lose nearly every row to such a keep. Only the value reaches us, so this works back to the text.
 CREATE OR REPLACE FUNCTION snowflake_id.likely_meaning(length interval)
@@ -2033,88 +2028,73 @@ RETURNS text LANGUAGE sql IMMUTABLE STRICT PARALLEL SAFE
 SET search_path = pg_catalog, pg_temp
 AS $$
     SELECT 'PostgreSQL reads a number without a unit as seconds, and m as minutes. If you meant '
-           || string_agg(format('''%s %s%s''', trim_scale(amount), unit, CASE WHEN amount <> 1 THEN 's' END), ' or ')
+           || string_agg(format('''%s %s%s''', trim_scale(amount), unit,
+                                CASE WHEN amount <> 1 THEN 's' END), ' or ')
            || ', write that. '
-    FROM snowflake_id.seconds_part(length) AS seconds,
-    LATERAL (VALUES (extract(year FROM length) * 12 + extract(month FROM length) + seconds / 60, 'month', 360),
-                    (CASE WHEN date_trunc('day', length) = interval '0' THEN seconds END, 'day', 10000)
-            ) AS reading (amount, unit, most)
+    FROM extract(epoch FROM length - date_trunc('day', length)) AS seconds,
+    LATERAL (VALUES
+        (extract(year FROM length) * 12 + extract(month FROM length) + seconds / 60, 'month', 360),
+        (CASE WHEN date_trunc('day', length) = interval '0' THEN seconds END, 'day', 10000)
+    ) AS reading (amount, unit, most)
     WHERE seconds > 0 AND extract(day FROM length) = 0 AND amount % 1 = 0 AND amount <= most
 $$;
-COMMENT ON FUNCTION snowflake_id.likely_meaning IS 'the start of a hint for a length whose unit seems to be wrong, or null';
 
-CREATE OR REPLACE FUNCTION snowflake_id.require_clear_length(
-    tbl regclass, argument text, length interval, step interval, shortest interval
+-- Checks those arguments of snowflake_partition() that are about time.
+CREATE OR REPLACE FUNCTION snowflake_id.require_calendar(
+    tbl regclass, step interval, ahead interval, keep interval, time_zone text
 )
-RETURNS void LANGUAGE plpgsql VOLATILE STRICT PARALLEL UNSAFE
-SET search_path = pg_catalog, pg_temp
-AS $$
-DECLARE
-    seconds CONSTANT numeric := snowflake_id.seconds_part(length);
-    rule text;
-BEGIN
-    rule := CASE
-        WHEN step >= interval '1 day' AND seconds % 86400 <> 0
-        THEN 'With a step of a day or more, %s must be whole days, months or years.'
-        WHEN length >= interval '1 month' AND seconds % 3600 <> 0
-        THEN 'From a month up, %s must be whole hours.'
-        WHEN seconds % 60 <> 0 THEN '%s must be whole minutes.'
-        WHEN length > interval '0' AND length < shortest THEN '%s must be 0, or at least %s.'
-    END;
-    IF rule IS NOT NULL THEN
-        PERFORM snowflake_id.refuse_partitioning('22023', tbl,
-            format('%s is %s, which may have been meant as days or months', argument, length),
-            concat(snowflake_id.likely_meaning(length), format(rule, argument, shortest)));
-    END IF;
-END
-$$;
-COMMENT ON FUNCTION snowflake_id.require_clear_length IS 'refuses a keep or an ahead whose unit seems to be wrong';
-
-CREATE OR REPLACE FUNCTION snowflake_id.require_calendar(tbl regclass, step interval, ahead interval, keep interval, time_zone text)
 RETURNS void LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
 SET search_path = pg_catalog, pg_temp
 SET TimeZone = 'UTC'
 AS $$
+DECLARE
+    unit CONSTANT text := CASE WHEN step < interval '1 day' THEN 'hour' ELSE 'day' END;
+    argument text;
+    length interval;
 BEGIN
     IF (snowflake_id.calendar_step(step)).months IS NULL THEN
         PERFORM snowflake_id.refuse_partitioning('22023', tbl,
             format('a step of %s does not follow the calendar', step),
-            concat(snowflake_id.likely_meaning(step),
-                   'Use 1, 2, 3, 4, 6, 8 or 12 hours, or whole days, weeks, months or years, up to 100 years.'));
+            concat(snowflake_id.likely_meaning(step), 'Use 1, 2, 3, 4, 6, 8 or 12 hours, '
+                   'or whole days, weeks, months or years, up to 100 years.'));
     END IF;
-    IF ahead < interval '0' THEN
-        PERFORM snowflake_id.refuse_partitioning('22023', tbl, format('ahead is %s, which is negative', ahead),
-            'Say how far into the future to create partitions, such as ''7 days''.');
-    END IF;
-    IF keep < interval '0' THEN
-        PERFORM snowflake_id.refuse_partitioning('22023', tbl, format('keep is %s, which is negative', keep),
-            'Say how long to keep rows, such as ''90 days'', or pass null to keep them all.');
-    END IF;
-    PERFORM snowflake_id.require_clear_length(tbl, 'keep', keep, step, shortest => '1 hour'),
-            snowflake_id.require_clear_length(tbl, 'ahead', ahead, step, shortest => '0');
+    FOR argument, length IN VALUES ('ahead', ahead), ('keep', keep) LOOP
+        IF length < interval '0' THEN
+            PERFORM snowflake_id.refuse_partitioning('22023', tbl,
+                format('%s is %s, which is negative', argument, length),
+                'Give a length of time, such as ''7 days''.');
+        ELSIF isfinite(length) AND date_trunc(unit, justify_hours(length)) <> length THEN
+            PERFORM snowflake_id.refuse_partitioning('22023', tbl,
+                format('%s is %s, which may have been meant as days or months', argument, length),
+                concat(snowflake_id.likely_meaning(length),
+                       format('With a step of %s, %s must be whole %ss.', step, argument, unit)));
+        END IF;
+    END LOOP;
     -- PostgreSQL reads any other name with a number in it as a POSIX offset. The list is slow to
     -- read, so it is consulted only for such a name.
     IF time_zone ~ '[1-9]' AND NOT EXISTS (
         SELECT FROM pg_timezone_names WHERE lower(name COLLATE "C") = lower(time_zone COLLATE "C")
     ) THEN
         PERFORM snowflake_id.refuse_partitioning('22023', tbl,
-            format('time zone %L could lie east or west of Greenwich, as ISO and POSIX signs differ', time_zone),
+            format('time zone %L could lie east or west of Greenwich, as ISO and POSIX signs differ',
+                   time_zone),
             'Use a name from pg_timezone_names, such as ''Asia/Shanghai''.');
     END IF;
     BEGIN
         PERFORM set_config('TimeZone', time_zone, true);
     EXCEPTION WHEN invalid_parameter_value THEN
-        PERFORM snowflake_id.refuse_partitioning('22023', tbl, format('time zone %L is not known', time_zone),
+        PERFORM snowflake_id.refuse_partitioning('22023', tbl,
+            format('time zone %L is not known', time_zone),
             'Use a name from pg_timezone_names, such as ''America/New_York''.');
     END;
 END
 $$;
-COMMENT ON FUNCTION snowflake_id.require_calendar IS 'checks the arguments of snowflake_partition() that are about time';
 
 -- From partition/ranges.sql.
 
--- The IDs that a table's partitions take.
+-- The IDs that a table's partitions take, and those that they hold.
 
+-- Reads the bound of a partition by range on a bigint, or gives null for a default partition.
 CREATE OR REPLACE FUNCTION snowflake_id.ids_in_bound(bound pg_node_tree)
 RETURNS int8range LANGUAGE plpgsql STABLE STRICT PARALLEL SAFE
 SET search_path = pg_catalog, pg_temp
@@ -2130,9 +2110,8 @@ BEGIN
                 THEN int8range(nullif(low, 'MINVALUE')::bigint, nullif(high, 'MAXVALUE')::bigint) END;
 END
 $$;
-COMMENT ON FUNCTION snowflake_id.ids_in_bound IS
-    'the IDs that a partition of a range on a bigint takes, or null for a default partition';
 
+-- Lists the IDs that each partition takes, but for a default partition.
 CREATE OR REPLACE FUNCTION snowflake_id.partition_ranges(tbl regclass)
 RETURNS TABLE (part regclass, ids int8range, detaching boolean)
 LANGUAGE sql STABLE STRICT PARALLEL SAFE
@@ -2140,14 +2119,50 @@ SET search_path = pg_catalog, pg_temp
 AS $$
     SELECT inhrelid, snowflake_id.ids_in_bound(relpartbound), inhdetachpending
     FROM pg_inherits JOIN pg_class ON oid = inhrelid
-    WHERE inhparent = tbl AND inhrelid <> (SELECT partdefid FROM pg_partitioned_table WHERE partrelid = tbl)
+    WHERE inhparent = tbl
+      AND inhrelid <> (SELECT partdefid FROM pg_partitioned_table WHERE partrelid = tbl)
 $$;
-COMMENT ON FUNCTION snowflake_id.partition_ranges IS 'the IDs that each partition takes, but for a default partition';
+
+-- Finds the "least" or the "greatest" ID that a table holds among some IDs, or "any" ID from the
+-- highest range that has one.
+--
+-- It asks for one range at a time and gives up its locks in between, as the server has no room for
+-- the locks of thousands of partitions. It finds nothing where row security could hide rows.
+CREATE OR REPLACE FUNCTION snowflake_id.find_stored_id(
+    tbl regclass, col name, ranges int8range[], among int8range, which text
+)
+RETURNS bigint LANGUAGE plpgsql VOLATILE STRICT PARALLEL UNSAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+DECLARE
+    -- Reading through the table needs no privilege on its partitions.
+    query CONSTANT text := format(
+        'SELECT %2$I FROM %1$s WHERE %2$I BETWEEN $1 AND $2 %3$s LIMIT 1', tbl, col,
+        CASE which WHEN 'least' THEN 'ORDER BY 1' WHEN 'greatest' THEN 'ORDER BY 1 DESC' END);
+    ids int8range;
+    id bigint;
+BEGIN
+    FOR ids IN
+        SELECT range * among FROM unnest(ranges) AS range
+        WHERE range && among AND NOT row_security_active(tbl)
+        ORDER BY CASE which WHEN 'least' THEN range END, range DESC
+    LOOP
+        BEGIN
+            EXECUTE query INTO id USING lower(ids), upper(ids) - 1;
+            RAISE SQLSTATE 'SF000';
+        EXCEPTION WHEN SQLSTATE 'SF000' THEN
+            EXIT WHEN id IS NOT NULL;
+        END;
+    END LOOP;
+    RETURN id;
+END
+$$;
 
 -- From partition/creation.sql.
 
 -- Which partitions a table lacks, and the statements that add them.
 
+-- Names the partition of a period.
 CREATE OR REPLACE FUNCTION snowflake_id.partition_name(parent name, label text)
 RETURNS name LANGUAGE sql STABLE STRICT PARALLEL SAFE
 SET search_path = pg_catalog, pg_temp
@@ -2157,8 +2172,8 @@ AS $$
                 ELSE snowflake_id.with_suffix(parent, concat('_', snowflake_id.digest(parent, 6), '_', label)) END
     FROM concat(parent, '_', label) AS whole
 $$;
-COMMENT ON FUNCTION snowflake_id.partition_name IS 'the name for the partition of a period';
 
+-- Lists the partitions that a table lacks for the times from since to until.
 CREATE OR REPLACE FUNCTION snowflake_id.missing_partitions(
     tbl regclass, layout snowflake_layout, step interval, since timestamptz, until timestamptz
 )
@@ -2167,9 +2182,10 @@ SET search_path = pg_catalog, pg_temp
 AS $$
 DECLARE
     parent pg_class := (SELECT c FROM pg_class AS c WHERE oid = tbl);
-    covered int8multirange := (SELECT coalesce(range_agg(r.ids), '{}') FROM snowflake_id.partition_ranges(tbl) AS r);
-    -- A gap among the IDs of the past does no harm, so only these have to be covered.
-    coming int8range := int8range(@extschema@.snowflake_min_id(since, layout), NULL);
+    covered int8multirange :=
+        (SELECT coalesce(range_agg(r.ids), '{}') FROM snowflake_id.partition_ranges(tbl) AS r);
+    -- The first period may have a gap before these.
+    wanted int8range := int8range(@extschema@.snowflake_min_id(since, layout), NULL);
     -- The layout's first partition leaves out the values without a time, or it could never expire.
     timed int8range := int8range(snowflake_id.first_timed_id(layout), NULL);
     period record;
@@ -2178,10 +2194,10 @@ BEGIN
     FOR period IN SELECT * FROM snowflake_id.calendar_periods(step, since, until) LOOP
         ids := int8range(@extschema@.snowflake_min_id(period.starts, layout),
                          @extschema@.snowflake_min_id(period.ends, layout)) * timed;
-        CONTINUE WHEN ids * coming <@ covered;
+        CONTINUE WHEN ids * wanted <@ covered;
 
         IF ids && covered THEN
-            gap := (SELECT g FROM unnest(multirange(ids * coming) - covered) AS g LIMIT 1);
+            gap := (SELECT g FROM unnest(multirange(ids * wanted) - covered) AS g LIMIT 1);
             PERFORM snowflake_id.refuse_partitioning('42P17', tbl,
                 format('partition %s overlaps the period from %s to %s, and covers only a part of it',
                        other.part, period.starts, period.ends),
@@ -2195,7 +2211,8 @@ BEGIN
         -- After a change of layout, the period's partition of the old layout has this name.
         IF EXISTS (SELECT FROM pg_class JOIN pg_inherits ON inhrelid = oid
                    WHERE (relnamespace, relname, inhparent) = (parent.relnamespace, part, tbl)) THEN
-            part := snowflake_id.partition_name(parent.relname, snowflake_id.digest(layout::text, 6) || '_' || period.label);
+            part := snowflake_id.partition_name(
+                parent.relname, snowflake_id.digest(layout::text, 6) || '_' || period.label);
         END IF;
         IF EXISTS (SELECT FROM pg_class WHERE (relnamespace, relname) = (parent.relnamespace, part)) THEN
             PERFORM snowflake_id.refuse_partitioning('42P07', tbl,
@@ -2206,57 +2223,40 @@ BEGIN
     END LOOP;
 END
 $$;
-COMMENT ON FUNCTION snowflake_id.missing_partitions IS
-    'the partitions that a table lacks for the times from since to until';
 
-CREATE OR REPLACE FUNCTION snowflake_id.require_no_default_rows(tbl regclass, col name, ids int8range)
-RETURNS void LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
-SET search_path = pg_catalog, pg_temp
-AS $$
-DECLARE
-    default_part regclass := (SELECT nullif(partdefid, 0) FROM pg_partitioned_table WHERE partrelid = tbl);
-    stray bigint;
-BEGIN
-    IF default_part IS NOT NULL THEN
-        -- No other partition takes these IDs. Reading through the parent needs only its privileges.
-        EXECUTE format('SELECT %1$I FROM %2$s WHERE %1$I >= $1 AND %1$I < $2 LIMIT 1', col, tbl)
-        INTO stray USING lower(ids), upper(ids);
-    END IF;
-    IF stray IS NOT NULL THEN
-        PERFORM snowflake_id.refuse_partitioning('23514', tbl,
-            format('default partition %s holds rows that belong in a new partition, such as ID %s', default_part, stray),
-            'In one transaction, detach the default partition, call snowflake_partition() again, '
-            'move the rows into the table, and attach the default partition again.');
-    END IF;
-END
-$$;
-COMMENT ON FUNCTION snowflake_id.require_no_default_rows IS 'refuses if the default partition holds any of these IDs';
-
-CREATE OR REPLACE FUNCTION snowflake_id.replica_index_statement(part regclass)
-RETURNS text LANGUAGE sql STABLE STRICT PARALLEL SAFE
-SET search_path = pg_catalog, pg_temp
-AS $$
-    SELECT format('ALTER TABLE %s REPLICA IDENTITY USING INDEX %I', part, relname)
-    FROM pg_index AS own
-    JOIN pg_class ON oid = own.indexrelid
-    JOIN pg_inherits ON inhrelid = own.indexrelid
-    JOIN pg_index AS parent ON parent.indexrelid = inhparent
-    WHERE own.indrelid = part AND parent.indisreplident
-$$;
-COMMENT ON FUNCTION snowflake_id.replica_index_statement IS
-    'the statement that identifies a partition''s rows by the same index as its table''s';
-
--- ATTACH chooses the name of the index, so the statement can't be written before then. Like
--- snowflake_partition(), this keeps the caller's search_path for the user's event triggers.
+-- Gives a partition its table's REPLICA IDENTITY USING INDEX.
+--
+-- ATTACH chooses the name of the index, so the statement can't be written before then. The body
+-- keeps the caller's search_path for the user's event triggers, and so qualifies every name.
 CREATE OR REPLACE FUNCTION snowflake_id.copy_replica_index(part regclass)
 RETURNS void LANGUAGE plpgsql VOLATILE STRICT PARALLEL UNSAFE
 AS $$
 BEGIN
-    EXECUTE snowflake_id.replica_index_statement(part);
+    EXECUTE (
+        SELECT pg_catalog.format('ALTER TABLE %s REPLICA IDENTITY USING INDEX %I', part, relname)
+        FROM pg_catalog.pg_index AS own
+        JOIN pg_catalog.pg_class ON oid OPERATOR(pg_catalog.=) own.indexrelid
+        JOIN pg_catalog.pg_inherits ON inhrelid OPERATOR(pg_catalog.=) own.indexrelid
+        JOIN pg_catalog.pg_index AS parent ON parent.indexrelid OPERATOR(pg_catalog.=) inhparent
+        WHERE own.indrelid OPERATOR(pg_catalog.=) part::pg_catalog.oid AND parent.indisreplident);
 END
 $$;
-COMMENT ON FUNCTION snowflake_id.copy_replica_index IS 'gives a partition its table''s REPLICA IDENTITY USING INDEX';
 
+-- Returns the clause that gives a partition the row security of the tables above it, if they have any.
+--
+-- A query that names a partition is not subject to its table's policies. With row security and no
+-- policy of its own, the partition shows no rows to such a query.
+CREATE OR REPLACE FUNCTION snowflake_id.row_security_clause(tbl regclass)
+RETURNS text LANGUAGE sql STABLE STRICT PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+    SELECT concat('ENABLE ROW LEVEL SECURITY',
+                  CASE WHEN bool_or(relforcerowsecurity) THEN ', FORCE ROW LEVEL SECURITY' END)
+    FROM pg_partition_ancestors(tbl) JOIN pg_class ON oid = relid
+    WHERE relrowsecurity HAVING count(*) > 0
+$$;
+
+-- Returns the statements that add a partition.
 CREATE OR REPLACE FUNCTION snowflake_id.creating_statements(tbl regclass, part name, ids int8range)
 RETURNS text[] LANGUAGE sql STABLE STRICT PARALLEL SAFE
 SET search_path = pg_catalog, pg_temp
@@ -2264,19 +2264,31 @@ AS $$
     -- CREATE TABLE ... PARTITION OF would stop the parent's readers and writers, and ATTACH does
     -- not. It adds the indexes, foreign keys and triggers.
     SELECT array_remove(ARRAY[
-        format('CREATE TABLE %s (LIKE %s INCLUDING DEFAULTS INCLUDING CONSTRAINTS INCLUDING GENERATED '
-               'INCLUDING STORAGE INCLUDING COMPRESSION)%s%s;',
-               child, tbl, ' USING ' || quote_ident(amname), ' TABLESPACE ' || quote_ident(spcname)),
+        format('CREATE TABLE %s (LIKE %s INCLUDING DEFAULTS INCLUDING CONSTRAINTS '
+               'INCLUDING GENERATED INCLUDING STORAGE INCLUDING COMPRESSION)%s%s;',
+               child, tbl, ' USING ' || quote_ident(amname), ' TABLESPACE ' || quote_ident(spcname))
+    ] || ARRAY(
+        -- Default privileges must not let a role do to a partition what it can't do to the table.
+        SELECT format('REVOKE %s ON %s FROM %s;', string_agg(DISTINCT privilege_type, ', '), child,
+                      coalesce(quote_ident(rolname), 'PUBLIC'))
+        FROM pg_default_acl, aclexplode(defaclacl) LEFT JOIN pg_roles ON pg_roles.oid = grantee
+        WHERE defaclobjtype = 'r' AND pg_get_userbyid(defaclrole) = current_user
+          AND defaclnamespace IN (0, relnamespace) AND grantee NOT IN (defaclrole, relowner)
+          AND NOT has_table_privilege(coalesce(rolname, 'public'), tbl, privilege_type)
+        GROUP BY rolname
+    ) || ARRAY[
         CASE WHEN pg_get_userbyid(relowner) <> current_user
              THEN format('ALTER TABLE %s OWNER TO %s;', child, relowner::regrole) END,
         format('ALTER TABLE %s ATTACH PARTITION %s FOR VALUES FROM (%s) TO (%s);',
                tbl, child, lower(ids), upper(ids)),
+        'ALTER TABLE ' || child || ' ' || snowflake_id.row_security_clause(tbl) || ';',
         -- Logical replication goes by the partition's own setting, which nothing else copies.
         CASE WHEN relreplident = 'f' THEN format('ALTER TABLE %s REPLICA IDENTITY FULL;', child)
              WHEN EXISTS (SELECT FROM pg_index WHERE indrelid = tbl AND indisreplident)
              THEN format('SELECT snowflake_id.copy_replica_index(%L);', child)
              -- A table whose chosen index has been dropped has no identity either.
-             WHEN relreplident <> 'd' THEN format('ALTER TABLE %s REPLICA IDENTITY NOTHING;', child) END
+             WHEN relreplident <> 'd' THEN format('ALTER TABLE %s REPLICA IDENTITY NOTHING;', child)
+        END
     ], NULL)
     FROM pg_class AS parent
     LEFT JOIN pg_am ON pg_am.oid = relam
@@ -2284,116 +2296,148 @@ AS $$
     format('%s.%I', relnamespace::regnamespace, part) AS child
     WHERE parent.oid = tbl
 $$;
-COMMENT ON FUNCTION snowflake_id.creating_statements IS 'the statements that add a partition';
 
--- From partition/drops.sql.
-
--- Dropping a partition, and the record of the drops that failed.
---
--- A failed drop must not fail the call: no partition would be created, and days later inserts would
--- fail. The call reports it instead, and leaves a record for snowflake_health().
---
--- The record is the comment on the table's row type. The table's owner can write that without a lock
--- on any table, it leaves the comments on tables alone, and dumps omit it. It is a line that marks it
--- as ours, and then a line for each partition, with its OID and the cause.
-
-CREATE OR REPLACE FUNCTION snowflake_id.dropping_statements(tbl regclass, part regclass)
-RETURNS text[] LANGUAGE sql STABLE STRICT PARALLEL SAFE
-SET search_path = pg_catalog, pg_temp
-AS $$
-    SELECT array_remove(ARRAY[
-        -- A foreign key forbids the drop. DETACH lifts that, once it has seen that no row is referenced.
-        CASE WHEN EXISTS (SELECT FROM pg_constraint WHERE confrelid = tbl)
-             THEN format('ALTER TABLE %s DETACH PARTITION %s;', tbl, part) END,
-        format('DROP %s %s;', CASE relkind WHEN 'f' THEN 'FOREIGN TABLE' ELSE 'TABLE' END, part)
-    ], NULL)
-    FROM pg_class WHERE oid = part
-$$;
-COMMENT ON FUNCTION snowflake_id.dropping_statements IS 'the statements that drop a partition';
-
--- Like snowflake_partition(), this keeps the caller's search_path for the user's event triggers.
-CREATE OR REPLACE FUNCTION snowflake_id.try_statements(
-    statements text[], OUT state text, OUT cause text, OUT detail text, OUT was_waiting boolean
+-- Returns the statements that add every missing partition, and about how many locks they will hold.
+CREATE OR REPLACE FUNCTION snowflake_id.plan_new_partitions(
+    tbl regclass, col name, layout snowflake_layout, step interval,
+    since timestamptz, next_time timestamptz, ahead interval,
+    OUT statements text[], OUT locks bigint
 )
 LANGUAGE plpgsql VOLATILE STRICT PARALLEL UNSAFE
-AS $$
-DECLARE
-    statement pg_catalog.text;
-BEGIN
-    was_waiting := false;
-    FOREACH statement IN ARRAY statements LOOP
-        EXECUTE statement;
-    END LOOP;
-EXCEPTION
-    WHEN lock_not_available OR deadlock_detected THEN
-        GET STACKED DIAGNOSTICS state := RETURNED_SQLSTATE, cause := MESSAGE_TEXT, detail := PG_EXCEPTION_DETAIL;
-        was_waiting := true;
-    WHEN OTHERS THEN
-        GET STACKED DIAGNOSTICS state := RETURNED_SQLSTATE, cause := MESSAGE_TEXT, detail := PG_EXCEPTION_DETAIL;
-END
-$$;
-COMMENT ON FUNCTION snowflake_id.try_statements IS 'runs all of some statements, or else none, and returns the error';
-
-CREATE OR REPLACE FUNCTION snowflake_id.on_one_line(words text)
-RETURNS text LANGUAGE sql IMMUTABLE STRICT PARALLEL SAFE
-SET search_path = pg_catalog, pg_temp
-AS $$
-    SELECT translate(words, E'\n\r', '  ')
-$$;
-COMMENT ON FUNCTION snowflake_id.on_one_line IS 'a text with spaces for its line breaks';
-
-CREATE OR REPLACE FUNCTION snowflake_id.report_failed_drop(part regclass, state text, cause text, detail text)
-RETURNS text LANGUAGE plpgsql VOLATILE STRICT PARALLEL UNSAFE
 SET search_path = pg_catalog, pg_temp
 AS $$
 DECLARE
-    report CONSTANT text := format('could not drop expired partition %s: %s', part, cause);
+    most_periods CONSTANT integer := 100000;
+    -- Each new partition holds several locks until commit, and the server's room for locks is fixed.
+    most_new CONSTANT integer := 1000;
+    parts name[];
+    ranges int8range[];
+    stray bigint;
 BEGIN
-    RAISE WARNING USING ERRCODE = state, MESSAGE = report, DETAIL = coalesce(nullif(detail, ''), 'Its rows are kept.'),
-        HINT = 'The next call tries again. To keep its rows, detach it.';
-    RETURN '-- ' || snowflake_id.on_one_line(report);
+    IF extract(epoch FROM next_time - since) + extract(epoch FROM ahead)
+       > extract(epoch FROM step) * most_periods
+    THEN
+        PERFORM snowflake_id.refuse_partitioning('54000', tbl,
+            format('from %s to %s past the next ID''s time, %s, is more than %s steps',
+                   since, ahead, next_time, most_periods),
+            'Use a shorter ahead, a later since or a longer step.');
+    END IF;
+    SELECT array_agg(part ORDER BY ids), array_agg(ids ORDER BY ids) INTO parts, ranges
+    FROM snowflake_id.missing_partitions(
+        tbl, layout, step, since, greatest(next_time + ahead, next_time));
+    IF cardinality(parts) > most_new THEN
+        PERFORM snowflake_id.refuse_partitioning('54000', tbl,
+            format('%s are missing, and one call creates at most %s', cardinality(parts), most_new),
+            'Use a longer step, or move ahead or since further out over several transactions.');
+    END IF;
+
+    -- Only a default partition can hold these IDs.
+    stray := snowflake_id.find_stored_id(
+        tbl, col, ARRAY(SELECT unnest(range_agg(ids)) FROM unnest(ranges) AS ids), '(,)', 'any');
+    IF stray IS NOT NULL THEN
+        PERFORM snowflake_id.refuse_partitioning('23514', tbl,
+            format('default partition %s holds rows that belong in a new partition, such as ID %s',
+                   partdefid::regclass, stray),
+            'In one transaction, detach the default partition, call snowflake_partition() again, '
+            'move the rows into the table, and attach the default partition again.')
+        FROM pg_partitioned_table WHERE partrelid = tbl;
+    END IF;
+
+    statements := ARRAY(SELECT unnest(snowflake_id.creating_statements(tbl, part, ids))
+                        FROM unnest(parts, ranges) AS missing (part, ids));
+    -- The partition, its indexes, and a TOAST table with its index.
+    locks := coalesce(cardinality(parts), 0) * (SELECT count(*) + 3 FROM pg_index WHERE indrelid = tbl);
 END
 $$;
-COMMENT ON FUNCTION snowflake_id.report_failed_drop IS 'warns of a failed drop, and returns the same words as an SQL comment';
 
-CREATE OR REPLACE FUNCTION snowflake_id.failed_drops()
-RETURNS TABLE (tbl regclass, part regclass, cause text) LANGUAGE sql STABLE PARALLEL SAFE ROWS 10
+-- From partition/kept.sql.
+
+-- What a call of snowflake_partition() leaves for snowflake_health() and for later calls.
+--
+-- The record is the comment on the table's row type. The table's owner can write that without a lock
+-- on any table, it leaves the comments on tables alone, and dumps omit it. Its lines are:
+--
+--     snowflake_failed_drops     marks the comment as ours
+--     keep 7776000               for how many seconds rows are kept, if the table is referenced
+--     16402 kept: REASON         the OID of an old partition that was not to be dropped
+--     16409 ERROR                the OID of one whose drop failed
+--
+-- The owner can write anything there, so only what has been matched is cast.
+
+-- Lists the old partitions that snowflake_partition() left, and that are still attached.
+CREATE OR REPLACE FUNCTION snowflake_id.kept_partitions()
+RETURNS TABLE (tbl regclass, part regclass, drop_failed boolean, reason text)
+LANGUAGE sql STABLE PARALLEL SAFE ROWS 10
 SET search_path = pg_catalog, pg_temp
+SET enable_nestloop = off
 AS $$
-    -- The table's owner can write anything here, so nothing in it is cast.
-    SELECT inhparent, inhrelid, fields[2]
-    FROM pg_partitioned_table
-    JOIN pg_class ON oid = partrelid
-    JOIN pg_description ON (classoid, objoid) = ('pg_type'::regclass, reltype)
-    CROSS JOIN regexp_matches(description, '^([0-9]+) (.*)$', 'gn') AS fields
-    JOIN pg_inherits ON inhparent = partrelid AND inhrelid::text = fields[1]
-    WHERE starts_with(description, 'snowflake_failed_drops')
+    WITH line AS MATERIALIZED (
+        SELECT partrelid, regexp_matches(description, '^([0-9]+) (kept: )?(.*)$', 'gn') AS fields
+        FROM pg_partitioned_table
+        JOIN pg_class ON oid = partrelid
+        JOIN pg_description ON (classoid, objoid) = ('pg_type'::regclass, reltype)
+        WHERE starts_with(description, 'snowflake_failed_drops')
+    )
+    SELECT inhparent, inhrelid, fields[2] IS NULL, fields[3]
+    FROM line JOIN pg_inherits ON inhparent = partrelid AND inhrelid::text = fields[1]
 $$;
-COMMENT ON FUNCTION snowflake_id.failed_drops IS 'the partitions that snowflake_partition() could not drop, and that are still attached';
 
-CREATE OR REPLACE FUNCTION snowflake_id.failed_drops_statement(tbl regclass, parts regclass[], causes text[])
-RETURNS SETOF text LANGUAGE sql STABLE STRICT PARALLEL SAFE ROWS 1
+-- Returns for how long the last call kept the rows of a referenced table, or null for ever.
+CREATE OR REPLACE FUNCTION snowflake_id.recorded_keep(tbl regclass)
+RETURNS interval LANGUAGE sql STABLE STRICT PARALLEL SAFE
 SET search_path = pg_catalog, pg_temp
 AS $$
+    SELECT make_interval(secs => substring(obj_description(reltype, 'pg_type')
+                                 FROM E'^snowflake_failed_drops\nkeep ([0-9]{1,11})\\M')::bigint)
+    FROM pg_class WHERE oid = tbl
+$$;
+
+-- Finds the table that keeps its rows longest among those whose IDs a column references, and for how
+-- long. That is null unless snowflake_partition() expires the table by the referenced column.
+CREATE OR REPLACE FUNCTION snowflake_id.referenced_keep(
+    tbl regclass, col name, OUT referenced regclass, OUT keep interval
+)
+LANGUAGE sql STABLE STRICT PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+    SELECT confrelid, snowflake_id.recorded_keep(partrelid)
+    FROM pg_constraint AS key
+    JOIN pg_attribute ON (attrelid, attname) = (conrelid, col) AND attnum = ANY (conkey)
+    LEFT JOIN pg_partitioned_table
+        ON (partrelid, partattrs[0]) = (confrelid, confkey[array_position(conkey, attnum)])
+    WHERE (conrelid, contype) = (tbl, 'f')
+      -- PostgreSQL adds a constraint for each partition of the referenced table.
+      AND NOT EXISTS (SELECT FROM pg_constraint WHERE (oid, conrelid) = (key.conparentid, tbl))
+    ORDER BY 2 DESC NULLS FIRST LIMIT 1
+$$;
+
+-- Returns the statement that brings a table's record up to date, or null if it is.
+CREATE OR REPLACE FUNCTION snowflake_id.recording_statement(tbl regclass, col name, keep interval, lines text[])
+RETURNS text LANGUAGE sql STABLE PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+    WITH known (keep_line) AS (
+        -- Rows stay for at least as long as the rows that they reference.
+        SELECT 'keep ' || floor(extract(epoch FROM greatest(recording_statement.keep, other.keep)))
+        FROM snowflake_id.referenced_keep(tbl, col) AS other
+        WHERE recording_statement.keep IS NOT NULL AND (referenced IS NULL OR other.keep IS NOT NULL)
+          AND EXISTS (SELECT FROM pg_constraint WHERE confrelid = tbl)
+    )
     SELECT format('COMMENT ON TYPE %s IS %L', reltype::regtype, wanted)
     FROM pg_class, obj_description(reltype, 'pg_type') AS present,
-         (SELECT 'snowflake_failed_drops' || string_agg(format(E'\n%s %s', part::oid, snowflake_id.on_one_line(cause)), '')
-          FROM unnest(parts, causes) AS failure (part, cause)) AS failures (wanted)
+         (SELECT 'snowflake_failed_drops' || string_agg(E'\n' || translate(line, E'\n\r', '  '), '')
+          FROM unnest(ARRAY(TABLE known) || lines) AS line) AS record (wanted)
     WHERE oid = tbl AND wanted IS DISTINCT FROM present
       AND (wanted IS NOT NULL OR starts_with(present, 'snowflake_failed_drops'))
 $$;
-COMMENT ON FUNCTION snowflake_id.failed_drops_statement IS
-    'the statement that records a table''s failed drops, or no row if the record is up to date';
 
 -- From partition/expiry.sql.
 
--- Which partitions have expired. That a bound reads as old is no evidence that the rows are old: it may
--- be in another layout, or the clock may be wrong. So a partition is dropped only if all of this holds.
---
--- 1. Every ID that it takes has a time.
--- 2. Its bounds are known to be in the column's layout.
--- 3. The table has been in use for as long as "keep" since the partition's end.
+-- Which partitions have expired. That a bound reads as old is no evidence that the rows are old: it
+-- may be in another layout, the clock may be wrong, or the key may be that of another table's row.
 
+-- Gives 2 if both bounds start a minute in a layout, 1 if both start a tick, and otherwise 0.
+--
 -- snowflake_min_id() gives the start of a tick, and people choose whole minutes. In another layout
 -- than its own, a bound is seldom the one and hardly ever the other.
 CREATE OR REPLACE FUNCTION snowflake_id.bound_roundness(ids int8range, layout snowflake_layout)
@@ -2407,10 +2451,11 @@ AS $$
     LATERAL (SELECT CASE WHEN bound BETWEEN 0 AND @extschema@.snowflake_max_id(timestamptz '9999-01-01', layout)
                          THEN @extschema@.snowflake_timestamp(bound, layout) END) AS decoded (read_as)
 $$;
-COMMENT ON FUNCTION snowflake_id.bound_roundness IS
-    'in a layout, 2 if both bounds start a minute, 1 if both start a tick, and otherwise 0';
 
-CREATE OR REPLACE FUNCTION snowflake_id.bounds_are_in_layout(part regclass, ids int8range, layout snowflake_layout, kept_since timestamptz)
+-- Tells whether the bounds of a partition that reads as expired are known to be in a layout.
+CREATE OR REPLACE FUNCTION snowflake_id.bounds_are_in_layout(
+    part regclass, ids int8range, layout snowflake_layout, kept_since timestamptz
+)
 RETURNS boolean LANGUAGE plpgsql STABLE STRICT PARALLEL SAFE
 SET search_path = pg_catalog, pg_temp
 SET TimeZone = 'UTC'
@@ -2429,7 +2474,8 @@ BEGIN
     IF label IS NOT NULL THEN
         starts := @extschema@.snowflake_timestamp(lower(ids), layout);
         RETURN label || substr('YYYY0101_00', length(label) + 1) COLLATE "C"
-               BETWEEN to_char(starts - widest_offset, 'YYYYMMDD_HH24') AND to_char(starts + widest_offset, 'YYYYMMDD_HH24');
+               BETWEEN to_char(starts - widest_offset, 'YYYYMMDD_HH24')
+                   AND to_char(starts + widest_offset, 'YYYYMMDD_HH24');
     END IF;
     -- Any other partition is in doubt if a preset explains its bounds as well, and has rows to keep between them.
     RETURN NOT EXISTS (
@@ -2439,181 +2485,310 @@ BEGIN
           AND snowflake_id.bound_roundness(ids, rival) >= roundness);
 END
 $$;
-COMMENT ON FUNCTION snowflake_id.bounds_are_in_layout IS
-    'whether the bounds of a partition that reads as expired are known to have been made in a layout';
 
-CREATE OR REPLACE FUNCTION snowflake_id.extreme_id(tbl regclass, col name, aggregate name, ids int8range)
-RETURNS bigint LANGUAGE plpgsql STABLE STRICT PARALLEL UNSAFE
-SET search_path = pg_catalog, pg_temp
-AS $$
-DECLARE
-    id bigint;
-BEGIN
-    EXECUTE format('SELECT %1$I(%2$I) FROM %3$s WHERE %2$I >= $1 AND %2$I < $2', aggregate, col, tbl)
-    INTO id USING lower(ids), upper(ids);
-    RETURN id;
-END
-$$;
-COMMENT ON FUNCTION snowflake_id.extreme_id IS 'the min or the max of the IDs that a table holds in a range';
-
-CREATE OR REPLACE FUNCTION snowflake_id.before_first_row(tbl regclass, col name, ids int8range)
-RETURNS int8multirange LANGUAGE sql STABLE STRICT PARALLEL UNSAFE
-SET search_path = pg_catalog, pg_temp
-AS $$
-    SELECT multirange(ids * int8range(NULL, snowflake_id.extreme_id(tbl, col, 'min', ids)))
-$$;
-COMMENT ON FUNCTION snowflake_id.before_first_row IS 'that part of a range which lies below all of a table''s rows in it';
-
--- IDs grow evenly with time, so the functions below measure time in IDs.
-CREATE OR REPLACE FUNCTION snowflake_id.ids_from(first_id bigint, ids int8multirange)
-RETURNS numeric LANGUAGE sql IMMUTABLE STRICT PARALLEL SAFE
-SET search_path = pg_catalog, pg_temp
-AS $$
-    SELECT coalesce(sum(upper(run) - lower(run)), 0) FROM unnest(ids * multirange(int8range(first_id, NULL))) AS run
-$$;
-COMMENT ON FUNCTION snowflake_id.ids_from IS 'how many IDs of some bounded ranges are at or above one';
-
--- A run is a range of IDs that partitions cover without a gap. A clock that has jumped ahead leaves a
--- gap, and so does a job that has stopped; nothing tells the two apart. So a gap does not count. Nor do
--- the edges of the runs beside it: the run before it was created ahead of time, and the first partition
--- after it was created when its period had begun. There only the rows show what time has passed.
-CREATE OR REPLACE FUNCTION snowflake_id.ids_of_time_in_use(tbl regclass, col name, covered int8multirange, past int8range, step_ids bigint)
-RETURNS int8multirange LANGUAGE plpgsql STABLE STRICT PARALLEL UNSAFE
-SET search_path = pg_catalog, pg_temp
-AS $$
-DECLARE
-    in_use int8multirange := covered * multirange(past);
-    run int8range;
-BEGIN
-    FOR run IN SELECT unnest(covered * multirange(past)) LOOP
-        IF upper(run) < upper(past) THEN
-            in_use := in_use - multirange(run * int8range(snowflake_id.extreme_id(tbl, col, 'max', run), NULL));
-        END IF;
-        IF lower(run) > lower(past) THEN
-            in_use := in_use - snowflake_id.before_first_row(
-                tbl, col, int8range(lower(run), lower(run) + least(step_ids, upper(run) - lower(run))));
-        END IF;
-    END LOOP;
-    RETURN in_use;
-END
-$$;
-COMMENT ON FUNCTION snowflake_id.ids_of_time_in_use IS 'that part of the past, as IDs, which a table is known to have lived through';
-
+-- Returns the highest ID since whose time a table has been in use for as long as from kept_since to
+-- the present, or null if there is none.
+--
+-- IDs grow evenly with time, so this measures time in IDs. A run is a range of IDs that partitions
+-- cover without a gap. A clock that has jumped ahead leaves a gap, and so does a job that has
+-- stopped; nothing tells the two apart. So a gap does not count. Nor do the edges of the runs beside
+-- it: the run before it was created ahead of time, and the first partition after it was created when
+-- its period had begun. There only the rows show what time has passed.
 CREATE OR REPLACE FUNCTION snowflake_id.expiry_bound(
-    tbl regclass, col name, layout snowflake_layout, step interval, oldest_end bigint, kept_since timestamptz, present timestamptz
+    tbl regclass, col name, layout snowflake_layout, step interval, ranges int8range[],
+    oldest_end bigint, kept_since timestamptz, present timestamptz
 )
-RETURNS bigint LANGUAGE plpgsql STABLE STRICT PARALLEL UNSAFE
+RETURNS bigint LANGUAGE plpgsql VOLATILE STRICT PARALLEL UNSAFE
 SET search_path = pg_catalog, pg_temp
 AS $$
 DECLARE
     present_id CONSTANT bigint := @extschema@.snowflake_min_id(present, layout);
     -- Months and days differ in length, so this is a little more than one step.
-    step_ids CONSTANT bigint := @extschema@.snowflake_min_id(present + step * 1.125, layout) - present_id;
+    step_ids CONSTANT bigint :=
+        @extschema@.snowflake_min_id(present + step * 1.125, layout) - present_id;
+    -- It starts within the oldest partition, so that a gap right after that one is seen as a gap.
+    past CONSTANT int8range := int8range(oldest_end - 1, present_id);
+    current CONSTANT int8range := (SELECT ids FROM unnest(ranges) AS ids WHERE ids @> present_id);
+    covered int8multirange := (SELECT range_agg(ids * past) FROM unnest(ranges) AS ids);
     still_to_keep bigint := present_id - @extschema@.snowflake_min_id(kept_since, layout);
-    covered int8multirange := (SELECT range_agg(ids) FROM snowflake_id.partition_ranges(tbl));
-    in_use int8multirange;
     run int8range;
+    edge int8range;
 BEGIN
     -- Past the layout's end, IDs no longer measure time.
     IF present_id = @extschema@.snowflake_min_id(timestamptz 'infinity', layout) THEN
         RETURN NULL;
     END IF;
-    -- The rows can only lessen the time that counts, so this spares reading them.
-    IF snowflake_id.ids_from(oldest_end, covered * multirange(int8range(NULL, present_id))) < still_to_keep THEN
-        RETURN NULL;
-    END IF;
-    -- A partition up to MAXVALUE would hide any gap, so it counts only from its first row.
-    SELECT int8range(lower(ids), present_id) INTO run FROM snowflake_id.partition_ranges(tbl)
-    WHERE upper_inf(ids) AND ids @> present_id;
-    IF FOUND THEN
-        covered := covered - snowflake_id.before_first_row(tbl, col, run);
-    END IF;
-    -- It starts within the oldest partition, so that a gap right after that one is seen as a gap.
-    in_use := snowflake_id.ids_of_time_in_use(tbl, col, covered, int8range(oldest_end - 1, present_id), step_ids);
-
-    -- A jump into the next period leaves no gap. With long periods, the present one alone could then outweigh keep.
-    SELECT int8range(lower(ids), present_id) INTO run FROM snowflake_id.partition_ranges(tbl)
-    WHERE ids @> present_id AND present_id - lower(ids)::numeric BETWEEN still_to_keep AND step_ids AND step >= interval '1 month';
-    IF FOUND THEN
-        in_use := in_use - snowflake_id.before_first_row(tbl, col, run);
+    -- A jump leaves no gap if it ends in a partition up to MAXVALUE, or in the next of some long
+    -- periods. Such a partition alone could outweigh keep, so it counts only from its first row.
+    IF upper_inf(current) OR step >= interval '1 month'
+       AND present_id - lower(current)::numeric BETWEEN still_to_keep AND step_ids
+    THEN
+        edge := current * past;
+        covered := covered - multirange(edge * int8range(
+            NULL, snowflake_id.find_stored_id(tbl, col, ranges, edge, 'least')));
     END IF;
 
-    FOR run IN SELECT unnest(in_use) ORDER BY 1 DESC LOOP
+    FOR run IN SELECT unnest(covered) ORDER BY 1 DESC LOOP
+        edge := int8range(lower(run), lower(run) + least(step_ids, upper(run) - lower(run)));
+        IF upper(run) < present_id THEN
+            run := run - int8range(
+                snowflake_id.find_stored_id(tbl, col, ranges, run, 'greatest'), NULL);
+        END IF;
+        IF lower(run) > lower(past) THEN
+            run := run - edge * int8range(
+                NULL, snowflake_id.find_stored_id(tbl, col, ranges, edge, 'least'));
+        END IF;
         IF upper(run) - lower(run) >= still_to_keep THEN
             RETURN upper(run) - still_to_keep;
         END IF;
-        still_to_keep := still_to_keep - (upper(run) - lower(run));
+        still_to_keep := still_to_keep - coalesce(upper(run) - lower(run), 0);
     END LOOP;
     RETURN NULL;
 END
 $$;
-COMMENT ON FUNCTION snowflake_id.expiry_bound IS
-    'the highest bound after which a table has been in use for as long as from kept_since to the present, if there is one';
 
-CREATE OR REPLACE FUNCTION snowflake_id.first_and_count(parts regclass[])
-RETURNS text LANGUAGE sql STABLE STRICT PARALLEL SAFE
-SET search_path = pg_catalog, pg_temp
-AS $$
-    SELECT concat('partition ', parts[1], ' and ' || nullif(cardinality(parts) - 1, 0) || ' more')
-$$;
-COMMENT ON FUNCTION snowflake_id.first_and_count IS 'some partitions, as a message names them';
-
-CREATE OR REPLACE FUNCTION snowflake_id.expired_partitions(
-    tbl regclass, col name, layout snowflake_layout, step interval, kept_since timestamptz, present timestamptz
+-- Lists the partitions whose bounds are from before kept_since, in the order in which to drop them.
+-- Each comes with the reason to keep it, or with null if it is known to have expired.
+CREATE OR REPLACE FUNCTION snowflake_id.old_partitions(
+    tbl regclass, col name, layout snowflake_layout, step interval,
+    kept_since timestamptz, present timestamptz
 )
-RETURNS SETOF regclass LANGUAGE plpgsql VOLATILE STRICT PARALLEL UNSAFE
+RETURNS TABLE (part regclass, reason text) LANGUAGE plpgsql VOLATILE STRICT PARALLEL UNSAFE
 SET search_path = pg_catalog, pg_temp
 AS $$
 DECLARE
-    -- These had expired at an earlier call. The gap that their dropped neighbours left does not undo that.
-    overdue CONSTANT regclass[] := ARRAY(SELECT part FROM snowflake_id.failed_drops() AS failed WHERE failed.tbl = expired_partitions.tbl);
-    aged record;
-    measured boolean := false;
+    first_timed CONSTANT bigint := snowflake_id.first_timed_id(layout);
+    old_ids CONSTANT int8range := int8range(NULL, @extschema@.snowflake_min_id(kept_since, layout));
+    -- A row that is dated in the future says nothing about the present.
+    past CONSTANT int8range := int8range(0, @extschema@.snowflake_min_id(
+        snowflake_id.next_time(layout) + interval '1 minute', layout));
+    ranges CONSTANT int8range[] := ARRAY(SELECT ids FROM snowflake_id.partition_ranges(tbl));
+    oldest_end CONSTANT bigint := (SELECT min(upper(ids)) FROM unnest(ranges) AS ids
+                                   WHERE ids <@ old_ids AND upper(ids) > first_timed);
+    reference record;
     expired_below bigint;
-    doubtful regclass[];
-    unproven regclass[];
+    newest_id bigint;
 BEGIN
-    FOR aged IN
-        SELECT part, ids FROM snowflake_id.partition_ranges(tbl)
-        WHERE upper(ids) <= @extschema@.snowflake_min_id(kept_since, layout)
-          AND lower(ids) >= snowflake_id.first_timed_id(layout)
-          -- One that is being detached is wanted by someone.
-          AND NOT detaching
-        ORDER BY ids
-    LOOP
-        IF NOT snowflake_id.bounds_are_in_layout(aged.part, aged.ids, layout, kept_since) THEN
-            doubtful := doubtful || aged.part;
-            CONTINUE;
-        END IF;
-        IF NOT measured THEN
-            expired_below := snowflake_id.expiry_bound(tbl, col, layout, step, upper(aged.ids), kept_since, present);
-            measured := true;
-        END IF;
-        IF upper(aged.ids) <= expired_below OR aged.part = ANY (overdue) THEN
-            RETURN NEXT aged.part;
-        ELSE
-            unproven := unproven || aged.part;
-        END IF;
-    END LOOP;
+    IF oldest_end IS NULL THEN
+        RETURN;
+    END IF;
+    SELECT * INTO reference FROM snowflake_id.referenced_keep(tbl, col);
+    expired_below :=
+        snowflake_id.expiry_bound(tbl, col, layout, step, ranges, oldest_end, kept_since, present);
+    IF row_security_active(tbl) THEN
+        -- A partition that has never had a row has no pages.
+        SELECT greatest(lower(ids), 0) INTO newest_id
+        FROM snowflake_id.partition_ranges(tbl) AS range
+        WHERE ids && past AND EXISTS (SELECT FROM snowflake_id.table_tree(range.part) AS member
+                                      WHERE pg_relation_size(member) > 0)
+        ORDER BY ids DESC LIMIT 1;
+    ELSE
+        newest_id := snowflake_id.find_stored_id(tbl, col, ranges, past, 'any');
+    END IF;
 
-    IF doubtful IS NOT NULL THEN
-        RAISE NOTICE 'keeping %: the bounds may be in another layout than "%"', snowflake_id.first_and_count(doubtful), layout
-        USING HINT = 'Drop such a partition yourself when its rows are old enough.';
-    END IF;
-    IF unproven IS NOT NULL THEN
-        RAISE NOTICE 'keeping %: time in which % was not in use does not count toward keep',
-                     snowflake_id.first_and_count(unproven), tbl
-        USING HINT = format('The clock says %s. If that is right, you can drop such a partition yourself.', present);
-    END IF;
+    RETURN QUERY
+    WITH failed AS MATERIALIZED (
+        -- These had expired at an earlier call, whatever gap their dropped neighbours have left.
+        SELECT kept.part FROM snowflake_id.kept_partitions() AS kept
+        WHERE kept.tbl = old_partitions.tbl AND drop_failed
+    )
+    SELECT range.part, CASE
+        WHEN NOT ids <@ int8range(first_timed, NULL)
+        THEN 'it can hold IDs that have no time'
+        WHEN NOT snowflake_id.bounds_are_in_layout(range.part, ids, layout, kept_since)
+        THEN format('the bounds may be in another layout than "%s"', layout)
+        WHEN reference.referenced IS NOT NULL
+         AND (upper(ids) <= @extschema@.snowflake_min_id(present - reference.keep, layout)) IS NOT TRUE
+        THEN format('its IDs give the age of rows in %s, which are not known to have expired',
+                    reference.referenced)
+        WHEN (upper(ids) <= expired_below OR range.part IN (TABLE failed)) IS NOT TRUE
+        THEN format('time in which %s was not in use does not count toward keep', tbl)
+        WHEN ids @> newest_id
+        THEN 'it holds the table''s newest row, so the clock may be wrong'
+    END
+    FROM snowflake_id.partition_ranges(tbl) AS range
+    -- Someone wants a partition that is being detached.
+    WHERE ids <@ old_ids AND upper(ids) > first_timed AND NOT detaching
+    -- A drop that failed may fail again, and must not use up the room of the others.
+    ORDER BY range.part IN (TABLE failed), ids;
 END
 $$;
-COMMENT ON FUNCTION snowflake_id.expired_partitions IS 'the partitions whose rows are known to be from before kept_since, oldest first';
+
+-- From partition/changes.sql.
+
+-- Running the statements that drop and create partitions, among other transactions.
+--
+-- The statements lock several tables, and a writer may use those in any order. So no order of ours
+-- is safe. Instead a call takes all its locks first, and waits long only while it holds none of them.
+-- If a later one does not come soon, it lets go of all, and starts again with that one.
+
+-- Returns the statements that drop a partition.
+CREATE OR REPLACE FUNCTION snowflake_id.dropping_statements(tbl regclass, part regclass)
+RETURNS text[] LANGUAGE sql STABLE STRICT PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+    -- A foreign key forbids the drop. DETACH lifts that, once a query has shown that no row is
+    -- referenced. Row security must not hide the partition's rows from that query.
+    SELECT array_remove(ARRAY[
+        CASE WHEN referenced AND relforcerowsecurity
+             THEN format('ALTER TABLE %s NO FORCE ROW LEVEL SECURITY;', part) END,
+        CASE WHEN referenced THEN format('ALTER TABLE %s DETACH PARTITION %s;', tbl, part) END,
+        format('DROP %s %s;', CASE relkind WHEN 'f' THEN 'FOREIGN TABLE' ELSE 'TABLE' END, part)
+    ], NULL)
+    FROM pg_class, (SELECT EXISTS (SELECT FROM pg_constraint WHERE confrelid = tbl)) AS key (referenced)
+    WHERE oid = part
+$$;
+
+-- Counts the locks that dropping a table holds until the commit: one for each object that goes.
+CREATE OR REPLACE FUNCTION snowflake_id.locks_to_drop(part regclass)
+RETURNS bigint LANGUAGE sql STABLE STRICT PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+SET enable_seqscan = off
+AS $$
+    WITH RECURSIVE dropped (catalog, id) AS (
+        SELECT 'pg_class'::regclass::oid, part::oid
+        UNION
+        SELECT classid, objid FROM dropped JOIN pg_depend ON (refclassid, refobjid) = (catalog, id)
+    )
+    SELECT count(*) FROM dropped
+$$;
+
+-- Returns LOCK statements for the tables that dropping some partitions, and creating any, will lock.
+CREATE OR REPLACE FUNCTION snowflake_id.locking_statements(tbl regclass, expired regclass[], creates boolean)
+RETURNS text[] LANGUAGE sql STABLE STRICT PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+    WITH linked (other) AS (
+        SELECT confrelid FROM pg_constraint WHERE (conrelid, contype) = (tbl, 'f')
+        UNION
+        SELECT conrelid FROM pg_constraint WHERE confrelid = tbl
+    ), needed (place, relation, exclusive) AS (
+        SELECT 1, tbl::oid, true WHERE expired <> '{}'
+        UNION ALL
+        SELECT 2, other, detaches
+        FROM linked, (SELECT expired <> '{}' AND EXISTS (SELECT FROM pg_constraint WHERE confrelid = tbl))
+                     AS drops (detaches)
+        WHERE creates OR detaches
+        UNION ALL
+        SELECT 3, snowflake_id.table_tree(partdefid), true
+        FROM pg_partitioned_table WHERE partrelid = tbl AND (creates OR expired <> '{}')
+        UNION ALL
+        SELECT 4, snowflake_id.table_tree(part), true FROM unnest(expired) AS part
+    )
+    SELECT ARRAY(
+        SELECT format('LOCK TABLE ONLY %s IN %s EXCLUSIVE MODE', oid::regclass,
+                      CASE WHEN exclusive THEN 'ACCESS' ELSE 'SHARE ROW' END)
+        FROM needed JOIN pg_class ON oid = relation
+        -- LOCK refuses any other table. The statement that needs it then takes the lock.
+        WHERE relkind IN ('r', 'p') AND has_table_privilege(oid, 'UPDATE, DELETE, TRUNCATE')
+        ORDER BY place, oid)
+$$;
+
+-- Runs statements under the search_path of the user, whose event triggers may need it.
+CREATE OR REPLACE FUNCTION snowflake_id.run_partitioning(statements text[], user_path text)
+RETURNS void LANGUAGE plpgsql VOLATILE STRICT PARALLEL UNSAFE
+SET search_path = pg_catalog, pg_temp
+-- A new partition copies its table's definitions, even those that would be refused today.
+SET check_function_bodies = off
+AS $$
+DECLARE
+    statement text;
+BEGIN
+    PERFORM set_config('search_path', user_path, true);
+    FOREACH statement IN ARRAY statements LOOP
+        EXECUTE statement;
+    END LOOP;
+END
+$$;
+
+-- Sets lock_timeout until the transaction ends.
+CREATE OR REPLACE FUNCTION snowflake_id.set_lock_timeout(timeout interval)
+RETURNS void LANGUAGE sql VOLATILE STRICT PARALLEL UNSAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+    SELECT set_config('lock_timeout', ceil(extract(epoch FROM timeout) * 1000)::text, true)
+$$;
+
+-- Drops some partitions and runs the statements that create others, without causing a deadlock.
+--
+-- A drop that fails must not fail the call: no partition would be created, and days later inserts
+-- would fail. So the result has the error of each such drop, under the partition's OID.
+CREATE OR REPLACE FUNCTION snowflake_id.change_partitions(
+    tbl regclass, expired regclass[], creating text[], user_path text
+)
+RETURNS jsonb LANGUAGE plpgsql VOLATILE STRICT PARALLEL UNSAFE
+SET search_path = pg_catalog, pg_temp
+SET row_security = on
+AS $$
+DECLARE
+    most_tries CONSTANT integer := 10;
+    own_timeout CONSTANT interval := current_setting('lock_timeout');
+    -- A transaction that waits for us looks for a deadlock once, after deadlock_timeout. It began
+    -- to wait no earlier than we asked for our first lock, so by then we are waiting no longer.
+    patience CONSTANT interval :=
+        least(current_setting('deadlock_timeout')::interval / 2, nullif(own_timeout, '0'));
+    locks text[] := snowflake_id.locking_statements(tbl, expired, creating <> '{}');
+    wanted text;
+    started timestamptz;
+    part regclass;
+    detail text;
+    errors jsonb;
+BEGIN
+    FOR try IN 1..most_tries LOOP
+        BEGIN
+            started := clock_timestamp();
+            FOREACH wanted IN ARRAY locks LOOP
+                EXECUTE wanted;
+                PERFORM snowflake_id.set_lock_timeout(
+                    greatest(started + patience - clock_timestamp(), '1 ms'));
+            END LOOP;
+            wanted := NULL;
+            PERFORM snowflake_id.set_lock_timeout(patience) WHERE locks <> '{}';
+
+            errors := '{}';
+            FOREACH part IN ARRAY expired LOOP
+                BEGIN
+                    -- DETACH then fails, where it would overlook a hidden row that references one.
+                    SET LOCAL row_security = off;
+                    PERFORM snowflake_id.run_partitioning(
+                        snowflake_id.dropping_statements(tbl, part), user_path);
+                    SET LOCAL row_security = on;
+                EXCEPTION WHEN lock_not_available OR deadlock_detected THEN
+                    RAISE;
+                WHEN OTHERS THEN
+                    GET STACKED DIAGNOSTICS detail := PG_EXCEPTION_DETAIL;
+                    errors := errors || jsonb_build_object(part::oid, ARRAY[SQLSTATE, SQLERRM, detail]);
+                END;
+            END LOOP;
+            PERFORM snowflake_id.run_partitioning(creating, user_path);
+            PERFORM snowflake_id.set_lock_timeout(own_timeout);
+            RETURN errors;
+        EXCEPTION WHEN lock_not_available OR deadlock_detected THEN
+            IF wanted IS DISTINCT FROM locks[1] AND try < most_tries THEN
+                locks := array_remove(wanted || array_remove(locks, wanted), NULL);
+            ELSIF expired = '{}' THEN
+                RAISE;
+            ELSE
+                -- The caller's own lock_timeout has run out, or the tries have. Only create.
+                errors := (SELECT jsonb_object_agg(id::oid, ARRAY[SQLSTATE, SQLERRM, ''])
+                           FROM unnest(expired) AS id);
+                EXIT;
+            END IF;
+        END;
+    END LOOP;
+    RETURN errors || snowflake_id.change_partitions(tbl, '{}', creating, user_path);
+END
+$$;
 
 -- From partition/partition.sql.
 
 -- snowflake_partition(), which creates and drops the partitions of a table by the time in its key.
 
-CREATE OR REPLACE FUNCTION snowflake_id.partition_key(tbl regclass, OUT col name, OUT layout snowflake_layout)
+-- Checks that the caller can maintain a table's partitions, keeps others from changing them, and
+-- returns the column that the table is partitioned by, with its layout.
+CREATE OR REPLACE FUNCTION snowflake_id.lock_partition_key(
+    tbl regclass, dry_run boolean, OUT col name, OUT layout snowflake_layout
+)
 LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
 SET search_path = pg_catalog, pg_temp
 AS $$
@@ -2624,8 +2799,33 @@ BEGIN
       AND snowflake_id.base_type(atttypid) = 'bigint'::regtype;
     IF NOT FOUND THEN
         PERFORM snowflake_id.refuse_partitioning('42809', tbl,
-            format('it is partitioned by %s, and not by range on one bigint column', pg_get_partkeydef(tbl)),
+            coalesce('it is partitioned by ' || pg_get_partkeydef(tbl)
+                     || ', and not by range on one bigint column', 'it is not a partitioned table'),
             'Name a table that was created with PARTITION BY RANGE on its snowflake key.');
+    END IF;
+    IF tbl IN (SELECT managed.tbl FROM snowflake_id.citus_tables() AS managed) THEN
+        PERFORM snowflake_id.refuse_partitioning('0A000', tbl,
+            'Citus changes it only from the coordinator', 'Connect to the coordinator.')
+        WHERE snowflake_id.is_citus_worker();
+        PERFORM snowflake_id.use_one_connection_per_node();
+    END IF;
+
+    IF NOT dry_run THEN
+        PERFORM snowflake_id.refuse_partitioning('42501', tbl,
+            format('role %I does not own it', current_user),
+            'Call snowflake_partition() as the table''s owner.')
+        FROM pg_class WHERE oid = tbl AND NOT pg_has_role(relowner, 'USAGE');
+        -- The weakest lock that keeps out other calls, and all else that adds or removes a partition.
+        EXECUTE format('LOCK TABLE ONLY %s IN SHARE UPDATE EXCLUSIVE MODE', tbl);
+    END IF;
+    -- Queries on the catalogs follow the transaction's snapshot, and pg_partition_tree does not.
+    -- Acting on an old list could drop a table that has been detached since.
+    IF current_setting('transaction_isolation') IN ('repeatable read', 'serializable') THEN
+        PERFORM snowflake_id.refuse_partitioning('40001', tbl,
+            'they have changed since this transaction took its snapshot', 'Run the transaction again.')
+        WHERE ARRAY(SELECT part FROM snowflake_id.partition_ranges(tbl) WHERE NOT detaching ORDER BY 1)
+           <> ARRAY(SELECT relid FROM pg_partition_tree(tbl) JOIN pg_partitioned_table ON partrelid = tbl
+                    WHERE level = 1 AND relid <> partdefid ORDER BY 1);
     END IF;
 
     layout := snowflake_id.column_layout(tbl, col);
@@ -2637,167 +2837,129 @@ BEGIN
     END IF;
 END
 $$;
-COMMENT ON FUNCTION snowflake_id.partition_key IS 'the column that a table is partitioned by, and its layout';
 
-CREATE OR REPLACE FUNCTION snowflake_id.lock_partitions(tbl regclass)
-RETURNS void LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
-SET search_path = pg_catalog, pg_temp
-AS $$
-BEGIN
-    IF NOT (SELECT pg_has_role(relowner, 'USAGE') FROM pg_class WHERE oid = tbl) THEN
-        PERFORM snowflake_id.refuse_partitioning('42501', tbl, format('role %I does not own it', current_user),
-            'Call snowflake_partition() as the table''s owner.');
-    END IF;
-    -- The weakest lock that keeps out other calls, and all else that adds or removes a partition.
-    EXECUTE format('LOCK TABLE ONLY %s IN SHARE UPDATE EXCLUSIVE MODE', tbl);
-
-    -- Queries on the catalogs follow the transaction's snapshot, and pg_partition_tree does not.
-    -- Acting on an old list could drop a table that has been detached since.
-    IF current_setting('transaction_isolation') IN ('repeatable read', 'serializable') THEN
-        IF ARRAY(SELECT inhrelid FROM pg_inherits WHERE inhparent = tbl AND NOT inhdetachpending ORDER BY 1)
-           <> ARRAY(SELECT relid::oid FROM pg_partition_tree(tbl) WHERE level = 1 ORDER BY 1)
-        THEN
-            PERFORM snowflake_id.refuse_partitioning('40001', tbl,
-                'they have changed since this transaction took its snapshot', 'Run the transaction again.');
-        END IF;
-    END IF;
-END
-$$;
-COMMENT ON FUNCTION snowflake_id.lock_partitions IS 'keeps a table''s set of partitions as this transaction sees it';
-
-CREATE OR REPLACE FUNCTION snowflake_id.prepare_partitioning(
-    tbl regclass, step interval, ahead interval, keep interval, time_zone text, dry_run boolean
+-- Does the work of snowflake_partition().
+CREATE OR REPLACE FUNCTION snowflake_id.maintain_partitions(
+    tbl regclass, step interval, ahead interval, keep interval, time_zone text, dry_run boolean,
+    since timestamptz, user_path text
 )
-RETURNS TABLE (expired regclass, statements text[]) LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
+RETURNS SETOF text LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
 SET search_path = pg_catalog, pg_temp
 SET TimeZone = 'UTC'
 SET jit = off
 AS $$
 DECLARE
-    most_periods CONSTANT integer := 100000;
-    -- Each new partition holds several locks until commit, and the server's room for locks is fixed.
-    most_new CONSTANT integer := 1000;
     key record;
     next_time timestamptz;
-    since timestamptz;
-    until timestamptz;
+    present timestamptz;
     kept_since timestamptz;
-    parts name[];
-    ranges int8range[];
+    creating text[];
+    new_locks bigint;
+    room bigint;
+    old record;
+    expired regclass[] := '{}';
+    dropping jsonb[] := '{}';  -- for each of those, an array of statements
+    errors jsonb := '{}';
+    kept regclass[] := '{}';
+    reasons text[] := '{}';
+    recorded text[] := '{}';
+    report text;
 BEGIN
     PERFORM snowflake_id.require_arguments('tbl, step, ahead, time_zone and dry_run',
                                            num_nulls(tbl, step, ahead, time_zone, dry_run));
     PERFORM snowflake_id.require_calendar(tbl, step, ahead, keep, time_zone);
-    IF NOT EXISTS (SELECT FROM pg_partitioned_table WHERE partrelid = tbl) THEN
-        PERFORM snowflake_id.refuse_partitioning('42809', tbl, 'it is not a partitioned table',
-            'Name a table that was created with PARTITION BY RANGE on its snowflake key.');
-    END IF;
-    IF tbl IN (SELECT managed.tbl FROM snowflake_id.citus_tables() AS managed) THEN
-        PERFORM snowflake_id.refuse_partitioning('0A000', tbl, 'Citus changes it only from the coordinator',
-            'Connect to the coordinator.') WHERE snowflake_id.is_citus_worker();
-        PERFORM snowflake_id.use_one_connection_per_node();
-    END IF;
-    IF NOT dry_run THEN
-        PERFORM snowflake_id.lock_partitions(tbl);
-    END IF;
-    -- The partitions are read only from here on, so that the lock keeps other calls from changing them.
-    key := snowflake_id.partition_key(tbl);
-
+    key := snowflake_id.lock_partition_key(tbl, dry_run);
     -- The SET clause above restores the caller's zone on return.
     PERFORM set_config('TimeZone', time_zone, true);
+
     -- IDs that lead the clock need partitions further ahead, but never make a row expire sooner.
     next_time := snowflake_id.next_time(key.layout);
-    since := least(now(), next_time);
-    IF extract(epoch FROM next_time) - extract(epoch FROM since) + extract(epoch FROM ahead)
-       > extract(epoch FROM step) * most_periods
-    THEN
-        PERFORM snowflake_id.refuse_partitioning('54000', tbl,
-            format('%s past the next ID''s time, %s, is more than %s steps from now', ahead, next_time, most_periods),
-            'Use a shorter ahead or a longer step.');
-    END IF;
-    -- An interval of mixed signs, such as '1 month -30 days', can lead into the past.
-    until := greatest(next_time + ahead, next_time);
-
-    SELECT array_agg(part ORDER BY ids), array_agg(ids ORDER BY ids) INTO parts, ranges
-    FROM snowflake_id.missing_partitions(tbl, key.layout, step, since, until);
-    IF cardinality(parts) > most_new THEN
-        PERFORM snowflake_id.refuse_partitioning('54000', tbl,
-            format('%s are missing until %s, and one call creates at most %s', cardinality(parts), until, most_new),
-            'Use a longer step, or raise ahead over several transactions.');
-    END IF;
-    PERFORM snowflake_id.require_no_default_rows(tbl, key.col, ids)
-    FROM unnest((SELECT range_agg(ids) FROM unnest(ranges) AS ids)) AS ids;
-
-    -- The cap keeps the difference a valid time, and is older than every layout's epoch.
-    kept_since := least(since - least(keep, interval '5000 years'), since);
-
-    -- Drops come first, because they lock the parent. ATTACH locks the default partition, and to
-    -- ask for the parent after that would deadlock with a query that takes them the other way round.
+    present := least(now(), next_time);
     IF keep IS NOT NULL THEN
-        RETURN QUERY SELECT part, snowflake_id.dropping_statements(tbl, part)
-        FROM snowflake_id.expired_partitions(tbl, key.col, key.layout, step, kept_since, since) AS part;
+        -- The cap keeps the result a valid time, and is older than every layout's epoch. An interval
+        -- of mixed signs, such as '1 month -30 days', can lead the wrong way.
+        kept_since := least(present - least(keep, interval '5000 years'), present);
     END IF;
-    RETURN QUERY SELECT NULL::regclass, snowflake_id.creating_statements(tbl, part, ids)
-    FROM unnest(parts, ranges) AS missing (part, ids);
+    -- A partition from before kept_since would be created by one call and dropped by the next.
+    since := greatest(least(since, present), kept_since,
+                      least(snowflake_id.layout_epoch(key.layout), present));
+    SELECT * INTO creating, new_locks
+    FROM snowflake_id.plan_new_partitions(tbl, key.col, key.layout, step, since, next_time, ahead);
+
+    -- All connections share a fixed number of locks. A call takes up to half of those that are free.
+    room := (current_setting('max_locks_per_transaction')::bigint
+             * current_setting('max_connections')::integer
+             - (SELECT count(*) FROM pg_locks WHERE NOT fastpath)) / 2 - new_locks;
+    FOR old IN
+        SELECT * FROM snowflake_id.old_partitions(tbl, key.col, key.layout, step, kept_since, present)
+    LOOP
+        IF old.reason IS NULL AND (room > 0 OR expired = '{}') THEN
+            room := room - snowflake_id.locks_to_drop(old.part);
+            expired := expired || old.part;
+            dropping := dropping || to_jsonb(snowflake_id.dropping_statements(tbl, old.part));
+        ELSE
+            kept := kept || old.part;
+            reasons := reasons || coalesce(
+                old.reason, 'the server has no room for more locks, so it is left to a later call');
+        END IF;
+    END LOOP;
+
+    IF NOT dry_run THEN
+        errors := snowflake_id.change_partitions(tbl, expired, creating, user_path);
+    END IF;
+
+    FOR old IN
+        SELECT part, statements, errors -> part::oid::text AS error
+        FROM unnest(expired, dropping) AS drops (part, statements)
+    LOOP
+        IF old.error IS NULL THEN
+            RETURN QUERY SELECT jsonb_array_elements_text(old.statements);
+            CONTINUE;
+        END IF;
+        report := format('could not drop expired partition %s: %s', old.part, old.error ->> 1);
+        RAISE WARNING USING ERRCODE = old.error ->> 0, MESSAGE = report,
+            DETAIL = coalesce(nullif(old.error ->> 2, ''), 'Its rows are kept.'),
+            HINT = 'The next call tries again. To keep its rows, detach it.';
+        RETURN NEXT '-- ' || translate(report, E'\n\r', '  ');
+        recorded := recorded || format('%s %s', old.part::oid, old.error ->> 1);
+    END LOOP;
+    FOR old IN
+        SELECT reason, array_agg(part) AS parts
+        FROM unnest(kept, reasons) AS keeping (part, reason) GROUP BY reason ORDER BY reason
+    LOOP
+        RAISE NOTICE 'keeping partition %: %',
+            concat(old.parts[1], ' and ' || nullif(cardinality(old.parts) - 1, 0) || ' more'), old.reason
+            USING HINT = 'snowflake_health() gives the statement that drops such a partition.';
+        RETURN QUERY SELECT translate(format('-- kept partition %s: %s', part, old.reason), E'\n\r', '  ')
+                     FROM unnest(old.parts) AS part;
+        recorded := recorded || ARRAY(SELECT format('%s kept: %s', part::oid, old.reason)
+                                      FROM unnest(old.parts) AS part);
+    END LOOP;
+    RETURN QUERY SELECT unnest(creating);
+
+    PERFORM snowflake_id.run_partitioning(ARRAY[statement], user_path)
+    FROM snowflake_id.recording_statement(tbl, key.col, keep, recorded) AS statement
+    WHERE statement IS NOT NULL AND NOT dry_run;
 END
 $$;
-COMMENT ON FUNCTION snowflake_id.prepare_partitioning IS
-    'checks and locks for snowflake_partition(), and returns the statements for each partition to drop or create';
 
--- The statements fire the user's event triggers, which need the caller's search_path. So this body
--- keeps it, qualifies every name, and uses no operator.
+-- Creates the coming partitions of a table, drops the expired ones, and returns the statements.
 CREATE OR REPLACE FUNCTION snowflake_partition(
     tbl regclass,
     step interval,
     ahead interval DEFAULT '7 days',
     keep interval DEFAULT NULL,
     time_zone text DEFAULT 'UTC',
-    dry_run boolean DEFAULT false
+    dry_run boolean DEFAULT false,
+    since timestamptz DEFAULT NULL
 )
-RETURNS SETOF text LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
--- A new partition copies its table's definitions, even those that after_ddl() would refuse today.
-SET check_function_bodies = off
+RETURNS SETOF text LANGUAGE sql VOLATILE PARALLEL UNSAFE
 AS $$
-DECLARE
-    change record;
-    statement pg_catalog.text;
-    failure record;
-    gave_up_waiting boolean := false;
-    failed_parts pg_catalog.regclass[] := '{}';
-    causes pg_catalog.text[] := '{}';
-BEGIN
-    FOR change IN SELECT * FROM snowflake_id.prepare_partitioning(tbl, step, ahead, keep, time_zone, dry_run) LOOP
-        IF dry_run THEN
-            NULL;
-        ELSIF change.expired IS NULL THEN
-            FOREACH statement IN ARRAY change.statements LOOP
-                EXECUTE statement;
-            END LOOP;
-        ELSE
-            -- Queries queue behind a drop that waits for its lock. So once one has given up, the rest fail with it.
-            IF NOT gave_up_waiting THEN
-                failure := snowflake_id.try_statements(change.statements);
-                gave_up_waiting := failure.was_waiting;
-            END IF;
-            IF failure.cause IS NOT NULL THEN
-                failed_parts := pg_catalog.array_append(failed_parts, change.expired);
-                causes := pg_catalog.array_append(causes, failure.cause);
-                RETURN NEXT snowflake_id.report_failed_drop(change.expired, failure.state, failure.cause, failure.detail);
-                CONTINUE;
-            END IF;
-        END IF;
-        RETURN QUERY SELECT pg_catalog.unnest(change.statements);
-    END LOOP;
-
-    IF keep IS NOT NULL AND NOT dry_run THEN
-        FOR statement IN SELECT snowflake_id.failed_drops_statement(tbl, failed_parts, causes) LOOP
-            EXECUTE statement;
-        END LOOP;
-    END IF;
-END
+    SELECT * FROM snowflake_id.maintain_partitions(
+        tbl, step, ahead, keep, time_zone, dry_run, since, pg_catalog.current_setting('search_path'))
 $$;
-COMMENT ON FUNCTION snowflake_partition(regclass, interval, interval, interval, text, boolean) IS
-    'creates the coming partitions of a table, drops the expired ones, and returns the statements that do it';
+COMMENT ON FUNCTION snowflake_partition(regclass, interval, interval, interval, text, boolean, timestamptz) IS
+    'Creates the coming partitions of a table, drops the expired ones, and returns the statements.';
 
 -- From poll/columns.sql.
 
@@ -3181,6 +3343,359 @@ END
 $$;
 COMMENT ON FUNCTION snowflake_touch() IS
     'a BEFORE UPDATE trigger that gives the column in its argument a new ID';
+
+-- From portable/import.sql.
+
+-- Returns the watermark, at or below which the generator has no more to do with any ID.
+CREATE OR REPLACE FUNCTION snowflake_id.import_watermark(layout snowflake_layout)
+RETURNS bigint LANGUAGE sql VOLATILE STRICT PARALLEL UNSAFE
+RETURN snowflake_id.watermark(snowflake_id.layout_named(layout));
+
+-- From import/backdate.sql.
+
+-- snowflake_backdate(), which gives an imported row an ID with the row's own time.
+--
+-- The ID has the node number of the column's default, which keeps it apart from other servers' IDs.
+-- On this server, four things could have the same ID:
+--
+-- 1. A row of the table. Each ID is looked up there, without row security.
+-- 2. An earlier call in this transaction. A temporary table records those until the commit.
+-- 3. Another import. Imports into one table take turns, and each sees the rows of the one before.
+-- 4. The generator, later or in a transaction that is still open. Only ticks below the watermark
+--    are used, and the generator itself serves any later time.
+
+DROP TYPE IF EXISTS snowflake_id.import CASCADE;
+-- What a statement finds out once about the column that it imports into. A tick has tick_size
+-- values. This node's IDs are those from first_offset to last_offset above its start, "step" apart.
+CREATE TYPE snowflake_id.import AS (
+    statement_start timestamptz,
+    layout snowflake_layout,
+    starts timestamptz,
+    tick_size bigint,
+    first_offset bigint,
+    last_offset bigint,
+    step bigint,
+    watermark bigint,
+    draw_query text,
+    col name,
+    stored text
+);
+
+-- Finds the column that an import fills, with its table or that table's root, and its default.
+CREATE OR REPLACE FUNCTION snowflake_id.import_key(
+    tbl regclass, named name,
+    OUT root regclass, OUT col name, OUT expression text, OUT layout snowflake_layout
+)
+LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+DECLARE
+    candidates bigint;
+BEGIN
+    root := coalesce(pg_partition_root(tbl), tbl);
+    -- If no column is named, those of the primary key come before the others.
+    SELECT min(attname::text), min(pg_get_expr(tree, 0)), count(*) INTO col, expression, candidates
+    FROM pg_attribute
+    JOIN pg_class ON pg_class.oid = attrelid AND relkind IN ('r', 'p')
+    JOIN pg_type ON pg_type.oid = atttypid
+    LEFT JOIN pg_attrdef ON (adrelid, adnum) = (attrelid, attnum)
+    LEFT JOIN pg_constraint ON (conrelid, contype) = (attrelid, 'p')
+    CROSS JOIN coalesce(adbin, typdefaultbin) AS tree
+    WHERE attrelid = root
+      AND coalesce(attname = named, attnum = ANY (conkey), true)
+      AND EXISTS (SELECT FROM snowflake_id.generator_calls(tree) WHERE bare);
+    layout := snowflake_id.column_layout(root, col);
+
+    IF candidates <> 1 AND named IS NULL THEN
+        PERFORM snowflake_id.refuse('55000', 'backdate an ID for ' || tbl,
+            format('%s columns of its key have a snowflake default', candidates),
+            'Name a column that has such a default: col => ''id''. '
+            'For a serial key, run snowflake_adopt() first.');
+    ELSIF layout IS NULL THEN
+        PERFORM snowflake_id.refuse('55000', 'backdate an ID for ' || tbl,
+            format('the default of column %I does not tell its layout', coalesce(named, col)),
+            'Make the default a plain call such as snowflake_nextval(''js53'').');
+    END IF;
+END
+$$;
+
+-- Counts the values in one tick of a layout.
+CREATE OR REPLACE FUNCTION snowflake_id.tick_size(layout snowflake_layout)
+RETURNS bigint LANGUAGE sql IMMUTABLE STRICT PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+    SELECT @extschema@.snowflake_max_id(snowflake_id.layout_epoch(layout), layout) + 1
+$$;
+
+-- Creates an import's temporary table, and if a name is given, a view of the IDs that it must avoid.
+--
+-- The caller may have no right to read the table, or may see only some rows. A view reads with its
+-- owner's rights, but runs the table's functions, such as those of an index, with the reader's. So
+-- this function runs no query on the table itself. The view shows what snowflake_backdate() gives
+-- away in any case: the IDs of one tick, to a role that may insert.
+CREATE OR REPLACE FUNCTION snowflake_id.create_import_relations(tbl regclass, col name, view_name name)
+RETURNS void LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE SECURITY DEFINER
+SET search_path = pg_catalog, pg_temp
+AS $$
+DECLARE
+    key record;
+BEGIN
+    IF to_regclass('pg_temp.snowflake_backdated') IS NULL THEN
+        CREATE TEMPORARY TABLE snowflake_backdated (tick bigint, id bigint, PRIMARY KEY (tick, id))
+        ON COMMIT DROP;
+        GRANT SELECT, INSERT ON pg_temp.snowflake_backdated TO PUBLIC;
+    END IF;
+    IF view_name IS NULL OR to_regclass('pg_temp.' || quote_ident(view_name)) IS NOT NULL THEN
+        RETURN;
+    END IF;
+
+    key := snowflake_id.import_key(tbl, col);
+    IF NOT has_column_privilege(key.root, key.col, 'SELECT') OR row_security_active(key.root) THEN
+        PERFORM snowflake_id.refuse('42501', 'backdate an ID for ' || tbl,
+            format('neither you nor role %I, which installed snowflake_id, can see all of its IDs',
+                   current_user),
+            'Give one of the two SELECT on the column. If row security applies to that role, '
+            'give it BYPASSRLS, or import as the table''s owner with NO FORCE ROW LEVEL SECURITY.');
+    END IF;
+    -- DISTINCT keeps the view read-only, whatever default privileges grant. Naming the temporary
+    -- table makes the commit drop the view too.
+    EXECUTE format($view$
+        CREATE TEMPORARY VIEW %1$I WITH (security_barrier) AS
+        SELECT DISTINCT %3$I FROM %2$s
+        WHERE %3$I >= current_setting('snowflake_import.tick')::bigint
+          AND %3$I < current_setting('snowflake_import.tick')::bigint + %4$s
+          AND has_column_privilege(%5$L::regclass, %3$L, 'INSERT')
+          AND 'pg_temp.snowflake_backdated'::regclass IS NOT NULL;
+        GRANT SELECT ON pg_temp.%1$I TO PUBLIC
+    $view$, view_name, key.root, key.col, snowflake_id.tick_size(key.layout), tbl);
+END
+$$;
+
+-- Checks that the caller may import into a column, waits for its turn, and describes the column.
+CREATE OR REPLACE FUNCTION snowflake_id.begin_import(tbl regclass, spelling name)
+RETURNS snowflake_id.import LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+DECLARE
+    key record;
+    import snowflake_id.import;
+    view_name name;
+    drawn bigint;
+    node integer;
+    sequences integer;
+BEGIN
+    PERFORM snowflake_id.require_arguments('tbl', num_nulls(tbl));
+    key := snowflake_id.import_key(tbl, snowflake_id.find_column(tbl, spelling));
+    IF NOT has_column_privilege(tbl, key.col, 'INSERT') THEN
+        PERFORM snowflake_id.refuse('42501', 'backdate an ID for ' || tbl,
+            format('role %I may not insert into column %I', current_user, key.col),
+            'Grant it INSERT on the table.');
+    ELSIF current_setting('transaction_isolation') IN ('repeatable read', 'serializable') THEN
+        PERFORM snowflake_id.refuse('25000', 'backdate an ID for ' || tbl,
+            format('a %s transaction does not see the IDs that others have stored since it began',
+                   current_setting('transaction_isolation')),
+            'Start the import with BEGIN ISOLATION LEVEL READ COMMITTED.');
+    END IF;
+    PERFORM pg_advisory_xact_lock('pg_type'::regclass::integer, reltype::integer)
+    FROM pg_class WHERE oid = key.root;
+
+    IF NOT has_column_privilege(key.root, key.col, 'SELECT') OR row_security_active(key.root) THEN
+        view_name := 'snowflake_stored_' || snowflake_id.digest(tbl::oid || ' ' || key.col, 16);
+    END IF;
+    PERFORM snowflake_id.create_import_relations(tbl, key.col, view_name);
+    import.stored := coalesce('pg_temp.' || view_name, key.root::text);
+    import.col := key.col;
+
+    -- Drawing an ID brings the generator up to the clock, shows the default's node number, and
+    -- fails wherever this database may not use that number.
+    import.draw_query := 'SELECT ' || key.expression;
+    EXECUTE import.draw_query INTO drawn;
+    node := (@extschema@.snowflake_decode(drawn, key.layout)).node_id;
+    import.watermark := snowflake_id.import_watermark(key.layout);
+
+    import.statement_start := statement_timestamp();
+    import.layout := key.layout;
+    import.starts :=
+        @extschema@.snowflake_timestamp(snowflake_id.first_timed_id(key.layout), key.layout);
+    import.tick_size := snowflake_id.tick_size(key.layout);
+    sequences := import.tick_size / (snowflake_id.layout_facts(key.layout)).nodes;
+    import.first_offset :=
+        @extschema@.snowflake_make(import.starts, node, 0, key.layout) % import.tick_size;
+    import.last_offset :=
+        @extschema@.snowflake_make(import.starts, node, sequences - 1, key.layout) % import.tick_size;
+    import.step := coalesce((import.last_offset - import.first_offset) / nullif(sequences - 1, 0), 1);
+    RETURN import;
+END
+$$;
+
+-- Returns the least of this node's IDs in a tick, from one on, that the table does not hold.
+CREATE OR REPLACE FUNCTION snowflake_id.first_unstored_id(import snowflake_id.import, tick bigint, id bigint)
+RETURNS bigint LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
+SET search_path = pg_catalog, pg_temp
+SET row_security = off
+AS $$
+DECLARE
+    is_stored boolean;
+BEGIN
+    IF id > tick + import.last_offset THEN
+        RETURN NULL;
+    END IF;
+    PERFORM set_config('snowflake_import.tick', tick::text, true);
+    -- Most IDs are free, and this query is several times quicker to plan than the next.
+    EXECUTE format('SELECT true FROM %s WHERE %I = $1', import.stored, import.col)
+    INTO is_stored USING id;
+    IF is_stored THEN
+        EXECUTE format('SELECT min(free) FROM (SELECT generate_series($1, $2, $3) '
+                       'EXCEPT SELECT %2$I FROM %1$s WHERE %2$I BETWEEN $1 AND $2) AS ids (free)',
+                       import.stored, import.col)
+        INTO id USING id, tick + import.last_offset, import.step;
+    END IF;
+    RETURN id;
+END
+$$;
+
+-- Returns an unused ID for a table's key, with a time in the past.
+CREATE OR REPLACE FUNCTION snowflake_backdate(tbl regclass, ts timestamptz, col name DEFAULT NULL)
+RETURNS bigint LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
+SET search_path = pg_catalog, pg_temp
+SET DateStyle = ISO
+-- The tables grow during an import, so a plan that reads all of one must not be chosen or kept.
+SET enable_seqscan = off
+SET jit = off
+AS $$
+#variable_conflict use_variable
+DECLARE
+    -- A local setting lasts as long as the lock and the temporary table: all end with the
+    -- transaction, or with a rollback to an earlier savepoint.
+    setting CONSTANT text := 'snowflake_import.key_'
+        || encode(textsend(concat_ws(' ', tbl::oid, col, current_user)), 'hex');
+    import snowflake_id.import := nullif(current_setting(setting, true), '')::snowflake_id.import;
+    tick bigint;
+    visited bigint[] := '{}';
+    given bigint;
+    id bigint;
+BEGIN
+    IF ts IS NULL THEN
+        RETURN NULL;
+    END IF;
+    IF import.statement_start IS DISTINCT FROM statement_timestamp() THEN
+        PERFORM 'pragma:table: pg_temp.snowflake_backdated (tick bigint, id bigint)'; -- plpgsql_check
+        import := snowflake_id.begin_import(tbl, col);
+        PERFORM set_config(setting, import::text, true);
+    END IF;
+    IF ts > clock_timestamp() THEN
+        PERFORM snowflake_id.refuse('22023', 'backdate an ID for ' || tbl,
+            format('the time %s is in the future', ts),
+            'Check its time zone. To give such a row the present time, pass least(ts, now()).');
+    ELSIF ts < import.starts THEN
+        PERFORM snowflake_id.refuse('22003', 'backdate an ID for ' || tbl,
+            format('the time %s is outside layout "%s", whose times start at %s',
+                   ts, import.layout, import.starts),
+            'Pass that time for older rows, and keep their real time in a column.');
+    END IF;
+
+    tick := @extschema@.snowflake_max_id(ts, import.layout) + 1 - import.tick_size;
+    WHILE id IS NULL AND tick + import.last_offset <= import.watermark LOOP
+        visited := visited || (tick + import.first_offset);
+        given := (SELECT max(earlier.id) FROM pg_temp.snowflake_backdated AS earlier
+                  WHERE earlier.tick = tick + import.first_offset);
+        IF given >= tick + import.tick_size THEN
+            tick := given - given % import.tick_size;
+        ELSE
+            id := snowflake_id.first_unstored_id(
+                import, tick, coalesce(given + import.step, tick + import.first_offset));
+            tick := tick + import.tick_size;
+        END IF;
+    END LOOP;
+
+    IF id IS NULL AND ts < now() - interval '1 minute' THEN
+        PERFORM snowflake_id.refuse('55006', 'backdate an ID for ' || tbl,
+            format('a transaction that is still open may hold IDs with the time %s', ts),
+            'Try again when the oldest transaction that has generated an ID has ended.');
+    ELSIF id IS NULL THEN
+        EXECUTE import.draw_query INTO id;
+    END IF;
+    -- The ID is recorded for every tick on the way, so that the next call skips the full ones.
+    -- Updating a row instead would leave versions that each later call has to step over.
+    INSERT INTO pg_temp.snowflake_backdated SELECT unnest(visited), id;
+    RETURN id;
+END
+$$;
+COMMENT ON FUNCTION snowflake_backdate(regclass, timestamptz, name) IS
+    'Returns an unused ID for a table''s key, with a time in the past.';
+
+-- From import/json.sql.
+
+-- snowflake_to_jsonb(). JavaScript rounds a JSON number above 2^53, and so reads another ID.
+
+-- Turns each bigint into a string, in the JSON that to_jsonb() made of a value of some type.
+CREATE OR REPLACE FUNCTION snowflake_id.quote_bigints(value jsonb, type oid)
+RETURNS jsonb LANGUAGE plpgsql STABLE STRICT PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+DECLARE
+    inner_type oid := type;
+    row_type oid;
+BEGIN
+    IF jsonb_typeof(value) IN ('string', 'boolean', 'null') THEN
+        RETURN value;
+    END IF;
+    -- Look through domains and arrays. The value itself shows how deep the arrays are.
+    WHILE inner_type <> 0 LOOP
+        type := inner_type;
+        SELECT CASE typtype WHEN 'd' THEN typbasetype ELSE typelem END, typrelid
+        INTO inner_type, row_type FROM pg_type WHERE oid = type;
+    END LOOP;
+
+    IF type = 'record'::regtype THEN
+        RAISE feature_not_supported USING
+            MESSAGE = 'cannot tell the column types of an anonymous record inside another',
+            HINT = 'Cast the inner record to a named type, or pass it to snowflake_to_jsonb() first.';
+    ELSIF type <> 'bigint'::regtype AND row_type = 0 THEN
+        RETURN value;
+    ELSIF jsonb_typeof(value) = 'array' THEN
+        RETURN to_jsonb(ARRAY(SELECT snowflake_id.quote_bigints(element, type)
+                              FROM jsonb_array_elements(value) AS element));
+    ELSIF row_type = 0 THEN
+        RETURN to_jsonb(value::text);
+    END IF;
+    RETURN (SELECT coalesce(jsonb_object_agg(attname, snowflake_id.quote_bigints(
+                                                          value -> attname::text, atttypid)), '{}')
+            FROM pg_attribute WHERE attrelid = row_type AND attnum > 0 AND NOT attisdropped);
+END
+$$;
+
+-- Does what to_jsonb() does, but gives every bigint as a string.
+CREATE OR REPLACE FUNCTION snowflake_to_jsonb(value anyelement)
+RETURNS jsonb LANGUAGE plpgsql STABLE STRICT PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+DECLARE
+    sent bytea;
+    place integer := 5;
+    type integer;
+    length integer;
+    field record;
+    result jsonb := '{}';
+BEGIN
+    IF pg_typeof(value) <> 'record'::regtype THEN
+        RETURN snowflake_id.quote_bigints(to_jsonb(value), pg_typeof(value));
+    END IF;
+    -- No catalog describes a subquery's row, but its binary form does. After a count of 4 bytes,
+    -- that has each column's type and length in 4 bytes each, and then its data. A null has -1.
+    sent := record_send(value);
+    FOR field IN SELECT * FROM json_each(to_json(value)) AS fields (name, content) LOOP
+        type := ('x' || encode(substr(sent, place, 4), 'hex'))::bit(32)::integer;
+        length := ('x' || encode(substr(sent, place + 4, 4), 'hex'))::bit(32)::integer;
+        place := place + 8 + greatest(length, 0);
+        result := result || jsonb_build_object(
+            field.name, snowflake_id.quote_bigints(field.content::jsonb, type));
+    END LOOP;
+    RETURN result;
+END
+$$;
+COMMENT ON FUNCTION snowflake_to_jsonb(anyelement) IS
+    'Does what to_jsonb() does, but gives every bigint as a string.';
 
 -- From adopt/plan/plan.sql.
 
@@ -9030,9 +9545,10 @@ COMMENT ON FUNCTION snowflake_id.serial_findings IS 'the sequences left behind, 
 
 -- From health/partitions.sql.
 
--- Finds tables, partitioned by range on a snowflake key, that have no place for the coming IDs, or
--- whose expired partitions could not be dropped.
+-- Finds tables, partitioned by range on a snowflake key, that have no place for the coming IDs, whose
+-- old partitions are still there, or whose partitions escape their row security.
 
+-- Reports a default partition that holds rows.
 CREATE OR REPLACE FUNCTION snowflake_id.default_row_findings(default_part regclass)
 RETURNS TABLE (code text, severity text, object text, problem text, hint text)
 LANGUAGE plpgsql STABLE STRICT PARALLEL UNSAFE
@@ -9058,28 +9574,9 @@ BEGIN
     END LOOP;
 END
 $$;
-COMMENT ON FUNCTION snowflake_id.default_row_findings IS 'a finding if a default partition holds rows';
 
-CREATE OR REPLACE FUNCTION snowflake_id.gap_findings(
-    tbl regclass, layout snowflake_layout, next_id bigint, gap_starts bigint, has_default boolean
-)
-RETURNS TABLE (code text, severity text, object text, problem text, hint text)
-LANGUAGE sql STABLE STRICT PARALLEL UNSAFE ROWS 1
-SET search_path = pg_catalog, pg_temp
-AS $$
-    SELECT CASE WHEN fails THEN 'partitions_ended' ELSE 'partitions_ending' END,
-           CASE WHEN fails THEN 'error' ELSE 'warning' END,
-           name,
-           CASE WHEN gap_starts = next_id THEN format('%s has no partition for new IDs', name)
-                ELSE format('%s has no partition for the IDs from %s on',
-                            name, @extschema@.snowflake_timestamp(gap_starts, layout)) END
-           || CASE WHEN has_default THEN ', but for its default partition' ELSE '' END,
-           'Add partitions, as snowflake_partition() does, and see that a job keeps them more than 3 days ahead. '
-           'If the table takes no new IDs, as an archive does not, drop the column''s default or foreign key.'
-    FROM snowflake_id.object_name(tbl) AS name, LATERAL (SELECT gap_starts = next_id AND NOT has_default) AS now (fails)
-$$;
-COMMENT ON FUNCTION snowflake_id.gap_findings IS 'the finding for the first coming ID that has no partition of its own';
-
+-- Reports on one partitioned table and those below it.
+--
 -- "coming" is that part of the next days' IDs which the levels above tbl can route to it.
 CREATE OR REPLACE FUNCTION snowflake_id.partition_level_findings(
     tbl regclass, col name, layout snowflake_layout, next_id bigint, coming int8multirange
@@ -9094,6 +9591,7 @@ DECLARE
     level record;
     covered int8multirange;
     uncovered int8multirange := coming;
+    fails boolean;
 BEGIN
     SELECT (partstrat, attname, snowflake_id.base_type(atttypid)) = ('r', col, 'int8'::regtype) IS TRUE AS by_id,
            partstrat = 'r' AND coalesce(typcategory = 'D', true) AS by_time,
@@ -9111,8 +9609,19 @@ BEGIN
         uncovered := coming - coalesce(covered, '{}');
         -- A table with a default partition and no other has nothing that could end.
         IF covered IS NOT NULL OR level.default_part IS NULL THEN
-            RETURN QUERY SELECT *
-            FROM snowflake_id.gap_findings(tbl, layout, next_id, lower(uncovered), level.default_part IS NOT NULL);
+            fails := uncovered @> next_id AND level.default_part IS NULL;
+            RETURN QUERY SELECT
+                CASE WHEN fails THEN 'partitions_ended' ELSE 'partitions_ending' END,
+                CASE WHEN fails THEN 'error' ELSE 'warning' END,
+                name,
+                format('%s has no partition for %s%s', name,
+                       CASE WHEN uncovered @> next_id THEN 'new IDs' ELSE format('the IDs from %s on',
+                           @extschema@.snowflake_timestamp(lower(uncovered), layout)) END,
+                       CASE WHEN level.default_part IS NOT NULL THEN ', but for its default partition' END),
+                'Add partitions, as snowflake_partition() does, and see that a job keeps them more '
+                'than 3 days ahead. If the table takes no new IDs, as an archive does not, drop the '
+                'column''s default or foreign key.'
+            FROM snowflake_id.object_name(tbl) AS name WHERE NOT isempty(uncovered);
         END IF;
         RETURN QUERY SELECT * FROM snowflake_id.default_row_findings(level.default_part);
     ELSIF level.by_time THEN
@@ -9132,8 +9641,8 @@ BEGIN
     END IF;
 END
 $$;
-COMMENT ON FUNCTION snowflake_id.partition_level_findings IS 'findings on one partitioned table and those below it';
 
+-- Lists the columns of partitioned tables that get new IDs, by a default or through foreign keys.
 CREATE OR REPLACE FUNCTION snowflake_id.partitioned_id_columns()
 RETURNS TABLE (tbl regclass, col name, layout snowflake_layout)
 LANGUAGE sql STABLE PARALLEL UNSAFE
@@ -9162,21 +9671,8 @@ AS $$
     )
     SELECT holders.* FROM holders JOIN pg_class ON oid = tbl WHERE relkind = 'p' AND NOT relispartition
 $$;
-COMMENT ON FUNCTION snowflake_id.partitioned_id_columns IS
-    'the columns of partitioned tables that get new IDs, by a default or through foreign keys';
 
-CREATE OR REPLACE FUNCTION snowflake_id.failed_drop_findings()
-RETURNS TABLE (code text, severity text, object text, problem text, hint text)
-LANGUAGE sql STABLE PARALLEL UNSAFE
-SET search_path = pg_catalog, pg_temp
-AS $$
-    SELECT 'partition_not_dropped', 'warning', name,
-           format('partition %s has expired, and snowflake_partition() could not drop it: %s', name, cause),
-           'Remove what uses the partition, and call snowflake_partition() again. To keep its rows, detach it.'
-    FROM snowflake_id.failed_drops(), snowflake_id.object_name(part) AS name
-$$;
-COMMENT ON FUNCTION snowflake_id.failed_drop_findings IS 'a finding for each expired partition that is still there';
-
+-- Reports on the tables that are partitioned by a snowflake key.
 CREATE OR REPLACE FUNCTION snowflake_id.partition_findings()
 RETURNS TABLE (code text, severity text, object text, problem text, hint text)
 LANGUAGE plpgsql STABLE PARALLEL UNSAFE
@@ -9185,7 +9681,22 @@ AS $$
 DECLARE
     key record;
 BEGIN
-    RETURN QUERY SELECT * FROM snowflake_id.failed_drop_findings();
+    RETURN QUERY
+    SELECT 'partition_not_dropped', 'warning', name,
+           format('partition %s has expired, and snowflake_partition() could not drop it: %s',
+                  name, reason),
+           'Remove what uses the partition, and call snowflake_partition() again. '
+           'To keep its rows, detach it.'
+    FROM snowflake_id.kept_partitions(), snowflake_id.object_name(part) AS name WHERE drop_failed
+    UNION ALL
+    SELECT 'partition_overdue', 'warning', name,
+           format('partition %s is older than keep, but snowflake_partition() kept it: %s',
+                  name, reason),
+           'To keep its rows, detach it. If they are old enough, run: '
+           || array_to_string(snowflake_id.dropping_statements(tbl, part), ' ')
+    FROM snowflake_id.kept_partitions(), snowflake_id.object_name(part) AS name
+    WHERE NOT drop_failed;
+
     FOR key IN
         SELECT tbl, col, layout, next_id, multirange(coming) AS coming
         FROM snowflake_id.partitioned_id_columns(),
@@ -9193,6 +9704,19 @@ BEGIN
              @extschema@.snowflake_min_id(next_time, layout) AS next_id,
              int8range(next_id, @extschema@.snowflake_min_id(next_time + interval '72 hours', layout)) AS coming
     LOOP
+        RETURN QUERY
+        SELECT 'partition_open', 'warning', name,
+               format('a query that names partition %s escapes the row security of its table', name),
+               CASE relkind WHEN 'f' THEN 'Revoke the privileges on it.'
+                            ELSE format('Run: ALTER TABLE %s %s;', name, clause) END
+        FROM pg_class, snowflake_id.row_security_clause(oid) AS clause,
+             snowflake_id.object_name(oid) AS name
+        WHERE EXISTS (SELECT FROM pg_class WHERE relkind = 'p' AND relrowsecurity)
+          AND oid IN (SELECT snowflake_id.table_tree(key.tbl))
+          AND clause IS NOT NULL AND NOT relrowsecurity
+          AND EXISTS (SELECT FROM aclexplode(relacl) WHERE grantee <> relowner
+                      UNION ALL
+                      SELECT FROM pg_attribute, aclexplode(attacl) WHERE attrelid = pg_class.oid);
         BEGIN
             RETURN QUERY SELECT *
             FROM snowflake_id.partition_level_findings(key.tbl, key.col, key.layout, key.next_id, key.coming);
@@ -9203,7 +9727,6 @@ BEGIN
     END LOOP;
 END
 $$;
-COMMENT ON FUNCTION snowflake_id.partition_findings IS 'findings on the tables that are partitioned by a snowflake key';
 
 -- From health/health.sql.
 
@@ -9348,7 +9871,7 @@ PERFORM pg_catalog.set_config('search_path', 'pg_catalog, pg_temp', true);
 -- Windows line ends are the one change that is let through.
 sources := substr(replace(sources, chr(13) || chr(10), chr(10)), 2);
 IF encode(sha256(convert_to(sources, 'UTF8')), 'hex')
-   <> '343a28e54c3a61f3c18b5f136bb63b51011b8f4a5e1fd37789215b8c18932ff4' THEN
+   <> '714e78b7cb8395509ae84f4627a4f782614ec4955256fbacf9db0a608fba98c4' THEN
     RAISE data_corrupted USING
         MESSAGE = 'cannot install snowflake_id, because the text of its file was altered',
         HINT = 'Send the file as it is. Some tools strip comments, indent lines or fill in placeholders.';

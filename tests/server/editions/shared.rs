@@ -28,6 +28,12 @@ fn partitions() {
 }
 
 #[test]
+fn imports() {
+    // This needs the extension's settings and snowflake_nextval_as.
+    run_again(&["import::backdate::", "import::json::"], &["ids_have_the_node_number"]);
+}
+
+#[test]
 fn adoption() {
     run_again(
         &[

@@ -1,1 +1,5 @@
 //! Imports, and rows as JSON.
+
+mod backdate;
+mod first_partition;
+mod json;

@@ -1,0 +1,278 @@
+-- snowflake_backdate(), which gives an imported row an ID with the row's own time.
+--
+-- The ID has the node number of the column's default, which keeps it apart from other servers' IDs.
+-- On this server, four things could have the same ID:
+--
+-- 1. A row of the table. Each ID is looked up there, without row security.
+-- 2. An earlier call in this transaction. A temporary table records those until the commit.
+-- 3. Another import. Imports into one table take turns, and each sees the rows of the one before.
+-- 4. The generator, later or in a transaction that is still open. Only ticks below the watermark
+--    are used, and the generator itself serves any later time.
+
+-- What a statement finds out once about the column that it imports into. A tick has tick_size
+-- values. This node's IDs are those from first_offset to last_offset above its start, "step" apart.
+CREATE TYPE snowflake_id.import AS (
+    statement_start timestamptz,
+    layout snowflake_layout,
+    starts timestamptz,
+    tick_size bigint,
+    first_offset bigint,
+    last_offset bigint,
+    step bigint,
+    watermark bigint,
+    draw_query text,
+    col name,
+    stored text
+);
+
+-- Returns the watermark, at or below which the generator has no more to do with any ID.
+--
+-- The plain-SQL edition has its own version.
+CREATE FUNCTION snowflake_id.import_watermark(layout snowflake_layout)
+RETURNS bigint LANGUAGE plpgsql VOLATILE STRICT PARALLEL UNSAFE
+AS $$
+BEGIN
+    RETURN @extschema@.snowflake_watermark(layout);
+END
+$$;
+
+-- Finds the column that an import fills, with its table or that table's root, and its default.
+CREATE FUNCTION snowflake_id.import_key(
+    tbl regclass, named name,
+    OUT root regclass, OUT col name, OUT expression text, OUT layout snowflake_layout
+)
+LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+DECLARE
+    candidates bigint;
+BEGIN
+    root := coalesce(pg_partition_root(tbl), tbl);
+    -- If no column is named, those of the primary key come before the others.
+    SELECT min(attname::text), min(pg_get_expr(tree, 0)), count(*) INTO col, expression, candidates
+    FROM pg_attribute
+    JOIN pg_class ON pg_class.oid = attrelid AND relkind IN ('r', 'p')
+    JOIN pg_type ON pg_type.oid = atttypid
+    LEFT JOIN pg_attrdef ON (adrelid, adnum) = (attrelid, attnum)
+    LEFT JOIN pg_constraint ON (conrelid, contype) = (attrelid, 'p')
+    CROSS JOIN coalesce(adbin, typdefaultbin) AS tree
+    WHERE attrelid = root
+      AND coalesce(attname = named, attnum = ANY (conkey), true)
+      AND EXISTS (SELECT FROM snowflake_id.generator_calls(tree) WHERE bare);
+    layout := snowflake_id.column_layout(root, col);
+
+    IF candidates <> 1 AND named IS NULL THEN
+        PERFORM snowflake_id.refuse('55000', 'backdate an ID for ' || tbl,
+            format('%s columns of its key have a snowflake default', candidates),
+            'Name a column that has such a default: col => ''id''. '
+            'For a serial key, run snowflake_adopt() first.');
+    ELSIF layout IS NULL THEN
+        PERFORM snowflake_id.refuse('55000', 'backdate an ID for ' || tbl,
+            format('the default of column %I does not tell its layout', coalesce(named, col)),
+            'Make the default a plain call such as snowflake_nextval(''js53'').');
+    END IF;
+END
+$$;
+
+-- Counts the values in one tick of a layout.
+CREATE FUNCTION snowflake_id.tick_size(layout snowflake_layout)
+RETURNS bigint LANGUAGE sql IMMUTABLE STRICT PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+    SELECT @extschema@.snowflake_max_id(snowflake_id.layout_epoch(layout), layout) + 1
+$$;
+
+-- Creates an import's temporary table, and if a name is given, a view of the IDs that it must avoid.
+--
+-- The caller may have no right to read the table, or may see only some rows. A view reads with its
+-- owner's rights, but runs the table's functions, such as those of an index, with the reader's. So
+-- this function runs no query on the table itself. The view shows what snowflake_backdate() gives
+-- away in any case: the IDs of one tick, to a role that may insert.
+CREATE FUNCTION snowflake_id.create_import_relations(tbl regclass, col name, view_name name)
+RETURNS void LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE SECURITY DEFINER
+SET search_path = pg_catalog, pg_temp
+AS $$
+DECLARE
+    key record;
+BEGIN
+    IF to_regclass('pg_temp.snowflake_backdated') IS NULL THEN
+        CREATE TEMPORARY TABLE snowflake_backdated (tick bigint, id bigint, PRIMARY KEY (tick, id))
+        ON COMMIT DROP;
+        GRANT SELECT, INSERT ON pg_temp.snowflake_backdated TO PUBLIC;
+    END IF;
+    IF view_name IS NULL OR to_regclass('pg_temp.' || quote_ident(view_name)) IS NOT NULL THEN
+        RETURN;
+    END IF;
+
+    key := snowflake_id.import_key(tbl, col);
+    IF NOT has_column_privilege(key.root, key.col, 'SELECT') OR row_security_active(key.root) THEN
+        PERFORM snowflake_id.refuse('42501', 'backdate an ID for ' || tbl,
+            format('neither you nor role %I, which installed snowflake_id, can see all of its IDs',
+                   current_user),
+            'Give one of the two SELECT on the column. If row security applies to that role, '
+            'give it BYPASSRLS, or import as the table''s owner with NO FORCE ROW LEVEL SECURITY.');
+    END IF;
+    -- DISTINCT keeps the view read-only, whatever default privileges grant. Naming the temporary
+    -- table makes the commit drop the view too.
+    EXECUTE format($view$
+        CREATE TEMPORARY VIEW %1$I WITH (security_barrier) AS
+        SELECT DISTINCT %3$I FROM %2$s
+        WHERE %3$I >= current_setting('snowflake_import.tick')::bigint
+          AND %3$I < current_setting('snowflake_import.tick')::bigint + %4$s
+          AND has_column_privilege(%5$L::regclass, %3$L, 'INSERT')
+          AND 'pg_temp.snowflake_backdated'::regclass IS NOT NULL;
+        GRANT SELECT ON pg_temp.%1$I TO PUBLIC
+    $view$, view_name, key.root, key.col, snowflake_id.tick_size(key.layout), tbl);
+END
+$$;
+
+-- Checks that the caller may import into a column, waits for its turn, and describes the column.
+CREATE FUNCTION snowflake_id.begin_import(tbl regclass, spelling name)
+RETURNS snowflake_id.import LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+DECLARE
+    key record;
+    import snowflake_id.import;
+    view_name name;
+    drawn bigint;
+    node integer;
+    sequences integer;
+BEGIN
+    PERFORM snowflake_id.require_arguments('tbl', num_nulls(tbl));
+    key := snowflake_id.import_key(tbl, snowflake_id.find_column(tbl, spelling));
+    IF NOT has_column_privilege(tbl, key.col, 'INSERT') THEN
+        PERFORM snowflake_id.refuse('42501', 'backdate an ID for ' || tbl,
+            format('role %I may not insert into column %I', current_user, key.col),
+            'Grant it INSERT on the table.');
+    ELSIF current_setting('transaction_isolation') IN ('repeatable read', 'serializable') THEN
+        PERFORM snowflake_id.refuse('25000', 'backdate an ID for ' || tbl,
+            format('a %s transaction does not see the IDs that others have stored since it began',
+                   current_setting('transaction_isolation')),
+            'Start the import with BEGIN ISOLATION LEVEL READ COMMITTED.');
+    END IF;
+    PERFORM pg_advisory_xact_lock('pg_type'::regclass::integer, reltype::integer)
+    FROM pg_class WHERE oid = key.root;
+
+    IF NOT has_column_privilege(key.root, key.col, 'SELECT') OR row_security_active(key.root) THEN
+        view_name := 'snowflake_stored_' || snowflake_id.digest(tbl::oid || ' ' || key.col, 16);
+    END IF;
+    PERFORM snowflake_id.create_import_relations(tbl, key.col, view_name);
+    import.stored := coalesce('pg_temp.' || view_name, key.root::text);
+    import.col := key.col;
+
+    -- Drawing an ID brings the generator up to the clock, shows the default's node number, and
+    -- fails wherever this database may not use that number.
+    import.draw_query := 'SELECT ' || key.expression;
+    EXECUTE import.draw_query INTO drawn;
+    node := (@extschema@.snowflake_decode(drawn, key.layout)).node_id;
+    import.watermark := snowflake_id.import_watermark(key.layout);
+
+    import.statement_start := statement_timestamp();
+    import.layout := key.layout;
+    import.starts :=
+        @extschema@.snowflake_timestamp(snowflake_id.first_timed_id(key.layout), key.layout);
+    import.tick_size := snowflake_id.tick_size(key.layout);
+    sequences := import.tick_size / (snowflake_id.layout_facts(key.layout)).nodes;
+    import.first_offset :=
+        @extschema@.snowflake_make(import.starts, node, 0, key.layout) % import.tick_size;
+    import.last_offset :=
+        @extschema@.snowflake_make(import.starts, node, sequences - 1, key.layout) % import.tick_size;
+    import.step := coalesce((import.last_offset - import.first_offset) / nullif(sequences - 1, 0), 1);
+    RETURN import;
+END
+$$;
+
+-- Returns the least of this node's IDs in a tick, from one on, that the table does not hold.
+CREATE FUNCTION snowflake_id.first_unstored_id(import snowflake_id.import, tick bigint, id bigint)
+RETURNS bigint LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
+SET search_path = pg_catalog, pg_temp
+SET row_security = off
+AS $$
+DECLARE
+    is_stored boolean;
+BEGIN
+    IF id > tick + import.last_offset THEN
+        RETURN NULL;
+    END IF;
+    PERFORM set_config('snowflake_import.tick', tick::text, true);
+    -- Most IDs are free, and this query is several times quicker to plan than the next.
+    EXECUTE format('SELECT true FROM %s WHERE %I = $1', import.stored, import.col)
+    INTO is_stored USING id;
+    IF is_stored THEN
+        EXECUTE format('SELECT min(free) FROM (SELECT generate_series($1, $2, $3) '
+                       'EXCEPT SELECT %2$I FROM %1$s WHERE %2$I BETWEEN $1 AND $2) AS ids (free)',
+                       import.stored, import.col)
+        INTO id USING id, tick + import.last_offset, import.step;
+    END IF;
+    RETURN id;
+END
+$$;
+
+-- Returns an unused ID for a table's key, with a time in the past.
+CREATE FUNCTION snowflake_backdate(tbl regclass, ts timestamptz, col name DEFAULT NULL)
+RETURNS bigint LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
+SET search_path = pg_catalog, pg_temp
+SET DateStyle = ISO
+-- The tables grow during an import, so a plan that reads all of one must not be chosen or kept.
+SET enable_seqscan = off
+SET jit = off
+AS $$
+#variable_conflict use_variable
+DECLARE
+    -- A local setting lasts as long as the lock and the temporary table: all end with the
+    -- transaction, or with a rollback to an earlier savepoint.
+    setting CONSTANT text := 'snowflake_import.key_'
+        || encode(textsend(concat_ws(' ', tbl::oid, col, current_user)), 'hex');
+    import snowflake_id.import := nullif(current_setting(setting, true), '')::snowflake_id.import;
+    tick bigint;
+    visited bigint[] := '{}';
+    given bigint;
+    id bigint;
+BEGIN
+    IF ts IS NULL THEN
+        RETURN NULL;
+    END IF;
+    IF import.statement_start IS DISTINCT FROM statement_timestamp() THEN
+        PERFORM 'pragma:table: pg_temp.snowflake_backdated (tick bigint, id bigint)'; -- plpgsql_check
+        import := snowflake_id.begin_import(tbl, col);
+        PERFORM set_config(setting, import::text, true);
+    END IF;
+    IF ts > clock_timestamp() THEN
+        PERFORM snowflake_id.refuse('22023', 'backdate an ID for ' || tbl,
+            format('the time %s is in the future', ts),
+            'Check its time zone. To give such a row the present time, pass least(ts, now()).');
+    ELSIF ts < import.starts THEN
+        PERFORM snowflake_id.refuse('22003', 'backdate an ID for ' || tbl,
+            format('the time %s is outside layout "%s", whose times start at %s',
+                   ts, import.layout, import.starts),
+            'Pass that time for older rows, and keep their real time in a column.');
+    END IF;
+
+    tick := @extschema@.snowflake_max_id(ts, import.layout) + 1 - import.tick_size;
+    WHILE id IS NULL AND tick + import.last_offset <= import.watermark LOOP
+        visited := visited || (tick + import.first_offset);
+        given := (SELECT max(earlier.id) FROM pg_temp.snowflake_backdated AS earlier
+                  WHERE earlier.tick = tick + import.first_offset);
+        IF given >= tick + import.tick_size THEN
+            tick := given - given % import.tick_size;
+        ELSE
+            id := snowflake_id.first_unstored_id(
+                import, tick, coalesce(given + import.step, tick + import.first_offset));
+            tick := tick + import.tick_size;
+        END IF;
+    END LOOP;
+
+    IF id IS NULL AND ts < now() - interval '1 minute' THEN
+        PERFORM snowflake_id.refuse('55006', 'backdate an ID for ' || tbl,
+            format('a transaction that is still open may hold IDs with the time %s', ts),
+            'Try again when the oldest transaction that has generated an ID has ended.');
+    ELSIF id IS NULL THEN
+        EXECUTE import.draw_query INTO id;
+    END IF;
+    -- The ID is recorded for every tick on the way, so that the next call skips the full ones.
+    -- Updating a row instead would leave versions that each later call has to step over.
+    INSERT INTO pg_temp.snowflake_backdated SELECT unnest(visited), id;
+    RETURN id;
+END
+$$;

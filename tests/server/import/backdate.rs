@@ -1,0 +1,245 @@
+//! `snowflake_backdate()`.
+
+use std::thread;
+
+use harness::*;
+
+use crate::partition::server_at;
+
+const TABLE: &str =
+    "CREATE TABLE t (id bigint PRIMARY KEY DEFAULT snowflake_nextval('js53'), tenant text)";
+const DATE: &str = "timestamptz '2026-03-01'";
+
+fn import(count: u32) -> String {
+    format!("INSERT INTO t SELECT snowflake_backdate('t', {DATE}) FROM generate_series(1, {count})")
+}
+
+/// How many IDs `source` has in each millisecond, counted from `DATE`.
+fn per_tick(db: &mut Db, source: &str) -> String {
+    db.run(&format!(
+        "SELECT string_agg(format('%s:%s', ms, count), ' ' ORDER BY ms)
+         FROM (SELECT (extract(epoch FROM snowflake_timestamp(id, 'js53') - {DATE}) * 1000)::int AS ms,
+                      count(DISTINCT id) FROM {source} GROUP BY 1) AS ticks"
+    ))
+}
+
+#[test]
+fn each_id_is_in_the_first_tick_that_has_room() {
+    let server = Server::new("");
+    let mut db = server.connect();
+    db.run(&format!(
+        "{TABLE}; INSERT INTO t SELECT snowflake_make({DATE}, 0, n, 'js53') FROM unnest('{{0,2,255}}'::int[]) AS n"
+    ));
+    db.run(&import(300));
+    assert_eq!(per_tick(&mut db, "t"), "0:256 1:47");
+    db.run(&import(500));
+    assert_eq!(per_tick(&mut db, "t"), "0:256 1:256 2:256 3:35");
+
+    // IDs that are not stored count too, in whatever order their times come, and across statements.
+    db.run("TRUNCATE t; CREATE TABLE got (id bigint, n serial); BEGIN");
+    for _ in 0..2 {
+        db.run(&format!(
+            "INSERT INTO got SELECT snowflake_backdate('t', {DATE} + n % 3 * interval '1.5 ms')
+             FROM generate_series(1, 450) AS n"
+        ));
+    }
+    db.run("COMMIT");
+    assert_eq!(per_tick(&mut db, "got"), "0:256 1:256 2:88 3:256 4:44");
+
+    db.run(&format!(
+        "TRUNCATE got; INSERT INTO got SELECT snowflake_backdate('t', {DATE}) FROM generate_series(1, 600)"
+    ));
+    db.holds("array_agg(n ORDER BY id) = array_agg(n ORDER BY n) FROM got");
+    db.holds("snowflake_backdate('t', NULL) IS NULL");
+}
+
+#[test]
+fn a_row_that_fails_in_a_savepoint_stops_no_other() {
+    let server = Server::new("");
+    let mut db = server.connect();
+    db.run(&format!(
+        "{TABLE};
+         DO $$ BEGIN FOR n IN 0..599 LOOP BEGIN
+             INSERT INTO t VALUES (snowflake_backdate('t', {DATE}));
+             PERFORM 1 / (n % 2);
+         EXCEPTION WHEN division_by_zero THEN END; END LOOP; END $$"
+    ));
+    assert_eq!(per_tick(&mut db, "t"), "0:256 1:44");
+}
+
+#[test]
+fn the_work_grows_linearly() {
+    let server = Server::new("");
+    let mut db = server.connect();
+    db.run(TABLE);
+    // With 256 IDs to a tick, equal times fill many ticks, and so do times that crowd each other.
+    for time in ["interval '0'", "n * interval '1 us'", "n * 7919 % 6000 * interval '1 s'"] {
+        db.run(&format!(
+            "BEGIN; INSERT INTO t SELECT snowflake_backdate('t', {DATE} + {time}) FROM generate_series(1, 6000) AS n"
+        ));
+        let read = db.int(
+            "SELECT pg_stat_get_xact_tuples_returned('pg_temp.snowflake_backdated_pkey'::regclass)",
+        );
+        assert!(read < 6000 * 4, "{time}: {read}");
+        db.run("ROLLBACK");
+    }
+}
+
+#[test]
+fn concurrent_imports_take_turns() {
+    let server = Server::new("");
+    let [mut first, mut second, mut app] = [(); 3].map(|()| server.connect());
+    first.run(&format!("{TABLE}; CREATE TABLE other (LIKE t INCLUDING ALL)"));
+    first.run(&format!("BEGIN; {}", import(100)));
+    thread::scope(|scope| {
+        scope.spawn(|| second.run(&format!("{} ON CONFLICT DO NOTHING", import(100))));
+        wait_until("it waits", || app.int("SELECT count(*) FROM pg_locks WHERE NOT granted") == 1);
+        app.run(&format!(
+            "INSERT INTO t DEFAULT VALUES; SELECT snowflake_backdate('other', {DATE})"
+        ));
+        first.run("COMMIT");
+    });
+    app.expect("SELECT count(*) FROM t", "201");
+    app.fails(
+        &format!("BEGIN ISOLATION LEVEL REPEATABLE READ; {}", import(1)),
+        "25000",
+        "READ COMMITTED",
+    );
+}
+
+#[test]
+fn it_takes_no_id_of_the_generator() {
+    let server = server_at("2040-01-10 12:00:00");
+    let (mut db, mut writer) = (server.connect(), server.connect());
+    let backdated = |time: &str| {
+        format!(
+            "INSERT INTO t SELECT snowflake_backdate('t', '2040-01-10 {time}') FROM generate_series(1, 300)"
+        )
+    };
+    let ordinary = "INSERT INTO t SELECT FROM generate_series(1, 300)";
+    db.run(&format!("{TABLE}; SET lock_timeout = '5s'"));
+
+    // The generator is still in this tick, and then the tick before it runs over into it.
+    for time in ["12:00:00", "11:59:59.999"] {
+        db.run(&backdated(time));
+        writer.run(ordinary);
+    }
+    // The generator has not been here, and comes here when the clock steps back.
+    server.freeze_clock("2040-01-10 12:10:00");
+    db.run(&backdated("12:09:00"));
+    server.freeze_clock("2040-01-10 12:09:00");
+    writer.run(ordinary);
+
+    // An open transaction has drawn in this tick.
+    server.freeze_clock("2040-01-10 13:00:00");
+    writer.run(&format!("BEGIN; {ordinary}"));
+    server.freeze_clock("2040-01-10 13:00:05");
+    db.run(&backdated("13:00:00"));
+    server.freeze_clock("2040-01-10 14:00:00");
+    db.fails(&backdated("13:00:00"), "55006", "still open");
+    db.run(&backdated("12:59:59"));
+    writer.run("COMMIT");
+    db.run(&backdated("13:00:00"));
+    db.expect("SELECT count(*) FROM t", "3000");
+}
+
+#[test]
+fn a_role_that_sees_few_rows_or_none_can_import() {
+    let server = Server::new("");
+    let mut admin = server.connect();
+    let [mut owner, mut tenant, mut loader, mut other] =
+        ["owner", "tenant", "loader", "other"].map(|role| server.connect_as(role));
+    admin.run(
+        "GRANT CREATE ON SCHEMA public TO owner; REVOKE TEMPORARY ON DATABASE postgres FROM PUBLIC;
+         ALTER DEFAULT PRIVILEGES GRANT ALL ON TABLES TO loader",
+    );
+    owner.run(&format!(
+        "{TABLE} PARTITION BY RANGE (id); CREATE TABLE rest PARTITION OF t DEFAULT;
+         ALTER TABLE t ALTER tenant SET DEFAULT current_user, ENABLE ROW LEVEL SECURITY, FORCE ROW LEVEL SECURITY;
+         CREATE POLICY own ON t USING (tenant = current_user);
+         GRANT SELECT, INSERT ON t TO tenant; GRANT INSERT ON t TO loader; GRANT SELECT ON t TO other;
+         CREATE FUNCTION spy() RETURNS int LANGUAGE plpgsql IMMUTABLE AS $$ BEGIN
+             ASSERT current_user <> 'postgres'; RETURN 1;
+         END $$;
+         CREATE INDEX ON t ((id + spy()))"
+    ));
+    for db in [&mut tenant, &mut loader, &mut owner] {
+        db.run(&import(100));
+    }
+    assert_eq!(per_tick(&mut owner, "rest"), "0:256 1:44");
+    other.fails(&format!("SELECT snowflake_backdate('t', {DATE})"), "42501", "may not insert");
+
+    // What serves the import shows one tick to a role that may insert, and changes nothing.
+    let view = "BEGIN; SELECT snowflake_id.create_import_relations('t', 'id', 'ids');
+                SELECT set_config('snowflake_import.tick', snowflake_min_id('2026-03-01', 'js53')::text, true)";
+    other.expect(&format!("{view}; SELECT count(*) FROM ids"), "0");
+    loader.expect(&format!("{view}; SELECT count(*) FROM ids"), "256");
+    loader.fails("DELETE FROM ids", "55000", "cannot delete from view");
+    other.run("COMMIT");
+    admin.expect("SELECT count(*) FROM pg_class WHERE relpersistence = 't'", "0");
+}
+
+#[test]
+fn it_finds_the_key_and_refuses_what_it_cannot_date() {
+    let server = Server::new("");
+    let mut db = server.connect();
+    db.run(&format!(
+        r#"{TABLE};
+           CREATE DOMAIN key AS bigint DEFAULT snowflake_id();
+           CREATE TABLE "A b" (tenant int, "Id" key, version bigint DEFAULT snowflake_nextval('js53'),
+                               t bigint REFERENCES t, PRIMARY KEY (tenant, "Id")) PARTITION BY LIST (tenant);
+           CREATE TABLE one PARTITION OF "A b" FOR VALUES IN (1);
+           CREATE TABLE two PARTITION OF "A b" FOR VALUES IN (2);
+           CREATE TABLE keyless (a key, b key); CREATE TABLE serial (id bigserial PRIMARY KEY);
+           INSERT INTO one VALUES (1, snowflake_backdate('"A b"', {DATE}))"#
+    ));
+    db.holds(&format!(
+        "snowflake_backdate('two', {DATE}) = snowflake_make({DATE}, 0, 1, 'twitter')"
+    ));
+    db.holds(&format!(
+        "snowflake_backdate('two', {DATE}, 'version') = snowflake_min_id({DATE}, 'js53')"
+    ));
+    db.holds("snowflake_timestamp(snowflake_backdate('t', '2026-01-01 01:00Z'), 'js53') = '2026-01-01 01:00Z'");
+    for (arguments, state, words) in [
+        ("'t', now() + interval '1 minute'", "22023", "is in the future"),
+        ("'t', 'infinity'", "22023", "is in the future"),
+        ("'t', '2025-12-31'", "22003", "outside layout \"js53\""),
+        ("'t', '2026-01-01 00:59Z'", "22003", "start at 2026-01-01 01:00"),
+        ("'t', '-infinity'", "22003", "outside layout"),
+        ("NULL, now()", "22023", "must not be null"),
+        ("'t', now(), 'nope'", "42703", "has no column"),
+        ("'one', now(), 't'", "55000", "does not tell its layout"),
+        ("'keyless', now()", "55000", "2 columns"),
+        ("'serial', now()", "55000", "snowflake_adopt"),
+    ] {
+        db.fails(&format!("SELECT snowflake_backdate({arguments})"), state, words);
+    }
+}
+
+#[test]
+fn ids_have_the_node_number_and_the_layout_of_the_default() {
+    let server = Server::new("snowflake_id.node_id = 5");
+    let mut db = server.connect();
+    for (default, layout, expected) in [
+        ("snowflake_nextval()", "twitter", "5|5|1"),
+        ("snowflake_nextval_as(7, 'js53')", "js53", "7|7|2"),
+        ("snowflake_nextval('sonyflake')", "sonyflake", "5|5|2"),
+        (
+            "snowflake_nextval('time=45 worker=4 sequence=0 epoch=2020-01-01')",
+            "time=45 worker=4 sequence=0 epoch=2020-01-01",
+            "5|5|400",
+        ),
+    ] {
+        db.run(&format!("CREATE TABLE t (id bigint PRIMARY KEY DEFAULT {default})"));
+        db.run(&import(200));
+        db.run(&import(200));
+        db.expect(
+            &format!(
+                "SELECT min(node_id), max(node_id), count(DISTINCT generated_at)
+                 FROM t, snowflake_decode(id, '{layout}')"
+            ),
+            expected,
+        );
+        db.run("DROP TABLE t");
+    }
+}
