@@ -1,0 +1,176 @@
+//! Files with different features, of different releases, and with altered text.
+
+use harness::manual::example;
+use harness::*;
+
+use super::{SMALL, WHOLE, assemble, new_database, stock_server};
+
+const RELEASED: &str = include_str!("../editions/plain-0.2.0.sql");
+
+const OBJECTS: &str = "
+    SELECT oid::regprocedure::text, md5(pg_get_functiondef(oid)), proacl FROM pg_proc WHERE oid >= 16384
+    UNION ALL SELECT oid::regclass::text, relkind::text, relacl FROM pg_class WHERE oid >= 16384
+    UNION ALL SELECT nspname, NULL, nspacl FROM pg_namespace WHERE oid >= 16384";
+
+const TABLE: &str = "CREATE TABLE t (id bigint PRIMARY KEY DEFAULT snowflake_id())";
+
+/// Each feature, a function that only it has, and a use of it that ends by returning true.
+const FEATURES: [(&str, &str, &str); 7] = [
+    (
+        "key",
+        "snowflake_timestamp",
+        "SELECT snowflake_set_node_id(7); INSERT INTO t DEFAULT VALUES;
+         SELECT snowflake_advance(id) FROM t;
+         SELECT (snowflake_decode(id)).node_id = 7 FROM t
+         WHERE snowflake_during(id, now() - interval '1 h', 'infinity') AND id > snowflake_max_id('2020-01-01')",
+    ),
+    (
+        "formats",
+        "snowflake_to_uuid",
+        "SELECT snowflake_from_uuid(snowflake_to_uuid(id)) = snowflake_from_base62(snowflake_to_base62(id))
+         FROM snowflake_id() AS id",
+    ),
+    (
+        "partition",
+        "snowflake_partition",
+        "CREATE TABLE p (LIKE t INCLUDING ALL) PARTITION BY RANGE (id);
+         SELECT snowflake_partition('p', '1 day', keep => '7 days');
+         INSERT INTO p DEFAULT VALUES RETURNING true",
+    ),
+    (
+        "poll",
+        "snowflake_poll",
+        "CREATE TRIGGER touch BEFORE INSERT OR UPDATE ON t FOR EACH ROW EXECUTE FUNCTION snowflake_touch('id');
+         INSERT INTO t DEFAULT VALUES; COMMIT; SELECT pg_sleep(0.01); COMMIT;
+         SELECT count(*) = 1 FROM snowflake_poll(NULL::t)",
+    ),
+    (
+        "import",
+        "snowflake_backdate",
+        "SELECT snowflake_timestamp(snowflake_backdate('t', '2020-01-01')) = '2020-01-01'",
+    ),
+    (
+        "adopt",
+        "snowflake_adopt",
+        "CREATE TABLE s (id serial PRIMARY KEY); SELECT snowflake_adopt_online('s', reorder => true);
+         SELECT snowflake_adopt_all(); SELECT snowflake_unadopt('s'); SELECT snowflake_adopt('s');
+         INSERT INTO s DEFAULT VALUES RETURNING id > 1e15",
+    ),
+    ("health", "snowflake_health", "SELECT count(*) = 0 FROM snowflake_health()"),
+];
+
+/// The helpers that some function's text names, and that don't exist.
+const MISSING: &str = r"
+    SELECT DISTINCT named[1] FROM pg_proc, regexp_matches(prosrc, 'snowflake_id\.(\w+)\(', 'g') AS named
+    WHERE oid >= 16384 AND named[1] NOT IN (SELECT proname FROM pg_proc)
+      -- Those that a function makes when it is called.
+      AND NOT EXISTS (SELECT FROM pg_proc WHERE oid >= 16384 AND prosrc ~ ('CREATE.* FUNCTION snowflake_id.' || named[1]))";
+
+#[test]
+fn each_feature_works_alone_and_takes_nothing_from_the_whole() {
+    let server = stock_server();
+    let mut whole = new_database(&server, "whole");
+    whole.run(WHOLE);
+    let everything = whole.run(OBJECTS);
+    for (feature, function, usage) in FEATURES {
+        let (file, mut db) = (assemble(feature), new_database(&server, &format!("only_{feature}")));
+        db.run(&file);
+        db.expect(MISSING, "");
+        for (other, theirs, _) in FEATURES {
+            // The health check reports on the other features, and so has their code.
+            if feature != "health" {
+                let has = db.run(&format!("SELECT true FROM pg_proc WHERE proname = '{theirs}'"));
+                assert_eq!(has == "t", theirs == function || other == "key", "{feature}: {theirs}");
+            }
+        }
+        db.run(TABLE);
+        db.expect(usage, "t");
+
+        whole.run(&file);
+        assert_same_lines(&whole.run(OBJECTS), &everything);
+    }
+}
+
+#[test]
+fn the_whole_file_adds_the_rest() {
+    let server = stock_server();
+    let (mut whole, mut db) = (new_database(&server, "whole"), new_database(&server, "grown"));
+    let command = example("docs/guides/plain-sql-file.md", "sh features");
+    let features = command.split_once(" plain ").unwrap().1.split_once('>').unwrap().0;
+    whole.run(WHOLE);
+    db.run(SMALL);
+    for db in [&mut whole, &mut db] {
+        db.run(&format!("{TABLE}; SELECT snowflake_set_node_id(7)"));
+    }
+    db.run("SELECT snowflake_advance(snowflake_max_id(now() + interval '1 day'))");
+    let last = db.nextval();
+    db.run(&assemble(features));
+    db.holds("to_regproc('snowflake_poll') IS NOT NULL AND to_regproc('snowflake_adopt') IS NULL");
+    db.run(WHOLE);
+    assert_same_lines(&db.run(OBJECTS), &whole.run(OBJECTS));
+    db.holds(&format!("snowflake_nextval() > {last} AND snowflake_node_id() = 7"));
+}
+
+#[test]
+fn only_the_whole_file_replaces_an_earlier_release_and_none_a_later() {
+    let server = stock_server();
+    let mut db = server.connect_as("owner");
+    let own = "CREATE FUNCTION snowflake_id.of_the_users() RETURNS int RETURN 1";
+    db.run(&format!("{RELEASED}; {own}"));
+    let before = db.run(OBJECTS);
+    db.fails(SMALL, "55000", "cannot replace release 0.2.0");
+    assert_same_lines(&db.run(OBJECTS), &before);
+
+    // A migration tool may run the files of two releases in one transaction.
+    let (mut at_once, mut fresh) =
+        (new_database(&server, "at_once"), new_database(&server, "fresh"));
+    at_once.run(&format!("{RELEASED}; {own}; {WHOLE}"));
+    fresh.run(&format!("{WHOLE}; {own}"));
+    db.run(WHOLE);
+    let functions = OBJECTS.split_once("UNION").unwrap().0;
+    assert_same_lines(&db.run(functions), &fresh.run(functions));
+    assert_same_lines(&at_once.run(functions), &fresh.run(functions));
+
+    db.run("CREATE OR REPLACE FUNCTION snowflake_id.release() RETURNS text RETURN '0.10.0'");
+    db.fails(WHOLE, "55000", "cannot replace release 0.10.0");
+}
+
+#[test]
+fn an_altered_file_changes_nothing_and_windows_line_ends_are_no_alteration() {
+    let server = stock_server();
+    for (name, file) in [("small", SMALL), ("whole", WHOLE)] {
+        let mut db = new_database(&server, name);
+        let kept = |line: &&str| !line.trim_start().starts_with("--");
+        let altered = [
+            file.lines().filter(kept).collect::<Vec<_>>().join("\n"),
+            file.replace('\n', "\n    "),
+            file.replace("$$", "$"),
+            file.replacen("1288834974657", "1288834974658", 1),
+            file.replace("$sources$\n", "$sources$"),
+        ];
+        for text in &altered {
+            db.fails(text, "XX001", "the text of its file was altered");
+        }
+        db.expect(OBJECTS, "");
+
+        db.run(&file.replace('\n', "\r\n"));
+        let from_windows = db.run(OBJECTS);
+        db.fails(&altered[3], "XX001", "the text of its file was altered");
+        db.run(file);
+        assert_same_lines(&db.run(OBJECTS), &from_windows);
+    }
+}
+
+#[test]
+fn no_function_depends_on_its_callers_search_path() {
+    let server = stock_server();
+    let mut db = server.connect_as("owner");
+    let dependent = include_str!("unpinned.sql");
+    db.run(WHOLE);
+    db.expect(dependent, "");
+    db.run(
+        "CREATE FUNCTION snowflake_id.careless(n int) RETURNS int LANGUAGE plpgsql
+         AS 'BEGIN RETURN length(n::text) + (SELECT 1 FROM pg_class); END'",
+    );
+    db.expect(dependent, "careless|+ length pg_class text");
+}
