@@ -7,6 +7,7 @@ mod calls;
 mod chart;
 mod contenders;
 mod everyday;
+mod functions;
 mod health;
 mod import;
 mod inserts;
@@ -19,6 +20,7 @@ mod watermark;
 use harness::Setup;
 
 const SECTIONS: &[&str] = &[
+    "functions",
     "calls",
     "lone-call",
     "everyday",
@@ -57,6 +59,7 @@ fn main() {
         SECTIONS.iter().copied().filter(|s| asked.is_empty() || asked.iter().any(|a| a == s))
     {
         match section {
+            "functions" => functions::ratios(&server),
             "calls" => panels.push(("One call", calls::cost(&server, &contenders))),
             "lone-call" => everyday::lone_call(&server),
             "everyday" => everyday::connections(&mut server),

@@ -1,6 +1,7 @@
 //! Interleaved runs, medians and tables.
 
-use std::time::Instant;
+use std::fs;
+use std::time::{Duration, Instant};
 
 use harness::Db;
 
@@ -11,6 +12,17 @@ pub fn seconds(db: &mut Db, sql: &str) -> f64 {
     let start = Instant::now();
     db.run(sql);
     start.elapsed().as_secs_f64()
+}
+
+/// The CPU time that a backend has used, once it is idle. Linux brings the figure up to date when a
+/// process goes to sleep, and otherwise only every few milliseconds.
+pub fn cpu_seconds(pid: i64) -> f64 {
+    let read = |file| fs::read_to_string(format!("/proc/{pid}/{file}")).expect("Linux's /proc");
+    while read("stat").contains(") R ") {
+        std::thread::sleep(Duration::from_micros(100));
+    }
+    let nanoseconds = read("schedstat").split(' ').next().and_then(|n| n.parse::<f64>().ok());
+    nanoseconds.expect("a count of nanoseconds") / 1e9
 }
 
 pub fn quantile(mut values: Vec<f64>, q: f64) -> f64 {

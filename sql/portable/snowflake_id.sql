@@ -1092,6 +1092,272 @@ BEGIN
 END
 $$;
 
+-- From portable/formats/text.sql.
+
+-- An ID as base62 and as Crockford's base32. core/src/codec/text.rs has the extension's.
+--
+-- These run once a row, and setting search_path would double their cost. So the PL/pgSQL bodies of
+-- the public functions use only qualified names and no operator. The arithmetic is in SQL functions,
+-- whose names are bound when they are made, and which the planner inlines for a constant radix.
+
+-- Raises the error for a negative ID.
+CREATE OR REPLACE FUNCTION snowflake_id.refuse_negative(id bigint)
+RETURNS text LANGUAGE plpgsql IMMUTABLE STRICT PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+BEGIN
+    RAISE numeric_value_out_of_range USING
+        MESSAGE = format('ID %s is negative', id), HINT = 'Only IDs from 0 up are converted.';
+END
+$$;
+
+-- The digits of a radix, in order.
+CREATE OR REPLACE FUNCTION snowflake_id.digits_of(radix integer)
+RETURNS bytea LANGUAGE sql IMMUTABLE PARALLEL SAFE
+RETURN CASE radix
+    WHEN 62 THEN bytea '0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz'
+    WHEN 32 THEN bytea '0123456789ABCDEFGHJKMNPQRSTVWXYZ' END;
+
+-- The digit of an ID at a place, which counts from 0 on the right.
+CREATE OR REPLACE FUNCTION snowflake_id.write_digit(id bigint, radix integer, place integer)
+RETURNS text LANGUAGE sql IMMUTABLE PARALLEL SAFE
+RETURN chr(get_byte(snowflake_id.digits_of(radix),
+                    (id / (radix::numeric ^ place)::bigint % radix)::integer));
+
+-- An ID as 11 digits of base62, or 13 of base32.
+CREATE OR REPLACE FUNCTION snowflake_id.write_id(id bigint, radix integer)
+RETURNS text LANGUAGE sql IMMUTABLE PARALLEL SAFE
+RETURN CASE WHEN id < 0 THEN snowflake_id.refuse_negative(id) ELSE
+    CASE radix
+        WHEN 32 THEN snowflake_id.write_digit(id, 32, 12) || snowflake_id.write_digit(id, 32, 11)
+        ELSE '' END
+    || snowflake_id.write_digit(id, radix, 10) || snowflake_id.write_digit(id, radix, 9)
+    || snowflake_id.write_digit(id, radix, 8) || snowflake_id.write_digit(id, radix, 7)
+    || snowflake_id.write_digit(id, radix, 6) || snowflake_id.write_digit(id, radix, 5)
+    || snowflake_id.write_digit(id, radix, 4) || snowflake_id.write_digit(id, radix, 3)
+    || snowflake_id.write_digit(id, radix, 2) || snowflake_id.write_digit(id, radix, 1)
+    || snowflake_id.write_digit(id, radix, 0) END;
+
+-- An ID as 11 letters and digits.
+CREATE OR REPLACE FUNCTION snowflake_to_base62(id bigint)
+RETURNS text LANGUAGE plpgsql IMMUTABLE STRICT PARALLEL SAFE
+AS $$
+BEGIN
+    RETURN snowflake_id.write_id(id, 62);
+END
+$$;
+COMMENT ON FUNCTION snowflake_to_base62(bigint) IS 'An ID as 11 letters and digits.';
+
+-- An ID as 13 characters of Crockford's base32.
+CREATE OR REPLACE FUNCTION snowflake_to_base32(id bigint)
+RETURNS text LANGUAGE plpgsql IMMUTABLE STRICT PARALLEL SAFE
+AS $$
+BEGIN
+    RETURN snowflake_id.write_id(id, 32);
+END
+$$;
+COMMENT ON FUNCTION snowflake_to_base32(bigint) IS 'An ID as 13 characters of Crockford''s base32.';
+
+-- Whether some bytes are an ID exactly as it is written here.
+CREATE OR REPLACE FUNCTION snowflake_id.is_written_id(digits bytea, radix integer)
+RETURNS boolean LANGUAGE sql IMMUTABLE PARALLEL SAFE
+RETURN length(digits) = CASE radix WHEN 62 THEN 11 ELSE 13 END
+   AND btrim(digits, snowflake_id.digits_of(radix)) = ''
+   -- The digits are in ASCII order, so this keeps the number below 2^63.
+   AND digits <= CASE radix WHEN 62 THEN bytea 'AzL8n0Y58m7' ELSE bytea '7ZZZZZZZZZZZZ' END;
+
+-- The bytes of a text, but with a slash for each backslash, which would start an escape.
+CREATE OR REPLACE FUNCTION snowflake_id.bytes_of(value text)
+RETURNS bytea LANGUAGE sql IMMUTABLE PARALLEL SAFE
+RETURN decode(replace(value COLLATE "C", chr(92), '/'), 'escape');
+
+-- Turns an ID as a person or another library has written it into the form that is written here.
+CREATE OR REPLACE FUNCTION snowflake_id.tidy_id(value text, radix integer)
+RETURNS bytea LANGUAGE plpgsql IMMUTABLE STRICT PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+SET standard_conforming_strings = on
+AS $$
+DECLARE
+    width CONSTANT integer := CASE radix WHEN 62 THEN 11 ELSE 13 END;
+    digits text COLLATE "C" := regexp_replace(value COLLATE "C",
+        '[\s\u0085\u00a0\u1680\u2000-\u200a\u2028\u2029\u202f\u205f\u3000]', '', 'g');
+BEGIN
+    IF radix = 32 THEN
+        -- A hyphen at the start may be a minus sign, so it stays, and is refused.
+        digits := left(digits, 1) || regexp_replace(substr(digits, 2), '[-\u2010-\u2015]', '', 'g');
+        digits := translate(upper(digits), 'ILO', '110');
+    END IF;
+    IF length(digits) NOT BETWEEN 1 AND width
+       OR btrim(snowflake_id.bytes_of(digits), snowflake_id.digits_of(radix)) <> '' THEN
+        RAISE invalid_text_representation USING
+            MESSAGE = format('invalid base%s ID: "%s"', radix, left(value, 80)),
+            HINT = CASE radix WHEN 62 THEN 'It has up to 11 characters of 0-9, A-Z and a-z.' ELSE
+                'It has up to 13 digits and letters other than U, and may have spaces and hyphens.' END;
+    END IF;
+    digits := lpad(digits, width, '0');
+    IF NOT snowflake_id.is_written_id(snowflake_id.bytes_of(digits), radix) THEN
+        RAISE numeric_value_out_of_range USING
+            MESSAGE = format('base%s ID "%s" is out of range for bigint', radix, left(value, 80)),
+            HINT = format('Only what snowflake_to_base%s() returns can be read back.', radix);
+    END IF;
+    RETURN snowflake_id.bytes_of(digits);
+END
+$$;
+
+-- For each ASCII character, its value as a digit of a radix.
+CREATE OR REPLACE FUNCTION snowflake_id.digit_values(radix integer)
+RETURNS bytea LANGUAGE plpgsql IMMUTABLE STRICT PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+DECLARE
+    by_character bytea := decode(repeat('00', 128), 'hex');
+    digits CONSTANT bytea := snowflake_id.digits_of(radix);
+BEGIN
+    FOR value IN 0 .. radix - 1 LOOP
+        by_character := set_byte(by_character, get_byte(digits, value), value);
+    END LOOP;
+    RETURN by_character;
+END
+$$;
+
+-- What the digit at a place adds to an ID.
+CREATE OR REPLACE FUNCTION snowflake_id.read_digit(digits bytea, radix integer, place integer)
+RETURNS bigint LANGUAGE sql IMMUTABLE PARALLEL SAFE
+RETURN (radix::numeric ^ place)::bigint * get_byte(
+    snowflake_id.digit_values(radix), get_byte(digits, CASE radix WHEN 62 THEN 10 ELSE 12 END - place));
+
+-- The ID that 11 digits of base62 spell, or 13 of base32.
+CREATE OR REPLACE FUNCTION snowflake_id.read_id(digits bytea, radix integer)
+RETURNS bigint LANGUAGE sql IMMUTABLE PARALLEL SAFE
+RETURN CASE radix
+        WHEN 32 THEN snowflake_id.read_digit(digits, 32, 12) + snowflake_id.read_digit(digits, 32, 11)
+        ELSE 0 END
+    + snowflake_id.read_digit(digits, radix, 10) + snowflake_id.read_digit(digits, radix, 9)
+    + snowflake_id.read_digit(digits, radix, 8) + snowflake_id.read_digit(digits, radix, 7)
+    + snowflake_id.read_digit(digits, radix, 6) + snowflake_id.read_digit(digits, radix, 5)
+    + snowflake_id.read_digit(digits, radix, 4) + snowflake_id.read_digit(digits, radix, 3)
+    + snowflake_id.read_digit(digits, radix, 2) + snowflake_id.read_digit(digits, radix, 1)
+    + snowflake_id.read_digit(digits, radix, 0);
+
+-- The ID in a base62 string.
+CREATE OR REPLACE FUNCTION snowflake_from_base62(value text)
+RETURNS bigint LANGUAGE plpgsql IMMUTABLE STRICT PARALLEL SAFE
+AS $$
+DECLARE
+    digits pg_catalog.bytea := snowflake_id.bytes_of(value);
+BEGIN
+    IF NOT snowflake_id.is_written_id(digits, 62) THEN
+        digits := snowflake_id.tidy_id(value, 62);
+    END IF;
+    RETURN snowflake_id.read_id(digits, 62);
+END
+$$;
+COMMENT ON FUNCTION snowflake_from_base62(text) IS 'The ID in a base62 string.';
+
+-- The ID in a base32 string.
+CREATE OR REPLACE FUNCTION snowflake_from_base32(value text)
+RETURNS bigint LANGUAGE plpgsql IMMUTABLE STRICT PARALLEL SAFE
+AS $$
+DECLARE
+    digits pg_catalog.bytea := snowflake_id.bytes_of(value);
+BEGIN
+    IF NOT snowflake_id.is_written_id(digits, 32) THEN
+        digits := snowflake_id.tidy_id(value, 32);
+    END IF;
+    RETURN snowflake_id.read_id(digits, 32);
+END
+$$;
+COMMENT ON FUNCTION snowflake_from_base32(text) IS 'The ID in a base32 string.';
+
+-- From portable/formats/cipher.sql.
+
+-- Encrypted IDs, on pgcrypto's AES. core/src/codec/cipher.rs has the extension's.
+
+-- Encrypts whole blocks with AES in CBC mode, by the pgcrypto that is in a schema.
+--
+-- pgcrypto may be installed or moved after this file has run. Naming its schema in a dynamic statement
+-- costs more than the encryption, so the usual schemas are written out. Only the branch that is taken
+-- is looked up.
+CREATE OR REPLACE FUNCTION snowflake_id.aes(pgcrypto_schema name, blocks bytea, key bytea)
+RETURNS bytea LANGUAGE plpgsql IMMUTABLE STRICT PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+DECLARE
+    mode CONSTANT text := 'aes-cbc/pad:none';
+BEGIN
+    IF pgcrypto_schema = 'public' THEN
+        RETURN public.encrypt(blocks, key, mode);
+    ELSIF pgcrypto_schema = 'extensions' THEN
+        RETURN extensions.encrypt(blocks, key, mode);
+    END IF;
+    EXECUTE format('SELECT %I.encrypt($1, $2, $3)', pgcrypto_schema) INTO blocks USING blocks, key, mode;
+    RETURN blocks;
+END
+$$;
+
+-- Runs FF1 of NIST SP 800-38G in either direction, over 63 binary digits and with an empty tweak.
+--
+-- The ID is split into its high 31 bits and its low 32. The ten rounds take turns to add to one half
+-- a number that depends on the other. Decrypting subtracts the same numbers in the reverse order.
+CREATE OR REPLACE FUNCTION snowflake_id.ff1(id bigint, key bytea, encrypting boolean)
+RETURNS bigint LANGUAGE plpgsql IMMUTABLE STRICT PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+DECLARE
+    -- The standard's block P, and the zeros with which its block Q starts.
+    prefix CONSTANT bytea := decode('010201 000002 0a 1f 0000003f 00000000 0000000000000000', 'hex');
+    sign CONSTANT integer := CASE WHEN encrypting THEN 1 ELSE -1 END;
+    high bigint := id >> 32;
+    low bigint := id & 4294967295;
+    pgcrypto_schema name;
+    round bigint;
+    mac bytea;
+    addend bigint;
+BEGIN
+    IF length(key) <> 32 THEN
+        RAISE invalid_parameter_value USING
+            MESSAGE = format('key has %s bytes, not 32', length(key)),
+            HINT = E'Use 32 random bytes. Hexadecimal digits need \\x before them, or decode(..., ''hex'').';
+    ELSIF id < 0 THEN
+        PERFORM snowflake_id.refuse_negative(id);
+    END IF;
+    SELECT nspname INTO pgcrypto_schema
+    FROM pg_extension JOIN pg_namespace ON pg_namespace.oid = extnamespace WHERE extname = 'pgcrypto';
+    IF NOT FOUND THEN
+        RAISE object_not_in_prerequisite_state USING
+            MESSAGE = 'the plain-SQL edition needs the extension pgcrypto to encrypt or decrypt an ID',
+            HINT = 'Run CREATE EXTENSION pgcrypto. It comes with PostgreSQL, and needs no superuser.';
+    END IF;
+    FOR step IN 0 .. 9 LOOP
+        round := CASE WHEN encrypting THEN step ELSE 9 - step END;
+        mac := snowflake_id.aes(pgcrypto_schema,
+            prefix || int8send((round << 32) | CASE round % 2 WHEN 0 THEN low ELSE high END), key);
+        -- The standard adds the last block's first 8 bytes, of which only these 4 reach a half.
+        addend := sign * ((get_byte(mac, 20)::bigint << 24) + (get_byte(mac, 21) << 16)
+                          + (get_byte(mac, 22) << 8) + get_byte(mac, 23));
+        IF round % 2 = 0 THEN
+            high := (high + addend) & 2147483647;
+        ELSE
+            low := (low + addend) & 4294967295;
+        END IF;
+    END LOOP;
+    RETURN (high << 32) | low;
+END
+$$;
+
+-- An ID with its time and order hidden, by FF1 under a 32-byte key.
+CREATE OR REPLACE FUNCTION snowflake_encrypt(id bigint, key bytea)
+RETURNS bigint LANGUAGE sql IMMUTABLE STRICT PARALLEL SAFE
+RETURN snowflake_id.ff1(id, key, true);
+COMMENT ON FUNCTION snowflake_encrypt(bigint, bytea) IS
+    'An ID with its time and order hidden, by FF1 under a 32-byte key.';
+
+-- The ID that snowflake_encrypt hid.
+CREATE OR REPLACE FUNCTION snowflake_decrypt(id bigint, key bytea)
+RETURNS bigint LANGUAGE sql IMMUTABLE STRICT PARALLEL SAFE
+RETURN snowflake_id.ff1(id, key, false);
+COMMENT ON FUNCTION snowflake_decrypt(bigint, bytea) IS 'The ID that snowflake_encrypt hid.';
+
 -- From portable/formats.sql.
 
 -- An ID as base62, as Crockford's base32 and as a version 7 UUID. core/src/codec has the extension's.
@@ -1109,82 +1375,6 @@ BEGIN
 END
 $$;
 COMMENT ON FUNCTION snowflake_id.non_negative IS 'an ID, unless it is negative';
-
-CREATE OR REPLACE FUNCTION snowflake_id.alphabet(format text)
-RETURNS text LANGUAGE sql IMMUTABLE PARALLEL SAFE
-RETURN CASE format WHEN 'base62' THEN '0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz'
-                   WHEN 'base32' THEN '0123456789ABCDEFGHJKMNPQRSTVWXYZ' END;
-COMMENT ON FUNCTION snowflake_id.alphabet IS 'the digits of a format, in order';
-
-CREATE OR REPLACE FUNCTION snowflake_id.write_digits(id bigint, alphabet text, width integer)
-RETURNS text LANGUAGE plpgsql IMMUTABLE STRICT PARALLEL SAFE
-SET search_path = pg_catalog, pg_temp
-AS $$
-DECLARE
-    radix CONSTANT integer := length(alphabet);
-    rest bigint := snowflake_id.non_negative(id);
-    digits text := '';
-BEGIN
-    WHILE length(digits) < width LOOP
-        digits := substr(alphabet, (rest % radix)::integer + 1, 1) || digits;
-        rest := rest / radix;
-    END LOOP;
-    RETURN digits;
-END
-$$;
-COMMENT ON FUNCTION snowflake_id.write_digits IS 'an ID as a fixed number of digits';
-
--- "digits" is null if the value has the wrong form, which the hint then describes.
-CREATE OR REPLACE FUNCTION snowflake_id.read_digits(format text, value text, digits text, hint text)
-RETURNS bigint LANGUAGE plpgsql IMMUTABLE PARALLEL SAFE
-SET search_path = pg_catalog, pg_temp
-AS $$
-DECLARE
-    alphabet CONSTANT text := snowflake_id.alphabet(format);
-    number numeric := 0;
-BEGIN
-    IF digits IS NULL THEN
-        RAISE invalid_text_representation USING
-            MESSAGE = format('invalid %s ID: "%s"', format, left(value, 80)), HINT = hint;
-    END IF;
-    FOR place IN 1 .. length(digits) LOOP
-        number := number * length(alphabet) + strpos(alphabet, substr(digits, place, 1)) - 1;
-    END LOOP;
-    IF number > 9223372036854775807 THEN
-        RAISE numeric_value_out_of_range USING
-            MESSAGE = format('%s ID "%s" is out of range for bigint', format, left(value, 80)),
-            HINT = format('Only what snowflake_to_%s() returns can be read back.', format);
-    END IF;
-    RETURN number;
-END
-$$;
-COMMENT ON FUNCTION snowflake_id.read_digits IS 'the ID that some digits spell';
-
-CREATE OR REPLACE FUNCTION snowflake_to_base62(id bigint)
-RETURNS text LANGUAGE sql IMMUTABLE STRICT PARALLEL SAFE
-RETURN snowflake_id.write_digits(id, snowflake_id.alphabet('base62'), 11);
-COMMENT ON FUNCTION snowflake_to_base62(bigint) IS 'an ID as 11 letters and digits';
-
-CREATE OR REPLACE FUNCTION snowflake_from_base62(value text)
-RETURNS bigint LANGUAGE sql IMMUTABLE STRICT PARALLEL SAFE
-RETURN snowflake_id.read_digits('base62', value,
-    substring(regexp_replace(value, '\s', '', 'g') COLLATE "C" FROM '^[0-9A-Za-z]{1,11}$'),
-    'It has up to 11 characters of 0-9, A-Z and a-z.');
-COMMENT ON FUNCTION snowflake_from_base62(text) IS 'the ID in a base62 string';
-
-CREATE OR REPLACE FUNCTION snowflake_to_base32(id bigint)
-RETURNS text LANGUAGE sql IMMUTABLE STRICT PARALLEL SAFE
-RETURN snowflake_id.write_digits(id, snowflake_id.alphabet('base32'), 13);
-COMMENT ON FUNCTION snowflake_to_base32(bigint) IS 'an ID as 13 characters of Crockford''s base32';
-
-CREATE OR REPLACE FUNCTION snowflake_from_base32(value text)
-RETURNS bigint LANGUAGE sql IMMUTABLE STRICT PARALLEL SAFE
-RETURN snowflake_id.read_digits('base32', value,
-    -- A hyphen at the start may be a minus sign, so it stays, and is refused.
-    substring(translate(upper(regexp_replace(value, '\s|(?<!^\s*)-', '', 'g') COLLATE "C"), 'ILO', '110')
-              FROM '^[0-9A-TV-Z]{1,13}$'),
-    'It has up to 13 digits and letters other than U, and may have spaces and hyphens.');
-COMMENT ON FUNCTION snowflake_from_base32(text) IS 'the ID in a base32 string';
 
 -- The ID's time, the version, its top bit at the end of rand_a, the variant, and the rest as rand_b.
 CREATE OR REPLACE FUNCTION snowflake_id.uuid_of(id bigint, l snowflake_id.layout)
@@ -1339,9 +1529,11 @@ AS $$
         ('snowflake_set_node_id', '{integer}'),
         ('snowflake_advance', '{bigint}'),
         ('snowflake_to_base62', '{bigint}'),
-        ('snowflake_from_base62', '{text}'),
         ('snowflake_to_base32', '{bigint}'),
+        ('snowflake_from_base62', '{text}'),
         ('snowflake_from_base32', '{text}'),
+        ('snowflake_encrypt', '{bigint,bytea}'),
+        ('snowflake_decrypt', '{bigint,bytea}'),
         ('snowflake_to_uuid', '{bigint}'),
         ('snowflake_from_uuid', '{uuid}'),
         ('snowflake_partition', '{regclass,interval}'),
@@ -9871,7 +10063,7 @@ PERFORM pg_catalog.set_config('search_path', 'pg_catalog, pg_temp', true);
 -- Windows line ends are the one change that is let through.
 sources := substr(replace(sources, chr(13) || chr(10), chr(10)), 2);
 IF encode(sha256(convert_to(sources, 'UTF8')), 'hex')
-   <> '714e78b7cb8395509ae84f4627a4f782614ec4955256fbacf9db0a608fba98c4' THEN
+   <> 'e8459ca2cc07955c0d529d772674d3eed000a94dceeaaf45192ad7620678f145' THEN
     RAISE data_corrupted USING
         MESSAGE = 'cannot install snowflake_id, because the text of its file was altered',
         HINT = 'Send the file as it is. Some tools strip comments, indent lines or fill in placeholders.';

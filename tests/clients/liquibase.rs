@@ -3,7 +3,7 @@
 use crate::drivers::java_project;
 
 /// The npm package holds Liquibase's own jars, and PostgreSQL's driver.
-const LIQUIBASE: &str = "java -cp node_modules/liquibase/dist/liquibase/internal/lib/* \
+pub const LIQUIBASE: &str = "java -cp node_modules/liquibase/dist/liquibase/internal/lib/* \
                          liquibase.integration.commandline.LiquibaseCommandLine";
 
 #[test]

@@ -8,6 +8,7 @@ mod drizzle;
 mod liquibase;
 mod mikro_orm;
 mod pglite;
+mod plain;
 mod polling;
 mod prisma;
 mod project;

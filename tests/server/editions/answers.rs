@@ -1,8 +1,14 @@
 //! The two editions, asked the same questions.
 
+use std::collections::BTreeSet;
+
 use harness::*;
 
 use super::Edition;
+
+const EXTENSION_ONLY: &str = "lastval series nextval_as watermark watermark_holders rewind \
+    to_objectid from_objectid to_batch_id from_batch_id \
+    reserve_node release_node set_node_limit confirm_registry";
 
 /// Every answer of the reading functions, or its SQLSTATE, for edge cases and seeded random input.
 fn answers(db: &mut Db) -> Vec<String> {
@@ -63,6 +69,14 @@ fn answers(db: &mut Db) -> Vec<String> {
             "zzzzzzzzzzz",
             "8000000000000",
             "é",
+            "AzL8n0Y58m7",
+            "AzL8n0Y58m8",
+            "7ZZZZZZZZZZZZ",
+            "1ptWyK4Wgé",
+            "1ptWyK4\\060",
+            "1ptWyK4WgZ\\",
+            "1ASD\u{2013}13XH\u{a0}1F800",
+            "\u{3000}1ptW\u{2009}yK4WgZU",
         ];
         let characters: Vec<char> = "0179AILOUZailouz -_".chars().collect();
         let random = (0..100)
@@ -71,10 +85,14 @@ fn answers(db: &mut Db) -> Vec<String> {
             queries.push(format!("snowflake_from_{format}('{text}')"));
         }
     }
+    for id in &ids {
+        let key = format!("sha256('{}')", rng.u8(..));
+        queries.push(format!("snowflake_encrypt({id}, {key}), snowflake_decrypt({id}, {key})"));
+    }
+    queries.push("snowflake_encrypt(1, 'short')".into());
     for name in ["Hutool", "mybatis-plus", " \"JS_53\" ", "js54"] {
         queries.push(format!("snowflake_min_id('2030-01-01', '{name}')"));
     }
-    queries.push("* FROM snowflake_layouts WHERE name IN ('twitter', 'js53') ORDER BY name".into());
     queries.push("snowflake_from_uuid('0181ab11-8149-4000-9565-a11f6217a000')".into());
     db.run("SET timezone = 'America/New_York'");
     let answer = |query: &String| {
@@ -89,13 +107,15 @@ fn both_have_the_same_signatures_and_answers() {
     let servers =
         [Edition::Extension, Edition::PlainSql].map(|edition| edition.server(Setup::new("")));
     let [mut extension, mut plain] = servers.each_ref().map(Server::connect);
+    plain.run("CREATE EXTENSION pgcrypto");
 
     // Each edition has its own way to notice that a layout was left out. The plain-SQL generator calls
-    // nextval(), and so can't be parallel restricted. Its poll is STABLE, to get its caller's snapshot.
+    // nextval(), and so can't be parallel restricted. Its poll is STABLE, to get its caller's snapshot,
+    // and its snowflake_timestamp is not STRICT, so that it is inlined.
     let signatures = r"
         SELECT proname || '(' || pg_get_function_identity_arguments(oid) || ')', pg_get_function_result(oid),
                regexp_replace(pg_get_function_arguments(oid), '(layout snowflake_layout DEFAULT) [^,]*', '\1'),
-               provolatile = 'i', proparallel = 's', proisstrict
+               provolatile = 'i', proparallel = 's', proisstrict OR proname = 'snowflake_timestamp'
         FROM pg_proc
         WHERE proname ~ '^snowflake_' AND proname <> 'snowflake_set_node_id'";
     let (ours, theirs) = (plain.run(signatures), extension.run(signatures));
@@ -105,7 +125,12 @@ fn both_have_the_same_signatures_and_answers() {
             "{signature}\nis not among\n{theirs}"
         );
     }
-    assert_eq!(ours.lines().count(), 28);
+    let name = |line: &str| line["snowflake_".len()..line.find('(').unwrap()].to_string();
+    let lacking = theirs.lines().filter(|line| !ours.contains(line)).map(name);
+    assert_eq!(
+        lacking.collect::<BTreeSet<_>>(),
+        EXTENSION_ONLY.split(' ').map(String::from).collect()
+    );
 
     for (ours, theirs) in answers(&mut plain).iter().zip(answers(&mut extension)) {
         assert_eq!(*ours, theirs);

@@ -1,7 +1,7 @@
 //! The files of the plain-SQL edition: how they are built, and how they install over each other.
 
 mod building;
-mod cipher;
+mod formats;
 mod installing;
 
 use std::process::Command;

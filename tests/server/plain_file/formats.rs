@@ -1,6 +1,7 @@
-//! Encrypted IDs, wherever pgcrypto is. `editions::answers` compares them with the extension's.
+//! The formats of the plain-SQL edition. `editions::answers` compares them with the extension's.
 
-use harness::manual::example;
+use harness::Server;
+use harness::manual::{blocks, example};
 
 use super::{WHOLE, new_database, stock_server};
 
@@ -35,5 +36,22 @@ fn pgcrypto_may_be_in_any_schema_and_come_before_or_after() {
         let call = format!("snowflake_encrypt(id, {KEY})");
         db.holds(&format!("{call} = {hidden} FROM generate_series({id}, {id}) AS id"));
         db.run("COMMIT; DROP EXTENSION pgcrypto");
+    }
+}
+
+#[test]
+fn a_malformed_prefixed_id_finds_no_row() {
+    let (extension, plain) = (Server::new(""), stock_server());
+    plain.connect().run(WHOLE);
+    for mut db in [extension.connect(), plain.connect()] {
+        db.run(&blocks("docs/guides/formats.md", "sql").concat());
+        db.run("INSERT INTO orders VALUES (9223372036854775807)");
+        let find =
+            |digits| format!("SELECT count(*) FROM orders WHERE id = order_id('ord_{digits}')");
+        db.expect(&find("AzL8n0Y58m7"), "1");
+        for digits in ["AzL8n0Y58m8", "zzzzzzzzzzz", "a0000000000", "1ptWyK4WgZU\n", "1ptWyK4WgZé"]
+        {
+            db.expect(&find(digits), "0");
+        }
     }
 }
