@@ -115,6 +115,8 @@ kind == "plain" {
     # The layout is a domain over text there, so it has no operators of its own.
     while (match($0, /OPERATOR\(@extschema@\.[=<>]+\)/))
         $0 = substr($0, 1, RSTART - 1) substr($0, RSTART + 21, RLENGTH - 22) substr($0, RSTART + RLENGTH)
+    # With pg_tle the server would fill this in, and so alter the text before its checksum is taken.
+    gsub(/@extschema@/, "@home@")
     # The shared files' types serve only their helpers, which are made again along with them.
     if (/^CREATE TYPE [a-z_.]+ AS/) emit("DROP TYPE IF EXISTS " $3 " CASCADE;\n")
 }

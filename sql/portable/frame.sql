@@ -39,7 +39,7 @@ IF home IS NULL OR translate(home, '"$''' || chr(92), '') <> home THEN
 END IF;
 PERFORM set_config(name, value, true)
 FROM unnest(settings, ARRAY[quote_ident(home) || ', pg_temp', 'on', 'warning']) AS each (name, value);
-EXECUTE pg_catalog.replace(sources, '@extschema@', pg_catalog.quote_ident(home));
+EXECUTE pg_catalog.replace(sources, '@home@', pg_catalog.quote_ident(home));
 PERFORM pg_catalog.set_config(name, value, true) FROM unnest(settings, callers_values) AS each (name, value);
 EXCEPTION WHEN OTHERS THEN
     -- The original error would quote the whole file as its context.

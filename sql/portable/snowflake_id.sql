@@ -623,7 +623,7 @@ AS $$
         SELECT tree, array_agg(tbl) AS tbls, array_agg(col) AS cols
         FROM snowflake_id.drawing_defaults(ARRAY(
             SELECT oid FROM pg_proc
-            WHERE proname IN ('snowflake_nextval', 'snowflake_id') AND pronamespace = '@extschema@'::regnamespace))
+            WHERE proname IN ('snowflake_nextval', 'snowflake_id') AND pronamespace = '@home@'::regnamespace))
         JOIN pg_class ON oid = tbl
         WHERE relkind IN ('r', 'p', 'f') AND NOT pg_is_other_temp_schema(relnamespace)
           AND (among IS NULL OR tbl = ANY (among))
@@ -1389,7 +1389,7 @@ SET search_path = pg_catalog, pg_temp
 AS $$
 BEGIN
     -- Decoding refuses an ID of another layout.
-    PERFORM @extschema@.snowflake_decode(snowflake_id.non_negative(id), layout);
+    PERFORM @home@.snowflake_decode(snowflake_id.non_negative(id), layout);
     RETURN snowflake_id.uuid_of(id, snowflake_id.layout_named(layout));
 END
 $$;
@@ -1514,7 +1514,7 @@ AS $$
     UNION ALL
     SELECT oid FROM pg_proc
     WHERE pronamespace = 'snowflake_id'::regnamespace
-       OR pronamespace = '@extschema@'::regnamespace AND proname IN (SELECT name FROM (VALUES
+       OR pronamespace = '@home@'::regnamespace AND proname IN (SELECT name FROM (VALUES
         ('snowflake_nextval', '{}'),
         ('snowflake_nextval', '{snowflake_layout}'),
         ('snowflake_id', '{}'),
@@ -1902,8 +1902,8 @@ RETURNS timestamptz LANGUAGE plpgsql STABLE STRICT PARALLEL SAFE
 SET search_path = pg_catalog, pg_temp
 AS $$
 BEGIN
-    IF id BETWEEN snowflake_id.first_timed_id(layout, earliest) AND @extschema@.snowflake_max_id(latest, layout) THEN
-        RETURN @extschema@.snowflake_timestamp(id, layout);
+    IF id BETWEEN snowflake_id.first_timed_id(layout, earliest) AND @home@.snowflake_max_id(latest, layout) THEN
+        RETURN @home@.snowflake_timestamp(id, layout);
     END IF;
     RETURN NULL;
 END
@@ -1922,7 +1922,7 @@ AS $$
         SELECT 2, now() - interval '2 hours', now() + interval '1 minute'
     )
     SELECT name, made
-    FROM @extschema@.snowflake_layouts, span, snowflake_id.time_between(id, name::@extschema@.snowflake_layout, earliest, latest) AS made
+    FROM @home@.snowflake_layouts, span, snowflake_id.time_between(id, name::@home@.snowflake_layout, earliest, latest) AS made
     WHERE made IS NOT NULL AND expires_at > now()
       AND NOT EXISTS (SELECT FROM span WHERE snowflake_id.time_between(id, layout, earliest, latest) IS NOT NULL)
     ORDER BY rank, name LIMIT 1
@@ -1935,22 +1935,22 @@ SET search_path = pg_catalog, pg_temp
 AS $$
 DECLARE
     preset record;
-    advance text := format('@extschema@.snowflake_advance(%s, %L)', id, layout);
+    advance text := format('@home@.snowflake_advance(%s, %L)', id, layout);
 BEGIN
     SELECT * INTO preset FROM snowflake_id.evident_preset(id, layout, row_times);
     IF FOUND THEN
         RETURN format('Layout "%s" has no room above it now, and preset "%s" dates it %s. If that preset made it, adopt the key with layout => %L.',
                       layout, preset.name, preset.made, preset.name);
-    ELSIF id >= @extschema@.snowflake_max_id('9999-01-01 UTC'::timestamptz, layout) THEN
+    ELSIF id >= @home@.snowflake_max_id('9999-01-01 UTC'::timestamptz, layout) THEN
         RETURN format('Layout "%s" has no room above it. Use the layout that made it.', layout);
     -- No clock is wrong by so much, and moving all IDs that far could not be undone.
-    ELSIF id > @extschema@.snowflake_max_id(snowflake_id.next_time(layout) + interval '1 year', layout) THEN
+    ELSIF id > @home@.snowflake_max_id(snowflake_id.next_time(layout) + interval '1 year', layout) THEN
         RETURN format('In layout "%s" its time is %s, so another layout made it. '
                       'Adopt the key with the preset or the spec of its generator as the layout.',
-                      layout, @extschema@.snowflake_timestamp(id, layout));
+                      layout, @home@.snowflake_timestamp(id, layout));
     END IF;
     RETURN format('In layout "%s" its time is %s. If that layout made it, a superuser can %s',
-        layout, @extschema@.snowflake_timestamp(id, layout),
+        layout, @home@.snowflake_timestamp(id, layout),
         CASE WHEN every_node THEN format('move all IDs of every node past that time. Run: SELECT * FROM run_command_on_all_nodes(%L);',
                                          'SELECT ' || advance)
              ELSE format('run %s, which moves all IDs of this server past that time.', advance) END);
@@ -2028,7 +2028,7 @@ AS $$
     ), reader (classid, objid) AS (
         SELECT tableoid, oid FROM pg_proc
         WHERE proname IN ('snowflake_timestamp', 'snowflake_decode', 'snowflake_during')
-          AND '@extschema@.snowflake_layout'::regtype::oid = ANY (proargtypes)
+          AND '@home@.snowflake_layout'::regtype::oid = ANY (proargtypes)
         UNION
         SELECT caller.*
         FROM reader, LATERAL (
@@ -2377,15 +2377,15 @@ DECLARE
     covered int8multirange :=
         (SELECT coalesce(range_agg(r.ids), '{}') FROM snowflake_id.partition_ranges(tbl) AS r);
     -- The first period may have a gap before these.
-    wanted int8range := int8range(@extschema@.snowflake_min_id(since, layout), NULL);
+    wanted int8range := int8range(@home@.snowflake_min_id(since, layout), NULL);
     -- The layout's first partition leaves out the values without a time, or it could never expire.
     timed int8range := int8range(snowflake_id.first_timed_id(layout), NULL);
     period record;
     gap int8range;
 BEGIN
     FOR period IN SELECT * FROM snowflake_id.calendar_periods(step, since, until) LOOP
-        ids := int8range(@extschema@.snowflake_min_id(period.starts, layout),
-                         @extschema@.snowflake_min_id(period.ends, layout)) * timed;
+        ids := int8range(@home@.snowflake_min_id(period.starts, layout),
+                         @home@.snowflake_min_id(period.ends, layout)) * timed;
         CONTINUE WHEN ids * wanted <@ covered;
 
         IF ids && covered THEN
@@ -2636,12 +2636,12 @@ CREATE OR REPLACE FUNCTION snowflake_id.bound_roundness(ids int8range, layout sn
 RETURNS integer LANGUAGE sql STABLE STRICT PARALLEL SAFE
 SET search_path = pg_catalog, pg_temp
 AS $$
-    SELECT min(CASE WHEN @extschema@.snowflake_min_id(read_as, layout) IS DISTINCT FROM bound THEN 0
+    SELECT min(CASE WHEN @home@.snowflake_min_id(read_as, layout) IS DISTINCT FROM bound THEN 0
                     WHEN extract(epoch FROM read_as) % 60 >= 1 THEN 1
                     ELSE 2 END)
     FROM unnest(ARRAY[lower(ids), upper(ids)]) AS bound,
-    LATERAL (SELECT CASE WHEN bound BETWEEN 0 AND @extschema@.snowflake_max_id(timestamptz '9999-01-01', layout)
-                         THEN @extschema@.snowflake_timestamp(bound, layout) END) AS decoded (read_as)
+    LATERAL (SELECT CASE WHEN bound BETWEEN 0 AND @home@.snowflake_max_id(timestamptz '9999-01-01', layout)
+                         THEN @home@.snowflake_timestamp(bound, layout) END) AS decoded (read_as)
 $$;
 
 -- Tells whether the bounds of a partition that reads as expired are known to be in a layout.
@@ -2664,16 +2664,16 @@ BEGIN
     END IF;
     -- A name that ends as partition_name() makes it says when the partition starts, in some time zone.
     IF label IS NOT NULL THEN
-        starts := @extschema@.snowflake_timestamp(lower(ids), layout);
+        starts := @home@.snowflake_timestamp(lower(ids), layout);
         RETURN label || substr('YYYY0101_00', length(label) + 1) COLLATE "C"
                BETWEEN to_char(starts - widest_offset, 'YYYYMMDD_HH24')
                    AND to_char(starts + widest_offset, 'YYYYMMDD_HH24');
     END IF;
     -- Any other partition is in doubt if a preset explains its bounds as well, and has rows to keep between them.
     RETURN NOT EXISTS (
-        SELECT FROM @extschema@.snowflake_layouts, CAST(name AS @extschema@.snowflake_layout) AS rival
-        WHERE ids && int8range(@extschema@.snowflake_min_id(kept_since, rival),
-                               @extschema@.snowflake_min_id(now() + interval '1 month', rival))
+        SELECT FROM @home@.snowflake_layouts, CAST(name AS @home@.snowflake_layout) AS rival
+        WHERE ids && int8range(@home@.snowflake_min_id(kept_since, rival),
+                               @home@.snowflake_min_id(now() + interval '1 month', rival))
           AND snowflake_id.bound_roundness(ids, rival) >= roundness);
 END
 $$;
@@ -2694,20 +2694,20 @@ RETURNS bigint LANGUAGE plpgsql VOLATILE STRICT PARALLEL UNSAFE
 SET search_path = pg_catalog, pg_temp
 AS $$
 DECLARE
-    present_id CONSTANT bigint := @extschema@.snowflake_min_id(present, layout);
+    present_id CONSTANT bigint := @home@.snowflake_min_id(present, layout);
     -- Months and days differ in length, so this is a little more than one step.
     step_ids CONSTANT bigint :=
-        @extschema@.snowflake_min_id(present + step * 1.125, layout) - present_id;
+        @home@.snowflake_min_id(present + step * 1.125, layout) - present_id;
     -- It starts within the oldest partition, so that a gap right after that one is seen as a gap.
     past CONSTANT int8range := int8range(oldest_end - 1, present_id);
     current CONSTANT int8range := (SELECT ids FROM unnest(ranges) AS ids WHERE ids @> present_id);
     covered int8multirange := (SELECT range_agg(ids * past) FROM unnest(ranges) AS ids);
-    still_to_keep bigint := present_id - @extschema@.snowflake_min_id(kept_since, layout);
+    still_to_keep bigint := present_id - @home@.snowflake_min_id(kept_since, layout);
     run int8range;
     edge int8range;
 BEGIN
     -- Past the layout's end, IDs no longer measure time.
-    IF present_id = @extschema@.snowflake_min_id(timestamptz 'infinity', layout) THEN
+    IF present_id = @home@.snowflake_min_id(timestamptz 'infinity', layout) THEN
         RETURN NULL;
     END IF;
     -- A jump leaves no gap if it ends in a partition up to MAXVALUE, or in the next of some long
@@ -2750,9 +2750,9 @@ SET search_path = pg_catalog, pg_temp
 AS $$
 DECLARE
     first_timed CONSTANT bigint := snowflake_id.first_timed_id(layout);
-    old_ids CONSTANT int8range := int8range(NULL, @extschema@.snowflake_min_id(kept_since, layout));
+    old_ids CONSTANT int8range := int8range(NULL, @home@.snowflake_min_id(kept_since, layout));
     -- A row that is dated in the future says nothing about the present.
-    past CONSTANT int8range := int8range(0, @extschema@.snowflake_min_id(
+    past CONSTANT int8range := int8range(0, @home@.snowflake_min_id(
         snowflake_id.next_time(layout) + interval '1 minute', layout));
     ranges CONSTANT int8range[] := ARRAY(SELECT ids FROM snowflake_id.partition_ranges(tbl));
     oldest_end CONSTANT bigint := (SELECT min(upper(ids)) FROM unnest(ranges) AS ids
@@ -2790,7 +2790,7 @@ BEGIN
         WHEN NOT snowflake_id.bounds_are_in_layout(range.part, ids, layout, kept_since)
         THEN format('the bounds may be in another layout than "%s"', layout)
         WHEN reference.referenced IS NOT NULL
-         AND (upper(ids) <= @extschema@.snowflake_min_id(present - reference.keep, layout)) IS NOT TRUE
+         AND (upper(ids) <= @home@.snowflake_min_id(present - reference.keep, layout)) IS NOT TRUE
         THEN format('its IDs give the age of rows in %s, which are not known to have expired',
                     reference.referenced)
         WHEN (upper(ids) <= expired_below OR range.part IN (TABLE failed)) IS NOT TRUE
@@ -3616,7 +3616,7 @@ CREATE OR REPLACE FUNCTION snowflake_id.tick_size(layout snowflake_layout)
 RETURNS bigint LANGUAGE sql IMMUTABLE STRICT PARALLEL SAFE
 SET search_path = pg_catalog, pg_temp
 AS $$
-    SELECT @extschema@.snowflake_max_id(snowflake_id.layout_epoch(layout), layout) + 1
+    SELECT @home@.snowflake_max_id(snowflake_id.layout_epoch(layout), layout) + 1
 $$;
 
 -- Creates an import's temporary table, and if a name is given, a view of the IDs that it must avoid.
@@ -3702,19 +3702,19 @@ BEGIN
     -- fails wherever this database may not use that number.
     import.draw_query := 'SELECT ' || key.expression;
     EXECUTE import.draw_query INTO drawn;
-    node := (@extschema@.snowflake_decode(drawn, key.layout)).node_id;
+    node := (@home@.snowflake_decode(drawn, key.layout)).node_id;
     import.watermark := snowflake_id.import_watermark(key.layout);
 
     import.statement_start := statement_timestamp();
     import.layout := key.layout;
     import.starts :=
-        @extschema@.snowflake_timestamp(snowflake_id.first_timed_id(key.layout), key.layout);
+        @home@.snowflake_timestamp(snowflake_id.first_timed_id(key.layout), key.layout);
     import.tick_size := snowflake_id.tick_size(key.layout);
     sequences := import.tick_size / (snowflake_id.layout_facts(key.layout)).nodes;
     import.first_offset :=
-        @extschema@.snowflake_make(import.starts, node, 0, key.layout) % import.tick_size;
+        @home@.snowflake_make(import.starts, node, 0, key.layout) % import.tick_size;
     import.last_offset :=
-        @extschema@.snowflake_make(import.starts, node, sequences - 1, key.layout) % import.tick_size;
+        @home@.snowflake_make(import.starts, node, sequences - 1, key.layout) % import.tick_size;
     import.step := coalesce((import.last_offset - import.first_offset) / nullif(sequences - 1, 0), 1);
     RETURN import;
 END
@@ -3786,7 +3786,7 @@ BEGIN
             'Pass that time for older rows, and keep their real time in a column.');
     END IF;
 
-    tick := @extschema@.snowflake_max_id(ts, import.layout) + 1 - import.tick_size;
+    tick := @home@.snowflake_max_id(ts, import.layout) + 1 - import.tick_size;
     WHILE id IS NULL AND tick + import.last_offset <= import.watermark LOOP
         visited := visited || (tick + import.first_offset);
         given := (SELECT max(earlier.id) FROM pg_temp.snowflake_backdated AS earlier
@@ -4153,7 +4153,7 @@ BEGIN
         END IF;
     END IF;
 
-    IF col IN (SELECT name FROM @extschema@.snowflake_layouts) AND snowflake_id.column_of(tbl, col) IS NULL THEN
+    IF col IN (SELECT name FROM @home@.snowflake_layouts) AND snowflake_id.column_of(tbl, col) IS NULL THEN
         PERFORM snowflake_id.refuse('42703', attempt, format('it has no column "%s"', col),
             format('A layout is the third argument, or is named: layout => %L.', col));
     END IF;
@@ -4771,7 +4771,7 @@ LANGUAGE sql STABLE STRICT PARALLEL SAFE
 SET search_path = pg_catalog, pg_temp
 AS $$
     SELECT name, format('%s(%s)', name, CASE WHEN layout::text <> 'twitter' THEN pg_typeof(layout) END)::regprocedure
-    FROM concat('@extschema@.', CASE WHEN snowflake_id.is_rails_database() THEN 'snowflake_id' ELSE 'snowflake_nextval' END) AS name
+    FROM concat('@home@.', CASE WHEN snowflake_id.is_rails_database() THEN 'snowflake_id' ELSE 'snowflake_nextval' END) AS name
 $$;
 COMMENT ON FUNCTION snowflake_id.key_generator IS 'the function that an adopted key''s default calls';
 
@@ -5952,7 +5952,7 @@ RETURNS SETOF snowflake_id.doubt LANGUAGE sql VOLATILE STRICT PARALLEL UNSAFE
 SET search_path = pg_catalog, pg_temp
 AS $$
     WITH sample (id) AS MATERIALIZED (
-        SELECT @extschema@.snowflake_max_id(now(), plan.layout) - step FROM generate_series(0, 1) AS step
+        SELECT @home@.snowflake_max_id(now(), plan.layout) - step FROM generate_series(0, 1) AS step
     ), tried AS MATERIALIZED (
         SELECT *, snowflake_id.trial_failure(holder, query, id) AS failure FROM snowflake_id.trials(plan), sample WHERE id > 0
     )
@@ -6188,7 +6188,7 @@ SET enable_nestloop = on
 AS $$
     -- Where no type has brought operators of its own, the path can make no difference.
     SELECT CASE WHEN operators IS NULL OR NOT EXISTS (
-                    SELECT FROM pg_operator WHERE oid >= 16384 AND oprleft <> '@extschema@.snowflake_layout'::regtype) THEN statement
+                    SELECT FROM pg_operator WHERE oid >= 16384 AND oprleft <> '@home@.snowflake_layout'::regtype) THEN statement
                 ELSE format('CALL snowflake_id.remake(%L, %L, %L, %L, %L, %L)', kind, relation, name, operators, path, statement) END
     FROM snowflake_id.operators_in(kind, relation, name)
 $$;
@@ -6829,7 +6829,7 @@ AS $$
 DECLARE
     attempt text := concat('adopt ', tbl);
     next_time timestamptz := snowflake_id.next_time(layout);
-    least_new bigint := @extschema@.snowflake_min_id(next_time, layout);
+    least_new bigint := @home@.snowflake_min_id(next_time, layout);
 BEGIN
     -- snowflake_min_id() gives the greatest bigint for a time after the layout's end.
     IF least_new = 9223372036854775807 THEN
@@ -6839,7 +6839,7 @@ BEGIN
         PERFORM snowflake_id.refuse('55000', attempt, format('layout "%s" has not started', layout),
             'Check the server''s clock, or use an epoch that is at least an hour in the past.');
     -- An ID of the next one's own tick is no obstacle: draw_above() passes it.
-    ELSIF top > @extschema@.snowflake_max_id(next_time, layout) THEN
+    ELSIF top > @home@.snowflake_max_id(next_time, layout) THEN
         PERFORM snowflake_id.refuse('55000', attempt,
             format('it holds ID %s, and new IDs would start below that, at %s', top, least_new),
             snowflake_id.advance_hint(top, layout, tbl IN (SELECT citus.tbl FROM snowflake_id.citus_tables() AS citus),
@@ -6856,7 +6856,7 @@ RETURNS void LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
 SET search_path = pg_catalog, pg_temp
 AS $$
 BEGIN
-    WHILE @extschema@.snowflake_nextval(layout) <= top LOOP
+    WHILE @home@.snowflake_nextval(layout) <= top LOOP
     END LOOP;
 END
 $$;
@@ -6904,7 +6904,7 @@ RETURNS void LANGUAGE plpgsql VOLATILE STRICT PARALLEL UNSAFE
 SET search_path = pg_catalog, pg_temp
 AS $$
 DECLARE
-    ids_per_day bigint := @extschema@.snowflake_min_id(snowflake_id.layout_epoch(plan.layout) + interval '24 hours', plan.layout);
+    ids_per_day bigint := @home@.snowflake_min_id(snowflake_id.layout_epoch(plan.layout) + interval '24 hours', plan.layout);
 BEGIN
     -- A view of this name that no extension made could run anyone's code.
     IF NOT EXISTS (SELECT FROM pg_class
@@ -6930,7 +6930,7 @@ CREATE OR REPLACE FUNCTION snowflake_id.looks_recent(id bigint, layout snowflake
 RETURNS boolean LANGUAGE sql STABLE STRICT PARALLEL SAFE
 SET search_path = pg_catalog, pg_temp
 AS $$
-    SELECT id >= @extschema@.snowflake_min_id(
+    SELECT id >= @home@.snowflake_min_id(
         greatest(now() - interval '5 years', least(snowflake_id.layout_epoch(layout) + interval '1 month', now() - interval '1 hour')), layout)
 $$;
 COMMENT ON FUNCTION snowflake_id.looks_recent IS 'whether a layout gives an ID a time at which it could well have been made';
@@ -6943,10 +6943,10 @@ SET search_path = pg_catalog, pg_temp
 AS $$
     SELECT snowflake_id.refuse('55000', concat('adopt ', tbl),
         format('its sequence has reached %s, which layout "%s" would date %s, so time conditions would take such rows for old',
-               top, plan.layout, @extschema@.snowflake_timestamp(top, plan.layout)),
+               top, plan.layout, @home@.snowflake_timestamp(top, plan.layout)),
         format('Choose a layout in whose first hour those values lie%s. If nothing will select or delete by the time of this key, pass keep_narrow => %L.',
-               (SELECT ', such as ' || string_agg(name, ' or ') FROM @extschema@.snowflake_layouts
-                WHERE name IN ('twitter', 'instagram') AND snowflake_id.first_timed_id(name::@extschema@.snowflake_layout) > top),
+               (SELECT ', such as ' || string_agg(name, ' or ') FROM @home@.snowflake_layouts
+                WHERE name IN ('twitter', 'instagram') AND snowflake_id.first_timed_id(name::@home@.snowflake_layout) > top),
                snowflake_id.widened_pattern(plan.keep_narrow, ARRAY[snowflake_id.dotted_name(tbl, col)])))
     WHERE top >= snowflake_id.first_timed_id(plan.layout) AND NOT snowflake_id.looks_recent(top, plan.layout)
       AND (snowflake_id.dotted_name(tbl, col) COLLATE "default" ~ plan.keep_narrow) IS NOT TRUE
@@ -6963,11 +6963,11 @@ BEGIN
     SELECT * INTO preset FROM snowflake_id.evident_preset(top, layout, snowflake_id.row_times(tbl, col, top));
     IF FOUND THEN
         RAISE WARNING '% holds ID %, which may be of another layout: preset "%" dates it %, but "%" dates it %',
-            tbl, top, preset.name, preset.made, layout, @extschema@.snowflake_timestamp(top, layout)
+            tbl, top, preset.name, preset.made, layout, @home@.snowflake_timestamp(top, layout)
         USING HINT = format('If that preset made its IDs, pass layout => %L, so that old and new IDs decode alike.', preset.name);
     ELSIF NOT snowflake_id.looks_recent(top, layout) THEN
         RAISE WARNING '% holds large IDs, up to %, which layout "%" dates %, so their times may decode wrongly',
-            tbl, top, layout, @extschema@.snowflake_timestamp(top, layout)
+            tbl, top, layout, @home@.snowflake_timestamp(top, layout)
         USING HINT = 'If a generator made them from the time, pass its preset or its spec as the layout.';
     END IF;
 END
@@ -6981,7 +6981,7 @@ SET search_path = pg_catalog, pg_temp
 AS $$
 DECLARE
     command text := format(
-        'SELECT CASE WHEN %1$L > @extschema@.snowflake_max_id(snowflake_id.next_time(%2$L), %2$L) THEN ''behind'' '
+        'SELECT CASE WHEN %1$L > @home@.snowflake_max_id(snowflake_id.next_time(%2$L), %2$L) THEN ''behind'' '
         'WHEN %3$L THEN snowflake_id.draw_above(%1$L, %2$L)::text END', top, layout, draw);
 BEGIN
     PERFORM snowflake_id.refuse('55000', concat('adopt ', tbl),
@@ -7049,7 +7049,7 @@ BEGIN
     PERFORM snowflake_id.require_room_on_workers(citus_table, citus_top, plan.layout, draw) WHERE citus_top IS NOT NULL;
     -- A range that suited a serial lasts under a millisecond, so the IDs of a minute from now must fit too.
     PERFORM snowflake_id.require_partition(snowflake_id.attempt_of(plan.keys), tbl, col,
-                                           @extschema@.snowflake_min_id(snowflake_id.next_time(plan.layout) + ahead, plan.layout))
+                                           @home@.snowflake_min_id(snowflake_id.next_time(plan.layout) + ahead, plan.layout))
     FROM unnest(plan.holders), unnest('{0, 1 minute}'::interval[]) AS ahead
     WHERE pg_partition_root(tbl) = tbl AND cardinality(plan.moving) > 0;
     IF explain AND timeless IS NOT NULL THEN
@@ -7819,8 +7819,8 @@ BEGIN
         statements := ARRAY(SELECT snowflake_id.unadoption_statements(key, CASE
             WHEN generated.layout IS NULL THEN format('(%s)::bigint', generated.expression)
             -- This is above the IDs of every node number, up to the tick that the server has reached.
-            ELSE format('@extschema@.snowflake_max_id(snowflake_id.next_time(%1$s), %1$s)',
-                        format('%L::@extschema@.snowflake_layout', generated.layout)) END));
+            ELSE format('@home@.snowflake_max_id(snowflake_id.next_time(%1$s), %1$s)',
+                        format('%L::@home@.snowflake_layout', generated.layout)) END));
     ELSIF FOUND THEN
         PERFORM snowflake_id.refuse('55000', attempt,
             format('the default of %I, %s, does more than draw an ID', key.col, generated.expression),
@@ -9473,7 +9473,7 @@ AS $$
     UNION ALL
     SELECT 'ids_lead_clock', 'warning', name, format('IDs of layout "%s" have times from %s on, ahead of the clock', name, next_time),
            'Check the server''s clock. The manual''s page on the plain-SQL edition says how to return to it.'
-    FROM @extschema@.snowflake_layouts, snowflake_id.next_time(name) AS next_time
+    FROM @home@.snowflake_layouts, snowflake_id.next_time(name) AS next_time
     WHERE NOT pg_is_in_recovery() AND next_time > clock_timestamp() + interval '1 minute'
 $$;
 COMMENT ON FUNCTION snowflake_id.server_findings IS 'findings on the generator''s sequences and on the clock';
@@ -9487,7 +9487,7 @@ AS $$
            'A poller sees no newer row until it ends. ' ||
            CASE WHEN pid IS NULL THEN 'Find it in pg_prepared_xacts, and run COMMIT PREPARED or ROLLBACK PREPARED.'
                 ELSE format('If it is stuck, run pg_terminate_backend(%s).', pid) END
-    FROM @extschema@.snowflake_layouts AS preset,
+    FROM @home@.snowflake_layouts AS preset,
          snowflake_id.layout_named(preset.name) AS l,
          snowflake_id.announcements(l),
          snowflake_id.time_of(l, tick) AS since,
@@ -9512,13 +9512,13 @@ AS $$
         SELECT DISTINCT layout, own_node, node FROM calls WHERE layout IS NOT NULL
     ), layouts AS MATERIALIZED (
         SELECT *
-        FROM (SELECT layout FROM used UNION VALUES ('twitter'::@extschema@.snowflake_layout)) AS each,
+        FROM (SELECT layout FROM used UNION VALUES ('twitter'::@home@.snowflake_layout)) AS each,
              snowflake_id.layout_facts(layout),
              snowflake_id.next_time(layout) AS next_time,
              LATERAL (SELECT snowflake_id.layout_epoch(layout) + interval '1 hour') AS first_hour (starts_at),
              -- The last tick counts as the end, since any call may be the one that uses it up.
-             LATERAL (SELECT @extschema@.snowflake_max_id(next_time, layout)
-                             = @extschema@.snowflake_max_id('infinity'::timestamptz, layout)) AS last_tick (has_ended)
+             LATERAL (SELECT @home@.snowflake_max_id(next_time, layout)
+                             = @home@.snowflake_max_id('infinity'::timestamptz, layout)) AS last_tick (has_ended)
     )
     SELECT 'layout_ended', 'error', layout::text,
            format('layout "%s" ran out at %s', layout, expires_at),
@@ -9808,7 +9808,7 @@ BEGIN
                 name,
                 format('%s has no partition for %s%s', name,
                        CASE WHEN uncovered @> next_id THEN 'new IDs' ELSE format('the IDs from %s on',
-                           @extschema@.snowflake_timestamp(lower(uncovered), layout)) END,
+                           @home@.snowflake_timestamp(lower(uncovered), layout)) END,
                        CASE WHEN level.default_part IS NOT NULL THEN ', but for its default partition' END),
                 'Add partitions, as snowflake_partition() does, and see that a job keeps them more '
                 'than 3 days ahead. If the table takes no new IDs, as an archive does not, drop the '
@@ -9893,8 +9893,8 @@ BEGIN
         SELECT tbl, col, layout, next_id, multirange(coming) AS coming
         FROM snowflake_id.partitioned_id_columns(),
              snowflake_id.next_time(layout) AS next_time,
-             @extschema@.snowflake_min_id(next_time, layout) AS next_id,
-             int8range(next_id, @extschema@.snowflake_min_id(next_time + interval '72 hours', layout)) AS coming
+             @home@.snowflake_min_id(next_time, layout) AS next_id,
+             int8range(next_id, @home@.snowflake_min_id(next_time + interval '72 hours', layout)) AS coming
     LOOP
         RETURN QUERY
         SELECT 'partition_open', 'warning', name,
@@ -9987,7 +9987,7 @@ RETURNS TABLE (severity text, problem text, hint text)
 LANGUAGE sql VOLATILE PARALLEL UNSAFE SECURITY DEFINER
 SET search_path = pg_catalog, pg_temp
 AS $$
-    SELECT severity, problem, hint FROM @extschema@.snowflake_health()
+    SELECT severity, problem, hint FROM @home@.snowflake_health()
 $$;
 COMMENT ON FUNCTION snowflake_check() IS 'what an operator should fix in this server and database';
 
@@ -10063,7 +10063,7 @@ PERFORM pg_catalog.set_config('search_path', 'pg_catalog, pg_temp', true);
 -- Windows line ends are the one change that is let through.
 sources := substr(replace(sources, chr(13) || chr(10), chr(10)), 2);
 IF encode(sha256(convert_to(sources, 'UTF8')), 'hex')
-   <> 'e8459ca2cc07955c0d529d772674d3eed000a94dceeaaf45192ad7620678f145' THEN
+   <> 'c032f9cce3dd733b8dcdcd7d87fd1c8641d8e045032692c05ce8ae82489767e1' THEN
     RAISE data_corrupted USING
         MESSAGE = 'cannot install snowflake_id, because the text of its file was altered',
         HINT = 'Send the file as it is. Some tools strip comments, indent lines or fill in placeholders.';
@@ -10076,7 +10076,7 @@ IF home IS NULL OR translate(home, '"$''' || chr(92), '') <> home THEN
 END IF;
 PERFORM set_config(name, value, true)
 FROM unnest(settings, ARRAY[quote_ident(home) || ', pg_temp', 'on', 'warning']) AS each (name, value);
-EXECUTE pg_catalog.replace(sources, '@extschema@', pg_catalog.quote_ident(home));
+EXECUTE pg_catalog.replace(sources, '@home@', pg_catalog.quote_ident(home));
 PERFORM pg_catalog.set_config(name, value, true) FROM unnest(settings, callers_values) AS each (name, value);
 EXCEPTION WHEN OTHERS THEN
     -- The original error would quote the whole file as its context.

@@ -623,7 +623,7 @@ AS $$
         SELECT tree, array_agg(tbl) AS tbls, array_agg(col) AS cols
         FROM snowflake_id.drawing_defaults(ARRAY(
             SELECT oid FROM pg_proc
-            WHERE proname IN ('snowflake_nextval', 'snowflake_id') AND pronamespace = '@extschema@'::regnamespace))
+            WHERE proname IN ('snowflake_nextval', 'snowflake_id') AND pronamespace = '@home@'::regnamespace))
         JOIN pg_class ON oid = tbl
         WHERE relkind IN ('r', 'p', 'f') AND NOT pg_is_other_temp_schema(relnamespace)
           AND (among IS NULL OR tbl = ANY (among))
@@ -1010,7 +1010,7 @@ PERFORM pg_catalog.set_config('search_path', 'pg_catalog, pg_temp', true);
 -- Windows line ends are the one change that is let through.
 sources := substr(replace(sources, chr(13) || chr(10), chr(10)), 2);
 IF encode(sha256(convert_to(sources, 'UTF8')), 'hex')
-   <> '4c9c69ca21f719dbc9c385f6ce467c24a639bc4739321f49a2ea184c2bff5779' THEN
+   <> '92b1916571e94cb926b222235f39a9042ffc50b4fd46a00be47a3a48448ecfa9' THEN
     RAISE data_corrupted USING
         MESSAGE = 'cannot install snowflake_id, because the text of its file was altered',
         HINT = 'Send the file as it is. Some tools strip comments, indent lines or fill in placeholders.';
@@ -1023,7 +1023,7 @@ IF home IS NULL OR translate(home, '"$''' || chr(92), '') <> home THEN
 END IF;
 PERFORM set_config(name, value, true)
 FROM unnest(settings, ARRAY[quote_ident(home) || ', pg_temp', 'on', 'warning']) AS each (name, value);
-EXECUTE pg_catalog.replace(sources, '@extschema@', pg_catalog.quote_ident(home));
+EXECUTE pg_catalog.replace(sources, '@home@', pg_catalog.quote_ident(home));
 PERFORM pg_catalog.set_config(name, value, true) FROM unnest(settings, callers_values) AS each (name, value);
 EXCEPTION WHEN OTHERS THEN
     -- The original error would quote the whole file as its context.

@@ -51,6 +51,8 @@ fn the_small_file_is_short_and_has_no_placeholder() {
             colons.any(|(at, _)| is_named((&without_casts[..at], &without_casts[at + 1..])));
         assert!(!named && !line.contains(['?', '%']) && line.len() <= 120, "{line}");
     }
+    // What PostgreSQL fills into an extension's script, which the file is with pg_tle.
+    assert!(!WHOLE.contains("@ext") && !WHOLE.contains("MODULE_PATHNAME"));
     // Editors strip spaces from the ends of lines, and clients differ in their encodings.
     for line in WHOLE.lines() {
         assert!(line.is_ascii() && line == line.trim_end(), "{line}");
