@@ -132,6 +132,8 @@ LANGUAGE plpgsql STABLE PARALLEL UNSAFE
 SET search_path = pg_catalog, pg_temp
 AS $$
 DECLARE
+    any_row_security CONSTANT boolean :=
+        EXISTS (SELECT FROM pg_class WHERE relkind = 'p' AND relrowsecurity);
     key record;
 BEGIN
     RETURN QUERY
@@ -162,14 +164,15 @@ BEGIN
                format('a query that names partition %s escapes the row security of its table', name),
                CASE relkind WHEN 'f' THEN 'Revoke the privileges on it.'
                             ELSE format('Run: ALTER TABLE %s %s;', name, clause) END
-        FROM pg_class, snowflake_id.row_security_clause(oid) AS clause,
-             snowflake_id.object_name(oid) AS name
-        WHERE EXISTS (SELECT FROM pg_class WHERE relkind = 'p' AND relrowsecurity)
-          AND oid IN (SELECT snowflake_id.table_tree(key.tbl))
-          AND clause IS NOT NULL AND NOT relrowsecurity
-          AND EXISTS (SELECT FROM aclexplode(relacl) WHERE grantee <> relowner
-                      UNION ALL
-                      SELECT FROM pg_attribute, aclexplode(attacl) WHERE attrelid = pg_class.oid);
+        FROM snowflake_id.table_tree(key.tbl) AS member JOIN pg_class ON oid = member,
+             snowflake_id.row_security_clause(member) AS clause,
+             snowflake_id.object_name(member) AS name
+        WHERE any_row_security AND clause IS NOT NULL AND NOT relrowsecurity AND EXISTS (
+            SELECT FROM aclexplode(relacl) WHERE grantee <> relowner
+            UNION ALL
+            SELECT FROM pg_attribute, aclexplode(attacl) WHERE attrelid = pg_class.oid
+            UNION ALL
+            SELECT FROM pg_auth_members WHERE roleid = 'pg_read_all_data'::regrole);
         BEGIN
             RETURN QUERY SELECT *
             FROM snowflake_id.partition_level_findings(key.tbl, key.col, key.layout, key.next_id, key.coming);

@@ -103,7 +103,7 @@ SET search_path = pg_catalog, pg_temp
 SET row_security = on
 AS $$
 DECLARE
-    most_tries CONSTANT integer := 10;
+    most_tries CONSTANT integer := 20;
     own_timeout CONSTANT interval := current_setting('lock_timeout');
     -- A transaction that waits for us looks for a deadlock once, after deadlock_timeout. It began
     -- to wait no earlier than we asked for our first lock, so by then we are waiting no longer.
@@ -121,8 +121,9 @@ BEGIN
             started := clock_timestamp();
             FOREACH wanted IN ARRAY locks LOOP
                 EXECUTE wanted;
-                PERFORM snowflake_id.set_lock_timeout(
-                    greatest(started + patience - clock_timestamp(), '1 ms'));
+                -- Others are waiting for us from here on, so the first tries give up soonest.
+                PERFORM snowflake_id.set_lock_timeout(greatest('1 ms',
+                    least(patience * try / most_tries, started + patience - clock_timestamp())));
             END LOOP;
             wanted := NULL;
             PERFORM snowflake_id.set_lock_timeout(patience) WHERE locks <> '{}';

@@ -2913,7 +2913,7 @@ SET search_path = pg_catalog, pg_temp
 SET row_security = on
 AS $$
 DECLARE
-    most_tries CONSTANT integer := 10;
+    most_tries CONSTANT integer := 20;
     own_timeout CONSTANT interval := current_setting('lock_timeout');
     -- A transaction that waits for us looks for a deadlock once, after deadlock_timeout. It began
     -- to wait no earlier than we asked for our first lock, so by then we are waiting no longer.
@@ -2931,8 +2931,9 @@ BEGIN
             started := clock_timestamp();
             FOREACH wanted IN ARRAY locks LOOP
                 EXECUTE wanted;
-                PERFORM snowflake_id.set_lock_timeout(
-                    greatest(started + patience - clock_timestamp(), '1 ms'));
+                -- Others are waiting for us from here on, so the first tries give up soonest.
+                PERFORM snowflake_id.set_lock_timeout(greatest('1 ms',
+                    least(patience * try / most_tries, started + patience - clock_timestamp())));
             END LOOP;
             wanted := NULL;
             PERFORM snowflake_id.set_lock_timeout(patience) WHERE locks <> '{}';
@@ -9871,6 +9872,8 @@ LANGUAGE plpgsql STABLE PARALLEL UNSAFE
 SET search_path = pg_catalog, pg_temp
 AS $$
 DECLARE
+    any_row_security CONSTANT boolean :=
+        EXISTS (SELECT FROM pg_class WHERE relkind = 'p' AND relrowsecurity);
     key record;
 BEGIN
     RETURN QUERY
@@ -9901,14 +9904,15 @@ BEGIN
                format('a query that names partition %s escapes the row security of its table', name),
                CASE relkind WHEN 'f' THEN 'Revoke the privileges on it.'
                             ELSE format('Run: ALTER TABLE %s %s;', name, clause) END
-        FROM pg_class, snowflake_id.row_security_clause(oid) AS clause,
-             snowflake_id.object_name(oid) AS name
-        WHERE EXISTS (SELECT FROM pg_class WHERE relkind = 'p' AND relrowsecurity)
-          AND oid IN (SELECT snowflake_id.table_tree(key.tbl))
-          AND clause IS NOT NULL AND NOT relrowsecurity
-          AND EXISTS (SELECT FROM aclexplode(relacl) WHERE grantee <> relowner
-                      UNION ALL
-                      SELECT FROM pg_attribute, aclexplode(attacl) WHERE attrelid = pg_class.oid);
+        FROM snowflake_id.table_tree(key.tbl) AS member JOIN pg_class ON oid = member,
+             snowflake_id.row_security_clause(member) AS clause,
+             snowflake_id.object_name(member) AS name
+        WHERE any_row_security AND clause IS NOT NULL AND NOT relrowsecurity AND EXISTS (
+            SELECT FROM aclexplode(relacl) WHERE grantee <> relowner
+            UNION ALL
+            SELECT FROM pg_attribute, aclexplode(attacl) WHERE attrelid = pg_class.oid
+            UNION ALL
+            SELECT FROM pg_auth_members WHERE roleid = 'pg_read_all_data'::regrole);
         BEGIN
             RETURN QUERY SELECT *
             FROM snowflake_id.partition_level_findings(key.tbl, key.col, key.layout, key.next_id, key.coming);
@@ -10063,7 +10067,7 @@ PERFORM pg_catalog.set_config('search_path', 'pg_catalog, pg_temp', true);
 -- Windows line ends are the one change that is let through.
 sources := substr(replace(sources, chr(13) || chr(10), chr(10)), 2);
 IF encode(sha256(convert_to(sources, 'UTF8')), 'hex')
-   <> 'c032f9cce3dd733b8dcdcd7d87fd1c8641d8e045032692c05ce8ae82489767e1' THEN
+   <> '710c01ba453eb04b508c2842915bd7b6d462ade79bd51d62b1865a888eef934d' THEN
     RAISE data_corrupted USING
         MESSAGE = 'cannot install snowflake_id, because the text of its file was altered',
         HINT = 'Send the file as it is. Some tools strip comments, indent lines or fill in placeholders.';

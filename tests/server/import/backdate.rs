@@ -243,3 +243,21 @@ fn ids_have_the_node_number_and_the_layout_of_the_default() {
         db.run("DROP TABLE t");
     }
 }
+
+#[test]
+fn the_plain_sql_edition_refuses_where_nobody_sees_every_row() {
+    let mut server = Setup::new("").init();
+    server.start();
+    let mut db = server.connect_as("owner");
+    server.connect().run("ALTER DATABASE postgres OWNER TO owner");
+    db.run(include_str!("../../../sql/portable/snowflake_id.sql"));
+    db.run(&format!(
+        "{TABLE}; ALTER TABLE t ENABLE ROW LEVEL SECURITY; GRANT SELECT, INSERT ON t TO PUBLIC;
+         CREATE POLICY blind ON t USING (false) WITH CHECK (true)"
+    ));
+    db.run(&import(200));
+    server.connect_as("tenant").run(&import(100));
+    assert_eq!(per_tick(&mut db, "t"), "0:256 1:44");
+    db.run("ALTER TABLE t FORCE ROW LEVEL SECURITY");
+    db.fails(&import(1), "42501", "can see all of its IDs");
+}
