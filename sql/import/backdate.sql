@@ -30,6 +30,7 @@ CREATE TYPE snowflake_id.import AS (
 -- The plain-SQL edition has its own version.
 CREATE FUNCTION snowflake_id.import_watermark(layout snowflake_layout)
 RETURNS bigint LANGUAGE plpgsql VOLATILE STRICT PARALLEL UNSAFE
+SET search_path = pg_catalog, pg_temp
 AS $$
 BEGIN
     RETURN @extschema@.snowflake_watermark(layout);

@@ -4,10 +4,13 @@
 CREATE FUNCTION snowflake_id.quote_bigints(value jsonb, type oid)
 RETURNS jsonb LANGUAGE plpgsql STABLE STRICT PARALLEL SAFE
 SET search_path = pg_catalog, pg_temp
+-- Otherwise a query below is planned again for every row, which takes longer than running it.
+SET plan_cache_mode = force_generic_plan
 AS $$
 DECLARE
     inner_type oid := type;
     row_type oid;
+    field text;
 BEGIN
     IF jsonb_typeof(value) IN ('string', 'boolean', 'null') THEN
         RETURN value;
@@ -31,9 +34,17 @@ BEGIN
     ELSIF row_type = 0 THEN
         RETURN to_jsonb(value::text);
     END IF;
-    RETURN (SELECT coalesce(jsonb_object_agg(attname, snowflake_id.quote_bigints(
-                                                          value -> attname::text, atttypid)), '{}')
-            FROM pg_attribute WHERE attrelid = row_type AND attnum > 0 AND NOT attisdropped);
+    -- Of the types that PostgreSQL defines in C, only these two can hold a bigint.
+    FOR field, type IN
+        SELECT attname, atttypid FROM pg_attribute
+        WHERE attrelid = row_type AND attnum > 0
+          AND (atttypid IN ('bigint'::regtype, 'bigint[]'::regtype) OR atttypid >= 10000)
+    LOOP
+        value := value || jsonb_build_object(field, CASE type
+            WHEN 'bigint'::regtype THEN to_jsonb(value ->> field)
+            ELSE snowflake_id.quote_bigints(value -> field, type) END);
+    END LOOP;
+    RETURN value;
 END
 $$;
 

@@ -3542,6 +3542,7 @@ COMMENT ON FUNCTION snowflake_touch() IS
 -- Returns the watermark, at or below which the generator has no more to do with any ID.
 CREATE OR REPLACE FUNCTION snowflake_id.import_watermark(layout snowflake_layout)
 RETURNS bigint LANGUAGE sql VOLATILE STRICT PARALLEL UNSAFE
+SET search_path = pg_catalog, pg_temp
 RETURN snowflake_id.watermark(snowflake_id.layout_named(layout));
 
 -- From import/backdate.sql.
@@ -3825,10 +3826,13 @@ COMMENT ON FUNCTION snowflake_backdate(regclass, timestamptz, name) IS
 CREATE OR REPLACE FUNCTION snowflake_id.quote_bigints(value jsonb, type oid)
 RETURNS jsonb LANGUAGE plpgsql STABLE STRICT PARALLEL SAFE
 SET search_path = pg_catalog, pg_temp
+-- Otherwise a query below is planned again for every row, which takes longer than running it.
+SET plan_cache_mode = force_generic_plan
 AS $$
 DECLARE
     inner_type oid := type;
     row_type oid;
+    field text;
 BEGIN
     IF jsonb_typeof(value) IN ('string', 'boolean', 'null') THEN
         RETURN value;
@@ -3852,9 +3856,17 @@ BEGIN
     ELSIF row_type = 0 THEN
         RETURN to_jsonb(value::text);
     END IF;
-    RETURN (SELECT coalesce(jsonb_object_agg(attname, snowflake_id.quote_bigints(
-                                                          value -> attname::text, atttypid)), '{}')
-            FROM pg_attribute WHERE attrelid = row_type AND attnum > 0 AND NOT attisdropped);
+    -- Of the types that PostgreSQL defines in C, only these two can hold a bigint.
+    FOR field, type IN
+        SELECT attname, atttypid FROM pg_attribute
+        WHERE attrelid = row_type AND attnum > 0
+          AND (atttypid IN ('bigint'::regtype, 'bigint[]'::regtype) OR atttypid >= 10000)
+    LOOP
+        value := value || jsonb_build_object(field, CASE type
+            WHEN 'bigint'::regtype THEN to_jsonb(value ->> field)
+            ELSE snowflake_id.quote_bigints(value -> field, type) END);
+    END LOOP;
+    RETURN value;
 END
 $$;
 
@@ -10067,7 +10079,7 @@ PERFORM pg_catalog.set_config('search_path', 'pg_catalog, pg_temp', true);
 -- Windows line ends are the one change that is let through.
 sources := substr(replace(sources, chr(13) || chr(10), chr(10)), 2);
 IF encode(sha256(convert_to(sources, 'UTF8')), 'hex')
-   <> '710c01ba453eb04b508c2842915bd7b6d462ade79bd51d62b1865a888eef934d' THEN
+   <> '9b153d8a3ca75a05f4e91f719d43d2bc604c8a6fbe6f8df62c2aeebbb495f897' THEN
     RAISE data_corrupted USING
         MESSAGE = 'cannot install snowflake_id, because the text of its file was altered',
         HINT = 'Send the file as it is. Some tools strip comments, indent lines or fill in placeholders.';
