@@ -1,3 +1,4 @@
+-- The column that snowflake_touch() renews, and its layout.
 CREATE FUNCTION snowflake_id.touch_target(tbl regclass, spelling text, OUT attnum smallint, OUT layout snowflake_layout)
 LANGUAGE plpgsql STABLE STRICT PARALLEL UNSAFE
 SET search_path = pg_catalog, pg_temp
@@ -17,10 +18,8 @@ BEGIN
     attnum := (SELECT a.attnum FROM pg_attribute AS a WHERE (attrelid, attname) = (tbl, col));
 END
 $$;
-COMMENT ON FUNCTION snowflake_id.touch_target IS 'the column that snowflake_touch() renews, and its layout';
 
+-- A BEFORE INSERT OR UPDATE trigger that gives the column in its argument a new ID.
 CREATE FUNCTION snowflake_touch()
 RETURNS trigger LANGUAGE c VOLATILE PARALLEL UNSAFE
 AS 'MODULE_PATHNAME', 'snowflake_touch_wrapper';
-COMMENT ON FUNCTION snowflake_touch() IS
-    'a BEFORE UPDATE trigger that gives the column in its argument a new ID';

@@ -3156,13 +3156,15 @@ COMMENT ON FUNCTION snowflake_partition(regclass, interval, interval, interval, 
 
 -- From poll/columns.sql.
 
--- Which column of a table can be followed. Their callers pin search_path to pg_catalog. They run
--- again after every change to the catalogs, so they are written in PL/pgSQL, which keeps its plans.
+-- Which column of a table can be followed.
 
+-- The layout of a column whose default stores an ID as it was drawn, or else null.
+--
 -- A column that only refers to such a key has a layout too, but its IDs were drawn by other
 -- transactions, which the watermark may have passed long ago.
 CREATE OR REPLACE FUNCTION snowflake_id.drawn_layout(tbl regclass, col name)
 RETURNS snowflake_layout LANGUAGE plpgsql STABLE STRICT PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
 AS $$
 BEGIN
     RETURN (
@@ -3177,15 +3179,16 @@ BEGIN
     );
 END
 $$;
-COMMENT ON FUNCTION snowflake_id.drawn_layout IS
-    'the layout of a column whose default stores an ID as it was drawn, or else null';
 
+-- The layout in which a column draws its IDs; refuses a column that draws none, or has a wrong type.
 CREATE OR REPLACE FUNCTION snowflake_id.followed_layout(attempt text, tbl regclass, col name, types regtype[])
 RETURNS snowflake_layout LANGUAGE plpgsql STABLE STRICT PARALLEL UNSAFE
+SET search_path = pg_catalog, pg_temp
 AS $$
 DECLARE
     layout CONSTANT text := snowflake_id.drawn_layout(tbl, col);
-    declared CONSTANT regtype := (SELECT atttypid FROM pg_attribute WHERE (attrelid, attname) = (tbl, col));
+    declared CONSTANT regtype :=
+        (SELECT atttypid FROM pg_attribute WHERE (attrelid, attname) = (tbl, col));
     other regclass;
 BEGIN
     IF layout IS NULL THEN
@@ -3198,8 +3201,13 @@ BEGIN
         PERFORM snowflake_id.refuse('42804', attempt, format('column %I has the type %s', col, declared),
             'Change its type to bigint.');
     END IF;
+    -- A partition that is being detached is neither read nor locked, and may be gone at any moment.
     other := (SELECT member FROM snowflake_id.table_tree(tbl) AS member
-              WHERE snowflake_id.column_layout(member, col)::text IS DISTINCT FROM layout LIMIT 1);
+              WHERE member <> tbl
+                AND snowflake_id.column_layout(member, col)::text IS DISTINCT FROM layout
+                AND member NOT IN (SELECT snowflake_id.table_tree(inhrelid)
+                                   FROM pg_inherits WHERE inhdetachpending)
+              LIMIT 1);
     IF other IS NOT NULL THEN
         PERFORM snowflake_id.refuse('55000', attempt,
             format('column %I has the layout "%s", and another in %s', col, layout, other),
@@ -3208,22 +3216,23 @@ BEGIN
     RETURN layout;
 END
 $$;
-COMMENT ON FUNCTION snowflake_id.followed_layout IS
-    'the layout that a column of one of some types draws its IDs in; refuses any other column';
 
+-- The primary key's only column, or the only one of its columns that draws IDs.
 CREATE OR REPLACE FUNCTION snowflake_id.polled_key(attempt text, tbl regclass)
 RETURNS name LANGUAGE plpgsql STABLE STRICT PARALLEL UNSAFE
+SET search_path = pg_catalog, pg_temp
 AS $$
 DECLARE
     key CONSTANT name[] := ARRAY(
         SELECT attname FROM pg_constraint JOIN pg_attribute ON attrelid = conrelid AND attnum = ANY (conkey)
         WHERE conrelid = tbl AND contype = 'p' ORDER BY attnum);
-    drawn CONSTANT name[] :=
-        ARRAY(SELECT col FROM unnest(key) AS col WHERE snowflake_id.drawn_layout(tbl, col) IS NOT NULL);
+    drawn name[];
 BEGIN
     IF cardinality(key) = 1 THEN
         RETURN key[1];
-    ELSIF cardinality(drawn) <> 1 THEN
+    END IF;
+    drawn := ARRAY(SELECT col FROM unnest(key) AS col WHERE snowflake_id.drawn_layout(tbl, col) IS NOT NULL);
+    IF cardinality(drawn) <> 1 THEN
         PERFORM snowflake_id.refuse('55000', attempt,
             CASE cardinality(key)
                 WHEN 0 THEN 'it has no primary key'
@@ -3235,24 +3244,140 @@ BEGIN
     RETURN drawn[1];
 END
 $$;
-COMMENT ON FUNCTION snowflake_id.polled_key IS
-    'the primary key''s only column, or the only one of them that draws IDs';
+
+-- Whether snowflake_touch() sets a column at every insert into a table, its partitions and its children.
+--
+-- Triggers fire in the order of their names. So in each table, the last one that could set the column
+-- must be that function's, and must always fire. Only its triggers on other columns are known not to.
+CREATE OR REPLACE FUNCTION snowflake_id.is_stamped(tbl regclass, col name)
+RETURNS boolean LANGUAGE plpgsql STABLE STRICT PARALLEL UNSAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+DECLARE
+    touch CONSTANT regprocedure := '@home@.snowflake_touch()';
+    before_each_inserted_row CONSTANT integer := 7;
+BEGIN
+    RETURN NOT EXISTS (
+        SELECT FROM snowflake_id.table_tree(tbl) AS member
+        WHERE (SELECT relkind FROM pg_class WHERE oid = member) <> 'p' AND (
+            SELECT spelling IS NOT NULL AND tgenabled IN ('O', 'A') AND tgqual IS NULL
+            FROM pg_trigger, LATERAL (
+                SELECT CASE WHEN tgfoid = touch AND tgnargs = 1
+                            THEN convert_from(rtrim(tgargs, decode('00', 'hex')), getdatabaseencoding()) END
+            ) AS argument (spelling)
+            WHERE tgrelid = member AND tgenabled <> 'D'
+              AND tgtype & before_each_inserted_row = before_each_inserted_row
+              AND (spelling IS NULL OR spelling = col OR snowflake_id.column_name_in_sql(member, spelling) = col)
+            ORDER BY tgname DESC LIMIT 1
+        ) IS NOT TRUE);
+END
+$$;
+
+-- From poll/query.sql.
+
+-- The query that reads a batch of a table's rows in the order of a column.
+--
+-- Its parameters are the lowest ID, the highest, the number of rows, and the object "match", of which
+-- only the keys and the nulls shape the text. A batch never ends between rows that have the same ID,
+-- because the next batch starts above that ID.
+CREATE OR REPLACE FUNCTION snowflake_id.poll_query(tbl regclass, col name, match jsonb)
+RETURNS text LANGUAGE plpgsql STABLE PARALLEL UNSAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+DECLARE
+    matched name[] := '{}';
+    indexed name[] := '{}';
+    conditions text := '';
+    sort_key text := '';
+    wanted record;
+BEGIN
+    IF jsonb_typeof(match) <> 'object' THEN
+        RAISE invalid_parameter_value USING
+            MESSAGE = format('match must be a JSON object, and is a JSON %s', jsonb_typeof(match)),
+            HINT = 'Give columns and the values that they must equal: match => ''{"tenant_id": 7}''.';
+    ELSIF match <> '{}' THEN
+        matched := ARRAY(SELECT snowflake_id.find_column(tbl, key) FROM jsonb_object_keys(match) AS key);
+        indexed := snowflake_id.columns_indexed_before(tbl, col, matched);
+        sort_key := (SELECT string_agg(format('%I, ', name), '') FROM unnest(indexed) AS name);
+        FOR wanted IN
+            SELECT attname, value = 'null' AS is_null,
+                   format('(SELECT v FROM pg_catalog.jsonb_to_record(pg_catalog.jsonb_build_object('
+                          '''v'', $4 OPERATOR(pg_catalog.->) %L)) AS matched (v %s))',
+                          key, format_type(atttypid, atttypmod)) AS value,
+                   -- The caller's search_path may lack the operators of a type such as citext.
+                   coalesce((SELECT min(oprnamespace) FROM pg_operator, snowflake_id.base_type(atttypid) AS base
+                             WHERE (oprname, oprleft, oprright) = ('=', base, base)
+                               AND oprnamespace = (SELECT typnamespace FROM pg_type WHERE oid = base)),
+                            'pg_catalog'::regnamespace)::regnamespace AS schema
+            FROM ROWS FROM (jsonb_each(match), unnest(matched)) AS pair (key, value, name)
+            JOIN pg_attribute ON (attrelid, attname) = (tbl, name)
+        LOOP
+            -- With an equality, the planner could read the polled column's own index, and filter the
+            -- rows. A range of one value leaves only the better index in the order that is asked for.
+            -- The test for null reads the value, so that a wrong one fails even if there is no row.
+            conditions := conditions || format(
+                CASE WHEN wanted.is_null THEN ' AND %1$I IS NULL'
+                     WHEN wanted.attname = ANY (indexed)
+                         THEN ' AND %1$I OPERATOR(%2$s.>=) %3$s AND %1$I OPERATOR(%2$s.<=) %3$s'
+                     ELSE ' AND %1$I OPERATOR(%2$s.=) %3$s' END ||
+                CASE WHEN wanted.is_null THEN '' ELSE ' AND NOT %3$s IS NULL' END,
+                wanted.attname, wanted.schema, wanted.value);
+        END LOOP;
+    END IF;
+    RETURN format(
+        'SELECT * FROM %1$s WHERE %2$I OPERATOR(pg_catalog.>=) $1 AND %2$I OPERATOR(pg_catalog.<=) $2%3$s '
+        'ORDER BY %4$s%2$I FETCH FIRST ($3) ROWS WITH TIES',
+        (pg_identify_object('pg_class'::regclass, tbl, 0)).identity, col, conditions, sort_key);
+END
+$$;
+
+-- The longest run of matched columns that stands before the polled column in an ascending B-tree index.
+CREATE OR REPLACE FUNCTION snowflake_id.columns_indexed_before(tbl regclass, col name, matched name[])
+RETURNS name[] LANGUAGE plpgsql STABLE STRICT PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+BEGIN
+    RETURN coalesce((
+        SELECT columns[1:place - 1]
+        FROM pg_index
+        JOIN pg_class ON pg_class.oid = indexrelid
+        JOIN pg_am ON pg_am.oid = relam,
+        LATERAL (SELECT ARRAY(
+            SELECT (SELECT attname FROM pg_attribute WHERE (attrelid, attnum) = (tbl, indkey[i]) AND indoption[i] = 0)
+            FROM generate_series(0, indnkeyatts - 1) AS i)) AS key (columns),
+        array_position(columns, col) AS place
+        WHERE indrelid = tbl AND indisvalid AND indpred IS NULL AND amname = 'btree'
+          AND columns[1:place - 1] <@ matched
+        ORDER BY place DESC LIMIT 1), '{}');
+END
+$$;
 
 -- From poll/poll.sql.
 
+-- Refuses anything but a table whose rows this server's own transactions write and commit.
 CREATE OR REPLACE FUNCTION snowflake_id.require_local_rows(attempt text, tbl regclass)
 RETURNS void LANGUAGE plpgsql STABLE STRICT PARALLEL UNSAFE
+SET search_path = pg_catalog, pg_temp
 AS $$
 DECLARE
-    remote CONSTANT regclass := (
-        SELECT member FROM snowflake_id.table_tree(tbl) AS member
-        WHERE (SELECT relkind FROM pg_class WHERE oid = member) = 'f' LIMIT 1);
+    odd record;
 BEGIN
-    IF remote IS NOT NULL THEN
+    SELECT member, relkind, (SELECT amname FROM pg_am WHERE oid = relam) INTO odd
+    FROM snowflake_id.table_tree(tbl) AS member,
+         LATERAL (SELECT relkind, relam FROM pg_class WHERE oid = member OFFSET 0) AS class
+    WHERE relkind <> 'p' AND (relkind, relam) <> ('r', (SELECT oid FROM pg_am WHERE amname = 'heap'))
+    LIMIT 1;
+    IF odd.relkind = 'f' THEN
         PERFORM snowflake_id.refuse('55000', attempt,
-            format('%s is a foreign table, whose transactions this server can''t see', remote),
-            'Poll the table on the server that stores it.');
-    ELSIF (SELECT relkind FROM pg_class WHERE oid = tbl) NOT IN ('r', 'p') THEN
+            format('%s is a foreign table, whose transactions this server can''t see', odd.member),
+            'On the server that stores the rows, have a BEFORE INSERT trigger set a column with '
+            'snowflake_touch, and poll that column there. A key that was drawn here can be missed there.');
+    ELSIF odd.relkind = 'r' THEN
+        -- It may make its rows visible at another moment than PostgreSQL's commit.
+        PERFORM snowflake_id.refuse('55000', attempt,
+            format('%s has the access method %I, which is not known to be safe', odd.member, odd.amname),
+            'Store the rows to follow in a table that is created with USING heap.');
+    ELSIF FOUND THEN
         PERFORM snowflake_id.refuse('42809', attempt, 'it is not a table',
             'Poll the table that stores the rows, and join the result to others.');
     ELSIF tbl IN (SELECT managed.tbl FROM snowflake_id.citus_tables() AS managed) THEN
@@ -3266,12 +3391,12 @@ BEGIN
     END IF;
 END
 $$;
-COMMENT ON FUNCTION snowflake_id.require_local_rows IS
-    'refuses anything but a table whose rows this server''s own transactions write';
 
--- The query's parameters are the lowest and the highest ID, and the number of rows. A batch never
--- ends between rows that have the same ID, because the next starts above it.
-CREATE OR REPLACE FUNCTION snowflake_id.poll_source(tbl regclass, spelling text, OUT query text, OUT layout snowflake_layout, OUT col name)
+-- How snowflake_poll() reads a table; refuses where it could miss a row.
+CREATE OR REPLACE FUNCTION snowflake_id.poll_source(
+    tbl regclass, spelling text, match jsonb DEFAULT NULL,
+    OUT query text, OUT layout snowflake_layout, OUT col name, OUT stamped boolean
+)
 LANGUAGE plpgsql STABLE PARALLEL UNSAFE
 SET search_path = pg_catalog, pg_temp
 SET jit = off
@@ -3282,17 +3407,14 @@ BEGIN
     PERFORM snowflake_id.require_local_rows(attempt, tbl);
     col := coalesce(snowflake_id.find_column(tbl, spelling), snowflake_id.polled_key(attempt, tbl));
     layout := snowflake_id.followed_layout(attempt, tbl, col, '{bigint, integer, numeric}');
-    query := format(
-        'SELECT * FROM %1$s WHERE %2$I OPERATOR(pg_catalog.>=) $1 AND %2$I OPERATOR(pg_catalog.<=) $2 '
-        'ORDER BY %2$I FETCH FIRST ($3) ROWS WITH TIES',
-        (pg_identify_object('pg_class'::regclass, tbl, 0)).identity, col);
+    query := snowflake_id.poll_query(tbl, col, match);
+    stamped := snowflake_id.is_stamped(tbl, col);
 END
 $$;
-COMMENT ON FUNCTION snowflake_id.poll_source IS
-    'the query, the layout and the column with which snowflake_poll() reads a table; refuses where it could miss a row';
 
 -- From poll/touch.sql.
 
+-- The column that snowflake_touch() renews, and its layout.
 CREATE OR REPLACE FUNCTION snowflake_id.touch_target(tbl regclass, spelling text, OUT attnum smallint, OUT layout snowflake_layout)
 LANGUAGE plpgsql STABLE STRICT PARALLEL UNSAFE
 SET search_path = pg_catalog, pg_temp
@@ -3312,7 +3434,6 @@ BEGIN
     attnum := (SELECT a.attnum FROM pg_attribute AS a WHERE (attrelid, attname) = (tbl, col));
 END
 $$;
-COMMENT ON FUNCTION snowflake_id.touch_target IS 'the column that snowflake_touch() renews, and its layout';
 
 -- From portable/poll/poll.sql.
 
@@ -10079,7 +10200,7 @@ PERFORM pg_catalog.set_config('search_path', 'pg_catalog, pg_temp', true);
 -- Windows line ends are the one change that is let through.
 sources := substr(replace(sources, chr(13) || chr(10), chr(10)), 2);
 IF encode(sha256(convert_to(sources, 'UTF8')), 'hex')
-   <> '9b153d8a3ca75a05f4e91f719d43d2bc604c8a6fbe6f8df62c2aeebbb495f897' THEN
+   <> '3bb3093004c4f5a8bef4484b36efee97ebe9b9307ceac6de142f2209789ecb6a' THEN
     RAISE data_corrupted USING
         MESSAGE = 'cannot install snowflake_id, because the text of its file was altered',
         HINT = 'Send the file as it is. Some tools strip comments, indent lines or fill in placeholders.';

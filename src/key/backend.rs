@@ -18,6 +18,8 @@ use crate::node;
 use crate::node::raw::reload;
 use crate::pg::local::{Local, LocalCell};
 use crate::pg::{server, transaction};
+use crate::poll::alarm;
+use crate::poll::raw::locks;
 
 /// A backend's places in shared memory.
 #[derive(Clone, Copy)]
@@ -164,7 +166,7 @@ pub fn recover_prepared(segment: &Segment) {
         return;
     }
     let log = segment.watermarks.log;
-    for (xid, drawn) in transaction::markers() {
+    for (xid, drawn) in locks::markers() {
         log.add_recovered(&Postgres, xid, drawn);
     }
     // Others may have committed before their markers were read.
@@ -208,7 +210,6 @@ pub fn after_commit() {
     {
         places.segment.watermarks.log.add_commit(&Postgres, xid, VISIBLE_BEFORE.get(), drawn);
     }
-    end_transaction();
 }
 
 #[cold]
@@ -217,7 +218,7 @@ pub fn before_prepare() {
         && let Some(drawn) = Drawn::of(places.slot)
         && server::max_prepared_transactions() > 0
     {
-        transaction::leave_marker(xid, drawn);
+        locks::leave_marker(xid, drawn);
         places.segment.watermarks.log.add_prepared(&Postgres, xid, drawn);
     }
 }
@@ -226,7 +227,7 @@ pub fn before_prepare() {
 pub fn end_transaction() {
     if let Some(places) = DRAWING.take() {
         places.slot.oldest_drawn.clear();
-        places.segment.header.transaction_ends.send();
+        alarm::ring(&places.segment.header.signals);
         if let Ok(Some(backend)) = BACKEND.try_borrow_mut().as_deref_mut() {
             backend.session.end_transaction();
         }

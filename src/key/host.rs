@@ -134,7 +134,7 @@ impl Transactions for Postgres {
     }
 
     fn is_running(&self, xid: Xid) -> bool {
-        transaction::is_running(xid)
+        transaction::is_running(xid) || transaction::holds_its_lock(xid)
     }
 }
 

@@ -1,15 +1,9 @@
-//! Transaction IDs, a transaction's locks, and the markers by which the watermark finds prepared
-//! transactions.
-
-use std::slice;
+//! Transaction IDs, and a transaction's locks.
 
 use pgrx::pg_sys::{self, TransactionId};
-use snowflake_id_core::generator::counter::Stamp;
-use snowflake_id_core::time::UnixMillis;
-use snowflake_id_core::watermark::log::Drawn;
-use snowflake_id_core::watermark::transactions::Xid;
 
-use crate::key::raw::lock::user_tag;
+/// A transaction ID of 64 bits, which never wraps around.
+type Xid = u64;
 
 /// A 32-bit ID stands for the right transaction while that is younger than this.
 const XID_RANGE: u64 = 1 << 31;
@@ -45,6 +39,27 @@ pub fn is_running(xid: Xid) -> bool {
     short_xid(xid, next_xid()).is_some_and(|xid| unsafe { pg_sys::TransactionIdIsInProgress(xid) })
 }
 
+/// Whether a transaction still holds the lock on its ID. It does so until it has sent its
+/// invalidations, which is after new snapshots see its commit.
+pub fn holds_its_lock(xid: Xid) -> bool {
+    let tag = pg_sys::LOCKTAG {
+        locktag_field1: xid as u32,
+        locktag_type: pg_sys::LockTagType::LOCKTAG_TRANSACTION as u8,
+        locktag_lockmethodid: pg_sys::DEFAULT_LOCKMETHOD as u8,
+        ..Default::default()
+    };
+    let mode = pg_sys::ShareLock as pg_sys::LOCKMODE;
+    // SAFETY: the tag is valid for the calls, and the lock is released only if it was granted.
+    unsafe {
+        let result = pg_sys::LockAcquire(&tag, mode, false, true);
+        let is_held = result == pg_sys::LockAcquireResult::LOCKACQUIRE_NOT_AVAIL;
+        if !is_held {
+            pg_sys::LockRelease(&tag, mode, false);
+        }
+        is_held && short_xid(xid, next_xid()).is_some()
+    }
+}
+
 /// Whether a transaction has ended by committing. If it is so old that the server may have forgotten
 /// its outcome, that is assumed.
 pub fn has_committed(xid: Xid) -> bool {
@@ -63,6 +78,19 @@ pub fn lock_for_reading(table: pg_sys::Oid) {
     unsafe { pg_sys::LockRelationOid(table, pg_sys::AccessShareLock as pg_sys::LOCKMODE) };
 }
 
+/// Whether this transaction has any lock on a table.
+pub fn has_locked(table: pg_sys::Oid) -> bool {
+    let tag = pg_sys::LOCKTAG {
+        locktag_field1: super::server::database(),
+        locktag_field2: table.to_u32(),
+        locktag_type: pg_sys::LockTagType::LOCKTAG_RELATION as u8,
+        locktag_lockmethodid: pg_sys::DEFAULT_LOCKMETHOD as u8,
+        ..Default::default()
+    };
+    (pg_sys::AccessShareLock..=pg_sys::AccessExclusiveLock)
+        .any(|mode| super::compat::holds_lock(&tag, mode as pg_sys::LOCKMODE))
+}
+
 /// Runs `read`, which tells whether it found anything. If not, the locks that it took are given up,
 /// as a rollback to a savepoint would do at more cost.
 pub fn unlock_unless_found<E>(read: impl FnOnce() -> Result<bool, E>) -> Result<bool, E> {
@@ -75,7 +103,7 @@ pub fn unlock_unless_found<E>(read: impl FnOnce() -> Result<bool, E>) -> Result<
             pg_sys::GetCurrentCommandId(false)
         };
         let (parent, command_before) = (pg_sys::CurrentResourceOwner, command());
-        let owner = pg_sys::ResourceOwnerCreate(parent, c"snowflake_poll".as_ptr());
+        let owner = pg_sys::ResourceOwnerCreate(parent, c"tentative read".as_ptr());
         pg_sys::CurrentResourceOwner = owner;
         let found = read();
         pg_sys::CurrentResourceOwner = parent;
@@ -87,41 +115,4 @@ pub fn unlock_unless_found<E>(read: impl FnOnce() -> Result<bool, E>) -> Result<
         pg_sys::ResourceOwnerDelete(owner);
         found
     }
-}
-
-/// The top bits of a marker's last field, which tell it from other user locks.
-const MARKER: u16 = 0xF000;
-/// A marker has 44 bits for the time, which last until 2527. An earlier time is always safe.
-const MARKER_TIMES: i64 = (1 << 44) - 1;
-
-/// Takes a lock whose tag says what this transaction has drawn. A prepared transaction keeps its
-/// locks through restarts and promotions, where shared memory is lost.
-pub fn leave_marker(xid: Xid, drawn: Drawn) {
-    let time = drawn.oldest.time.0.min(MARKER_TIMES);
-    let tag =
-        user_tag([drawn.database as u32, xid as u32, time as u32], MARKER | (time >> 32) as u16);
-    // SAFETY: the tag is valid for the call, which runs in a transaction. Nobody else has this lock.
-    unsafe { pg_sys::LockAcquire(&tag, pg_sys::AccessShareLock as pg_sys::LOCKMODE, false, false) };
-}
-
-/// What [`leave_marker`] left, of the transactions that are still running.
-pub fn markers() -> Vec<(Xid, Drawn)> {
-    // SAFETY: the result is a copy of the lock table, with as many entries as it says.
-    let locks = unsafe {
-        let table = &*pg_sys::GetLockStatusData();
-        slice::from_raw_parts(table.locks, table.nelements as usize)
-    };
-    let (user, next) = (pg_sys::LockTagType::LOCKTAG_USERLOCK as u8, next_xid());
-    let tags = locks.iter().map(|lock| lock.locktag);
-    let markers =
-        tags.filter(|tag| tag.locktag_type == user && tag.locktag_field4 & MARKER == MARKER);
-    let read = |tag: pg_sys::LOCKTAG| {
-        let time = i64::from(tag.locktag_field4 & !MARKER) << 32 | i64::from(tag.locktag_field3);
-        let drawn = Drawn {
-            database: tag.locktag_field1.into(),
-            oldest: Stamp::start_of(UnixMillis(time)),
-        };
-        (full_xid(tag.locktag_field2.into(), next), drawn)
-    };
-    markers.map(read).collect()
 }

@@ -45,6 +45,7 @@ pub fn default_layout_support(request: Request) -> Option<Answer> {
 
 /// For `snowflake_watermark`, whose comparisons are checked whether it has a layout or not.
 pub fn watermark_support(request: Request) -> Option<Answer> {
+    crate::poll::raw::attachments::start_watching();
     layout_check::run(request.simplify()?.query()?).or_raise();
     None
 }

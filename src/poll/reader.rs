@@ -1,34 +1,27 @@
-//! Following a table: `snowflake_poll`, and the trigger `snowflake_touch` that shows it updates.
+//! `snowflake_poll`.
 
-use std::collections::BTreeMap;
 use std::ffi::{CStr, CString};
 use std::rc::Rc;
 
-use pgrx::pg_sys::{AttrNumber, Oid};
+use pgrx::pg_sys::Oid;
 use pgrx::prelude::*;
 use snowflake_id_core::error::{Error, Kind, Result};
-use snowflake_id_core::generator::session::Request;
 use snowflake_id_core::layout::Layout;
-use snowflake_id_core::time::{Micros, Millis, Steady};
-use snowflake_id_core::watermark::transactions::{Snapshot, Xid};
+use snowflake_id_core::time::Micros;
+use snowflake_id_core::watermark::transactions::Snapshot;
+use snowflake_id_core::watermark::{Party, Watermark};
 
-use super::raw::call::{Call, Rows};
-use super::raw::signal::Listener;
-use super::raw::snapshot;
-use super::raw::statement::{self, CatalogWatch, SavedQuery};
+use super::alarm::Alarm;
+use super::answers::{Answer, Answers};
+use super::raw::call::{Call, Jsonb, Rows};
+use super::raw::statement::{self, SavedQuery};
+use super::raw::{locks, snapshot};
 use super::watermark;
 use crate::errors::OrRaise;
-use crate::key::raw::{clock, wait};
-use crate::key::{backend, segment};
+use crate::key::backend;
+use crate::key::raw::clock;
 use crate::pg::local::Local;
-use crate::pg::transaction;
-
-/// The least time between two looks that both find nothing. The commits of other tables wake a
-/// reader too, and on a busy server it would otherwise do nothing but look.
-const REST: Millis = Millis(2);
-/// How often a reader checks for the two things that send no signal: the end of a prepared
-/// transaction, and the rise of a provisional watermark.
-const UNSIGNALLED: Millis = Millis(10);
+use crate::pg::{catalog, server, transaction};
 
 #[pg_extern(sql = false)]
 fn snowflake_poll(
@@ -42,12 +35,11 @@ fn snowflake_poll(
         let (max_rows, wait) = (check_max_rows(max_rows)?, check_wait(wait)?);
         let table = call.relation_of_argument(0).map_err(not_a_row_type)?;
         watermark::require_primary()?;
-        let (column, rows) = (call.name_argument(4), call.return_rows());
-        let joined = call.statement_reads_other_tables();
-        let joined_under = joined
-            .then(|| snapshot::of_statement().ok_or_else(watermark::no_snapshot))
-            .transpose()?;
-        let poll = Poll { table, column, after, max_rows, rows, joined_under };
+        let (column, wanted, rows) =
+            (call.name_argument(4), call.jsonb_argument(5), call.return_rows());
+        let joined_under =
+            snapshot::oldest_that_may_join(&call).ok_or_else(watermark::no_snapshot)?;
+        let poll = Poll { table, column, wanted, after, max_rows, rows, joined_under };
         if wait == Micros::ZERO { poll.look().map(drop) } else { poll.look_until_found(wait) }
     };
     poll().or_raise();
@@ -97,11 +89,13 @@ fn not_a_row_type(type_name: String) -> Error {
 struct Poll<'a> {
     table: Oid,
     column: Option<&'a CStr>,
+    /// The argument `match`.
+    wanted: Option<Jsonb<'a>>,
     after: Option<i64>,
     max_rows: i64,
     rows: Rows<'a>,
-    /// The calling statement's snapshot, if it reads other tables. A join would lose a row that
-    /// was committed after that, and the reader would move past it.
+    /// The oldest snapshot of a calling query that may read a table. A join there would lose a row
+    /// that was committed later, and the reader would move past it.
     joined_under: Option<Snapshot>,
 }
 
@@ -109,30 +103,59 @@ struct Poll<'a> {
 struct Look {
     /// Whether there is a row, even one that only the next statement may get.
     found: bool,
-    is_provisional: bool,
+    watermark: Watermark,
+    source: Rc<Answer<Source>>,
 }
 
 impl Poll<'_> {
+    /// The order of the steps matters. The locks go before the snapshot, to which a table that was
+    /// rewritten later would look empty. The watermark passes only commits that have sent their
+    /// invalidations. So if the tables are unchanged after it was read, the query reads them all.
     fn look(&self) -> Result<Look> {
-        // The lock goes before the snapshot, to which a table that was rewritten later would look empty.
         transaction::lock_for_reading(self.table);
-        let source = SOURCES.get(self.table, self.column, Source::read)?;
-        check_after(self.after, &source.layout)?;
-        let look = snapshot::as_new_statement(|snapshot| {
-            let watermark = watermark::read(snapshot, &source.layout)?;
-            let lowest = self.after.map_or(Some(i64::MIN), |after| after.checked_add(1));
-            let run = |highest, max_rows, rows| {
-                lowest.is_some_and(|lowest| source.query.run([lowest, highest, max_rows], rows) > 0)
-            };
-            let highest = match &self.joined_under {
-                Some(older) => watermark::read(older, &source.layout)?.id.min(watermark.id),
-                None => watermark.id,
-            };
-            let found = run(highest, self.max_rows, Some(&self.rows))
-                || highest < watermark.id && run(watermark.id, 1, None);
-            Ok(Look { found, is_provisional: watermark.is_provisional })
-        });
-        look.unwrap_or_else(|| Err(watermark::no_snapshot()))
+        loop {
+            let source = self.source()?;
+            source.watch.tree.iter().copied().for_each(transaction::lock_for_reading);
+            let (layout, stamped) = (&source.value.layout, stamped_tables(&source));
+            check_after(self.after, layout)?;
+            let look = snapshot::as_new_statement(|snapshot| {
+                let watermark = watermark::read(snapshot, layout, stamped)?;
+                let highest = match self.joined_under.as_ref().filter(|older| *older != snapshot) {
+                    Some(older) => watermark::read(older, layout, stamped)?.id.min(watermark.id),
+                    None => watermark.id,
+                };
+                if source.watch.saw_change() {
+                    return Ok(None);
+                }
+                self.require_same_files(&source.value)?;
+                let found = self.read(&source.value, highest, self.max_rows, Some(&self.rows))
+                    || highest < watermark.id && self.read(&source.value, watermark.id, 1, None);
+                Ok(Some(Look { found, watermark, source: Rc::clone(&source) }))
+            });
+            if let Some(look) = look.unwrap_or_else(|| Err(watermark::no_snapshot()))? {
+                return Ok(look);
+            }
+        }
+    }
+
+    /// Adds the rows up to an ID to any `rows`, and tells whether there were some.
+    fn read(&self, source: &Source, highest: i64, max_rows: i64, rows: Option<&Rows>) -> bool {
+        let lowest = self.after.map_or(Some(i64::MIN), |after| after.checked_add(1));
+        lowest.is_some_and(|lowest| {
+            source.query.run([lowest, highest, max_rows], self.wanted, rows) > 0
+        })
+    }
+
+    /// No lock can go before a snapshot that the transaction has had all along.
+    fn require_same_files(&self, source: &Source) -> Result<()> {
+        if snapshot::is_fixed_for_transaction() && source.rewritten.run([0; 3], None, None) > 0 {
+            let table = catalog::relation_name(self.table);
+            return Err(Kind::Refused.error(
+                format!("cannot poll {table}: it, or a part of it, was rewritten after this transaction's snapshot was taken"),
+                "The snapshot may not see the rewritten rows. Poll again in a new transaction.",
+            ));
+        }
+        Ok(())
     }
 
     fn look_until_found(&self, wait: Micros) -> Result<()> {
@@ -144,162 +167,77 @@ impl Poll<'_> {
         }
         let (deadline, mut was_woken) = (clock::steady() + wait, false);
         loop {
-            // Listening goes before looking, so a commit is either seen or heard.
-            let mut alarm = Alarm::set()?;
-            let mut was_altered = false;
+            let (alarm, mut look) = (Alarm::set(self.table, deadline)?, None);
             // A lock that was held during the wait would stop ALTER TABLE, and writers behind that.
-            let found = transaction::unlock_unless_found(|| {
+            transaction::unlock_unless_found(|| {
                 transaction::lock_for_reading(self.table);
-                was_altered = !self.rows.has_current_columns();
-                if was_altered {
-                    return Ok(false);
-                }
-                let look = self.look()?;
-                // A prepared transaction makes it provisional too, but is watched at less cost.
-                alarm.is_provisional = look.is_provisional && alarm.prepared.is_empty();
-                Ok(look.found)
+                // After ALTER TABLE only a new call can return the new rows.
+                look = self.rows.has_current_columns().then(|| self.look()).transpose()?;
+                Ok(look.as_ref().is_some_and(|look| look.found))
             })?;
-            // After ALTER TABLE only a new call can return the new rows.
-            if found || was_altered || clock::steady() >= deadline {
+            let Some(look) = look.filter(|look| !look.found && clock::steady() < deadline) else {
                 return Ok(());
-            }
-            if backend::holds_watermark_back() {
+            };
+            let stamped = stamped_tables(&look.source);
+            let is_writer =
+                |tables| locks::writers_of(tables).contains(&Party::Backend(server::pid().into()));
+            if backend::holds_watermark_back() && stamped.is_none_or(is_writer) {
                 return Err(Kind::Refused.error(
                     "waiting can't help, because this transaction has drawn an ID, and so holds the watermark back",
                     "Commit first, or poll before the transaction's first insert.",
                 ));
             }
             if was_woken {
-                wait::for_rows(REST);
+                alarm.rest(stamped.is_some());
             }
-            alarm.sleep_until(deadline);
+            alarm.sleep(&look.watermark, stamped.is_some());
             was_woken = true;
         }
     }
-}
 
-/// All that can let the watermark pass another row.
-struct Alarm {
-    /// Hears of the end of each transaction that drew an ID, and of its `PREPARE`.
-    listener: Listener,
-    /// `COMMIT PREPARED` may run in a backend that has not loaded this library.
-    prepared: Vec<Xid>,
-    is_provisional: bool,
-}
-
-impl Alarm {
-    fn set() -> Result<Self> {
-        let listener = segment::get()?.header.transaction_ends.listen();
-        Ok(Self { listener, prepared: watermark::prepared_holders()?, is_provisional: false })
-    }
-
-    fn sleep_until(&self, deadline: Steady) {
-        loop {
-            let left = (deadline - clock::steady()).millis();
-            let all_signalled = self.prepared.is_empty() && !self.is_provisional;
-            self.listener.sleep(if all_signalled { left } else { left.min(UNSIGNALLED) });
-            if self.listener.has_heard()
-                || self.is_provisional
-                || clock::steady() >= deadline
-                || !self.prepared.iter().all(|xid| transaction::is_running(*xid))
-            {
-                return;
-            }
-        }
+    fn source(&self) -> Result<Rc<Answer<Source>>> {
+        let question = (self.column.map(CStr::to_owned), self.wanted.map(Jsonb::keys));
+        Answers::get(&SOURCES, self.table, question, |watch| {
+            // Or a partition could be dropped while its column is being looked at.
+            watch.tree.iter().copied().for_each(transaction::lock_for_reading);
+            // A database that has not been updated has neither the third argument nor the fourth field.
+            let ask = match self.wanted {
+                Some(_) => c"SELECT * FROM snowflake_id.poll_source($1, $2, $3)",
+                None => c"SELECT * FROM snowflake_id.poll_source($1, $2)",
+            };
+            let row = snapshot::as_of_now(|| {
+                statement::row_about(ask, self.table, self.column, self.wanted)
+            });
+            let tables: Vec<_> =
+                watch.tree.iter().map(|table| table.to_u32().to_string()).collect();
+            Ok(Source {
+                query: SavedQuery::new(&row[0]),
+                layout: Layout::parse(row[1].as_bytes())?,
+                is_stamped: row.get(3).is_some_and(|stamped| stamped.as_bytes() == b"t"),
+                rewritten: SavedQuery::from_text(&format!(
+                    "SELECT FROM pg_catalog.pg_class WHERE oid OPERATOR(pg_catalog.=) ANY ('{{{}}}') \
+                     AND relfilenode OPERATOR(pg_catalog.<>) pg_catalog.pg_relation_filenode(oid)",
+                    tables.join(",")
+                )),
+            })
+        })
     }
 }
 
 /// How to read a polled column.
 struct Source {
-    query: SavedQuery<3>,
+    query: SavedQuery,
     layout: Layout,
+    is_stamped: bool,
+    /// Finds the tables that have another file than the snapshot knows of.
+    rewritten: SavedQuery,
 }
 
-impl Source {
-    fn read(table: Oid, column: Option<&CStr>) -> Result<Self> {
-        let ask = c"SELECT query, layout FROM snowflake_id.poll_source($1, $2)";
-        let [query, layout] = statement::row_about(ask, table, column);
-        Ok(Self { query: SavedQuery::new(&query), layout: Layout::parse(layout.as_bytes())? })
-    }
+fn stamped_tables(source: &Answer<Source>) -> Option<&[Oid]> {
+    source.value.is_stamped.then_some(&source.watch.tree)
 }
 
-#[pg_extern(sql = false)]
-fn snowflake_touch(call: Call<'_>) -> pgrx::Internal {
-    let touch = || {
-        let row = call.new_row().ok_or_else(|| misused_trigger("fire before each row's update"))?;
-        let [column] = row.trigger_arguments()[..] else {
-            return Err(misused_trigger("have one argument, the column's name"));
-        };
-        let target = TARGETS.get(row.table(), Some(column), Target::read)?;
-        // An ID from a reserved block could be below the one that it replaces. The node number is the
-        // server's even if the default names another, as the caller may have no right to that one.
-        let request = Request { layout: &target.layout, node: None, batch: 1 };
-        let id = backend::next_fast(request).map_or_else(|| backend::next_slow(request), Ok)?;
-        Ok(row.with_bigint(target.column, id))
-    };
-    touch().or_raise()
-}
+/// The column as the user spelled it, and the keys of any `match`.
+type Question = (Option<CString>, Option<Option<Vec<(Vec<u8>, bool)>>>);
 
-fn misused_trigger(rule: &str) -> Error {
-    Kind::BadArgument.error(
-        format!("a trigger that calls snowflake_touch must {rule}"),
-        "Write CREATE TRIGGER touch BEFORE UPDATE ON orders FOR EACH ROW \
-         EXECUTE FUNCTION snowflake_touch('version').",
-    )
-}
-
-/// The column that a trigger renews.
-struct Target {
-    column: AttrNumber,
-    layout: Layout,
-}
-
-impl Target {
-    fn read(table: Oid, column: Option<&CStr>) -> Result<Self> {
-        let ask = c"SELECT attnum, layout FROM snowflake_id.touch_target($1, $2)";
-        let [number, layout] = statement::row_about(ask, table, column);
-        let column = number.to_string_lossy().parse().expect("a column's number");
-        Ok(Self { column, layout: Layout::parse(layout.as_bytes())? })
-    }
-}
-
-static SOURCES: Answers<Source> = Answers(Local::new(BTreeMap::new()));
-static TARGETS: Answers<Target> = Answers(Local::new(BTreeMap::new()));
-
-/// What the catalogs said about columns, which is asked again after any change to them.
-struct Answers<T>(Local<BTreeMap<Question, Answer<T>>>);
-
-/// A table's OID, and a column as the user spelled it.
-type Question = (u32, Option<CString>);
-
-struct Answer<T> {
-    watch: CatalogWatch,
-    /// Shared, because a row security policy may poll while this is in use.
-    value: Rc<T>,
-}
-
-impl<T> Answers<T> {
-    fn get(
-        &self,
-        table: Oid,
-        column: Option<&CStr>,
-        read: fn(Oid, Option<&CStr>) -> Result<T>,
-    ) -> Result<Rc<T>> {
-        let question = (table.to_u32(), column.map(CStr::to_owned));
-        if let Some(answer) = self.0.borrow().get(&question)
-            && !answer.watch.saw_change()
-        {
-            return Ok(Rc::clone(&answer.value));
-        }
-        // The watch starts first, so that a change during the reading leads to another.
-        let watch = CatalogWatch::new(table);
-        let value = Rc::new(snapshot::as_of_now(|| read(table, column))?);
-        let mut answers = self.0.borrow_mut();
-        // A committed change makes every answer lapse, so this also forgets tables that were dropped.
-        if answers.values().next().is_some_and(|answer| answer.watch.saw_change()) {
-            answers.clear();
-        }
-        answers.insert(question, Answer { watch, value: Rc::clone(&value) });
-        Ok(value)
-    }
-}
+static SOURCES: Local<Answers<Question, Source>> = Answers::none();

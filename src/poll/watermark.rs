@@ -1,20 +1,24 @@
 //! The watermark, and who holds it back.
 
+use std::cell::LazyCell;
+
+use pgrx::pg_sys::Oid;
 use pgrx::prelude::*;
 use snowflake_id_core::error::{Error, Kind, Result};
 use snowflake_id_core::layout::Layout;
-use snowflake_id_core::watermark::Watermark;
 use snowflake_id_core::watermark::transactions::{Snapshot, Xid};
+use snowflake_id_core::watermark::{Party, Watermark};
 
 use super::raw::call::Call;
 use super::raw::snapshot::{self, Callers, QueryEnd};
+use super::raw::{attachments, locks};
 use crate::errors::OrRaise;
 use crate::key::host::Postgres;
 use crate::key::{backend, segment};
 use crate::node;
 use crate::pg::datum::SqlLayout;
 use crate::pg::local::Local;
-use crate::pg::server;
+use crate::pg::{live_catalog, server, transaction};
 use crate::time::timestamp;
 
 /// How many values are kept. A query's own stays among them while the functions that it calls run
@@ -49,7 +53,13 @@ fn for_callers(callers: &Callers, layout: &Layout) -> Result<i64> {
     let mut known: Vec<Given> = GIVEN.borrow_mut().extract_if(.., is_callers).collect();
     let id = match known.iter().map(|given| given.id).min() {
         Some(id) => id,
-        None => read(&callers.snapshot, layout)?.id,
+        None => {
+            // The watermark passes only commits that have sent their invalidations, so it goes first.
+            let id = read(&callers.snapshot, layout, None)?.id;
+            live_catalog::catch_up();
+            // With no running query, as for a planner's estimate, no plan is out of date yet.
+            if !callers.queries.is_empty() && attachments::may_be_unplanned() { -1 } else { id }
+        }
     };
     for query in &callers.queries {
         if known.iter().all(|given| given.address != query.address) {
@@ -64,11 +74,25 @@ fn for_callers(callers: &Callers, layout: &Layout) -> Result<i64> {
     Ok(id)
 }
 
-pub(super) fn read(snapshot: &Snapshot, layout: &Layout) -> Result<Watermark> {
+/// With `stamped`, the watermark of a column that is stamped in those tables. Its IDs are drawn under
+/// a table's lock, so a running transaction that has no such lock can only add rows with later IDs.
+pub(super) fn read(
+    snapshot: &Snapshot,
+    layout: &Layout,
+    stamped: Option<&[Oid]>,
+) -> Result<Watermark> {
     node::citus::require_local_watermark()?;
     let segment = segment::get()?;
     backend::recover_prepared(segment);
-    segment.watermarks.read(segment.shared, &Postgres, snapshot, layout)
+    let writers = LazyCell::new(|| stamped.map(locks::writers_of));
+    let is_writer = |party| writers.as_ref().is_none_or(|writers| writers.contains(&party));
+    // A backend that has lost its locks by committing is in the commit log. There, a transaction is
+    // known to be no writer only if it still runs after the locks were read.
+    let counts = |party| match party {
+        Party::Backend(_) => is_writer(party),
+        Party::Transaction(xid) => is_writer(party) || !transaction::is_running(xid),
+    };
+    segment.watermarks.read(segment.shared, &Postgres, snapshot, layout, counts)
 }
 
 /// The prepared transactions that hold this database's watermark back.
@@ -127,8 +151,10 @@ fn watermark_holders() -> TableIterator<
         backend::recover_prepared(segment);
     }
     TableIterator::new(segment.watermarks.holders(&Postgres).into_iter().map(|holder| {
-        let (pid, xid) =
-            (holder.pid.map(|pid| pid as i32), holder.xid.map(|xid| i64::from(xid as u32)));
+        let (pid, xid) = match holder.party {
+            Party::Backend(pid) => (Some(pid as i32), None),
+            Party::Transaction(xid) => (None, Some(i64::from(xid as u32))),
+        };
         (pid, xid, (holder.drawn.database as u32).into(), timestamp(holder.drawn.oldest.time))
     }))
 }

@@ -56,7 +56,7 @@ fn the_outbox_consumer_delivers_every_row_and_keeps_its_place() {
     let (_pooler, conninfo) = start_pooler(&app.server);
     let mut command = app.command("python consumer.py");
     command.env("DATABASE_URL", &conninfo);
-    let caught_up = "SELECT last_id = (SELECT max(id) FROM outbox) FROM consumers";
+    let caught_up = "SELECT position = (SELECT max(position) FROM outbox) FROM consumers";
 
     let (consumer, mut printed) = start_consumer(&mut command);
     assert_eq!(printed.next().unwrap(), "hello");
@@ -77,7 +77,7 @@ fn the_outbox_consumer_delivers_every_row_and_keeps_its_place() {
     drop(consumer);
     let delivered: Vec<String> = printed.collect();
     assert_eq!(delivered.len(), 200);
-    db.expect("SELECT payload FROM outbox ORDER BY id OFFSET 1", &delivered.join("\n"));
+    db.expect("SELECT payload FROM outbox ORDER BY position OFFSET 1", &delivered.join("\n"));
 
     db.run("INSERT INTO outbox (payload) VALUES ('while it was down')");
     let (_consumer, mut printed) = start_consumer(&mut command);

@@ -231,12 +231,13 @@ impl CommitLog<'_> {
     }
 
     /// The earliest stamp of any ID in `database` whose transaction is in the log, and may be
-    /// invisible to `snapshot`.
+    /// invisible to `snapshot`. It leaves out transactions that don't count.
     pub fn oldest_missed_by(
         &self,
         server: &impl Transactions,
         snapshot: &Snapshot,
         database: u64,
+        counts: impl Fn(Xid) -> bool,
     ) -> Option<Stamp> {
         if snapshot.misses_commit_among(0..self.header.unlogged_before.get(), server) {
             // Nothing is known of what that transaction drew.
@@ -245,11 +246,13 @@ impl CommitLog<'_> {
         // The server may read a transaction's outcome from disk, so it is asked without the lock.
         let is_missed = |commit: &Commit| {
             !snapshot.is_after(commit.xid)
+                || commit.merged.is_none()
                 || snapshot.misses_commit_among(commit.extent().xids(), server)
         };
         self.not_known_to_be_seen(server, snapshot)
             .into_iter()
             .filter(|commit| [database, ANY_DATABASE].contains(&commit.drawn.database))
+            .filter(|commit| commit.merged.is_some() || counts(commit.xid))
             .filter(is_missed)
             .map(|commit| commit.drawn.oldest)
             .min()
@@ -259,7 +262,7 @@ impl CommitLog<'_> {
     fn not_known_to_be_seen(&self, server: &impl Transactions, snapshot: &Snapshot) -> Vec<Commit> {
         let _guard = server.lock_log();
         let (seen, mut doubtful): (Vec<_>, Vec<_>) = used(self.prepared, &self.header.prepared)
-            .partition(|commit| snapshot.is_after(commit.xid));
+            .partition(|commit| snapshot.is_after(commit.xid) && !server.is_running(commit.xid));
         let mut visible_below = seen.iter().map(|commit| commit.visible_before).max().unwrap_or(0);
         for commit in used(self.ended, &self.header.ended).rev() {
             if commit.number < visible_below {

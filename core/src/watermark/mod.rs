@@ -7,6 +7,9 @@
 //! 2. Its transaction is open. The backend's [`Slot`] shows the oldest ID that it has drawn.
 //! 3. Its transaction is prepared, or ended after the snapshot was taken. The [commit log](log)
 //!    has it, since a transaction enters that before it leaves its slot.
+//!
+//! A reader may know that an open or prepared transaction has written none of the rows that it
+//! follows, and would draw new IDs for any that it writes later. That transaction does not count.
 
 pub mod log;
 pub mod transactions;
@@ -24,11 +27,15 @@ use crate::layout::Layout;
 
 /// A transaction that holds the watermark back.
 pub struct Holder {
-    /// Its backend, unless it is prepared.
-    pub pid: Option<i64>,
-    /// Its ID, if it is prepared.
-    pub xid: Option<Xid>,
+    pub party: Party,
     pub drawn: Drawn,
+}
+
+/// An open transaction is known by its backend's process ID, and any other by its own ID.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Party {
+    Backend(i64),
+    Transaction(Xid),
 }
 
 /// The shared state of the watermark.
@@ -47,32 +54,40 @@ impl Drawn {
 }
 
 impl Watermarks<'_> {
-    /// Reads the watermark of this session's database.
+    /// Reads the watermark of this session's database. `counts` is asked only once the undrawn IDs
+    /// are known, and may also deny a backend whose transaction has ended since.
     pub fn read(
         &self,
         shared: Shared,
         host: &(impl DatabaseHost + Transactions),
         snapshot: &Snapshot,
         layout: &Layout,
+        counts: impl Fn(Party) -> bool,
     ) -> Result<Watermark> {
         let undrawn = Undrawn::find(shared, host, CounterKey::of(layout))?;
         let database = host.database();
-        let open = self.slots.iter().filter_map(Drawn::of);
-        let open = open.filter(|drawn| drawn.database == database).map(|drawn| drawn.oldest).min();
-        let ended = self.log.oldest_missed_by(host, snapshot, database);
+        let open = self.open().filter(|it| it.drawn.database == database && counts(it.party));
+        let open = open.map(|holder| holder.drawn.oldest).min();
+        let counts = |xid| counts(Party::Transaction(xid));
+        let ended = self.log.oldest_missed_by(host, snapshot, database, counts);
         let missing = open.into_iter().chain(ended).map(|stamp| undrawn.id_below(stamp, layout));
         let id = missing.fold(undrawn.id_below(undrawn.stamp(), layout), i64::min);
-        Ok(Watermark { id, is_provisional: undrawn.behind_counter || ended.is_some() })
+        let is_provisional = undrawn.behind_counter || ended.is_some();
+        Ok(Watermark { id, is_provisional, is_held: open.or(ended).is_some() })
+    }
+
+    fn open(&self) -> impl Iterator<Item = Holder> {
+        self.slots.iter().filter_map(|slot| {
+            Some(Holder { drawn: Drawn::of(slot)?, party: Party::Backend(slot.pid()) })
+        })
     }
 
     /// The open and prepared transactions, of all databases, that have drawn an ID.
     pub fn holders(&self, server: &impl Transactions) -> Vec<Holder> {
-        let open = self.slots.iter().filter_map(|slot| {
-            Some(Holder { drawn: Drawn::of(slot)?, pid: Some(slot.pid()), xid: None })
-        });
-        let mut holders: Vec<Holder> = open.collect();
+        let mut holders: Vec<Holder> = self.open().collect();
         let prepared = self.log.prepared(server).into_iter();
-        holders.extend(prepared.map(|(xid, drawn)| Holder { pid: None, xid: Some(xid), drawn }));
+        holders
+            .extend(prepared.map(|(xid, drawn)| Holder { party: Party::Transaction(xid), drawn }));
         holders
     }
 }
@@ -82,4 +97,6 @@ pub struct Watermark {
     pub id: i64,
     /// Whether a later look may pass more rows, even if no open transaction ends before it.
     pub is_provisional: bool,
+    /// Whether any transaction holds it back.
+    pub is_held: bool,
 }

@@ -10,7 +10,8 @@ pub trait Transactions {
 
     /// Takes the lock of the commit log, which is held only for work in memory.
     fn lock_log(&self) -> Self::LogGuard;
-    /// Whether a transaction is open or prepared at this moment.
+    /// Whether a transaction is open or prepared at this moment. A prepared one that is being committed
+    /// runs until it has told other sessions of its changes to the catalogs, even if snapshots see it.
     fn is_running(&self, xid: Xid) -> bool;
     /// Whether a transaction has ended by committing.
     fn has_committed(&self, xid: Xid) -> bool;

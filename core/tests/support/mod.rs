@@ -229,7 +229,7 @@ impl<'a> Machine<'a> {
     }
 
     pub fn watermark(&self, snapshot: &Snapshot, layout: &Layout) -> i64 {
-        self.watermarks().read(self.shared(), self, snapshot, layout).unwrap().id
+        self.watermarks().read(self.shared(), self, snapshot, layout, |_| true).unwrap().id
     }
 }
 

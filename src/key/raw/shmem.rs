@@ -19,19 +19,13 @@ use snowflake_id_core::sync::AtomicBool;
 use snowflake_id_core::watermark::log::{self, LogHeader};
 
 use crate::pg::{compat, server};
-use crate::poll::raw::signal::Signal;
+use crate::poll::raw::signal::Signals;
 
 const NAME: &CStr = c"snowflake_id";
 /// Raise this in each release that changes what the segment holds, or what that means.
-const VERSION: u64 = 2;
+const VERSION: u64 = 3;
 
-/// The bytes that every version asks for, apart from its slots. From PostgreSQL 17 on, a library that
-/// asks for another size gets the server's error, which does not say to restart. What the header
-/// leaves of them is room to grow.
-const USUAL_SIZE: usize = 102_656;
-const _: () = assert!(size_of::<Header>() <= USUAL_SIZE && size_of::<Slot>() == 64);
-
-/// All zeroes is the initial value of all but the version, the lock and the signal.
+/// All zeroes is the initial value of all but the version, the lock and the signals.
 #[repr(C, align(64))]
 pub struct Header {
     version: u64,
@@ -44,8 +38,7 @@ pub struct Header {
     log_lock: UnsafeCell<pg_sys::LWLock>,
     pub log_header: LogHeader,
     pub log: [log::Entry; 768],
-    /// Sent when a transaction that drew an ID ends, or is prepared.
-    pub transaction_ends: Signal,
+    pub signals: Signals,
 }
 
 #[derive(Clone, Copy)]
@@ -69,8 +62,7 @@ fn prepared() -> usize {
 }
 
 fn size() -> usize {
-    let needed = size_of::<Header>() + prepared() * size_of::<log::Entry>();
-    needed.max(USUAL_SIZE) + backends() * size_of::<Slot>()
+    size_of::<Header>() + backends() * size_of::<Slot>() + prepared() * size_of::<log::Entry>()
 }
 
 #[pgrx::pg_guard]
@@ -80,7 +72,7 @@ unsafe extern "C-unwind" fn init(address: *mut c_void) {
         address.cast::<u8>().write_bytes(0, size());
         let header = &mut *address.cast::<Header>();
         pg_sys::LWLockInitialize(header.log_lock.get(), pg_sys::LWLockNewTrancheId());
-        header.transaction_ends.init();
+        header.signals.init();
         header.version = VERSION;
     }
 }
@@ -98,7 +90,7 @@ pub fn attach() -> Result<Mapping> {
         )
     })?;
     // SAFETY: this version made the segment, which is aligned to a cache line and stays mapped. All
-    // but `version`, which no longer changes, the lock and the signal are atomics, for which zero is valid.
+    // but `version`, which no longer changes, the lock and the signals are atomics, for which zero is valid.
     unsafe {
         let header = header.cast::<Header>();
         let slots = header.add(1).cast::<Slot>();

@@ -1,13 +1,14 @@
 //! The parts of a function call that pgrx's typed arguments and results do not reach: the table
-//! behind a row type, a set of its rows, and a trigger's new row.
+//! behind a row type, a set of its rows, and names in the server's own encoding.
 
-use std::ffi::{CStr, c_char};
+use std::ffi::CStr;
 use std::marker::PhantomData;
+use std::num::NonZeroUsize;
+use std::slice;
 
 use pgrx::callconv::{Arg, ArgAbi};
-use pgrx::pg_sys::ffi::pg_guard_ffi_boundary;
-use pgrx::pg_sys::{self, AttrNumber, NodeTag, Oid};
-use pgrx::{Internal, PgTupleDesc, impl_sql_translatable, is_a};
+use pgrx::pg_sys::{self, Datum, JsonbIteratorToken, NodeTag, Oid, jbvType};
+use pgrx::{Internal, PgTrigger, PgTupleDesc, impl_sql_translatable, is_a};
 
 use super::running_plan;
 use crate::pg::expression::Expression;
@@ -55,14 +56,26 @@ impl<'a> Call<'a> {
         }
     }
 
-    /// An argument of the type `name`, in the server's encoding, unless it is null.
+    /// An argument, unless it is null. In a database that has not been updated, it may be missing.
+    fn argument(&self, index: i32, declared: Oid) -> Option<Datum> {
+        // SAFETY: the call has as many arguments as it says.
+        let arguments = unsafe { (*self.0).args.as_slice((*self.0).nargs as usize) };
+        let argument = arguments.get(index as usize).filter(|argument| !argument.isnull)?;
+        // SAFETY: looks up the catalogs.
+        assert_eq!(unsafe { pg_sys::getBaseType(self.argument_type(index)) }, declared);
+        Some(argument.value)
+    }
+
     pub fn name_argument(&self, index: i32) -> Option<&'a CStr> {
-        assert_eq!(self.argument_type(index), pg_sys::NAMEOID, "the declared argument");
-        // SAFETY: the argument exists, and a name is a C string.
-        unsafe {
-            let argument = *(*self.0).args.as_ptr().add(index as usize);
-            (!argument.isnull).then(|| CStr::from_ptr(argument.value.cast_mut_ptr()))
-        }
+        let name = self.argument(index, pg_sys::NAMEOID)?;
+        // SAFETY: a name is a C string.
+        Some(unsafe { CStr::from_ptr(name.cast_mut_ptr()) })
+    }
+
+    pub fn jsonb_argument(&self, index: i32) -> Option<Jsonb<'a>> {
+        let value = self.argument(index, pg_sys::JSONBOID)?;
+        // SAFETY: a `jsonb` has a variable length. Any copy is made in the memory of the call.
+        Some(Jsonb(unsafe { pg_sys::pg_detoast_datum(value.cast_mut_ptr()) }.cast(), PhantomData))
     }
 
     /// Makes the function return a set of rows, which is empty so far.
@@ -74,9 +87,9 @@ impl<'a> Call<'a> {
         }
     }
 
-    /// Whether the statement that calls this set-returning function may read a table, other than to
-    /// compute the arguments.
-    pub fn statement_reads_other_tables(&self) -> bool {
+    /// Whether the statement that calls this set-returning function is known to read no table,
+    /// other than to compute the arguments.
+    pub(super) fn statement_reads_nothing_else(&self) -> bool {
         // SAFETY: the tag is checked. A query's executor has the plan that the call is a part of.
         unsafe {
             let set = (*self.0).resultinfo;
@@ -84,45 +97,59 @@ impl<'a> Call<'a> {
             let executor = (*(*set.cast::<pg_sys::ReturnSetInfo>()).econtext).ecxt_estate.as_ref();
             let statement = executor.and_then(|executor| executor.es_plannedstmt.as_ref());
             let call = Expression::non_null((*(*self.0).flinfo).fn_expr);
-            statement
-                .zip(call)
-                .is_some_and(|(plan, call)| running_plan::reads_other_tables(plan, call))
+            statement.is_some_and(|statement| running_plan::reads_nothing_else(statement, call))
         }
     }
 
-    /// The row that is about to be stored, if this is a call of a row trigger that may change it.
-    pub fn new_row(&self) -> Option<NewRow<'a>> {
-        // SAFETY: the context is checked to be a trigger's, which lasts as long as the call.
-        let trigger = unsafe {
-            let context = (*self.0).context;
-            is_a(context, NodeTag::T_TriggerData)
-                .then(|| &*context.cast::<pg_sys::TriggerData>())?
-        };
-        let event = trigger.tg_event;
-        let before = event & pg_sys::TRIGGER_EVENT_TIMINGMASK == pg_sys::TRIGGER_EVENT_BEFORE;
-        let tuple = match event & pg_sys::TRIGGER_EVENT_OPMASK {
-            pg_sys::TRIGGER_EVENT_INSERT => trigger.tg_trigtuple,
-            pg_sys::TRIGGER_EVENT_UPDATE => trigger.tg_newtuple,
-            _ => return None,
-        };
-        (before && event & pg_sys::TRIGGER_EVENT_ROW != 0).then_some(NewRow { trigger, tuple })
+    pub fn trigger(&self) -> Option<PgTrigger<'a>> {
+        // SAFETY: the server has set the call up, and keeps a trigger's table locked.
+        unsafe { PgTrigger::from_fcinfo(&*self.0) }.ok()
+    }
+}
+
+/// The argument in `CREATE TRIGGER`, if there is just one. pgrx would insist on UTF-8.
+pub fn only_argument<'a>(trigger: &PgTrigger<'a>) -> Option<&'a CStr> {
+    let trigger = trigger.trigger();
+    // SAFETY: a trigger has as many C strings as it says.
+    (trigger.tgnargs == 1).then(|| unsafe { CStr::from_ptr(*trigger.tgargs) })
+}
+
+/// An argument of the type `jsonb`. pgrx would convert it, and round its long numbers.
+#[derive(Clone, Copy)]
+pub struct Jsonb<'a>(*mut pg_sys::Jsonb, PhantomData<&'a ()>);
+
+impl Jsonb<'_> {
+    pub(super) fn datum(self) -> Datum {
+        self.0.into()
+    }
+
+    /// Its keys, each with whether its value is null, if it is an object.
+    pub fn keys(self) -> Option<Vec<(Vec<u8>, bool)>> {
+        // SAFETY: an object's iterator gives a string for each key, and then that key's value.
+        unsafe {
+            let mut iterator = pg_sys::JsonbIteratorInit(&raw mut (*self.0).root);
+            let mut next = |expected| {
+                let mut item = pg_sys::JsonbValue::default();
+                (pg_sys::JsonbIteratorNext(&mut iterator, &mut item, true) == expected)
+                    .then_some(item)
+            };
+            next(JsonbIteratorToken::WJB_BEGIN_OBJECT)?;
+            let mut keys = Vec::new();
+            while let Some(key) = next(JsonbIteratorToken::WJB_KEY) {
+                let key =
+                    slice::from_raw_parts(key.val.string.val.cast(), key.val.string.len as usize);
+                keys.push((
+                    key.to_vec(),
+                    next(JsonbIteratorToken::WJB_VALUE)?.type_ == jbvType::jbvNull,
+                ));
+            }
+            Some(keys)
+        }
     }
 }
 
 /// The set that a function returns.
 pub struct Rows<'a>(*mut pg_sys::ReturnSetInfo, PhantomData<&'a ()>);
-
-unsafe extern "C-unwind" {
-    // From executor/tstoreReceiver.h, which pgrx has no bindings for.
-    fn SetTuplestoreDestReceiverParams(
-        receiver: *mut pg_sys::DestReceiver,
-        store: *mut pg_sys::Tuplestorestate,
-        memory: pg_sys::MemoryContext,
-        detoast: bool,
-        columns: pg_sys::TupleDesc,
-        mismatch: *const c_char,
-    );
-}
 
 impl Rows<'_> {
     /// Adds a query's rows to the set, with a null for each dropped column. It raises an error if the
@@ -133,10 +160,10 @@ impl Rows<'_> {
         unsafe {
             let (set, memory) = (&*self.0, pg_sys::CurrentMemoryContext);
             let receiver = pg_sys::CreateDestReceiver(pg_sys::CommandDest::DestTuplestore);
-            pg_guard_ffi_boundary(|| {
-                let (store, columns, message) = (set.setResult, set.setDesc, mismatch.as_ptr());
-                SetTuplestoreDestReceiverParams(receiver, store, memory, false, columns, message);
-            });
+            let (store, columns, message) = (set.setResult, set.setDesc, mismatch.as_ptr());
+            pg_sys::SetTuplestoreDestReceiverParams(
+                receiver, store, memory, false, columns, message,
+            );
             receiver
         }
     }
@@ -155,38 +182,13 @@ impl Rows<'_> {
     }
 }
 
-pub struct NewRow<'a> {
-    trigger: &'a pg_sys::TriggerData,
-    tuple: pg_sys::HeapTuple,
-}
-
-impl<'a> NewRow<'a> {
-    pub fn table(&self) -> Oid {
-        // SAFETY: the table is open while its trigger runs.
-        unsafe { (*self.trigger.tg_relation).rd_id }
-    }
-
-    /// The arguments in `CREATE TRIGGER`, in the server's encoding.
-    pub fn trigger_arguments(&self) -> Vec<&'a CStr> {
-        // SAFETY: a trigger has as many C strings as it says.
-        unsafe {
-            let trigger = &*self.trigger.tg_trigger;
-            (0..trigger.tgnargs as usize).map(|i| CStr::from_ptr(*trigger.tgargs.add(i))).collect()
-        }
-    }
-
-    /// The trigger's result: the row with another value in a `bigint` column.
-    pub fn with_bigint(&self, column: AttrNumber, value: i64) -> Internal {
-        // SAFETY: the column is checked to exist, and to be stored as a `bigint` is.
-        unsafe {
-            let columns = (*self.trigger.tg_relation).rd_att;
-            let described = PgTupleDesc::from_pg_unchecked(columns);
-            let stored = described.get(column as usize - 1).expect("the table has the column");
-            assert!(stored.attlen == 8 && stored.attbyval, "the column is a bigint");
-            let (mut number, mut value, mut null) = (column.into(), value.into(), false);
-            let (row, change) = (self.tuple, pg_sys::heap_modify_tuple_by_cols);
-            Some(change(row, columns, 1, &raw mut number, &raw mut value, &raw mut null).into())
-                .into()
-        }
-    }
+/// A trigger's result: its new row, with another value in a column that is a `bigint`, or a domain
+/// over that type.
+pub fn new_row_with(trigger: &PgTrigger, column: NonZeroUsize, value: i64) -> Option<Internal> {
+    let mut row = trigger.new()?.into_owned();
+    let stored = row.get_attribute_by_index(column)?;
+    assert!(stored.attlen == 8 && stored.attbyval, "the column is a bigint");
+    // SAFETY: the column is checked to be stored as a `bigint` is.
+    unsafe { row.set_by_index_unchecked(column, Some(value.into())) };
+    Some(row.into_trigger_datum().into())
 }

@@ -1,45 +1,75 @@
 //! What the statement that calls a function reads besides it.
 
-use pgrx::is_a;
-use pgrx::pg_sys::{self, NodeTag, ParamKind, Plan, SubPlan};
+use std::ptr::NonNull;
+
+use pgrx::pg_sys::{self, Datum, NodeTag, Oid, ParamKind, Plan, SubPlan};
 
 use crate::pg::expression::Expression;
 use crate::pg::list::{cells, nth, pointers};
 
-/// Whether a statement may read a table, other than to compute the arguments of `call`.
+/// `ClanguageId`.
+const C_LANGUAGE: Oid = Oid::from_u32(13);
+
+/// Whether a statement is known to read no table, other than to compute the arguments of `call`.
 ///
 /// # Safety
-/// `call` is an expression of `statement`.
-pub unsafe fn reads_other_tables(statement: &pg_sys::PlannedStmt, call: Expression) -> bool {
-    if statement.relationOids.is_null() {
-        return false;
-    }
-    let mut search = Search { statement, parameters: parameters_in(call), feeding: Vec::new() };
+/// `statement` is running, and `call` is one of its expressions.
+pub(super) unsafe fn reads_nothing_else(
+    statement: &pg_sys::PlannedStmt,
+    call: Option<Expression>,
+) -> bool {
+    let parameters = call.map(parameters_in).unwrap_or_default();
+    let mut search = Search { statement, parameters, feeding: Vec::new(), met: Vec::new() };
     // SAFETY: each is a plan of the statement. An unused subplan is null.
     unsafe {
         let in_main_plan = search.finds_scan(statement.planTree);
         let subplans = pointers::<Plan>(statement.subplans);
         let in_subplans: Vec<_> = subplans.iter().map(|plan| search.finds_scan(*plan)).collect();
-        in_main_plan
+        if in_main_plan
             || (1..).zip(in_subplans).any(|(id, scans)| scans && !search.feeding.contains(&id))
+        {
+            return false;
+        }
+        // The plan lists every function that is not built in, but only by a hash. So a function
+        // that the search did not meet counts as one that reads.
+        let harmless: Vec<u32> =
+            within(search.met).filter_map(|it| harmless_hash(it.call()?.0.oid())).collect();
+        let listed = pointers::<pg_sys::PlanInvalItem>(statement.invalItems);
+        listed.into_iter().all(|item| harmless.contains(&(*item).hashValue))
     }
+}
+
+/// A function's hash, if it can't read under its caller's snapshot. A `VOLATILE` function takes
+/// snapshots of its own. `IMMUTABLE` is believed only of C, as people put that label on look-ups.
+fn harmless_hash(function: Oid) -> Option<u32> {
+    let (cache, unused) = (pg_sys::SysCacheIdentifier::PROCOID, Datum::from(0));
+    // SAFETY: the cache has one key, and its row starts with this struct and stays until it is released.
+    unsafe {
+        let row = NonNull::new(pg_sys::SearchSysCache1(cache as _, function.into()))?.as_ptr();
+        let form: &pg_sys::FormData_pg_proc = &*pg_sys::heap_tuple_get_struct(row);
+        let is_harmless = match form.provolatile as u8 {
+            pg_sys::PROVOLATILE_VOLATILE => true,
+            pg_sys::PROVOLATILE_IMMUTABLE => form.prolang == C_LANGUAGE,
+            _ => false,
+        };
+        pg_sys::ReleaseSysCache(row);
+        is_harmless.then(|| {
+            pg_sys::GetSysCacheHashValue(cache as _, function.into(), unused, unused, unused)
+        })
+    }
+}
+
+/// Some expressions, and all their parts.
+fn within(mut pending: Vec<Expression>) -> impl Iterator<Item = Expression> {
+    std::iter::from_fn(move || pending.pop().inspect(|next| pending.extend(next.children())))
 }
 
 /// The numbers of the values that an expression gets from other parts of its plan.
 fn parameters_in(expression: Expression) -> Vec<i32> {
-    let (mut pending, mut found) = (vec![expression], Vec::new());
-    while let Some(expression) = pending.pop() {
-        // SAFETY: the node's tag is checked.
-        let parameter = unsafe {
-            is_a(expression.node(), NodeTag::T_Param)
-                .then(|| &*expression.node().cast::<pg_sys::Param>())
-        };
-        found.extend(
-            parameter.filter(|it| it.paramkind == ParamKind::PARAM_EXEC).map(|it| it.paramid),
-        );
-        pending.extend(expression.children());
-    }
-    found
+    // SAFETY: the tag is that type's.
+    let parameters = within(vec![expression])
+        .filter_map(|it| unsafe { it.as_node::<pg_sys::Param>(NodeTag::T_Param) });
+    parameters.filter(|it| it.paramkind == ParamKind::PARAM_EXEC).map(|it| it.paramid).collect()
 }
 
 struct Search<'a> {
@@ -48,6 +78,8 @@ struct Search<'a> {
     parameters: Vec<i32>,
     /// The numbers of the subplans that compute them.
     feeding: Vec<i32>,
+    /// The results, conditions and functions of the nodes that it has passed.
+    met: Vec<Expression<'a>>,
 }
 
 impl Search<'_> {
@@ -60,6 +92,9 @@ impl Search<'_> {
         unsafe {
             pg_sys::check_stack_depth();
             let Some(node) = plan.as_ref() else { return false };
+            self.met.extend(
+                [node.targetlist, node.qual].into_iter().flat_map(|list| Expression::list(list)),
+            );
             for subplan in pointers::<SubPlan>(node.initPlan) {
                 let mut results = cells((*subplan).setParam).iter();
                 if results.any(|result| self.parameters.contains(&result.int_value)) {
@@ -73,7 +108,12 @@ impl Search<'_> {
                 NodeTag::T_SubqueryScan => {
                     self.finds_scan((*plan.cast::<pg_sys::SubqueryScan>()).subplan)
                 }
-                NodeTag::T_FunctionScan | NodeTag::T_ValuesScan | NodeTag::T_CteScan => false,
+                NodeTag::T_FunctionScan => {
+                    self.met
+                        .extend(Expression::list((*plan.cast::<pg_sys::FunctionScan>()).functions));
+                    false
+                }
+                NodeTag::T_ValuesScan | NodeTag::T_CteScan => false,
                 _ if node.lefttree.is_null() => node.type_ != NodeTag::T_Result,
                 // Both sides are searched, for the sake of their subplans.
                 _ => self.finds_scan(node.lefttree) | self.finds_scan(node.righttree),

@@ -1,12 +1,33 @@
-//! A signal in shared memory, by which writers wake the readers that wait for them.
+//! The signals in shared memory, by which writers wake the readers that wait for them.
 
 use std::cell::UnsafeCell;
 use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 
 use pgrx::pg_sys;
-use snowflake_id_core::time::Millis;
+use snowflake_id_core::sync::Atomic;
+use snowflake_id_core::time::{Millis, Steady};
 
 use crate::key::raw::wait;
+
+/// Databases share these by a hash, and so do tables. A shared one only wakes a reader in vain.
+#[repr(C)]
+pub struct Signals {
+    pub of_databases: [Signal; 251],
+    pub of_tables: [Signal; Self::TABLES],
+}
+
+impl Signals {
+    pub const TABLES: usize = 127;
+
+    /// # Safety
+    /// No other backend can reach them yet.
+    pub unsafe fn init(&self) {
+        for signal in self.of_databases.iter().chain(&self.of_tables) {
+            // SAFETY: as the caller promises.
+            unsafe { pg_sys::ConditionVariableInit(signal.sleepers.get()) };
+        }
+    }
+}
 
 /// It costs a sender one load, unless somebody has listened since it was last sent.
 #[repr(C)]
@@ -14,22 +35,18 @@ pub struct Signal {
     /// Odd while somebody listens. Sending makes it the next even number.
     state: AtomicU64,
     sleepers: UnsafeCell<pg_sys::ConditionVariable>,
+    /// The last turns that were given to its readers; see `poll::alarm`.
+    pub last_look: Atomic<Steady>,
+    pub last_check: Atomic<Steady>,
 }
 
 /// Hears every signal that is sent after it was made.
 pub struct Listener {
-    signal: &'static Signal,
+    pub signal: &'static Signal,
     state: u64,
 }
 
 impl Signal {
-    /// # Safety
-    /// No other backend can reach it yet.
-    pub unsafe fn init(&self) {
-        // SAFETY: as the caller promises.
-        unsafe { pg_sys::ConditionVariableInit(self.sleepers.get()) };
-    }
-
     pub fn listen(&'static self) -> Listener {
         Listener { signal: self, state: self.state.fetch_or(1, SeqCst) | 1 }
     }

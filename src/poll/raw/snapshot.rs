@@ -4,13 +4,12 @@ use std::cmp::Reverse;
 use std::rc::{Rc, Weak};
 use std::slice;
 
-use pgrx::pg_sys::{self, NodeTag, SnapshotData};
-use pgrx::{PgMemoryContexts, is_a};
+use pgrx::PgMemoryContexts;
+use pgrx::pg_sys::{self, SnapshotData};
 use snowflake_id_core::watermark::transactions::Snapshot;
 
 use super::call::Call;
-use crate::pg::expression::Expression;
-use crate::pg::list::pointers;
+use super::running_plan::reads_nothing_else;
 use crate::pg::transaction::{full_xid, next_xid};
 
 /// A query registers its snapshot twice: for its `QueryDesc`, and for its executor.
@@ -59,60 +58,104 @@ impl Query {
 pub fn with_callers<T>(call: &Call, inspect: impl FnOnce(&Callers) -> T) -> Option<T> {
     // SAFETY: the active snapshot, those of running queries and the active portal all outlast the call.
     let callers = unsafe {
-        let own = pg_sys::ActiveSnapshotSet().then(|| pg_sys::GetActiveSnapshot())?;
-        if !is_ordinary(&*own) {
-            return None;
-        }
-        let portal = pg_sys::ActivePortal.as_ref().and_then(|portal| portal.queryDesc.as_ref());
-        let portal_of = |snapshot| portal.filter(|query| query.snapshot == snapshot);
-        let mut running = snapshots_of_running_queries(own);
-        running.retain(|snapshot| {
-            *snapshot == own || !portal_of(*snapshot).is_some_and(|query| reads_no_row(query))
-        });
-        // Below `xmax` no transaction can start any more, so the running ones only get fewer.
-        let next = next_xid();
-        let progress = |s: pg_sys::Snapshot| (full_xid((*s).xmax, next), Reverse((*s).xcnt));
-        let oldest = running.iter().copied().chain([own]).min_by_key(|s| progress(*s))?;
-        if !is_ordinary(&*oldest) {
-            return None;
-        }
+        let own = ordinary_active()?;
+        let mut running = snapshots_that_may_read(own);
+        let oldest = oldest_of(running.iter().copied().chain([own]))?;
         running.retain(|s| ((**s).xmax, (**s).xcnt) == ((*oldest).xmax, (*oldest).xcnt));
         let query = |snapshot: pg_sys::Snapshot| {
-            let executor = portal_of(snapshot).and_then(|query| query.estate.as_ref());
-            // A STABLE function's queries share their caller's snapshot, and end before it does.
-            let calls_directly =
-                snapshot == own && (*snapshot).regd_count == REGISTRATIONS_OF_A_QUERY;
+            let executor = portal_with(snapshot).and_then(|query| query.estate.as_ref());
+            let calls_directly = snapshot == own && has_one_query(snapshot);
             let memory = executor.map(|executor| executor.es_query_cxt);
             let memory = memory.or(calls_directly.then(|| call.memory_of_its_query()));
             Query { address: snapshot.addr(), memory }
         };
-        Callers { snapshot: copy(&*oldest), queries: running.into_iter().map(query).collect() }
+        Callers { snapshot: copy(oldest)?, queries: running.into_iter().map(query).collect() }
     };
     Some(inspect(&callers))
+}
+
+/// The oldest snapshot under which a running query could look something up for a row that a
+/// set-returning function gives it, if there is such a query. As above, it must be an ordinary one.
+pub fn oldest_that_may_join(call: &Call) -> Option<Option<Snapshot>> {
+    // SAFETY: as above.
+    unsafe {
+        let own = ordinary_active()?;
+        let is_alone = has_one_query(own) && call.statement_reads_nothing_else();
+        let others = snapshots_that_may_read(own).into_iter().filter(|snapshot| *snapshot != own);
+        match oldest_of(others.chain((!is_alone).then_some(own))) {
+            Some(oldest) => copy(oldest).map(Some),
+            None => Some(None),
+        }
+    }
+}
+
+fn ordinary_active() -> Option<pg_sys::Snapshot> {
+    // SAFETY: there is an active snapshot when it is read.
+    unsafe {
+        let own = pg_sys::ActiveSnapshotSet().then(|| pg_sys::GetActiveSnapshot())?;
+        is_ordinary(&*own).then_some(own)
+    }
+}
+
+/// # Safety
+/// They are all live.
+unsafe fn oldest_of(snapshots: impl Iterator<Item = pg_sys::Snapshot>) -> Option<pg_sys::Snapshot> {
+    // Below `xmax` no transaction can start any more, so the running ones only get fewer.
+    let next = next_xid();
+    // SAFETY: as the caller promises.
+    snapshots.min_by_key(|s| unsafe { (full_xid((**s).xmax, next), Reverse((**s).xcnt)) })
+}
+
+/// Whether just one query has a snapshot. A `STABLE` function's queries share their caller's.
+///
+/// # Safety
+/// It is live.
+unsafe fn has_one_query(snapshot: pg_sys::Snapshot) -> bool {
+    // SAFETY: as the caller promises.
+    unsafe { (*snapshot).regd_count == REGISTRATIONS_OF_A_QUERY }
+}
+
+/// The active portal's query, if it has that snapshot.
+///
+/// # Safety
+/// The result is used only during the current call from SQL.
+unsafe fn portal_with<'a>(snapshot: pg_sys::Snapshot) -> Option<&'a pg_sys::QueryDesc> {
+    // SAFETY: the active portal outlasts the call.
+    let query = unsafe { pg_sys::ActivePortal.as_ref()?.queryDesc.as_ref() };
+    query.filter(|query| query.snapshot == snapshot)
 }
 
 fn is_ordinary(snapshot: &SnapshotData) -> bool {
     snapshot.snapshot_type == pg_sys::SnapshotType::SNAPSHOT_MVCC && !snapshot.takenDuringRecovery
 }
 
+/// `None` unless it is ordinary.
+///
 /// # Safety
-/// `snapshot` is one of the server's, and is ordinary.
-unsafe fn copy(snapshot: &SnapshotData) -> Snapshot {
+/// `snapshot` is live.
+unsafe fn copy(snapshot: pg_sys::Snapshot) -> Option<Snapshot> {
+    // SAFETY: as the caller promises.
+    let snapshot = Some(unsafe { &*snapshot }).filter(|snapshot| is_ordinary(snapshot))?;
     let running = match snapshot.xcnt {
         0 => &[],
         // SAFETY: the array has that many entries.
         count => unsafe { slice::from_raw_parts(snapshot.xip, count as usize) },
     };
     let next = next_xid();
-    Snapshot::new(full_xid(snapshot.xmax, next), running.iter().map(|xid| full_xid(*xid, next)))
+    let running = running.iter().map(|xid| full_xid(*xid, next));
+    Some(Snapshot::new(full_xid(snapshot.xmax, next), running))
 }
 
-/// The server keeps its stack of active snapshots to itself. But a running query's is also in the
+/// The snapshots of the running queries. It leaves out an outer query like `SELECT consume()`,
+/// which reads nothing itself, so that a loop in that function can wait for the watermark to move.
+///
+/// The server keeps its stack of active snapshots to itself, and an executor hook would miss the
+/// queries that began before this library was loaded. But a running query's snapshot is also in the
 /// heap of registered snapshots, and all of that can be reached from any member.
 ///
 /// # Safety
 /// `own` is the active snapshot.
-unsafe fn snapshots_of_running_queries(own: pg_sys::Snapshot) -> Vec<pg_sys::Snapshot> {
+unsafe fn snapshots_that_may_read(own: pg_sys::Snapshot) -> Vec<pg_sys::Snapshot> {
     // SAFETY: an active snapshot is a copy, so registering it links that very one into the heap.
     // Every node of the heap is the `ph_node` of a live snapshot, and nothing changes it meanwhile.
     unsafe {
@@ -129,43 +172,11 @@ unsafe fn snapshots_of_running_queries(own: pg_sys::Snapshot) -> Vec<pg_sys::Sna
         }
         pg_sys::UnregisterSnapshot(own);
         found.retain(|s| (**s).active_count > 0 && (**s).regd_count >= REGISTRATIONS_OF_A_QUERY);
+        found.retain(|s| {
+            let outer = portal_with(*s).filter(|_| *s != own && has_one_query(*s));
+            !outer.is_some_and(|query| reads_nothing_else(&*query.plannedstmt, None))
+        });
         found
-    }
-}
-
-/// Whether a query is like `SELECT consume()`: it names no table, and calls only `VOLATILE`
-/// functions, which read under snapshots of their own. A loop in such a function can then wait for
-/// the watermark to move.
-///
-/// # Safety
-/// `query` is running.
-unsafe fn reads_no_row(query: &pg_sys::QueryDesc) -> bool {
-    // SAFETY: the plan's nodes are read as the types that their tags name.
-    unsafe {
-        let statement = &*query.plannedstmt;
-        let mut pending = Vec::new();
-        let mut plan = statement.planTree;
-        while let Some(node) = plan.as_ref() {
-            pending.extend(Expression::list(node.targetlist));
-            if is_a(plan.cast(), NodeTag::T_FunctionScan) {
-                pending.extend(Expression::list((*plan.cast::<pg_sys::FunctionScan>()).functions));
-            }
-            plan = node.lefttree;
-        }
-        let mut volatile_calls = 0;
-        while let Some(expression) = pending.pop() {
-            let function = expression.call().map(|call| call.0.oid());
-            volatile_calls += usize::from(function.is_some_and(|oid| {
-                oid.to_u32() >= pg_sys::FirstUnpinnedObjectId
-                    && pg_sys::func_volatile(oid) as u8 == pg_sys::PROVOLATILE_VOLATILE
-            }));
-            pending.extend(expression.children());
-        }
-        // The plan lists each call of a function that is not built in, also those not met above.
-        let calls = pointers::<pg_sys::PlanInvalItem>(statement.invalItems)
-            .into_iter()
-            .filter(|item| (**item).cacheId == pg_sys::SysCacheIdentifier::PROCOID as i32);
-        statement.relationOids.is_null() && calls.count() == volatile_calls
     }
 }
 
@@ -175,23 +186,12 @@ pub fn is_fixed_for_transaction() -> bool {
     unsafe { pg_sys::XactIsoLevel >= pg_sys::XACT_REPEATABLE_READ as i32 }
 }
 
-/// The snapshot of the running statement, if it has an ordinary one.
-pub fn of_statement() -> Option<Snapshot> {
-    // SAFETY: the active snapshot outlasts the call.
-    unsafe {
-        let own = pg_sys::ActiveSnapshotSet().then(|| &*pg_sys::GetActiveSnapshot())?;
-        is_ordinary(own).then(|| copy(own))
-    }
-}
-
 /// Runs `read` under the snapshot that a new statement would get, if that is an ordinary one.
 pub fn as_new_statement<T>(read: impl FnOnce(&Snapshot) -> T) -> Option<T> {
     // SAFETY: the snapshot is copied when it is pushed. After an error, the abort pops it.
     unsafe {
         pg_sys::PushActiveSnapshot(pg_sys::GetTransactionSnapshot());
-        let snapshot = &*pg_sys::GetActiveSnapshot();
-        let snapshot = is_ordinary(snapshot).then(|| copy(snapshot));
-        let result = snapshot.as_ref().map(read);
+        let result = copy(pg_sys::GetActiveSnapshot()).as_ref().map(read);
         pg_sys::PopActiveSnapshot();
         result
     }

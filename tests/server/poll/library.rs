@@ -2,7 +2,8 @@
 
 use harness::*;
 
-use super::{OUTBOX, insert, start_waiting};
+use super::surroundings::{self, PARTED, attach, start_blocked};
+use super::{OUTBOX, insert, start_reading, start_waiting};
 
 const ALL: &str = "SELECT n FROM snowflake_poll(NULL::outbox)";
 
@@ -157,4 +158,114 @@ fn it_refuses_where_rows_come_from_elsewhere() {
 
     let standby = publisher.standby(Setup::new("wal_level = logical"));
     standby.connect().fails(ALL, "55000", "a standby has no watermark");
+}
+
+#[test]
+fn an_old_snapshot_is_refused_after_a_rewrite() {
+    let server = server("");
+    let (mut db, mut old) = (server.connect(), server.connect());
+    db.run(&format!("{PARTED} {}; INSERT INTO t (n) VALUES (1), (0)", attach(1)));
+    old.run("BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT 1");
+    db.run("ALTER TABLE t1 SET UNLOGGED");
+    old.fails(surroundings::ALL, "55000", "was rewritten after this transaction's snapshot");
+    old.expect(
+        &format!("ROLLBACK; BEGIN ISOLATION LEVEL REPEATABLE READ; {}", surroundings::ALL),
+        "1 0",
+    );
+}
+
+#[test]
+fn a_query_whose_plan_lacks_a_new_partition_passes_none_of_its_rows() {
+    const QUERY: &str =
+        "SELECT string_agg(n::text, ' ' ORDER BY id) FROM t WHERE id <= snowflake_watermark()";
+    let server = server("");
+    let (mut db, mut saved) = (server.connect(), server.connect());
+    db.run(&format!("{PARTED} INSERT INTO t (n) VALUES (0)"));
+
+    // The planner has listed the partitions when it comes to wait for one of them.
+    db.run(&format!("BEGIN; LOCK t0; {}; INSERT INTO t (n) VALUES (1), (0)", attach(1)));
+    let reading = start_blocked(&server, server.connect(), QUERY);
+    db.run("COMMIT");
+    assert_eq!(reading.join().unwrap(), "");
+
+    // A saved plan takes no new lock, and so hears of no change before it runs.
+    saved
+        .expect(&format!("BEGIN; PREPARE saved AS {QUERY}; EXECUTE saved; EXECUTE saved"), "0 1 0");
+    db.run(&format!("{}; INSERT INTO t (n) VALUES (2), (0)", attach(2)));
+    assert!(["", "0 1 0 2 0"].contains(&saved.run("EXECUTE saved").as_str()));
+    saved.expect("EXECUTE saved; COMMIT", "0 1 0 2 0");
+    db.run(&format!("{}; INSERT INTO t (n) VALUES (3)", attach(3)));
+    saved.expect("EXECUTE saved", "0 1 0 2 0 3");
+}
+
+/// How often some processes have gone to sleep.
+fn sleeps(pids: &[i64]) -> u64 {
+    let of = |pid| -> u64 {
+        let status = std::fs::read_to_string(format!("/proc/{pid}/status")).unwrap();
+        let count = status.lines().find_map(|line| line.strip_prefix("voluntary_ctxt_switches:"));
+        count.unwrap().trim().parse().unwrap()
+    };
+    pids.iter().map(of).sum()
+}
+
+#[test]
+fn commits_elsewhere_wake_few_readers() {
+    const READERS: usize = 20;
+    let server = server("autovacuum = off");
+    let (mut db, mut other) = (server.connect(), server.add_database("other"));
+    other.run(OUTBOX);
+    db.run(
+        "CREATE TABLE plain (LIKE outbox INCLUDING ALL); CREATE TABLE stamped (LIKE outbox INCLUDING ALL);
+         CREATE TRIGGER touch BEFORE INSERT ON stamped FOR EACH ROW EXECUTE FUNCTION snowflake_touch('id')",
+    );
+    let [(plain, of_plain), (stamped, of_stamped)] = ["plain", "stamped"].map(|table| {
+        let sql = format!("SELECT n FROM snowflake_poll(NULL::{table}, wait => '1 day')");
+        (0..READERS).map(|_| start_reading(&server, sql.clone())).unzip::<_, _, Vec<_>, Vec<_>>()
+    });
+    // Returns how often each group woke, and how many milliseconds the commits took.
+    let wakes = |db: &mut Db| {
+        sleep_ms(100);
+        let (before, start) = ([sleeps(&plain), sleeps(&stamped)], std::time::Instant::now());
+        for _ in 0..300 {
+            db.run(&format!("{}; SELECT pg_sleep(0.001)", insert(0)));
+        }
+        (
+            sleeps(&plain) - before[0],
+            sleeps(&stamped) - before[1],
+            start.elapsed().as_millis() as u64,
+        )
+    };
+    let (in_plain, in_stamped, _) = wakes(&mut other);
+    assert_eq!((in_plain, in_stamped), (0, 0));
+    // A turn comes every 2 ms, or every 25 ms, and a reader sleeps up to three times for it.
+    let ((in_plain, in_stamped, ms), first) = (wakes(&mut db), 4 * READERS as u64);
+    assert!(in_plain <= first + 3 * ms / 2, "{in_plain} wakes in {ms} ms");
+    assert!(in_stamped <= first + 3 * ms / 25, "{in_stamped} wakes in {ms} ms");
+
+    db.run("INSERT INTO plain (n) VALUES (1); INSERT INTO stamped (n) VALUES (1)");
+    for reading in of_plain.into_iter().chain(of_stamped) {
+        assert_eq!(reading.join().unwrap().unwrap(), "1");
+    }
+}
+
+#[test]
+fn only_a_change_that_concerns_a_table_has_the_catalogs_read_again() {
+    let server = server("autovacuum = off\ntrack_functions = pl");
+    let (mut db, mut admin, mut other) =
+        (server.connect(), server.connect(), server.add_database("other"));
+    admin.run(
+        "CREATE DOMAIN version AS bigint DEFAULT snowflake_nextval(); ALTER TABLE outbox ADD v version;
+         CREATE TRIGGER touch BEFORE INSERT ON outbox FOR EACH ROW EXECUTE FUNCTION snowflake_touch('v')",
+    );
+    let asked = format!(
+        "{}; {ALL}; SELECT sum(calls) FROM pg_stat_xact_user_functions WHERE funcname IN ('poll_source', 'touch_target')",
+        insert(1)
+    );
+    db.expect(&format!("BEGIN; {asked}"), "2");
+    other.run("CREATE SCHEMA s; CREATE TABLE s.t (n int)");
+    admin.run("CREATE TABLE unrelated (n int)");
+    db.expect(&asked, "2");
+    admin.run("ALTER DOMAIN version SET DEFAULT snowflake_nextval('js53')");
+    db.expect(&asked, "4");
+    db.holds("min(v) < 2 ^ 53 FROM outbox");
 }

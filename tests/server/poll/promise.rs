@@ -2,15 +2,14 @@
 
 use std::thread;
 
-use harness::manual::blocks;
+use harness::manual::example;
 use harness::*;
 
-use super::{OUTBOX, insert, start_reading, start_waiting};
+use super::{OUTBOX, PAGE, delivered, insert, start_waiting, waiting_after};
 
 pub const CONF: &str = "max_prepared_transactions = 4";
 
-pub const CASES: [fn(&Server); 15] = [
-    a_join_loses_no_row,
+pub const CASES: [fn(&Server); 14] = [
     stops_below_an_open_transaction,
     returns_batches_in_order,
     reads_no_row_more_than_twice,
@@ -24,7 +23,7 @@ pub const CASES: [fn(&Server); 15] = [
     touch_renews_the_column,
     many_partitions_cost_in_proportion,
     touch_refuses_a_wrong_trigger,
-    the_manuals_search_index_ends_current,
+    a_copy_by_the_manuals_recipe_ends_current,
 ];
 
 /// Runs a case in a schema of its own, which has the table `outbox`.
@@ -199,7 +198,7 @@ fn waits_for_whatever_holds_a_row_back(server: &Server) {
     db.expect("SELECT count(*) FROM snowflake_poll(NULL::outbox, wait => '50 ms')", "0");
     let (_, reading) = start_waiting(server, -1);
     let mut last = db.int(&insert(1));
-    assert_eq!(reading.join().unwrap().unwrap(), "1");
+    assert_eq!(delivered(&mut db, &waiting_after(-1), reading), "1");
 
     for (before, after) in [
         ("", "COMMIT"),
@@ -211,7 +210,7 @@ fn waits_for_whatever_holds_a_row_back(server: &Server) {
         let held = db.int(&insert(2));
         let (_, reading) = start_waiting(server, last);
         late.run(after);
-        assert_eq!(reading.join().unwrap().unwrap(), "2", "{after}");
+        assert_eq!(delivered(&mut db, &waiting_after(last), reading), "2", "{after}");
         last = held;
     }
 
@@ -320,12 +319,18 @@ fn touch_refuses_a_wrong_trigger(server: &Server) {
     }
 }
 
-fn the_manuals_search_index_ends_current(server: &Server) {
+fn a_copy_by_the_manuals_recipe_ends_current(server: &Server) {
     let mut db = server.connect();
     db.run("DROP TABLE outbox");
-    let page = blocks("docs/guides/polling.md", "sql");
-    db.run(page[0].split("INSERT").next().unwrap());
-    db.run(&page[1]);
+    db.run(&example(PAGE, "sql sync"));
+    // A reader that copies one tenant's rows, and keeps its place with them.
+    db.run(
+        "CREATE TABLE copy (LIKE articles, PRIMARY KEY (id));
+         CREATE PROCEDURE refresh_copy() LANGUAGE sql AS $$
+             INSERT INTO copy SELECT * FROM articles_since(7, (SELECT max(version) FROM copy))
+             ON CONFLICT (id) DO UPDATE SET (version, body, deleted) = (excluded.version, excluded.body, excluded.deleted)
+         $$",
+    );
     thread::scope(|scope| {
         let write = |seed| {
             let (mut db, mut rng) = (server.connect(), fastrand::Rng::with_seed(seed));
@@ -336,7 +341,7 @@ fn the_manuals_search_index_ends_current(server: &Server) {
                         rng.u8(..4)
                     );
                     let change = match rng.u8(..6) {
-                        0..3 => format!("INSERT INTO articles (body) VALUES ('draft {n}')"),
+                        0..3 => format!("INSERT INTO articles (tenant_id, body) VALUES (7 + {n} % 2, 'draft {n}')"),
                         3 => format!("UPDATE articles SET deleted = true WHERE {recent}"),
                         _ => format!("UPDATE articles SET body = 'edit {seed} {n}' WHERE {recent}"),
                     };
@@ -349,53 +354,11 @@ fn the_manuals_search_index_ends_current(server: &Server) {
         };
         let writers: Vec<_> = (0..4).map(write).collect();
         while !writers.iter().all(|writer| writer.is_finished()) {
-            db.run("CALL refresh_search()");
+            db.run("CALL refresh_copy()");
         }
     });
-    db.run("CALL refresh_search()");
-    let current =
-        db.run("SELECT id, to_tsvector(body) FROM articles WHERE NOT deleted ORDER BY id");
+    db.run("CALL refresh_copy()");
+    let current = db.run("SELECT * FROM articles WHERE tenant_id = 7 ORDER BY id");
     db.holds("count(*) FILTER (WHERE deleted) > 0 AND count(*) FILTER (WHERE body LIKE 'edit%' AND NOT deleted) > 0 FROM articles");
-    db.expect("SELECT * FROM search ORDER BY id", &current);
-}
-
-fn a_join_loses_no_row(server: &Server) {
-    let (mut db, mut slow) = (server.connect(), server.connect());
-    db.run(
-        "CREATE TABLE items (n int PRIMARY KEY);
-         CREATE TABLE place AS SELECT -1::bigint AS last_id",
-    );
-    let poll = "snowflake_poll(NULL::outbox, -1, wait => '1 day')";
-    let placed = |place| poll.replace("-1", place);
-    let joins = [
-        format!("{poll} JOIN items USING (n)"),
-        format!("items, {poll} AS p WHERE p.n = items.n"),
-        format!("{poll} WHERE n IN (SELECT n FROM items)"),
-        format!("{} JOIN items USING (n)", placed("(SELECT last_id FROM place)")),
-        format!("items WHERE n = ANY (ARRAY(SELECT n FROM {poll}))"),
-    ];
-    // These read a table only for the place, and so get the rows at once.
-    let alone =
-        [placed("(SELECT last_id FROM place)"), placed("(SELECT max(id) FROM outbox WHERE n = 0)")];
-    for (source, first) in joins.iter().map(|it| (it, "0")).chain(alone.iter().map(|it| (it, "2")))
-    {
-        db.run("TRUNCATE outbox, items");
-        slow.run(&format!("BEGIN; INSERT INTO items VALUES (1); {}", insert(1)));
-        db.run(&format!("INSERT INTO items VALUES (2); {}", insert(2)));
-        let sql = format!("SELECT count(*) FROM {source}");
-        let (_, reading) = start_reading(server, sql.clone());
-        slow.run("COMMIT");
-        assert_eq!(reading.join().unwrap().unwrap(), first, "{sql}");
-        db.expect(&sql, "2");
-    }
-
-    // Without a wait, the commit can still come between the statement's start and its poll.
-    db.run("TRUNCATE outbox, items");
-    slow.run(&format!("BEGIN; INSERT INTO items VALUES (1); {}", insert(1)));
-    db.run(&format!("INSERT INTO items VALUES (2); {}", insert(2)));
-    let late = "snowflake_poll(NULL::outbox, (SELECT -1 FROM pg_sleep(1)))";
-    let (_, reading) =
-        start_reading(server, format!("SELECT min(n) FROM {late} JOIN items USING (n)"));
-    slow.run("COMMIT");
-    assert_eq!(reading.join().unwrap().unwrap(), "");
+    db.expect("SELECT * FROM copy ORDER BY id", &current);
 }

@@ -1,0 +1,194 @@
+//! What happens around a poll loses no row, in any edition: the queries that call it, and changes
+//! to the table's partitions.
+
+use std::thread;
+
+use harness::*;
+
+use super::{delivered, has_extension, insert, start_reading};
+
+pub const CASES: [fn(&Server); 6] = [
+    a_calling_query_sees_what_came_with_a_row,
+    a_partition_that_is_attached_and_filled_is_read,
+    a_rewritten_partition_is_read,
+    a_dropped_partition_is_no_reason_to_refuse,
+    a_retried_save_and_a_backfill_are_delivered,
+    it_refuses_tables_that_commit_on_their_own,
+];
+
+pub const PARTED: &str = "
+    CREATE TABLE t (id bigint DEFAULT snowflake_nextval(), n int) PARTITION BY LIST (n);
+    CREATE TABLE t0 PARTITION OF t FOR VALUES IN (0);";
+pub const ALL: &str = "SELECT string_agg(n::text, ' ') FROM snowflake_poll(NULL::t, col => 'id')";
+
+pub fn attach(n: i32) -> String {
+    format!(
+        "CREATE TABLE t{n} (LIKE t INCLUDING DEFAULTS); ALTER TABLE t ATTACH PARTITION t{n} FOR VALUES IN ({n})"
+    )
+}
+
+/// Starts a statement, and returns once it waits for a lock.
+pub fn start_blocked(server: &Server, mut reader: Db, sql: &str) -> thread::JoinHandle<String> {
+    let (sql, mut db) = (sql.to_string(), server.connect());
+    let reading = thread::spawn(move || reader.run(&sql));
+    wait_until("it waits for a lock", || {
+        db.int("SELECT count(*) FROM pg_locks WHERE NOT granted") == 1
+    });
+    reading
+}
+
+fn a_calling_query_sees_what_came_with_a_row(server: &Server) {
+    let (mut db, mut slow) = (server.connect(), server.connect());
+    let poll = "snowflake_poll(NULL::outbox, -1, wait => '1 day')";
+    // These keep a row for which they find no item, so that it is counted.
+    let kept = "LEFT JOIN items USING (n) WHERE coalesce(items.n, 1) > 0";
+    let quoted = poll.replace('\'', "''");
+    db.run(&format!(
+        "CREATE TABLE items (n int PRIMARY KEY);
+         CREATE TABLE place AS SELECT -1::bigint AS last_id;
+         CREATE FUNCTION in_sql() RETURNS SETOF outbox LANGUAGE sql AS 'SELECT * FROM {quoted}';
+         CREATE FUNCTION nested() RETURNS SETOF outbox LANGUAGE plpgsql AS 'BEGIN RETURN QUERY SELECT * FROM in_sql(); END';
+         CREATE FUNCTION joining() RETURNS SETOF int LANGUAGE plpgsql
+             AS 'BEGIN RETURN QUERY SELECT n FROM nested() {kept}; END';
+         CREATE FUNCTION item(int) RETURNS int LANGUAGE sql STABLE AS 'SELECT n FROM items WHERE n = $1';
+         CREATE FUNCTION mislabelled(int) RETURNS int LANGUAGE plpgsql IMMUTABLE AS 'BEGIN RETURN item($1); END';
+         CREATE FUNCTION in_a_loop() RETURNS SETOF int LANGUAGE plpgsql STABLE AS $$ DECLARE got outbox; BEGIN
+             FOR got IN SELECT * FROM {poll} LOOP RETURN NEXT item(got.n); END LOOP; END $$"
+    ));
+    let placed = |place| poll.replace("-1", place);
+    let joins = [
+        format!("{poll} JOIN items USING (n)"),
+        format!("items, {poll} AS p WHERE p.n = items.n"),
+        format!("{poll} WHERE n IN (SELECT n FROM items)"),
+        format!("{} JOIN items USING (n)", placed("(SELECT last_id FROM place)")),
+        format!("items WHERE n = ANY (ARRAY(SELECT n FROM {poll}))"),
+        format!("in_sql() {kept}"),
+        format!("nested() {kept}"),
+        format!("{poll} WHERE coalesce(item(n), 1) > 0"),
+        format!("{poll} WHERE coalesce(mislabelled(n), 1) > 0"),
+        "nested() WHERE coalesce(item(n), 1) > 0".into(),
+        "in_a_loop()".into(),
+        "joining()".into(),
+    ];
+    // These read a table only for the place, and so the extension gives them the rows at once.
+    let alone = [
+        placed("(SELECT last_id FROM place)"),
+        placed("(SELECT max(id) FROM outbox WHERE n = 0)"),
+        format!("{poll} WHERE snowflake_timestamp(id, 'twitter') IS NOT NULL"),
+        "in_sql()".into(),
+    ];
+    let at_once = if has_extension(&mut db) { "2" } else { "0" };
+    for (source, first) in
+        joins.iter().map(|it| (it, "0")).chain(alone.iter().map(|it| (it, at_once)))
+    {
+        db.run("TRUNCATE outbox, items");
+        slow.run(&format!("BEGIN; INSERT INTO items VALUES (1); {}", insert(1)));
+        db.run(&format!("INSERT INTO items VALUES (2); {}", insert(2)));
+        let sql = format!("SELECT count(*) FROM {source}");
+        let (_, reading) = start_reading(server, sql.clone());
+        slow.run("COMMIT");
+        assert_eq!(reading.join().unwrap().unwrap(), first, "{sql}");
+        db.expect(&sql, "2");
+    }
+
+    // Without a wait, the commit can still come between the statement's start and its poll.
+    db.run("TRUNCATE outbox, items");
+    slow.run(&format!("BEGIN; INSERT INTO items VALUES (1); {}", insert(1)));
+    db.run(&format!("INSERT INTO items VALUES (2); {}", insert(2)));
+    let late = "snowflake_poll(NULL::outbox, (SELECT -1 FROM pg_sleep(1)))";
+    let (_, reading) =
+        start_reading(server, format!("SELECT min(n) FROM {late} JOIN items USING (n)"));
+    slow.run("COMMIT");
+    assert_eq!(reading.join().unwrap().unwrap(), "");
+}
+
+fn a_partition_that_is_attached_and_filled_is_read(server: &Server) {
+    let (mut db, mut admin, mut reader) = (server.connect(), server.connect(), server.connect());
+    db.run(PARTED);
+    let mut place = -1;
+    for n in 1..=30 {
+        if n == 15 {
+            db.run("CREATE TRIGGER touch BEFORE INSERT ON t FOR EACH ROW EXECUTE FUNCTION snowflake_touch('id')");
+        }
+        // The later row would carry the reader past the first.
+        let last = admin
+            .int(&format!("BEGIN; {}; INSERT INTO t (n) VALUES ({n}) RETURNING id", attach(n)));
+        let last = db.int("INSERT INTO t (n) VALUES (0) RETURNING id").max(last);
+        let sql =
+            format!("SELECT n FROM snowflake_poll(NULL::t, {place}, wait => '1 day', col => 'id')");
+        let (_, reading) = start_reading(server, sql.clone());
+        admin.run("COMMIT");
+        assert_eq!(delivered(&mut db, &sql, reading), format!("{n}\n0"));
+        place = last;
+    }
+
+    // A transaction that has the table's lock already hears of no change by taking it again.
+    let all = reader.run(&format!("BEGIN; {ALL}"));
+    admin.run(&format!("{}; INSERT INTO t (n) VALUES (31), (0)", attach(31)));
+    reader.expect(&format!("{ALL}; COMMIT"), &format!("{all} 31 0"));
+}
+
+fn a_rewritten_partition_is_read(server: &Server) {
+    let (mut db, mut admin, mut reader) = (server.connect(), server.connect(), server.connect());
+    db.run(&format!("{PARTED} {}; INSERT INTO t (n) VALUES (1), (0)", attach(1)));
+    reader.expect(ALL, "1 0");
+    for (reader, change) in [(reader, "UNLOGGED"), (server.connect(), "LOGGED")] {
+        admin.run(&format!("BEGIN; ALTER TABLE t1 SET {change}"));
+        let reading = start_blocked(server, reader, ALL);
+        admin.run("COMMIT");
+        // The plain-SQL edition returns only what the statement's own snapshot sees.
+        assert_eq!(reading.join().unwrap(), if has_extension(&mut db) { "1 0" } else { "" });
+        db.expect(ALL, "1 0");
+    }
+}
+
+fn a_dropped_partition_is_no_reason_to_refuse(server: &Server) {
+    let (mut db, mut admin) = (server.connect(), server.connect());
+    db.run(&format!("{PARTED} INSERT INTO t (n) VALUES (0)"));
+    thread::scope(|scope| {
+        let upkeep = scope.spawn(|| {
+            for n in 1..60 {
+                admin.run(&attach(n));
+                admin.run(&format!(
+                    "ALTER TABLE t DETACH PARTITION t{n} {}",
+                    ["", "CONCURRENTLY"][n as usize % 2]
+                ));
+                admin.run(&format!("DROP TABLE t{n}"));
+            }
+        });
+        while !upkeep.is_finished() {
+            db.expect(ALL, "0");
+        }
+    });
+}
+
+fn a_retried_save_and_a_backfill_are_delivered(server: &Server) {
+    let (mut db, mut app) = (server.connect(), server.connect());
+    let all = "SELECT string_agg(n::text, ' ') FROM snowflake_poll(NULL::outbox)";
+    // No other case draws in this layout.
+    db.run(
+        "CREATE TABLE filled (id bigint PRIMARY KEY DEFAULT snowflake_nextval('instagram'));
+         INSERT INTO filled VALUES (snowflake_min_id('2026-03-01', 'instagram'))",
+    );
+    db.expect("SELECT count(*) FROM snowflake_poll(NULL::filled)", "1");
+
+    let id = app.int(&format!("BEGIN; SAVEPOINT s; {}; ROLLBACK TO s", insert(1)));
+    db.run(&insert(2));
+    db.expect(all, "");
+    app.run(&format!("INSERT INTO outbox VALUES ({id}, 1); COMMIT"));
+    db.expect(all, "1 2");
+}
+
+fn it_refuses_tables_that_commit_on_their_own(server: &Server) {
+    let mut db = server.connect();
+    db.run(PARTED);
+    db.expect(ALL, "");
+    let method = "BEGIN; CREATE ACCESS METHOD unknown TYPE TABLE HANDLER heap_tableam_handler;
+                  CREATE TABLE t1 PARTITION OF t FOR VALUES IN (1) USING unknown";
+    db.fails(&format!("{method}; {ALL}"), "55000", "polled.t1 has the access method unknown");
+    db.run("ROLLBACK");
+    let foreign = "BEGIN; CREATE FOREIGN DATA WRAPPER nothing; CREATE SERVER shard FOREIGN DATA WRAPPER nothing;
+                   CREATE FOREIGN TABLE t1 PARTITION OF t FOR VALUES IN (1) SERVER shard";
+    db.fails(&format!("{foreign}; {ALL}"), "55000", "trigger set a column with snowflake_touch");
+    db.run("ROLLBACK");
+}
