@@ -1,5 +1,8 @@
+-- pg_depend, with the same rows in every version.
+--
 -- PostgreSQL 14 does not record which columns a view takes from a function that returns a table's rows.
 -- And it records what a generated column uses under the column, and later versions under its expression.
+-- This sets no search_path, so that the planner can look its rows up by the catalogs' indexes.
 CREATE FUNCTION snowflake_id.dependencies()
 RETURNS SETOF pg_catalog.pg_depend LANGUAGE sql STABLE PARALLEL SAFE
 BEGIN ATOMIC
@@ -18,4 +21,3 @@ BEGIN ATOMIC
     JOIN pg_attribute ON attrelid = typrelid AND attnum > 0
     WHERE classid = 'pg_rewrite'::regclass AND current_setting('server_version_num')::integer < 150000;
 END;
-COMMENT ON FUNCTION snowflake_id.dependencies IS 'pg_depend, with the same rows in every version';

@@ -1,10 +1,12 @@
 -- In place of the extension's looks into relations and other servers, these keep to the catalogs.
 
+-- Whether the statistics count a row in a table.
 CREATE FUNCTION snowflake_id.holds_rows(tbl regclass)
 RETURNS boolean LANGUAGE sql VOLATILE STRICT PARALLEL UNSAFE
+SET search_path = pg_catalog, pg_temp
 RETURN pg_stat_get_live_tuples(tbl) > 0;
-COMMENT ON FUNCTION snowflake_id.holds_rows IS 'whether the statistics count a row in a table';
 
+-- Where a sequence stands.
 CREATE FUNCTION snowflake_id.sequence_state(sequence regclass, OUT last_value bigint, OUT is_called boolean)
 RETURNS record LANGUAGE plpgsql VOLATILE STRICT PARALLEL UNSAFE
 SET search_path = pg_catalog, pg_temp
@@ -17,12 +19,12 @@ BEGIN
 EXCEPTION WHEN SQLSTATE 'SF000' THEN
 END
 $$;
-COMMENT ON FUNCTION snowflake_id.sequence_state IS 'where a sequence stands';
 
+-- Why a table that Citus manages is not adopted.
 CREATE FUNCTION snowflake_id.citus_numbering_obstacles(layout snowflake_layout)
 RETURNS TABLE (state text, cause text, hint text) LANGUAGE sql VOLATILE PARALLEL UNSAFE
+SET search_path = pg_catalog, pg_temp
 BEGIN ATOMIC
     SELECT '0A000', 'the plain-SQL edition can''t give the nodes of a Citus cluster numbers of their own',
            'Use the snowflake_id extension for tables that Citus manages.';
 END;
-COMMENT ON FUNCTION snowflake_id.citus_numbering_obstacles IS 'why a table of Citus is not adopted';

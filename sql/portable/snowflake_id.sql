@@ -59,6 +59,7 @@ $$;
 
 -- The release that is installed.
 CREATE OR REPLACE FUNCTION snowflake_id.release() RETURNS text LANGUAGE sql STABLE PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
 RETURN '0.4.0';
 
 -- From portable/key/layout.sql.
@@ -1273,24 +1274,22 @@ COMMENT ON FUNCTION snowflake_from_base32(text) IS 'The ID in a base32 string.';
 
 -- Encrypted IDs, on pgcrypto's AES. core/src/codec/cipher.rs has the extension's.
 
--- Encrypts whole blocks with AES in CBC mode, by the pgcrypto that is in a schema.
+-- Encrypts whole blocks with AES in CBC mode, by the pgcrypto in a schema, whose name is quoted.
 --
 -- pgcrypto may be installed or moved after this file has run. Naming its schema in a dynamic statement
 -- costs more than the encryption, so the usual schemas are written out. Only the branch that is taken
--- is looked up.
-CREATE OR REPLACE FUNCTION snowflake_id.aes(pgcrypto_schema name, blocks bytea, key bytea)
+-- is looked up. This runs ten times for each ID, so it qualifies its names and sets no search_path.
+CREATE OR REPLACE FUNCTION snowflake_id.aes(pgcrypto_schema text, blocks bytea, key bytea)
 RETURNS bytea LANGUAGE plpgsql IMMUTABLE STRICT PARALLEL SAFE
-SET search_path = pg_catalog, pg_temp
 AS $$
-DECLARE
-    mode CONSTANT text := 'aes-cbc/pad:none';
 BEGIN
-    IF pgcrypto_schema = 'public' THEN
-        RETURN public.encrypt(blocks, key, mode);
-    ELSIF pgcrypto_schema = 'extensions' THEN
-        RETURN extensions.encrypt(blocks, key, mode);
+    IF pgcrypto_schema OPERATOR(pg_catalog.=) 'public' THEN
+        RETURN public.encrypt(blocks, key, 'aes-cbc/pad:none'::pg_catalog.text);
+    ELSIF pgcrypto_schema OPERATOR(pg_catalog.=) 'extensions' THEN
+        RETURN extensions.encrypt(blocks, key, 'aes-cbc/pad:none'::pg_catalog.text);
     END IF;
-    EXECUTE format('SELECT %I.encrypt($1, $2, $3)', pgcrypto_schema) INTO blocks USING blocks, key, mode;
+    EXECUTE pg_catalog.format('SELECT %s.encrypt($1, $2, $3)', pgcrypto_schema)
+    INTO blocks USING blocks, key, 'aes-cbc/pad:none'::pg_catalog.text;
     RETURN blocks;
 END
 $$;
@@ -1309,7 +1308,7 @@ DECLARE
     sign CONSTANT integer := CASE WHEN encrypting THEN 1 ELSE -1 END;
     high bigint := id >> 32;
     low bigint := id & 4294967295;
-    pgcrypto_schema name;
+    pgcrypto_schema text;
     round bigint;
     mac bytea;
     addend bigint;
@@ -1321,8 +1320,8 @@ BEGIN
     ELSIF id < 0 THEN
         PERFORM snowflake_id.refuse_negative(id);
     END IF;
-    SELECT nspname INTO pgcrypto_schema
-    FROM pg_extension JOIN pg_namespace ON pg_namespace.oid = extnamespace WHERE extname = 'pgcrypto';
+    SELECT extnamespace::regnamespace::text INTO pgcrypto_schema
+    FROM pg_extension WHERE extname = 'pgcrypto';
     IF NOT FOUND THEN
         RAISE object_not_in_prerequisite_state USING
             MESSAGE = 'the plain-SQL edition needs the extension pgcrypto to encrypt or decrypt an ID',
@@ -1348,6 +1347,7 @@ $$;
 -- An ID with its time and order hidden, by FF1 under a 32-byte key.
 CREATE OR REPLACE FUNCTION snowflake_encrypt(id bigint, key bytea)
 RETURNS bigint LANGUAGE sql IMMUTABLE STRICT PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
 RETURN snowflake_id.ff1(id, key, true);
 COMMENT ON FUNCTION snowflake_encrypt(bigint, bytea) IS
     'An ID with its time and order hidden, by FF1 under a 32-byte key.';
@@ -1355,6 +1355,7 @@ COMMENT ON FUNCTION snowflake_encrypt(bigint, bytea) IS
 -- The ID that snowflake_encrypt hid.
 CREATE OR REPLACE FUNCTION snowflake_decrypt(id bigint, key bytea)
 RETURNS bigint LANGUAGE sql IMMUTABLE STRICT PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
 RETURN snowflake_id.ff1(id, key, false);
 COMMENT ON FUNCTION snowflake_decrypt(bigint, bytea) IS 'The ID that snowflake_encrypt hid.';
 
@@ -1474,11 +1475,13 @@ COMMENT ON FUNCTION snowflake_id.with_suffix IS 'a name with a suffix, whose ste
 
 -- In place of the extension's looks into relations and other servers, these keep to the catalogs.
 
+-- Whether the statistics count a row in a table.
 CREATE OR REPLACE FUNCTION snowflake_id.holds_rows(tbl regclass)
 RETURNS boolean LANGUAGE sql VOLATILE STRICT PARALLEL UNSAFE
+SET search_path = pg_catalog, pg_temp
 RETURN pg_stat_get_live_tuples(tbl) > 0;
-COMMENT ON FUNCTION snowflake_id.holds_rows IS 'whether the statistics count a row in a table';
 
+-- Where a sequence stands.
 CREATE OR REPLACE FUNCTION snowflake_id.sequence_state(sequence regclass, OUT last_value bigint, OUT is_called boolean)
 RETURNS record LANGUAGE plpgsql VOLATILE STRICT PARALLEL UNSAFE
 SET search_path = pg_catalog, pg_temp
@@ -1491,15 +1494,15 @@ BEGIN
 EXCEPTION WHEN SQLSTATE 'SF000' THEN
 END
 $$;
-COMMENT ON FUNCTION snowflake_id.sequence_state IS 'where a sequence stands';
 
+-- Why a table that Citus manages is not adopted.
 CREATE OR REPLACE FUNCTION snowflake_id.citus_numbering_obstacles(layout snowflake_layout)
 RETURNS TABLE (state text, cause text, hint text) LANGUAGE sql VOLATILE PARALLEL UNSAFE
+SET search_path = pg_catalog, pg_temp
 BEGIN ATOMIC
     SELECT '0A000', 'the plain-SQL edition can''t give the nodes of a Citus cluster numbers of their own',
            'Use the snowflake_id extension for tables that Citus manages.';
 END;
-COMMENT ON FUNCTION snowflake_id.citus_numbering_obstacles IS 'why a table of Citus is not adopted';
 
 -- From portable/members.sql.
 
@@ -1552,8 +1555,11 @@ $$;
 
 -- From portable/dependencies.sql.
 
+-- pg_depend, with the same rows in every version.
+--
 -- PostgreSQL 14 does not record which columns a view takes from a function that returns a table's rows.
 -- And it records what a generated column uses under the column, and later versions under its expression.
+-- This sets no search_path, so that the planner can look its rows up by the catalogs' indexes.
 CREATE OR REPLACE FUNCTION snowflake_id.dependencies()
 RETURNS SETOF pg_catalog.pg_depend LANGUAGE sql STABLE PARALLEL SAFE
 BEGIN ATOMIC
@@ -1572,7 +1578,6 @@ BEGIN ATOMIC
     JOIN pg_attribute ON attrelid = typrelid AND attnum > 0
     WHERE classid = 'pg_rewrite'::regclass AND current_setting('server_version_num')::integer < 150000;
 END;
-COMMENT ON FUNCTION snowflake_id.dependencies IS 'pg_depend, with the same rows in every version';
 
 -- From catalog/names.sql.
 
@@ -10200,7 +10205,7 @@ PERFORM pg_catalog.set_config('search_path', 'pg_catalog, pg_temp', true);
 -- Windows line ends are the one change that is let through.
 sources := substr(replace(sources, chr(13) || chr(10), chr(10)), 2);
 IF encode(sha256(convert_to(sources, 'UTF8')), 'hex')
-   <> '3bb3093004c4f5a8bef4484b36efee97ebe9b9307ceac6de142f2209789ecb6a' THEN
+   <> '97db55dc98b1a698dca3c3d1a1c063676369bbde76a44ddcccd6bb5d68b077a7' THEN
     RAISE data_corrupted USING
         MESSAGE = 'cannot install snowflake_id, because the text of its file was altered',
         HINT = 'Send the file as it is. Some tools strip comments, indent lines or fill in placeholders.';

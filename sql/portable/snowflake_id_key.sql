@@ -59,6 +59,7 @@ $$;
 
 -- The release that is installed.
 CREATE OR REPLACE FUNCTION snowflake_id.release() RETURNS text LANGUAGE sql STABLE PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
 RETURN '0.4.0';
 
 -- From portable/key/layout.sql.
@@ -1010,7 +1011,7 @@ PERFORM pg_catalog.set_config('search_path', 'pg_catalog, pg_temp', true);
 -- Windows line ends are the one change that is let through.
 sources := substr(replace(sources, chr(13) || chr(10), chr(10)), 2);
 IF encode(sha256(convert_to(sources, 'UTF8')), 'hex')
-   <> '92b1916571e94cb926b222235f39a9042ffc50b4fd46a00be47a3a48448ecfa9' THEN
+   <> '788242291d63aff8ecae8ef18bef613b627f0970b5f11a0b32861c33969275f5' THEN
     RAISE data_corrupted USING
         MESSAGE = 'cannot install snowflake_id, because the text of its file was altered',
         HINT = 'Send the file as it is. Some tools strip comments, indent lines or fill in placeholders.';

@@ -1,23 +1,21 @@
 -- Encrypted IDs, on pgcrypto's AES. core/src/codec/cipher.rs has the extension's.
 
--- Encrypts whole blocks with AES in CBC mode, by the pgcrypto that is in a schema.
+-- Encrypts whole blocks with AES in CBC mode, by the pgcrypto in a schema, whose name is quoted.
 --
 -- pgcrypto may be installed or moved after this file has run. Naming its schema in a dynamic statement
 -- costs more than the encryption, so the usual schemas are written out. Only the branch that is taken
--- is looked up.
-CREATE FUNCTION snowflake_id.aes(pgcrypto_schema name, blocks bytea, key bytea)
+-- is looked up. This runs ten times for each ID, so it qualifies its names and sets no search_path.
+CREATE FUNCTION snowflake_id.aes(pgcrypto_schema text, blocks bytea, key bytea)
 RETURNS bytea LANGUAGE plpgsql IMMUTABLE STRICT PARALLEL SAFE
-SET search_path = pg_catalog, pg_temp
 AS $$
-DECLARE
-    mode CONSTANT text := 'aes-cbc/pad:none';
 BEGIN
-    IF pgcrypto_schema = 'public' THEN
-        RETURN public.encrypt(blocks, key, mode);
-    ELSIF pgcrypto_schema = 'extensions' THEN
-        RETURN extensions.encrypt(blocks, key, mode);
+    IF pgcrypto_schema OPERATOR(pg_catalog.=) 'public' THEN
+        RETURN public.encrypt(blocks, key, 'aes-cbc/pad:none'::pg_catalog.text);
+    ELSIF pgcrypto_schema OPERATOR(pg_catalog.=) 'extensions' THEN
+        RETURN extensions.encrypt(blocks, key, 'aes-cbc/pad:none'::pg_catalog.text);
     END IF;
-    EXECUTE format('SELECT %I.encrypt($1, $2, $3)', pgcrypto_schema) INTO blocks USING blocks, key, mode;
+    EXECUTE pg_catalog.format('SELECT %s.encrypt($1, $2, $3)', pgcrypto_schema)
+    INTO blocks USING blocks, key, 'aes-cbc/pad:none'::pg_catalog.text;
     RETURN blocks;
 END
 $$;
@@ -36,7 +34,7 @@ DECLARE
     sign CONSTANT integer := CASE WHEN encrypting THEN 1 ELSE -1 END;
     high bigint := id >> 32;
     low bigint := id & 4294967295;
-    pgcrypto_schema name;
+    pgcrypto_schema text;
     round bigint;
     mac bytea;
     addend bigint;
@@ -48,8 +46,8 @@ BEGIN
     ELSIF id < 0 THEN
         PERFORM snowflake_id.refuse_negative(id);
     END IF;
-    SELECT nspname INTO pgcrypto_schema
-    FROM pg_extension JOIN pg_namespace ON pg_namespace.oid = extnamespace WHERE extname = 'pgcrypto';
+    SELECT extnamespace::regnamespace::text INTO pgcrypto_schema
+    FROM pg_extension WHERE extname = 'pgcrypto';
     IF NOT FOUND THEN
         RAISE object_not_in_prerequisite_state USING
             MESSAGE = 'the plain-SQL edition needs the extension pgcrypto to encrypt or decrypt an ID',
@@ -75,9 +73,11 @@ $$;
 -- An ID with its time and order hidden, by FF1 under a 32-byte key.
 CREATE FUNCTION snowflake_encrypt(id bigint, key bytea)
 RETURNS bigint LANGUAGE sql IMMUTABLE STRICT PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
 RETURN snowflake_id.ff1(id, key, true);
 
 -- The ID that snowflake_encrypt hid.
 CREATE FUNCTION snowflake_decrypt(id bigint, key bytea)
 RETURNS bigint LANGUAGE sql IMMUTABLE STRICT PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
 RETURN snowflake_id.ff1(id, key, false);
