@@ -16,13 +16,15 @@ BEGIN
             ('pg_monitor', '{snowflake_status, snowflake_backends}')
         ), function (caller, names) AS (VALUES
             -- Other functions call these as whoever runs them.
-            ('PUBLIC', '{column_layout, is_subscribed, first_timed_id, create_import_relations}'::name[]),
+            ('PUBLIC', '{column_layout, is_subscribed, first_timed_id, unless_in_other_layout,
+                         create_import_relations}'::name[]),
             (NULL, '{snowflake_nextval_as, snowflake_advance, snowflake_rewind, snowflake_reserve_node,
                      snowflake_release_node, snowflake_set_node_limit, snowflake_confirm_registry, claim_node}'),
             -- Only the library or an event trigger calls these, which needs no grant.
-            (NULL, '{first_subscribed_table, citus_nodes_with_own_number, after_ddl}'),
+            (NULL, '{first_subscribed_table, citus_nodes_with_own_number, node_of_newest_key,
+                     first_key_above_counter, after_ddl, forget_plans}'),
             ('pg_monitor', '{snowflake_check, snowflake_health, snowflake_watermark_holders, server_status,
-                             server_problems, server_findings, backend_activity, watermark_holders}')
+                             server_findings, backend_activity, watermark_holders}')
         ), member AS (
             -- The user may have functions of the same names.
             SELECT objid FROM pg_catalog.pg_extension

@@ -5,10 +5,10 @@ mod catalog;
 #[allow(unsafe_code)]
 mod entry;
 mod errors;
-mod first_hour;
 mod health;
 mod key;
 mod node;
+mod own;
 #[allow(unsafe_code)]
 mod pg;
 mod planner;

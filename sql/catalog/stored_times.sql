@@ -115,26 +115,3 @@ BEGIN
 END
 $$;
 COMMENT ON FUNCTION snowflake_id.warn_of_stale_times IS 'names each object that needs a repair after an upgrade from 0.2.0';
-
-CREATE FUNCTION snowflake_id.refuses_null_times(tbl regclass)
-RETURNS boolean LANGUAGE sql STABLE STRICT PARALLEL SAFE
-SET search_path = pg_catalog, pg_temp
-SET standard_conforming_strings = on
-SET jit = off
-AS $$
-    WITH reader AS MATERIALIZED (
-        SELECT * FROM snowflake_id.time_readers()
-    ), keyed AS (
-        SELECT partrelid, partdefid FROM reader JOIN pg_partitioned_table ON (classid, objid) = ('pg_class'::regclass, partrelid)
-        WHERE partstrat <> 'h'
-    )
-    SELECT EXISTS (SELECT FROM reader JOIN pg_attrdef AS d ON (classid, objid) = (d.tableoid, d.oid)
-                   JOIN pg_attribute ON (attrelid, attnum) = (adrelid, adnum)
-                   WHERE adrelid = tbl AND attgenerated <> '' AND attnotnull)
-        OR EXISTS (SELECT FROM keyed WHERE (partrelid, partdefid) = (tbl, 0))
-        OR EXISTS (SELECT FROM pg_partition_ancestors(tbl) JOIN pg_class ON oid = relid
-                   JOIN pg_inherits ON inhrelid = relid JOIN keyed ON partrelid = inhparent
-                   WHERE pg_get_expr(relpartbound, 0) !~ '^DEFAULT|\mNULL\M')
-$$;
-COMMENT ON FUNCTION snowflake_id.refuses_null_times IS
-    'whether a table can''t take an ID without a time, because of a partition key or a NOT NULL generated column';

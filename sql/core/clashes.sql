@@ -5,21 +5,10 @@ DO $$
 DECLARE
     theirs record;
 BEGIN
-    WITH ours (required, names) AS (VALUES
-        ('{}'::pg_catalog.regtype[], '{id, nextval, lastval, node_id, adopt_all, check, health, rewind,
-                                       watermark, watermark_holders, touch, confirm_registry}'::pg_catalog.text[]),
-        ('{bigint}', '{timestamp, decode, series, advance, to_base32, to_base62, to_objectid, to_uuid}'),
-        ('{integer}', '{nextval_as, release_node, reserve_node, set_node_limit}'),
-        ('{text}', '{from_base32, from_base62, from_batch_id, from_objectid}'),
-        ('{uuid}', '{from_uuid}'),
-        ('{timestamptz}', '{min_id, max_id}'),
-        ('{anyelement}', '{poll}'),
-        ('{regclass}', '{adopt, adopt_online, abandon_adoption, unadopt}'),
-        ('{regclass, interval}', '{partition}'),
-        ('{bigint, bytea}', '{encrypt, decrypt}'),
-        ('{bigint, integer, integer}', '{to_batch_id}'),
-        ('{bigint, timestamptz, timestamptz}', '{during}'),
-        ('{timestamptz, integer, integer}', '{make}')
+    WITH ours AS (
+        -- The layout type does not exist yet, and so is in no function of the user's.
+        SELECT name, ARRAY(SELECT pg_catalog.to_regtype(pg_catalog.unnest(types::pg_catalog.text[]))) AS required
+        FROM (VALUES @public_functions@) AS public (name, types)
     ), installed AS (
         SELECT proname FROM pg_catalog.pg_extension
         JOIN pg_catalog.pg_depend ON (refclassid, refobjid, deptype) = (pg_extension.tableoid, pg_extension.oid, 'e')
@@ -27,8 +16,7 @@ BEGIN
         WHERE extname = 'snowflake_id' AND pronamespace = extnamespace
     )
     SELECT (pg_catalog.pg_identify_object(pg_proc.tableoid, pg_proc.oid, 0)).identity, proname INTO theirs
-    FROM ours CROSS JOIN pg_catalog.unnest(names) AS name
-    JOIN pg_catalog.pg_proc ON proname = pg_catalog.concat('snowflake_', name)::pg_catalog.name
+    FROM ours JOIN pg_catalog.pg_proc ON proname = name::pg_catalog.name
     JOIN pg_catalog.pg_extension ON (extname, extnamespace) = ('snowflake_id', pronamespace)
     WHERE proname NOT IN (TABLE installed)
       AND pronargs - pronargdefaults <= pg_catalog.cardinality(required)

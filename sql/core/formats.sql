@@ -20,21 +20,25 @@ COMMENT ON FUNCTION snowflake_from_base32(text) IS 'the ID in a base32 string';
 
 CREATE FUNCTION snowflake_to_uuid(id bigint, layout snowflake_layout DEFAULT snowflake_id.default_layout())
 RETURNS uuid LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE
+SUPPORT snowflake_id.default_layout_support
 AS 'MODULE_PATHNAME', 'snowflake_to_uuid_wrapper';
 COMMENT ON FUNCTION snowflake_to_uuid(bigint, snowflake_layout) IS 'an ID as a version 7 UUID';
 
 CREATE FUNCTION snowflake_from_uuid(value uuid, layout snowflake_layout DEFAULT snowflake_id.default_layout())
 RETURNS bigint LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE
+SUPPORT snowflake_id.default_layout_support
 AS 'MODULE_PATHNAME', 'snowflake_from_uuid_wrapper';
 COMMENT ON FUNCTION snowflake_from_uuid(uuid, snowflake_layout) IS 'the ID in a UUID from snowflake_to_uuid';
 
 CREATE FUNCTION snowflake_to_objectid(id bigint, layout snowflake_layout DEFAULT snowflake_id.default_layout())
 RETURNS text LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE
+SUPPORT snowflake_id.default_layout_support
 AS 'MODULE_PATHNAME', 'snowflake_to_objectid_wrapper';
 COMMENT ON FUNCTION snowflake_to_objectid(bigint, snowflake_layout) IS 'an ID as a MongoDB ObjectId';
 
 CREATE FUNCTION snowflake_from_objectid(value text, layout snowflake_layout DEFAULT snowflake_id.default_layout())
 RETURNS bigint LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE
+SUPPORT snowflake_id.default_layout_support
 AS 'MODULE_PATHNAME', 'snowflake_from_objectid_wrapper';
 COMMENT ON FUNCTION snowflake_from_objectid(text, snowflake_layout) IS 'the ID in an ObjectId from snowflake_to_objectid';
 
@@ -46,6 +50,7 @@ CREATE FUNCTION snowflake_to_batch_id(
     layout snowflake_layout DEFAULT snowflake_id.default_layout()
 )
 RETURNS text LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE
+SUPPORT snowflake_id.default_layout_support
 AS 'MODULE_PATHNAME', 'snowflake_to_batch_id_wrapper';
 COMMENT ON FUNCTION snowflake_to_batch_id(bigint, integer, integer, interval, snowflake_layout) IS
     'an ID as 31 digits: time, tenant, module and the rest';
@@ -56,6 +61,7 @@ CREATE FUNCTION snowflake_from_batch_id(
     layout snowflake_layout DEFAULT snowflake_id.default_layout()
 )
 RETURNS bigint LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE
+SUPPORT snowflake_id.default_layout_support
 AS 'MODULE_PATHNAME', 'snowflake_from_batch_id_wrapper';
 COMMENT ON FUNCTION snowflake_from_batch_id(text, interval, snowflake_layout) IS 'the ID in a batch ID';
 

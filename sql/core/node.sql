@@ -3,7 +3,16 @@
 -- It is not dumped, but pg_upgrade and physical copies keep it. See src/node/last_node.rs.
 -- BEGIN INSTALL ONLY
 CREATE SEQUENCE snowflake_id.last_node;
-COMMENT ON SEQUENCE snowflake_id.last_node IS 'the set number that this database last generated under, plus 10^18';
+-- END INSTALL ONLY
+COMMENT ON SEQUENCE snowflake_id.last_node IS 'the set number that this database last generated under, encoded';
+
+-- Gives that sequence its first value: no number, or the one in the file of version 0.2.0.
+CREATE FUNCTION snowflake_id.seed_last_node(from_old_file boolean)
+RETURNS void LANGUAGE c VOLATILE STRICT PARALLEL UNSAFE
+AS 'MODULE_PATHNAME', 'seed_last_node_wrapper';
+
+-- BEGIN INSTALL ONLY
+SELECT snowflake_id.seed_last_node(false);
 -- END INSTALL ONLY
 
 -- Other servers call this, whatever their version, so it must keep its name and columns.

@@ -33,11 +33,6 @@ CREATE VIEW snowflake_backends AS
 SELECT pid, ids_issued, last_id, cached FROM snowflake_id.backend_activity();
 COMMENT ON VIEW snowflake_backends IS 'the live backends that have generated IDs';
 
-CREATE FUNCTION snowflake_id.server_problems(OUT severity text, OUT problem text, OUT hint text)
-RETURNS SETOF record LANGUAGE c VOLATILE STRICT PARALLEL UNSAFE
-AS 'MODULE_PATHNAME', 'server_problems_wrapper';
-COMMENT ON FUNCTION snowflake_id.server_problems IS 'what snowflake_check() finds outside tables';
-
 CREATE FUNCTION snowflake_id.next_time(layout snowflake_layout)
 RETURNS timestamptz LANGUAGE c VOLATILE STRICT PARALLEL UNSAFE
 AS 'MODULE_PATHNAME', 'next_time_wrapper';
@@ -45,6 +40,7 @@ COMMENT ON FUNCTION snowflake_id.next_time IS 'the earliest time that the next I
 
 CREATE FUNCTION snowflake_advance(id bigint, layout snowflake_layout DEFAULT snowflake_id.default_layout())
 RETURNS void LANGUAGE c VOLATILE STRICT PARALLEL UNSAFE
+SUPPORT snowflake_id.default_layout_support
 AS 'MODULE_PATHNAME', 'snowflake_advance_wrapper';
 COMMENT ON FUNCTION snowflake_advance(bigint, snowflake_layout) IS 'from now on, issue only above this ID';
 

@@ -1,17 +1,3 @@
-CREATE FUNCTION snowflake_id.default_layout_support(internal)
-RETURNS internal LANGUAGE c STABLE STRICT PARALLEL SAFE
-AS 'MODULE_PATHNAME', 'default_layout_support';
-COMMENT ON FUNCTION snowflake_id.default_layout_support IS 'refuses a statement that left out a column''s layout';
-
--- The default of every function that reads a time from an ID, or makes a value to compare with one.
--- It tells a layout that was left out from a 'twitter' that was written. Its support function turns it
--- into that constant, so indexes and generated columns can use it. It is STABLE only because the
--- planner would call an IMMUTABLE function without asking the support function.
-CREATE FUNCTION snowflake_id.default_layout()
-RETURNS snowflake_layout LANGUAGE c STABLE PARALLEL SAFE SUPPORT snowflake_id.default_layout_support
-AS 'MODULE_PATHNAME', 'default_layout_wrapper';
-COMMENT ON FUNCTION snowflake_id.default_layout IS '''twitter'', for a call that names no layout';
-
 CREATE FUNCTION snowflake_decode(
     id bigint,
     layout snowflake_layout DEFAULT snowflake_id.default_layout(),
@@ -22,6 +8,7 @@ CREATE FUNCTION snowflake_decode(
     OUT sequence integer
 )
 RETURNS record LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE
+SUPPORT snowflake_id.default_layout_support
 AS 'MODULE_PATHNAME', 'snowflake_decode_wrapper';
 COMMENT ON FUNCTION snowflake_decode(bigint, snowflake_layout) IS 'the fields of an ID';
 
@@ -43,16 +30,19 @@ CREATE FUNCTION snowflake_make(
     layout snowflake_layout DEFAULT snowflake_id.default_layout()
 )
 RETURNS bigint LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE
+SUPPORT snowflake_id.default_layout_support
 AS 'MODULE_PATHNAME', 'snowflake_make_wrapper';
 COMMENT ON FUNCTION snowflake_make(timestamptz, integer, integer, snowflake_layout) IS 'the ID with these fields';
 
 CREATE FUNCTION snowflake_min_id(ts timestamptz, layout snowflake_layout DEFAULT snowflake_id.default_layout())
 RETURNS bigint LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE
+SUPPORT snowflake_id.default_layout_support
 AS 'MODULE_PATHNAME', 'snowflake_min_id_wrapper';
 COMMENT ON FUNCTION snowflake_min_id(timestamptz, snowflake_layout) IS 'the least ID whose time is at or after ts';
 
 CREATE FUNCTION snowflake_max_id(ts timestamptz, layout snowflake_layout DEFAULT snowflake_id.default_layout())
 RETURNS bigint LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE
+SUPPORT snowflake_id.default_layout_support
 AS 'MODULE_PATHNAME', 'snowflake_max_id_wrapper';
 COMMENT ON FUNCTION snowflake_max_id(timestamptz, snowflake_layout) IS
     'the greatest ID whose time is at or before ts';
@@ -77,6 +67,7 @@ CREATE FUNCTION snowflake_during(
     layout snowflake_layout DEFAULT snowflake_id.default_layout()
 )
 RETURNS boolean LANGUAGE sql IMMUTABLE PARALLEL SAFE
+SUPPORT snowflake_id.default_layout_support
 RETURN id >= snowflake_id.first_timed_id(layout, from_ts) AND id < snowflake_min_id(to_ts, layout)
     OR id >= 0 AND id < snowflake_id.first_timed_id(layout) AND NULL;
 COMMENT ON FUNCTION snowflake_during(bigint, timestamptz, timestamptz, snowflake_layout) IS

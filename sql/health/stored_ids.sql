@@ -108,3 +108,28 @@ BEGIN
 END
 $$;
 COMMENT ON FUNCTION snowflake_id.stored_id_findings IS 'the keys that hold an ID above the counter or the horizon';
+
+-- The node number in the newest key that this database's defaults drew, or null if that is 0.
+--
+-- The generator calls this and the next once a script has set its sequences; see src/node/last_node.rs.
+CREATE FUNCTION snowflake_id.node_of_newest_key()
+RETURNS text LANGUAGE sql STABLE PARALLEL UNSAFE SECURITY DEFINER
+SET search_path = pg_catalog, pg_temp
+SET jit = off
+AS $$
+    SELECT nullif((@extschema@.snowflake_decode(top, layout)).node_id, 0)::text
+    FROM snowflake_id.indexed_keys(),
+         snowflake_id.greatest_key_above(tbl, index, 0) AS top,
+         snowflake_id.time_between(top, layout, '-infinity', now() + interval '1 year') AS made
+    WHERE own_node AND made IS NOT NULL
+    ORDER BY made DESC LIMIT 1
+$$;
+
+-- The name of a key that holds an ID which this server could issue again, or null.
+CREATE FUNCTION snowflake_id.first_key_above_counter()
+RETURNS text LANGUAGE sql STABLE PARALLEL UNSAFE SECURITY DEFINER
+SET search_path = pg_catalog, pg_temp
+SET jit = off
+AS $$
+    SELECT min(object) FROM snowflake_id.stored_id_findings() WHERE code = 'id_above_counter'
+$$;

@@ -5,4 +5,3 @@ CREATE SEQUENCE snowflake_id.registry_home MINVALUE -9223372036854775808;
 COMMENT ON SEQUENCE snowflake_id.registry_home IS 'the registry_identity() under which this registry may hand out numbers';
 
 CREATE SEQUENCE snowflake_id.last_node;
-COMMENT ON SEQUENCE snowflake_id.last_node IS 'the set number that this database last generated under, plus 10^18';

@@ -1,13 +1,14 @@
 //! Reads a generator's call in a column's default. Nothing is evaluated, since a superuser's check
 //! must not run a table owner's functions.
 
-use pgrx::pg_sys::{INT4OID, INTERNALOID, TEXTOID};
+use pgrx::pg_sys::{INT4OID, TEXTOID};
 use snowflake_id_core::error::Result;
 use snowflake_id_core::layout::Layout;
 use snowflake_id_core::layout::presets::TWITTER;
 
+use crate::own;
+use crate::pg::catalog::{self, TableColumn};
 use crate::pg::expression::Expression;
-use crate::pg::function::Function;
 
 /// A call of `snowflake_nextval`, `snowflake_nextval_as` or `snowflake_id`.
 pub struct GeneratorCall<'a> {
@@ -20,8 +21,7 @@ pub struct GeneratorCall<'a> {
 impl<'a> GeneratorCall<'a> {
     pub fn parse(expression: Expression<'a>) -> Option<Self> {
         let (function, arguments) = expression.call()?;
-        // The generators are known by their support function, which only a superuser can attach.
-        if function.support()? != Function::helper(c"copy_support", &[INTERNALOID])? {
+        if !own::is_supported_by(function, c"copy_support") {
             return None;
         }
         // Arguments are told apart by type, since named ones may come in any order.
@@ -42,14 +42,22 @@ pub fn drawn_layout(default: Expression) -> Option<Layout> {
     GeneratorCall::parse(default.without_casts())?.layout?.ok()
 }
 
-fn constant_layout(expression: Expression) -> Option<Result<Layout>> {
+/// What `read` makes of a column's own default or generation expression, if it has one.
+pub fn with_default<T>(column: TableColumn, read: impl Fn(Expression) -> T) -> Option<T> {
+    let of_column = |row: &catalog::Row| {
+        (row.smallint(c"adnum")? == column.number).then(|| row.expression(c"adbin").map(&read))?
+    };
+    catalog::DEFAULTS.rows(column.table, of_column).pop()
+}
+
+pub fn constant_layout(expression: Expression) -> Option<Result<Layout>> {
     let expression = expression.without_casts();
     match expression.call() {
         Some((function, arguments))
-            if Some(function) == Function::helper(c"layout_from_text", &[TEXTOID]) =>
+            if Some(function) == own::function(c"layout_from_text", &[TEXTOID]) =>
         {
             arguments.first()?.without_casts().text().map(Layout::parse)
         }
-        _ => expression.layout().map(Ok),
+        _ => Some(Layout::from_bytes(&expression.sixteen_bytes()?)),
     }
 }

@@ -2,20 +2,24 @@
 
 use std::ffi::CStr;
 
+use pgrx::memcx::MemCx;
 use pgrx::pg_sys::Oid;
 use pgrx::prelude::*;
 use snowflake_id_core::error::Result;
 
 use super::defaults::GeneratorCall;
 use crate::catalog;
+use crate::key::raw::layout::SqlLayout;
 use crate::pg::catalog::TableColumn;
-use crate::pg::datum::{NodeTree, SqlLayout};
+use crate::pg::datum::NodeTree;
 
 /// `column` is a `name`, which is stored as a C string is.
 #[pg_extern(sql = false)]
 fn column_layout(table: Oid, column: &CStr) -> Option<SqlLayout> {
-    let column = TableColumn::named(table, column)?;
-    catalog::column_layout(table, column.number).map(SqlLayout)
+    match catalog::layouts::column_layouts(TableColumn::named(table, column)?)[..] {
+        [layout] => Some(SqlLayout(layout)),
+        _ => None,
+    }
 }
 
 #[pg_extern(sql = false)]
@@ -27,7 +31,8 @@ fn is_subscribed(table: Oid) -> bool {
 #[pg_extern(sql = false)]
 #[allow(clippy::type_complexity, reason = "pgrx reads the columns from the signature")]
 fn generator_calls<'a>(
-    tree: NodeTree<'a>,
+    tree: NodeTree,
+    memory: &MemCx<'a>,
 ) -> TableIterator<
     'static,
     (
@@ -42,7 +47,7 @@ fn generator_calls<'a>(
 > {
     let mut rows = Vec::new();
     // Each expression that is still to be looked at, and the casts above it, if nothing else is.
-    let mut pending = vec![(tree.0, Some(Vec::new()))];
+    let mut pending = vec![(tree.parse(memory), Some(Vec::new()))];
     while let Some((expression, mut casts)) = pending.pop() {
         if let Some(call) = GeneratorCall::parse(expression) {
             let layout = call.layout.clone().and_then(Result::ok);

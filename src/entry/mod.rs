@@ -7,6 +7,7 @@ mod transaction;
 
 use std::hint::cold_path;
 
+use pgrx::memcx::{self, MemCx};
 use pgrx::pg_sys::panic::pgrx_extern_c_guard;
 use pgrx::pg_sys::{self, Datum, FunctionCallInfo};
 use snowflake_id_core::error::Result;
@@ -17,7 +18,7 @@ use snowflake_id_core::layout::presets::TWITTER;
 use crate::errors::OrRaise;
 use crate::key::{backend, keeper};
 use crate::pg::support;
-use crate::{first_hour, node, planner, settings, time};
+use crate::{node, planner, settings, time};
 
 #[pgrx::pg_guard]
 pub extern "C-unwind" fn _PG_init() {
@@ -72,10 +73,10 @@ export!(snowflake_timestamp, |call| {
     match time {
         Some(time) => time::raw_timestamp(time).into(),
         None => guarded(|| {
-            let time = first_hour::shown_time(layout, id)?;
+            layout.time_of(id)?;
             // SAFETY: the call's own flag.
-            unsafe { (*call).isnull = time.is_none() };
-            Ok(time.map_or(0, time::raw_timestamp))
+            unsafe { (*call).isnull = true };
+            Ok(0)
         }),
     }
 });
@@ -84,9 +85,12 @@ export!(snowflake_timestamp, |call| {
 macro_rules! export_support {
     ($($name:ident),*) => {$(
         export!($name, |call| {
-            // SAFETY: the planner passes a support function one request node.
-            let request = || unsafe { support::Request::new(argument(call, 0)) };
-            guarded(|| Ok(planner::$name(request()).map_or(Datum::from(0), Datum::from)))
+            let answer = |memory: &MemCx| {
+                // SAFETY: the planner passes a support function one request node, in its own memory.
+                let request = unsafe { support::Request::new(argument(call, 0), memory) };
+                planner::$name(request).map_or(Datum::from(0), Datum::from)
+            };
+            guarded(|| Ok(memcx::current_context(answer)))
         });
     )*};
 }

@@ -18,12 +18,3 @@ fn server_findings() -> TableIterator<
 > {
     TableIterator::new(findings().map(|it| (it.code, it.severity, None, it.problem, it.hint)))
 }
-
-/// The same, for the `snowflake_check()` of a database that has not been updated from version 0.1.0.
-#[pg_extern(sql = false)]
-fn server_problems() -> TableIterator<
-    'static,
-    (name!(severity, &'static str), name!(problem, String), name!(hint, String)),
-> {
-    TableIterator::new(findings().map(|it| (it.severity, it.problem, it.hint)))
-}

@@ -21,7 +21,9 @@ pub fn describe() -> (Option<&'static str>, Option<i32>) {
     if let (Ok(Number::Settled(node)), Ok(segment)) = (settle::look(), segment::get()) {
         return (Some(segment.node.source_name().as_str()), Some(node as i32));
     }
-    let Ok(source) = settings::view().and_then(|view| view.source) else { return (None, None) };
+    let source =
+        settings::require_undisturbed().and_then(|()| settings::own_source(segment::get()?));
+    let Ok(source) = source else { return (None, None) };
     (Some(source.name().as_str()), claimed_ahead(&source).map(|node| node as i32))
 }
 
@@ -55,7 +57,7 @@ fn examine() -> Result<Vec<Finding>> {
         Number::ClaimedAhead(_) | Number::Unclaimed => None,
         Number::Busy => return Ok(vec![busy()]),
     };
-    Ok(match settings::view()?.source {
+    Ok(match settings::own_source(segment) {
         Ok(source) if node.is_none() || segment.node.is_from(&source) => match source {
             NodeSource::Unset | NodeSource::Settings(_) => Vec::new(),
             NodeSource::Address(subnet) => {
@@ -68,7 +70,7 @@ fn examine() -> Result<Vec<Finding>> {
         },
         _ => vec![Finding::notice(
             "node_settings_not_loaded",
-            "the configuration files have other node settings than those in use",
+            "this connection has read other node settings than those in use",
             "Reload the configuration to apply them.",
         )],
     })
@@ -78,8 +80,8 @@ fn examine() -> Result<Vec<Finding>> {
 fn without_number(segment: &Segment) -> Finding {
     if citus::is_member() {
         Finding::refusal("citus_node_unset", citus::no_number())
-    } else if let Some(last) = last_node::read() {
-        Finding::refusal("node_setting_lost", last_node::number_lost(last))
+    } else if let Err(error) = last_node::require_none() {
+        Finding::refusal("node_setting_lost", error)
     } else if let Some(error) = usable::subscriber_without_number() {
         // It is no fault in a subscriber that only reads.
         let finding = if usable::has_refused_as_subscriber(segment) {

@@ -6,7 +6,8 @@ use snowflake_id_core::error::{Kind, Result};
 
 use super::raw::Probe;
 use crate::errors::OrRaise;
-use crate::pg::datum::{Record, SqlLayout, column};
+use crate::key::raw::layout::SqlLayout;
+use crate::pg::datum::{Record, column};
 use crate::pg::server;
 
 /// A probe passes over privileges and row security.

@@ -11,11 +11,11 @@ use snowflake_id_core::time::UnixMillis;
 use snowflake_id_core::watermark::log::Drawn;
 use snowflake_id_core::watermark::transactions::Xid;
 
+use super::horizon;
 use super::host::Postgres;
-use super::raw::{clock, horizon};
+use super::raw::clock;
 use super::segment::{self, Segment};
-use crate::node;
-use crate::node::raw::reload;
+use crate::node::{self, reload};
 use crate::pg::local::{Local, LocalCell};
 use crate::pg::{server, transaction};
 use crate::poll::alarm;

@@ -3,8 +3,8 @@
 use pgrx::Uuid;
 use pgrx::prelude::*;
 
+use super::raw::layout::SqlLayout;
 use crate::errors::OrRaise;
-use crate::pg::datum::SqlLayout;
 use crate::pg::local::Local;
 use snowflake_id_core::codec::cipher::{Cipher, Direction};
 use snowflake_id_core::codec::{self, Batch};

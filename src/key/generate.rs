@@ -5,8 +5,8 @@ use snowflake_id_core::error::{Kind, Result};
 use snowflake_id_core::generator::session::Request;
 
 use super::backend;
+use super::raw::layout::SqlLayout;
 use crate::errors::{OrRaise, raise};
-use crate::pg::datum::SqlLayout;
 use crate::{node, settings};
 
 pub fn series_length(count: i64) -> Result<u64> {

@@ -9,8 +9,8 @@ use snowflake_id_core::watermark::transactions::{Transactions, Xid};
 
 use super::raw::lock::{Lock, Name};
 use super::raw::shmem::LogGuard;
-use super::raw::{clock, horizon, wait};
-use super::{files, segment};
+use super::raw::{clock, wait};
+use super::{files, horizon, segment};
 use crate::errors::OrRaise;
 use crate::pg::{server, transaction, wal};
 use crate::{errors, settings, time};
@@ -150,7 +150,8 @@ fn refuse_parallel_worker() {
 
 /// What to do about a jump of the clock that IDs don't follow.
 pub const JUMP_HINT: &str = "Correct the clock, and no trace remains. IDs follow it if it stays \
-    there for 10 minutes, or at once after snowflake_advance(snowflake_min_id(clock_timestamp())).";
+    there for 10 minutes, or at once after \
+    snowflake_advance(snowflake_min_id(clock_timestamp(), 'twitter'), 'twitter').";
 
 fn report(event: Event) {
     let lost = |state: &str| {

@@ -5,8 +5,9 @@ use std::ffi::{CStr, CString};
 use pgrx::prelude::*;
 use snowflake_id_core::time::UnixMillis;
 
+use super::raw::layout::SqlLayout;
 use crate::errors::OrRaise;
-use crate::pg::datum::{Record, SqlLayout, UnreadBytes, column};
+use crate::pg::datum::{Record, UnreadBytes, column};
 use crate::time::timestamp;
 use snowflake_id_core::layout::Layout;
 use snowflake_id_core::layout::presets::PRESETS;

@@ -4,6 +4,7 @@ pub mod backend;
 pub mod files;
 mod formats;
 pub mod generate;
+pub mod horizon;
 pub mod host;
 pub mod keeper;
 mod layout;

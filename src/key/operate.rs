@@ -14,11 +14,12 @@ use snowflake_id_core::time::{Micros, UnixMillis};
 
 use super::backend::require_writable;
 use super::host::Postgres;
+use super::raw::layout::SqlLayout;
 use super::raw::lock::Observing;
 use super::segment;
 use crate::errors::{OrRaise, raise, warn};
 use crate::node;
-use crate::pg::datum::{Record, SqlLayout, column};
+use crate::pg::datum::{Record, column};
 use crate::pg::{server, wal};
 use crate::time::{interval, timestamp};
 

@@ -1,33 +1,21 @@
 //! Between IDs and times. `snowflake_timestamp` enters through `entry`.
 
 use pgrx::prelude::*;
-use snowflake_id_core::layout::presets::TWITTER;
 use snowflake_id_core::layout::ranges::Sign;
 use snowflake_id_core::time::UnixMillis;
 
+use super::raw::layout::SqlLayout;
 use crate::errors::OrRaise;
-use crate::first_hour::shown_time;
-use crate::pg::datum::{NodeTree, Record, SqlLayout, column};
+use crate::pg::datum::{Record, column};
 use crate::pg::timestamp::{date_in_zone, timestamp_in_zone};
-use crate::planner::layout_check;
 use crate::time::{timestamp, unix_micros};
-
-#[pg_extern(sql = false)]
-fn default_layout() -> SqlLayout {
-    SqlLayout(TWITTER)
-}
-
-#[pg_extern(sql = false)]
-fn check_layouts<'a>(expression: NodeTree<'a>, table: pg_sys::Oid) {
-    layout_check::run_on_stored(expression.0, table).or_raise();
-}
 
 #[pg_extern(sql = false)]
 fn snowflake_decode(id: i64, layout: SqlLayout) -> Record<5> {
     let fields = layout.decode(id).or_raise();
     let int = |field: u32| column(field as i32);
     Record([
-        column(shown_time(&layout, id).or_raise().map(timestamp)),
+        column(layout.issued_at(id).map(timestamp)),
         int(fields.node),
         int(fields.datacenter),
         int(fields.worker),

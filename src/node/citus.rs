@@ -9,7 +9,8 @@ use snowflake_id_core::time::{Millis, Steady};
 use super::raw::citus;
 use crate::key::raw::clock;
 use crate::key::segment::Segment;
-use crate::pg::live_catalog::{self, TextFunction};
+use crate::own;
+use crate::pg::live_catalog;
 use crate::pg::local::LocalCell;
 use crate::pg::server;
 
@@ -92,8 +93,8 @@ pub fn require_own_number(segment: &Segment, node: i64, version: u64) -> Result<
     if notes.has(all_differ) || notes.has(some_are_silent) {
         return Ok(notes.has(all_differ));
     }
-    let Some(ask) = TextFunction::find(c"citus_nodes_with_own_number") else { return Ok(true) };
-    match ask.call().as_deref() {
+    let Some(answer) = own::ask(c"citus_nodes_with_own_number") else { return Ok(true) };
+    match answer.as_deref() {
         Some("") => notes.add(all_differ),
         None => notes.add(some_are_silent),
         Some(others) => {

@@ -2,11 +2,14 @@
 
 use pgrx::prelude::*;
 use snowflake_id_core::error::Kind;
+use snowflake_id_core::node::last::LastNode;
+use snowflake_id_core::record;
 
 use super::peer::{self, Answer};
 use super::{last_node, registry};
 use crate::errors::raise;
 use crate::health;
+use crate::key::files;
 use crate::pg::datum::{Record, column};
 use crate::pg::server;
 
@@ -26,26 +29,21 @@ fn ask_server(conninfo: &str) -> Record<4> {
     Record([column(node), column(lack), column(server), column(failure)])
 }
 
-/// The same, for a database that has not been updated from version 0.2.0.
-#[pg_extern(sql = false)]
-fn ask_citus_node(conninfo: &str) -> Record<3> {
-    let Record([node, lack, _, failure]) = ask_server(conninfo);
-    Record([node, lack, failure])
-}
-
 #[pg_extern(sql = false)]
 fn registry_identity() -> i64 {
     registry::identity_of_database()
 }
 
+/// Gives a new sequence `last_node` its first value. An update from 0.2.0 gives it the number in that
+/// version's file, which was one for the whole server.
 #[pg_extern(sql = false)]
-fn inherit_last_node() {
-    require_superuser("update the extension");
-    let own = health::node::own_answer();
-    let own = own.node.filter(|_| own.lack.is_none()).map(i64::from);
-    if let Some(node) = own.or_else(last_node::in_file) {
-        last_node::write(node);
-    }
+fn seed_last_node(from_old_file: bool) {
+    const OLD_FILE: &str = "snowflake_id.last_node";
+    require_superuser("seed the last node number");
+    let bytes = from_old_file.then(|| files::read(OLD_FILE).ok()?).flatten();
+    let node =
+        bytes.and_then(|bytes| record::unseal(OLD_FILE, &bytes).ok()?.map(|([node], _)| node));
+    last_node::write(LastNode(node.filter(|node| *node >= 0)));
 }
 
 fn require_superuser(action: &str) {

@@ -2,47 +2,52 @@
 //!
 //! It is in the sequence `snowflake_id.last_node`, which is not dumped. So it travels with
 //! `pg_upgrade` and with physical copies, which go on with the database's work, and not to a laptop.
+//!
+//! A script that sets all sequences leaves a value here that is not one of ours. It has then changed
+//! the horizon too, so the keys that the database holds are the only evidence left of either.
 
-use pgrx::pg_sys::Oid;
-use snowflake_id_core::error::{Error, Kind};
-use snowflake_id_core::record;
+use snowflake_id_core::error::{Error, Kind, Result};
+use snowflake_id_core::node::last::LastNode;
 
-use crate::key::files;
-use crate::pg::{live_catalog, sequence, server};
+use crate::own;
+use crate::pg::sequence::{Access, Page};
+use crate::pg::{catalog, server};
 
-/// It is added to the number, so that what a script sets all sequences to does not pass for one.
-const OFFSET: i64 = 1_000_000_000_000_000_000;
-/// Version 0.2.0 kept one number for the whole server in this file. It stands in for the sequence
-/// until a database is updated.
-const FILE: &str = "snowflake_id.last_node";
-
-fn own_sequence() -> Option<Oid> {
-    Some(server::own_relation(c"last_node")).filter(|oid| *oid != Oid::INVALID)
+fn read() -> Option<LastNode> {
+    let is_readable = |own: &_| !(server::in_recovery() && catalog::is_unlogged(*own));
+    let sequence = own::relation(c"last_node").filter(is_readable)?;
+    LastNode::from_value(Page::with(sequence, Access::Read, |page| page.content().value))
 }
 
-/// `None` if nobody has set a number, for which both places have a lower value.
-pub fn read() -> Option<i64> {
-    let readable = |own: &Oid| !(server::in_recovery() && live_catalog::is_unlogged(*own));
-    let stored = own_sequence().filter(readable).map(sequence::value_of);
-    stored.map(|value| value.saturating_sub(OFFSET)).or_else(in_file).filter(|node| *node >= 0)
-}
-
-pub fn in_file() -> Option<i64> {
-    let bytes = files::read(FILE).ok()??;
-    record::unseal(FILE, &bytes).ok()?.map(|([node], _)| node)
-}
-
-/// Stores the number, and tells whether the database has a place for it.
-pub fn write(node: i64) -> bool {
-    let Some(own) = own_sequence() else { return false };
-    if sequence::value_of(own) != OFFSET + node {
-        sequence::set_value(own, OFFSET + node);
+pub fn write(last: LastNode) {
+    if let Some(sequence) = own::relation(c"last_node") {
+        Page::with(sequence, Access::Write, |page| page.set(last.to_value()));
     }
-    true
 }
 
-/// The error of a server without a number, in a database that had one.
-pub fn number_lost(last: i64) -> Error {
+/// Records the server's number, which is `None` if nobody set one, unless the database must not use it.
+pub fn take_over(node: Option<i64>) -> Result<()> {
+    let last = read();
+    if last == Some(LastNode(node)) {
+        return Ok(());
+    }
+    if node.is_none() {
+        require_none()?;
+    }
+    if last.is_none() {
+        require_no_key_ahead()?;
+    }
+    write(LastNode(node));
+    Ok(())
+}
+
+/// Refuses a database that has generated under a number that somebody set.
+pub fn require_none() -> Result<()> {
+    let from_keys = || own::ask(c"node_of_newest_key")??.parse().ok();
+    read().map_or_else(from_keys, |last| last.0).map_or(Ok(()), |last| Err(number_lost(last)))
+}
+
+fn number_lost(last: i64) -> Error {
     Kind::Refused.error(
         format!("nobody set the node number, but this database last generated as node {last}"),
         format!(
@@ -50,4 +55,15 @@ pub fn number_lost(last: i64) -> Error {
              the server's configuration, or any other number that no other server has, and reload."
         ),
     )
+}
+
+fn require_no_key_ahead() -> Result<()> {
+    if own::ask(c"first_key_above_counter").flatten().is_none() {
+        return Ok(());
+    }
+    Err(Kind::Refused.error(
+        "the sequences of snowflake_id were set, and this database holds IDs that could be issued again",
+        "snowflake_health() names the key, and the call of snowflake_advance() that steps over it. \
+         Leave the schema snowflake_id out of scripts that set all sequences.",
+    ))
 }

@@ -12,6 +12,7 @@ pub mod postmaster;
 #[allow(unsafe_code)]
 pub mod raw;
 pub mod registry;
+pub mod reload;
 pub mod settings;
 pub mod settle;
 pub mod usable;

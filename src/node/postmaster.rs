@@ -1,15 +1,17 @@
-//! A second opinion on the node settings, for a connection that can't tell whether the postmaster has
-//! read the files as they are now (I11).
+//! Which node settings the postmaster has, since only those may change the number (I11).
 //!
-//! A new child of the postmaster has exactly its settings. If a worker slot is free, one is started,
-//! which leaves a summary of them in shared memory. Nothing fails for want of it.
+//! A new child of the postmaster has exactly its settings. A connection that has seen a reload may
+//! have read the files late, or not yet. So it starts a short worker, which leaves a summary of the
+//! settings that it inherited in shared memory.
 
 use pgrx::bgworkers::BackgroundWorkerBuilder;
+use pgrx::pg_sys::TimestampTz;
+use snowflake_id_core::error::{Kind, Result};
+use snowflake_id_core::node::NodeSource;
 use snowflake_id_core::node::summary::Summary;
 use snowflake_id_core::time::{Micros, Millis};
 
-use super::raw::reload::Loaded;
-use super::settings::{self, View};
+use super::{reload, settings};
 use crate::key::raw::{clock, wait};
 use crate::key::segment::{self, Segment};
 use crate::pg::server;
@@ -18,20 +20,49 @@ use crate::pg::server;
 const PATIENCE: Micros = Millis::seconds(2).micros();
 const PAUSE: Millis = Millis(2);
 
-/// The postmaster's settings if they can be had, and otherwise `own`.
-pub fn confirm(segment: &Segment, own: View) -> View {
-    let Some(answer) = (own.loaded != Loaded::Surely).then(|| ask(segment)).flatten() else {
-        return own;
-    };
-    if answer == Summary::of(&own.source) {
-        View { loaded: Loaded::Surely, ..own }
-    } else if let Some(source) = answer.source() {
-        View { source: Ok(source), loaded: Loaded::Surely, ..own }
-    } else {
-        View { loaded: Loaded::Unlikely, ..own }
-    }
+/// The settings that the postmaster had at some moment.
+pub struct Confirmed {
+    pub source: Result<NodeSource>,
+    pub as_of: TimestampTz,
 }
 
+/// The postmaster's settings, or `None` if this connection is to go on with the server's number.
+/// It fails if neither is known to be right.
+pub fn settings(segment: &Segment) -> Result<Option<Confirmed>> {
+    settings::require_undisturbed()?;
+    let own = settings::own_source(segment);
+    if let Some(as_of) = reload::inherited_at() {
+        return Ok(Some(Confirmed { source: own, as_of }));
+    }
+    let (node, as_of) = (&segment.node, server::now());
+    let is_in_use = own.as_ref().is_ok_and(|own| node.is_from(own));
+    // A time that is still to come was read before the clock stepped back, and proves nothing.
+    let is_older = server::settings_read_at() < node.as_of.get() && node.as_of.get() <= as_of;
+    if is_in_use && is_older && !server::reload_is_pending() {
+        return Ok(None);
+    }
+    let answer = ask(segment);
+    if answer == Some(Summary::of(&own)) {
+        return Ok(Some(Confirmed { source: own, as_of }));
+    }
+    if let Some(source) = answer.and_then(Summary::source) {
+        return Ok(Some(Confirmed { source: Ok(source), as_of }));
+    }
+    // A statement that began before the reload may finish. The next one looks again.
+    let may_go_on = server::reload_is_pending()
+        || answer.map_or(is_in_use || is_older, |answer| answer == node.summary());
+    if may_go_on && node.has_number() {
+        return Ok(None);
+    }
+    own?;
+    Err(Kind::Refused.error(
+        "this connection has read new node settings, and can't confirm that the server has them",
+        "Reconnect. Any new connection that draws an ID applies the server's settings for all. \
+         A free slot in max_worker_processes lets open connections do so too.",
+    ))
+}
+
+/// `None` if no worker slot is free, or the worker does not answer in time.
 #[cold]
 fn ask(segment: &Segment) -> Option<Summary> {
     let (question, asked_at) = (segment.node.postmaster.ask(), clock::steady());
@@ -54,6 +85,6 @@ fn ask(segment: &Segment) -> Option<Summary> {
 /// What the worker does.
 pub fn report(question: u32) {
     if let Ok(segment) = segment::get() {
-        segment.node.postmaster.answer(question, Summary::of(&settings::own_source()));
+        segment.node.postmaster.answer(question, Summary::of(&settings::own_source(segment)));
     }
 }

@@ -1,4 +1,4 @@
-//! The settings that say where the node number comes from, and whether they are the postmaster's.
+//! The settings that say where the node number comes from.
 //!
 //! PostgreSQL meets a bad value for an extension's typed setting with a WARNING and the default,
 //! and the default would be another server's node number. So the node settings are text, which
@@ -9,16 +9,17 @@ use std::ffi::{CStr, CString};
 
 use once_cell::sync::OnceCell;
 use pgrx::GucSetting;
-use pgrx::pg_sys::TimestampTz;
 use snowflake_id_core::error::{Error, Kind, Quoted, Result};
 use snowflake_id_core::node::{
     FIX, NodeSource, Settings, SourceName, invalid_setting, parse_subnet,
 };
 
 use super::conninfo::Conninfo;
-use super::raw::reload::{self, Loaded};
+use super::reload;
 use crate::errors::OrRaise;
+use crate::key::segment::Segment;
 use crate::pg::guc::{self, Origin, TextSetting, TextSettings};
+use crate::pg::local::LocalCell;
 use crate::pg::server;
 use crate::settings;
 use crate::settings::{PER_CONNECTION, PER_SERVER};
@@ -55,6 +56,8 @@ static NODE_SETTINGS: [TextSetting; 8] = [
 /// Why this connection can't know the server's settings.
 static UNKNOWABLE: OnceCell<Error> = OnceCell::new();
 
+static IS_DEFINED: LocalCell<bool> = LocalCell::new(false);
+
 struct NodeSettings;
 
 impl TextSettings for NodeSettings {
@@ -69,6 +72,12 @@ impl TextSettings for NodeSettings {
             Conninfo::parse(conninfo).or_raise();
         }
     }
+
+    fn assigned() {
+        if IS_DEFINED.get() {
+            reload::note_assignment();
+        }
+    }
 }
 
 /// Until the library is loaded, PostgreSQL keeps each setting's value in a placeholder. This defines
@@ -81,7 +90,7 @@ pub fn define() {
         guc::define_text_settings::<NodeSettings>();
         settings::define();
     });
-    reload::listen();
+    IS_DEFINED.set(true);
     let fault = |&(name, origin)| displaced(name, origin).or_else(|| lost(name, origin));
     if let Some(error) = placeholders.iter().find_map(fault) {
         UNKNOWABLE.get_or_init(|| error);
@@ -142,73 +151,44 @@ fn apply(settings: &mut Settings, name: &CStr, text: &str) -> Result<()> {
     Ok(())
 }
 
-/// What one connection can tell of the server's node settings.
-pub struct View {
-    pub source: Result<NodeSource>,
-    pub loaded: Loaded,
-    /// When that was so.
-    pub as_of: TimestampTz,
+/// Fails if this connection has lost sight of the server's settings.
+pub fn require_undisturbed() -> Result<()> {
+    UNKNOWABLE.get().cloned().map_or(Ok(()), Err)
 }
 
-/// A connection that has seen no reload has the postmaster's own settings. Any other reads the
-/// files, since it may have read them late, or not yet (I11).
-pub fn view() -> Result<View> {
-    if let Some(error) = UNKNOWABLE.get() {
-        return Err(error.clone());
-    }
-    let now = reload::now();
-    let (inherited_at, mut undefined) = (reload::inherited_at(), guc::undefined_names(STEM));
-    let Some(files) = inherited_at.is_none().then(reload::read_files).flatten() else {
-        let loaded = if inherited_at.is_some() { Loaded::Surely } else { Loaded::Unlikely };
-        let as_of = inherited_at.unwrap_or(now);
-        return Ok(View { source: source(own_value, &undefined), loaded, as_of });
-    };
-    let in_files = |setting: &TextSetting| {
-        if guc::origin(setting.name) == Origin::CommandLine {
-            return own_value(setting);
-        }
-        let mut assignments = files.assignments.iter();
-        let last = assignments.rfind(|(name, _)| name.as_bytes() == setting.name.to_bytes());
-        last.map(|(_, value)| value.clone())
-    };
-    undefined.retain(|name| guc::origin(name) != Origin::File);
-    let names = files.assignments.iter().filter(|(name, _)| name.starts_with(STEM));
-    let names = names.filter_map(|(name, _)| CString::new(&**name).ok());
-    undefined.extend(names.filter(|name| !guc::is_defined(name)));
-    Ok(View { source: source(in_files, &undefined), loaded: files.loaded, as_of: now })
-}
-
-/// What this process's own settings say, whatever the files do.
-pub fn own_source() -> Result<NodeSource> {
-    source(own_value, &guc::undefined_names(STEM))
-}
-
-/// The value that this connection has, unless nobody set one.
-fn own_value(setting: &TextSetting) -> Option<String> {
-    let is_set = guc::origin(setting.name) != Origin::Default;
-    is_set.then(|| setting.value.get().unwrap_or_default().to_string_lossy().into())
-}
-
-/// `undefined` are the names that were given a value, and that no library knows.
-fn source(
-    value_of: impl Fn(&TextSetting) -> Option<String>,
-    undefined: &[CString],
-) -> Result<NodeSource> {
+/// What this process's own settings say.
+pub fn own_source(segment: &Segment) -> Result<NodeSource> {
     let mut settings = Settings::default();
-    for setting in &NODE_SETTINGS {
-        if let Some(value) = value_of(setting) {
-            apply(&mut settings, setting.name, &value).map_err(|error| {
-                Kind::Refused.error(error.message, format!("{} {FIX}", error.hint))
-            })?;
-        }
+    for setting in NODE_SETTINGS.iter().filter(|it| guc::origin(it.name) != Origin::Default) {
+        let value = setting.value.get().unwrap_or_default();
+        apply(&mut settings, setting.name, &value.to_string_lossy())
+            .map_err(|error| Kind::Refused.error(error.message, format!("{} {FIX}", error.hint)))?;
     }
     let source = settings.source()?;
-    match undefined.iter().map(|name| name.to_string_lossy()).find(|name| misspelt(name, &source)) {
+    require_known_names(segment, &source)?;
+    Ok(source)
+}
+
+/// Listing the settings is slow. So of all the connections that inherit one reading of the
+/// configuration, only the first does it, unless a role or a database has settings of ours.
+fn require_known_names(segment: &Segment, source: &NodeSource) -> Result<()> {
+    let is_inherited = reload::inherited_at().is_some() && !guc::roles_or_databases_set(STEM);
+    let all_known = ("all names are known", server::settings_read_at(), source);
+    if is_inherited && segment.node.notes.has(all_known) {
+        return Ok(());
+    }
+    let undefined = guc::undefined_names();
+    match undefined.iter().map(|name| name.to_string_lossy()).find(|name| misspelt(name, source)) {
         Some(name) => Err(Kind::Refused.error(
             format!("{} is not a setting of snowflake_id", Quoted(&name)),
             format!("It may be a misspelt node setting, such as snowflake_id.worker_id. {FIX}"),
         )),
-        None => Ok(source),
+        None => {
+            if is_inherited {
+                segment.node.notes.add(all_known);
+            }
+            Ok(())
+        }
     }
 }
 
@@ -216,5 +196,6 @@ fn source(
 fn misspelt(name: &str, source: &NodeSource) -> bool {
     let suffix = &name.as_bytes()[name.rfind('.').unwrap_or(0)..];
     let is_node_setting = NODE_SETTINGS.iter().any(|it| it.name.to_bytes().ends_with(suffix));
-    name.starts_with(PREFIX) || *source == NodeSource::Unset && is_node_setting
+    name.starts_with(PREFIX)
+        || *source == NodeSource::Unset && name.starts_with(STEM) && is_node_setting
 }

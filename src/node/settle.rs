@@ -1,8 +1,8 @@
 //! From the settings to a number in shared memory.
 //!
 //! A connection looks at the settings before its first ID and after each reload. If they are those
-//! that the number came from, there is nothing to do. Otherwise it changes the number, unless
-//! its settings are unlikely to be the postmaster's (I11). Then it goes on with the server's number.
+//! that the number came from, there is nothing to do. Otherwise it changes the number, but only to
+//! what the postmaster's settings say (I11).
 //!
 //! A standby claims from a registry as a primary does, but does not put the number to use. So its
 //! first ID after a promotion asks the registry again, which may have released the number or lost
@@ -13,14 +13,13 @@ use snowflake_id_core::error::{Kind, Result};
 use snowflake_id_core::generator::locked::Locked;
 use snowflake_id_core::generator::status::Status;
 use snowflake_id_core::layout::presets::TWITTER;
-use snowflake_id_core::node::NodeSource;
 use snowflake_id_core::node::shared::Claim;
+use snowflake_id_core::node::{NodeSource, SourceName};
 use snowflake_id_core::time::{Micros, Millis, UnixMillis};
 
-use super::raw::reload::{self, Loaded};
+use super::postmaster::Confirmed;
 use super::registry::{self, Registry};
-use super::settings::{self, View};
-use super::{address, postmaster};
+use super::{address, postmaster, reload};
 use crate::errors;
 use crate::key::host::Postgres;
 use crate::key::raw::lock::{Lock, Name};
@@ -80,15 +79,18 @@ fn settle(may_claim: bool) -> Result<Number> {
         return Ok(current());
     }
     let look = reload::Look::start();
-    let View { source, loaded, as_of } = postmaster::confirm(segment, settings::view()?);
-    let as_of = (loaded != Loaded::Unlikely).then_some(as_of);
-    let number = match source {
-        _ if !may_replace(segment, as_of) => current(),
-        Ok(source) if segment.node.is_from(&source) => current(),
-        Ok(source) => change_to(segment, &source, as_of, may_claim)?,
-        // A statement that began before a faulty reload may finish. The next one looks again.
-        Err(_) if reload::is_pending() && segment.node.has_number() => current(),
-        Err(error) => return Err(error),
+    let number = match postmaster::settings(segment)? {
+        Some(Confirmed { source, as_of }) if may_replace(segment, as_of) => match source {
+            Ok(source) if segment.node.is_from(&source) => {
+                segment.node.as_of.raise(as_of);
+                current()
+            }
+            Ok(source) => change_to(segment, &source, as_of, may_claim)?,
+            // A statement that began before a faulty reload may finish. The next one looks again.
+            Err(_) if server::reload_is_pending() && segment.node.has_number() => current(),
+            Err(error) => return Err(error),
+        },
+        _ => current(),
     };
     if let Number::Settled(_) = number {
         look.finish();
@@ -97,17 +99,17 @@ fn settle(may_claim: bool) -> Result<Number> {
 }
 
 /// Whether settings that were the postmaster's at that time outrank those of the server's number.
-fn may_replace(segment: &Segment, as_of: Option<TimestampTz>) -> bool {
+fn may_replace(segment: &Segment, as_of: TimestampTz) -> bool {
     let current = segment.node.as_of.get();
     // A time that is still to come was read before the clock stepped back, and proves nothing.
-    !segment.node.has_number() || as_of.is_some_and(|own| own >= current || current > reload::now())
+    !segment.node.has_number() || as_of >= current || current > server::now()
 }
 
 #[cold]
 fn change_to(
     segment: &Segment,
     source: &NodeSource,
-    as_of: Option<TimestampTz>,
+    as_of: TimestampTz,
     may_claim: bool,
 ) -> Result<Number> {
     // A query's workers share their locks, so the node lock would not keep them apart.
@@ -163,12 +165,7 @@ fn resolve(segment: &Segment, source: &NodeSource, reached: UnixMillis) -> Resul
     }
 }
 
-fn publish(
-    segment: &Segment,
-    source: &NodeSource,
-    as_of: Option<TimestampTz>,
-    claim: Claim,
-) -> Result<()> {
+fn publish(segment: &Segment, source: &NodeSource, as_of: TimestampTz, claim: Claim) -> Result<()> {
     // The message goes first. A cancel takes effect in it, and must not leave a change untold.
     let (node, old) = (claim.node, registry::old_number(segment));
     let name = if *source == NodeSource::Unset { "nobody set one" } else { source.name().as_str() };
@@ -178,7 +175,7 @@ fn publish(
     );
     let generator = Locked::acquire(segment.shared, &Postgres)?;
     segment.node.claims.set(claim.claims);
-    segment.node.as_of.set(as_of.unwrap_or(TimestampTz::MIN));
+    segment.node.as_of.set(as_of);
     segment.node.change(source, || generator.set_node(node, claim.floor));
     Ok(())
 }
@@ -186,12 +183,14 @@ fn publish(
 /// The time up to which the server's number was another server's, whether or not this run has
 /// claimed it yet.
 pub fn floor() -> Result<UnixMillis> {
-    match settings::view() {
-        Ok(View { source: Ok(source), loaded: Loaded::Surely, .. })
-            if !matches!(source, NodeSource::Registry { .. }) =>
-        {
-            Ok(UnixMillis(0))
-        }
-        _ => registry::floor(segment::get()?),
+    let segment = segment::get()?;
+    let name = match postmaster::settings(segment) {
+        Ok(Some(confirmed)) => confirmed.source.ok().map(|source| source.name()),
+        Ok(None) => Some(segment.node.source_name()),
+        Err(_) => None,
+    };
+    match name {
+        Some(SourceName::Settings | SourceName::Address) => Ok(UnixMillis(0)),
+        Some(SourceName::Registry) | None => registry::floor(segment),
     }
 }

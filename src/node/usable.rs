@@ -1,13 +1,16 @@
 //! Whether this database may generate with the server's number, which must have been settled.
 //!
-//! It may not where another server that it exchanges rows with could have the same. The evidence is
-//! in the database's catalogs, so it is no part of settling, and is never read under the node lock (I7).
+//! A database must not generate under node 0 if it exchanges rows with another server, which could be
+//! node 0 too. The evidence is in the database's catalogs, so it is no part of settling, and is never
+//! read under the node lock (I7).
 
+use pgrx::pg_sys::Oid;
 use snowflake_id_core::error::{Error, Kind, Result};
 
 use super::{citus, last_node};
 use crate::key::segment::Segment;
-use crate::pg::live_catalog::{self, TextFunction};
+use crate::own;
+use crate::pg::live_catalog;
 use crate::pg::local::LocalCell;
 
 use crate::pg::server;
@@ -22,7 +25,7 @@ enum Note {
     /// The horizon's OID tells one installation of the extension from the next.
     LastNodeAgrees {
         database: u32,
-        horizon: u32,
+        horizon: Option<u32>,
         version: u64,
     },
     RefusedAsSubscriber {
@@ -56,28 +59,24 @@ fn check(segment: &Segment, version: u64) -> Result<bool> {
         return Ok(false);
     }
     let (notes, database) = (&segment.node.notes, server::database());
-    let horizon = server::own_relation(c"horizon").to_u32();
-    let agrees = Note::LastNodeAgrees { database, horizon, version };
-    if !unset {
-        let lasting = citus::require_own_number(segment, node, version)?;
-        if !notes.has(&agrees) && last_node::write(node) {
-            notes.add(&agrees);
-        }
-        return Ok(lasting);
-    }
-
-    if citus::is_member() {
+    if unset && citus::is_member() {
         return Err(citus::no_number());
     }
+    let lasting = unset || citus::require_own_number(segment, node, version)?;
+    let agrees = Note::LastNodeAgrees {
+        database,
+        horizon: own::relation(c"horizon").map(Oid::to_u32),
+        version,
+    };
     if !notes.has(&agrees) {
-        last_node::read().map_or(Ok(()), |last| Err(last_node::number_lost(last)))?;
+        last_node::take_over((!unset).then_some(node))?;
         notes.add(&agrees);
     }
-    if let Some(error) = subscriber_without_number() {
+    if unset && let Some(error) = subscriber_without_number() {
         notes.add(Note::RefusedAsSubscriber { database });
         return Err(error);
     }
-    Ok(true)
+    Ok(lasting)
 }
 
 /// The error for a server without a number, if this database gets rows for a table with our default.
@@ -85,7 +84,7 @@ pub fn subscriber_without_number() -> Option<Error> {
     if !live_catalog::has_subscribed_tables() {
         return None;
     }
-    let table = TextFunction::find(c"first_subscribed_table")?.call()?;
+    let table = own::ask(c"first_subscribed_table")??;
     Some(Kind::Refused.error(
         format!("nobody set the node number, and this database subscribes to {table}"),
         "As node 0 it could repeat the publisher's IDs. Give each server that writes a different \

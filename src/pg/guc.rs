@@ -1,12 +1,14 @@
 //! The settings machinery: defining settings, and telling where a value came from.
 
 use std::ffi::{CStr, CString, c_char, c_void};
-use std::iter::successors;
 
 use pgrx::pg_sys::{self, GucSource};
-use pgrx::{GucContext, GucFlags, GucRegistry, GucSetting, GucValue};
+use pgrx::{Array, FromDatum, GucContext, GucFlags, GucRegistry, GucSetting, GucValue};
 
-use super::{compat, server};
+use super::{compat, live_catalog, server};
+
+/// `DbRoleSettingRelationId`.
+const ROLE_SETTINGS: pg_sys::Oid = pg_sys::Oid::from_u32(2964);
 
 /// Where a setting's value came from, `SET` aside.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -36,31 +38,32 @@ pub fn is_defined(name: &CStr) -> bool {
         .is_some_and(|entry| entry.flags & pg_sys::GUC_CUSTOM_PLACEHOLDER as i32 == 0)
 }
 
-/// The names that start with `prefix`, in any case, and have been given a value, but are not defined.
-///
-/// The server lists its settings only by sorting them all, which would double the cost of a first
-/// call. But it hands a parallel worker just those that have been set, with each name as a C string.
-/// The search needs to know no more of that format, as each match is looked up.
-pub fn undefined_names(prefix: &str) -> Vec<CString> {
-    // SAFETY: the buffer has the size that the server asks for.
-    let mut state = unsafe {
-        let mut state = vec![0u8; pg_sys::EstimateGUCStateSpace()];
-        pg_sys::SerializeGUCState(state.len(), state.as_mut_ptr().cast());
-        state
-    };
-    state.make_ascii_lowercase();
-    successors(from_first(prefix, &state), |found| from_first(prefix, &found[1..]))
-        .filter_map(|found| Some(CStr::from_bytes_until_nul(found).ok()?.to_owned()))
-        .filter(|name| origin(name) != Origin::Default && !is_defined(name))
-        .collect()
+/// The names, in lower case, that have been given a value but are not defined. The server sorts all
+/// its settings for this, which costs as much as loading a library.
+pub fn undefined_names() -> Vec<CString> {
+    // SAFETY: each entry is valid and has a name, which is copied at once.
+    let all = unsafe { compat::all_settings().iter().map(|entry| &**entry) };
+    let undefined = all.filter(|entry| {
+        entry.flags & pg_sys::GUC_CUSTOM_PLACEHOLDER as i32 != 0
+            && entry.reset_source != GucSource::PGC_S_DEFAULT
+    });
+    // SAFETY: as above.
+    let names = undefined.map(|entry| unsafe { CStr::from_ptr(entry.name) }.to_bytes());
+    names.filter_map(|name| CString::new(name.to_ascii_lowercase()).ok()).collect()
 }
 
-/// The rest of `text`, from where `word` first stands in it.
-fn from_first<'a>(word: &str, text: &'a [u8]) -> Option<&'a [u8]> {
-    // SAFETY: each pointer comes with its length.
-    let found =
-        unsafe { libc::memmem(text.as_ptr().cast(), text.len(), word.as_ptr().cast(), word.len()) };
-    (!found.is_null()).then(|| &text[found.addr() - text.as_ptr().addr()..])
+/// Whether `ALTER ROLE` or `ALTER DATABASE` has stored a setting that has `word` in it.
+pub fn roles_or_databases_set(word: &str) -> bool {
+    let has_word =
+        |entry: &[u8]| String::from_utf8_lossy(entry).to_ascii_lowercase().contains(word);
+    // SAFETY: the catalog's third column is an array of text, which is stored as `bytea` is.
+    let read = |row, descriptor| unsafe {
+        let mut null = false;
+        let value = pg_sys::heap_getattr(row, 3, descriptor, &mut null);
+        let entries = Array::<&[u8]>::from_datum(value, null);
+        entries.is_some_and(|entries| entries.iter().flatten().any(has_word))
+    };
+    live_catalog::map_rows(ROLE_SETTINGS, read).contains(&true)
 }
 
 /// The current value of a setting or a placeholder, if there is one.
@@ -110,6 +113,8 @@ pub trait TextSettings {
     fn all() -> &'static [TextSetting; 8];
     /// Raises an error if `ALTER SYSTEM` must not store this value.
     fn check(setting: &TextSetting, value: &CStr);
+    /// Hears that one of them has been given a value, by a reload or by its definition. It must not fail.
+    fn assigned();
 }
 
 pub fn define_text_settings<S: TextSettings>() {
@@ -135,15 +140,18 @@ pub fn define_text_settings<S: TextSettings>() {
                 GucContext::Sighup,
                 if setting.private { IN_PARALLEL | GucFlags::SUPERUSER_ONLY } else { IN_PARALLEL },
                 Some(check),
-                None,
+                Some(assign::<S>),
                 None,
             );
         }
     }
 }
 
-/// Refuses a bad value in `ALTER SYSTEM`. One that is already in a file is let in, and then stops
-/// generation.
+unsafe extern "C-unwind" fn assign<S: TextSettings>(_value: *const c_char, _extra: *mut c_void) {
+    S::assigned();
+}
+
+/// Refuses a bad value in `ALTER SYSTEM`. One that is already in a file is let in.
 unsafe extern "C-unwind" fn check<S: TextSettings, const INDEX: usize>(
     value: *mut *mut c_char,
     _extra: *mut *mut c_void,

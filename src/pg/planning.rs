@@ -1,9 +1,8 @@
 //! The planner's settings, and its cache of plans.
 
-use std::ffi::c_int;
-
 use pgrx::pg_sys;
 
+use super::compat::CacheId;
 use super::local::LocalCell;
 
 /// Whether the planner uses a table's `CHECK` constraints to leave it out of a plan. By default it
@@ -20,13 +19,19 @@ pub fn excludes_by_constraints(is_member: bool) -> bool {
 pub fn replan_when_subscriptions_change() {
     static REGISTERED: LocalCell<bool> = LocalCell::new(false);
     #[pgrx::pg_guard]
-    unsafe extern "C-unwind" fn replan(_argument: pg_sys::Datum, _cache: c_int, _hash: u32) {
+    unsafe extern "C-unwind" fn replan(_argument: pg_sys::Datum, _cache: CacheId, _hash: u32) {
         // SAFETY: the plan cache's own callbacks do the same.
         unsafe { pg_sys::ResetPlanCache() }
     }
     if !REGISTERED.replace(true) {
-        let cache = pg_sys::SysCacheIdentifier::SUBSCRIPTIONRELMAP as c_int;
+        let cache = pg_sys::SysCacheIdentifier::SUBSCRIPTIONRELMAP as CacheId;
         // SAFETY: the callback has the signature that the server expects, and the library stays loaded.
         unsafe { pg_sys::CacheRegisterSyscacheCallback(cache, Some(replan), 0.into()) }
     }
+}
+
+/// Has every backend make the plans again that depend on a relation, once this transaction commits.
+pub fn invalidate_plans_of(relation: pg_sys::Oid) {
+    // SAFETY: it raises an error if there is no such relation.
+    unsafe { pg_sys::CacheInvalidateRelcacheByRelid(relation) }
 }

@@ -1,32 +1,24 @@
-//! A query while it is being planned, and the hook that shows its tables.
+//! A query while it is being planned.
 //!
-//! The planner calls `get_relation_info_hook` for the tables in `FROM` after it has expanded views
-//! and simplified conditions, and before it sorts the conditions by table, join and security level.
-//! A condition that is replaced then is planned as if the user had written the replacement.
-//!
-//! The tables of a `UNION ALL` come later, when joins may have been removed, and with them their
+//! The tables of a `UNION ALL` are set up late, when joins may have been removed, and with them their
 //! entries in the planner's arrays. So relations are looked up in the query's own range table, which
 //! only grows. The arrays are read for one thing: the union that a table is just being added to.
 
-use std::ffi::c_void;
-use std::marker::PhantomData;
-use std::sync::OnceLock;
+use pgrx::is_a;
+use pgrx::memcx::MemCx;
+use pgrx::pg_sys::{self, Index, NodeTag, Oid, RTEKind};
 
-use pgrx::pg_sys::{self, Index, NodeTag, Oid, RTEKind, RelOptKind};
-use pgrx::{is_a, pg_guard};
-
+use super::compat;
 use super::expression::{Builder, Expression, Shape};
-use super::list::{cells, list_of, pointers};
-use super::local::{Local, LocalCell};
+use super::list::{items, list_of, pointers};
 use super::query_tree::QueryTree;
-use super::{compat, server};
 
 /// One level of a query: a subquery that is planned by itself has its own. It exists only during a
 /// call from the planner, which lasts for `'a`.
 #[derive(Clone, Copy)]
 pub struct Query<'a> {
     root: *mut pg_sys::PlannerInfo,
-    call: PhantomData<&'a pg_sys::PlannerInfo>,
+    memory: &'a MemCx<'a>,
 }
 
 /// Conditions that are joined by `AND`, in the place where the planner keeps them.
@@ -39,74 +31,15 @@ enum Place {
     Restrictions(*mut *mut pg_sys::List),
 }
 
-/// Something that is done once for a query.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Task {
-    /// Looking through it, while it has this many relations.
-    Check(usize),
-    /// Showing the hook this `UNION ALL`.
-    Union(Index),
-}
-
-/// Gets a relation of the query, and the conditions that can still be changed for it.
-pub type TableHook = for<'a> fn(Query<'a>, Index, Vec<Conditions<'a>>);
-
-static HOOKS: OnceLock<(TableHook, pg_sys::get_relation_info_hook_type)> = OnceLock::new();
-
-/// The start of the last statement for which the hook was wanted.
-static WANTED_FOR: LocalCell<pg_sys::TimestampTz> = LocalCell::new(0);
-
-/// The tasks that are done, each with the address of its query's tree.
-static DONE: Local<Vec<(usize, Task)>> = Local::new(Vec::new());
-
-/// Until the client's current statement ends, has `hook` called for each table in `FROM`, and for
-/// each `UNION ALL` of tables. Every call must pass the same hook.
-pub fn hook_tables_of_this_statement(hook: TableHook) {
-    WANTED_FOR.set(server::statement_start());
-    HOOKS.get_or_init(|| {
-        // SAFETY: writes a global of this backend.
-        let previous = unsafe { (&raw mut pg_sys::get_relation_info_hook).replace(Some(on_table)) };
-        (hook, previous)
-    });
-}
-
-#[pg_guard]
-unsafe extern "C-unwind" fn on_table(
-    root: *mut pg_sys::PlannerInfo,
-    table: Oid,
-    with_descendants: bool,
-    rel: *mut pg_sys::RelOptInfo,
-) {
-    let (hook, previous) = HOOKS.get().expect("the hook was installed");
-    // SAFETY: the planner passes its state, and a relation that it is setting up.
-    unsafe {
-        let query = Query::new(root).filter(|_| WANTED_FOR.get() == server::statement_start());
-        if let Some(query) = query {
-            let relation = (*rel).relid;
-            if (*rel).reloptkind == RelOptKind::RELOPT_BASEREL {
-                hook(query, relation, query.clauses(relation));
-            } else if let Some((union, conditions)) = query.union_above(relation)
-                && query.first_time(Task::Union(union))
-            {
-                hook(query, union, vec![conditions]);
-            }
-        }
-        if let Some(previous) = previous {
-            pg_sys::ffi::pg_guard_ffi_boundary(|| previous(root, table, with_descendants, rel));
-        }
-    }
-}
-
 impl<'a> Query<'a> {
     /// `None` for an expression that is simplified by itself. It has no state, or one with no query.
     ///
     /// # Safety
     /// `root` is null, or what the planner has passed to a call that lasts for `'a`.
-    pub unsafe fn new(root: *mut pg_sys::PlannerInfo) -> Option<Self> {
+    pub unsafe fn new(root: *mut pg_sys::PlannerInfo, memory: &'a MemCx<'a>) -> Option<Self> {
         // SAFETY: as the caller promises.
         let state = unsafe { root.as_ref() }?;
-        (!state.parse.is_null() && !state.glob.is_null())
-            .then_some(Self { root, call: PhantomData })
+        (!state.parse.is_null() && !state.glob.is_null()).then_some(Self { root, memory })
     }
 
     pub fn tree(self) -> QueryTree<'a> {
@@ -117,48 +50,29 @@ impl<'a> Query<'a> {
     /// This level, and then those that it is a subquery of.
     pub fn levels(self) -> impl Iterator<Item = Self> {
         // SAFETY: a subquery is planned during the planning of its parent.
-        std::iter::successors(Some(self), |level| unsafe { Self::new((*level.root).parent_root) })
+        std::iter::successors(Some(self), |level| unsafe {
+            Self::new((*level.root).parent_root, level.memory)
+        })
     }
 
     pub fn builder(self) -> Builder<'a> {
-        // SAFETY: the planner calls in its own memory context.
-        unsafe { Builder::new() }
+        Builder(self.memory)
     }
 
-    /// Whether a task is yet to be done for this level. From now on it counts as done.
-    pub fn first_time(self, task: Task) -> bool {
-        let is_new = !self.has_done(task);
-        if is_new {
-            self.mark_done(task);
-        }
-        is_new
+    /// The outermost level.
+    pub fn statement(self) -> Self {
+        self.levels().last().unwrap_or(self)
     }
 
-    pub fn has_done(self, task: Task) -> bool {
-        DONE.borrow().contains(&(self.tree().as_expression().address(), task))
-    }
-
-    pub fn mark_done(self, task: Task) {
-        unsafe extern "C-unwind" fn forget(tree: *mut c_void) {
-            DONE.borrow_mut().retain(|done| done.0 != tree.addr());
-        }
-        // SAFETY: a query is allocated in a memory context, and freed only with it. The callback is
-        // kept there too, and runs before another query can get the address.
-        unsafe {
-            let tree = (*self.root).parse.cast::<c_void>();
-            let context = pg_sys::GetMemoryChunkContext(tree);
-            let callback: *mut pg_sys::MemoryContextCallback =
-                pg_sys::MemoryContextAllocZero(context, size_of::<pg_sys::MemoryContextCallback>())
-                    .cast();
-            (*callback).func = Some(forget);
-            (*callback).arg = tree;
-            pg_sys::MemoryContextRegisterResetCallback(context, callback);
-            DONE.borrow_mut().push((tree.addr(), task));
-        }
+    /// Whether the planner has simplified this level's own expressions. Any that it simplifies from
+    /// then on come from the catalogs, as a table's constraints do.
+    pub fn is_simplified(self) -> bool {
+        // SAFETY: `new` has seen the state.
+        unsafe { !(*self.root).simple_rel_array.is_null() }
     }
 
     /// Every `WHERE` and `ON`, and the row security policies of one table.
-    fn clauses(self, relation: Index) -> Vec<Conditions<'a>> {
+    pub(super) fn clauses(self, relation: Index) -> Vec<Conditions<'a>> {
         let mut places: Vec<*mut *mut pg_sys::List> = Vec::new();
         // SAFETY: each node is read as the type that its tag names. `CLUSTER` and `CREATE INDEX`
         // plan with no join tree, and `is_a` is false for null.
@@ -186,7 +100,7 @@ impl<'a> Query<'a> {
     }
 
     /// The `UNION ALL` that a table is a branch of, and the conditions that it will hand down.
-    fn union_above(self, table: Index) -> Option<(Index, Conditions<'a>)> {
+    pub(super) fn union_above(self, table: Index) -> Option<(Index, Conditions<'a>)> {
         // SAFETY: both arrays have that size if they exist, and each entry is null or valid.
         unsafe {
             let root = &*self.root;
@@ -227,7 +141,7 @@ impl<'a> Query<'a> {
         unsafe {
             let plans =
                 self.levels().flat_map(|it| pointers::<pg_sys::SubPlan>((*it.root).init_plans));
-            plans.flat_map(|plan| cells((*plan).setParam)).any(|cell| cell.int_value == parameter)
+            plans.flat_map(|plan| items::<i32>((*plan).setParam)).any(|set| set == parameter)
         }
     }
 
@@ -245,9 +159,11 @@ impl<'a> Query<'a> {
     pub fn simplify(self, condition: Expression<'a>) -> Vec<Expression<'a>> {
         // SAFETY: these are the steps of the planner's `preprocess_expression`.
         unsafe {
-            let folded = pg_sys::eval_const_expressions(self.root, condition.node());
-            let flat = pg_sys::canonicalize_qual(folded.cast(), false);
-            Expression::list(pg_sys::make_ands_implicit(flat))
+            self.memory.exec_in(|| {
+                let folded = pg_sys::eval_const_expressions(self.root, condition.node());
+                let flat = pg_sys::canonicalize_qual(folded.cast(), false);
+                Expression::list(pg_sys::make_ands_implicit(flat))
+            })
         }
     }
 
@@ -257,8 +173,8 @@ impl<'a> Query<'a> {
         unsafe { (*(*self.root).glob).dependsOnRole = true }
     }
 
-    /// Has a saved plan made again after a change to this table.
-    pub fn depend_on_table(self, table: Oid) {
+    /// Has a saved plan made again after an invalidation of this relation.
+    pub fn depend_on_relation(self, table: Oid) {
         // SAFETY: as above, and the list holds OIDs.
         unsafe {
             let global = (*self.root).glob;

@@ -7,8 +7,9 @@
 use std::ffi::CStr;
 use std::marker::PhantomData;
 
+use pgrx::memcx::MemCx;
 use pgrx::pg_sys::{self, AttrNumber, CmdType, Index, NodeTag, Oid, RTEKind};
-use pgrx::{PgBox, PgMemoryContexts, is_a};
+use pgrx::{PgBox, is_a};
 
 use super::catalog::TableColumn;
 use super::expression::Expression;
@@ -40,16 +41,17 @@ impl<'a> QueryTree<'a> {
     }
 
     /// A query on one table that holds nothing but an expression of that table's, such as a constraint.
-    pub fn around(expression: Expression<'a>, table: Oid) -> Self {
-        // SAFETY: zeroed fields are empty clauses. The nodes are made in the expression's own memory.
+    /// The table is there twice, for the `OLD` and the `NEW` of a trigger's condition.
+    pub fn around(expression: Expression<'a>, table: Oid, memory: &'a MemCx<'_>) -> Self {
+        // SAFETY: zeroed fields are empty clauses. The nodes are made in memory that lasts for `'a`.
         unsafe {
-            let memory = pg_sys::GetMemoryChunkContext(expression.node().cast());
-            PgMemoryContexts::For(memory).switch_to(|_| {
+            memory.exec_in(|| {
                 let mut entry =
                     PgBox::<pg_sys::RangeTblEntry>::alloc_node(NodeTag::T_RangeTblEntry);
                 (entry.rtekind, entry.relid) = (RTEKind::RTE_RELATION, table);
                 let mut query = PgBox::<pg_sys::Query>::alloc_node(NodeTag::T_Query);
-                (query.rtable, query.havingQual) = (list_of([entry.into_pg()]), expression.node());
+                (query.rtable, query.havingQual) =
+                    (list_of([entry.into_pg(); 2]), expression.node());
                 Self(query.into_pg(), PhantomData)
             })
         }
@@ -71,7 +73,7 @@ impl<'a> QueryTree<'a> {
         unsafe { nth::<pg_sys::RangeTblEntry>(self.fields().rtable, relation as usize)?.as_ref() }
     }
 
-    pub fn relation_count(self) -> usize {
+    fn relation_count(self) -> usize {
         // SAFETY: it is a list, or null for an empty one.
         unsafe { self.fields().rtable.as_ref() }.map_or(0, |list| list.length as usize)
     }
@@ -93,7 +95,7 @@ impl<'a> QueryTree<'a> {
                     levels_up: entry.ctelevelsup,
                 },
                 RTEKind::RTE_JOIN => Input::Expressions(vec![item(entry.joinaliasvars)?]),
-                #[cfg(feature = "pg18")]
+                #[cfg(any(feature = "pg18", feature = "pg19"))]
                 RTEKind::RTE_GROUP => Input::Expressions(vec![item(entry.groupexprs)?]),
                 RTEKind::RTE_VALUES => {
                     let rows = pointers::<pg_sys::List>(entry.values_lists);
@@ -135,12 +137,40 @@ impl<'a> QueryTree<'a> {
         entries.filter_map(|entry| unsafe { Self::new(entry.subquery.cast()) }).collect()
     }
 
+    /// The values that it hands to its caller.
+    pub fn results(self) -> Vec<Expression<'a>> {
+        // SAFETY: the list holds target entries.
+        unsafe { Expression::list(self.result_list()) }
+    }
+
+    /// The values that it stores. Those of an `INSERT` come with their columns, whose numbers the
+    /// planner leaves alone.
+    pub fn stored_values(self) -> Vec<(Expression<'a>, Option<TableColumn>)> {
+        let query = self.fields();
+        let Some(target) = self.entry(query.resultRelation as Index) else { return Vec::new() };
+        let inserts = query.commandType == CmdType::CMD_INSERT;
+        // SAFETY: the list holds target entries.
+        let read = |entry: *mut pg_sys::TargetEntry| unsafe {
+            let column = TableColumn { table: target.relid, number: (*entry).resno };
+            (Expression::new(entry.cast()), inserts.then_some(column))
+        };
+        // SAFETY: as above.
+        unsafe { pointers(query.targetList) }.into_iter().map(read).collect()
+    }
+
+    fn result_list(self) -> *mut pg_sys::List {
+        let query = self.fields();
+        if query.commandType == CmdType::CMD_SELECT {
+            query.targetList
+        } else {
+            query.returningList
+        }
+    }
+
     /// The expression of one of the columns that it returns.
     pub fn output(self, number: AttrNumber) -> Option<Expression<'a>> {
-        let query = self.fields();
-        let selects = query.commandType == CmdType::CMD_SELECT;
-        let list = if selects { query.targetList } else { query.returningList };
-        // SAFETY: both lists hold target entries.
+        let list = self.result_list();
+        // SAFETY: the list holds target entries.
         unsafe {
             Expression::non_null(pg_sys::get_tle_by_resno(list, number).as_ref()?.expr.cast())
         }

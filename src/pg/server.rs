@@ -1,6 +1,6 @@
 //! Facts about the server, the machine and the running statement.
 
-use std::ffi::{CStr, c_int};
+use std::ffi::{CStr, c_int, c_void};
 
 use pgrx::PgLogLevel;
 use pgrx::pg_sys::{self, panic::ErrorReport};
@@ -50,6 +50,36 @@ pub fn start_time() -> pg_sys::TimestampTz {
     unsafe { pg_sys::PgStartTime }
 }
 
+pub fn now() -> pg_sys::TimestampTz {
+    // SAFETY: it only reads the clock.
+    unsafe { pg_sys::GetCurrentTimestamp() }
+}
+
+/// When this process started, by the wall clock.
+pub fn process_start() -> pg_sys::TimestampTz {
+    // SAFETY: reads a global of this backend.
+    unsafe { pg_sys::MyStartTimestamp }
+}
+
+/// When this process's configuration was read, by itself or by the postmaster.
+#[inline(always)]
+pub fn settings_read_at() -> pg_sys::TimestampTz {
+    // SAFETY: reads a global of this backend.
+    unsafe { pg_sys::PgReloadTime }
+}
+
+/// Whether a reload waits for the running statement to end.
+#[inline(always)]
+pub fn reload_is_pending() -> bool {
+    // SAFETY: reads a flag that the server's signal handler sets.
+    unsafe { (&raw const pg_sys::ConfigReloadPending).read_volatile() != 0 }
+}
+
+pub fn in_background_worker() -> bool {
+    // SAFETY: reads a global of this backend.
+    unsafe { pg_sys::MyBackendType == pg_sys::BackendType::B_BG_WORKER }
+}
+
 /// When the client's current command arrived, by the wall clock.
 pub fn statement_start() -> pg_sys::TimestampTz {
     // SAFETY: reads a global of this backend.
@@ -76,18 +106,6 @@ pub fn at_exit(action: fn()) {
     unsafe { pg_sys::before_shmem_exit(Some(run), (action as usize).into()) };
 }
 
-/// The schema `snowflake_id`, or an invalid OID.
-pub fn own_schema() -> pg_sys::Oid {
-    // SAFETY: a catalog look-up by a constant name, in a transaction.
-    unsafe { pg_sys::get_namespace_oid(c"snowflake_id".as_ptr(), true) }
-}
-
-/// A relation in that schema, or an invalid OID.
-pub fn own_relation(name: &CStr) -> pg_sys::Oid {
-    // SAFETY: as above.
-    unsafe { pg_sys::get_relname_relid(name.as_ptr(), own_schema()) }
-}
-
 pub fn database_name() -> String {
     // SAFETY: the name is a C string, or null in a process that has no database.
     unsafe {
@@ -101,6 +119,26 @@ pub fn database_name() -> String {
 pub fn tell(level: PgLogLevel, report: ErrorReport) {
     // SAFETY: a cancel jumps only over pgrx's frames, and leaks the strings that they hold.
     unsafe { pg_sys::ffi::pg_guard_ffi_boundary(|| report.report(level)) }
+}
+
+/// Runs `work`, and has `callback` add to each message that the server raises meanwhile.
+///
+/// # Safety
+/// The callback does only what an error context's may.
+pub unsafe fn with_error_context<T>(
+    callback: unsafe extern "C-unwind" fn(*mut c_void),
+    work: impl FnOnce() -> T,
+) -> T {
+    // SAFETY: the entry is on the stack only while it lives. After an error, whoever catches that
+    // sets the stack back.
+    unsafe {
+        let (previous, arg) = (pg_sys::error_context_stack, std::ptr::null_mut());
+        let mut entry = pg_sys::ErrorContextCallback { previous, callback: Some(callback), arg };
+        pg_sys::error_context_stack = &raw mut entry;
+        let result = work();
+        pg_sys::error_context_stack = previous;
+        result
+    }
 }
 
 pub fn superuser() -> bool {
@@ -145,4 +183,10 @@ pub fn host_name() -> Vec<u8> {
 pub fn running(command: pg_sys::CommandTag::Type) -> bool {
     // SAFETY: the active portal is null or valid.
     unsafe { pg_sys::ActivePortal.as_ref() }.is_some_and(|portal| portal.commandTag == command)
+}
+
+/// Every dump turns this setting off, so that nothing which it holds can stop its restore.
+pub fn checks_function_bodies() -> bool {
+    // SAFETY: reads a global of this backend.
+    unsafe { pg_sys::check_function_bodies }
 }

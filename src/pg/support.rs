@@ -1,41 +1,40 @@
 //! The requests that the planner makes of a function's support function.
 
-use std::ffi::{CStr, c_void};
-use std::marker::PhantomData;
+use std::ffi::c_void;
 use std::ptr::fn_addr_eq;
 
-use pgrx::pg_sys::{self, Datum, NodeTag, Oid};
-use pgrx::{IntoDatum, is_a};
-use snowflake_id_core::layout::Layout;
+use pgrx::is_a;
+use pgrx::memcx::MemCx;
+use pgrx::pg_sys::{self, Datum, NodeTag};
 
-use super::datum::SqlLayout;
-use super::expression::Expression;
-use super::function::Function;
+use super::expression::{Builder, Expression, copy};
+use super::list::list_of;
 use super::query::Query;
 
 /// A request to a support function, during the call that lasts for `'a`.
-pub struct Request<'a>(*mut pg_sys::Node, PhantomData<&'a mut pg_sys::Node>);
+pub struct Request<'a>(*mut pg_sys::Node, &'a MemCx<'a>);
 
 /// A node for the planner.
 pub struct Answer(Datum);
 
 /// Asks for an expression to put in the place of a call.
-pub struct Simplify<'a>(&'a pg_sys::SupportRequestSimplify);
+pub struct Simplify<'a>(&'a pg_sys::SupportRequestSimplify, &'a MemCx<'a>);
 
 /// Asks how many rows a call returns.
 pub struct Rows<'a>(&'a mut pg_sys::SupportRequestRows);
 
 impl<'a> Request<'a> {
     /// # Safety
-    /// `node` points to a support request, which outlives the result.
-    pub unsafe fn new(node: Datum) -> Self {
-        Self(node.cast_mut_ptr(), PhantomData)
+    /// `node` points to a support request, which outlives the result, and `memory` is the planner's.
+    pub unsafe fn new(node: Datum, memory: &'a MemCx<'a>) -> Self {
+        Self(node.cast_mut_ptr(), memory)
     }
 
     pub fn simplify(self) -> Option<Simplify<'a>> {
         // SAFETY: the node's tag is checked.
         unsafe {
-            is_a(self.0, NodeTag::T_SupportRequestSimplify).then(|| Simplify(&*self.0.cast()))
+            is_a(self.0, NodeTag::T_SupportRequestSimplify)
+                .then(|| Simplify(&*self.0.cast(), self.1))
         }
     }
 
@@ -52,9 +51,10 @@ impl From<Answer> for Datum {
 }
 
 impl<'a> Simplify<'a> {
-    fn call(&self) -> &pg_sys::FuncExpr {
+    /// The call, with all its arguments in order, and each of them simplified.
+    pub fn call(&self) -> Expression<'a> {
         // SAFETY: such a request holds a valid call.
-        unsafe { &*self.0.fcall }
+        unsafe { Expression::new(self.0.fcall.cast()) }
     }
 
     /// False for an expression that is prepared by itself, such as a default in `COPY`.
@@ -62,56 +62,34 @@ impl<'a> Simplify<'a> {
         !self.0.root.is_null()
     }
 
-    pub fn function(&self) -> Function {
-        Function(self.call().funcid)
-    }
-
     /// The query that the call is in, if it is in one.
     pub fn query(&self) -> Option<Query<'a>> {
         // SAFETY: the planner has passed its state, or null.
-        unsafe { Query::new(self.0.root) }
+        unsafe { Query::new(self.0.root, self.1) }
     }
 
-    /// A constant in the place of a call that returns a layout.
-    pub fn layout_constant(&self, layout: Layout) -> Answer {
-        let (type_oid, size) = (self.call().funcresulttype, size_of::<Layout>() as i16);
-        let value = SqlLayout(layout).into_datum().expect("not null");
-        // SAFETY: the value is new, in the planner's memory, and of the size that the type has.
-        unsafe {
-            assert_eq!(pg_sys::get_typlen(type_oid), size);
-            Answer(
-                pg_sys::makeConst(type_oid, -1, Oid::INVALID, size.into(), value, false, false)
-                    .into(),
-            )
-        }
+    pub fn builder(&self) -> Builder<'a> {
+        Builder(self.1)
     }
 
-    /// The function of that name in the schema `snowflake_id` that takes this call's arguments, and
-    /// then one of type `internal`.
-    pub fn function_with_internal_argument(&self, name: &CStr) -> Option<Function> {
-        // SAFETY: the list holds expressions.
-        let arguments = unsafe { Expression::list(self.call().args) };
-        let types = arguments.iter().map(|argument| argument.result_type());
-        Function::helper(name, &types.chain([pg_sys::INTERNALOID]).collect::<Vec<_>>())
+    /// Puts a new expression of the same type in the call's place.
+    pub fn answer(&self, replacement: Expression<'a>) -> Answer {
+        assert!(replacement.result_type() == self.call().result_type());
+        Answer(replacement.node().into())
     }
 
-    /// A call of such a function with the same arguments. Its last is a constant that it ignores.
-    pub fn call_with_internal_argument(&self, function: Function) -> Answer {
-        let (call, none) = (self.call(), Oid::INVALID);
-        // SAFETY: the new nodes are made in the planner's memory, and the old ones are left alone.
-        let node = unsafe {
-            let last = pg_sys::makeConst(pg_sys::INTERNALOID, -1, none, 8, 0.into(), false, true);
-            let arguments = pg_sys::lappend(pg_sys::list_copy(call.args), last.cast());
-            pg_sys::makeFuncExpr(
-                function.oid(),
-                call.funcresulttype,
-                arguments,
-                none,
-                none,
-                call.funcformat,
-            )
-        };
-        Answer(node.into())
+    /// The same call with other arguments of the same types, simplified again.
+    pub fn answer_with_arguments(&self, arguments: &[Expression<'a>]) -> Answer {
+        let (_, old) = self.call().call().expect("the request is for a call");
+        assert!(Expression::types(arguments) == Expression::types(&old));
+        // SAFETY: the copy is a call whose arguments have the types that its function takes.
+        self.answer(unsafe {
+            self.builder().make(|| {
+                let call = copy(self.call()).cast::<pg_sys::FuncExpr>();
+                (*call).args = list_of(arguments.iter().map(|argument| argument.node()));
+                pg_sys::eval_const_expressions(self.0.root, call.cast())
+            })
+        })
     }
 }
 

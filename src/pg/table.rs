@@ -4,26 +4,20 @@ use std::ffi::CStr;
 use std::ptr::null_mut;
 
 use pgrx::PgRelation;
-use pgrx::pg_sys::ffi::pg_guard_ffi_boundary;
+use pgrx::memcx::{self, MemCx};
 use pgrx::pg_sys::{self, AttrNumber, LOCKMODE, Oid};
 
-use super::expression::Expression;
-use super::list::cells;
+use super::expression::{Builder, Expression};
+use super::list::items;
 
 const READ: LOCKMODE = pg_sys::AccessShareLock as LOCKMODE;
 
-// pgrx has no bindings for these two columns of `pg_partitioned_table`, nor for the function.
+// pgrx has no bindings for these two columns of `pg_partitioned_table`.
 const PARTATTRS: AttrNumber = 5;
 const PARTEXPRS: AttrNumber = 8;
-unsafe extern "C-unwind" {
-    fn find_all_inheritors(
-        parent: Oid,
-        lock: LOCKMODE,
-        parents: *mut *mut pg_sys::List,
-    ) -> *mut pg_sys::List;
-}
 
-pub struct Table(PgRelation);
+/// An open table, and the memory into which its expressions are copied.
+pub struct Table<'a>(PgRelation, &'a MemCx<'a>);
 
 /// What an index or a partition key is made of.
 #[derive(Default)]
@@ -33,22 +27,13 @@ pub struct Key<'a> {
     pub expressions: Vec<Expression<'a>>,
 }
 
-impl Table {
+impl<'a> Table<'a> {
     /// Opens a table for the length of `read`. It is only lent, so that it can't outlive the
     /// transaction, whose end takes away the lock and the reference.
-    pub fn with<T>(oid: Oid, read: impl FnOnce(&Self) -> T) -> T {
+    pub fn with<T>(oid: Oid, read: impl FnOnce(&Table) -> T) -> T {
         // SAFETY: takes a lock for as long as the table is open.
-        read(&Self(unsafe { PgRelation::with_lock(oid, READ) }))
-    }
-
-    /// Its partitions or children, at every level. They stay locked until the transaction ends.
-    pub fn descendants(&self) -> Vec<Oid> {
-        let oid = self.0.oid();
-        // SAFETY: the result is a new list of OIDs, which starts with the table's own.
-        unsafe {
-            let tree = pg_guard_ffi_boundary(|| find_all_inheritors(oid, READ, null_mut()));
-            cells(tree)[1..].iter().map(|cell| cell.oid_value).collect()
-        }
+        let table = unsafe { PgRelation::with_lock(oid, READ) };
+        memcx::current_context(|memory| read(&Table(table, memory)))
     }
 
     pub fn is_partitioned(&self) -> bool {
@@ -62,33 +47,34 @@ impl Table {
     }
 
     /// Its valid indexes.
-    pub fn indexes(&self) -> Vec<Key<'_>> {
+    pub fn indexes(&self) -> Vec<Key<'a>> {
         // SAFETY: an open index has its `pg_index` row, and the expressions are copies.
         let read = |index: PgRelation| unsafe {
             let row = &*index.rd_index;
             row.indisvalid.then(|| Key {
                 columns: row.indkey.values.as_slice(row.indnkeyatts as usize).to_vec(),
                 expressions: [
-                    Expression::list(pg_sys::RelationGetIndexExpressions(index.as_ptr())),
-                    Expression::list(pg_sys::RelationGetIndexPredicate(index.as_ptr())),
+                    pg_sys::RelationGetIndexExpressions,
+                    pg_sys::RelationGetIndexPredicate,
                 ]
+                .map(|copy| Expression::list(self.1.exec_in(|| copy(index.as_ptr()))))
                 .concat(),
             })
         };
         // SAFETY: the result is a new list of OIDs, and the table's lock keeps those indexes.
-        let oids = unsafe { cells(pg_sys::RelationGetIndexList(self.0.as_ptr())) };
+        let oids = unsafe { items::<Oid>(pg_sys::RelationGetIndexList(self.0.as_ptr())) };
         // SAFETY: as above.
-        oids.iter()
-            .filter_map(|cell| read(unsafe { PgRelation::with_lock(cell.oid_value, READ) }))
+        oids.into_iter()
+            .filter_map(|oid| read(unsafe { PgRelation::with_lock(oid, READ) }))
             .collect()
     }
 
     /// Its partition key, which is empty unless the table is partitioned.
-    pub fn partition_key(&self) -> Key<'_> {
+    pub fn partition_key(&self) -> Key<'a> {
         if !self.is_partitioned() {
             return Key::default();
         }
-        let cache = pg_sys::SysCacheIdentifier::PARTRELID as i32;
+        let cache = pg_sys::SysCacheIdentifier::PARTRELID as _;
         // SAFETY: a partitioned table has this row, in which `partattrs` is an `int2vector` that is
         // never null, and `partexprs` is the text of a list. Both are copied before the release.
         unsafe {
@@ -99,27 +85,33 @@ impl Table {
                 pg_sys::SysCacheGetAttr(cache, row, PARTATTRS, &mut null).cast_mut_ptr();
             let columns = (*numbers).values.as_slice((*numbers).dim1 as usize).to_vec();
             let text = pg_sys::SysCacheGetAttr(cache, row, PARTEXPRS, &mut null);
-            let parsed =
-                (!null).then(|| pg_sys::stringToNode(pg_sys::text_to_cstring(text.cast_mut_ptr())));
+            let text = (!null).then(|| pg_sys::text_to_cstring(text.cast_mut_ptr()));
             pg_sys::ReleaseSysCache(row);
-            let simplified =
-                parsed.map(|list| pg_sys::eval_const_expressions(null_mut(), list.cast()));
-            Key { columns, expressions: Expression::list(simplified.unwrap_or_default().cast()) }
+            let list = text.map(|text| self.simplified(CStr::from_ptr(text)).node());
+            Key { columns, expressions: Expression::list(list.unwrap_or_default().cast()) }
         }
     }
 
     /// Its `CHECK` constraints, simplified as the planner does.
-    pub fn checks(&self) -> Vec<Expression<'_>> {
-        // SAFETY: the descriptor has as many checks as it says. All are parsed before any is
+    pub fn checks(&self) -> Vec<Expression<'a>> {
+        // SAFETY: the descriptor has as many checks as it says. All are copied before any is
         // simplified, because simplifying reads the catalogs, which can replace the descriptor.
         unsafe {
             let Some(constraints) = (*self.0.rd_att).constr.as_ref() else { return Vec::new() };
-            let parsed: Vec<_> = (0..constraints.num_check.into())
-                .map(|i| pg_sys::stringToNode((*constraints.check.add(i)).ccbin))
+            let texts: Vec<_> = (0..constraints.num_check.into())
+                .map(|i| CStr::from_ptr((*constraints.check.add(i)).ccbin).to_owned())
                 .collect();
-            let simplify =
-                |check: *mut _| Expression::new(pg_sys::eval_const_expressions(null_mut(), check));
-            parsed.into_iter().map(|check| simplify(check.cast())).collect()
+            texts.iter().map(|text| self.simplified(text)).collect()
+        }
+    }
+
+    /// # Safety
+    /// `text` is a `pg_node_tree` from the catalogs.
+    unsafe fn simplified(&self, text: &CStr) -> Expression<'a> {
+        // SAFETY: as the caller promises.
+        unsafe {
+            let parsed = Expression::parse(text, self.1).node();
+            Builder(self.1).make(|| pg_sys::eval_const_expressions(null_mut(), parsed))
         }
     }
 }

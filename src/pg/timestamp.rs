@@ -3,17 +3,37 @@
 
 use pgrx::datetime::{Date, Timestamp, TimestampWithTimeZone};
 use pgrx::pg_sys;
+#[cfg(not(feature = "pg19"))]
+use pgrx::pg_sys::{
+    date2timestamptz_opt_overflow as from_date,
+    timestamp2timestamptz_opt_overflow as from_timestamp,
+};
+#[cfg(feature = "pg19")]
+use pgrx::pg_sys::{
+    date2timestamptz_safe as from_date, timestamp2timestamptz_safe as from_timestamp,
+};
 
 pub fn date_in_zone(date: Date) -> TimestampWithTimeZone {
-    let mut overflow = 0;
+    let mut note = overflow_note();
     // SAFETY: the pointer is valid for the call.
-    from_raw(unsafe { pg_sys::date2timestamptz_opt_overflow(date.into(), &mut overflow) })
+    from_raw(unsafe { from_date(date.into(), (&raw mut note).cast()) })
 }
 
 pub fn timestamp_in_zone(timestamp: Timestamp) -> TimestampWithTimeZone {
-    let mut overflow = 0;
+    let mut note = overflow_note();
     // SAFETY: the pointer is valid for the call.
-    from_raw(unsafe { pg_sys::timestamp2timestamptz_opt_overflow(timestamp.into(), &mut overflow) })
+    from_raw(unsafe { from_timestamp(timestamp.into(), (&raw mut note).cast()) })
+}
+
+/// A place in which the server notes an overflow, so that it raises no error.
+#[cfg(not(feature = "pg19"))]
+fn overflow_note() -> std::ffi::c_int {
+    0
+}
+
+#[cfg(feature = "pg19")]
+fn overflow_note() -> pg_sys::ErrorSaveContext {
+    pg_sys::ErrorSaveContext { type_: pg_sys::NodeTag::T_ErrorSaveContext, ..Default::default() }
 }
 
 fn from_raw(raw: pg_sys::TimestampTz) -> TimestampWithTimeZone {

@@ -7,6 +7,7 @@
 
 use pgrx::pg_sys::CommandTag;
 
+use crate::own;
 use crate::pg::server;
 use crate::pg::support::{self, Answer, Simplify};
 
@@ -18,8 +19,9 @@ pub fn swap(call: &Simplify) -> Option<Answer> {
     if !preparing_copy || support::operators_are_free() {
         return None;
     }
-    let twin = call.function_with_internal_argument(c"copy_twin")?;
+    let (generator, mut arguments) = call.call().call()?;
+    arguments.push(call.builder().unused_internal());
     // The executor will check the caller's right to the twin alone.
-    let permitted = call.function().may_execute() && twin.may_execute();
-    permitted.then(|| call.call_with_internal_argument(twin))
+    let twin = own::call(call.builder(), c"copy_twin", &arguments)?;
+    generator.may_execute().then(|| call.answer(twin))
 }

@@ -1,4 +1,4 @@
-//! Follows a value back through views, subqueries, joins and SQL functions to where it comes from.
+//! Follows a value back through views, subqueries and joins to where it comes from.
 
 use std::collections::HashSet;
 use std::ffi::CStr;
@@ -37,14 +37,8 @@ pub enum Origin<'a> {
     },
     /// A call of a function that is not PostgreSQL's own.
     Call(Expression<'a>),
-}
-
-/// Whether to look into the SQL functions that a query calls. Their bodies are parsed for that, which
-/// takes the rights and the search path of whoever will run them.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Bodies {
-    Read,
-    Skip,
+    /// Anything else but a constant: a parameter, a computation, or a column that is out of sight.
+    Unknown,
 }
 
 /// What the columns and parameters in an expression refer to.
@@ -52,11 +46,8 @@ pub enum Bodies {
 struct Scope<'a> {
     query: QueryTree<'a>,
     outer: Option<Rc<Scope<'a>>>,
-    /// The call whose body this is in.
-    call: Option<Value<'a>>,
     /// The subquery that the expression is compared with, as in `x IN (SELECT ...)`.
     tested: Option<QueryTree<'a>>,
-    bodies: Bodies,
 }
 
 /// An expression in its scope.
@@ -67,12 +58,8 @@ pub struct Value<'a> {
 }
 
 impl<'a> Scope<'a> {
-    fn top(query: QueryTree<'a>, call: Option<Value<'a>>, bodies: Bodies) -> Rc<Self> {
-        Rc::new(Self { query, outer: None, call, tested: None, bodies })
-    }
-
     fn subquery(self: &Rc<Self>, query: QueryTree<'a>) -> Rc<Self> {
-        Rc::new(Self { query, outer: Some(self.clone()), tested: None, ..Self::clone(self) })
+        Rc::new(Self { query, outer: Some(self.clone()), tested: None })
     }
 
     fn up(self: &Rc<Self>, levels: Index) -> Option<&Rc<Self>> {
@@ -90,8 +77,8 @@ impl<'a> Scope<'a> {
 
 impl<'a> Value<'a> {
     /// A whole query, without any that it is a subquery of.
-    pub fn of_query(query: QueryTree<'a>, bodies: Bodies) -> Self {
-        Scope::top(query, None, bodies).whole()
+    pub fn of_query(query: QueryTree<'a>) -> Self {
+        Rc::new(Scope { query, outer: None, tested: None }).whole()
     }
 
     /// Another expression in the same scope.
@@ -99,7 +86,13 @@ impl<'a> Value<'a> {
         self.scope.value(expression)
     }
 
-    /// The expressions and queries directly below this one, and the statements of a function that it calls.
+    /// This value, and all the expressions and queries below it.
+    pub fn all_parts(self) -> impl Iterator<Item = Self> {
+        let mut pending = vec![self];
+        std::iter::from_fn(move || pending.pop().inspect(|value| pending.extend(value.parts())))
+    }
+
+    /// The expressions and queries directly below this one.
     pub fn parts(&self) -> Vec<Self> {
         let scope = &self.scope;
         if let Some((test, query)) = self.expression.subquery_test() {
@@ -110,7 +103,7 @@ impl<'a> Value<'a> {
             Some(query) => scope.subquery(query).whole(),
             None => scope.value(child),
         });
-        children.chain(self.body().into_iter().map(Scope::whole)).collect()
+        children.collect()
     }
 
     /// Whether this is a column of a query outside those that the scope knows.
@@ -118,23 +111,15 @@ impl<'a> Value<'a> {
         matches!(self.expression.flow(), Flow::Variable { levels_up, .. } if self.scope.up(levels_up).is_none())
     }
 
-    /// The statements of the SQL function that this calls, unless the call is recursive.
-    fn body(&self) -> Vec<Rc<Scope<'a>>> {
-        let called = |value: &Self| value.expression.call().map(|(function, _)| function);
-        let Some(function) = called(self).filter(|function| !function.is_built_in()) else {
-            return Vec::new();
-        };
-        let mut callers =
-            std::iter::successors(self.scope.call.as_ref(), |it| it.scope.call.as_ref());
-        if self.scope.bodies == Bodies::Skip
-            || callers.any(|caller| called(caller) == Some(function))
-        {
-            return Vec::new();
-        }
-        let statements = self.expression.function_body().into_iter();
-        statements
-            .map(|statement| Scope::top(statement, Some(self.clone()), Bodies::Read))
-            .collect()
+    /// Whether its value is made of values below it, so that `origins` looks through it.
+    pub fn passes_on(&self) -> bool {
+        sources(self.expression).is_some() || matches!(self.expression.flow(), Flow::Subquery(_))
+    }
+
+    /// The origins of the two sides of each comparison that its top node makes.
+    pub fn comparisons(&self) -> Vec<[Vec<Origin<'a>>; 2]> {
+        let pairs = self.expression.operand_pairs().into_iter();
+        pairs.map(|(left, right)| [left, right].map(|side| self.beside(side).origins())).collect()
     }
 
     /// The columns and calls whose values this can have, give or take a constant.
@@ -143,8 +128,10 @@ impl<'a> Value<'a> {
         let mut seen = HashSet::new();
         while let Some((value, field)) = search.pending.pop() {
             // A recursive query leads back to itself, and many ways can lead to one expression.
-            if seen.insert((value.expression.address(), field)) {
-                search.follow(&value, field);
+            if seen.insert((value.expression.address(), field))
+                && search.follow(&value, field).is_none()
+            {
+                search.found.push(Origin::Unknown);
             }
         }
         search.found
@@ -158,51 +145,34 @@ struct Search<'a> {
 }
 
 impl<'a> Search<'a> {
-    /// Takes one step back from a value. `None` means that there is none to take.
+    /// Takes one step back from a value. `None` means that its origin is unknown.
     fn follow(&mut self, value: &Value<'a>, field: Option<AttrNumber>) -> Option<()> {
         let (expression, scope) = (value.expression, &value.scope);
         if expression.as_query().is_some() {
             return self.follow_output(scope, field?);
         }
-        if let Some(column) = field.and_then(|field| expression.field_as_column(field)) {
-            self.found.push(Origin::Column { column, with_descendants: true });
+        if let Some(sources) = sources(expression) {
+            self.pending.extend(sources.into_iter().map(|source| (scope.value(source), field)));
+            return Some(());
         }
         match expression.flow() {
             Flow::Variable { levels_up, relation, number } => {
                 let number = if number == 0 { field? } else { number };
                 self.follow_input(scope.up(levels_up)?, relation, number)?;
             }
-            Flow::Parameter(Parameter::Argument(number)) => {
-                let call = scope.call.as_ref()?;
-                let argument =
-                    *call.expression.all_arguments()?.get(usize::try_from(number - 1).ok()?)?;
-                self.pending.push((call.beside(argument), field));
-            }
             Flow::Parameter(Parameter::SubqueryColumn(number)) => {
                 self.add_output(scope.subquery(scope.tested?), number.try_into().ok()?);
             }
             Flow::Subquery(query) => self.add_output(scope.subquery(query), 1),
             Flow::Field(row, number) => self.pending.push((scope.value(row), Some(number))),
-            Flow::OneOf(choices) => self.add(scope, choices),
-            Flow::Summary(function, argument) if passes_on(function) => {
-                self.add(scope, vec![argument])
-            }
-            _ => self.follow_computation(value, field)?,
-        }
-        Some(())
-    }
-
-    fn follow_computation(&mut self, value: &Value<'a>, field: Option<AttrNumber>) -> Option<()> {
-        if let Some(summands) = value.expression.summands() {
-            let variable: Vec<_> = summands.into_iter().filter(|it| !it.is_constant()).collect();
-            return (variable.len() == 1).then(|| self.add(&value.scope, variable));
-        }
-        let (function, arguments) = value.expression.call()?;
-        if passes_on(function) {
-            self.add(&value.scope, arguments);
-        } else if !function.is_built_in() {
-            self.found.push(Origin::Call(value.expression));
-            self.add_output(value.body().pop()?, field.unwrap_or(1));
+            _ if expression.is_constant() => {}
+            _ => self.found.push(match field.and_then(|field| expression.field_as_column(field)) {
+                Some(column) => Origin::Column { column, with_descendants: false },
+                None => {
+                    expression.call().filter(|(function, _)| !function.is_built_in())?;
+                    Origin::Call(expression)
+                }
+            }),
         }
         Some(())
     }
@@ -246,6 +216,19 @@ impl<'a> Search<'a> {
 
     fn add_output(&mut self, query: Rc<Scope<'a>>, number: AttrNumber) {
         self.pending.push((query.whole(), Some(number)));
+    }
+}
+
+/// The operands that an expression's value is made of, give or take a constant.
+fn sources(expression: Expression) -> Option<Vec<Expression>> {
+    if let Some(summands) = expression.summands() {
+        let variable: Vec<_> = summands.into_iter().filter(|it| !it.is_constant()).collect();
+        return (variable.len() == 1).then_some(variable);
+    }
+    match expression.flow() {
+        Flow::OneOf(choices) => Some(choices),
+        Flow::Summary(function, argument) => passes_on(function).then(|| vec![argument]),
+        _ => expression.call().filter(|(function, _)| passes_on(*function)).map(|call| call.1),
     }
 }
 

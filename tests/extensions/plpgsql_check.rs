@@ -2,7 +2,7 @@
 
 use harness::*;
 
-/// The parts of Citus and TimescaleDB that some functions name, so that those can be checked too.
+/// The parts of Citus, TimescaleDB and pgcrypto that some functions name, so that those can be checked too.
 const OTHER_CATALOGS: &str = r#"
     SET allow_system_table_mods = on;
     CREATE TABLE pg_catalog.pg_dist_partition (logicalrelid regclass, partkey text, colocationid int, repmodel "char");
@@ -17,6 +17,9 @@ const OTHER_CATALOGS: &str = r#"
     CREATE FUNCTION pg_catalog.run_command_on_workers(text)
         RETURNS TABLE (nodename text, nodeport int, success bool, result text)
         LANGUAGE sql AS 'SELECT NULL, 0, false, NULL';
+    CREATE SCHEMA extensions;
+    CREATE FUNCTION extensions.encrypt(bytea, bytea, text) RETURNS bytea RETURN $1;
+    CREATE FUNCTION public.encrypt(bytea, bytea, text) RETURNS bytea RETURN $1;
     CREATE SCHEMA timescaledb_information;
     CREATE TABLE timescaledb_information.dimensions (hypertable_schema name, hypertable_name name,
         column_name name, dimension_type text, integer_interval bigint)"#;
@@ -34,22 +37,35 @@ const PROBLEMS: &str = "
                                          fatal_errors => false, extra_warnings => false, anyelememttype => 'sample')
     WHERE message <> 'target type is different type than source type'";
 
-#[test]
-fn the_extension() {
-    let server = Server::new("");
-    let mut db = server.connect();
+/// Checks every PL/pgSQL function that a script creates, and sees that a fault would be found.
+fn assert_all_pass(mut db: Db, script: &str) {
     db.run(OTHER_CATALOGS);
     assert_same_lines(&db.run(PROBLEMS), "");
-    db.holds("count(*) > 30 FROM ours");
+    let declarations = script.lines().filter(|line| !line.trim_start().starts_with("--"));
+    let declared = declarations.filter(|line| line.contains("LANGUAGE plpgsql")).count();
+    let checked = db.int("SELECT count(*) FROM ours") as usize;
+    // A few declarations are of functions that the script drops again, or that others create later.
+    assert!(checked + 10 >= declared && declared > 50, "checked {checked} of {declared}");
+    db.run(
+        "DROP EXTENSION plpgsql_check CASCADE; DROP TABLE sample; DROP VIEW ours;
+         CREATE FUNCTION snowflake_id.faulty() RETURNS int LANGUAGE plpgsql AS 'BEGIN RETURN missing; END'",
+    );
+    assert!(db.run(PROBLEMS).contains("column \"missing\" does not exist"));
+}
+
+#[test]
+fn the_extension() {
+    let assemble = manual::root().join("scripts/assemble-sql");
+    let script = output(std::process::Command::new(assemble).arg("install"));
+    let server = Server::new("");
+    assert_all_pass(server.connect(), &script);
 }
 
 #[test]
 fn the_plain_sql_edition() {
     let mut server = Setup::new("").init();
     server.start();
-    server.psql("postgres", include_str!("../../sql/portable/snowflake_id.sql"));
-    let mut db = server.connect();
-    db.run(OTHER_CATALOGS);
-    assert_same_lines(&db.run(PROBLEMS), "");
-    db.holds("count(*) > 3 FROM ours");
+    let script = include_str!("../../sql/portable/snowflake_id.sql");
+    server.psql("postgres", script);
+    assert_all_pass(server.connect(), script);
 }

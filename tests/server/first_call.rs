@@ -71,9 +71,24 @@ fn the_keeper_finds_a_library_that_only_one_database_has_in_its_path() {
 fn it_needs_no_worker_slot() {
     let (server, mut seen) =
         (Server::with_clock("fsync = on\nmax_worker_processes = 0"), Seen::default());
+    // With no keeper, each call that passes the file's horizon must move that itself.
+    let horizon_file = || fs::read(server.data().join("snowflake_id.horizon")).ok();
     for offset in [0.0, 5.0, 10.0] {
         server.set_clock(offset);
+        let before = horizon_file();
         seen.draw(&mut server.connect());
+        assert_ne!(horizon_file(), before);
     }
-    server.connect().expect(KEEPERS, "0");
+}
+
+#[test]
+fn a_refusal_carries_no_backtrace() {
+    let environment = vec![("RUST_BACKTRACE".into(), "1".into())];
+    let server = Setup { environment, ..Setup::default() }.start();
+    for call in
+        ["snowflake_nextval('baidu')", "snowflake_timestamp(-1)", "snowflake_from_base62('!')"]
+    {
+        let error = server.connect().try_text(&format!("SELECT {call}")).unwrap_err();
+        assert_eq!(error.as_db_error().unwrap().detail(), None, "{call}");
+    }
 }

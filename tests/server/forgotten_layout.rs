@@ -16,7 +16,10 @@ const SCHEMA: &str = "
     CREATE VIEW renamed AS SELECT n AS other, id FROM t;
     CREATE VIEW barrier WITH (security_barrier) AS SELECT * FROM renamed WHERE other > 0;
     CREATE MATERIALIZED VIEW stored AS SELECT id FROM renamed;
-    INSERT INTO t DEFAULT VALUES; INSERT INTO tw (id) SELECT id FROM t";
+    INSERT INTO t DEFAULT VALUES; INSERT INTO tw (id) SELECT id FROM t;
+    CREATE TABLE archive AS TABLE t;
+    CREATE TABLE ancestor (id bigint DEFAULT snowflake_nextval());
+    CREATE TABLE heir (id bigint DEFAULT snowflake_nextval('js53')) INHERITS (ancestor)";
 
 const STORED_MISTAKES: &str = "
     CREATE VIEW timed AS SELECT id, snowflake_timestamp(id) AS at FROM t;
@@ -29,6 +32,9 @@ const STORED_MISTAKES: &str = "
     CREATE FUNCTION all_ids() RETURNS SETOF bigint LANGUAGE sql AS 'SELECT id FROM t';
     CREATE FUNCTION all_rows() RETURNS SETOF t LANGUAGE plpgsql AS 'BEGIN RETURN QUERY TABLE t; END';
     CREATE FUNCTION purge(below bigint) RETURNS void LANGUAGE sql AS 'DELETE FROM t WHERE id < below';
+    CREATE FUNCTION with_default(b bigint DEFAULT snowflake_min_id(now())) RETURNS bigint
+        LANGUAGE plpgsql AS 'BEGIN RETURN b; END';
+    CREATE PROCEDURE purge_below(b bigint) LANGUAGE plpgsql AS 'BEGIN DELETE FROM t WHERE id < b; END';
     CREATE PROCEDURE tidy() BEGIN ATOMIC DELETE FROM t WHERE snowflake_timestamp(id) < now(); END";
 
 fn server() -> Server {
@@ -128,6 +134,24 @@ fn a_statement_that_leaves_the_layout_out_is_refused() {
         "SELECT snowflake_timestamp(id) FROM all_rows()",
         "SELECT purge(snowflake_min_id(now()))",
         "CALL tidy()",
+        "CALL purge_below(snowflake_min_id(now()))",
+        "PREPARE q (bigint) AS DELETE FROM t WHERE id < $1; EXECUTE q (snowflake_min_id(now()))",
+        "DO 'DECLARE b bigint := snowflake_min_id(now()); BEGIN DELETE FROM t WHERE id < b; END'",
+        "DELETE FROM archive WHERE snowflake_timestamp(id) < now() - interval '1 year'",
+        "DELETE FROM archive WHERE snowflake_during(id, '-infinity', now() - interval '1 year')",
+        "DELETE FROM archive WHERE id < snowflake_min_id(now())",
+        "DELETE FROM ancestor WHERE id < snowflake_min_id(now())",
+        "DELETE FROM archive USING tw WHERE archive.id < bound() AND key < snowflake_min_id(now())",
+        "DELETE FROM archive USING tw, cutoff WHERE key < bound AND archive.id < bound",
+        "DELETE FROM archive WHERE id < with_default()",
+        "INSERT INTO t VALUES (snowflake_make('2026-03-01', 3, 0))",
+        "INSERT INTO archive SELECT bound FROM tw, cutoff WHERE key < bound",
+        "UPDATE archive SET id = bound FROM tw, cutoff WHERE key < bound",
+        "SELECT bound FROM tw, cutoff WHERE key < bound",
+        "SELECT snowflake_min_id(now())",
+        "SELECT snowflake_watermark()",
+        "CREATE TABLE part PARTITION OF parted FOR VALUES FROM (0) TO (snowflake_min_id('2026-03-01'))",
+        "ALTER TABLE archive ADD at timestamptz GENERATED ALWAYS AS (snowflake_timestamp(id)) STORED",
         "DO 'BEGIN DELETE FROM t WHERE snowflake_timestamp(id) < now(); END'",
         "PREPARE p (timestamptz) AS DELETE FROM t WHERE id < snowflake_min_id($1); EXECUTE p (now())",
     ]
@@ -181,22 +205,23 @@ fn what_names_its_layout_or_needs_none_is_obeyed_and_stored_mistakes_are_restore
         "snowflake_timestamp(id, 'twitter') < '2026-01-01' AND key > snowflake_min_id('2026-01-01')",
         "id < snowflake_min_id(now(), layout => 'twitter') AND is_old(key) IS NOT NULL",
         "key < snowflake_min_id(snowflake_timestamp(id, 'js53') + interval '1 day')",
-        "snowflake_timestamp(snowflake_make(snowflake_timestamp(id, 'js53'), 0, 0)) > '2026-01-01'",
+        "snowflake_timestamp(snowflake_make(snowflake_timestamp(id, 'js53'), 0, 0, 'twitter')) > '2026-01-01'",
         "snowflake_timestamp(CASE id WHEN 0 THEN 0 ELSE key END) > '2026-01-01'",
         "snowflake_timestamp((SELECT (array_agg(key ORDER BY id))[1] FROM tw)) > '2026-01-01'",
-        "(SELECT count(id) FROM t) < snowflake_min_id(now())",
         "snowflake_timestamp(countdown(key, 2)) > '2026-01-01'",
     ] {
         db.expect(&format!("SELECT count(*) FROM tw WHERE {condition}"), "1");
     }
 
     db.run(
-        "CREATE TABLE old (id bigint, at timestamptz GENERATED ALWAYS AS (snowflake_timestamp(id)) STORED,
+        "SET check_function_bodies = off;
+         CREATE TABLE old (id bigint, at timestamptz GENERATED ALWAYS AS (snowflake_timestamp(id)) STORED,
                            CHECK (id < snowflake_min_id('2080-01-01')));
-         CREATE INDEX ON old (snowflake_timestamp(id)); INSERT INTO old SELECT id FROM t;
-         CREATE MATERIALIZED VIEW times AS SELECT snowflake_timestamp(id) FROM old;
-         SET check_function_bodies = off; ALTER TABLE old ALTER id SET DEFAULT snowflake_nextval('js53')",
+         CREATE INDEX ON old (snowflake_timestamp(id));
+         CREATE MATERIALIZED VIEW times AS SELECT snowflake_timestamp(id) FROM old WITH NO DATA;
+         ALTER TABLE old ALTER id SET DEFAULT snowflake_nextval('js53')",
     );
+    db.run("INSERT INTO old SELECT id FROM t; REFRESH MATERIALIZED VIEW times");
     db.run("RESET check_function_bodies; ALTER TABLE old ADD unrelated int DEFAULT 0; CREATE INDEX ON old (id)");
     let mut restored = server.restore("restored", &server.dump("postgres"));
     restored.run("INSERT INTO old DEFAULT VALUES; REINDEX TABLE old; ANALYZE old");
@@ -206,6 +231,58 @@ fn what_names_its_layout_or_needs_none_is_obeyed_and_stored_mistakes_are_restore
         "SET enable_seqscan = off; EXPLAIN SELECT * FROM old WHERE snowflake_timestamp(id, 'twitter') = now()",
     );
     assert!(plan.contains("Index Cond: (snowflake_timestamp("), "{plan}");
+}
+
+/// No ID's value tells `discord` from the default layout, so only the columns can.
+#[test]
+fn a_call_is_right_where_it_meets_only_columns_of_the_default_layout() {
+    let server = Server::new("");
+    let mut db = server.connect();
+    db.run(
+        "CREATE TABLE t (id bigint PRIMARY KEY DEFAULT snowflake_nextval(), s text DEFAULT 's',
+                         at timestamptz GENERATED ALWAYS AS (snowflake_timestamp(id)) STORED,
+                         CHECK (id > snowflake_min_id('2020-01-01Z') AND snowflake_timestamp(id) > '2020-01-01Z'));
+         CREATE INDEX ON t (snowflake_timestamp(id)) WHERE id < snowflake_max_id('2080-01-01Z');
+         CREATE TABLE copy (id bigint); CREATE INDEX ON copy (snowflake_timestamp(id));
+         CREATE VIEW timed AS SELECT id, snowflake_timestamp(id) AS made FROM t;
+         CREATE FUNCTION f(a anyelement, b anyelement DEFAULT NULL) RETURNS anyelement LANGUAGE sql AS 'SELECT a';
+         CREATE FUNCTION is_new(i bigint) RETURNS boolean RETURN snowflake_timestamp(i) > '2020-01-01';
+         PREPARE saved AS SELECT snowflake_min_id(now()); EXECUTE saved",
+    );
+    server.connect().run("CREATE TABLE chat (id bigint DEFAULT snowflake_nextval('discord'))");
+    db.fails("EXECUTE saved", "22023", "'discord'");
+
+    db.run(
+        "INSERT INTO t DEFAULT VALUES; INSERT INTO copy SELECT id FROM t; REINDEX TABLE t; ANALYZE",
+    );
+    db.run("SET constraint_exclusion = on");
+    for rest in [
+        "t WHERE f(s) = 's' AND snowflake_timestamp(id) = at AND id >= snowflake_min_id('2021-01-01')",
+        "t WHERE is_new(id) /* chat */",
+        "t WHERE id <= (SELECT snowflake_watermark())",
+        "t WHERE (SELECT snowflake_timestamp(t.id)) = at",
+        "t, LATERAL (SELECT * FROM snowflake_decode(t.id)) AS d WHERE generated_at = at",
+        "timed WHERE made > '2020-01-01' AND made < 'infinity' AND id > snowflake_min_id('2020-01-01')",
+        "(SELECT max(id) AS top FROM t) AS s WHERE top > snowflake_make('2020-01-01', 0, 0) + 1",
+        "t JOIN (SELECT snowflake_min_id('2020-01-01') AS low, snowflake_min_id('2070-01-01') AS high OFFSET 0) AS b
+         ON id BETWEEN low AND high",
+        "snowflake_poll(NULL::t) WHERE snowflake_during(id, '2020-01-01', 'infinity')",
+    ] {
+        for db in [&mut server.connect(), &mut db] {
+            db.expect(&format!("SELECT count(*) FROM {rest}"), "1");
+        }
+    }
+    db.run("INSERT INTO t (id) VALUES (snowflake_make('2026-03-01', 3, 0))");
+    for refused in [
+        "SELECT snowflake_timestamp(id) FROM copy",
+        "SELECT snowflake_timestamp(1541815603606036480)",
+        "SELECT * FROM t WHERE (SELECT count(*) FROM t) < snowflake_min_id(now())",
+        "CREATE INDEX ON copy (snowflake_to_uuid(id))",
+        "PREPARE p (bigint) AS SELECT $1; EXECUTE p (snowflake_min_id('2021-01-01Z'))",
+    ] {
+        db.fails(refused, "22023", "Pass layout => 'discord' or layout => 'twitter'");
+    }
+    db.run("DROP TABLE chat; EXECUTE saved; SELECT snowflake_timestamp(id) FROM copy");
 }
 
 #[test]
@@ -225,6 +302,8 @@ fn the_watermark_is_not_compared_with_what_a_subscription_writes() {
         server.conninfo()
     ));
     reader.fails("EXECUTE saved", "55000", "table t, which a subscription writes");
+    db.run("CREATE FUNCTION mark() RETURNS bigint STABLE RETURN snowflake_watermark('js53')");
+    db.fails("SELECT * FROM t WHERE id <= mark()", "55000", "which a subscription writes");
     for table in ["t", "barrier", "parted", "attached"] {
         server.connect().fails(&poll(table), "55000", "which a subscription writes");
     }

@@ -3,6 +3,7 @@
 mod address;
 mod adopt;
 mod alias;
+mod all_sequences;
 mod bulk;
 mod clock;
 mod copy;

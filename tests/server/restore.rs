@@ -97,3 +97,19 @@ fn pg_upgrade_carries_the_horizon() {
     db.expect("SELECT node_id FROM snowflake_nodes", "5");
     new.connect_as("app").fails("SELECT snowflake_nextval_as(1)", "42501", "");
 }
+
+#[test]
+fn a_restore_changes_no_value_that_was_computed_from_an_id_without_a_time() {
+    let server = Server::new("");
+    let mut db = server.connect();
+    db.run(
+        "CREATE TABLE t (id bigint, old_created timestamptz,
+             created timestamptz NOT NULL GENERATED ALWAYS AS (coalesce(snowflake_timestamp(id), old_created)) STORED);
+         CREATE TABLE p (id bigint, old_created timestamptz)
+             PARTITION BY RANGE (coalesce(snowflake_timestamp(id), old_created));
+         CREATE TABLE recent PARTITION OF p FOR VALUES FROM ('2020-01-01Z') TO (MAXVALUE);
+         INSERT INTO t VALUES (42, '2024-05-06Z'); INSERT INTO p VALUES (42, '2024-05-06Z')",
+    );
+    let rows = "SELECT * FROM t, recent";
+    server.restore("restored", &server.dump("postgres")).expect(rows, &db.run(rows));
+}

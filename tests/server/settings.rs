@@ -4,6 +4,7 @@ use harness::*;
 
 const NODE: &str = "SELECT node_id FROM snowflake_decode(snowflake_nextval())";
 const CLIENTS: &str = "SELECT count(*) FROM pg_stat_activity WHERE backend_type = 'client backend'";
+const UNCONFIRMED: &str = "can't confirm that the server has them";
 const PRELOAD: &str = "shared_preload_libraries = snowflake_id\n";
 
 const WRONG: [(&str, &str); 10] = [
@@ -180,18 +181,44 @@ fn without_a_worker_slot_an_edit_after_the_reload_has_no_effect() {
     let mut server = Server::new(conf);
     let (mut idle, mut admin) = (server.connect(), server.connect());
     admin.expect(NODE, "1");
-    // Files have times in steps of a few milliseconds.
-    sleep_ms(20);
     server.configure(conf);
     admin.run("SELECT pg_sleep(0.02)");
     admin.run("ALTER SYSTEM SET snowflake_id.worker_id = 9");
     idle.expect("SHOW snowflake_id.worker_id", "9");
-    for db in [&mut idle, &mut admin] {
-        db.expect(NODE, "1");
-        db.expect("SELECT code FROM snowflake_health()", "node_settings_not_loaded");
-    }
+    idle.fails(NODE, "55000", UNCONFIRMED);
+    admin.expect(NODE, "1");
+    server.connect().expect(NODE, "1");
+    idle.expect(NODE, "1");
+    idle.expect("SELECT code FROM snowflake_health()", "node_settings_not_loaded");
     server.configure(conf);
+    server.connect().expect(NODE, "9");
     idle.expect(NODE, "9");
+}
+
+#[test]
+fn a_file_that_is_deleted_after_a_reload_changes_no_number() {
+    for slots in [8, 0] {
+        let mut server = Server::new("");
+        let file = server.write("node.conf", "snowflake_id.node_id = 7");
+        let conf = format!(
+            "max_worker_processes = {slots}\nsnowflake_id.node_id = 1\ninclude_if_exists = '{}'",
+            file.display()
+        );
+        server.setup.conf = conf.clone();
+        server.restart();
+        let (mut idle, mut busy) = (server.connect(), server.connect());
+        busy.expect(NODE, "7");
+        server.configure(&conf);
+        busy.expect(NODE, "7");
+        std::fs::remove_file(file).unwrap();
+        idle.expect("SHOW snowflake_id.node_id", "1");
+        match slots {
+            0 => drop(idle.fails(NODE, "55000", UNCONFIRMED)),
+            _ => idle.expect(NODE, "7"),
+        }
+        busy.expect(NODE, "7");
+        server.connect().expect(NODE, "7");
+    }
 }
 
 #[test]
@@ -203,21 +230,30 @@ fn a_reload_counts_although_no_connection_had_loaded_the_library() {
         server.connect().expect(NODE, "1");
         wait_until("it has gone", || idle.int(CLIENTS) == 1);
         server.configure(&conf(2));
+        if slots == 0 {
+            idle.fails(NODE, "55000", UNCONFIRMED);
+            server.connect().expect(NODE, "2");
+        }
         idle.expect(NODE, "2");
     }
 }
 
 #[test]
-fn no_reload_needs_a_worker_slot() {
+fn without_a_worker_slot_only_a_new_connection_changes_the_number() {
     let conf = |worker| format!("max_worker_processes = 0\nsnowflake_id.worker_id = {worker}");
     let mut server = Server::new(&conf(1));
     let (mut old, mut unused) = (server.connect(), server.connect());
     old.expect(NODE, "1");
-    for worker in [1, 2, 2, 3] {
+    for (worker, is_new) in [(1, false), (2, true), (2, false), (3, true)] {
         server.configure(&conf(worker));
+        if is_new {
+            old.fails(NODE, "55000", UNCONFIRMED);
+            server.connect().expect(NODE, &worker.to_string());
+        }
         old.expect(NODE, &worker.to_string());
     }
     server.configure(&conf(4));
+    server.connect().expect(NODE, "4");
     unused.expect(NODE, "4");
 
     // The server passes over a file with an error, and so do its connections.

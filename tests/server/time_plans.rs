@@ -342,3 +342,47 @@ fn planning_takes_memory_in_proportion_to_the_condition() {
     let (off, on) = (peak_kilobytes(400, "off"), peak_kilobytes(400, "on"));
     assert!(on < 2 * off + 4000, "{on} kB with the rewrite, and {off} kB without");
 }
+
+#[test]
+fn a_condition_on_a_generated_time_uses_the_key_in_a_connection_that_calls_nothing_else() {
+    let server = server();
+    let mut db = server.connect();
+    let generated = "GENERATED ALWAYS AS (snowflake_timestamp(id)) STORED";
+    db.run(&format!(
+        "ALTER TABLE t ADD created_at timestamptz {generated};
+         ALTER TABLE parted ADD created_at timestamptz(3) {generated};
+         INSERT INTO t VALUES (42); ANALYZE; GRANT SELECT (n, created_at) ON t, parted TO PUBLIC"
+    ));
+    let recent = "created_at > now() - interval '1 hour'";
+    for table in ["t", "parted"] {
+        let query = format!("SELECT n FROM {table} WHERE {recent}");
+        let mut report = server.connect_as("report");
+        assert_plan(&mut report, &query, &["_pkey", "Index Cond: "], &["created_at", "day_4"]);
+        report.expect(&format!("SELECT count(*) FROM ({query}) AS rows"), "180");
+    }
+    db.expect("SELECT count(*) FROM t WHERE created_at < '2040-01-01 00:01'", "3");
+    let mut restored = server.restore("restored", &server.dump("postgres"));
+    assert_uses_key(&mut restored, &format!("SELECT * FROM t WHERE {recent}"));
+
+    // The column's own index serves better, and one that is no longer generated may hold anything.
+    db.run("CREATE INDEX by_time ON t (created_at)");
+    assert_plan(&mut db, &format!("SELECT * FROM t WHERE {recent}"), &["by_time"], &["lowest_id"]);
+    db.run("DROP INDEX by_time; ALTER TABLE t ALTER created_at DROP EXPRESSION");
+    db.run("UPDATE t SET created_at = now() WHERE id = 42");
+    db.expect(&format!("SELECT count(*) FROM t WHERE {recent}"), "181");
+    db.expect("SELECT stxrelid::regclass FROM pg_statistic_ext", "parted");
+
+    // A child need not generate the column as its parent does.
+    db.run(&format!(
+        "CREATE TABLE parent (id bigint PRIMARY KEY, created_at timestamptz {generated});
+         CREATE TABLE child () INHERITS (parent); ALTER TABLE child ADD PRIMARY KEY (id)"
+    ));
+    assert_plan(&mut db, &format!("SELECT * FROM parent WHERE {recent}"), &["lowest_id"], &[]);
+    if db.int("SHOW server_version_num") >= 160_000 {
+        db.run(
+            "CREATE TABLE odd (created_at timestamptz GENERATED ALWAYS AS ('2050-01-01Z') STORED) INHERITS (parent);
+             INSERT INTO odd VALUES (1)",
+        );
+        db.expect(&format!("SELECT count(*) FROM parent WHERE {recent}"), "1");
+    }
+}

@@ -1,4 +1,4 @@
--- Prints the extension's SQL surface, in a form that every supported server agrees on.
+-- Prints the extension's public names and its C symbols, in a form that every supported server agrees on.
 LOAD 'snowflake_id';
 WITH member AS (
     SELECT classid, objid FROM pg_depend
@@ -15,10 +15,13 @@ WITH member AS (
 SELECT format('function %s(%s) -> %s [%s] grants: %s', oid::regproc, pg_get_function_arguments(oid),
               pg_get_function_result(oid),
               concat_ws(' ', 'volatility=' || provolatile::text, 'parallel=' || proparallel::text,
-                        CASE WHEN proisstrict THEN 'strict' END, CASE WHEN prosecdef THEN 'definer' END,
-                        CASE WHEN probin IS NOT NULL THEN 'symbol=' || prosrc END),
+                        CASE WHEN proisstrict THEN 'strict' END, CASE WHEN prosecdef THEN 'definer' END),
               coalesce(grants, 'none')) COLLATE "C"
 FROM member JOIN pg_proc ON (classid, objid) = ('pg_proc'::regclass, oid) LEFT JOIN granted USING (oid)
+WHERE starts_with(proname, 'snowflake_') OR proname IN ('claim_node', 'citus_number')
+UNION ALL
+SELECT DISTINCT 'symbol ' || prosrc
+FROM member JOIN pg_proc ON (classid, objid) = ('pg_proc'::regclass, oid) WHERE probin IS NOT NULL
 UNION ALL
 SELECT format('%s (%s)%s grants: %s', pg_describe_object(classid, objid, 0),
               (SELECT string_agg(attname || ' ' || format_type(atttypid, atttypmod), ', ' ORDER BY attnum)

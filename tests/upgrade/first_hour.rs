@@ -1,4 +1,4 @@
-//! What an earlier release computed from the times of IDs, where that is now null or refused.
+//! What an earlier release computed from the times of IDs, where that is now null.
 
 use harness::*;
 
@@ -78,34 +78,14 @@ fn the_update_names_what_stores_a_time_and_the_step_repairs_it() {
     }
 
     // The old dump has these rows where a null time does not fit. A new one needs no repair.
-    let mut restored = server.restore("from_old", &old_dump);
-    assert!(server.log().contains("table public.early can't hold IDs without a time"));
+    server.connect().run("CREATE DATABASE from_old");
+    let step = |name| server.psql("from_old", &manual::example("CHANGELOG.md", name));
+    step("sql old dump before");
+    server.psql("from_old", &old_dump);
+    step("sql old dump after");
+    let mut restored = server.connect_to("from_old");
     restored.fails("INSERT INTO p VALUES (4)", "23514", "no partition");
     repair(&server, "from_old");
     assert_repaired(&mut restored);
     assert_repaired(&mut server.restore("from_new", &server.dump("postgres")));
-}
-
-#[test]
-fn a_stored_call_without_its_layout_is_named_and_stops_nothing() {
-    let (_turn, mut server) = released("0.2.0", "");
-    server.connect().run(
-        "CREATE TABLE t (id bigint PRIMARY KEY DEFAULT snowflake_nextval('js53'),
-                         at timestamptz GENERATED ALWAYS AS (snowflake_timestamp(id)) STORED) PARTITION BY RANGE (id);
-         SELECT snowflake_partition('t', '1 day'); INSERT INTO t DEFAULT VALUES;
-         CREATE MATERIALIZED VIEW m AS SELECT snowflake_timestamp(id) FROM t",
-    );
-    let dump = server.dump("postgres");
-    upgrade(&mut server);
-    let mut db = server.connect();
-    db.run("ALTER EXTENSION snowflake_id UPDATE");
-    assert!(
-        db.notices()
-            .contains("table t gives wrong times: column t.id holds IDs in layout \"js53\"")
-    );
-    for db in [&mut db, &mut server.restore("restored", &dump)] {
-        db.run("SELECT snowflake_partition('t', '1 day', ahead => '20 days'); INSERT INTO t DEFAULT VALUES");
-        db.expect("SELECT count(*) FROM t, m", "2");
-        db.fails("SELECT snowflake_timestamp(id) FROM t", "22023", "'js53'");
-    }
 }

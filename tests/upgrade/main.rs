@@ -4,6 +4,7 @@
 //! so they take turns at a copy of the server of their own, which `SNOWFLAKE_UPGRADE_BINDIR` names.
 
 mod first_hour;
+mod layouts;
 mod node;
 mod online;
 mod partitions;
@@ -17,7 +18,7 @@ use std::sync::{Mutex, MutexGuard};
 
 use harness::*;
 
-const RELEASES: [&str; 2] = ["0.1.0", "0.2.0"];
+const RELEASES: [&str; 3] = ["0.1.0", "0.2.0", "0.3.0"];
 
 fn folder(bindir: &Path, option: &str) -> PathBuf {
     output(Command::new(bindir.join("pg_config")).arg(option)).into()

@@ -21,8 +21,7 @@ const STORED: &str = "
     INSERT INTO t SELECT FROM generate_series(1, 100);
     CREATE VIEW uses AS
     SELECT (SELECT count(*) FROM snowflake_check()) AS findings, (SELECT node_id FROM snowflake_status),
-           (SELECT count(*) FROM snowflake_series(3)) AS series, (SELECT max(note) FROM snowflake_nodes),
-           (SELECT count(*) FROM snowflake_adopt('t', dry_run => true)) AS statements;
+           (SELECT count(*) FROM snowflake_series(3)) AS series, (SELECT max(note) FROM snowflake_nodes);
     GRANT EXECUTE ON FUNCTION snowflake_nextval_as, snowflake_check, snowflake_id.claim_node TO app;
     REVOKE EXECUTE ON FUNCTION snowflake_series FROM PUBLIC;
     SELECT snowflake_reserve_node(900, 'kept')";
@@ -44,7 +43,8 @@ fn assert_intact(db: &mut Db) {
     }
     db.holds("bool_and(layout = 'time=40 sequence=9 worker=3 unit=7ms epoch=2021-02-03') FROM t");
     db.holds("count(*) = max(n) FROM t WHERE snowflake_timestamp(id) > '2020-01-01'");
-    db.expect("SELECT node_id, series, max, statements FROM uses", "7|3|kept|0");
+    db.expect("SELECT node_id, series, max FROM uses", "7|3|kept");
+    db.expect("SELECT count(*) FROM snowflake_adopt('t', dry_run => true)", "0");
     db.holds(
         "has_function_privilege('app', 'snowflake_check()', 'EXECUTE')
          AND has_function_privilege('app', 'snowflake_id.claim_node'::regproc, 'EXECUTE')
@@ -71,6 +71,32 @@ fn databases_and_dumps_open_before_and_after_the_update() {
         }
         db.expect("SELECT code FROM snowflake_health()", "");
         assert_intact(&mut server.restore("restored", &dump));
+    }
+}
+
+#[test]
+fn a_function_that_gains_an_argument_keeps_its_grants_and_its_views_are_named() {
+    let view =
+        "CREATE VIEW plan AS SELECT * FROM snowflake_partition('p', '1 day', dry_run => true)";
+    for release in ["0.2.0", "0.3.0"] {
+        let (_turn, mut server) = released(release, "");
+        server.connect().run(&format!(
+            "CREATE TABLE p (id bigint DEFAULT snowflake_nextval()) PARTITION BY RANGE (id); {view};
+             CREATE ROLE app; REVOKE ALL ON FUNCTION snowflake_partition FROM PUBLIC;
+             GRANT EXECUTE ON FUNCTION snowflake_partition TO app WITH GRANT OPTION"
+        ));
+        let dump = server.dump("postgres");
+        upgrade(&mut server);
+        let mut db = server.connect();
+        db.fails(UPDATE, "2BP01", "is used by: rule _RETURN on view plan");
+        db.run(&format!("DROP VIEW plan; {UPDATE}; {view}"));
+        for db in [&mut db, &mut server.restore("restored", &dump)] {
+            db.holds("count(*) > 7 FROM plan");
+            db.expect(
+                "SELECT proacl FROM pg_proc WHERE proname = 'snowflake_partition'",
+                "{postgres=X/postgres,app=X*/postgres}",
+            );
+        }
     }
 }
 
@@ -167,6 +193,6 @@ fn the_manual_finds_rows_that_were_made_under_a_wrong_number() {
     upgrade(&mut server);
     server.connect().run(UPDATE);
     server.connect().expect(NODE, "7");
-    let found = server.psql("postgres", &example("docs/operate/upgrading.md", "sql wrong-node"));
+    let found = server.psql("postgres", &example("CHANGELOG.md", "sql wrong-node"));
     assert!(found.starts_with("0|1|") && found.lines().count() == 1, "{found}");
 }

@@ -109,6 +109,10 @@ impl Layout {
         Err(invalid("its binary form is not of format 1".into(), "Send the layout as text."))
     }
 
+    pub fn to_bytes(self) -> [u8; 16] {
+        self.0
+    }
+
     #[inline]
     pub fn parts(&self) -> Parts {
         let [_, time, datacenter, worker, sequence, flags, u0, u1, epoch @ ..] = self.0;

@@ -1,5 +1,6 @@
 //! From the node settings, as text, to where this server's number comes from.
 
+pub mod last;
 pub mod shared;
 pub mod summary;
 

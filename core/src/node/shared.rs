@@ -2,7 +2,7 @@
 
 use std::hash::{DefaultHasher, Hash, Hasher};
 
-use super::summary::Questions;
+use super::summary::{Questions, Summary};
 use super::{NodeSource, SourceName};
 use crate::sync::Atomic;
 use crate::time::{Millis, UnixMillis};
@@ -21,6 +21,7 @@ pub struct SharedNode {
     version: Atomic<u64>,
     /// The digest of the source, or 0 until the server has a number.
     source: Atomic<u64>,
+    summary: Atomic<u64>,
     /// The source's place in [`SourceName::ALL`], or [`UNSET`].
     source_name: Atomic<i64>,
     /// When the source was known to be the postmaster's, as a PostgreSQL timestamp.
@@ -54,6 +55,10 @@ impl SharedNode {
         self.source.get() == digest(source)
     }
 
+    pub fn summary(&self) -> Summary {
+        Summary(self.summary.get() as u32)
+    }
+
     /// Whether the number is 0 only because nobody set one.
     pub fn is_unset(&self) -> bool {
         self.source_name.get() == UNSET
@@ -72,6 +77,7 @@ impl SharedNode {
         } else {
             source.name() as i64
         });
+        self.summary.set(Summary::of(&Ok(source.clone())).0.into());
         self.source.set(digest(source));
         self.version.add(1);
     }

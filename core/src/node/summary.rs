@@ -7,7 +7,7 @@ use crate::sync::Atomic;
 
 /// A number that was set by hand, or else the top bit and a digest of the source.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Summary(u32);
+pub struct Summary(pub(super) u32);
 
 impl Summary {
     /// All faulty settings have the same summary.

@@ -1,7 +1,7 @@
 //! The unsafe code that only generating needs.
 
 pub mod clock;
-pub mod horizon;
+pub mod layout;
 pub mod lock;
 pub mod shmem;
 pub mod wait;

@@ -5,7 +5,7 @@
 //! starts with that version's number. So a server never has two counters (I8).
 
 use std::cell::UnsafeCell;
-use std::ffi::{CStr, c_void};
+use std::ffi::{CStr, c_char, c_int, c_void};
 use std::slice;
 
 use pgrx::pg_sys;
@@ -71,24 +71,48 @@ unsafe extern "C-unwind" fn init(address: *mut c_void) {
     unsafe {
         address.cast::<u8>().write_bytes(0, size());
         let header = &mut *address.cast::<Header>();
-        pg_sys::LWLockInitialize(header.log_lock.get(), pg_sys::LWLockNewTrancheId());
+        pg_sys::LWLockInitialize(header.log_lock.get(), compat::new_lock_tranche(NAME));
         header.signals.init();
         header.version = VERSION;
+    }
+}
+
+const OTHER_VERSION: &CStr =
+    c"another version of snowflake_id has run in this server since it started";
+const RESTART: &CStr = c"Restart the server.";
+
+/// From PostgreSQL 17 on, the server itself refuses a segment of another size. That is the only
+/// internal error that mapping a segment raises.
+unsafe extern "C-unwind" fn reword_size_error(_argument: *mut c_void) {
+    use pgrx::PgSqlErrorCode::{ERRCODE_INTERNAL_ERROR, ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE};
+    unsafe extern "C" {
+        fn geterrcode() -> c_int;
+        fn errcode(code: c_int) -> c_int;
+        fn errmsg(format: *const c_char, ...) -> c_int;
+        fn errhint(format: *const c_char, ...) -> c_int;
+    }
+    // SAFETY: the server calls this while it composes a message. Neither text has a percent sign.
+    unsafe {
+        if geterrcode() == ERRCODE_INTERNAL_ERROR as c_int {
+            errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE as c_int);
+            errmsg(OTHER_VERSION.as_ptr());
+            errhint(RESTART.as_ptr());
+        }
     }
 }
 
 /// Maps the segment until the backend exits.
 pub fn attach() -> Result<Mapping> {
     // SAFETY: `init` fills `size()` bytes, and every version's segment starts with its number.
-    let address = unsafe {
-        compat::named_segment(NAME, size(), init).filter(|it| it.cast::<u64>().read() == VERSION)
+    let (header, version) = unsafe {
+        let address = server::with_error_context(reword_size_error, || {
+            compat::named_segment(NAME, size(), init)
+        });
+        (address, address.cast::<u64>().read())
     };
-    let header = address.ok_or_else(|| {
-        Kind::Refused.error(
-            "another version of snowflake_id has run in this server since it started",
-            "Restart the server.",
-        )
-    })?;
+    if version != VERSION {
+        return Err(Kind::Refused.error(OTHER_VERSION.to_string_lossy(), RESTART.to_string_lossy()));
+    }
     // SAFETY: this version made the segment, which is aligned to a cache line and stays mapped. All
     // but `version`, which no longer changes, the lock and the signals are atomics, for which zero is valid.
     unsafe {

@@ -1,4 +1,3 @@
 //! The unsafe code that only the node number needs.
 
 pub mod citus;
-pub mod reload;

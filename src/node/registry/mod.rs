@@ -147,7 +147,7 @@ impl<'a> Registry<'a> {
     /// Fails if a claim would wait for a lock of the very transaction that makes it. It is called
     /// before the node lock is taken, whose holder may be waiting for this transaction already.
     pub fn refuse_to_wait_on_self(&self) -> Result<()> {
-        if !lock::blocks_writers_of(server::own_relation(c"nodes")) {
+        if !crate::own::relation(c"nodes").is_some_and(lock::blocks_writers_of) {
             return Ok(());
         }
         let started = crate::time::unix_micros_of(server::start_time());

@@ -23,7 +23,8 @@ pub enum Flow<'a> {
     Subquery(QueryTree<'a>),
     /// A field of a row.
     Field(Expression<'a>, AttrNumber),
-    /// One of these, converted or not, or an array of them, or an element of one.
+    /// One of these, converted or not, or an array of them, or an element of one. A target entry and
+    /// a function in `FROM` count too.
     OneOf(Vec<Expression<'a>>),
     /// An aggregate or a window function, and its first argument.
     Summary(Function, Expression<'a>),
@@ -86,6 +87,8 @@ impl<'a> Expression<'a> {
                 NodeTag::T_CoalesceExpr
                 | NodeTag::T_MinMaxExpr
                 | NodeTag::T_ArrayExpr
+                | NodeTag::T_TargetEntry
+                | NodeTag::T_RangeTblFunction
                 | NodeTag::T_PlaceHolderVar => Flow::OneOf(self.children()),
                 NodeTag::T_NullIfExpr => Flow::OneOf(vec![*self.children().first()?]),
                 NodeTag::T_SubscriptingRef => {

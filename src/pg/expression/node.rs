@@ -3,6 +3,7 @@
 use std::ffi::CStr;
 use std::marker::PhantomData;
 
+use pgrx::memcx::MemCx;
 use pgrx::pg_sys;
 
 use crate::pg::list::pointers;
@@ -10,7 +11,7 @@ use crate::pg::list::pointers;
 /// A node of an expression that lives for `'a`. It is never null. A walk through a tree also meets
 /// clauses and queries, of which only the type can't be asked: that raises an error.
 #[derive(Clone, Copy)]
-pub struct Expression<'a>(pub *mut pg_sys::Node, PhantomData<&'a pg_sys::Node>);
+pub struct Expression<'a>(pub(super) *mut pg_sys::Node, PhantomData<&'a pg_sys::Node>);
 
 impl<'a> Expression<'a> {
     /// # Safety
@@ -33,10 +34,10 @@ impl<'a> Expression<'a> {
     }
 
     /// # Safety
-    /// `text` is a `pg_node_tree` from the catalogs, and the memory context lasts for `'a`.
-    pub unsafe fn parse(text: &CStr) -> Self {
-        // SAFETY: the server wrote the text.
-        unsafe { Self::non_null(pg_sys::stringToNode(text.as_ptr()).cast()) }
+    /// `text` is a `pg_node_tree` from the catalogs.
+    pub unsafe fn parse(text: &CStr, memory: &'a MemCx<'_>) -> Self {
+        // SAFETY: the server wrote the text, and the nodes are made in memory that lasts for `'a`.
+        unsafe { Self::non_null(memory.exec_in(|| pg_sys::stringToNode(text.as_ptr())).cast()) }
             .expect("the tree is not empty")
     }
 

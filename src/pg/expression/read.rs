@@ -4,7 +4,6 @@ use std::ffi::c_void;
 
 use pgrx::pg_sys::{self, BoolExprType, CoercionForm, NodeTag, Oid};
 use pgrx::{FromDatum, is_a};
-use snowflake_id_core::layout::Layout;
 
 use super::node::Expression;
 use crate::pg::function::Function;
@@ -39,6 +38,10 @@ impl<'a> Expression<'a> {
     pub fn result_type(self) -> Oid {
         // SAFETY: the node is an expression.
         unsafe { pg_sys::exprType(self.0) }
+    }
+
+    pub fn types(expressions: &[Expression]) -> Vec<Oid> {
+        expressions.iter().map(|expression| expression.result_type()).collect()
     }
 
     /// Whether it is an expression of one of these types, or of a domain over one.
@@ -193,15 +196,39 @@ impl<'a> Expression<'a> {
         unsafe { <&[u8]>::from_datum(value, false) }
     }
 
-    /// The value of a constant that has the size of a layout, and a layout's bytes.
-    pub fn layout(self) -> Option<Layout> {
+    /// The value of a constant whose type is 16 bytes long.
+    pub fn sixteen_bytes(self) -> Option<[u8; 16]> {
         // SAFETY: the struct has this tag, and a value of 16 bytes is passed by reference.
-        let bytes = unsafe {
+        unsafe {
             let constant: &pg_sys::Const = self.as_node(NodeTag::T_Const)?;
             let fits = constant.constlen == 16 && !constant.constisnull;
-            fits.then(|| constant.constvalue.cast_mut_ptr::<[u8; 16]>().read())?
-        };
-        Layout::from_bytes(&bytes).ok()
+            fits.then(|| constant.constvalue.cast_mut_ptr::<[u8; 16]>().read())
+        }
+    }
+
+    /// Whether it reads a column, or the value that a domain's constraint checks.
+    pub fn reads_a_row(self) -> bool {
+        // SAFETY: it is a valid node.
+        unsafe {
+            pg_sys::contain_var_clause(self.0)
+                || is_a(self.without_casts().0, NodeTag::T_CoerceToDomainValue)
+        }
+    }
+
+    /// The function that its top node calls, by name or as an operator.
+    pub fn function(self) -> Option<Function> {
+        match self.shape() {
+            Shape::Call(function, _) => Some(function),
+            // SAFETY: looks up the catalogs.
+            Shape::Operator(operator, _) => Some(Function(unsafe { pg_sys::get_opcode(operator) })),
+            _ => None,
+        }
+    }
+
+    /// This node and all below it.
+    pub fn all_nodes(self) -> impl Iterator<Item = Self> {
+        let mut pending = vec![self];
+        std::iter::from_fn(move || pending.pop().inspect(|node| pending.extend(node.children())))
     }
 
     pub fn equals(self, other: Self) -> bool {

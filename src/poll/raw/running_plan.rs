@@ -5,7 +5,7 @@ use std::ptr::NonNull;
 use pgrx::pg_sys::{self, Datum, NodeTag, Oid, ParamKind, Plan, SubPlan};
 
 use crate::pg::expression::Expression;
-use crate::pg::list::{cells, nth, pointers};
+use crate::pg::list::{items, nth, pointers};
 
 /// `ClanguageId`.
 const C_LANGUAGE: Oid = Oid::from_u32(13);
@@ -96,8 +96,8 @@ impl Search<'_> {
                 [node.targetlist, node.qual].into_iter().flat_map(|list| Expression::list(list)),
             );
             for subplan in pointers::<SubPlan>(node.initPlan) {
-                let mut results = cells((*subplan).setParam).iter();
-                if results.any(|result| self.parameters.contains(&result.int_value)) {
+                let mut results = items((*subplan).setParam).into_iter();
+                if results.any(|result| self.parameters.contains(&result)) {
                     self.note_feeding(subplan);
                 }
             }

@@ -8,7 +8,7 @@ use std::ptr::null_mut;
 use pgrx::pg_sys::{self, Datum, Oid};
 
 use super::statement::SavedQuery;
-use crate::pg::list::cells;
+use crate::pg::list::items;
 use crate::pg::{catalog, live_catalog};
 
 pub struct TableWatch {
@@ -34,7 +34,7 @@ fn tree_of(table: Oid) -> Vec<Oid> {
     // SAFETY: the result is a new list of OIDs.
     unsafe {
         let tree = pg_sys::find_all_inheritors(table, pg_sys::NoLock as _, null_mut());
-        cells(tree).iter().map(|cell| cell.oid_value).collect()
+        items(tree)
     }
 }
 

@@ -6,7 +6,7 @@
 
 use pgrx::pg_sys::{DATEOID, INTERVALOID, TIMESTAMPOID, TIMESTAMPTZOID};
 
-use super::time_call::TimeCall;
+use super::call::TimeCall;
 use crate::pg::expression::{Expression, Flow, Parameter, Shape};
 use crate::pg::query::Query;
 

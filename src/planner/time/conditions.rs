@@ -1,4 +1,5 @@
-//! Turns conditions on `snowflake_timestamp(id)` into conditions on `id`.
+//! Turns conditions on `snowflake_timestamp(id)`, or on a column that stores it, into conditions
+//! on `id`.
 //!
 //! `snowflake_timestamp(id) > t` becomes `id >= lowest_id(t)`, which can use the key's index, prune
 //! partitions, and be estimated from the key's statistics. The old condition is removed, or the
@@ -11,12 +12,12 @@
 use pgrx::pg_sys::{Index, TIMESTAMPTZOID};
 use snowflake_id_core::layout::ranges::Sign;
 
-use super::time_bounds::{self, Position};
-use super::time_call::TimeCall;
-use super::time_keys::TimeKeys;
+use super::bounds::{self, Position};
+use super::call::TimeCall;
+use super::keys::TimeKeys;
 use crate::pg::expression::{Builder, Comparison, Expression, Shape};
 use crate::pg::query::{Conditions, Query};
-use crate::settings;
+use crate::{own, settings};
 
 /// Rewrites the conditions on the times of one relation's IDs.
 pub fn rewrite<'a>(query: Query<'a>, relation: Index, clauses: Vec<Conditions<'a>>) {
@@ -121,8 +122,10 @@ impl<'a> Rewriter<'a> {
     ) -> Option<(TimeCall<'a>, Bound<'a>)> {
         let Shape::Operator(operator, operands) = condition.shape() else { return None };
         let [left, right] = operands[..] else { return None };
-        let own_call =
-            |side| TimeCall::parse(side).filter(|call| call.column.relation == self.relation);
+        let own_call = |side| {
+            let call = TimeCall::parse(side).or_else(|| TimeCall::behind(self.query, side));
+            call.filter(|call| call.column.relation == self.relation)
+        };
         let (call, comparison, time) = match own_call(left) {
             Some(call) => (call, Comparison::of_times(operator)?, right),
             None => (own_call(right)?, Comparison::of_times(operator)?.commuted(), left),
@@ -132,7 +135,7 @@ impl<'a> Rewriter<'a> {
         let is_equijoin = comparison == Comparison::Equal && self.query.reads_any_relation(time);
         if is_equijoin
             || self.query.reads_relation(time, self.relation)
-            || !time_bounds::may_move(self.query, time, position)
+            || !bounds::may_move(self.query, time, position)
             || !call.function.may_execute()
             || !self.keys.prefer_ids(self.query, &call)
         {
@@ -140,7 +143,7 @@ impl<'a> Rewriter<'a> {
         }
         let time = match time.result_type() {
             TIMESTAMPTZOID => time,
-            _ => self.build.helper_call(c"comparable_time", &[time])?,
+            _ => own::call(self.build, c"comparable_time", &[time])?,
         };
         Some((call, Bound { comparison, time }))
     }
@@ -176,8 +179,11 @@ impl<'a> Rewriter<'a> {
         for (bound, comparison, function) in lower.chain(upper) {
             let (inclusive, negative) =
                 (build.boolean(bound.is_inclusive()), build.boolean(sign == Sign::Negative));
-            let limit = build
-                .helper_call(function, &[bound.time, inclusive, call.layout_constant, negative])?;
+            let limit = own::call(
+                build,
+                function,
+                &[bound.time, inclusive, call.layout_constant, negative],
+            )?;
             conditions.push(build.compare_bigints(call.id, comparison, limit));
             // The limit is null if no ID qualifies. Under an OR, only false stops the conditions
             // that follow, as the old one did.
