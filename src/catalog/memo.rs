@@ -20,8 +20,10 @@ fn changes() -> u64 {
     CHANGES.get()
 }
 
+type Answers<K, V> = HashMap<K, V, BuildHasherDefault<DefaultHasher>>;
+
 /// The count of changes at which its answers held, and those answers.
-pub struct Memo<K, V>(Local<(u64, HashMap<K, V, BuildHasherDefault<DefaultHasher>>)>);
+pub struct Memo<K, V>(Local<(u64, Answers<K, V>)>);
 
 impl<K: Hash + Eq, V: Clone> Memo<K, V> {
     pub const fn new() -> Self {

@@ -17,11 +17,13 @@ use snowflake_id_core::layout::presets::TWITTER;
 
 use crate::errors::OrRaise;
 use crate::key::{backend, keeper};
-use crate::pg::support;
+use crate::pg::{local, support};
 use crate::{node, planner, settings, time};
 
 #[pgrx::pg_guard]
 pub extern "C-unwind" fn _PG_init() {
+    // SAFETY: the server loads a library on its only thread.
+    unsafe { local::claim_for_this_thread() };
     node::settings::define();
     transaction::register();
 }

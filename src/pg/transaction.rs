@@ -80,6 +80,15 @@ pub fn lock_for_reading(table: pg_sys::Oid) {
 
 /// Whether this transaction has any lock on a table.
 pub fn has_locked(table: pg_sys::Oid) -> bool {
+    has_lock(table, pg_sys::AccessShareLock)
+}
+
+/// Whether this transaction has written to a table, or has a stronger lock on it.
+pub fn has_locked_to_write(table: pg_sys::Oid) -> bool {
+    has_lock(table, pg_sys::RowExclusiveLock)
+}
+
+fn has_lock(table: pg_sys::Oid, weakest: u32) -> bool {
     let tag = pg_sys::LOCKTAG {
         locktag_field1: super::server::database(),
         locktag_field2: table.to_u32(),
@@ -87,7 +96,7 @@ pub fn has_locked(table: pg_sys::Oid) -> bool {
         locktag_lockmethodid: pg_sys::DEFAULT_LOCKMETHOD as u8,
         ..Default::default()
     };
-    (pg_sys::AccessShareLock..=pg_sys::AccessExclusiveLock)
+    (weakest..=pg_sys::AccessExclusiveLock)
         .any(|mode| super::compat::holds_lock(&tag, mode as pg_sys::LOCKMODE))
 }
 

@@ -6,7 +6,6 @@ use snowflake_id_core::time::Millis;
 
 use super::wait;
 use crate::node::raw::citus;
-use crate::pg::compat;
 use crate::pg::local::LocalCell;
 
 /// `SFID`, which `pg_locks` shows as the `classid`.
@@ -50,32 +49,12 @@ impl Name {
         result != pg_sys::LockAcquireResult::LOCKACQUIRE_NOT_AVAIL
     }
 
-    /// Citus reads the queues of locks to find deadlocks. It takes all the connections of a
-    /// distributed transaction for one, so if one queued behind another it would see a cycle, and
-    /// cancel the transaction.
     fn take_without_queueing(self) {
         let mut pause = FIRST_PAUSE;
         while !self.take(true) {
             wait::for_lock(pause);
             pause = LONGEST_PAUSE.min(pause + pause);
         }
-    }
-}
-
-/// Turns `lock_timeout` off for as long as it lives.
-struct NoLockTimeout(i32);
-
-impl NoLockTimeout {
-    fn new() -> Self {
-        // SAFETY: a global of this backend, which the server reads when a wait starts and ends.
-        Self(unsafe { (&raw mut pg_sys::LockTimeout).replace(0) })
-    }
-}
-
-impl Drop for NoLockTimeout {
-    fn drop(&mut self) {
-        // SAFETY: as above.
-        unsafe { pg_sys::LockTimeout = self.0 };
     }
 }
 
@@ -97,15 +76,18 @@ impl Drop for Observing {
 }
 
 impl Lock {
-    /// `lock_timeout` applies only to an observer. It is meant for waits on other transactions, and
-    /// this is a wait for the disk or the registry, which any other caller would otherwise do itself.
+    /// It queues for the lock, unless that would do harm:
+    ///
+    /// - `lock_timeout` would end the wait, which is right only for an observer. This is a wait for
+    ///   the disk or the registry, which any other caller would otherwise do itself.
+    /// - Citus takes all the connections of a distributed transaction for one. If one queued behind
+    ///   another, Citus would see a deadlock, and cancel the transaction.
     pub fn acquire(name: Name) -> Self {
-        if OBSERVING.get() {
-            name.take(false);
-        } else if citus::is_loaded() {
+        // SAFETY: reads a global of this backend.
+        let has_timeout = unsafe { pg_sys::LockTimeout } != 0;
+        if !OBSERVING.get() && (has_timeout || citus::is_loaded()) {
             name.take_without_queueing();
         } else {
-            let _patient = NoLockTimeout::new();
             name.take(false);
         }
         Self(name)
@@ -124,17 +106,4 @@ impl Drop for Lock {
             unsafe { pg_sys::LockRelease(&self.0.tag(), MODE, false) };
         }
     }
-}
-
-/// Whether this transaction has a lock on a table of this database that would keep out a writer.
-pub fn blocks_writers_of(table: pg_sys::Oid) -> bool {
-    let tag = pg_sys::LOCKTAG {
-        locktag_field1: crate::pg::server::database(),
-        locktag_field2: table.to_u32(),
-        locktag_type: pg_sys::LockTagType::LOCKTAG_RELATION as u8,
-        locktag_lockmethodid: pg_sys::DEFAULT_LOCKMETHOD as u8,
-        ..Default::default()
-    };
-    (pg_sys::RowExclusiveLock..=pg_sys::AccessExclusiveLock)
-        .any(|mode| compat::holds_lock(&tag, mode as pg_sys::LOCKMODE))
 }

@@ -13,9 +13,9 @@ use snowflake_id_core::time::{Millis, UnixMillis};
 use super::client::{self, Client, Outcome};
 use super::conninfo::Conninfo;
 use crate::errors;
-use crate::key::raw::{lock, wait};
+use crate::key::raw::wait;
 use crate::key::segment::Segment;
-use crate::pg::server;
+use crate::pg::{server, transaction};
 
 /// Why a claim gets no answer while the last one is in doubt.
 const COMMITTING: &str = "this server's last claim is still being committed";
@@ -147,7 +147,7 @@ impl<'a> Registry<'a> {
     /// Fails if a claim would wait for a lock of the very transaction that makes it. It is called
     /// before the node lock is taken, whose holder may be waiting for this transaction already.
     pub fn refuse_to_wait_on_self(&self) -> Result<()> {
-        if !crate::own::relation(c"nodes").is_some_and(lock::blocks_writers_of) {
+        if !crate::own::relation(c"nodes").is_some_and(transaction::has_locked_to_write) {
             return Ok(());
         }
         let started = crate::time::unix_micros_of(server::start_time());
