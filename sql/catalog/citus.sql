@@ -1,14 +1,15 @@
 -- The tables of a Citus cluster. Citus's catalogs are named only in PL/pgSQL, and only after
 -- has_citus(), so that none of this needs Citus.
 
+-- Whether this database has the extension citus.
 CREATE FUNCTION snowflake_id.has_citus()
 RETURNS boolean LANGUAGE sql STABLE PARALLEL SAFE
 SET search_path = pg_catalog, pg_temp
 AS $$
     SELECT EXISTS (SELECT FROM pg_extension WHERE extname = 'citus')
 $$;
-COMMENT ON FUNCTION snowflake_id.has_citus IS 'whether this database has the extension citus';
 
+-- The tables that Citus manages: distributed, reference, local, or in a distributed schema.
 CREATE FUNCTION snowflake_id.citus_tables()
 RETURNS TABLE (tbl regclass, kind text, distribution_column name) LANGUAGE plpgsql STABLE PARALLEL SAFE ROWS 100
 SET search_path = pg_catalog, pg_temp
@@ -29,9 +30,9 @@ BEGIN
     END IF;
 END
 $$;
-COMMENT ON FUNCTION snowflake_id.citus_tables IS
-    'the tables that Citus manages: distributed, reference, local, or in a distributed schema';
 
+-- The shards in pg_class, which Citus hides from most connections, but not from
+-- run_command_on_all_nodes().
 CREATE FUNCTION snowflake_id.citus_shards()
 RETURNS SETOF oid LANGUAGE plpgsql STABLE PARALLEL SAFE ROWS 100
 SET search_path = pg_catalog, pg_temp
@@ -42,9 +43,9 @@ BEGIN
     END IF;
 END
 $$;
-COMMENT ON FUNCTION snowflake_id.citus_shards IS
-    'the shards in pg_class, which Citus hides from most connections, but not from run_command_on_all_nodes()';
 
+-- The sequences that Citus has copied to the workers, and so does not alter, even once their tables are
+-- undistributed.
 CREATE FUNCTION snowflake_id.citus_sequences()
 RETURNS SETOF oid LANGUAGE plpgsql STABLE PARALLEL SAFE ROWS 100
 SET search_path = pg_catalog, pg_temp
@@ -55,9 +56,8 @@ BEGIN
     END IF;
 END
 $$;
-COMMENT ON FUNCTION snowflake_id.citus_sequences IS
-    'the sequences that Citus has copied to the workers, and so does not alter, even once their tables are undistributed';
 
+-- Whether Citus's metadata says that this node is not the coordinator.
 CREATE FUNCTION snowflake_id.is_citus_worker()
 RETURNS boolean LANGUAGE plpgsql STABLE PARALLEL SAFE
 SET search_path = pg_catalog, pg_temp
@@ -69,8 +69,9 @@ BEGIN
     RETURN EXISTS (SELECT FROM pg_dist_local_group WHERE groupid <> 0);
 END
 $$;
-COMMENT ON FUNCTION snowflake_id.is_citus_worker IS 'whether Citus''s metadata says that this node is not the coordinator';
 
+-- Has Citus do so until the transaction ends, and returns the statement that it ran.
+--
 -- Once it has used several connections to one node, a transaction can't alter the tables that a
 -- foreign key ties to a reference table.
 CREATE FUNCTION snowflake_id.use_one_connection_per_node(OUT statement text)
@@ -82,5 +83,3 @@ BEGIN
     EXECUTE statement;
 END
 $$;
-COMMENT ON FUNCTION snowflake_id.use_one_connection_per_node IS
-    'has Citus do so until the transaction ends, and returns the statement that it ran';

@@ -3,6 +3,7 @@
 -- rewritten, and the generator refuses until that is over. So it does not matter how the call is
 -- reached, and an empty table can still be altered. See src/node/citus.rs.
 
+-- Tells the generator that a shard with several copies is being rewritten.
 CREATE FUNCTION snowflake_id.note_rewrite()
 RETURNS event_trigger LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
 SET search_path = pg_catalog, pg_temp
@@ -23,7 +24,6 @@ BEGIN
     END IF;
 END
 $$;
-COMMENT ON FUNCTION snowflake_id.note_rewrite IS 'tells the generator that a shard with several copies is being rewritten';
 
 -- BEGIN INSTALL ONLY
 CREATE EVENT TRIGGER snowflake_id_table_rewrite ON table_rewrite EXECUTE FUNCTION snowflake_id.note_rewrite();

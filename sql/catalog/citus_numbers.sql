@@ -1,5 +1,6 @@
 -- The node numbers of a Citus cluster.
 
+-- How the current role reaches a node, with the options that Citus uses.
 CREATE FUNCTION snowflake_id.citus_conninfo(node integer)
 RETURNS text LANGUAGE plpgsql STABLE STRICT PARALLEL SAFE
 SET search_path = pg_catalog, pg_temp
@@ -18,20 +19,41 @@ BEGIN
          WHERE nodeid = node));
 END
 $$;
-COMMENT ON FUNCTION snowflake_id.citus_conninfo IS 'how the current role reaches a node, with the options that Citus uses';
 
+-- What each of some servers says of its number. Once five seconds have gone on servers that gave no
+-- answer, the rest are not asked.
+CREATE FUNCTION snowflake_id.ask_servers(conninfos text[])
+RETURNS TABLE (place integer, node_id integer, lack text, server text, failure text)
+LANGUAGE plpgsql STABLE STRICT PARALLEL UNSAFE ROWS 10
+SET search_path = pg_catalog, pg_temp
+AS $$
+DECLARE
+    patience interval := '5 s';
+    asked_at timestamptz;
+BEGIN
+    FOR place IN SELECT generate_subscripts(conninfos, 1) LOOP
+        asked_at := clock_timestamp();
+        IF patience > '0' THEN
+            SELECT * INTO node_id, lack, server, failure FROM snowflake_id.ask_server(conninfos[place]);
+        ELSE
+            SELECT NULL, NULL, NULL, 'too long was spent on others that did not answer' INTO node_id, lack, server, failure;
+        END IF;
+        IF failure IS NOT NULL THEN
+            patience := patience - (clock_timestamp() - asked_at);
+        END IF;
+        RETURN NEXT;
+    END LOOP;
+END
+$$;
+
+-- What this node and each other active node say of their numbers.
+--
 -- It is STABLE because the generator calls it, which may be during a parallel operation.
 CREATE FUNCTION snowflake_id.citus_numbers()
 RETURNS TABLE (node text, is_self boolean, node_id integer, lack text, failure text)
 LANGUAGE plpgsql STABLE PARALLEL UNSAFE ROWS 10
 SET search_path = pg_catalog, pg_temp
 AS $$
-DECLARE
-    patience CONSTANT interval := '5 s';
-    wasted interval := '0';
-    asked_at timestamptz;
-    other integer;
-    server text;
 BEGIN
     IF NOT snowflake_id.has_citus() THEN
         RETURN;
@@ -49,28 +71,20 @@ BEGIN
         RETURN;
     END IF;
 
-    is_self := false;
-    FOR other, node IN
-        SELECT nodeid, concat(nodename, ':', nodeport) FROM pg_dist_node
-        WHERE groupid <> (SELECT groupid FROM pg_dist_local_group) AND isactive AND noderole = 'primary' ORDER BY nodeid
-    LOOP
-        asked_at := clock_timestamp();
-        IF wasted < patience THEN
-            SELECT * INTO node_id, lack, server, failure FROM snowflake_id.ask_server(snowflake_id.citus_conninfo(other));
-        ELSE
-            SELECT NULL, NULL, NULL, 'too long was spent on others that did not answer' INTO node_id, lack, server, failure;
-        END IF;
-        -- A coordinator that is listed as localhost leads a worker back to itself.
-        CONTINUE WHEN server = snowflake_id.this_server();
-        IF failure IS NOT NULL THEN
-            wasted := wasted + (clock_timestamp() - asked_at);
-        END IF;
-        RETURN NEXT;
-    END LOOP;
+    RETURN QUERY
+    SELECT names[place], false, answer.node_id, answer.lack, answer.failure
+    FROM (SELECT array_agg(concat(nodename, ':', nodeport) ORDER BY nodeid) AS names,
+                 array_agg(snowflake_id.citus_conninfo(nodeid) ORDER BY nodeid) AS conninfos
+          FROM pg_dist_node
+          WHERE groupid <> (SELECT groupid FROM pg_dist_local_group) AND isactive AND noderole = 'primary') AS others,
+         snowflake_id.ask_servers(conninfos) AS answer
+    -- A coordinator that is listed as localhost leads a worker back to itself.
+    WHERE server IS DISTINCT FROM snowflake_id.this_server();
 END
 $$;
-COMMENT ON FUNCTION snowflake_id.citus_numbers IS 'what this node and each other active node say of their numbers';
 
+-- The other nodes that have this one's number: empty if none has, and null if some could not be asked.
+--
 -- The generator calls this for whoever draws an ID. See src/node/citus.rs.
 CREATE FUNCTION snowflake_id.citus_nodes_with_own_number()
 RETURNS text LANGUAGE sql STABLE PARALLEL UNSAFE SECURITY DEFINER
@@ -82,9 +96,9 @@ AS $$
          WHERE NOT is_self AND lack IS NULL AND node_id = (SELECT node_id FROM answer WHERE is_self)),
         (SELECT '' WHERE NOT EXISTS (SELECT FROM answer WHERE failure IS NOT NULL)))
 $$;
-COMMENT ON FUNCTION snowflake_id.citus_nodes_with_own_number IS
-    'the other nodes that have this one''s number: empty if none has, and null if some could not be asked';
 
+-- The nodes that share a number, have none that fits, or cannot be asked.
+--
 -- "planned" is a layout that a table of Citus is about to get.
 CREATE FUNCTION snowflake_id.citus_faults(planned snowflake_layout)
 RETURNS TABLE (code text, severity text, object text, problem text, hint text)
@@ -135,8 +149,8 @@ AS $$
            'See that it is running, has this version of snowflake_id, and lets the extension''s owner connect.'
     FROM worker WHERE failure IS NOT NULL
 $$;
-COMMENT ON FUNCTION snowflake_id.citus_faults IS 'the nodes that share a number, have none that fits, or cannot be asked';
 
+-- The nodes that would refuse inserts, or repeat IDs.
 CREATE FUNCTION snowflake_id.citus_numbering_obstacles(layout snowflake_layout)
 RETURNS TABLE (state text, cause text, hint text) LANGUAGE sql VOLATILE PARALLEL UNSAFE
 SET search_path = pg_catalog, pg_temp
@@ -148,4 +162,3 @@ AS $$
     SELECT '55000', problem, hint FROM snowflake_id.citus_faults(layout)
     WHERE code IN ('citus_node_unset', 'citus_node_shared') OR (code, object) = ('node_does_not_fit', layout::text)
 $$;
-COMMENT ON FUNCTION snowflake_id.citus_numbering_obstacles IS 'the nodes that would refuse inserts, or repeat IDs';

@@ -2,6 +2,7 @@
 -- Their callers pin search_path to pg_catalog, so that all other names come out qualified, and turn
 -- off jit, which would take seconds over queries that run in milliseconds.
 
+-- The type under any domains.
 CREATE FUNCTION snowflake_id.base_type(type regtype)
 RETURNS regtype LANGUAGE sql STABLE STRICT PARALLEL SAFE
 BEGIN ATOMIC
@@ -12,20 +13,21 @@ BEGIN ATOMIC
     )
     SELECT oid FROM chain WHERE base = 0;
 END;
-COMMENT ON FUNCTION snowflake_id.base_type IS 'the type under any domains';
 
+-- The layout that a column holds, or null if that is unknown or in conflict.
+--
 -- The layout in the column's default, or its domain's, and in those of the columns that it takes its
 -- values from: its parent's, a key that it references, or the column that a view shows.
 CREATE FUNCTION snowflake_id.column_layout(tbl regclass, col name)
 RETURNS snowflake_layout LANGUAGE c STABLE STRICT PARALLEL SAFE
 AS 'MODULE_PATHNAME', 'column_layout_wrapper';
-COMMENT ON FUNCTION snowflake_id.column_layout IS 'the layout that a column holds, or null if that is unknown or in conflict';
 
+-- Whether a subscription writes rows that a query on a table shows.
 CREATE FUNCTION snowflake_id.is_subscribed(tbl regclass)
 RETURNS boolean LANGUAGE c STABLE STRICT PARALLEL SAFE
 AS 'MODULE_PATHNAME', 'is_subscribed_wrapper';
-COMMENT ON FUNCTION snowflake_id.is_subscribed IS 'whether a subscription writes rows that a query on a table shows';
 
+-- The calls of generators in an expression.
 CREATE FUNCTION snowflake_id.generator_calls(
     expression pg_node_tree,
     OUT layout snowflake_layout,
@@ -38,8 +40,9 @@ CREATE FUNCTION snowflake_id.generator_calls(
 )
 RETURNS SETOF record LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE ROWS 1
 AS 'MODULE_PATHNAME', 'generator_calls_wrapper';
-COMMENT ON FUNCTION snowflake_id.generator_calls IS 'the calls of generators in an expression';
 
+-- The calls of generators in column defaults, with nulls unless the layout is a constant.
+--
 -- "node" is a constant argument of snowflake_nextval_as(). A call is bare if only casts lie above it,
 -- which the arrays then list. "layout_error" says why a constant string is no layout. It takes no lock on any table.
 CREATE FUNCTION snowflake_id.generator_uses(among regclass[] DEFAULT NULL)
@@ -84,9 +87,9 @@ AS $$
     SELECT unnest(tbls), unnest(cols), adbin, call.*
     FROM wanted, snowflake_id.generator_calls(adbin) AS call
 $$;
-COMMENT ON FUNCTION snowflake_id.generator_uses IS
-    'the calls of generators in column defaults, with nulls unless the layout is a constant';
 
+-- The columns whose default draws an ID; bare if it is stored as drawn; nulls unless the layout is a
+-- constant.
 CREATE FUNCTION snowflake_id.generated_columns(among regclass[] DEFAULT NULL)
 RETURNS TABLE (tbl regclass, col name, expression text, layout snowflake_layout, own_node boolean, bare boolean)
 LANGUAGE sql STABLE PARALLEL SAFE
@@ -95,9 +98,8 @@ SET quote_all_identifiers = off
 AS $$
     SELECT tbl, col, pg_get_expr(tree, 0), layout, own_node, bare FROM snowflake_id.generator_uses(among)
 $$;
-COMMENT ON FUNCTION snowflake_id.generated_columns IS
-    'the columns whose default draws an ID; bare if it is stored as drawn; nulls unless the layout is a constant';
 
+-- For each of some columns, itself and those that hold its values through foreign keys or inheritance.
 CREATE FUNCTION snowflake_id.referencing_columns(tbls regclass[], cols name[])
 RETURNS TABLE (key_tbl regclass, key_col name, tbl regclass, col name)
 LANGUAGE sql STABLE STRICT PARALLEL SAFE
@@ -128,9 +130,8 @@ AS $$
     )
     TABLE reached
 $$;
-COMMENT ON FUNCTION snowflake_id.referencing_columns IS
-    'for each of some columns, itself and those that hold its values through foreign keys or inheritance';
 
+-- A table, its partitions and its children.
 CREATE FUNCTION snowflake_id.table_tree(tbl regclass)
 RETURNS SETOF regclass LANGUAGE sql STABLE STRICT PARALLEL SAFE ROWS 10
 BEGIN ATOMIC
@@ -141,4 +142,3 @@ BEGIN ATOMIC
     )
     SELECT oid FROM member;
 END;
-COMMENT ON FUNCTION snowflake_id.table_tree IS 'a table, its partitions and its children';

@@ -1,5 +1,7 @@
 -- The names of a user's tables and columns: as messages show them, and as people type them.
 
+-- The full name of a table or a column.
+--
 -- A regclass would show a relation that has been dropped since the statement began as a number.
 CREATE FUNCTION snowflake_id.object_name(tbl oid, col name DEFAULT NULL)
 RETURNS text LANGUAGE sql STABLE PARALLEL SAFE
@@ -10,8 +12,8 @@ AS $$
     FROM pg_class JOIN pg_namespace ON pg_namespace.oid = relnamespace
     WHERE pg_class.oid = tbl
 $$;
-COMMENT ON FUNCTION snowflake_id.object_name IS 'the full name of a table or a column';
 
+-- The column name that a query on a table would read a spelling as, or null if it is none.
 CREATE FUNCTION snowflake_id.column_name_in_sql(tbl regclass, spelling text)
 RETURNS name LANGUAGE plpgsql STABLE STRICT PARALLEL UNSAFE
 SET search_path = pg_catalog, pg_temp
@@ -27,9 +29,8 @@ EXCEPTION WHEN invalid_parameter_value THEN
     RETURN NULL;
 END
 $$;
-COMMENT ON FUNCTION snowflake_id.column_name_in_sql IS
-    'the column name that a query on a table would read a spelling as, or null if it is none';
 
+-- The one column whose name is a spelling, or which a query would find by it; null for a null.
 CREATE FUNCTION snowflake_id.find_column(tbl regclass, spelling text)
 RETURNS name LANGUAGE plpgsql STABLE STRICT PARALLEL UNSAFE
 SET search_path = pg_catalog, pg_temp
@@ -57,5 +58,3 @@ BEGIN
     RETURN matches[1];
 END
 $$;
-COMMENT ON FUNCTION snowflake_id.find_column IS
-    'the one column whose name is a spelling, or which a query would find by it; null for a null';

@@ -1,10 +1,11 @@
 -- Which columns take their values from which sequences.
 
+-- The functions in a stored expression; pg_depend leaves out those of PostgreSQL.
 CREATE FUNCTION snowflake_id.called_functions(tree text)
 RETURNS oid[] LANGUAGE sql IMMUTABLE STRICT PARALLEL SAFE
 RETURN ARRAY(SELECT found[1]::oid FROM regexp_matches(tree, ':(?:op)?funcid ([0-9]+)', 'g') AS found);
-COMMENT ON FUNCTION snowflake_id.called_functions IS 'the functions in a stored expression; pg_depend leaves out those of PostgreSQL';
 
+-- Whether a default is nextval() under nothing but casts.
 CREATE FUNCTION snowflake_id.only_counts(tree pg_node_tree)
 RETURNS boolean LANGUAGE sql STABLE STRICT PARALLEL SAFE
 SET search_path = pg_catalog, pg_temp
@@ -14,8 +15,8 @@ AS $$
        AND tree::text !~ '[{](?!FUNCEXPR|CONST|RELABELTYPE|COERCEVIAIO|COERCETODOMAIN)'
     FROM snowflake_id.called_functions(tree::text) AS called
 $$;
-COMMENT ON FUNCTION snowflake_id.only_counts IS 'whether a default is nextval() under nothing but casts';
 
+-- The serial and identity columns of topmost tables.
 CREATE FUNCTION snowflake_id.counted_columns()
 RETURNS TABLE (tbl regclass, num smallint) LANGUAGE sql STABLE PARALLEL SAFE
 SET search_path = pg_catalog, pg_temp
@@ -27,8 +28,8 @@ AS $$
                WHEN attidentity <> '' THEN true
                ELSE snowflake_id.only_counts(adbin) END
 $$;
-COMMENT ON FUNCTION snowflake_id.counted_columns IS 'the serial and identity columns of topmost tables';
 
+-- The sequences that belong to a column, whether or not it draws from them.
 CREATE FUNCTION snowflake_id.owned_sequences()
 RETURNS TABLE (tbl regclass, num smallint, sequence regclass, is_identity boolean) LANGUAGE sql STABLE PARALLEL SAFE
 SET search_path = pg_catalog, pg_temp
@@ -37,8 +38,8 @@ AS $$
     FROM pg_sequence JOIN pg_depend ON (classid, objid, refclassid) = ('pg_class'::regclass, seqrelid, 'pg_class'::regclass)
     WHERE deptype IN ('a', 'i')
 $$;
-COMMENT ON FUNCTION snowflake_id.owned_sequences IS 'the sequences that belong to a column, whether or not it draws from them';
 
+-- The sequences that each column default names.
 CREATE FUNCTION snowflake_id.default_sequences()
 RETURNS TABLE (default_id oid, tbl regclass, num smallint, tree pg_node_tree, sequence regclass) LANGUAGE sql STABLE PARALLEL SAFE
 SET search_path = pg_catalog, pg_temp
@@ -59,4 +60,3 @@ AS $$
     JOIN pg_class ON relkind = 'S' AND format('%s.%s', relnamespace::regnamespace, relname) COLLATE "C"
                                        IN (replace(name, '"', ''), format('%s.%s', schema, replace(name, '"', '')))
 $$;
-COMMENT ON FUNCTION snowflake_id.default_sequences IS 'the sequences that each column default names';

@@ -1,5 +1,7 @@
 -- What can be said of an ID that a table holds. An ID does not say which layout made it.
 
+-- The time of an ID in a layout, if that is within some limits.
+--
 -- In an SQL function, the planner could decode the ID before the test, and fail on one that is outside the layout.
 CREATE FUNCTION snowflake_id.time_between(id bigint, layout snowflake_layout, earliest timestamptz, latest timestamptz)
 RETURNS timestamptz LANGUAGE plpgsql STABLE STRICT PARALLEL SAFE
@@ -12,8 +14,9 @@ BEGIN
     RETURN NULL;
 END
 $$;
-COMMENT ON FUNCTION snowflake_id.time_between IS 'the time of an ID in a layout, if that is within some limits';
 
+-- The preset that evidently made an ID, if the given layout evidently did not.
+--
 -- Nearly any ID has a plausible time in some preset, so that alone proves nothing. It takes a time that
 -- agrees with one in the ID's own row, or else with the clock, as that of a busy table's newest ID does.
 CREATE FUNCTION snowflake_id.evident_preset(id bigint, layout snowflake_layout, row_times timestamptz[])
@@ -31,8 +34,8 @@ AS $$
       AND NOT EXISTS (SELECT FROM span WHERE snowflake_id.time_between(id, layout, earliest, latest) IS NOT NULL)
     ORDER BY rank, name LIMIT 1
 $$;
-COMMENT ON FUNCTION snowflake_id.evident_preset IS 'the preset that evidently made an ID, if the given layout evidently did not';
 
+-- What to do about a stored ID above the counter.
 CREATE FUNCTION snowflake_id.advance_hint(id bigint, layout snowflake_layout, every_node boolean DEFAULT false, row_times timestamptz[] DEFAULT '{}')
 RETURNS text LANGUAGE plpgsql STABLE STRICT PARALLEL SAFE
 SET search_path = pg_catalog, pg_temp
@@ -60,4 +63,3 @@ BEGIN
              ELSE format('run %s, which moves all IDs of this server past that time.', advance) END);
 END
 $$;
-COMMENT ON FUNCTION snowflake_id.advance_hint IS 'what to do about a stored ID above the counter';

@@ -1,6 +1,7 @@
 -- The objects that store what was computed from the time of an ID. Up to 0.2.0 a value in its layout's
 -- first hour had a time, so such an object from then can hold results that are no longer the functions'.
 
+-- The objects that read the time of an ID, directly or through functions and views.
 CREATE FUNCTION snowflake_id.time_readers()
 RETURNS TABLE (classid oid, objid oid) LANGUAGE sql STABLE PARALLEL SAFE ROWS 10
 SET search_path = pg_catalog, pg_temp
@@ -34,8 +35,9 @@ AS $$
     )
     TABLE reader
 $$;
-COMMENT ON FUNCTION snowflake_id.time_readers IS 'the objects that read the time of an ID, directly or through functions and views';
 
+-- The objects that store the times of IDs, each with the statements that bring it up to date.
+--
 -- Each repair may be run more than once. In the order given, rows are where they belong before
 -- constraints are checked, and before indexes and materialized views are built again.
 CREATE FUNCTION snowflake_id.first_hour_repairs()
@@ -98,9 +100,8 @@ AS $$
     )
     SELECT object, repair FROM step ORDER BY place, id
 $$;
-COMMENT ON FUNCTION snowflake_id.first_hour_repairs IS
-    'the objects that store the times of IDs, each with the statements that bring it up to date';
 
+-- Names each object that needs a repair after an upgrade from 0.2.0.
 CREATE FUNCTION snowflake_id.warn_of_stale_times()
 RETURNS void LANGUAGE plpgsql VOLATILE
 SET search_path = pg_catalog, pg_temp
@@ -114,4 +115,3 @@ BEGIN
     END LOOP;
 END
 $$;
-COMMENT ON FUNCTION snowflake_id.warn_of_stale_times IS 'names each object that needs a repair after an upgrade from 0.2.0';

@@ -1,5 +1,6 @@
 -- The tables that get rows by logical replication, and that this server can also generate keys for.
 
+-- The tables of subscriptions that have a default which draws an ID.
 CREATE FUNCTION snowflake_id.subscribed_tables()
 RETURNS TABLE (subscription oid, tbl regclass) LANGUAGE sql STABLE PARALLEL UNSAFE ROWS 10
 SET search_path = pg_catalog, pg_temp
@@ -16,13 +17,15 @@ AS $$
     FROM related JOIN snowflake_id.generator_uses(ARRAY(SELECT relid FROM related)) AS used ON used.tbl = relid
     WHERE used.node IS NULL
 $$;
-COMMENT ON FUNCTION snowflake_id.subscribed_tables IS 'the tables of subscriptions that have a default which draws an ID';
 
+-- The name of one of subscribed_tables(), or of the sequence last_node if a subscription copies that.
+--
 -- The generator calls this for whoever draws an ID. See src/node/usable.rs.
 CREATE FUNCTION snowflake_id.first_subscribed_table()
 RETURNS text LANGUAGE sql STABLE PARALLEL UNSAFE SECURITY DEFINER
 SET search_path = pg_catalog, pg_temp
 AS $$
-    SELECT min(tbl::text) FROM snowflake_id.subscribed_tables()
+    SELECT coalesce(
+        (SELECT min(tbl::text) FROM snowflake_id.subscribed_tables()),
+        (SELECT min(srrelid::regclass::text) FROM pg_subscription_rel WHERE srrelid = to_regclass('snowflake_id.last_node')))
 $$;
-COMMENT ON FUNCTION snowflake_id.first_subscribed_table IS 'the name of one of subscribed_tables(), or null';

@@ -1,5 +1,6 @@
 -- How wide an ID is, and how wide a one a type can hold.
 
+-- How wide an ID a type other than a domain holds, or null for any.
 CREATE FUNCTION snowflake_id.exact_bits(type regtype, typmod integer)
 RETURNS double precision LANGUAGE sql IMMUTABLE PARALLEL SAFE
 RETURN CASE type
@@ -13,9 +14,8 @@ RETURN CASE type
     WHEN 'bpchar'::regtype THEN (nullif(typmod, -1) - 4) / pg_catalog.log(2::float8)
     WHEN 'numeric'::regtype THEN ((nullif(typmod, -1) >> 16) - ((typmod - 4) & 65535)) / pg_catalog.log(2::float8)
 END;
-COMMENT ON FUNCTION snowflake_id.exact_bits IS 'how wide an ID a type other than a domain holds, or null for any';
 
+-- How many bits the IDs of a layout need, besides the sign.
 CREATE FUNCTION snowflake_id.id_bits(layout snowflake_layout)
 RETURNS integer LANGUAGE sql IMMUTABLE STRICT PARALLEL SAFE
 RETURN least((snowflake_id.layout_facts(layout)).bits, 63);
-COMMENT ON FUNCTION snowflake_id.id_bits IS 'how many bits the IDs of a layout need, besides the sign';

@@ -1,47 +1,48 @@
+-- An ID as 11 letters and digits.
 CREATE FUNCTION snowflake_to_base62(id bigint)
 RETURNS text LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE
 AS 'MODULE_PATHNAME', 'snowflake_to_base62_wrapper';
-COMMENT ON FUNCTION snowflake_to_base62(bigint) IS 'an ID as 11 letters and digits';
 
+-- The ID in a base62 string.
 CREATE FUNCTION snowflake_from_base62(value text)
 RETURNS bigint LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE
 AS 'MODULE_PATHNAME', 'snowflake_from_base62_wrapper';
-COMMENT ON FUNCTION snowflake_from_base62(text) IS 'the ID in a base62 string';
 
+-- An ID as 13 characters of Crockford's base32.
 CREATE FUNCTION snowflake_to_base32(id bigint)
 RETURNS text LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE
 AS 'MODULE_PATHNAME', 'snowflake_to_base32_wrapper';
-COMMENT ON FUNCTION snowflake_to_base32(bigint) IS 'an ID as 13 characters of Crockford''s base32';
 
+-- The ID in a base32 string.
 CREATE FUNCTION snowflake_from_base32(value text)
 RETURNS bigint LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE
 AS 'MODULE_PATHNAME', 'snowflake_from_base32_wrapper';
-COMMENT ON FUNCTION snowflake_from_base32(text) IS 'the ID in a base32 string';
 
+-- An ID as a version 7 UUID.
 CREATE FUNCTION snowflake_to_uuid(id bigint, layout snowflake_layout DEFAULT snowflake_id.default_layout())
 RETURNS uuid LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE
 SUPPORT snowflake_id.default_layout_support
 AS 'MODULE_PATHNAME', 'snowflake_to_uuid_wrapper';
-COMMENT ON FUNCTION snowflake_to_uuid(bigint, snowflake_layout) IS 'an ID as a version 7 UUID';
 
+-- The ID in a UUID from snowflake_to_uuid.
 CREATE FUNCTION snowflake_from_uuid(value uuid, layout snowflake_layout DEFAULT snowflake_id.default_layout())
 RETURNS bigint LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE
 SUPPORT snowflake_id.default_layout_support
 AS 'MODULE_PATHNAME', 'snowflake_from_uuid_wrapper';
-COMMENT ON FUNCTION snowflake_from_uuid(uuid, snowflake_layout) IS 'the ID in a UUID from snowflake_to_uuid';
 
+-- An ID as a MongoDB ObjectId.
 CREATE FUNCTION snowflake_to_objectid(id bigint, layout snowflake_layout DEFAULT snowflake_id.default_layout())
 RETURNS text LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE
 SUPPORT snowflake_id.default_layout_support
 AS 'MODULE_PATHNAME', 'snowflake_to_objectid_wrapper';
-COMMENT ON FUNCTION snowflake_to_objectid(bigint, snowflake_layout) IS 'an ID as a MongoDB ObjectId';
 
+-- The ID in an ObjectId from snowflake_to_objectid.
 CREATE FUNCTION snowflake_from_objectid(value text, layout snowflake_layout DEFAULT snowflake_id.default_layout())
 RETURNS bigint LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE
 SUPPORT snowflake_id.default_layout_support
 AS 'MODULE_PATHNAME', 'snowflake_from_objectid_wrapper';
-COMMENT ON FUNCTION snowflake_from_objectid(text, snowflake_layout) IS 'the ID in an ObjectId from snowflake_to_objectid';
 
+-- An ID as 31 digits: time, tenant, module and the rest.
 CREATE FUNCTION snowflake_to_batch_id(
     id bigint,
     tenant_id integer,
@@ -52,9 +53,8 @@ CREATE FUNCTION snowflake_to_batch_id(
 RETURNS text LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE
 SUPPORT snowflake_id.default_layout_support
 AS 'MODULE_PATHNAME', 'snowflake_to_batch_id_wrapper';
-COMMENT ON FUNCTION snowflake_to_batch_id(bigint, integer, integer, interval, snowflake_layout) IS
-    'an ID as 31 digits: time, tenant, module and the rest';
 
+-- The ID in a batch ID.
 CREATE FUNCTION snowflake_from_batch_id(
     value text,
     utc_offset interval DEFAULT '0',
@@ -63,15 +63,13 @@ CREATE FUNCTION snowflake_from_batch_id(
 RETURNS bigint LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE
 SUPPORT snowflake_id.default_layout_support
 AS 'MODULE_PATHNAME', 'snowflake_from_batch_id_wrapper';
-COMMENT ON FUNCTION snowflake_from_batch_id(text, interval, snowflake_layout) IS 'the ID in a batch ID';
 
+-- An ID with its time and order hidden, by FF1 under a 32-byte key.
 CREATE FUNCTION snowflake_encrypt(id bigint, key bytea)
 RETURNS bigint LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE COST 1000
 AS 'MODULE_PATHNAME', 'snowflake_encrypt_wrapper';
-COMMENT ON FUNCTION snowflake_encrypt(bigint, bytea) IS
-    'an ID with its time and order hidden, by FF1 under a 32-byte key';
 
+-- The ID that snowflake_encrypt hid.
 CREATE FUNCTION snowflake_decrypt(id bigint, key bytea)
 RETURNS bigint LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE COST 1000
 AS 'MODULE_PATHNAME', 'snowflake_decrypt_wrapper';
-COMMENT ON FUNCTION snowflake_decrypt(bigint, bytea) IS 'the ID that snowflake_encrypt hid';

@@ -2,26 +2,27 @@
 CREATE TYPE snowflake_layout;
 -- END INSTALL ONLY
 
+-- Reads a preset's name or a spec.
 CREATE FUNCTION snowflake_id.layout_in(cstring)
 RETURNS snowflake_layout LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE
 AS 'MODULE_PATHNAME', 'layout_in_wrapper';
-COMMENT ON FUNCTION snowflake_id.layout_in IS 'reads a preset''s name or a spec';
 
+-- Writes a preset's name, or else the spec.
 CREATE FUNCTION snowflake_id.layout_out(snowflake_layout)
 RETURNS cstring LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE
 AS 'MODULE_PATHNAME', 'layout_out_wrapper';
-COMMENT ON FUNCTION snowflake_id.layout_out IS 'writes a preset''s name, or else the spec';
 
+-- Reads the binary form.
 CREATE FUNCTION snowflake_id.layout_recv(internal)
 RETURNS snowflake_layout LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE
 AS 'MODULE_PATHNAME', 'layout_recv_wrapper';
-COMMENT ON FUNCTION snowflake_id.layout_recv IS 'reads the binary form';
 
+-- Writes the binary form.
+--
 -- A layout is stored as a uuid is, in 16 bytes, so that type's functions send, compare and hash it.
 CREATE FUNCTION snowflake_id.layout_send(snowflake_layout)
 RETURNS bytea LANGUAGE internal IMMUTABLE STRICT PARALLEL SAFE
 AS 'uuid_send';
-COMMENT ON FUNCTION snowflake_id.layout_send IS 'writes the binary form';
 
 -- BEGIN INSTALL ONLY
 CREATE TYPE snowflake_layout (
@@ -35,10 +36,10 @@ CREATE TYPE snowflake_layout (
 COMMENT ON TYPE snowflake_layout IS 'where an ID keeps its time, node and sequence';
 -- END INSTALL ONLY
 
+-- Reads a preset's name or a spec.
 CREATE FUNCTION snowflake_id.layout_from_text(text)
 RETURNS snowflake_layout LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE
 AS 'MODULE_PATHNAME', 'layout_from_text_wrapper';
-COMMENT ON FUNCTION snowflake_id.layout_from_text IS 'reads a preset''s name or a spec';
 
 -- BEGIN INSTALL ONLY
 -- Implicit, for drivers that bind every string as text or varchar.
@@ -48,20 +49,20 @@ CREATE CAST (varchar AS snowflake_layout) WITH FUNCTION snowflake_id.layout_from
 COMMENT ON CAST (varchar AS snowflake_layout) IS 'reads a preset''s name or a spec';
 -- END INSTALL ONLY
 
+-- Implements =.
 CREATE FUNCTION snowflake_id.layout_eq(snowflake_layout, snowflake_layout)
 RETURNS boolean LANGUAGE internal IMMUTABLE STRICT PARALLEL SAFE
 AS 'uuid_eq';
-COMMENT ON FUNCTION snowflake_id.layout_eq IS 'implements =';
 
+-- Implements <>.
 CREATE FUNCTION snowflake_id.layout_ne(snowflake_layout, snowflake_layout)
 RETURNS boolean LANGUAGE internal IMMUTABLE STRICT PARALLEL SAFE
 AS 'uuid_ne';
-COMMENT ON FUNCTION snowflake_id.layout_ne IS 'implements <>';
 
+-- Hashes a layout.
 CREATE FUNCTION snowflake_id.layout_hash(snowflake_layout)
 RETURNS integer LANGUAGE internal IMMUTABLE STRICT PARALLEL SAFE
 AS 'uuid_hash';
-COMMENT ON FUNCTION snowflake_id.layout_hash IS 'hashes a layout';
 
 -- BEGIN INSTALL ONLY
 CREATE OPERATOR = (
@@ -83,6 +84,7 @@ COMMENT ON OPERATOR CLASS snowflake_layout_ops USING hash IS 'lets layouts be gr
 COMMENT ON OPERATOR FAMILY snowflake_layout_ops USING hash IS 'lets layouts be grouped and joined';
 -- END INSTALL ONLY
 
+-- The size and limits of a layout.
 CREATE FUNCTION snowflake_id.layout_facts(
     layout snowflake_layout,
     OUT spec text,
@@ -93,12 +95,11 @@ CREATE FUNCTION snowflake_id.layout_facts(
 )
 RETURNS record LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE
 AS 'MODULE_PATHNAME', 'layout_facts_wrapper';
-COMMENT ON FUNCTION snowflake_id.layout_facts IS 'the size and limits of a layout';
 
+-- The named layouts.
 CREATE FUNCTION snowflake_id.layout_presets()
 RETURNS SETOF snowflake_layout LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE ROWS 10
 AS 'MODULE_PATHNAME', 'layout_presets_wrapper';
-COMMENT ON FUNCTION snowflake_id.layout_presets IS 'the named layouts';
 
 CREATE VIEW snowflake_layouts AS
 SELECT layout::text AS name, spec, ids_per_second, nodes, expires_at

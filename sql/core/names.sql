@@ -1,13 +1,14 @@
 -- Names for the objects that adoption and snowflake_partition() create.
 
+-- Some hexadecimal digits that stand for a text.
 CREATE FUNCTION snowflake_id.digest(value text, digits integer)
 RETURNS text LANGUAGE sql STABLE STRICT PARALLEL SAFE
 SET search_path = pg_catalog, pg_temp
 AS $$
     SELECT left(encode(sha256(convert_to(value, getdatabaseencoding())), 'hex'), digits)
 $$;
-COMMENT ON FUNCTION snowflake_id.digest IS 'some hexadecimal digits that stand for a text';
 
+-- A name with a suffix, whose stem is cut short if need be.
 CREATE FUNCTION snowflake_id.with_suffix(stem text, suffix text)
 RETURNS name LANGUAGE plpgsql STABLE STRICT PARALLEL SAFE
 SET search_path = pg_catalog, pg_temp
@@ -19,4 +20,3 @@ BEGIN
     RETURN stem || suffix;
 END
 $$;
-COMMENT ON FUNCTION snowflake_id.with_suffix IS 'a name with a suffix, whose stem is cut short if need be';

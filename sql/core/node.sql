@@ -15,21 +15,23 @@ AS 'MODULE_PATHNAME', 'seed_last_node_wrapper';
 SELECT snowflake_id.seed_last_node(false);
 -- END INSTALL ONLY
 
+-- This server's number, and why that would not do in a Citus cluster; both are null until it claims one
+-- from a registry.
+--
 -- Other servers call this, whatever their version, so it must keep its name and columns.
 CREATE FUNCTION snowflake_id.citus_number(OUT node_id integer, OUT lack text)
 RETURNS record LANGUAGE c VOLATILE STRICT PARALLEL UNSAFE
 AS 'MODULE_PATHNAME', 'citus_number_wrapper';
-COMMENT ON FUNCTION snowflake_id.citus_number IS
-    'this server''s number, and why that would not do in a Citus cluster; both are null until it claims one from a registry';
 
+-- Another server's citus_number(), or why it could not be asked.
+--
 -- "server" is what this_server() gives there, so it tells whether two connection strings lead to one server.
 CREATE FUNCTION snowflake_id.ask_server(conninfo text, OUT node_id integer, OUT lack text, OUT server text, OUT failure text)
 RETURNS record LANGUAGE c VOLATILE STRICT PARALLEL UNSAFE
 AS 'MODULE_PATHNAME', 'ask_server_wrapper';
-COMMENT ON FUNCTION snowflake_id.ask_server IS 'another server''s citus_number(), or why it could not be asked';
 
+-- A name for this run of this server, whose databases share one counter.
 CREATE FUNCTION snowflake_id.this_server()
 RETURNS text LANGUAGE sql STABLE PARALLEL SAFE
 RETURN pg_catalog.concat_ws(' ', (pg_catalog.pg_control_system()).system_identifier, pg_catalog.current_setting('port'),
                             extract(epoch FROM pg_catalog.pg_postmaster_start_time()));
-COMMENT ON FUNCTION snowflake_id.this_server IS 'a name for this run of this server, whose databases share one counter';

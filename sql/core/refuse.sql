@@ -1,5 +1,6 @@
 -- How adoption and snowflake_partition() raise their errors.
 
+-- Raises an error with a cause and a hint; the attempt is like "adopt public.orders".
 CREATE FUNCTION snowflake_id.refuse(state text, attempt text, cause text, hint text, detail text DEFAULT NULL)
 RETURNS void LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
 SET search_path = pg_catalog, pg_temp
@@ -11,8 +12,8 @@ BEGIN
     RAISE 'cannot %: %', attempt, cause USING ERRCODE = state, HINT = hint, DETAIL = detail;
 END
 $$;
-COMMENT ON FUNCTION snowflake_id.refuse IS 'raises an error with a cause and a hint; the attempt is like "adopt public.orders"';
 
+-- Refuses null arguments, given how many there are.
 CREATE FUNCTION snowflake_id.require_arguments(names text, missing integer)
 RETURNS void LANGUAGE plpgsql VOLATILE STRICT PARALLEL UNSAFE
 SET search_path = pg_catalog, pg_temp
@@ -25,4 +26,3 @@ BEGIN
     END IF;
 END
 $$;
-COMMENT ON FUNCTION snowflake_id.require_arguments IS 'refuses null arguments, given how many there are';

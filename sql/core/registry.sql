@@ -37,11 +37,13 @@ CREATE SEQUENCE snowflake_id.registry_home MINVALUE -9223372036854775808;
 COMMENT ON SEQUENCE snowflake_id.registry_home IS 'the registry_identity() under which this registry may hand out numbers';
 -- END INSTALL ONLY
 
+-- A number that differs between a database and each copy of it.
 CREATE FUNCTION snowflake_id.registry_identity()
 RETURNS bigint LANGUAGE c STABLE STRICT PARALLEL SAFE
 AS 'MODULE_PATHNAME', 'registry_identity_wrapper';
-COMMENT ON FUNCTION snowflake_id.registry_identity IS 'a number that differs between a database and each copy of it';
 
+-- Whether this registry was copied or moved, and not confirmed since.
+--
 -- The sequence travels with a copy of the files, even of a registry that is still empty. The rows
 -- travel with a dump.
 CREATE FUNCTION snowflake_id.registry_is_copy()
@@ -51,8 +53,8 @@ AS $$
     SELECT last_value <> here OR EXISTS (SELECT FROM snowflake_id.nodes WHERE registry IS DISTINCT FROM here)
     FROM snowflake_id.registry_home, snowflake_id.registry_identity() AS here
 $$;
-COMMENT ON FUNCTION snowflake_id.registry_is_copy IS 'whether this registry was copied or moved, and not confirmed since';
 
+-- Lets a copied or moved registry hand out numbers, as the only one.
 CREATE FUNCTION snowflake_confirm_registry()
 RETURNS void LANGUAGE sql VOLATILE PARALLEL UNSAFE SECURITY DEFINER
 SET search_path = pg_catalog, pg_temp
@@ -61,7 +63,6 @@ AS $$
     UPDATE snowflake_id.nodes SET registry = snowflake_id.registry_identity();
     SELECT setval('snowflake_id.registry_home', snowflake_id.registry_identity());
 $$;
-COMMENT ON FUNCTION snowflake_confirm_registry() IS 'lets a copied or moved registry hand out numbers, as the only one';
 
 -- BEGIN INSTALL ONLY
 SELECT @extschema@.snowflake_confirm_registry();
@@ -72,6 +73,7 @@ SELECT node_id, host, port, system_identifier, first_claim, last_claim, released
 FROM snowflake_id.nodes;
 COMMENT ON VIEW snowflake_nodes IS 'the node numbers that this registry has given out or reserved';
 
+-- Gives a server its node number, or no row if none is free; times are Unix ms.
 CREATE FUNCTION snowflake_id.claim_node(
     host text,
     port integer,
@@ -150,9 +152,8 @@ BEGIN
     RETURNING node_id, coalesce(ceil(extract(epoch FROM issue_above) * 1000)::bigint, 0), claims;
 END
 $$;
-COMMENT ON FUNCTION snowflake_id.claim_node IS
-    'gives a server its node number, or no row if none is free; times are Unix ms';
 
+-- How often a node number has been claimed, or 0 unless that server holds it.
 CREATE FUNCTION snowflake_id.claims_held(
     host text,
     port integer,
@@ -167,9 +168,8 @@ RETURN coalesce(
          = ($1, $2, $3, sha256($4), $5)
        AND n.released_at IS NULL),
     0);
-COMMENT ON FUNCTION snowflake_id.claims_held IS
-    'how often a node number has been claimed, or 0 unless that server holds it';
 
+-- Refuses what is no node number.
 CREATE FUNCTION snowflake_id.require_node_number(node_id integer)
 RETURNS void LANGUAGE plpgsql IMMUTABLE PARALLEL SAFE
 SET search_path = pg_catalog, pg_temp
@@ -182,8 +182,8 @@ BEGIN
     END IF;
 END
 $$;
-COMMENT ON FUNCTION snowflake_id.require_node_number IS 'refuses what is no node number';
 
+-- Keeps the registry from handing out a node number.
 CREATE FUNCTION snowflake_reserve_node(node_id integer, note text DEFAULT NULL)
 RETURNS void LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE SECURITY DEFINER
 SET search_path = pg_catalog, pg_temp
@@ -219,8 +219,8 @@ BEGIN
         (note, first_claim, last_claim, lead) = ($2, excluded.first_claim, excluded.last_claim, '0');
 END
 $$;
-COMMENT ON FUNCTION snowflake_reserve_node(integer, text) IS 'keeps the registry from handing out a node number';
 
+-- Frees the node number of a retired server, or a reserved one.
 CREATE FUNCTION snowflake_release_node(node_id integer, reached timestamptz DEFAULT NULL)
 RETURNS void LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE SECURITY DEFINER
 SET search_path = pg_catalog, pg_temp
@@ -249,9 +249,8 @@ BEGIN
     END IF;
 END
 $$;
-COMMENT ON FUNCTION snowflake_release_node(integer, timestamptz) IS
-    'frees the node number of a retired server, or a reserved one';
 
+-- Sets the highest node number that the registry hands out, at first 1023.
 CREATE FUNCTION snowflake_set_node_limit(max_node_id integer)
 RETURNS void LANGUAGE sql VOLATILE PARALLEL UNSAFE SECURITY DEFINER
 SET search_path = pg_catalog, pg_temp
@@ -260,5 +259,3 @@ BEGIN ATOMIC
     INSERT INTO snowflake_id.node_limit (max_node_id) VALUES ($1)
     ON CONFLICT (only_row) DO UPDATE SET max_node_id = $1;
 END;
-COMMENT ON FUNCTION snowflake_set_node_limit(integer) IS
-    'sets the highest node number that the registry hands out, at first 1023';

@@ -1,14 +1,14 @@
+-- Refuses a comparison with a table that a subscription writes.
 CREATE FUNCTION snowflake_id.watermark_support(internal)
 RETURNS internal LANGUAGE c STABLE STRICT PARALLEL SAFE
 AS 'MODULE_PATHNAME', 'watermark_support';
-COMMENT ON FUNCTION snowflake_id.watermark_support IS 'refuses a comparison with a table that a subscription writes';
 
+-- An ID at or below which no row can appear that this statement does not see.
 CREATE FUNCTION snowflake_watermark(layout snowflake_layout DEFAULT snowflake_id.default_layout())
 RETURNS bigint LANGUAGE c STABLE STRICT PARALLEL RESTRICTED SUPPORT snowflake_id.watermark_support
 AS 'MODULE_PATHNAME', 'snowflake_watermark_wrapper';
-COMMENT ON FUNCTION snowflake_watermark(snowflake_layout) IS
-    'an ID at or below which no row can appear that this statement does not see';
 
+-- The source of snowflake_watermark_holders().
 CREATE FUNCTION snowflake_id.watermark_holders(
     OUT pid integer,
     OUT prepared_xid bigint,
@@ -17,8 +17,8 @@ CREATE FUNCTION snowflake_id.watermark_holders(
 )
 RETURNS SETOF record LANGUAGE c VOLATILE STRICT PARALLEL UNSAFE ROWS 10
 AS 'MODULE_PATHNAME', 'watermark_holders_wrapper';
-COMMENT ON FUNCTION snowflake_id.watermark_holders IS 'the source of snowflake_watermark_holders()';
 
+-- The open and prepared transactions that hold a watermark back, oldest first.
 CREATE FUNCTION snowflake_watermark_holders()
 RETURNS TABLE (database name, pid integer, gid text, oldest_id_time timestamptz)
 LANGUAGE sql VOLATILE PARALLEL UNSAFE ROWS 10
@@ -30,5 +30,3 @@ AS $$
     LEFT JOIN pg_prepared_xacts AS prepared ON prepared.transaction::text = holder.prepared_xid::text
     ORDER BY holder.oldest_id_time
 $$;
-COMMENT ON FUNCTION snowflake_watermark_holders() IS
-    'the open and prepared transactions that hold a watermark back, oldest first';

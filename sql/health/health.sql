@@ -6,6 +6,7 @@
 -- Other roles may be able to create functions in the extension's schema, and PostgreSQL would call
 -- one whose argument types fit better. So each call into that schema passes the exact types.
 
+-- The parts of the check; each has a function <part>_findings() with the columns of snowflake_health().
 CREATE FUNCTION snowflake_id.health_parts()
 RETURNS text[] LANGUAGE sql IMMUTABLE PARALLEL SAFE
 RETURN ARRAY[
@@ -21,9 +22,8 @@ RETURN ARRAY[
     'publisher',
     'registry'
 ];
-COMMENT ON FUNCTION snowflake_id.health_parts IS
-    'the parts of the check; each has a function <part>_findings() with the columns of snowflake_health()';
 
+-- What an operator should fix in this server and database, with codes.
 CREATE FUNCTION snowflake_health()
 RETURNS TABLE (code text, severity text, object text, problem text, hint text)
 LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE SECURITY DEFINER
@@ -73,8 +73,9 @@ BEGIN
     ORDER BY array_position(ARRAY['error', 'warning', 'notice'], f.severity), f.problem;
 END
 $$;
-COMMENT ON FUNCTION snowflake_health() IS 'what an operator should fix in this server and database, with codes';
 
+-- What an operator should fix in this server and database.
+--
 -- SECURITY DEFINER, so that a grant on this function is enough.
 CREATE FUNCTION snowflake_check()
 RETURNS TABLE (severity text, problem text, hint text)
@@ -83,4 +84,3 @@ SET search_path = pg_catalog, pg_temp
 AS $$
     SELECT severity, problem, hint FROM @extschema@.snowflake_health()
 $$;
-COMMENT ON FUNCTION snowflake_check() IS 'what an operator should fix in this server and database';

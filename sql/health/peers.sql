@@ -1,5 +1,7 @@
 -- The findings on the other servers that this database exchanges rows with.
 
+-- Findings on the node numbers of a Citus cluster.
+--
 -- A node's own lack of a number is among the server's findings, on coordinator and worker alike.
 CREATE FUNCTION snowflake_id.citus_findings()
 RETURNS TABLE (code text, severity text, object text, problem text, hint text)
@@ -8,47 +10,23 @@ SET search_path = pg_catalog, pg_temp
 AS $$
     SELECT * FROM snowflake_id.citus_faults(NULL)
 $$;
-COMMENT ON FUNCTION snowflake_id.citus_findings IS 'findings on the node numbers of a Citus cluster';
 
-CREATE FUNCTION snowflake_id.publisher_numbers()
-RETURNS TABLE (subscription text, is_enabled boolean, tbls regclass[], node_id integer, server text, failure text)
-LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE ROWS 10
-SET search_path = pg_catalog, pg_temp
-AS $$
-DECLARE
-    patience CONSTANT interval := '5 s';
-    wasted interval := '0';
-    asked_at timestamptz;
-    conninfo text;
-BEGIN
-    -- A disabled subscription is asked too, as a duplicate key may be what disabled it.
-    FOR subscription, is_enabled, conninfo, tbls IN
-        SELECT quote_ident(subname), subenabled, subconninfo, array_agg(tbl)
-        FROM snowflake_id.subscribed_tables() AS subscribed JOIN pg_subscription ON oid = subscribed.subscription
-        GROUP BY subname, subenabled, subconninfo ORDER BY subenabled DESC, subname
-    LOOP
-        asked_at := clock_timestamp();
-        IF wasted < patience THEN
-            SELECT answer.node_id, answer.server, answer.failure INTO node_id, server, failure
-            FROM snowflake_id.ask_server(conninfo) AS answer;
-        ELSE
-            SELECT NULL, NULL, 'too long was spent on others that did not answer' INTO node_id, server, failure;
-        END IF;
-        IF failure IS NOT NULL THEN
-            wasted := wasted + (clock_timestamp() - asked_at);
-        END IF;
-        RETURN NEXT;
-    END LOOP;
-END
-$$;
-COMMENT ON FUNCTION snowflake_id.publisher_numbers IS 'what the publishers of subscribed_tables() say of their node numbers';
-
+-- The publishers that share a node number, or cannot be asked.
 CREATE FUNCTION snowflake_id.publisher_findings()
 RETURNS TABLE (code text, severity text, object text, problem text, hint text)
 LANGUAGE sql VOLATILE PARALLEL UNSAFE
 SET search_path = pg_catalog, pg_temp
 AS $$
-    WITH publisher AS MATERIALIZED (SELECT * FROM snowflake_id.publisher_numbers())
+    -- A disabled subscription is asked too, as a duplicate key may be what disabled it.
+    WITH subscribed AS MATERIALIZED (
+        SELECT row_number() OVER (ORDER BY subenabled DESC, subname) AS place, quote_ident(subname) AS subscription,
+               subenabled AS is_enabled, subconninfo, array_agg(tbl) AS tbls
+        FROM snowflake_id.subscribed_tables() JOIN pg_subscription ON oid = subscription
+        GROUP BY subname, subenabled, subconninfo
+    ), publisher AS MATERIALIZED (
+        SELECT * FROM subscribed
+        JOIN snowflake_id.ask_servers(ARRAY(SELECT subconninfo FROM subscribed ORDER BY place)) USING (place)
+    )
     -- A subscriber without a number generates nothing here, and databases of one server share a counter.
     SELECT 'publisher_node_shared', 'error', subscription,
            format('the publisher of subscription %s has node number %s, and so has this server', subscription, node_id),
@@ -70,8 +48,8 @@ AS $$
            'See that it is running, and that the subscription''s role may connect to the database.'
     FROM publisher WHERE failure IS NOT NULL AND is_enabled
 $$;
-COMMENT ON FUNCTION snowflake_id.publisher_findings IS 'the publishers that share a node number, or cannot be asked';
 
+-- The finding for a registry that awaits confirmation.
 CREATE FUNCTION snowflake_id.registry_findings()
 RETURNS TABLE (code text, severity text, object text, problem text, hint text)
 LANGUAGE plpgsql STABLE PARALLEL UNSAFE
@@ -87,4 +65,3 @@ BEGIN
     END IF;
 END
 $$;
-COMMENT ON FUNCTION snowflake_id.registry_findings IS 'the finding for a registry that awaits confirmation';

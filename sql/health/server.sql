@@ -1,11 +1,13 @@
 -- The findings that concern no table.
 
+-- Findings on the node number, the clock, the horizons and the version.
 CREATE FUNCTION snowflake_id.server_findings()
 RETURNS TABLE (code text, severity text, object text, problem text, hint text)
 LANGUAGE c VOLATILE STRICT PARALLEL UNSAFE ROWS 10
 AS 'MODULE_PATHNAME', 'server_findings_wrapper';
-COMMENT ON FUNCTION snowflake_id.server_findings IS 'findings on the node number, the clock, the horizons and the version';
 
+-- The settings of roles and databases that stop their connections from generating.
+--
 -- server_findings() sees the settings of this connection. Those of other roles' connections are here.
 CREATE FUNCTION snowflake_id.setting_findings()
 RETURNS TABLE (code text, severity text, object text, problem text, hint text)
@@ -30,8 +32,8 @@ AS $$
       -- A preloaded library has defined the server's settings before a connection starts, which then keeps them.
       AND (context IS NULL OR context <> 'user' AND current_setting('shared_preload_libraries') !~ 'snowflake_id')
 $$;
-COMMENT ON FUNCTION snowflake_id.setting_findings IS 'the settings of roles and databases that stop their connections from generating';
 
+-- Findings on the layouts that column defaults use.
 CREATE FUNCTION snowflake_id.layout_findings()
 RETURNS TABLE (code text, severity text, object text, problem text, hint text)
 LANGUAGE sql STABLE PARALLEL UNSAFE
@@ -88,8 +90,8 @@ AS $$
          coalesce(node, CASE WHEN own_node THEN (SELECT node_id FROM snowflake_id.server_status()) END) AS number
     WHERE number NOT BETWEEN 0 AND nodes - 1
 $$;
-COMMENT ON FUNCTION snowflake_id.layout_findings IS 'findings on the layouts that column defaults use';
 
+-- The transactions that have held the watermark back for long.
 CREATE FUNCTION snowflake_id.watermark_findings()
 RETURNS TABLE (code text, severity text, object text, problem text, hint text)
 LANGUAGE sql STABLE PARALLEL UNSAFE
@@ -105,4 +107,3 @@ AS $$
     WHERE database = current_database()
       AND oldest_id_time < snowflake_id.next_time('twitter') - interval '5 minutes'
 $$;
-COMMENT ON FUNCTION snowflake_id.watermark_findings IS 'the transactions that have held the watermark back for long';

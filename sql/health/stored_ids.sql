@@ -1,5 +1,6 @@
 -- Finds keys that hold IDs which this server could issue again.
 
+-- The snowflake keys whose greatest value an index gives at once, and their partitions' bounds.
 CREATE FUNCTION snowflake_id.indexed_keys()
 RETURNS TABLE (tbl oid, col name, layout snowflake_layout, own_node boolean, node integer, index oid, bound pg_node_tree)
 LANGUAGE sql STABLE PARALLEL UNSAFE
@@ -28,9 +29,8 @@ AS $$
                          WHERE amname = 'btree' AND opcintype = 'int8'::regtype AND opcdefault)
     GROUP BY tbl, col, layout, own_node, node, bound
 $$;
-COMMENT ON FUNCTION snowflake_id.indexed_keys IS
-    'the snowflake keys whose greatest value an index gives at once, and their partitions'' bounds';
 
+-- Whether the session's role may see a column in every row.
 CREATE FUNCTION snowflake_id.caller_may_read(tbl oid, col name)
 RETURNS boolean LANGUAGE sql STABLE STRICT PARALLEL UNSAFE
 SET search_path = pg_catalog, pg_temp
@@ -43,8 +43,8 @@ AS $$
     WHERE rolname = coalesce(nullif(current_setting('role'), 'none'), session_user)
       AND (pg_class.oid, attrelid, attname) = (tbl, tbl, col)
 $$;
-COMMENT ON FUNCTION snowflake_id.caller_may_read IS 'whether the session''s role may see a column in every row';
 
+-- The keys that hold an ID above the counter or the horizon.
 CREATE FUNCTION snowflake_id.stored_id_findings()
 RETURNS TABLE (code text, severity text, object text, problem text, hint text)
 LANGUAGE plpgsql STABLE PARALLEL UNSAFE
@@ -107,7 +107,6 @@ BEGIN
     END LOOP;
 END
 $$;
-COMMENT ON FUNCTION snowflake_id.stored_id_findings IS 'the keys that hold an ID above the counter or the horizon';
 
 -- The node number in the newest key that this database's defaults drew, or null if that is 0.
 --

@@ -80,8 +80,6 @@ fn examine() -> Result<Vec<Finding>> {
 fn without_number(segment: &Segment) -> Finding {
     if citus::is_member() {
         Finding::refusal("citus_node_unset", citus::no_number())
-    } else if let Err(error) = last_node::require_none() {
-        Finding::refusal("node_setting_lost", error)
     } else if let Some(error) = usable::subscriber_without_number() {
         // It is no fault in a subscriber that only reads.
         let finding = if usable::has_refused_as_subscriber(segment) {
@@ -90,6 +88,8 @@ fn without_number(segment: &Segment) -> Finding {
             Finding::notice
         };
         finding("subscriber_node_unset", error.message, error.hint)
+    } else if let Err(error) = last_node::require_none() {
+        Finding::refusal("node_setting_lost", error)
     } else {
         Finding::warning(
             "node_unset",

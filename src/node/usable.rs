@@ -10,10 +10,8 @@ use snowflake_id_core::error::{Error, Kind, Result};
 use super::{citus, last_node};
 use crate::key::segment::Segment;
 use crate::own;
-use crate::pg::live_catalog;
 use crate::pg::local::LocalCell;
-
-use crate::pg::server;
+use crate::pg::{live_catalog, server};
 
 /// The versions of the catalogs and of the number at which this connection last found all well.
 static CHECKED: LocalCell<Option<(u64, u64)>> = LocalCell::new(None);
@@ -62,6 +60,11 @@ fn check(segment: &Segment, version: u64) -> Result<bool> {
     if unset && citus::is_member() {
         return Err(citus::no_number());
     }
+    // This comes first, because a subscriber's last number may be a copy of its publisher's.
+    if unset && let Some(error) = subscriber_without_number() {
+        notes.add(Note::RefusedAsSubscriber { database });
+        return Err(error);
+    }
     let lasting = unset || citus::require_own_number(segment, node, version)?;
     let agrees = Note::LastNodeAgrees {
         database,
@@ -71,10 +74,6 @@ fn check(segment: &Segment, version: u64) -> Result<bool> {
     if !notes.has(&agrees) {
         last_node::take_over((!unset).then_some(node))?;
         notes.add(&agrees);
-    }
-    if unset && let Some(error) = subscriber_without_number() {
-        notes.add(Note::RefusedAsSubscriber { database });
-        return Err(error);
     }
     Ok(lasting)
 }

@@ -66,3 +66,62 @@ fn a_promoted_standby_whose_horizon_was_lowered_refuses_until_it_is_advanced() {
     db.run("SELECT snowflake_advance(max(id)) FROM t");
     db.holds(&format!("true; {INSERT} RETURNING id > (SELECT max(id) FROM t)"));
 }
+
+/// Has a server subscribe to another's tables and sequences. Before PostgreSQL 19, a tool copies those.
+fn subscribe_to_everything(subscriber: &Server, publisher: &Server) {
+    let (mut to, mut from) = (subscriber.connect(), publisher.connect());
+    let publishes_sequences = from.int("SHOW server_version_num") >= 190_000;
+    let sequences = if publishes_sequences { ", ALL SEQUENCES" } else { "" };
+    from.run(&format!("CREATE PUBLICATION everything FOR ALL TABLES{sequences}"));
+    let conninfo = publisher.conninfo();
+    to.run(&format!("CREATE SUBSCRIPTION s CONNECTION '{conninfo}' PUBLICATION everything"));
+    let ready = "SELECT bool_and(srsubstate = 'r') FROM pg_subscription_rel";
+    wait_until("all is copied", || to.run(ready) == "t");
+    if publishes_sequences {
+        to.holds("count(*) > 0 FROM pg_subscription_rel JOIN pg_sequence ON seqrelid = srrelid");
+    } else {
+        to.run(&from.run(
+            "SELECT format('SELECT setval(''%I.%I'', %s);', schemaname, sequencename, last_value)
+             FROM pg_sequences WHERE last_value IS NOT NULL",
+        ));
+    }
+}
+
+#[test]
+fn a_subscriber_to_all_tables_and_sequences_keeps_its_own_number() {
+    for is_plain in [false, true] {
+        let [mut publisher, mut subscriber] = [7, 9].map(|node| {
+            let conf = format!("wal_level = logical\nsnowflake_id.node_id = {node}");
+            let mut server = Setup::new(&conf).init();
+            server.start();
+            if is_plain {
+                server.connect().run(include_str!("../../sql/portable/snowflake_id.sql"));
+                server.connect().run(&format!("SELECT snowflake_set_node_id({node})"));
+            } else {
+                server.connect().run("CREATE EXTENSION snowflake_id");
+            }
+            let table = "CREATE TABLE t (id bigint PRIMARY KEY DEFAULT snowflake_nextval())";
+            server.connect().run(&format!("{table}; {INSERT}"));
+            server
+        });
+        subscribe_to_everything(&subscriber, &publisher);
+        for _ in 0..2 {
+            for (server, node) in [(&mut publisher, "7"), (&mut subscriber, "9")] {
+                let above = format!("id > (SELECT max(id) FROM t WHERE id >> 12 & 1023 = {node})");
+                let insert = format!("{INSERT} RETURNING id >> 12 & 1023, {above}");
+                server.connect().expect(&insert, &format!("{node}|t"));
+                server.restart();
+            }
+        }
+    }
+}
+
+#[test]
+fn a_subscriber_that_has_lost_its_setting_is_not_told_to_take_its_publishers_number() {
+    let publisher = server_with_a_row("wal_level = logical\nsnowflake_id.node_id = 7");
+    let mut subscriber = server_with_a_row("snowflake_id.node_id = 9");
+    subscribe_to_everything(&subscriber, &publisher);
+    subscriber.setup.conf.clear();
+    subscriber.restart();
+    subscriber.connect().fails(INSERT, "55000", "this database subscribes to public.t");
+}
