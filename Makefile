@@ -6,7 +6,7 @@ IDS ?= 100000000
 FAULTS ?= 200
 RUNS ?= 10000000
 
-.PHONY: all demo cluster-demo test test-upgrade test-extensions test-clients test-patroni test-monitoring test-packages test-citus test-tle fuzz soak bench bench-citus install uninstall package dist lint
+.PHONY: all demo cluster-demo test test-upgrade test-extensions test-clients test-patroni test-monitoring test-packages test-citus test-tle test-19 test-cassert fuzz soak bench bench-citus install uninstall package dist lint
 
 all:
 	@scripts/install build
@@ -28,6 +28,9 @@ test-citus:
 
 test-tle:
 	@scripts/test-tle
+
+test-19 test-cassert:
+	@scripts/test-special $(@:test-%=%)
 
 fuzz:
 	@scripts/fuzz $(SEED) $(RUNS)

@@ -60,7 +60,7 @@ fn an_update_reaches_every_node() {
     db.run(FILL);
     db.run("ALTER EXTENSION snowflake_id UPDATE");
     cluster.add(node("snowflake_id.node_id = 4"));
-    expect_everywhere(&cluster, VERSION, "0.3.0");
+    expect_everywhere(&cluster, VERSION, "0.4.0");
     expect_everywhere(&cluster, "SELECT * FROM snowflake_health()", "");
     db.run(FILL);
     assert_distinct_events(&mut db, 80_000);

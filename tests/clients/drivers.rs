@@ -78,7 +78,7 @@ fn node_postgres() {
     let app = project(Setup::new("snowflake_id.node_id = 31"));
     // An odd ID, which a JavaScript number would round.
     app.db()
-        .run("SELECT snowflake_advance(snowflake_max_id(now() + '1 min')), snowflake_nextval()");
+        .run("SELECT snowflake_advance(snowflake_max_id(now() + '1 min', 'twitter'), 'twitter'), snowflake_id()");
     app.write("recipe.js", &recipe("js driver"));
     let [id, small] = numbers(&app.run("node recipe.js"))[..] else { panic!("two IDs") };
     assert_ne!(id as f64 as i64, id);
