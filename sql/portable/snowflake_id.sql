@@ -1419,6 +1419,7 @@ COMMENT ON FUNCTION snowflake_from_uuid(uuid, snowflake_layout) IS 'the ID in a 
 
 -- How adoption and snowflake_partition() raise their errors.
 
+-- Raises an error with a cause and a hint; the attempt is like "adopt public.orders".
 CREATE OR REPLACE FUNCTION snowflake_id.refuse(state text, attempt text, cause text, hint text, detail text DEFAULT NULL)
 RETURNS void LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
 SET search_path = pg_catalog, pg_temp
@@ -1430,8 +1431,8 @@ BEGIN
     RAISE 'cannot %: %', attempt, cause USING ERRCODE = state, HINT = hint, DETAIL = detail;
 END
 $$;
-COMMENT ON FUNCTION snowflake_id.refuse IS 'raises an error with a cause and a hint; the attempt is like "adopt public.orders"';
 
+-- Refuses null arguments, given how many there are.
 CREATE OR REPLACE FUNCTION snowflake_id.require_arguments(names text, missing integer)
 RETURNS void LANGUAGE plpgsql VOLATILE STRICT PARALLEL UNSAFE
 SET search_path = pg_catalog, pg_temp
@@ -1444,20 +1445,20 @@ BEGIN
     END IF;
 END
 $$;
-COMMENT ON FUNCTION snowflake_id.require_arguments IS 'refuses null arguments, given how many there are';
 
 -- From core/names.sql.
 
 -- Names for the objects that adoption and snowflake_partition() create.
 
+-- Some hexadecimal digits that stand for a text.
 CREATE OR REPLACE FUNCTION snowflake_id.digest(value text, digits integer)
 RETURNS text LANGUAGE sql STABLE STRICT PARALLEL SAFE
 SET search_path = pg_catalog, pg_temp
 AS $$
     SELECT left(encode(sha256(convert_to(value, getdatabaseencoding())), 'hex'), digits)
 $$;
-COMMENT ON FUNCTION snowflake_id.digest IS 'some hexadecimal digits that stand for a text';
 
+-- A name with a suffix, whose stem is cut short if need be.
 CREATE OR REPLACE FUNCTION snowflake_id.with_suffix(stem text, suffix text)
 RETURNS name LANGUAGE plpgsql STABLE STRICT PARALLEL SAFE
 SET search_path = pg_catalog, pg_temp
@@ -1469,7 +1470,6 @@ BEGIN
     RETURN stem || suffix;
 END
 $$;
-COMMENT ON FUNCTION snowflake_id.with_suffix IS 'a name with a suffix, whose stem is cut short if need be';
 
 -- From portable/probes.sql.
 
@@ -1583,6 +1583,8 @@ END;
 
 -- The names of a user's tables and columns: as messages show them, and as people type them.
 
+-- The full name of a table or a column.
+--
 -- A regclass would show a relation that has been dropped since the statement began as a number.
 CREATE OR REPLACE FUNCTION snowflake_id.object_name(tbl oid, col name DEFAULT NULL)
 RETURNS text LANGUAGE sql STABLE PARALLEL SAFE
@@ -1593,8 +1595,8 @@ AS $$
     FROM pg_class JOIN pg_namespace ON pg_namespace.oid = relnamespace
     WHERE pg_class.oid = tbl
 $$;
-COMMENT ON FUNCTION snowflake_id.object_name IS 'the full name of a table or a column';
 
+-- The column name that a query on a table would read a spelling as, or null if it is none.
 CREATE OR REPLACE FUNCTION snowflake_id.column_name_in_sql(tbl regclass, spelling text)
 RETURNS name LANGUAGE plpgsql STABLE STRICT PARALLEL UNSAFE
 SET search_path = pg_catalog, pg_temp
@@ -1610,9 +1612,8 @@ EXCEPTION WHEN invalid_parameter_value THEN
     RETURN NULL;
 END
 $$;
-COMMENT ON FUNCTION snowflake_id.column_name_in_sql IS
-    'the column name that a query on a table would read a spelling as, or null if it is none';
 
+-- The one column whose name is a spelling, or which a query would find by it; null for a null.
 CREATE OR REPLACE FUNCTION snowflake_id.find_column(tbl regclass, spelling text)
 RETURNS name LANGUAGE plpgsql STABLE STRICT PARALLEL UNSAFE
 SET search_path = pg_catalog, pg_temp
@@ -1640,8 +1641,6 @@ BEGIN
     RETURN matches[1];
 END
 $$;
-COMMENT ON FUNCTION snowflake_id.find_column IS
-    'the one column whose name is a spelling, or which a query would find by it; null for a null';
 
 -- From catalog/dependencies.sql.
 
@@ -1650,14 +1649,15 @@ COMMENT ON FUNCTION snowflake_id.find_column IS
 -- The tables of a Citus cluster. Citus's catalogs are named only in PL/pgSQL, and only after
 -- has_citus(), so that none of this needs Citus.
 
+-- Whether this database has the extension citus.
 CREATE OR REPLACE FUNCTION snowflake_id.has_citus()
 RETURNS boolean LANGUAGE sql STABLE PARALLEL SAFE
 SET search_path = pg_catalog, pg_temp
 AS $$
     SELECT EXISTS (SELECT FROM pg_extension WHERE extname = 'citus')
 $$;
-COMMENT ON FUNCTION snowflake_id.has_citus IS 'whether this database has the extension citus';
 
+-- The tables that Citus manages: distributed, reference, local, or in a distributed schema.
 CREATE OR REPLACE FUNCTION snowflake_id.citus_tables()
 RETURNS TABLE (tbl regclass, kind text, distribution_column name) LANGUAGE plpgsql STABLE PARALLEL SAFE ROWS 100
 SET search_path = pg_catalog, pg_temp
@@ -1678,9 +1678,9 @@ BEGIN
     END IF;
 END
 $$;
-COMMENT ON FUNCTION snowflake_id.citus_tables IS
-    'the tables that Citus manages: distributed, reference, local, or in a distributed schema';
 
+-- The shards in pg_class, which Citus hides from most connections, but not from
+-- run_command_on_all_nodes().
 CREATE OR REPLACE FUNCTION snowflake_id.citus_shards()
 RETURNS SETOF oid LANGUAGE plpgsql STABLE PARALLEL SAFE ROWS 100
 SET search_path = pg_catalog, pg_temp
@@ -1691,9 +1691,9 @@ BEGIN
     END IF;
 END
 $$;
-COMMENT ON FUNCTION snowflake_id.citus_shards IS
-    'the shards in pg_class, which Citus hides from most connections, but not from run_command_on_all_nodes()';
 
+-- The sequences that Citus has copied to the workers, and so does not alter, even once their tables are
+-- undistributed.
 CREATE OR REPLACE FUNCTION snowflake_id.citus_sequences()
 RETURNS SETOF oid LANGUAGE plpgsql STABLE PARALLEL SAFE ROWS 100
 SET search_path = pg_catalog, pg_temp
@@ -1704,9 +1704,8 @@ BEGIN
     END IF;
 END
 $$;
-COMMENT ON FUNCTION snowflake_id.citus_sequences IS
-    'the sequences that Citus has copied to the workers, and so does not alter, even once their tables are undistributed';
 
+-- Whether Citus's metadata says that this node is not the coordinator.
 CREATE OR REPLACE FUNCTION snowflake_id.is_citus_worker()
 RETURNS boolean LANGUAGE plpgsql STABLE PARALLEL SAFE
 SET search_path = pg_catalog, pg_temp
@@ -1718,8 +1717,9 @@ BEGIN
     RETURN EXISTS (SELECT FROM pg_dist_local_group WHERE groupid <> 0);
 END
 $$;
-COMMENT ON FUNCTION snowflake_id.is_citus_worker IS 'whether Citus''s metadata says that this node is not the coordinator';
 
+-- Has Citus do so until the transaction ends, and returns the statement that it ran.
+--
 -- Once it has used several connections to one node, a transaction can't alter the tables that a
 -- foreign key ties to a reference table.
 CREATE OR REPLACE FUNCTION snowflake_id.use_one_connection_per_node(OUT statement text)
@@ -1731,8 +1731,6 @@ BEGIN
     EXECUTE statement;
 END
 $$;
-COMMENT ON FUNCTION snowflake_id.use_one_connection_per_node IS
-    'has Citus do so until the transaction ends, and returns the statement that it ran';
 
 -- From catalog/columns.sql.
 
@@ -1740,6 +1738,7 @@ COMMENT ON FUNCTION snowflake_id.use_one_connection_per_node IS
 -- Their callers pin search_path to pg_catalog, so that all other names come out qualified, and turn
 -- off jit, which would take seconds over queries that run in milliseconds.
 
+-- The type under any domains.
 CREATE OR REPLACE FUNCTION snowflake_id.base_type(type regtype)
 RETURNS regtype LANGUAGE sql STABLE STRICT PARALLEL SAFE
 BEGIN ATOMIC
@@ -1750,8 +1749,9 @@ BEGIN ATOMIC
     )
     SELECT oid FROM chain WHERE base = 0;
 END;
-COMMENT ON FUNCTION snowflake_id.base_type IS 'the type under any domains';
 
+-- The columns whose default draws an ID; bare if it is stored as drawn; nulls unless the layout is a
+-- constant.
 CREATE OR REPLACE FUNCTION snowflake_id.generated_columns(among regclass[] DEFAULT NULL)
 RETURNS TABLE (tbl regclass, col name, expression text, layout snowflake_layout, own_node boolean, bare boolean)
 LANGUAGE sql STABLE PARALLEL SAFE
@@ -1760,9 +1760,8 @@ SET quote_all_identifiers = off
 AS $$
     SELECT tbl, col, pg_get_expr(tree, 0), layout, own_node, bare FROM snowflake_id.generator_uses(among)
 $$;
-COMMENT ON FUNCTION snowflake_id.generated_columns IS
-    'the columns whose default draws an ID; bare if it is stored as drawn; nulls unless the layout is a constant';
 
+-- For each of some columns, itself and those that hold its values through foreign keys or inheritance.
 CREATE OR REPLACE FUNCTION snowflake_id.referencing_columns(tbls regclass[], cols name[])
 RETURNS TABLE (key_tbl regclass, key_col name, tbl regclass, col name)
 LANGUAGE sql STABLE STRICT PARALLEL SAFE
@@ -1793,9 +1792,8 @@ AS $$
     )
     TABLE reached
 $$;
-COMMENT ON FUNCTION snowflake_id.referencing_columns IS
-    'for each of some columns, itself and those that hold its values through foreign keys or inheritance';
 
+-- A table, its partitions and its children.
 CREATE OR REPLACE FUNCTION snowflake_id.table_tree(tbl regclass)
 RETURNS SETOF regclass LANGUAGE sql STABLE STRICT PARALLEL SAFE ROWS 10
 BEGIN ATOMIC
@@ -1806,17 +1804,17 @@ BEGIN ATOMIC
     )
     SELECT oid FROM member;
 END;
-COMMENT ON FUNCTION snowflake_id.table_tree IS 'a table, its partitions and its children';
 
 -- From catalog/sequences.sql.
 
 -- Which columns take their values from which sequences.
 
+-- The functions in a stored expression; pg_depend leaves out those of PostgreSQL.
 CREATE OR REPLACE FUNCTION snowflake_id.called_functions(tree text)
 RETURNS oid[] LANGUAGE sql IMMUTABLE STRICT PARALLEL SAFE
 RETURN ARRAY(SELECT found[1]::oid FROM regexp_matches(tree, ':(?:op)?funcid ([0-9]+)', 'g') AS found);
-COMMENT ON FUNCTION snowflake_id.called_functions IS 'the functions in a stored expression; pg_depend leaves out those of PostgreSQL';
 
+-- Whether a default is nextval() under nothing but casts.
 CREATE OR REPLACE FUNCTION snowflake_id.only_counts(tree pg_node_tree)
 RETURNS boolean LANGUAGE sql STABLE STRICT PARALLEL SAFE
 SET search_path = pg_catalog, pg_temp
@@ -1826,8 +1824,8 @@ AS $$
        AND tree::text !~ '[{](?!FUNCEXPR|CONST|RELABELTYPE|COERCEVIAIO|COERCETODOMAIN)'
     FROM snowflake_id.called_functions(tree::text) AS called
 $$;
-COMMENT ON FUNCTION snowflake_id.only_counts IS 'whether a default is nextval() under nothing but casts';
 
+-- The serial and identity columns of topmost tables.
 CREATE OR REPLACE FUNCTION snowflake_id.counted_columns()
 RETURNS TABLE (tbl regclass, num smallint) LANGUAGE sql STABLE PARALLEL SAFE
 SET search_path = pg_catalog, pg_temp
@@ -1839,8 +1837,8 @@ AS $$
                WHEN attidentity <> '' THEN true
                ELSE snowflake_id.only_counts(adbin) END
 $$;
-COMMENT ON FUNCTION snowflake_id.counted_columns IS 'the serial and identity columns of topmost tables';
 
+-- The sequences that belong to a column, whether or not it draws from them.
 CREATE OR REPLACE FUNCTION snowflake_id.owned_sequences()
 RETURNS TABLE (tbl regclass, num smallint, sequence regclass, is_identity boolean) LANGUAGE sql STABLE PARALLEL SAFE
 SET search_path = pg_catalog, pg_temp
@@ -1849,8 +1847,8 @@ AS $$
     FROM pg_sequence JOIN pg_depend ON (classid, objid, refclassid) = ('pg_class'::regclass, seqrelid, 'pg_class'::regclass)
     WHERE deptype IN ('a', 'i')
 $$;
-COMMENT ON FUNCTION snowflake_id.owned_sequences IS 'the sequences that belong to a column, whether or not it draws from them';
 
+-- The sequences that each column default names.
 CREATE OR REPLACE FUNCTION snowflake_id.default_sequences()
 RETURNS TABLE (default_id oid, tbl regclass, num smallint, tree pg_node_tree, sequence regclass) LANGUAGE sql STABLE PARALLEL SAFE
 SET search_path = pg_catalog, pg_temp
@@ -1871,12 +1869,12 @@ AS $$
     JOIN pg_class ON relkind = 'S' AND format('%s.%s', relnamespace::regnamespace, relname) COLLATE "C"
                                        IN (replace(name, '"', ''), format('%s.%s', schema, replace(name, '"', '')))
 $$;
-COMMENT ON FUNCTION snowflake_id.default_sequences IS 'the sequences that each column default names';
 
 -- From catalog/widths.sql.
 
 -- How wide an ID is, and how wide a one a type can hold.
 
+-- How wide an ID a type other than a domain holds, or null for any.
 CREATE OR REPLACE FUNCTION snowflake_id.exact_bits(type regtype, typmod integer)
 RETURNS double precision LANGUAGE sql IMMUTABLE PARALLEL SAFE
 RETURN CASE type
@@ -1890,17 +1888,18 @@ RETURN CASE type
     WHEN 'bpchar'::regtype THEN (nullif(typmod, -1) - 4) / pg_catalog.log(2::float8)
     WHEN 'numeric'::regtype THEN ((nullif(typmod, -1) >> 16) - ((typmod - 4) & 65535)) / pg_catalog.log(2::float8)
 END;
-COMMENT ON FUNCTION snowflake_id.exact_bits IS 'how wide an ID a type other than a domain holds, or null for any';
 
+-- How many bits the IDs of a layout need, besides the sign.
 CREATE OR REPLACE FUNCTION snowflake_id.id_bits(layout snowflake_layout)
 RETURNS integer LANGUAGE sql IMMUTABLE STRICT PARALLEL SAFE
 RETURN least((snowflake_id.layout_facts(layout)).bits, 63);
-COMMENT ON FUNCTION snowflake_id.id_bits IS 'how many bits the IDs of a layout need, besides the sign';
 
 -- From catalog/stored_ids.sql.
 
 -- What can be said of an ID that a table holds. An ID does not say which layout made it.
 
+-- The time of an ID in a layout, if that is within some limits.
+--
 -- In an SQL function, the planner could decode the ID before the test, and fail on one that is outside the layout.
 CREATE OR REPLACE FUNCTION snowflake_id.time_between(id bigint, layout snowflake_layout, earliest timestamptz, latest timestamptz)
 RETURNS timestamptz LANGUAGE plpgsql STABLE STRICT PARALLEL SAFE
@@ -1913,8 +1912,9 @@ BEGIN
     RETURN NULL;
 END
 $$;
-COMMENT ON FUNCTION snowflake_id.time_between IS 'the time of an ID in a layout, if that is within some limits';
 
+-- The preset that evidently made an ID, if the given layout evidently did not.
+--
 -- Nearly any ID has a plausible time in some preset, so that alone proves nothing. It takes a time that
 -- agrees with one in the ID's own row, or else with the clock, as that of a busy table's newest ID does.
 CREATE OR REPLACE FUNCTION snowflake_id.evident_preset(id bigint, layout snowflake_layout, row_times timestamptz[])
@@ -1932,8 +1932,8 @@ AS $$
       AND NOT EXISTS (SELECT FROM span WHERE snowflake_id.time_between(id, layout, earliest, latest) IS NOT NULL)
     ORDER BY rank, name LIMIT 1
 $$;
-COMMENT ON FUNCTION snowflake_id.evident_preset IS 'the preset that evidently made an ID, if the given layout evidently did not';
 
+-- What to do about a stored ID above the counter.
 CREATE OR REPLACE FUNCTION snowflake_id.advance_hint(id bigint, layout snowflake_layout, every_node boolean DEFAULT false, row_times timestamptz[] DEFAULT '{}')
 RETURNS text LANGUAGE plpgsql STABLE STRICT PARALLEL SAFE
 SET search_path = pg_catalog, pg_temp
@@ -1961,20 +1961,20 @@ BEGIN
              ELSE format('run %s, which moves all IDs of this server past that time.', advance) END);
 END
 $$;
-COMMENT ON FUNCTION snowflake_id.advance_hint IS 'what to do about a stored ID above the counter';
 
 -- From catalog/probes.sql.
 
 -- Looks into relations without a query. A probe needs a superuser, keeps no lock, and raises an error
 -- where it would have to wait for one. Its caller then reports the relation as not checked.
 
+-- Whether a relation has rows of its own that this connection can reach.
 CREATE OR REPLACE FUNCTION snowflake_id.can_be_probed(relation pg_catalog.pg_class)
 RETURNS boolean LANGUAGE sql STABLE PARALLEL UNSAFE
 RETURN relation.relkind IN ('r', 'S')
    AND NOT pg_catalog.pg_is_other_temp_schema(relation.relnamespace)
    AND (relation.relpersistence = 'p' OR NOT pg_catalog.pg_is_in_recovery());
-COMMENT ON FUNCTION snowflake_id.can_be_probed IS 'whether a relation has rows of its own that this connection can reach';
 
+-- The finding for an object that a probe failed on.
 CREATE OR REPLACE FUNCTION snowflake_id.not_checked(name text, state text, cause text)
 RETURNS TABLE (code text, severity text, object text, problem text, hint text)
 LANGUAGE plpgsql IMMUTABLE PARALLEL SAFE ROWS 1
@@ -1989,12 +1989,12 @@ BEGIN
                         'The next check tries again.';
 END
 $$;
-COMMENT ON FUNCTION snowflake_id.not_checked IS 'the finding for an object that a probe failed on';
 
 -- From catalog/subscriptions.sql.
 
 -- The tables that get rows by logical replication, and that this server can also generate keys for.
 
+-- The tables of subscriptions that have a default which draws an ID.
 CREATE OR REPLACE FUNCTION snowflake_id.subscribed_tables()
 RETURNS TABLE (subscription oid, tbl regclass) LANGUAGE sql STABLE PARALLEL UNSAFE ROWS 10
 SET search_path = pg_catalog, pg_temp
@@ -2011,13 +2011,13 @@ AS $$
     FROM related JOIN snowflake_id.generator_uses(ARRAY(SELECT relid FROM related)) AS used ON used.tbl = relid
     WHERE used.node IS NULL
 $$;
-COMMENT ON FUNCTION snowflake_id.subscribed_tables IS 'the tables of subscriptions that have a default which draws an ID';
 
 -- From catalog/stored_times.sql.
 
 -- The objects that store what was computed from the time of an ID. Up to 0.2.0 a value in its layout's
 -- first hour had a time, so such an object from then can hold results that are no longer the functions'.
 
+-- The objects that read the time of an ID, directly or through functions and views.
 CREATE OR REPLACE FUNCTION snowflake_id.time_readers()
 RETURNS TABLE (classid oid, objid oid) LANGUAGE sql STABLE PARALLEL SAFE ROWS 10
 SET search_path = pg_catalog, pg_temp
@@ -2051,8 +2051,9 @@ AS $$
     )
     TABLE reader
 $$;
-COMMENT ON FUNCTION snowflake_id.time_readers IS 'the objects that read the time of an ID, directly or through functions and views';
 
+-- The objects that store the times of IDs, each with the statements that bring it up to date.
+--
 -- Each repair may be run more than once. In the order given, rows are where they belong before
 -- constraints are checked, and before indexes and materialized views are built again.
 CREATE OR REPLACE FUNCTION snowflake_id.first_hour_repairs()
@@ -2115,9 +2116,8 @@ AS $$
     )
     SELECT object, repair FROM step ORDER BY place, id
 $$;
-COMMENT ON FUNCTION snowflake_id.first_hour_repairs IS
-    'the objects that store the times of IDs, each with the statements that bring it up to date';
 
+-- Names each object that needs a repair after an upgrade from 0.2.0.
 CREATE OR REPLACE FUNCTION snowflake_id.warn_of_stale_times()
 RETURNS void LANGUAGE plpgsql VOLATILE
 SET search_path = pg_catalog, pg_temp
@@ -2131,30 +2131,6 @@ BEGIN
     END LOOP;
 END
 $$;
-COMMENT ON FUNCTION snowflake_id.warn_of_stale_times IS 'names each object that needs a repair after an upgrade from 0.2.0';
-
-CREATE OR REPLACE FUNCTION snowflake_id.refuses_null_times(tbl regclass)
-RETURNS boolean LANGUAGE sql STABLE STRICT PARALLEL SAFE
-SET search_path = pg_catalog, pg_temp
-SET standard_conforming_strings = on
-SET jit = off
-AS $$
-    WITH reader AS MATERIALIZED (
-        SELECT * FROM snowflake_id.time_readers()
-    ), keyed AS (
-        SELECT partrelid, partdefid FROM reader JOIN pg_partitioned_table ON (classid, objid) = ('pg_class'::regclass, partrelid)
-        WHERE partstrat <> 'h'
-    )
-    SELECT EXISTS (SELECT FROM reader JOIN pg_attrdef AS d ON (classid, objid) = (d.tableoid, d.oid)
-                   JOIN pg_attribute ON (attrelid, attnum) = (adrelid, adnum)
-                   WHERE adrelid = tbl AND attgenerated <> '' AND attnotnull)
-        OR EXISTS (SELECT FROM keyed WHERE (partrelid, partdefid) = (tbl, 0))
-        OR EXISTS (SELECT FROM pg_partition_ancestors(tbl) JOIN pg_class ON oid = relid
-                   JOIN pg_inherits ON inhrelid = relid JOIN keyed ON partrelid = inhparent
-                   WHERE pg_get_expr(relpartbound, 0) !~ '^DEFAULT|\mNULL\M')
-$$;
-COMMENT ON FUNCTION snowflake_id.refuses_null_times IS
-    'whether a table can''t take an ID without a time, because of a partition key or a NOT NULL generated column';
 
 -- From partition/calendar.sql.
 
@@ -9640,6 +9616,7 @@ COMMENT ON FUNCTION snowflake_id.watermark_findings IS 'the transactions that ha
 
 -- The findings that concern no table.
 
+-- Findings on the layouts that column defaults use.
 CREATE OR REPLACE FUNCTION snowflake_id.layout_findings()
 RETURNS TABLE (code text, severity text, object text, problem text, hint text)
 LANGUAGE sql STABLE PARALLEL UNSAFE
@@ -9696,7 +9673,6 @@ AS $$
          coalesce(node, CASE WHEN own_node THEN (SELECT node_id FROM snowflake_id.server_status()) END) AS number
     WHERE number NOT BETWEEN 0 AND nodes - 1
 $$;
-COMMENT ON FUNCTION snowflake_id.layout_findings IS 'findings on the layouts that column defaults use';
 
 -- From health/widths.sql.
 
@@ -10072,6 +10048,7 @@ $$;
 -- Other roles may be able to create functions in the extension's schema, and PostgreSQL would call
 -- one whose argument types fit better. So each call into that schema passes the exact types.
 
+-- What an operator should fix in this server and database, with codes.
 CREATE OR REPLACE FUNCTION snowflake_health()
 RETURNS TABLE (code text, severity text, object text, problem text, hint text)
 LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE SECURITY DEFINER
@@ -10121,8 +10098,11 @@ BEGIN
     ORDER BY array_position(ARRAY['error', 'warning', 'notice'], f.severity), f.problem;
 END
 $$;
-COMMENT ON FUNCTION snowflake_health() IS 'what an operator should fix in this server and database, with codes';
+COMMENT ON FUNCTION snowflake_health() IS
+    'What an operator should fix in this server and database, with codes.';
 
+-- What an operator should fix in this server and database.
+--
 -- SECURITY DEFINER, so that a grant on this function is enough.
 CREATE OR REPLACE FUNCTION snowflake_check()
 RETURNS TABLE (severity text, problem text, hint text)
@@ -10131,7 +10111,7 @@ SET search_path = pg_catalog, pg_temp
 AS $$
     SELECT severity, problem, hint FROM @home@.snowflake_health()
 $$;
-COMMENT ON FUNCTION snowflake_check() IS 'what an operator should fix in this server and database';
+COMMENT ON FUNCTION snowflake_check() IS 'What an operator should fix in this server and database.';
 
 -- From portable/health_privileges.sql.
 
@@ -10153,6 +10133,55 @@ $$;
 
 REVOKE ALL ON FUNCTION snowflake_health(), snowflake_check() FROM PUBLIC;
 GRANT EXECUTE ON FUNCTION snowflake_health(), snowflake_check() TO pg_monitor;
+
+-- From updates/superseded.sql.
+
+-- The last step of every update. No command adds an argument to a function, so a public function
+-- that has gained one stands beside its old form by now. This gives it the old form's grants, and
+-- drops that.
+DO $$
+DECLARE
+    pair record;
+    users text;
+    statement text;
+BEGIN
+    FOR pair IN
+        WITH ours AS (
+            SELECT oid::pg_catalog.regprocedure AS function, proname, proowner, pronargs,
+                   pronargs - pronargdefaults AS required, proargtypes::pg_catalog.oid[] AS types,
+                   coalesce(proacl, pg_catalog.acldefault('f', proowner)) AS acl
+            FROM pg_catalog.pg_proc
+            WHERE pronamespace = '@extschema@'::pg_catalog.regnamespace
+              AND pg_catalog.starts_with(proname, 'snowflake_')
+              AND oid IN (SELECT snowflake_id.packaged_routines())
+        )
+        SELECT old.function AS old, old.acl AS old_acl, new.function AS new, new.acl AS new_acl, new.proowner
+        FROM ours AS old JOIN ours AS new USING (proname, required)
+        WHERE old.pronargs < new.pronargs AND old.types[:] = new.types[:old.pronargs - 1]
+    LOOP
+        SELECT pg_catalog.string_agg(DISTINCT pg_catalog.pg_describe_object(classid, objid, 0), ', ')
+        INTO users FROM pg_catalog.pg_depend
+        WHERE (refclassid, refobjid) = ('pg_catalog.pg_proc'::pg_catalog.regclass, pair.old);
+        IF users IS NOT NULL THEN
+            RAISE dependent_objects_still_exist USING
+                MESSAGE = pg_catalog.format('%s has a new argument, and its old form is used by: %s', pair.old, users),
+                HINT = 'Nothing was changed. Drop those, run the update again, and then create them as they were.';
+        END IF;
+        FOR statement IN
+            SELECT pg_catalog.format(command, pair.new, coalesce(nullif(grantee, 0)::pg_catalog.regrole::text, 'PUBLIC'),
+                                     CASE WHEN is_grantable THEN 'WITH GRANT OPTION' END)
+            FROM (VALUES (1, 'REVOKE ALL ON FUNCTION %s FROM %s', pair.new_acl),
+                         (2, 'GRANT EXECUTE ON FUNCTION %s TO %s %s', pair.old_acl)) AS step (place, command, acl),
+                 pg_catalog.aclexplode(acl)
+            WHERE grantee <> pair.proowner
+            ORDER BY place
+        LOOP
+            EXECUTE statement;
+        END LOOP;
+        EXECUTE pg_catalog.format('DROP FUNCTION %s', pair.old);
+    END LOOP;
+END
+$$;
 
 -- From portable/upgraded.sql.
 
@@ -10205,7 +10234,7 @@ PERFORM pg_catalog.set_config('search_path', 'pg_catalog, pg_temp', true);
 -- Windows line ends are the one change that is let through.
 sources := substr(replace(sources, chr(13) || chr(10), chr(10)), 2);
 IF encode(sha256(convert_to(sources, 'UTF8')), 'hex')
-   <> '97db55dc98b1a698dca3c3d1a1c063676369bbde76a44ddcccd6bb5d68b077a7' THEN
+   <> 'd4c5b66d43fb7329e194c546bd0ae36ae7ec7e230214c4ea61f7966206ae7874' THEN
     RAISE data_corrupted USING
         MESSAGE = 'cannot install snowflake_id, because the text of its file was altered',
         HINT = 'Send the file as it is. Some tools strip comments, indent lines or fill in placeholders.';
