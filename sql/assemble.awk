@@ -51,7 +51,7 @@ function derived_comment(    head) {
     if (kind == "plain" && !is_public) return ""
     gsub(/'/, "''", purpose)
     head = "COMMENT ON " routine " " name "(" signature ") IS"
-    return head (length(head purpose) > 96 ? "\n    '" : " '") purpose "';\n"
+    return head (length(head purpose) > 116 ? "\n    '" : " '") purpose "';\n"
 }
 
 # Prints or drops what is held: some comment lines, and perhaps the function below them.
@@ -100,7 +100,7 @@ kind == "update" && /^-- BEGIN INSTALL ONLY$/, /^-- END INSTALL ONLY$/ { next }
 }
 
 # The hand-written parts of an update are printed as they stand.
-file ~ /^updates\// { emit($0 "\n"); next }
+kind == "update" && file ~ /^updates\// { emit($0 "\n"); next }
 
 state == "" && /^CREATE (FUNCTION|PROCEDURE) / {
     state = "header"

@@ -29,7 +29,8 @@ AS $$
         SELECT 2, now() - interval '2 hours', now() + interval '1 minute'
     )
     SELECT name, made
-    FROM @extschema@.snowflake_layouts, span, snowflake_id.time_between(id, name::@extschema@.snowflake_layout, earliest, latest) AS made
+    FROM snowflake_id.layout_presets() AS preset, CAST(preset AS text) AS name, snowflake_id.layout_facts(preset),
+         span, snowflake_id.time_between(id, preset, earliest, latest) AS made
     WHERE made IS NOT NULL AND expires_at > now()
       AND NOT EXISTS (SELECT FROM span WHERE snowflake_id.time_between(id, layout, earliest, latest) IS NOT NULL)
     ORDER BY rank, name LIMIT 1

@@ -77,7 +77,7 @@ AS $$
 
     UNION ALL
     SELECT 'layout_invalid', 'error', name, format('the default of %s fails: %s', name, layout_error),
-           'Give it a name from snowflake_layouts, a spec, or no argument for the default layout.'
+           'Give it a preset such as ''js53'', a spec, or no argument for the default layout.'
     FROM calls, snowflake_id.object_name(tbl, col) AS name
     WHERE layout_error IS NOT NULL
 

@@ -44,7 +44,7 @@ BEGIN
     END IF;
     -- Any other partition is in doubt if a preset explains its bounds as well, and has rows to keep between them.
     RETURN NOT EXISTS (
-        SELECT FROM @extschema@.snowflake_layouts, CAST(name AS @extschema@.snowflake_layout) AS rival
+        SELECT FROM snowflake_id.layout_presets() AS rival
         WHERE ids && int8range(@extschema@.snowflake_min_id(kept_since, rival),
                                @extschema@.snowflake_min_id(now() + interval '1 month', rival))
           AND snowflake_id.bound_roundness(ids, rival) >= roundness);

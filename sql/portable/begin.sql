@@ -9,8 +9,7 @@ EXCEPTION
         RAISE duplicate_object USING
             MESSAGE = 'this database has the snowflake_id extension',
             HINT = 'A database has one edition. To change it, restore a dump into a new database.';
-END
-$$;
+END $$;
 
 -- The features of two releases don't work together, so only the whole file replaces another release.
 DO $$
@@ -31,8 +30,7 @@ BEGIN
             HINT = 'Run the whole file, snowflake_id.sql, of the newer of the two releases.';
     END IF;
     PERFORM set_config('snowflake_update.old_release', coalesce(nullif(installed, '@version@'), ''), true);
-END
-$$;
+END $$;
 
 -- The release that is installed.
 CREATE FUNCTION snowflake_id.release() RETURNS text LANGUAGE sql STABLE PARALLEL SAFE

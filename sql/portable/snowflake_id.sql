@@ -32,8 +32,7 @@ EXCEPTION
         RAISE duplicate_object USING
             MESSAGE = 'this database has the snowflake_id extension',
             HINT = 'A database has one edition. To change it, restore a dump into a new database.';
-END
-$$;
+END $$;
 
 -- The features of two releases don't work together, so only the whole file replaces another release.
 DO $$
@@ -54,432 +53,1047 @@ BEGIN
             HINT = 'Run the whole file, snowflake_id.sql, of the newer of the two releases.';
     END IF;
     PERFORM set_config('snowflake_update.old_release', coalesce(nullif(installed, '0.4.0'), ''), true);
-END
-$$;
+END $$;
 
 -- The release that is installed.
 CREATE OR REPLACE FUNCTION snowflake_id.release() RETURNS text LANGUAGE sql STABLE PARALLEL SAFE
 SET search_path = pg_catalog, pg_temp
 RETURN '0.4.0';
 
+-- From portable/key/upgrade_before.sql.
+
+-- Prepares the generator of 0.2.0 or 0.3.0 to be replaced, and notes where it stands.
+--
+-- The inserts that are under way go on in the old body of next_id() or next_twitter_id(). They wait
+-- at their first look at a state, and upgrade_after.sql then leads them to today's generator.
+DO $$
+DECLARE
+    old record;
+    state bigint;
+BEGIN
+    IF to_regclass('snowflake_id.twitter_state') IS NULL OR to_regclass('snowflake_id.twitter_seal') IS NOT NULL THEN
+        RETURN;
+    END IF;
+    -- These wait for every transaction that has drawn an ID, and keep the others out.
+    ALTER SEQUENCE snowflake_id.twitter_state CACHE 1;
+    ALTER SEQUENCE snowflake_id.js53_state CACHE 1;
+    FOR old IN SELECT * FROM (VALUES ('js53', 8, 478390625343), ('twitter', 12, 0)) AS each (name, width, epoch) LOOP
+        state := coalesce(pg_sequence_last_value(concat('snowflake_id.', old.name, '_state')), 0);
+        PERFORM set_config('snowflake_update.node', (state & 1023)::text, true),
+                set_config('snowflake_update.tick_' || old.width, CASE WHEN state < 1024 THEN 0 ELSE old.epoch + 1 + (
+                    (state >> 10) + coalesce(pg_sequence_last_value(concat('snowflake_id.', old.name, '_counter')), 0)
+                    >> old.width) END::text, true);
+    END LOOP;
+
+    ALTER TYPE snowflake_id.layout
+        ADD ATTRIBUTE low_bits integer, ADD ATTRIBUTE time_bits integer, ADD ATTRIBUTE worker_bits integer,
+        ADD ATTRIBUTE unit integer, ADD ATTRIBUTE sequence_shift integer, ADD ATTRIBUTE datacenter_shift integer,
+        ADD ATTRIBUTE worker_shift integer, ADD ATTRIBUTE first_id bigint, ADD ATTRIBUTE last_id bigint;
+    DROP FUNCTION IF EXISTS snowflake_id.announcements, snowflake_id.watermark;
+    DROP VIEW IF EXISTS snowflake_layouts;
+END
+$$;
+
 -- From portable/key/layout.sql.
 
--- The two layouts of this edition. An ID is tick | node | sequence. A tick is a millisecond since
--- the epoch, itself in Unix ms.
+-- Layouts. An ID holds a tick, a node number and a sequence number. A layout's ticks are `unit`
+-- milliseconds long, and count from its epoch, which is in Unix milliseconds.
+--
+-- A helper whose body follows RETURN is bound when it is created, so no search_path can change it.
+-- The planner inlines it, and folds a constant layout away.
 
 DO $$
 BEGIN
-    IF pg_catalog.to_regtype('snowflake_layout') IS NULL THEN
+    IF to_regtype('snowflake_layout') IS NULL THEN
         CREATE DOMAIN snowflake_layout AS text;
-    END IF;
-    IF pg_catalog.to_regtype('snowflake_id.layout') IS NULL THEN
+        -- The IDs from first_id to last_id have a time, which a float8 holds exactly. The first hour
+        -- has none, because the numbers of a former sequence lie there.
         CREATE TYPE snowflake_id.layout AS (
-            name text, epoch bigint, ticks bigint, node_bits integer, sequence_bits integer);
+            name text, epoch bigint, ticks bigint, node_bits integer, sequence_bits integer,
+            low_bits integer, time_bits integer, worker_bits integer, unit integer,
+            sequence_shift integer, datacenter_shift integer, worker_shift integer,
+            first_id bigint, last_id bigint);
     END IF;
-END
-$$;
+END $$;
 
--- 'default' stands for a layout that the caller left out; see assumed.sql.
-CREATE OR REPLACE FUNCTION snowflake_id.known_layout(name text)
-RETURNS snowflake_id.layout LANGUAGE sql IMMUTABLE PARALLEL SAFE
-RETURN CASE
-    WHEN name COLLATE "C" = 'default'
-      OR lower(translate(name, E' \t\r\n-_"''', '') COLLATE "C") IN ('twitter', 'hutool', 'mybatisplus')
-    THEN ROW('twitter', 1288834974657, 1::bigint << 41, 10, 12)::snowflake_id.layout
-    WHEN lower(translate(name, E' \t\r\n-_"''', '') COLLATE "C") = 'js53'
-    THEN ROW('js53', 1767225600000, 1::bigint << 40, 5, 8)::snowflake_id.layout
-END;
-COMMENT ON FUNCTION snowflake_id.known_layout IS 'the layout with this name, or null if this edition lacks it';
+-- The parts of each preset. They are the widths of time, datacenter, worker and sequence; whether the
+-- sequence lies above the node, and the worker above the datacenter; the unit; and the epoch.
+CREATE OR REPLACE FUNCTION snowflake_id.presets() RETURNS jsonb LANGUAGE sql STABLE PARALLEL SAFE
+RETURN '{
+    "twitter":    "{41,5,5,12,0,0,1,1288834974657}",    "leaf":           "{41,0,10,12,0,0,1,1288834974657}",
+    "js53":       "{40,0,5,8,0,0,1,1767225600000}",     "discord":        "{42,5,5,12,0,0,1,1420070400000}",
+    "instagram":  "{41,0,13,10,0,0,1,1314220021721}",   "baidu":          "{28,0,22,13,0,0,1000,1463673600000}",
+    "sonyflake":  "{39,0,16,8,1,0,10,1409529600000}",   "sonyflake2":     "{39,0,16,8,1,0,10,1735689600000}",
+    "pgedge":     "{41,0,10,12,0,0,1,1672531200000}",   "shardingsphere": "{41,0,10,12,0,0,1,1477958400000}",
+    "snowid":     "{42,0,10,12,0,0,1,1704067200000}",   "tsid":           "{42,0,10,12,0,0,1,1577836800000}",
+    "mastodon":   "{48,0,0,16,0,0,1,0}",                "clickhouse":     "{41,0,10,12,0,0,1,0}"}'::jsonb;
 
-CREATE OR REPLACE FUNCTION snowflake_id.refuse_layout(name text)
-RETURNS snowflake_id.layout LANGUAGE plpgsql IMMUTABLE STRICT PARALLEL SAFE
-SET search_path = pg_catalog, pg_temp
-AS $$
+-- A spec's epoch in Unix milliseconds, or null unless it has exactly one reading.
+CREATE OR REPLACE FUNCTION snowflake_id.read_epoch(value text)
+RETURNS bigint LANGUAGE plpgsql IMMUTABLE STRICT PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    part text[];
 BEGIN
-    RAISE invalid_parameter_value USING
-        MESSAGE = format('invalid snowflake layout: the plain-SQL edition has no layout "%s"', left(name, 80)),
-        HINT = 'Use ''twitter'' or ''js53''. Other layouts need the snowflake_id extension.';
-END
-$$;
-COMMENT ON FUNCTION snowflake_id.refuse_layout IS 'raises the error for a layout that this edition lacks';
+    -- Other numbers without a unit could be seconds, or a date.
+    IF value ~ '^(0|\d{13}|[4-9]\d[2-9]\d{9}|-{0,1}\d{1,13} *m{0,1}s)$' THEN
+        RETURN rtrim(value, ' ms')::bigint * CASE WHEN value ~ '[^m]s' THEN 1000 ELSE 1 END;
+    END IF;
+    part := regexp_match(value, '^([12]\d{3}-(0{0,1}[1-9]|1[012])-)(\d{1,2})($|[t ]'
+        '(([01]\d|2[0-3])(:[0-5]\d){1,2}|([01]\d|2[0-3])(:[0-5]\d){2}\.\d{1,3}) *'
+        '(z|utc|([+-](0\d|1[0-4])(:{0,1}[0-5]\d){0,1}))$)');
+    -- A day that its month lacks falls in the next one.
+    RETURN CASE WHEN extract(day FROM (part[1] || 1)::date + part[3]::integer - 1) = part[3]::integer
+        THEN 1000 * extract(epoch FROM concat(part[1], part[3], ' ', coalesce(part[5], '00:00'),
+                                              coalesce(part[11], '+00'))::timestamptz) END;
+END $$;
 
+-- The parts of a spec in lower case, as presets() lists them, or null if it is not valid.
+CREATE OR REPLACE FUNCTION snowflake_id.read_spec(spec text)
+RETURNS bigint[] LANGUAGE plpgsql IMMUTABLE STRICT PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    -- As in ';time=41;worker=10;sequence=12;epoch=2025-01-01;'.
+    parts CONSTANT text := replace(regexp_replace(btrim(translate(spec, E',;{}"''\t\r\n', repeat(' ', 9))),
+        ' *([a-z]+) *(=>|:=|=|:) *', ';\1=', 'g'), ';node=', ';worker=') || ';';
+    fields CONSTANT text := regexp_replace(
+        regexp_replace(parts, ';unit=(\d{1,4}ms|1s);', ';'), ';epoch=[^;]*', '');
+    names CONSTANT text := regexp_replace(fields, '=\d{1,2};', ' ', 'g');
+    p bigint[];
+BEGIN
+    IF replace(replace(names, 'worker datacenter', 'worker'), 'datacenter worker', 'worker')
+       ~ '^;time (sequence |sequence (worker|datacenter) |(worker|datacenter) sequence )$'
+       AND names !~ 'worker.*worker|datacenter.*datacenter' THEN
+        p := ARRAY[substring(fields, 'time=(\d+)'), coalesce(substring(fields, 'datacenter=(\d+)'), '0'),
+                   coalesce(substring(fields, 'worker=(\d+)'), '0'), substring(fields, 'sequence=(\d+)')];
+        p := p || ARRAY[(names ~ 'time sequence' AND p[4] > 0 AND p[2] + p[3] > 0)::integer,
+                        (names ~ 'worker datacenter' AND p[2] > 0 AND p[3] > 0)::integer,
+                        coalesce(substring(replace(parts, 'unit=1s', 'unit=1000'), 'unit=(\d+)')::integer, 1),
+                        snowflake_id.read_epoch(substring(parts, ';epoch=([^;]*)'))];
+    END IF;
+    -- Epochs lie from 1900 to 2199.
+    RETURN CASE WHEN p[1] > 0 AND p[2] + p[3] <= 31 AND p[4] <= 20 AND p[1] + p[2] + p[3] + p[4] <= 64
+                 AND p[7] BETWEEN 1 AND 1000 AND p[8] BETWEEN -2208988800000 AND 7258118399999 THEN p END;
+END $$;
+
+-- The layout that a preset's name or a spec stands for, or null.
+CREATE OR REPLACE FUNCTION snowflake_id.known_layout(name text)
+RETURNS snowflake_id.layout LANGUAGE plpgsql IMMUTABLE STRICT PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    word text := translate(lower(left(name, 1025) COLLATE "C"), E' \t\r\n-_"'',;{}', '');
+    p bigint[];
+    l snowflake_id.layout;
+BEGIN
+    word := CASE WHEN word IN ('default', 'hutool', 'mybatisplus') THEN 'twitter'
+                 WHEN word = 'pgsnowid' THEN 'snowid' ELSE word END;
+    p := snowflake_id.presets() ->> word;
+    IF p IS NULL AND octet_length(name) <= 1024 THEN
+        p := snowflake_id.read_spec(lower(name COLLATE "C"));
+        word := coalesce((SELECT key FROM jsonb_each_text(snowflake_id.presets()) WHERE value = p::text), name);
+    END IF;
+    l := ROW(word, p[8], 0, p[2] + p[3], p[4], p[2] + p[3] + p[4], p[1], p[3], p[7], p[5] * (p[2] + p[3]),
+             (1 - p[5]) * p[4] + (1 - p[6]) * p[3], (1 - p[5]) * p[4] + p[6] * p[2], 0, 0);
+    l.ticks := 1::bigint << least(l.time_bits, 63 - l.low_bits, 62);
+    -- 'default' marks a layout that was left out, where smaller IDs may be of another; see assumed.sql.
+    l.first_id := CASE name WHEN 'default' THEN 1::bigint << 53 ELSE
+        least(ceil(3600000.0 / l.unit) * (1::bigint << l.low_bits), 9223372036854775807) END;
+    l.last_id := least(l.ticks, greatest(4294967296000 - l.epoch, 0) / l.unit)::numeric * (1::bigint << l.low_bits) - 2;
+    RETURN CASE WHEN p IS NOT NULL THEN l END;
+END $$;
+
+-- The same, but it refuses what stands for none.
 CREATE OR REPLACE FUNCTION snowflake_id.layout_named(name text)
 RETURNS snowflake_id.layout LANGUAGE plpgsql IMMUTABLE STRICT PARALLEL SAFE
-AS $$
+SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    -- The usual names are worked out only once, when this is planned.
+    l CONSTANT snowflake_id.layout := CASE name
+        WHEN 'twitter' THEN snowflake_id.known_layout('twitter') WHEN 'js53' THEN snowflake_id.known_layout('js53')
+        WHEN 'default' THEN snowflake_id.known_layout('default') ELSE snowflake_id.known_layout(name) END;
 BEGIN
-    RETURN coalesce(snowflake_id.known_layout(name), snowflake_id.refuse_layout(name));
-END
-$$;
-COMMENT ON FUNCTION snowflake_id.layout_named IS 'the layout with this name';
+    IF l.name IS NULL THEN
+        RAISE invalid_parameter_value USING
+            MESSAGE = concat('invalid snowflake layout: "', left(name, 120), '"'),
+            HINT = 'Use a preset such as ''twitter'' or ''js53'', or a spec of at most 64 bits such as '
+                   '''time=41 worker=10 sequence=12 unit=1ms epoch=2025-01-01''. Write its epoch as '
+                   'a date, as 2025-01-01T00:00:00+08:00, or as 1735689600000ms.';
+    END IF;
+    RETURN l;
+END $$;
 
+-- The ticks from the epoch to a time, with their fraction. They may be infinite.
 CREATE OR REPLACE FUNCTION snowflake_id.ticks_at(l snowflake_id.layout, ts timestamptz)
 RETURNS numeric LANGUAGE sql STABLE PARALLEL SAFE
-RETURN extract(epoch FROM ts) * 1000 - l.epoch;
-COMMENT ON FUNCTION snowflake_id.ticks_at IS 'the ticks from the epoch to a time, with their fraction; may be infinite';
+RETURN (extract(epoch FROM ts) * 1000 - l.epoch) / l.unit;
 
+-- When a tick starts, or null if that is past the end of timestamptz.
 CREATE OR REPLACE FUNCTION snowflake_id.time_of(l snowflake_id.layout, tick bigint)
 RETURNS timestamptz LANGUAGE sql STABLE PARALLEL SAFE
-RETURN timestamptz 'epoch' + (l.epoch + tick) * interval '1 millisecond';
-COMMENT ON FUNCTION snowflake_id.time_of IS 'when a tick starts';
+RETURN CASE WHEN l.epoch + tick::numeric * l.unit < 9224318016000000 THEN
+    -- Whole days go first, so that each product is exact in a float8.
+    timestamptz '2000-01-01 00:00Z' + ((l.epoch + tick * l.unit) / 86400000 - 10957) * interval '24 hours'
+    + mod(l.epoch + tick * l.unit, 86400000) * interval '1 ms' END;
 
--- The numbers of a former sequence fall in a layout's first hour, so that hour has no time.
-CREATE OR REPLACE FUNCTION snowflake_id.first_timed_tick()
-RETURNS bigint LANGUAGE sql IMMUTABLE PARALLEL SAFE
-RETURN 3600000;
-COMMENT ON FUNCTION snowflake_id.first_timed_tick IS 'the first tick whose IDs have a time';
+-- Some bits of a number.
+CREATE OR REPLACE FUNCTION snowflake_id.bits(number bigint, shift integer, width integer)
+RETURNS bigint LANGUAGE sql STABLE PARALLEL SAFE
+RETURN (number >> shift) & ((1::bigint << width) - 1);
 
+-- The ID with a tick, a node number and a sequence number.
+CREATE OR REPLACE FUNCTION snowflake_id.pack(l snowflake_id.layout, tick bigint, node bigint, sequence bigint)
+RETURNS bigint LANGUAGE sql STABLE PARALLEL SAFE
+RETURN (tick << l.low_bits) | (sequence << l.sequence_shift) | (node >> l.worker_bits << l.datacenter_shift)
+       | (snowflake_id.bits(node, 0, l.worker_bits) << l.worker_shift);
+
+-- Refuses a node number or a sequence number that is too wide.
 CREATE OR REPLACE FUNCTION snowflake_id.require_field(l snowflake_id.layout, field text, value bigint, bits integer)
 RETURNS void LANGUAGE plpgsql IMMUTABLE PARALLEL SAFE
-SET search_path = pg_catalog, pg_temp
-AS $$
+SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
-    IF value IS NULL OR value < 0 OR value >= 1 << bits THEN
+    IF (value >> bits = 0) IS NOT TRUE THEN
         RAISE numeric_value_out_of_range USING
-            MESSAGE = format('%s %s does not fit layout "%s"', field, coalesce(value::text, 'NULL'), l.name),
-            HINT = format('Use a %s from 0 to %s.', field, (1 << bits) - 1);
+            MESSAGE = concat(field, ' ', coalesce(value::text, 'NULL'), ' does not fit layout "', l.name, '"'),
+            HINT = concat('Use a ', field, ' from 0 to ', (1::bigint << bits) - 1, '.');
     END IF;
-END
-$$;
-COMMENT ON FUNCTION snowflake_id.require_field IS 'refuses a node number or a sequence that is too wide';
+END $$;
 
 -- From portable/key/counter.sql.
 
--- The state of the generator.
+-- The generator's state. Each width of sequence number, 0, 2, ... 12 bits, has three sequences.
 --
--- Each layout has two sequences, and neither ever goes down. The counter changes only by nextval().
--- The state holds an offset and the node number, as offset * 1024 + node. The counter plus the
--- offset is a position: an ID without its node bits. A call that finds the position behind the
--- clock raises the offset.
+-- The counter changes only by nextval(). It starts at -2^62, so that lastval() is no row's key.
+-- The state is offset * 1024 + node. The count plus the offset is a position: a tick of the default
+-- layout and a sequence number. A call that finds the position behind the clock raises the offset.
+-- The seal repeats the node number in another form, so a script that changes all sequences breaks it.
 --
 -- PostgreSQL logs a sequence's value before a row can hold it, and pg_dump reads sequences after it
 -- takes its snapshot. So after a crash or a restore, the position is above every stored ID.
 
 DO $$
 DECLARE
-    sequence oid;
+    name text;
+    in_tle CONSTANT boolean := EXISTS (SELECT FROM pg_extension WHERE extname = 'snowflake_id');
 BEGIN
-    IF pg_catalog.to_regclass('snowflake_id.twitter_counter') IS NULL THEN
-        CREATE SEQUENCE snowflake_id.twitter_counter;
-        CREATE SEQUENCE snowflake_id.twitter_state MINVALUE 0;
-        CREATE SEQUENCE snowflake_id.js53_counter;
-        CREATE SEQUENCE snowflake_id.js53_state MINVALUE 0;
-        -- A dump leaves an extension's sequences out unless they are marked, each by a statement of its own.
-        FOR sequence IN
-            SELECT pg_class.oid FROM pg_class, pg_extension
-            WHERE relnamespace = 'snowflake_id'::regnamespace AND relkind = 'S' AND extname = 'snowflake_id'
-        LOOP
-            PERFORM pg_extension_config_dump(sequence, '');
-        END LOOP;
+    FOR name IN SELECT concat('snowflake_id.', width, kind)
+                FROM unnest('{bits0,bits2,bits4,bits6,js53,bits10,twitter}'::text[]) AS width,
+                     unnest('{_state,_counter,_seal}'::text[]) AS kind
+    LOOP
+        IF to_regclass(name) IS NULL THEN
+            EXECUTE concat('CREATE SEQUENCE ', name, ' MINVALUE -9223372036854775808 START 0');
+            -- A dump leaves an extension's sequences out unless they are marked.
+            PERFORM pg_extension_config_dump(name::regclass, '') WHERE in_tle;
+        END IF;
+        -- Only the owner may set a sequence, whatever ALTER DEFAULT PRIVILEGES has given.
+        EXECUTE concat('REVOKE ALL ON ', name, ' FROM PUBLIC', (
+            SELECT string_agg(', ' || grantee::regrole::text, '') FROM pg_class, aclexplode(relacl)
+            WHERE oid = name::regclass AND grantee NOT IN (0, relowner)),
+            '; GRANT SELECT', CASE WHEN name ~ 'counter' THEN ', USAGE' END, ' ON ', name, ' TO PUBLIC');
+    END LOOP;
+    -- This repeats the node number, because logical replication copies sequences but no function.
+    -- With pg_tle a dump does not copy it either, so there -1 stands for any number.
+    IF to_regproc('snowflake_id.recorded_node') IS NULL THEN
+        EXECUTE 'CREATE FUNCTION snowflake_id.recorded_node() RETURNS integer STABLE RETURN ' || -in_tle::integer;
     END IF;
-END
-$$;
+    GRANT EXECUTE ON FUNCTION snowflake_id.recorded_node TO PUBLIC;
+END $$;
 
-CREATE OR REPLACE FUNCTION snowflake_id.counter_of(l snowflake_id.layout)
-RETURNS regclass LANGUAGE sql IMMUTABLE
-RETURN CASE l.name WHEN 'js53' THEN 'snowflake_id.js53_counter'::regclass
-                   ELSE 'snowflake_id.twitter_counter'::regclass END;
-COMMENT ON FUNCTION snowflake_id.counter_of IS 'the sequence that counts a layout''s IDs';
+-- The counter, the state or the seal of a width.
+CREATE OR REPLACE FUNCTION snowflake_id.sequence(kind text, width integer) RETURNS regclass LANGUAGE sql STABLE
+RETURN concat('snowflake_id.', ('[0:12]={bits0,-,bits2,-,bits4,-,bits6,-,js53,-,bits10,-,twitter}'::text[])[width],
+              '_', kind)::regclass;
 
-CREATE OR REPLACE FUNCTION snowflake_id.state_of(l snowflake_id.layout)
-RETURNS regclass LANGUAGE sql IMMUTABLE
-RETURN CASE l.name WHEN 'js53' THEN 'snowflake_id.js53_state'::regclass
-                   ELSE 'snowflake_id.twitter_state'::regclass END;
-COMMENT ON FUNCTION snowflake_id.state_of IS 'the sequence with a layout''s offset and node number';
+-- The least position that can still be taken.
+CREATE OR REPLACE FUNCTION snowflake_id.coming(width integer, state bigint) RETURNS bigint LANGUAGE sql VOLATILE
+RETURN pg_sequence_last_value(snowflake_id.sequence('counter', width)) + 4611686018427387905 + (state >> 10);
 
--- PostgreSQL gives no value for a sequence that has never been used. Version 18 also gives none to a
--- role that may not read it, and to take that for 0 would lose the node number.
-CREATE OR REPLACE FUNCTION snowflake_id.read_unused(sequence regclass)
-RETURNS bigint LANGUAGE plpgsql VOLATILE
-SET search_path = pg_catalog, pg_temp
-AS $$
-BEGIN
-    IF NOT has_sequence_privilege(sequence, 'SELECT, USAGE') THEN
-        RAISE insufficient_privilege USING
-            MESSAGE = format('permission denied for sequence %s', sequence),
-            HINT = 'Run the plain-SQL file again as its owner. That restores the grants, which pg_restore --no-acl leaves out.';
-    END IF;
-    RETURN 0;
-END
-$$;
-COMMENT ON FUNCTION snowflake_id.read_unused IS '0, if that is why a sequence shows no value';
+-- The tick of that position.
+CREATE OR REPLACE FUNCTION snowflake_id.coming_tick(width integer) RETURNS bigint LANGUAGE sql VOLATILE
+RETURN snowflake_id.coming(width, pg_sequence_last_value(snowflake_id.sequence('state', width))) >> width;
 
-CREATE OR REPLACE FUNCTION snowflake_id.read(sequence regclass)
+-- Stores a state, with its offset raised if need be, so that no later position is before a tick.
+CREATE OR REPLACE FUNCTION snowflake_id.store_state(width integer, states regclass, state bigint, tick bigint)
 RETURNS bigint LANGUAGE sql VOLATILE
-RETURN coalesce(pg_sequence_last_value(sequence), snowflake_id.read_unused(sequence));
-COMMENT ON FUNCTION snowflake_id.read IS 'the value of a counter or a state';
+RETURN setval(states, state + (greatest(0, (tick << width) - snowflake_id.coming(width, state)) << 10));
 
--- A state is written only by calling the next two in order. The lock keeps two
--- callers from lowering each other's offset. Each then rolls its block back, which frees the lock at
--- once, as a cancel would, and leaves setval() done.
-CREATE OR REPLACE FUNCTION snowflake_id.lock_state(l snowflake_id.layout)
-RETURNS bigint LANGUAGE sql VOLATILE
-RETURN CASE WHEN pg_advisory_xact_lock('pg_class'::regclass::integer, snowflake_id.state_of(l)::integer) IS NOT NULL
-            THEN snowflake_id.read(snowflake_id.state_of(l)) END;
-COMMENT ON FUNCTION snowflake_id.lock_state IS 'locks a layout''s state, and then reads it';
+-- The default layout's tick at a time. The fraction makes the cast round down.
+CREATE OR REPLACE FUNCTION snowflake_id.tick_at(ts timestamptz) RETURNS bigint LANGUAGE sql STABLE
+RETURN (date_part('epoch', ts) * 1000 - 1288834974657.4995)::bigint;
 
-CREATE OR REPLACE FUNCTION snowflake_id.store_state(l snowflake_id.layout, state bigint, tick bigint)
-RETURNS bigint LANGUAGE sql VOLATILE
-RETURN setval(snowflake_id.state_of(l), greatest(
-    state, state % 1024 + 1024 * ((tick << l.sequence_bits) - 1 - snowflake_id.read(snowflake_id.counter_of(l)))));
-COMMENT ON FUNCTION snowflake_id.store_state IS
-    'stores a state, with its offset raised if need be, so that every later position falls in a tick or after it';
+-- The lower half of the seal for a node number.
+CREATE OR REPLACE FUNCTION snowflake_id.seal_for(node bigint) RETURNS bigint LANGUAGE sql STABLE
+RETURN (node + 1) * 1000003;
 
-CREATE OR REPLACE FUNCTION snowflake_id.raise_offset(l snowflake_id.layout, tick bigint, new_node integer)
-RETURNS void LANGUAGE plpgsql VOLATILE
-SET search_path = pg_catalog, pg_temp
-AS $$
+-- The upper half of a seal that is written now: a hash of this database, plus recorded_node(). So it
+-- vouches for a new number as long as the change of recorded_node() is not committed.
+CREATE OR REPLACE FUNCTION snowflake_id.signature() RETURNS bigint LANGUAGE sql STABLE
+RETURN (SELECT hashtext(concat(system_identifier, ' ', oid)) / 2 + snowflake_id.recorded_node()
+        FROM pg_control_system(), pg_database WHERE datname = current_database());
+
+-- Whether a counter and its state are 'sound', 'altered', or 'subscribed' to another database's. It is
+-- IMMUTABLE so that it runs when its caller is planned, which ALTER SEQUENCE makes happen again.
+CREATE OR REPLACE FUNCTION snowflake_id.condition(counter regclass, state regclass)
+RETURNS text LANGUAGE plpgsql IMMUTABLE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    state bigint;
+    options CONSTANT record := pg_sequence_parameters(counter);
 BEGIN
-    state := snowflake_id.lock_state(l);
-    IF new_node <> state % 1024 THEN
-        -- Skipping a whole tick lets IDs ascend even if the new number is lower.
-        state := new_node + 1024 * (state / 1024 + CASE WHEN state >= 1024 THEN 1 << l.sequence_bits ELSE 0 END);
+    IF options.increment <> 1::bigint OR options.cache_size <> 1::bigint OR options.cycle_option
+       OR pg_relation_size(counter, 'init') <> 0::bigint OR pg_relation_size(state, 'init') <> 0::bigint THEN
+        RETURN 'altered';
+    ELSIF pg_relation_size('pg_subscription_rel', 'main') <> 0::bigint THEN
+        RETURN coalesce((SELECT 'subscribed' FROM pg_subscription_rel WHERE srrelid = state LIMIT 1), 'sound');
     END IF;
-    PERFORM snowflake_id.store_state(l, state, tick);
-    RAISE SQLSTATE 'SF000';
-EXCEPTION WHEN SQLSTATE 'SF000' THEN
-END
-$$;
-COMMENT ON FUNCTION snowflake_id.raise_offset IS 'moves a layout''s position up to a tick, and may change its node number';
+    RETURN 'sound';
+END $$;
 
-CREATE OR REPLACE FUNCTION snowflake_id.refuse_to_generate(l snowflake_id.layout, state bigint)
-RETURNS bigint LANGUAGE plpgsql VOLATILE
-SET search_path = pg_catalog, pg_temp
-AS $$
+-- Takes the lock that a writer of a state or a seal must hold, whose first key is pg_class's OID. It
+-- returns false without the lock once another has moved the position up to a tick. Nobody queues, since a
+-- crowd would then take turns, and could run into lock_timeout. The holder rolls its block back, which
+-- frees the lock at once, as a cancel would, and leaves setval() done.
+CREATE OR REPLACE FUNCTION snowflake_id.lock_state(width integer, tick bigint)
+RETURNS boolean LANGUAGE plpgsql VOLATILE
+SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    starts CONSTANT timestamptz := snowflake_id.time_of(l, snowflake_id.first_timed_tick());
+    states CONSTANT regclass := snowflake_id.sequence('state', width);
+    tries integer := 0;
 BEGIN
-    PERFORM snowflake_id.require_field(l, 'node number', state % 1024, l.node_bits);
-    IF clock_timestamp() < starts AND state / 1024 >> l.sequence_bits < l.ticks / 2 THEN
-        RAISE object_not_in_prerequisite_state USING
-            MESSAGE = format('layout "%s" does not start until %s', l.name, starts),
-            HINT = 'Check the server''s clock.';
-    END IF;
-    RAISE sequence_generator_limit_exceeded USING
-        MESSAGE = format('layout "%s" ran out of IDs at %s', l.name, snowflake_id.time_of(l, l.ticks)),
-        HINT = 'Check the server''s clock, and what snowflake_advance() was given.';
-END
-$$;
-COMMENT ON FUNCTION snowflake_id.refuse_to_generate IS 'says why no ID can be made from this state, or at this time';
-
-CREATE OR REPLACE FUNCTION snowflake_id.reach_time(l snowflake_id.layout, state bigint, unix_ms bigint)
-RETURNS bigint LANGUAGE sql VOLATILE
-RETURN CASE WHEN unix_ms < l.epoch + l.ticks THEN snowflake_id.store_state(l, state, unix_ms - l.epoch)
-            ELSE snowflake_id.refuse_to_generate(l, 0) END;
-COMMENT ON FUNCTION snowflake_id.reach_time IS 'stores a state whose position is not before a time';
-
--- Any role may call this, so it takes nothing from its caller but a layout's name.
-CREATE OR REPLACE FUNCTION snowflake_id.catch_up(layout text)
-RETURNS boolean LANGUAGE plpgsql VOLATILE STRICT SECURITY DEFINER
-SET search_path = pg_catalog, pg_temp
-AS $$
-DECLARE
-    unix_ms CONSTANT bigint := floor(extract(epoch FROM clock_timestamp()) * 1000)::bigint;
-    state bigint;
-BEGIN
-    -- It runs every millisecond, so the layout is a constant in each branch; see generate.sql.
-    IF layout = 'js53' THEN
-        state := snowflake_id.lock_state(snowflake_id.layout_named('js53'));
-        state := snowflake_id.reach_time(snowflake_id.layout_named('js53'), state, unix_ms);
-    ELSE
-        state := snowflake_id.lock_state(snowflake_id.layout_named('twitter'));
-        state := snowflake_id.reach_time(snowflake_id.layout_named('twitter'), state, unix_ms);
-    END IF;
-    RAISE SQLSTATE 'SF000';
-EXCEPTION WHEN SQLSTATE 'SF000' THEN
+    WHILE NOT pg_try_advisory_xact_lock(1259, states::integer) LOOP
+        -- A holder that is running needs only microseconds.
+        tries := tries + 1;
+        PERFORM pg_sleep(0.001) WHERE tries > 5;
+        IF snowflake_id.coming_tick(width) >= tick THEN
+            RETURN false;
+        END IF;
+    END LOOP;
     RETURN true;
-END
-$$;
-COMMENT ON FUNCTION snowflake_id.catch_up IS 'moves a layout''s position up to the clock';
+END $$;
 
-CREATE OR REPLACE FUNCTION snowflake_id.next_position(l snowflake_id.layout, state bigint)
-RETURNS bigint LANGUAGE sql VOLATILE
-RETURN nextval(snowflake_id.counter_of(l)) + state / 1024;
-COMMENT ON FUNCTION snowflake_id.next_position IS 'takes a position';
-
-CREATE OR REPLACE FUNCTION snowflake_id.coming_position(l snowflake_id.layout, state bigint)
-RETURNS bigint LANGUAGE sql VOLATILE
-RETURN snowflake_id.read(snowflake_id.counter_of(l)) + 1 + state / 1024;
-COMMENT ON FUNCTION snowflake_id.coming_position IS 'the least position that can still be taken';
-
-CREATE OR REPLACE FUNCTION snowflake_id.behind_clock(l snowflake_id.layout, pos bigint)
-RETURNS boolean LANGUAGE sql VOLATILE
-RETURN snowflake_id.time_of(l, (pos >> l.sequence_bits) + 1) <= clock_timestamp();
-COMMENT ON FUNCTION snowflake_id.behind_clock IS 'whether a position''s tick is over';
-
-CREATE OR REPLACE FUNCTION snowflake_id.compose(l snowflake_id.layout, pos bigint, node bigint)
-RETURNS bigint LANGUAGE sql IMMUTABLE PARALLEL SAFE
-RETURN ((((pos >> l.sequence_bits) << l.node_bits) | node) << l.sequence_bits) | (pos % (1 << l.sequence_bits));
-COMMENT ON FUNCTION snowflake_id.compose IS 'a position with a node number put into it';
-
--- The very last position is kept back, so that 2^63 - 1 is above every ID.
-CREATE OR REPLACE FUNCTION snowflake_id.id_at(l snowflake_id.layout, pos bigint, state bigint)
-RETURNS bigint LANGUAGE sql VOLATILE
-RETURN CASE WHEN pos >> l.sequence_bits >= snowflake_id.first_timed_tick()
-             AND state % 1024 < 1 << l.node_bits AND pos + 1 < l.ticks << l.sequence_bits
-    THEN snowflake_id.compose(l, pos, state % 1024)
-    ELSE snowflake_id.refuse_to_generate(l, state) END;
-COMMENT ON FUNCTION snowflake_id.id_at IS 'the ID at a position';
-
--- From portable/key/watermark.sql.
-
--- The watermark: an ID at or below which no further row can appear.
---
--- Before a transaction takes its first position in a layout, it announces a tick that none of its
--- IDs is below. It does so with a shared advisory lock, whose key holds the tick. Nobody waits for
--- that lock. It lasts through PREPARE TRANSACTION, and ends only once new snapshots see the commit.
---
--- A reader looks at the counter, then at the locks, and then takes a snapshot. A writer whose lock
--- it did not see has either ended before that snapshot, or takes its positions after the first look.
-
--- A lock's first key is this number plus the tick's highest 10 bits, and its second has the other 31.
-CREATE OR REPLACE FUNCTION snowflake_id.first_lock_key(l snowflake_id.layout)
-RETURNS integer LANGUAGE sql IMMUTABLE PARALLEL SAFE
-RETURN CASE l.name WHEN 'js53' THEN 1397115904 ELSE 1397114880 END;
-COMMENT ON FUNCTION snowflake_id.first_lock_key IS 'the first of the 1,024 advisory lock spaces that a layout uses';
-
--- The setting keeps a transaction to one lock. It is local, so whatever frees the lock also resets it,
--- a rollback to a savepoint included. The extension's library reserves the prefix snowflake_id.
-CREATE OR REPLACE FUNCTION snowflake_id.has_announced(l snowflake_id.layout)
-RETURNS boolean LANGUAGE sql VOLATILE
-RETURN (current_setting('snowflake_announced.' || l.name, true) = 'on') IS TRUE;
-COMMENT ON FUNCTION snowflake_id.has_announced IS 'whether this transaction holds a layout''s watermark back';
-
-CREATE OR REPLACE FUNCTION snowflake_id.announce(l snowflake_id.layout, pos bigint)
-RETURNS boolean LANGUAGE sql VOLATILE
-RETURN CASE WHEN pg_advisory_xact_lock_shared(
-                     snowflake_id.first_lock_key(l) + (pos >> (l.sequence_bits + 31))::integer,
-                     ((pos >> l.sequence_bits) & 2147483647)::integer) IS NOT NULL
-            THEN set_config('snowflake_announced.' || l.name, 'on', true) = 'on' END;
-COMMENT ON FUNCTION snowflake_id.announce IS 'holds the watermark below the tick of a position until the transaction ends';
-
-CREATE OR REPLACE FUNCTION snowflake_id.announcements(l snowflake_id.layout)
-RETURNS TABLE (pid integer, tick bigint) LANGUAGE sql VOLATILE ROWS 10
-BEGIN ATOMIC
-    SELECT pid, ((classid::bigint - snowflake_id.first_lock_key(l)) << 31) + objid::bigint
-    FROM pg_locks
-    WHERE locktype = 'advisory' AND mode = 'ShareLock' AND objsubid = 2
-      AND database = (SELECT oid FROM pg_database WHERE datname = current_database())
-      AND classid::bigint - snowflake_id.first_lock_key(l) BETWEEN 0 AND 1023;
-END;
-COMMENT ON FUNCTION snowflake_id.announcements IS 'the open and prepared transactions that have drawn in a layout';
-
-CREATE OR REPLACE FUNCTION snowflake_id.watermark(l snowflake_id.layout)
-RETURNS bigint LANGUAGE plpgsql VOLATILE STRICT
-SET search_path = pg_catalog, pg_temp
-AS $$
-DECLARE
-    low_bits CONSTANT integer := l.node_bits + l.sequence_bits;
-    -- The order of these three is what makes the result safe.
-    state CONSTANT bigint := snowflake_id.read(snowflake_id.state_of(l));
-    taken CONSTANT bigint := least(snowflake_id.coming_position(l, state), l.ticks << l.sequence_bits) - 1;
-    held CONSTANT bigint := (SELECT min(tick) FROM snowflake_id.announcements(l) WHERE tick < l.ticks);
+-- Whether a width's sequences come from a schema-only dump of a database without a number. Restarted ones
+-- are unused too, but have new files, and those that a script has set are not at 0.
+CREATE OR REPLACE FUNCTION snowflake_id.is_blank(width integer, OUT blank boolean) LANGUAGE plpgsql VOLATILE
+SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
-    -- No ID is drawn in the first hour, so the rows from before an adoption never have to wait.
-    RETURN greatest(
-        least(snowflake_id.compose(l, taken, least(state % 1024, (1 << l.node_bits) - 1)), (held << low_bits) - 1),
-        (snowflake_id.first_timed_tick() << low_bits) - 1);
-END
-$$;
-COMMENT ON FUNCTION snowflake_id.watermark IS
-    'an ID at or below which no row can appear that a snapshot taken after this call does not see';
+    EXECUTE 'SELECT last_value = 0 AND NOT is_called AND pg_relation_filenode(tableoid) = tableoid '
+            'AND snowflake_id.recorded_node() <= 0 FROM ' || snowflake_id.sequence('state', width) INTO blank;
+END $$;
+
+-- Gives a width's sequences the position at a tick and a node number, and returns the state.
+CREATE OR REPLACE FUNCTION snowflake_id.initialize(width integer, tick bigint, node integer) RETURNS bigint LANGUAGE sql VOLATILE
+BEGIN ATOMIC
+    SELECT setval(snowflake_id.sequence('counter', width), -4611686018427387905),
+           setval(snowflake_id.sequence('seal', width), (snowflake_id.signature() << 32) + snowflake_id.seal_for(node));
+    SELECT setval(snowflake_id.sequence('state', width), (tick << width << 10) + node);
+END;
+
+-- The node number in a width's state. It refuses if somebody else has changed the sequences.
+CREATE OR REPLACE FUNCTION snowflake_id.checked_node(width integer) RETURNS integer LANGUAGE plpgsql VOLATILE
+SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    counter CONSTANT regclass := snowflake_id.sequence('counter', width);
+    states CONSTANT regclass := snowflake_id.sequence('state', width);
+    node integer;
+    seal bigint;
+    fault text;
+BEGIN
+    PERFORM snowflake_id.lock_state(width, NULL);
+    -- A query fails if a grant is missing, and does not take the lock that marks a writer; see generate.sql.
+    EXECUTE concat('SELECT state.last_value & 1023, seal.last_value FROM ', states, ' AS state, ',
+                   snowflake_id.sequence('seal', width), ' AS seal, ', counter, ' AS counter ',
+                   'WHERE state.is_called AND seal.is_called AND counter.last_value < 0') INTO node, seal;
+    fault := CASE
+        WHEN snowflake_id.condition(counter, states) = 'altered' THEN 'were altered or made unlogged'
+        WHEN node IS NULL AND snowflake_id.is_blank(width) THEN NULL
+        WHEN node IS NULL OR seal & 4294967295 <> snowflake_id.seal_for(node) THEN 'were reset, or set by a script'
+        WHEN snowflake_id.recorded_node() NOT IN (node, -1) AND seal >> 32 <> snowflake_id.signature()
+          OR snowflake_id.condition(counter, states) = 'subscribed'
+             AND abs((seal >> 32) - snowflake_id.signature()) > 1024 THEN 'were copied from node ' || node END;
+    IF fault IS NOT NULL THEN
+        RAISE object_not_in_prerequisite_state USING
+            MESSAGE = 'cannot generate IDs, because the sequences in schema snowflake_id ' || fault,
+            HINT = 'Leave those sequences out of scripts and publications. As the owner, call snowflake_set_node_id() '
+                   'with this database''s own number, and then snowflake_advance() with its newest ID.';
+    END IF;
+    RAISE SQLSTATE 'SF000';
+EXCEPTION WHEN SQLSTATE 'SF000' THEN
+    RETURN coalesce(node, 0);
+END $$;
+
+-- Moves a position up to the clock, and returns a tick that no later position is before. Any role may call
+-- this, so it takes nothing from its caller but a width.
+CREATE OR REPLACE FUNCTION snowflake_id.catch_up(width integer)
+RETURNS bigint LANGUAGE plpgsql VOLATILE STRICT SECURITY DEFINER
+SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    states CONSTANT regclass := snowflake_id.sequence('state', width);
+    tick CONSTANT bigint := snowflake_id.tick_at(clock_timestamp());
+    state bigint;
+BEGIN
+    IF tick >= '2199023255551' THEN
+        PERFORM snowflake_id.refuse_to_generate(snowflake_id.layout_named('twitter'), tick, 0);
+    ELSIF pg_try_advisory_xact_lock(1259, states::integer) OR snowflake_id.lock_state(width, tick) THEN
+        state := pg_sequence_last_value(states);
+        IF state IS NULL THEN
+            state := CASE WHEN snowflake_id.is_blank(width) THEN snowflake_id.initialize(width, 0, 0) END;
+        END IF;
+        state := snowflake_id.store_state(width, states, state, tick);
+    END IF;
+    RAISE SQLSTATE 'SF000';
+EXCEPTION WHEN SQLSTATE 'SF000' THEN
+    RETURN tick;
+END $$;
 
 -- From portable/key/generate.sql.
 
 -- Generating, from the state in counter.sql.
+--
+-- For the sake of polling, a transaction first announces a tick that none of its IDs is before. It takes
+-- a shared advisory lock, whose key holds the tick, and for which nobody waits. A rollback to a savepoint
+-- frees that lock, yet the ID may still be stored. So the transaction also takes a transaction ID and
+-- reads the seal, whose locks both last until it ends.
 
--- PL/pgSQL prepares each expression anew in every transaction, which is most of what a one-row insert
--- pays for its ID. So each layout gets its own copy of this function, in which the layout is a
--- constant that the planner folds away. Setting search_path would add half to the cost of an ID, so
--- the body qualifies every name.
+-- The advisory lock's key for tick 0.
+CREATE OR REPLACE FUNCTION snowflake_id.lock_keys(width integer) RETURNS bigint LANGUAGE sql STABLE
+RETURN (1397115904 + (12 - width) * 512)::bigint << 32;
+
+-- The tick to announce for IDs that this transaction drew before a rollback to a savepoint, or null. No ID
+-- is older than its transaction. Where that would hold back too much, the seal's lock tells.
+CREATE OR REPLACE FUNCTION snowflake_id.earlier_tick(seal regclass, tick bigint)
+RETURNS bigint LANGUAGE plpgsql VOLATILE SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    began CONSTANT bigint := snowflake_id.tick_at(now());
+BEGIN
+    IF tick - began > 1000 THEN
+        RETURN began FROM pg_locks WHERE (pid, relation, mode) = (pg_backend_pid(), seal, 'RowExclusiveLock');
+    END IF;
+    RETURN began;
+END $$;
+
+-- Says why a layout has no ID at a tick of its own, or with a node number.
+CREATE OR REPLACE FUNCTION snowflake_id.refuse_to_generate(l snowflake_id.layout, tick bigint, node bigint)
+RETURNS void LANGUAGE plpgsql VOLATILE
+SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    IF l.unit <> 1 THEN
+        RAISE feature_not_supported USING
+            MESSAGE = concat('the plain-SQL edition can read layout "', l.name, '", but not generate it'),
+            HINT = 'Use a layout with unit=1ms, or the snowflake_id extension.';
+    END IF;
+    PERFORM snowflake_id.require_field(l, 'node number', node, l.node_bits);
+    IF tick < 3600000 THEN
+        RAISE object_not_in_prerequisite_state USING
+            MESSAGE = concat('layout "', l.name, '" does not start until ', snowflake_id.time_of(l, 3600000)),
+            HINT = 'Check the server''s clock, or choose an earlier epoch.';
+    END IF;
+    RAISE sequence_generator_limit_exceeded USING
+        MESSAGE = concat('layout "', l.name, '" ran out of IDs at ', snowflake_id.time_of(l, l.ticks)),
+        HINT = 'Check the server''s clock, and what snowflake_advance() was given.';
+END $$;
+
+-- Each width gets a function that draws an ID of the default layout, with that many bits of sequence.
+-- PL/pgSQL prepares each expression anew in every transaction, which is most of what a one-row insert pays,
+-- and constants make that cheaper. Setting search_path would add to it, so each operator below becomes
+-- OPERATOR(pg_catalog.x). Those have no precedence, and apply from left to right.
 DO $copies$
 DECLARE
-    template CONSTANT text := $template$
-CREATE OR REPLACE FUNCTION snowflake_id.next_@name@_id()
-RETURNS bigint LANGUAGE plpgsql VOLATILE
-AS $$
+    template CONSTANT text := regexp_replace($template$
 DECLARE
-    state bigint;
+    state bigint := pg_catalog.pg_sequence_last_value(@state@);
     pos bigint;
+    tick bigint;
+    earlier bigint;
     caught_up boolean;
-    announced boolean := snowflake_id.has_announced(@layout@);
+    checked bigint;
 BEGIN
+    -- The setting keeps a transaction to one lock. It is local, so whatever frees the lock resets it.
+    IF (pg_catalog.current_setting(@setting@, true) = 'on') IS NOT TRUE THEN
+        tick := state >> 10 + @bias@ + pg_catalog.pg_sequence_last_value(@counter@) + '1' >> @width@;
+        IF (pg_catalog.pg_current_xact_id_if_assigned() IS NULL AND tick >= @clock@) IS NOT TRUE THEN
+            earlier := CASE WHEN pg_catalog.pg_current_xact_id_if_assigned() IS NOT NULL
+                            THEN snowflake_id.earlier_tick(@seal@, greatest(tick, @clock@)) END;
+            IF (tick >= @clock@) IS NOT TRUE THEN
+                tick := snowflake_id.catch_up(@width@);
+                state := pg_catalog.pg_sequence_last_value(@state@);
+            END IF;
+            tick := least(tick, earlier);
+        END IF;
+        IF (pg_catalog.num_nulls(pg_catalog.pg_advisory_xact_lock_shared(tick + @keys@),
+                                 pg_catalog.set_config(@setting@, 'on', true), pg_catalog.pg_current_xact_id()) = 0
+            AND pg_catalog.pg_sequence_last_value(@seal@) & '4294967295' = snowflake_id.seal_for(@node@)
+            AND (snowflake_id.condition(@counter@, @state@) = 'sound')) IS NOT TRUE THEN
+            checked := snowflake_id.checked_node(@width@);
+        END IF;
+    END IF;
     LOOP
         -- The state is read on both sides of nextval(). If it is unchanged, it is the one that held
         -- at that moment, so positions ascend in the order of nextval() without any lock.
-        state := snowflake_id.read(snowflake_id.state_of(@layout@));
-        IF announced THEN
-            pos := snowflake_id.next_position(@layout@, state);
-            CONTINUE WHEN state OPERATOR(pg_catalog.<>) snowflake_id.read(snowflake_id.state_of(@layout@));
-        ELSE
-            -- A transaction only looks until it has announced a tick; see watermark.sql.
-            pos := snowflake_id.coming_position(@layout@, state);
+        pos := state >> 10 + @bias@ + pg_catalog.nextval(@counter@);
+        EXIT WHEN state = pg_catalog.pg_sequence_last_value(@state@) AND state & '1023' = coalesce(checked, @node@)
+              AND pos >= @first@ AND pos < @end@ AND (pos >> @width@ >= @clock@ OR caught_up);
+        IF pos >> @width@ < @clock@ AND caught_up IS NULL THEN
+            caught_up := snowflake_id.catch_up(@width@) IS NOT NULL;
+        ELSIF (state <> pg_catalog.pg_sequence_last_value(@state@)) IS NOT TRUE THEN
+            checked := snowflake_id.checked_node(@width@);
+            PERFORM snowflake_id.refuse_to_generate(snowflake_id.layout_named('twitter'), pos >> @width@, 0)
+            WHERE pos < @first@ OR pos >= @end@;
         END IF;
-        IF caught_up IS NULL AND snowflake_id.behind_clock(@layout@, pos) THEN
-            caught_up := snowflake_id.catch_up('@name@');
-        ELSIF announced THEN
-            RETURN snowflake_id.id_at(@layout@, pos, state);
-        ELSE
-            announced := snowflake_id.announce(@layout@, pos);
-        END IF;
+        state := pg_catalog.pg_sequence_last_value(@state@);
     END LOOP;
+    RETURN pos >> @width@ << 10 + (state & '1023') << 12 + (pos & @mask@);
 END
-$$;
-COMMENT ON FUNCTION snowflake_id.next_@name@_id IS 'draws an ID of layout @name@';
-$template$;
+$template$, ' ([+&=<>]+) ', ' OPERATOR(pg_catalog.\1) ', 'g');
+    body text;
     name text;
+    value text;
 BEGIN
-    FOREACH name IN ARRAY '{twitter,js53}'::text[] LOOP
-        EXECUTE replace(replace(template, '@layout@', 'snowflake_id.layout_named(''@name@'')'), '@name@', name);
+    FOR width IN 0..12 BY 2 LOOP
+        body := template;
+        FOR name, value IN VALUES
+            ('width', width::text), ('mask', quote_literal((1 << width) - 1)), ('bias', '4611686018427387904'),
+            ('keys', snowflake_id.lock_keys(width)::text), ('node', 'greatest(snowflake_id.recorded_node(), 0)'),
+            -- The very last position is kept back, so that 2^63 - 1 is above every ID.
+            ('first', (3600000::bigint << width)::text), ('end', ((1::bigint << (41 + width)) - 1)::text),
+            ('clock', 'snowflake_id.tick_at(pg_catalog.clock_timestamp())'),
+            ('setting', quote_literal('snowflake_announced.bits' || width))
+            UNION ALL SELECT kind, quote_literal(identity) FROM unnest('{counter,state,seal}'::text[]) AS kind,
+                pg_identify_object('pg_class'::regclass, snowflake_id.sequence(kind, width), 0)
+        LOOP
+            body := replace(body, concat('@', name, '@'), value);
+        END LOOP;
+        EXECUTE concat('CREATE OR REPLACE FUNCTION snowflake_id.',
+                       CASE width WHEN 12 THEN 'next_twitter_id' ELSE 'draw_' || width END,
+                       '() RETURNS bigint LANGUAGE plpgsql VOLATILE STRICT AS ', quote_literal(body));
     END LOOP;
-END
-$copies$;
+END $copies$;
 
-CREATE OR REPLACE FUNCTION snowflake_id.next_id(l snowflake_id.layout)
-RETURNS bigint LANGUAGE plpgsql VOLATILE STRICT
-AS $$
+-- How many bits of a layout's sequence numbers are used: an even number, up to 12.
+CREATE OR REPLACE FUNCTION snowflake_id.width(l snowflake_id.layout) RETURNS integer LANGUAGE sql STABLE
+RETURN least(l.sequence_bits, 12) & 14;
+
+-- Draws an ID in a layout.
+CREATE OR REPLACE FUNCTION snowflake_id.next_id(l snowflake_id.layout) RETURNS bigint LANGUAGE plpgsql VOLATILE STRICT
+SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    tick bigint := snowflake_id.tick_at(clock_timestamp()) + (1288834974657 - l.epoch);
+    id bigint := 0;
 BEGIN
-    RETURN CASE WHEN l.name OPERATOR(pg_catalog.=) 'js53' THEN snowflake_id.next_js53_id()
-                ELSE snowflake_id.next_twitter_id() END;
-END
-$$;
-COMMENT ON FUNCTION snowflake_id.next_id IS 'draws an ID';
+    -- A clock that is past the layout's end must not move the position there.
+    IF tick < l.ticks AND l.unit = 1 THEN
+        id := CASE snowflake_id.width(l) WHEN 12 THEN snowflake_id.next_twitter_id()
+            WHEN 10 THEN snowflake_id.draw_10() WHEN 8 THEN snowflake_id.draw_8() WHEN 6 THEN snowflake_id.draw_6()
+            WHEN 4 THEN snowflake_id.draw_4() WHEN 2 THEN snowflake_id.draw_2() ELSE snowflake_id.draw_0() END;
+        tick := (id >> 22) + (1288834974657 - l.epoch);
+    END IF;
+    -- The last tick is kept back, so that 2^63 - 1 is above every ID.
+    IF tick < 3600000 OR tick >= l.ticks - 1 OR (id >> 12 & 1023) >> l.node_bits > 0 OR l.unit > 1 THEN
+        PERFORM snowflake_id.refuse_to_generate(l, tick, id >> 12 & 1023);
+    END IF;
+    RETURN snowflake_id.pack(l, tick, id >> 12 & 1023, id & 4095);
+END $$;
 
+-- The layout with a name, unless it is new here and would make stored definitions fail; see assumed.sql. It
+-- is IMMUTABLE so that it runs once, when its caller is planned.
+CREATE OR REPLACE FUNCTION snowflake_id.admitted_layout(name text)
+RETURNS snowflake_id.layout LANGUAGE plpgsql IMMUTABLE STRICT
+SET search_path = pg_catalog, pg_temp SET plan_cache_mode = force_generic_plan AS $$
+DECLARE
+    new CONSTANT snowflake_id.layout := snowflake_id.layout_named(name);
+    definitions text;
+BEGIN
+    IF new.name <> 'twitter' AND EXISTS (SELECT FROM snowflake_id.callers(snowflake_id.is_narrow(new))
+                                         WHERE classid NOT IN ('pg_proc'::regclass, 'pg_rewrite'::regclass)) THEN
+        -- A layout is new while all of its tables are empty.
+        SELECT string_agg(DISTINCT pg_describe_object(classid, objid, objsubid), ', ') INTO definitions
+        FROM snowflake_id.forgetful_definitions(snowflake_id.is_narrow(new))
+        WHERE (SELECT bool_and(NOT EXISTS (SELECT FROM unnest(tables) AS t WHERE pg_relation_size(t) > 0))
+               FROM snowflake_id.other_layouts() WHERE (l).name = new.name);
+    END IF;
+    IF definitions IS NOT NULL THEN
+        RAISE invalid_parameter_value USING
+            MESSAGE = concat('cannot start to use layout "', new.name, '", as a layout is left out in ', definitions),
+            HINT = 'Make those again with their layout as the last argument: ''twitter'' for the default.';
+    END IF;
+    RETURN new;
+END $$;
+
+-- A new ID.
 CREATE OR REPLACE FUNCTION snowflake_nextval() RETURNS bigint LANGUAGE sql VOLATILE STRICT
 RETURN snowflake_id.next_twitter_id();
-COMMENT ON FUNCTION snowflake_nextval() IS 'a new ID';
+COMMENT ON FUNCTION snowflake_nextval() IS 'A new ID.';
 
+-- A new ID in a layout.
 CREATE OR REPLACE FUNCTION snowflake_nextval(layout snowflake_layout) RETURNS bigint LANGUAGE sql VOLATILE STRICT
-RETURN snowflake_id.next_id(snowflake_id.layout_named(layout));
-COMMENT ON FUNCTION snowflake_nextval(snowflake_layout) IS 'a new ID in a layout';
+RETURN snowflake_id.next_id(snowflake_id.admitted_layout(layout));
+COMMENT ON FUNCTION snowflake_nextval(snowflake_layout) IS 'A new ID in a layout.';
 
+-- Another name for snowflake_nextval.
 CREATE OR REPLACE FUNCTION snowflake_id() RETURNS bigint LANGUAGE sql VOLATILE STRICT
 RETURN snowflake_id.next_twitter_id();
-COMMENT ON FUNCTION snowflake_id() IS 'another name for snowflake_nextval';
+COMMENT ON FUNCTION snowflake_id() IS 'Another name for snowflake_nextval.';
 
+-- Another name for snowflake_nextval.
 CREATE OR REPLACE FUNCTION snowflake_id(layout snowflake_layout) RETURNS bigint LANGUAGE sql VOLATILE STRICT
-RETURN snowflake_id.next_id(snowflake_id.layout_named(layout));
-COMMENT ON FUNCTION snowflake_id(snowflake_layout) IS 'another name for snowflake_nextval';
+RETURN snowflake_id.next_id(snowflake_id.admitted_layout(layout));
+COMMENT ON FUNCTION snowflake_id(snowflake_layout) IS 'Another name for snowflake_nextval.';
 
-CREATE OR REPLACE FUNCTION snowflake_node_id() RETURNS integer LANGUAGE sql VOLATILE STRICT
-RETURN snowflake_id.read('snowflake_id.twitter_state') % 1024;
-COMMENT ON FUNCTION snowflake_node_id() IS 'this database''s node number';
+-- From portable/key/assumed.sql.
 
-CREATE OR REPLACE FUNCTION snowflake_id.next_time(layout snowflake_layout)
-RETURNS timestamptz LANGUAGE sql VOLATILE STRICT
+-- Refuses a call that leaves its layout out, in a database where a column has another layout.
+--
+-- The default of each such argument is a call of assume(). That is IMMUTABLE, so the planner runs it
+-- once, and never for a layout that is written out.
+
+-- The layout for a call that names none, and either reads an ID or makes one.
+CREATE OR REPLACE FUNCTION snowflake_id.assume(reads_id boolean)
+RETURNS snowflake_layout LANGUAGE plpgsql IMMUTABLE PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    other record;
+    assumed text := 'twitter';
+    locked oid[];
+BEGIN
+    -- Every dump has these two settings, and must restore whatever it holds.
+    IF NOT EXISTS (SELECT FROM snowflake_id.layout_defaults())
+       OR current_setting('check_function_bodies') = 'off' AND current_setting('row_security') = 'off' THEN
+        RETURN assumed;
+    END IF;
+    FOR other IN SELECT * FROM snowflake_id.other_layouts() LOOP
+        -- With 'default', checked_time() refuses an ID that is small enough to be of this layout.
+        assumed := CASE WHEN reads_id AND snowflake_id.is_narrow(other.l) THEN 'default' ELSE assumed END;
+        CONTINUE WHEN reads_id AND snowflake_id.is_narrow(other.l);
+        -- A table's own definition goes on working, in a transaction that uses no row of the other layout.
+        locked := ARRAY(SELECT relation FROM pg_locks WHERE pid = pg_backend_pid());
+        CONTINUE WHEN EXISTS (SELECT FROM snowflake_id.forgetful_definitions(NOT reads_id) WHERE tbl = ANY (locked))
+            AND NOT EXISTS (SELECT FROM unnest(other.tables) AS tbl
+                            WHERE CASE WHEN tbl = ANY (locked) THEN pg_relation_size(tbl) > 0 END);
+        RAISE invalid_parameter_value USING
+            MESSAGE = concat('a function was called without a layout, but table ', other.tables[1]::regclass,
+                             ' holds IDs in ', coalesce('layout "' || (other.l).name || '"', 'another layout')),
+            HINT = concat('Pass the layout as the last argument of each call: ',
+                          quote_literal((other.l).name) || ' for that table, and ', '''twitter'' for the default.');
+    END LOOP;
+    RETURN assumed;
+END $$;
+
+-- The layout of a call that reads an ID, and names none.
+CREATE OR REPLACE FUNCTION snowflake_id.assumed_for_ids() RETURNS snowflake_layout LANGUAGE sql STABLE PARALLEL SAFE
+RETURN snowflake_id.assume(true);
+
+-- The layout of a call that makes an ID or a bound, and names none.
+CREATE OR REPLACE FUNCTION snowflake_id.assumed_for_bounds() RETURNS snowflake_layout LANGUAGE sql STABLE PARALLEL SAFE
+RETURN snowflake_id.assume(false);
+
+-- Whether every ID of a layout is below 2^53, as none of the default layout is since November 2010.
+CREATE OR REPLACE FUNCTION snowflake_id.is_narrow(l snowflake_id.layout) RETURNS boolean
+LANGUAGE sql STABLE PARALLEL SAFE RETURN (l.time_bits + l.low_bits <= 53) IS TRUE;
+
+-- The defaults, of columns and of domains, that pass a layout to a generator.
+CREATE OR REPLACE FUNCTION snowflake_id.layout_defaults()
+RETURNS TABLE (classid oid, objid oid) LANGUAGE sql STABLE PARALLEL SAFE
 BEGIN ATOMIC
-    SELECT greatest(date_trunc('milliseconds', clock_timestamp()),
-                    CASE WHEN state >= 1024
-                         THEN snowflake_id.time_of(l, snowflake_id.coming_position(l, state) >> l.sequence_bits) END)
-    FROM snowflake_id.layout_named(layout) AS l, snowflake_id.read(snowflake_id.state_of(l)) AS state;
+    SELECT classid, objid FROM pg_depend
+    WHERE refclassid = 'pg_proc'::regclass AND classid IN ('pg_attrdef'::regclass, 'pg_type'::regclass)
+      AND refobjid IN ('snowflake_nextval(snowflake_layout)'::regprocedure,
+                       'snowflake_id(snowflake_layout)'::regprocedure);
 END;
-COMMENT ON FUNCTION snowflake_id.next_time IS 'the earliest time that the next ID can have';
 
--- From portable/key/presets.sql.
+-- The other layouts than the default, and their tables. A layout is null unless it is a valid constant.
+CREATE OR REPLACE FUNCTION snowflake_id.other_layouts()
+RETURNS TABLE (l snowflake_id.layout, tables oid[]) LANGUAGE sql STABLE PARALLEL SAFE
+BEGIN ATOMIC
+    SELECT l, tables
+    -- Thousands of partitions share one expression, which is then printed once.
+    FROM (SELECT tree, array_agg(tbl) AS tables
+          FROM snowflake_id.layout_defaults() AS d, LATERAL (
+              SELECT adbin, adrelid FROM pg_attrdef WHERE (tableoid, oid) = (d.classid, d.objid)
+              UNION ALL
+              SELECT typdefaultbin, used.objid
+              FROM pg_type AS t JOIN pg_depend AS used ON (refclassid, refobjid) = (t.tableoid, t.oid)
+              WHERE (t.tableoid, t.oid) = (d.classid, d.objid) AND used.objsubid > 0 OFFSET 0) AS found (tree, tbl)
+          WHERE NOT (SELECT pg_is_other_temp_schema(relnamespace) FROM pg_class WHERE oid = tbl)
+          GROUP BY tree) AS defaults,
+         regexp_matches(pg_get_expr(tree, 0), 'snowflake_(nextval|id)"*\([^'')]*(''([^'']*)''|[^()])', 'g') AS call,
+         snowflake_id.known_layout(call[3]) AS l
+    WHERE l.name IS DISTINCT FROM 'twitter';
+END;
 
--- What the shared files ask about layouts.
+-- What calls a function whose layout can be left out. With only_bounds, one that has no ID to go by.
+CREATE OR REPLACE FUNCTION snowflake_id.callers(only_bounds boolean)
+RETURNS TABLE (classid oid, objid oid, objsubid integer) LANGUAGE sql STABLE PARALLEL SAFE
+BEGIN ATOMIC
+    SELECT classid, objid, objsubid FROM pg_depend
+    WHERE refclassid = 'pg_proc'::regclass AND refobjid = ANY (ARRAY(
+        SELECT objid FROM pg_depend WHERE refclassid = 'pg_proc'::regclass AND refobjid IN (
+            'snowflake_id.assumed_for_bounds'::regproc,
+            CASE WHEN NOT only_bounds THEN 'snowflake_id.assumed_for_ids'::regproc END)));
+END;
 
+-- Whether a stored expression has more calls that take a layout than it has layouts.
+CREATE OR REPLACE FUNCTION snowflake_id.omits_layout(tree text) RETURNS boolean LANGUAGE sql STABLE PARALLEL SAFE
+RETURN (SELECT count(*) FROM regexp_matches(tree, 'funcid (\d+) ', 'g') AS call
+        JOIN pg_proc ON oid = call[1]::oid WHERE 'snowflake_layout'::regtype = ANY (proargtypes))
+       >= cardinality(string_to_array(tree, concat('type ', 'snowflake_layout'::regtype::oid, ' ')));
+
+-- The generated columns, defaults, constraints, indexes and partition keys that leave a layout out.
+CREATE OR REPLACE FUNCTION snowflake_id.forgetful_definitions(only_bounds boolean)
+RETURNS TABLE (classid oid, objid oid, objsubid integer, tbl oid) LANGUAGE sql STABLE PARALLEL SAFE
+BEGIN ATOMIC
+    SELECT d.*, tbl FROM snowflake_id.callers(only_bounds) AS d, LATERAL (
+        -- PostgreSQL 14 records what a generated column calls under the column.
+        SELECT adrelid, adbin::text FROM pg_attrdef
+        WHERE (tableoid, oid) = (classid, objid) OR (adrelid, adnum) = (objid, objsubid)
+        UNION ALL
+        SELECT conrelid, conbin::text FROM pg_constraint WHERE (tableoid, oid) = (classid, objid)
+        UNION ALL
+        SELECT indrelid, concat(indexprs, indpred) FROM pg_index WHERE indexrelid = objid
+        UNION ALL
+        SELECT partrelid, partexprs::text FROM pg_partitioned_table WHERE (partrelid, 0) = (objid, objsubid)
+        OFFSET 0) AS stored (tbl, tree)
+    WHERE snowflake_id.omits_layout(tree);
+END;
+
+-- From portable/key/read.sql.
+
+-- Reading IDs, and the bounds to compare them with. assumed.sql has the defaults of their layouts.
+-- STRICT would stop snowflake_timestamp() and snowflake_during() from being inlined, and so from using indexes.
+
+-- The time of any ID, or null if it has none. It refuses an ID that is outside its layout.
+CREATE OR REPLACE FUNCTION snowflake_id.checked_time(id bigint, l snowflake_id.layout)
+RETURNS timestamptz LANGUAGE plpgsql IMMUTABLE STRICT PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    -- A layout of 64 bits reads a negative ID as unsigned.
+    tick CONSTANT bigint := (id::bit(64) >> l.low_bits)::bigint;
+    generated_at CONSTANT timestamptz := CASE WHEN tick >= 0 THEN snowflake_id.time_of(l, tick) END;
+BEGIN
+    IF generated_at IS NULL OR tick >> (l.time_bits - 1) > 1 THEN
+        RAISE numeric_value_out_of_range USING
+            MESSAGE = concat('ID ', id, ' is outside layout "', l.name, '"'),
+            HINT = concat('Its IDs run from 0 to ', trunc(2::numeric ^ (l.time_bits + l.low_bits)) - 1,
+                          '. Name the layout that made it.');
+    ELSIF tick * l.unit < 3600000 THEN
+        RETURN NULL;
+    ELSIF id BETWEEN 0 AND l.first_id - 1 AND l.name = 'twitter' THEN
+        RAISE invalid_parameter_value USING
+            MESSAGE = concat('ID ', id, ' is small enough for another layout here, but no layout was given'),
+            HINT = 'Pass the layout that made it, such as ''js53'', or ''twitter'' if the ID is from November 2010.';
+    END IF;
+    RETURN generated_at;
+END $$;
+
+-- The same, as an expression that needs no call for a usual ID.
+CREATE OR REPLACE FUNCTION snowflake_id.time_in(id bigint, l snowflake_id.layout)
+RETURNS timestamptz LANGUAGE sql IMMUTABLE PARALLEL SAFE
+RETURN CASE WHEN id >= l.first_id AND id <= l.last_id
+    THEN to_timestamp((CASE l.unit WHEN 1 THEN id >> l.low_bits ELSE (id >> l.low_bits) * l.unit END
+                       + l.epoch)::float8 / 1000)
+    ELSE snowflake_id.checked_time(id, l) END;
+
+-- The time of an ID, or null if it has none.
+CREATE OR REPLACE FUNCTION snowflake_timestamp(
+    id bigint, layout snowflake_layout DEFAULT snowflake_id.assumed_for_ids())
+RETURNS timestamptz LANGUAGE sql IMMUTABLE PARALLEL SAFE
+RETURN snowflake_id.time_in(id, snowflake_id.layout_named(layout));
+COMMENT ON FUNCTION snowflake_timestamp(bigint, snowflake_layout) IS 'The time of an ID, or null if it has none.';
+
+-- The fields of an ID.
+--
+-- It runs once a row, so it qualifies every name, and has a branch in which the layout is a constant.
+CREATE OR REPLACE FUNCTION snowflake_decode(
+    id bigint, layout snowflake_layout DEFAULT snowflake_id.assumed_for_ids(),
+    OUT generated_at timestamptz, OUT node_id integer, OUT datacenter_id integer,
+    OUT worker_id integer, OUT sequence integer)
+RETURNS record LANGUAGE plpgsql IMMUTABLE STRICT PARALLEL SAFE
+AS $$
+DECLARE
+    l snowflake_id.layout;
+BEGIN
+    IF layout OPERATOR(pg_catalog.=) ANY ('{twitter,default}') AND id OPERATOR(pg_catalog.>) 9007199254740992 THEN
+        generated_at := snowflake_id.time_in(id, snowflake_id.layout_named('twitter'));
+        node_id := snowflake_id.bits(id, 12, 10);
+        datacenter_id := snowflake_id.bits(id, 17, 5);
+        worker_id := snowflake_id.bits(id, 12, 5);
+        sequence := snowflake_id.bits(id, 0, 12);
+    ELSE
+        l := snowflake_id.layout_named(layout);
+        generated_at := snowflake_id.time_in(id, l);
+        datacenter_id := snowflake_id.bits(id, l.datacenter_shift, l.node_bits OPERATOR(pg_catalog.-) l.worker_bits);
+        worker_id := snowflake_id.bits(id, l.worker_shift, l.worker_bits);
+        node_id := datacenter_id OPERATOR(pg_catalog.<<) l.worker_bits OPERATOR(pg_catalog.|) worker_id;
+        sequence := snowflake_id.bits(id, l.sequence_shift, l.sequence_bits);
+    END IF;
+END $$;
+COMMENT ON FUNCTION snowflake_decode(bigint, snowflake_layout) IS 'The fields of an ID.';
+
+-- The ID with these fields.
+CREATE OR REPLACE FUNCTION snowflake_make(
+    generated_at timestamptz, node_id integer, sequence integer,
+    layout snowflake_layout DEFAULT snowflake_id.assumed_for_bounds())
+RETURNS bigint LANGUAGE plpgsql IMMUTABLE STRICT PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    l CONSTANT snowflake_id.layout := snowflake_id.layout_named(layout);
+    tick CONSTANT numeric := floor(snowflake_id.ticks_at(l, generated_at));
+BEGIN
+    IF tick < 0 OR tick >= l.ticks THEN
+        RAISE numeric_value_out_of_range USING
+            MESSAGE = concat('time ', generated_at, ' is outside layout "', l.name, '"'),
+            HINT = concat('The layout runs from ', snowflake_id.time_of(l, 0),
+                          ' until ' || snowflake_id.time_of(l, l.ticks), '.');
+    ELSIF sequence::bigint >> l.sequence_bits <> 0 OR node_id::bigint >> l.node_bits <> 0 THEN
+        PERFORM snowflake_id.require_field(l, 'sequence', sequence, l.sequence_bits),
+                snowflake_id.require_field(l, 'node number', node_id, l.node_bits);
+    END IF;
+    RETURN snowflake_id.pack(l, tick::bigint, node_id, sequence);
+END $$;
+COMMENT ON FUNCTION snowflake_make(timestamptz, integer, integer, snowflake_layout) IS 'The ID with these fields.';
+
+-- The least ID whose time is at or after ts, and whose tick is not before a given one.
+CREATE OR REPLACE FUNCTION snowflake_id.least_id(l snowflake_id.layout, ts timestamptz, first_tick bigint)
+RETURNS bigint LANGUAGE plpgsql IMMUTABLE STRICT PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    tick CONSTANT numeric := greatest(ceil(snowflake_id.ticks_at(l, ts)), first_tick);
+BEGIN
+    RETURN CASE WHEN tick < l.ticks THEN tick::bigint << l.low_bits ELSE 9223372036854775807 END;
+END $$;
+
+-- The least ID whose time is at or after ts.
+CREATE OR REPLACE FUNCTION snowflake_min_id(
+    ts timestamptz, layout snowflake_layout DEFAULT snowflake_id.assumed_for_bounds())
+RETURNS bigint LANGUAGE sql IMMUTABLE STRICT PARALLEL SAFE
+RETURN snowflake_id.least_id(snowflake_id.layout_named(layout), ts, 0);
+COMMENT ON FUNCTION snowflake_min_id(timestamptz, snowflake_layout) IS 'The least ID whose time is at or after ts.';
+
+-- The greatest ID whose time is at or before ts.
+CREATE OR REPLACE FUNCTION snowflake_max_id(
+    ts timestamptz, layout snowflake_layout DEFAULT snowflake_id.assumed_for_bounds())
+RETURNS bigint LANGUAGE plpgsql IMMUTABLE STRICT PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    l CONSTANT snowflake_id.layout := snowflake_id.layout_named(layout);
+    next_tick CONSTANT numeric := greatest(floor(snowflake_id.ticks_at(l, ts)) + 1, 0);
+BEGIN
+    RETURN CASE WHEN next_tick < l.ticks THEN (next_tick::bigint << l.low_bits) - 1
+                ELSE 9223372036854775807 >> greatest(63 - l.time_bits - l.low_bits, 0) END;
+END $$;
+COMMENT ON FUNCTION snowflake_max_id(timestamptz, snowflake_layout) IS 'The greatest ID whose time is at or before ts.';
+
+-- snowflake_during(), with its layout worked out. It is null for a value without a time, so that NOT does
+-- not match that either. The IDs between those and first_id exist only where the layout was left out, and
+-- checked_time() refuses them.
+CREATE OR REPLACE FUNCTION snowflake_id.is_during(id bigint, since timestamptz, till timestamptz, l snowflake_id.layout)
+RETURNS boolean LANGUAGE sql IMMUTABLE PARALLEL SAFE
+RETURN l.name = 'twitter' AND l.first_id > 15099494400000 AND id >= 15099494400000 AND id < l.first_id
+       AND snowflake_id.checked_time(id, l) IS NULL
+    OR id >= snowflake_id.least_id(l, since, (3599999 + l.unit) / l.unit) AND id < snowflake_id.least_id(l, till, 0)
+    OR id >= 0 AND id < l.first_id AND NULL;
+
+-- Whether from_ts <= the time of an ID < to_ts.
+CREATE OR REPLACE FUNCTION snowflake_during(
+    id bigint, from_ts timestamptz, to_ts timestamptz,
+    layout snowflake_layout DEFAULT snowflake_id.assumed_for_ids())
+RETURNS boolean LANGUAGE sql IMMUTABLE PARALLEL SAFE
+RETURN snowflake_id.is_during(id, from_ts, to_ts, snowflake_id.layout_named(layout));
+COMMENT ON FUNCTION snowflake_during(bigint, timestamptz, timestamptz, snowflake_layout) IS
+    'Whether from_ts <= the time of an ID < to_ts.';
+
+-- From portable/key/operate.sql.
+
+-- The node number, and what only the owner may do, as no other role may change a state.
+
+-- This database's node number.
+CREATE OR REPLACE FUNCTION snowflake_node_id() RETURNS integer LANGUAGE sql VOLATILE STRICT
+RETURN snowflake_id.checked_node(12);
+COMMENT ON FUNCTION snowflake_node_id() IS 'This database''s node number.';
+
+-- Moves a width's position up to a tick, and may change its node number.
+CREATE OR REPLACE FUNCTION snowflake_id.raise_offset(width integer, tick bigint, new_node integer)
+RETURNS void LANGUAGE plpgsql VOLATILE
+SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    states CONSTANT regclass := snowflake_id.sequence('state', width);
+    state bigint;
+BEGIN
+    PERFORM snowflake_id.checked_node(width), snowflake_id.lock_state(width, NULL);
+    state := coalesce(pg_sequence_last_value(states), snowflake_id.initialize(width, 0, 0));
+    IF new_node <> state & 1023 THEN
+        -- Skipping a whole tick lets IDs ascend even if the new number is lower.
+        state := new_node + 1024 * ((state >> 10) + ((state >= 1024)::integer << width));
+    END IF;
+    PERFORM snowflake_id.store_state(width, states, state, tick), setval(
+        snowflake_id.sequence('seal', width), (snowflake_id.signature() << 32) + snowflake_id.seal_for(new_node));
+    RAISE SQLSTATE 'SF000';
+EXCEPTION WHEN SQLSTATE 'SF000' THEN
+END $$;
+
+-- Makes a width's sequences anew, to go on from a tick with a node number. It waits for the transactions
+-- that have used them, and a rollback undoes it.
+CREATE OR REPLACE FUNCTION snowflake_id.restart(width integer, tick bigint, node integer)
+RETURNS void LANGUAGE plpgsql VOLATILE SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    name regclass;
+BEGIN
+    FOR name IN SELECT snowflake_id.sequence(unnest('{state,counter,seal}'::text[]), width) LOOP
+        EXECUTE concat('ALTER SEQUENCE ', name, ' AS bigint INCREMENT 1 CACHE 1 NO CYCLE ',
+                       'MINVALUE -9223372036854775808 NO MAXVALUE START 0 RESTART', CASE
+                       WHEN pg_relation_size(name, 'init') > 0 THEN '; ALTER SEQUENCE ' || name || ' SET LOGGED' END);
+    END LOOP;
+    PERFORM snowflake_id.initialize(width, tick, node);
+END $$;
+
+-- Sets this database's node number. A rollback does not undo that.
+--
+-- It also repairs sequences that somebody has changed, and keeps their position if they still show one.
+CREATE OR REPLACE FUNCTION snowflake_set_node_id(node_id integer) RETURNS void LANGUAGE plpgsql VOLATILE
+SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    PERFORM snowflake_id.require_field(snowflake_id.layout_named('twitter'), 'node number', node_id, 10);
+    FOR width IN REVERSE 12..0 BY 2 LOOP
+        BEGIN
+            PERFORM snowflake_id.raise_offset(width, 0, node_id);
+        EXCEPTION WHEN object_not_in_prerequisite_state THEN
+            PERFORM snowflake_id.restart(width, 1 + greatest(snowflake_id.tick_at(clock_timestamp()), (
+                SELECT tick FROM snowflake_id.coming_tick(width) AS tick WHERE tick < 1::bigint << 41)), node_id);
+        END;
+    END LOOP;
+    IF node_id <> snowflake_id.recorded_node() THEN
+        EXECUTE 'CREATE OR REPLACE FUNCTION snowflake_id.recorded_node() RETURNS integer STABLE RETURN ' || node_id;
+    END IF;
+END $$;
+COMMENT ON FUNCTION snowflake_set_node_id(integer) IS
+    'Sets this database''s node number. A rollback does not undo that.';
+
+-- From now on, issues only above this ID. A rollback does not undo that.
+CREATE OR REPLACE FUNCTION snowflake_advance(id bigint, layout snowflake_layout DEFAULT snowflake_id.assumed_for_ids())
+RETURNS void LANGUAGE plpgsql VOLATILE STRICT
+SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    l CONSTANT snowflake_id.layout := snowflake_id.layout_named(layout);
+    -- A value without a time is below every ID that is issued, so it moves nothing.
+    ts CONSTANT timestamptz := coalesce(snowflake_id.checked_time(id, l), 'epoch');
+    tick CONSTANT bigint := snowflake_id.tick_at(ts) + l.unit;
+BEGIN
+    IF tick >= 1::bigint << 41 OR snowflake_id.ticks_at(l, ts) + 1 >= l.ticks THEN
+        RAISE sequence_generator_limit_exceeded USING
+            MESSAGE = concat('layout "', l.name, '" has no tick above ', ts),
+            HINT = 'Check the ID, and name the layout that made it.';
+    END IF;
+    PERFORM snowflake_id.raise_offset(width, greatest(tick, 0), NULL) FROM generate_series(12, 0, -2) AS width;
+    IF ts > clock_timestamp() + interval '4 seconds' THEN
+        RAISE WARNING USING MESSAGE = concat('IDs of all layouts now have times after ', ts);
+    END IF;
+END $$;
+COMMENT ON FUNCTION snowflake_advance(bigint, snowflake_layout) IS
+    'From now on, issues only above this ID. A rollback does not undo that.';
+
+-- A new installation's sequences get new files, so that is_blank() knows them from a dump's.
+SELECT snowflake_id.restart(width, 0, 0) FROM generate_series(0, 12, 2) AS width
+WHERE snowflake_id.is_blank(width);
+
+-- From portable/key/upgrade_after.sql.
+
+-- Starts today's generator where upgrade_before.sql found the old one.
+DO $$
+DECLARE
+    node CONSTANT integer := nullif(current_setting('snowflake_update.node', true), '');
+BEGIN
+    IF node IS NOT NULL THEN
+        PERFORM snowflake_id.restart(width, current_setting(
+            CASE width WHEN 8 THEN 'snowflake_update.tick_8' ELSE 'snowflake_update.tick_12' END)::bigint, node)
+        FROM generate_series(0, 12, 2) AS width;
+        PERFORM snowflake_set_node_id(node), set_config('snowflake_update.node', '', true);
+    END IF;
+END
+$$;
+
+-- An insert that was under way goes on in its old body, which calls the next seven functions.
+
+-- For an old body, any sequence.
+CREATE OR REPLACE FUNCTION snowflake_id.state_of(l snowflake_id.layout) RETURNS regclass LANGUAGE sql STABLE
+RETURN 'snowflake_id.twitter_state'::regclass;
+
+-- For an old body, a state that never changes.
+CREATE OR REPLACE FUNCTION snowflake_id.read(sequence regclass) RETURNS bigint LANGUAGE sql VOLATILE
+RETURN 0;
+
+-- For an old body, any position.
+CREATE OR REPLACE FUNCTION snowflake_id.coming_position(l snowflake_id.layout, state bigint) RETURNS bigint LANGUAGE sql VOLATILE
+RETURN 0;
+
+-- For an old body, any position.
+CREATE OR REPLACE FUNCTION snowflake_id.next_position(l snowflake_id.layout, state bigint) RETURNS bigint LANGUAGE sql VOLATILE
+RETURN 0;
+
+-- For an old body, false.
+CREATE OR REPLACE FUNCTION snowflake_id.behind_clock(l snowflake_id.layout, pos bigint) RETURNS boolean LANGUAGE sql VOLATILE
+RETURN false;
+
+-- For an old body, true.
+CREATE OR REPLACE FUNCTION snowflake_id.announce(l snowflake_id.layout, pos bigint) RETURNS boolean LANGUAGE sql VOLATILE
+RETURN true;
+
+-- For an old body, an ID from today's generator.
+CREATE OR REPLACE FUNCTION snowflake_id.id_at(l snowflake_id.layout, pos bigint, state bigint) RETURNS bigint LANGUAGE sql VOLATILE
+RETURN snowflake_id.next_id(snowflake_id.layout_named(l.name));
+
+-- Names the stored definitions that leave out a layout where they now need one.
+DO $$
+DECLARE
+    only_bounds boolean;
+    definition text;
+BEGIN
+    SELECT bool_and(snowflake_id.is_narrow(l)) INTO only_bounds FROM snowflake_id.other_layouts()
+    WHERE current_setting('snowflake_update.old_release') <> '';
+    FOR definition IN
+        SELECT DISTINCT pg_describe_object(classid, objid, objsubid)
+        FROM (
+            SELECT classid, objid, objsubid FROM snowflake_id.forgetful_definitions(only_bounds)
+            UNION ALL
+            SELECT class, id, 0 FROM snowflake_id.callers(only_bounds) AS d, LATERAL (
+                SELECT 'pg_class'::regclass, ev_class, concat(ev_qual, ev_action) FROM pg_rewrite
+                WHERE (tableoid, oid) = (d.classid, d.objid)
+                UNION ALL
+                SELECT tableoid, oid, concat(polqual, polwithcheck) FROM pg_policy
+                WHERE (tableoid, oid) = (d.classid, d.objid)
+                UNION ALL
+                SELECT tableoid, oid, tgqual::text FROM pg_trigger WHERE (tableoid, oid) = (d.classid, d.objid)
+                UNION ALL
+                SELECT tableoid, oid, concat(prosqlbody, proargdefaults) FROM pg_proc
+                WHERE (tableoid, oid) = (d.classid, d.objid) AND pronamespace <> 'snowflake_id'::regnamespace
+                  AND NOT starts_with(proname, 'snowflake_')) AS stored (class, id, tree)
+            WHERE snowflake_id.omits_layout(tree)
+        ) AS definitions
+        WHERE only_bounds IS NOT NULL ORDER BY 1
+    LOOP
+        RAISE WARNING USING
+            MESSAGE = definition || ' leaves out a layout, which fails in a database with more than one',
+            HINT = 'Make it again with the layout as the last argument: ''twitter'' for the default.';
+    END LOOP;
+END
+$$;
+
+-- From portable/key/catalog/presets.sql.
+
+-- What the files that both editions share ask about layouts.
+
+-- A layout as the spec that the extension prints.
+CREATE OR REPLACE FUNCTION snowflake_id.spec_of(l snowflake_id.layout) RETURNS text LANGUAGE sql STABLE PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+RETURN concat(
+    'time=', l.time_bits,
+    (SELECT string_agg(concat(' ', field, '=', bits), '' ORDER BY shift DESC, bits DESC)
+     FROM (VALUES ('datacenter', l.node_bits - l.worker_bits, l.datacenter_shift),
+                  ('worker', l.worker_bits, l.worker_shift),
+                  ('sequence', l.sequence_bits, l.sequence_shift)) AS fields (field, bits, shift)
+     WHERE bits > 0 OR field = 'sequence'),
+    ' unit=', CASE l.unit WHEN 1000 THEN '1s' ELSE l.unit || 'ms' END, ' epoch=',
+    replace(to_char(snowflake_id.time_of(l, 0) AT TIME ZONE 'UTC', 'YYYY-MM-DD"T"HH24:MI:SS.MS"Z"'), '.000', ''));
+
+-- A layout as the extension prints it: a preset's name, or else its spec.
+CREATE OR REPLACE FUNCTION snowflake_id.printed(l snowflake_id.layout) RETURNS text LANGUAGE sql STABLE STRICT PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+RETURN CASE WHEN snowflake_id.presets() -> l.name IS NULL THEN snowflake_id.spec_of(l) ELSE l.name END;
+
+-- The size and limits of a layout.
 CREATE OR REPLACE FUNCTION snowflake_id.layout_facts(
     layout snowflake_layout,
     OUT spec text, OUT bits integer, OUT ids_per_second bigint, OUT nodes bigint, OUT expires_at timestamptz)
@@ -489,22 +1103,128 @@ AS $$
 DECLARE
     l CONSTANT snowflake_id.layout := snowflake_id.layout_named(layout);
 BEGIN
-    spec := CASE l.name WHEN 'js53' THEN 'time=40 worker=5 sequence=8 unit=1ms epoch=2026-01-01T00:00:00Z'
-                        ELSE 'time=41 datacenter=5 worker=5 sequence=12 unit=1ms epoch=2010-11-04T01:42:54.657Z' END;
-    bits := bit_count((l.ticks - 1)::bit(64)) + l.node_bits + l.sequence_bits;
-    ids_per_second := 1000 << l.sequence_bits;
-    nodes := 1 << l.node_bits;
+    spec := snowflake_id.spec_of(l);
+    bits := l.time_bits + l.low_bits;
+    ids_per_second := (1000::bigint << l.sequence_bits) / l.unit;
+    nodes := 1::bigint << l.node_bits;
     expires_at := snowflake_id.time_of(l, l.ticks);
 END
 $$;
-COMMENT ON FUNCTION snowflake_id.layout_facts IS 'the size and limits of a layout';
 
-CREATE OR REPLACE VIEW snowflake_layouts AS
-SELECT name, spec, ids_per_second, nodes, expires_at
-FROM unnest('{twitter,js53}'::text[]) AS name, snowflake_id.layout_facts(name);
-COMMENT ON VIEW snowflake_layouts IS 'the named layouts and their limits';
+-- The named layouts.
+CREATE OR REPLACE FUNCTION snowflake_id.layout_presets()
+RETURNS SETOF snowflake_layout LANGUAGE sql IMMUTABLE PARALLEL SAFE ROWS 14
+SET search_path = pg_catalog, pg_temp
+BEGIN ATOMIC
+    SELECT name FROM jsonb_object_keys(snowflake_id.presets()) AS name ORDER BY name <> 'twitter', name COLLATE "C";
+END;
 
--- From portable/key/defaults.sql.
+-- When the first tick of a layout starts.
+CREATE OR REPLACE FUNCTION snowflake_id.layout_epoch(layout snowflake_layout)
+RETURNS timestamptz LANGUAGE sql IMMUTABLE STRICT PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+RETURN snowflake_id.time_of(snowflake_id.layout_named(layout), 0);
+
+-- The least ID that is past its layout's first hour, and not before a time.
+CREATE OR REPLACE FUNCTION snowflake_id.first_timed_id(layout snowflake_layout, since timestamptz DEFAULT '-infinity')
+RETURNS bigint LANGUAGE sql IMMUTABLE STRICT PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+RETURN snowflake_id.least_id(snowflake_id.layout_named(layout), since,
+                             ceil(3600000.0 / (snowflake_id.layout_named(layout)).unit)::bigint);
+
+-- The earliest time that the next ID can have.
+CREATE OR REPLACE FUNCTION snowflake_id.next_time(layout snowflake_layout)
+RETURNS timestamptz LANGUAGE sql VOLATILE STRICT
+SET search_path = pg_catalog, pg_temp
+BEGIN ATOMIC
+    SELECT greatest(date_trunc('milliseconds', clock_timestamp()),
+                    snowflake_id.time_of(snowflake_id.layout_named('twitter'), tick))
+    FROM snowflake_id.coming_tick(snowflake_id.width(snowflake_id.layout_named(layout))) AS tick;
+END;
+
+-- From portable/key/catalog/watermark.sql.
+
+-- The watermark: an ID at or below which no further row can appear.
+--
+-- Before a transaction takes its first position in a layout, it announces a tick that none of its
+-- IDs is below; see generate.sql. Its locks last through PREPARE TRANSACTION, and end only once new
+-- snapshots see the commit.
+--
+-- A reader looks at the counter and the clock, then at the locks, and then takes a snapshot. A writer
+-- whose lock it did not see has either ended before that snapshot, or draws after the first look.
+
+-- Whether this transaction has announced a tick in a layout.
+CREATE OR REPLACE FUNCTION snowflake_id.has_announced(l snowflake_id.layout) RETURNS boolean LANGUAGE sql VOLATILE
+RETURN (current_setting('snowflake_announced.bits' || snowflake_id.width(l)::text, true) = 'on') IS TRUE;
+
+-- The open and prepared transactions that have drawn in a layout, and the relations that they write to.
+--
+-- One that has rolled back its announcement is known by its locks on the seal and on its own ID. Its
+-- tick is that of its start, or null if the caller may not see that.
+CREATE OR REPLACE FUNCTION snowflake_id.announcements(l snowflake_id.layout)
+RETURNS TABLE (pid integer, virtualtransaction text, tick bigint, written oid[]) LANGUAGE sql STABLE ROWS 10
+BEGIN ATOMIC
+    SELECT pid, virtualtransaction,
+           coalesce(announced, (SELECT snowflake_id.tick_at(xact_start) FROM pg_stat_get_activity(pid)
+                                WHERE holder.pid IS NOT NULL)) + (1288834974657 - l.epoch),
+           written
+    FROM (
+        -- PREPARE TRANSACTION moves the locks to an owner without a process, a few at a time.
+        SELECT max(pid) AS pid, virtualtransaction,
+               min(tick) FILTER (WHERE locktype = 'advisory' AND mode = 'ShareLock' AND objsubid = 1
+                                   AND tick BETWEEN 1 AND 2199023255551) AS announced,
+               array_agg(relation) FILTER (
+                   WHERE locktype = 'relation' AND mode NOT IN ('AccessShareLock', 'RowShareLock')) AS written,
+               bool_or(locktype = 'transactionid') AS has_id
+        FROM pg_lock_status(), LATERAL (
+            SELECT ((classid::bigint & 2147483647) << 32) + objid::bigint - snowflake_id.lock_keys(snowflake_id.width(l))) AS key (tick)
+        WHERE (database = (SELECT oid FROM pg_database WHERE datname = current_database())) IS NOT FALSE
+        GROUP BY virtualtransaction
+    ) AS holder
+    WHERE announced IS NOT NULL OR has_id AND (SELECT snowflake_id.sequence('seal', snowflake_id.width(l))) = ANY (written);
+END;
+
+-- An ID at or below which no row can appear that a snapshot taken after this call does not see.
+--
+-- Given some tables, it heeds only the transactions that write to one of those.
+CREATE OR REPLACE FUNCTION snowflake_id.watermark(l snowflake_id.layout, tables oid[] DEFAULT NULL)
+RETURNS bigint LANGUAGE plpgsql VOLATILE
+SET search_path = pg_catalog, pg_temp
+SET plan_cache_mode = force_generic_plan
+AS $$
+DECLARE
+    width CONSTANT integer := snowflake_id.width(l);
+    -- The order of these four is what makes the result safe.
+    state CONSTANT bigint := pg_sequence_last_value(snowflake_id.sequence('state', width));
+    taken CONSTANT bigint := snowflake_id.coming(width, state) - 1;
+    clock CONSTANT bigint := snowflake_id.tick_at(clock_timestamp()) + (1288834974657 - l.epoch);
+    held CONSTANT bigint := (SELECT min(coalesce(tick, 0)) FROM snowflake_id.announcements(l)
+                             WHERE tables IS NULL OR written && tables);
+    tick CONSTANT bigint := (taken >> width) + (1288834974657 - l.epoch);
+    -- No ID is drawn in the first hour, so the rows from before an adoption never have to wait.
+    open_tick CONSTANT bigint := greatest(least(greatest(tick, clock), held), 3600000);
+BEGIN
+    IF open_tick >= l.ticks THEN
+        RETURN 9223372036854775807 >> greatest(63 - l.time_bits - l.low_bits, 0);
+    ELSIF open_tick = tick AND (held > tick) IS NOT FALSE THEN
+        RETURN snowflake_id.pack(l, tick, least(state & 1023, (1::bigint << l.node_bits) - 1),
+                                 snowflake_id.bits(taken, 0, width));
+    END IF;
+    RETURN (open_tick << l.low_bits) - 1;
+END
+$$;
+
+-- Keeps later IDs above one that a reader has been given, even if the clock steps back.
+--
+-- Only a backfilled row can lie above the position. A read-only transaction has to trust the clock.
+CREATE OR REPLACE FUNCTION snowflake_id.stay_above(l snowflake_id.layout, id bigint)
+RETURNS boolean LANGUAGE sql VOLATILE
+SET search_path = pg_catalog, pg_temp
+RETURN CASE WHEN id >= l.first_id AND NOT current_setting('transaction_read_only')::boolean
+             AND (id >> l.low_bits) - (1288834974657 - l.epoch) > snowflake_id.coming_tick(snowflake_id.width(l))
+            THEN snowflake_id.catch_up(snowflake_id.width(l)) IS NOT NULL END;
+
+-- From portable/key/catalog/defaults.sql.
 
 -- Which column defaults draw IDs, and in which layout. The extension reads a default's tree in C.
 -- Here it is read as PostgreSQL prints it.
@@ -527,7 +1247,7 @@ BEGIN ATOMIC
 END;
 COMMENT ON FUNCTION snowflake_id.drawing_defaults IS 'the column defaults that call any of some functions';
 
--- "layout" is null unless the argument is a constant. It may be one that only the extension has.
+-- "layout" is null unless the argument is a constant. It may be one that is not valid.
 CREATE OR REPLACE FUNCTION snowflake_id.generator_calls(expression pg_node_tree)
 RETURNS TABLE (
     layout snowflake_layout, own_node boolean, node integer, bare boolean,
@@ -547,9 +1267,9 @@ DECLARE
 BEGIN
     own_node := true;
     FOR call IN SELECT regexp_matches(printed, pattern, 'g') LOOP
-        layout := CASE WHEN call[2] = ')' THEN 'twitter' ELSE coalesce((snowflake_id.known_layout(call[3])).name, call[3]) END;
-        layout_error := CASE WHEN layout NOT IN ('twitter', 'js53')
-                             THEN format('the plain-SQL edition has no layout "%s"', layout) END;
+        layout := CASE WHEN call[2] = ')' THEN 'twitter' ELSE coalesce(snowflake_id.printed(snowflake_id.known_layout(call[3])), call[3]) END;
+        layout_error := CASE WHEN (snowflake_id.known_layout(layout)).name IS NULL
+                             THEN 'invalid snowflake layout: ' || quote_literal(layout) END;
         -- Without the call, nothing but casts and parentheses is left.
         bare := replace(printed, call[1], '') ~ '^\(*(\)|::[\w." ]+(\([\d,]+\))?)*$';
         RETURN NEXT;
@@ -557,19 +1277,6 @@ BEGIN
 END
 $$;
 COMMENT ON FUNCTION snowflake_id.generator_calls IS 'the calls of generators in an expression';
-
-CREATE OR REPLACE FUNCTION snowflake_id.some_default_names_a_layout()
-RETURNS boolean LANGUAGE plpgsql STABLE PARALLEL SAFE
-SET search_path = pg_catalog, pg_temp
-AS $$
-BEGIN
-    RETURN EXISTS (
-        SELECT FROM pg_proc JOIN pg_depend ON (refclassid, refobjid) = ('pg_proc'::regclass, oid)
-        WHERE proname IN ('snowflake_nextval', 'snowflake_id') AND pronargs = 1
-          AND classid IN ('pg_attrdef'::regclass, 'pg_type'::regclass));
-END
-$$;
-COMMENT ON FUNCTION snowflake_id.some_default_names_a_layout IS 'whether any column can hold another layout than the default';
 
 -- This runs for each partition of a table. So OFFSET 0 and the settings keep it to look-ups by key.
 CREATE OR REPLACE FUNCTION snowflake_id.column_layouts(tbl regclass, col name)
@@ -630,7 +1337,7 @@ AS $$
           AND (among IS NULL OR tbl = ANY (among))
         GROUP BY tree
     )
-    -- The other functions must not meet a layout that this edition lacks.
+    -- The other functions must not meet a layout that is not valid.
     SELECT unnest(tbls), unnest(cols), tree, CASE WHEN layout_error IS NULL THEN layout END,
            own_node, node, bare, cast_types, cast_typmods, layout_error
     FROM wanted, snowflake_id.generator_calls(tree)
@@ -652,328 +1359,50 @@ END
 $$;
 COMMENT ON FUNCTION snowflake_id.is_subscribed IS 'whether a subscription writes rows that a query on a table shows';
 
--- From portable/key/assumed.sql.
+-- From portable/key/catalog/findings.sql.
 
--- Refuses a call that leaves the layout out where the IDs have another one than the default.
---
--- The default of each such argument is a call of one of the last three functions here. They are
--- IMMUTABLE, so the planner runs them once, while it plans the caller's statement, and never for a
--- layout that is written out. They return the same value whenever they return.
---
--- SQL can't see which column a call is applied to. So a statement is refused if its text, with that
--- of the views and functions that it uses, names both a column of another layout and its table.
+-- What snowflake_health() reports of the generator.
 
--- It errs on the side of too many: every word, as it stands and folded, and all text between double quotes.
-CREATE OR REPLACE FUNCTION snowflake_id.names_in(code text)
-RETURNS name[] LANGUAGE plpgsql STABLE STRICT PARALLEL SAFE
-SET search_path = pg_catalog, pg_temp
-AS $$
-DECLARE
-    words CONSTANT text[] := regexp_split_to_array(code COLLATE "C", '[[:space:]!-#%-/:-@[-^`{-~]+');
-BEGIN
-    RETURN ARRAY(SELECT unnest(words || string_to_array(code, '"'))::name
-                 UNION SELECT lower(unnest(words) COLLATE "C")::name
-                 UNION SELECT replace(regexp_split_to_table(code COLLATE "C", '(?<!")"(?!")'), '""', '"')::name
-                       WHERE strpos(code, '""') > 0);
-END
-$$;
-COMMENT ON FUNCTION snowflake_id.names_in IS 'the names that some SQL may use';
-
-CREATE OR REPLACE FUNCTION snowflake_id.code_behind(names name[])
-RETURNS text LANGUAGE plpgsql STABLE STRICT PARALLEL SAFE
-SET search_path = pg_catalog, pg_temp
-SET plan_cache_mode = force_generic_plan
-AS $$
-BEGIN
-    -- The lowest OID of an object that did not come with PostgreSQL is 16384.
-    RETURN (SELECT string_agg(code, E'\n') FROM (
-        SELECT pg_get_viewdef(oid) FROM pg_class WHERE relname = ANY (names) AND relkind = 'v' AND oid >= 16384
-        UNION ALL
-        SELECT coalesce(pg_get_function_sqlbody(oid), prosrc) FROM pg_proc
-        WHERE proname = ANY (names) AND oid >= 16384 AND NOT starts_with(proname, 'snowflake_')
-          AND prolang = (SELECT oid FROM pg_language WHERE lanname = 'sql')
-        UNION ALL
-        SELECT statement FROM pg_prepared_statements WHERE 'execute' = ANY (names) AND name::name = ANY (names)
-    ) AS behind (code));
-END
-$$;
-COMMENT ON FUNCTION snowflake_id.code_behind IS 'the text of the views, SQL functions and prepared statements with some names';
-
-CREATE OR REPLACE FUNCTION snowflake_id.names_used_by(code text)
-RETURNS name[] LANGUAGE plpgsql STABLE STRICT PARALLEL SAFE
-SET search_path = pg_catalog, pg_temp
-AS $$
-DECLARE
-    names name[] := '{}';
-    further name[] := snowflake_id.names_in(code);
-BEGIN
-    WHILE further <> '{}' LOOP
-        names := names || further;
-        further := snowflake_id.names_in(snowflake_id.code_behind(further));
-        EXIT WHEN further IS NULL;
-        further := ARRAY(SELECT unnest(further) EXCEPT SELECT unnest(names));
-    END LOOP;
-    RETURN names;
-END
-$$;
-COMMENT ON FUNCTION snowflake_id.names_used_by IS 'the names in some SQL, and in the code behind those names';
-
-CREATE OR REPLACE FUNCTION snowflake_id.running_statements()
-RETURNS text[] LANGUAGE plpgsql STABLE PARALLEL SAFE
-SET search_path = pg_catalog, pg_temp
-SET standard_conforming_strings = on
-AS $$
-DECLARE
-    statements text[] := ARRAY[current_query()];
-    context text;
-BEGIN
-    -- A client may send several at once. They stay together if they have quotes that this can't follow.
-    IF strpos(current_query(), ';') > 0 AND current_query() !~ '\\|/\*|\$\w*\$' THEN
-        statements := ARRAY(SELECT (regexp_matches(current_query(), '(?:''[^'']*''|"[^"]*"|--[^\n]*|[^;''"])+', 'g'))[1]);
-    END IF;
-    -- The context has those that PL/pgSQL functions are running.
-    GET DIAGNOSTICS context = PG_CONTEXT;
-    RETURN statements || nullif(btrim(regexp_replace(context, '^PL/pgSQL function .*$', '', 'gn'), E'\n'), '');
-END
-$$;
-COMMENT ON FUNCTION snowflake_id.running_statements IS 'the text of each statement that may be the one being planned';
-
-CREATE OR REPLACE FUNCTION snowflake_id.require_named_layouts(names name[], harmless text[])
-RETURNS void LANGUAGE plpgsql STABLE STRICT PARALLEL SAFE
-SET search_path = pg_catalog, pg_temp
-SET plan_cache_mode = force_generic_plan
-SET jit = off
-AS $$
-DECLARE
-    other record;
-BEGIN
-    SELECT format('%s.%I', attrelid::regclass, attname) AS name, layout INTO other
-    FROM pg_class JOIN pg_attribute ON attrelid = oid,
-         unnest(snowflake_id.column_layouts(attrelid, attname)) AS layout
-    WHERE relname = ANY (names) AND attname = ANY (names) AND relkind IN ('r', 'p', 'f') AND oid >= 16384
-      AND NOT pg_is_other_temp_schema(relnamespace) AND layout <> ALL (harmless);
-    IF FOUND THEN
-        RAISE invalid_parameter_value USING
-            MESSAGE = format('column %s holds IDs in layout "%s", but a function was called without a layout',
-                             other.name, other.layout),
-            HINT = format('Pass %L as the last argument of each call that is meant for that column, '
-                          'and ''twitter'' in the other calls.', other.layout);
-    END IF;
-END
-$$;
-COMMENT ON FUNCTION snowflake_id.require_named_layouts IS 'refuses if some names include a table and its column of any other layout';
-
-CREATE OR REPLACE FUNCTION snowflake_id.require_layouts(harmless text[])
-RETURNS boolean LANGUAGE plpgsql STABLE STRICT PARALLEL SAFE
-SET search_path = pg_catalog, pg_temp
-AS $$
-DECLARE
-    callers CONSTANT name[] := '{snowflake_timestamp, snowflake_decode, snowflake_during, snowflake_make,
-                                 snowflake_min_id, snowflake_max_id, snowflake_to_uuid}';
-    statement text;
-    names name[];
-BEGIN
-    -- A dump turns the setting off, and must restore whatever it holds.
-    IF current_setting('check_function_bodies') = 'off' OR NOT snowflake_id.some_default_names_a_layout() THEN
-        RETURN true;
-    END IF;
-    FOREACH statement IN ARRAY snowflake_id.running_statements() LOOP
-        names := snowflake_id.names_used_by(statement);
-        -- A call that is not in the text is a table's own, as in a constraint, and must not stop an insert.
-        IF names && callers THEN
-            PERFORM snowflake_id.require_named_layouts(names, harmless);
-        END IF;
-    END LOOP;
-    RETURN true;
-END
-$$;
-COMMENT ON FUNCTION snowflake_id.require_layouts IS 'true, unless the statement names a column of any other layout';
-
--- snowflake_decode() tells an ID of js53 by its value, which is exact, when it gets 'default'.
-CREATE OR REPLACE FUNCTION snowflake_id.assumed_for_ids()
-RETURNS snowflake_layout LANGUAGE plpgsql IMMUTABLE PARALLEL SAFE
-AS $$
-BEGIN
-    RETURN CASE WHEN snowflake_id.require_layouts('{twitter,js53}') THEN 'default' END;
-END
-$$;
-COMMENT ON FUNCTION snowflake_id.assumed_for_ids IS 'the layout of a call that reads an ID, and names none';
-
-CREATE OR REPLACE FUNCTION snowflake_id.assumed_for_bounds()
-RETURNS snowflake_layout LANGUAGE plpgsql IMMUTABLE PARALLEL SAFE
-AS $$
-BEGIN
-    RETURN CASE WHEN snowflake_id.require_layouts('{twitter}') THEN 'twitter' END;
-END
-$$;
-COMMENT ON FUNCTION snowflake_id.assumed_for_bounds IS 'the layout of a call that makes a bound, and names none';
-
-CREATE OR REPLACE FUNCTION snowflake_id.assumed_for_ranges()
-RETURNS snowflake_layout LANGUAGE plpgsql IMMUTABLE PARALLEL SAFE
-AS $$
-BEGIN
-    RETURN CASE WHEN snowflake_id.require_layouts('{twitter}') THEN 'default' END;
-END
-$$;
-COMMENT ON FUNCTION snowflake_id.assumed_for_ranges IS 'the layout of a call that both makes bounds and reads an ID, and names none';
-
--- From portable/key/read.sql.
-
--- Reading IDs, and the bounds to compare them with. assumed.sql has the defaults of their layouts.
-
-CREATE OR REPLACE FUNCTION snowflake_decode(
-    id bigint, layout snowflake_layout DEFAULT snowflake_id.assumed_for_ids(),
-    OUT generated_at timestamptz, OUT node_id integer, OUT datacenter_id integer,
-    OUT worker_id integer, OUT sequence integer)
-RETURNS record LANGUAGE plpgsql IMMUTABLE STRICT PARALLEL SAFE
-SET search_path = pg_catalog, pg_temp
-AS $$
-DECLARE
-    l snowflake_id.layout := snowflake_id.layout_named(layout);
-    low_bits integer := l.node_bits + l.sequence_bits;
-BEGIN
-    IF id < 0 OR id >> low_bits >= l.ticks THEN
-        RAISE numeric_value_out_of_range USING
-            MESSAGE = format('ID %s is outside layout "%s"', id, l.name),
-            HINT = format('Its IDs run from 0 to %s. Name the layout that made it.',
-                          l.ticks * (1 << low_bits)::numeric - 1);
-    END IF;
-    IF id >> low_bits >= snowflake_id.first_timed_tick() THEN
-        -- Every ID of js53 is this small, and none of the default layout since November 2010.
-        IF layout = 'default' AND id < 1::bigint << 53 THEN
-            RAISE invalid_parameter_value USING
-                MESSAGE = format('ID %s is too small for the default layout and fits "js53", but no layout was given', id),
-                HINT = 'Pass the layout that made it: ''js53'', or ''twitter'' if the ID is from November 2010.';
-        END IF;
-        generated_at := snowflake_id.time_of(l, id >> low_bits);
-    END IF;
-    node_id := (id >> l.sequence_bits) % (1 << l.node_bits);
-    datacenter_id := node_id / 32;
-    worker_id := node_id % 32;
-    sequence := id % (1 << l.sequence_bits);
-END
-$$;
-COMMENT ON FUNCTION snowflake_decode(bigint, snowflake_layout) IS 'the fields of an ID';
-
-CREATE OR REPLACE FUNCTION snowflake_timestamp(id bigint, layout snowflake_layout DEFAULT snowflake_id.assumed_for_ids())
-RETURNS timestamptz LANGUAGE sql IMMUTABLE STRICT PARALLEL SAFE
-RETURN (snowflake_decode(id, layout)).generated_at;
-COMMENT ON FUNCTION snowflake_timestamp(bigint, snowflake_layout) IS 'the time of an ID, or null if it has none';
-
-CREATE OR REPLACE FUNCTION snowflake_make(
-    generated_at timestamptz, node_id integer, sequence integer,
-    layout snowflake_layout DEFAULT snowflake_id.assumed_for_bounds())
-RETURNS bigint LANGUAGE plpgsql IMMUTABLE STRICT PARALLEL SAFE
-SET search_path = pg_catalog, pg_temp
-AS $$
-DECLARE
-    l snowflake_id.layout := snowflake_id.layout_named(layout);
-    tick numeric := floor(snowflake_id.ticks_at(l, generated_at));
-BEGIN
-    IF tick < 0 OR tick >= l.ticks THEN
-        RAISE numeric_value_out_of_range USING
-            MESSAGE = format('time %s is outside layout "%s"', generated_at, l.name),
-            HINT = format('The layout runs from %s until %s.',
-                          snowflake_id.time_of(l, 0), snowflake_id.time_of(l, l.ticks));
-    END IF;
-    PERFORM snowflake_id.require_field(l, 'sequence', sequence, l.sequence_bits),
-            snowflake_id.require_field(l, 'node number', node_id, l.node_bits);
-    RETURN (((tick::bigint << l.node_bits) | node_id) << l.sequence_bits) | sequence;
-END
-$$;
-COMMENT ON FUNCTION snowflake_make(timestamptz, integer, integer, snowflake_layout) IS 'the ID with these fields';
-
-CREATE OR REPLACE FUNCTION snowflake_min_id(ts timestamptz, layout snowflake_layout DEFAULT snowflake_id.assumed_for_bounds())
-RETURNS bigint LANGUAGE plpgsql IMMUTABLE STRICT PARALLEL SAFE
-SET search_path = pg_catalog, pg_temp
-AS $$
-DECLARE
-    l snowflake_id.layout := snowflake_id.layout_named(layout);
-    tick numeric := greatest(ceil(snowflake_id.ticks_at(l, ts)), 0);
-BEGIN
-    RETURN CASE WHEN tick >= l.ticks THEN 9223372036854775807
-                ELSE tick::bigint << (l.node_bits + l.sequence_bits) END;
-END
-$$;
-COMMENT ON FUNCTION snowflake_min_id(timestamptz, snowflake_layout) IS 'the least ID whose time is at or after ts';
-
-CREATE OR REPLACE FUNCTION snowflake_max_id(ts timestamptz, layout snowflake_layout DEFAULT snowflake_id.assumed_for_bounds())
-RETURNS bigint LANGUAGE plpgsql IMMUTABLE STRICT PARALLEL SAFE
-SET search_path = pg_catalog, pg_temp
-AS $$
-DECLARE
-    l snowflake_id.layout := snowflake_id.layout_named(layout);
-    next_tick numeric := least(greatest(floor(snowflake_id.ticks_at(l, ts)) + 1, 0), l.ticks);
-BEGIN
-    RETURN next_tick * (1 << (l.node_bits + l.sequence_bits)) - 1;
-END
-$$;
-COMMENT ON FUNCTION snowflake_max_id(timestamptz, snowflake_layout) IS 'the greatest ID whose time is at or before ts';
-
-CREATE OR REPLACE FUNCTION snowflake_id.layout_epoch(layout snowflake_layout)
-RETURNS timestamptz LANGUAGE sql IMMUTABLE STRICT PARALLEL SAFE
-RETURN snowflake_id.time_of(snowflake_id.layout_named(layout), 0);
-COMMENT ON FUNCTION snowflake_id.layout_epoch IS 'when the first tick of a layout starts';
-
-CREATE OR REPLACE FUNCTION snowflake_id.first_timed_id(layout snowflake_layout, since timestamptz DEFAULT '-infinity')
-RETURNS bigint LANGUAGE sql IMMUTABLE STRICT PARALLEL SAFE
-RETURN snowflake_min_id(
-    greatest(since, snowflake_id.time_of(snowflake_id.layout_named(layout), snowflake_id.first_timed_tick())), layout);
-COMMENT ON FUNCTION snowflake_id.first_timed_id IS 'the least ID that is past its layout''s first hour, and not before a time';
-
--- STRICT would stop its inlining, and with that the use of indexes and the pruning of partitions.
-CREATE OR REPLACE FUNCTION snowflake_during(
-    id bigint, from_ts timestamptz, to_ts timestamptz,
-    layout snowflake_layout DEFAULT snowflake_id.assumed_for_ranges())
-RETURNS boolean LANGUAGE sql IMMUTABLE PARALLEL SAFE
-RETURN id >= snowflake_id.first_timed_id(layout, from_ts) AND id < snowflake_min_id(to_ts, layout)
-       -- The last condition refuses an ID of js53.
-       AND (layout <> 'default' OR id >= 1::bigint << 53 OR id < 0 OR snowflake_timestamp(id, layout) IS NOT NULL)
-    OR id >= 0 AND id < snowflake_id.first_timed_id(layout) AND NULL;
-COMMENT ON FUNCTION snowflake_during(bigint, timestamptz, timestamptz, snowflake_layout) IS
-    'whether from_ts <= the time of an ID < to_ts';
-
--- From portable/key/operate.sql.
-
--- What only the owner may do, as no other role may change a state. A rollback undoes neither call.
-
-CREATE OR REPLACE FUNCTION snowflake_set_node_id(node_id integer)
-RETURNS void LANGUAGE plpgsql VOLATILE
+-- Findings on the generator's sequences, on the clock, and on transactions that hold the watermark back.
+CREATE OR REPLACE FUNCTION snowflake_id.generator_findings()
+RETURNS TABLE (code text, severity text, object text, problem text, hint text)
+LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE ROWS 10
 SET search_path = pg_catalog, pg_temp
 AS $$
 BEGIN
-    PERFORM snowflake_id.require_field(snowflake_id.layout_named('twitter'), 'node number', node_id, 10);
-    PERFORM snowflake_id.raise_offset(snowflake_id.layout_named(name), 0, node_id)
-    FROM unnest('{twitter,js53}'::text[]) AS name;
+    RETURN QUERY
+    SELECT 'grants_missing', 'warning', NULL, 'other roles than the owner may be unable to generate IDs',
+           'Run the plain-SQL file again as its owner. That restores the grants, which pg_restore --no-acl leaves out.'
+    FROM generate_series(0, 12, 2) AS width,
+         (VALUES ('counter', 'USAGE'), ('counter', 'SELECT'), ('state', 'SELECT'), ('seal', 'SELECT')) AS grants (kind, needed)
+    HAVING NOT bool_and(has_sequence_privilege('public', snowflake_id.sequence(kind, width), needed))
+        OR NOT has_schema_privilege('public', 'snowflake_id', 'USAGE');
+
+    PERFORM snowflake_id.checked_node(width) FROM generate_series(0, 12, 2) AS width;
+
+    RETURN QUERY
+    WITH counter AS MATERIALIZED (
+        SELECT l, snowflake_id.next_time(l.name) AS next_time
+        FROM generate_series(0, 12, 2) AS width,
+             snowflake_id.layout_named(format('time=41 sequence=%s epoch=1288834974657', width)) AS l
+    )
+    SELECT 'ids_lead_clock', 'warning', NULL, format('IDs have times from %s on, ahead of the clock', max(next_time)),
+           'Check the server''s clock. The manual''s page on the plain-SQL edition says how to return to it.'
+    FROM counter HAVING NOT pg_is_in_recovery() AND max(next_time) > clock_timestamp() + interval '1 minute'
+    UNION ALL
+    SELECT 'watermark_held', 'warning', holder, format('%s has held the watermark back since %s', holder, min(since)),
+           'A poller sees no newer row until it ends. ' ||
+           CASE WHEN pid IS NULL THEN 'Find it in pg_prepared_xacts, and run COMMIT PREPARED or ROLLBACK PREPARED.'
+                ELSE format('If it is stuck, run pg_terminate_backend(%s).', pid) END
+    FROM counter, snowflake_id.announcements(l), snowflake_id.time_of(l, tick) AS since,
+         coalesce('process ' || pid, 'a prepared transaction') AS holder
+    WHERE since < next_time - interval '5 minutes'
+    GROUP BY holder, pid;
+EXCEPTION WHEN object_not_in_prerequisite_state THEN
+    GET STACKED DIAGNOSTICS hint = PG_EXCEPTION_HINT;
+    RETURN QUERY SELECT 'horizon_refused', 'error', 'snowflake_id', SQLERRM, hint;
 END
 $$;
-COMMENT ON FUNCTION snowflake_set_node_id(integer) IS 'sets this database''s node number';
-
-CREATE OR REPLACE FUNCTION snowflake_id.issue_after(ts timestamptz, given snowflake_id.layout)
-RETURNS void LANGUAGE plpgsql VOLATILE STRICT
-SET search_path = pg_catalog, pg_temp
-AS $$
-BEGIN
-    IF snowflake_id.ticks_at(given, ts) + 1 >= given.ticks THEN
-        RAISE sequence_generator_limit_exceeded USING
-            MESSAGE = format('layout "%s" has no tick above %s', given.name, ts),
-            HINT = 'Check the ID, and name the layout that made it.';
-    END IF;
-    PERFORM snowflake_id.raise_offset(l, floor(snowflake_id.ticks_at(l, ts))::bigint + 1, NULL)
-    FROM unnest('{twitter,js53}'::text[]) AS named, snowflake_id.layout_named(named) AS l;
-    IF ts > clock_timestamp() + interval '4 seconds' THEN
-        RAISE WARNING 'IDs of both layouts now have times after %', ts;
-    END IF;
-END
-$$;
-COMMENT ON FUNCTION snowflake_id.issue_after IS 'moves both layouts'' positions past a time';
-
--- A value without a time is below every ID that is issued, so it moves nothing.
-CREATE OR REPLACE FUNCTION snowflake_advance(id bigint, layout snowflake_layout DEFAULT snowflake_id.assumed_for_ids())
-RETURNS void LANGUAGE sql VOLATILE STRICT
-RETURN snowflake_id.issue_after(coalesce(snowflake_timestamp(id, layout), timestamptz 'epoch'),
-                                snowflake_id.layout_named(layout));
-COMMENT ON FUNCTION snowflake_advance(bigint, snowflake_layout) IS 'from now on, issue only above this ID';
 
 -- From portable/upgrading.sql.
 
@@ -1359,61 +1788,101 @@ SET search_path = pg_catalog, pg_temp
 RETURN snowflake_id.ff1(id, key, false);
 COMMENT ON FUNCTION snowflake_decrypt(bigint, bytea) IS 'The ID that snowflake_encrypt hid.';
 
--- From portable/formats.sql.
+-- From portable/formats/uuid.sql.
 
--- An ID as base62, as Crockford's base32 and as a version 7 UUID. core/src/codec has the extension's.
+-- An ID as a version 7 UUID. core/src/codec/uuid.rs has the extension's. As in text.sql, what runs
+-- once a row sets no search_path, and has its operators in SQL functions.
 
-CREATE OR REPLACE FUNCTION snowflake_id.non_negative(id bigint)
-RETURNS bigint LANGUAGE plpgsql IMMUTABLE STRICT PARALLEL SAFE
+-- The UUID for an ID whose time fits one.
+--
+-- It has the ID's time, the version, the ID's top bit at the end of rand_a, the variant, and the
+-- rest of the ID as rand_b.
+CREATE OR REPLACE FUNCTION snowflake_id.write_uuid(id bigint, l snowflake_id.layout)
+RETURNS uuid LANGUAGE sql IMMUTABLE PARALLEL SAFE
+RETURN encode(
+    int8send(((l.epoch + (id >> l.low_bits) * l.unit) << 16) | (7 << 12) | (id >> 62))
+    || int8send((1::bigint << 63) | (id & ((1::bigint << 62) - 1))), 'hex')::uuid;
+
+-- Whether an ID is inside its layout, and its time fits the 48 bits of Unix milliseconds in a UUID.
+CREATE OR REPLACE FUNCTION snowflake_id.fits_uuid(id bigint, l snowflake_id.layout)
+RETURNS boolean LANGUAGE sql IMMUTABLE PARALLEL SAFE
+RETURN id >= 0 AND (id >> l.low_bits) < l.ticks
+   AND (id >> l.low_bits) >= (l.unit - 1 - l.epoch) / l.unit
+   AND (id >> l.low_bits) <= ((1::bigint << 48) - 1 - l.epoch) / l.unit;
+
+-- Whether an ID needs none of the checks below.
+CREATE OR REPLACE FUNCTION snowflake_id.is_usual_uuid(id bigint, l snowflake_id.layout)
+RETURNS boolean LANGUAGE sql IMMUTABLE PARALLEL SAFE
+RETURN id BETWEEN l.first_id AND l.last_id AND l.epoch >= 0;
+
+-- Raises an error unless an ID can be written as a UUID.
+CREATE OR REPLACE FUNCTION snowflake_id.require_uuid_fit(id bigint, l snowflake_id.layout)
+RETURNS void LANGUAGE plpgsql IMMUTABLE STRICT PARALLEL SAFE
 SET search_path = pg_catalog, pg_temp
 AS $$
 BEGIN
     IF id < 0 THEN
-        RAISE numeric_value_out_of_range USING
-            MESSAGE = format('ID %s is negative', id), HINT = 'Only IDs from 0 up are converted.';
+        PERFORM snowflake_id.refuse_negative(id);
     END IF;
-    RETURN id;
+    -- This refuses an ID of another layout.
+    PERFORM snowflake_id.checked_time(id, l);
+    IF NOT snowflake_id.fits_uuid(id, l) THEN
+        RAISE numeric_value_out_of_range USING
+            MESSAGE = format('the time of ID %s, %s, does not fit a UUID',
+                             id, snowflake_id.time_of(l, id >> l.low_bits)),
+            HINT = 'Name the layout that made the ID, or use base62, which holds any ID.';
+    END IF;
 END
 $$;
-COMMENT ON FUNCTION snowflake_id.non_negative IS 'an ID, unless it is negative';
 
--- The ID's time, the version, its top bit at the end of rand_a, the variant, and the rest as rand_b.
-CREATE OR REPLACE FUNCTION snowflake_id.uuid_of(id bigint, l snowflake_id.layout)
-RETURNS uuid LANGUAGE sql IMMUTABLE STRICT PARALLEL SAFE
-RETURN encode(int8send(((l.epoch + (id >> (l.node_bits + l.sequence_bits))) << 16) | (7 << 12) | (id >> 62))
-              || int8send((1::bigint << 63) | (id % (1::bigint << 62))), 'hex')::uuid;
-COMMENT ON FUNCTION snowflake_id.uuid_of IS 'the UUID for an ID that is inside its layout';
-
-CREATE OR REPLACE FUNCTION snowflake_to_uuid(id bigint, layout snowflake_layout DEFAULT snowflake_id.assumed_for_ids())
+-- Does the work of snowflake_to_uuid(), which reads a constant layout only once for all rows.
+CREATE OR REPLACE FUNCTION snowflake_id.to_uuid(id bigint, l snowflake_id.layout)
 RETURNS uuid LANGUAGE plpgsql IMMUTABLE STRICT PARALLEL SAFE
-SET search_path = pg_catalog, pg_temp
 AS $$
 BEGIN
-    -- Decoding refuses an ID of another layout.
-    PERFORM @home@.snowflake_decode(snowflake_id.non_negative(id), layout);
-    RETURN snowflake_id.uuid_of(id, snowflake_id.layout_named(layout));
+    IF NOT snowflake_id.is_usual_uuid(id, l) THEN
+        PERFORM snowflake_id.require_uuid_fit(id, l);
+    END IF;
+    RETURN snowflake_id.write_uuid(id, l);
 END
 $$;
-COMMENT ON FUNCTION snowflake_to_uuid(bigint, snowflake_layout) IS 'an ID as a version 7 UUID';
 
-CREATE OR REPLACE FUNCTION snowflake_from_uuid(value uuid, layout snowflake_layout DEFAULT 'twitter')
+-- An ID as a version 7 UUID.
+CREATE OR REPLACE FUNCTION snowflake_to_uuid(id bigint, layout snowflake_layout DEFAULT snowflake_id.assumed_for_ids())
+RETURNS uuid LANGUAGE sql IMMUTABLE STRICT PARALLEL SAFE
+RETURN snowflake_id.to_uuid(id, snowflake_id.layout_named(layout));
+COMMENT ON FUNCTION snowflake_to_uuid(bigint, snowflake_layout) IS 'An ID as a version 7 UUID.';
+
+-- The bits of a UUID's bytes in which write_uuid() puts the ID.
+CREATE OR REPLACE FUNCTION snowflake_id.read_uuid(bytes bytea)
+RETURNS bigint LANGUAGE sql IMMUTABLE PARALLEL SAFE
+RETURN ((get_byte(bytes, 7)::bigint & 1) << 62) | ((get_byte(bytes, 8)::bigint & 63) << 56)
+    | (get_byte(bytes, 9)::bigint << 48) | (get_byte(bytes, 10)::bigint << 40)
+    | (get_byte(bytes, 11)::bigint << 32) | (get_byte(bytes, 12)::bigint << 24)
+    | (get_byte(bytes, 13) << 16) | (get_byte(bytes, 14) << 8) | get_byte(bytes, 15);
+
+-- Does the work of snowflake_from_uuid().
+CREATE OR REPLACE FUNCTION snowflake_id.from_uuid(value uuid, l snowflake_id.layout)
 RETURNS bigint LANGUAGE plpgsql IMMUTABLE STRICT PARALLEL SAFE
-SET search_path = pg_catalog, pg_temp
 AS $$
 DECLARE
-    l CONSTANT snowflake_id.layout := snowflake_id.layout_named(layout);
-    bits CONSTANT bit(128) := ('x' || encode(uuid_send(value), 'hex'))::bit(128);
-    id CONSTANT bigint := (substring(bits FROM 64 FOR 1) || substring(bits FROM 67))::bit(63)::bigint;
+    bytes CONSTANT pg_catalog.bytea := pg_catalog.uuid_send(value);
+    id CONSTANT bigint := snowflake_id.read_uuid(bytes);
 BEGIN
-    IF id >> (l.node_bits + l.sequence_bits) >= l.ticks OR snowflake_id.uuid_of(id, l) <> value THEN
-        RAISE invalid_text_representation USING
-            MESSAGE = format('invalid uuid ID: "%s"', value),
-            HINT = format('It was not made from an ID of layout "%s" with these arguments.', l.name);
+    IF snowflake_id.fits_uuid(id, l) AND snowflake_id.write_uuid(id, l) OPERATOR(pg_catalog.=) value THEN
+        RETURN id;
     END IF;
-    RETURN id;
+    RAISE invalid_text_representation USING
+        MESSAGE = pg_catalog.format('invalid uuid ID: "%s"', value),
+        HINT = pg_catalog.format('It was not made from an ID of layout "%s" with these arguments.', l.name);
 END
 $$;
-COMMENT ON FUNCTION snowflake_from_uuid(uuid, snowflake_layout) IS 'the ID in a UUID from snowflake_to_uuid';
+
+-- The ID in a UUID from snowflake_to_uuid.
+CREATE OR REPLACE FUNCTION snowflake_from_uuid(value uuid, layout snowflake_layout DEFAULT 'twitter')
+RETURNS bigint LANGUAGE sql IMMUTABLE STRICT PARALLEL SAFE
+RETURN snowflake_id.from_uuid(value, snowflake_id.layout_named(layout));
+COMMENT ON FUNCTION snowflake_from_uuid(uuid, snowflake_layout) IS 'The ID in a UUID from snowflake_to_uuid.';
 
 -- From core/refuse.sql.
 
@@ -1522,13 +1991,13 @@ AS $$
         ('snowflake_nextval', '{snowflake_layout}'),
         ('snowflake_id', '{}'),
         ('snowflake_id', '{snowflake_layout}'),
-        ('snowflake_node_id', '{}'),
-        ('snowflake_decode', '{bigint}'),
         ('snowflake_timestamp', '{bigint}'),
+        ('snowflake_decode', '{bigint}'),
         ('snowflake_make', '{timestamptz,integer,integer}'),
         ('snowflake_min_id', '{timestamptz}'),
         ('snowflake_max_id', '{timestamptz}'),
         ('snowflake_during', '{bigint,timestamptz,timestamptz}'),
+        ('snowflake_node_id', '{}'),
         ('snowflake_set_node_id', '{integer}'),
         ('snowflake_advance', '{bigint}'),
         ('snowflake_to_base62', '{bigint}'),
@@ -1927,7 +2396,8 @@ AS $$
         SELECT 2, now() - interval '2 hours', now() + interval '1 minute'
     )
     SELECT name, made
-    FROM @home@.snowflake_layouts, span, snowflake_id.time_between(id, name::@home@.snowflake_layout, earliest, latest) AS made
+    FROM snowflake_id.layout_presets() AS preset, CAST(preset AS text) AS name, snowflake_id.layout_facts(preset),
+         span, snowflake_id.time_between(id, preset, earliest, latest) AS made
     WHERE made IS NOT NULL AND expires_at > now()
       AND NOT EXISTS (SELECT FROM span WHERE snowflake_id.time_between(id, layout, earliest, latest) IS NOT NULL)
     ORDER BY rank, name LIMIT 1
@@ -2652,7 +3122,7 @@ BEGIN
     END IF;
     -- Any other partition is in doubt if a preset explains its bounds as well, and has rows to keep between them.
     RETURN NOT EXISTS (
-        SELECT FROM @home@.snowflake_layouts, CAST(name AS @home@.snowflake_layout) AS rival
+        SELECT FROM snowflake_id.layout_presets() AS rival
         WHERE ids && int8range(@home@.snowflake_min_id(kept_since, rival),
                                @home@.snowflake_min_id(now() + interval '1 month', rival))
           AND snowflake_id.bound_roundness(ids, rival) >= roundness);
@@ -4001,8 +4471,7 @@ BEGIN
     RETURN result;
 END
 $$;
-COMMENT ON FUNCTION snowflake_to_jsonb(anyelement) IS
-    'Does what to_jsonb() does, but gives every bigint as a string.';
+COMMENT ON FUNCTION snowflake_to_jsonb(anyelement) IS 'Does what to_jsonb() does, but gives every bigint as a string.';
 
 -- From adopt/plan/plan.sql.
 
@@ -4268,7 +4737,7 @@ BEGIN
         END IF;
     END IF;
 
-    IF col IN (SELECT name FROM @home@.snowflake_layouts) AND snowflake_id.column_of(tbl, col) IS NULL THEN
+    IF col IN (SELECT snowflake_id.layout_presets()::text) AND snowflake_id.column_of(tbl, col) IS NULL THEN
         PERFORM snowflake_id.refuse('42703', attempt, format('it has no column "%s"', col),
             format('A layout is the third argument, or is named: layout => %L.', col));
     END IF;
@@ -7060,8 +7529,8 @@ AS $$
         format('its sequence has reached %s, which layout "%s" would date %s, so time conditions would take such rows for old',
                top, plan.layout, @home@.snowflake_timestamp(top, plan.layout)),
         format('Choose a layout in whose first hour those values lie%s. If nothing will select or delete by the time of this key, pass keep_narrow => %L.',
-               (SELECT ', such as ' || string_agg(name, ' or ') FROM @home@.snowflake_layouts
-                WHERE name IN ('twitter', 'instagram') AND snowflake_id.first_timed_id(name::@home@.snowflake_layout) > top),
+               (SELECT ', such as ' || string_agg(name, ' or ') FROM unnest('{twitter,instagram}'::text[]) AS name
+                WHERE snowflake_id.first_timed_id(name::@home@.snowflake_layout) > top),
                snowflake_id.widened_pattern(plan.keep_narrow, ARRAY[snowflake_id.dotted_name(tbl, col)])))
     WHERE top >= snowflake_id.first_timed_id(plan.layout) AND NOT snowflake_id.looks_recent(top, plan.layout)
       AND (snowflake_id.dotted_name(tbl, col) COLLATE "default" ~ plan.keep_narrow) IS NOT TRUE
@@ -9555,62 +10024,13 @@ COMMENT ON FUNCTION snowflake_abandon_adoption(regclass, name) IS
 
 CREATE OR REPLACE FUNCTION snowflake_id.health_parts()
 RETURNS text[] LANGUAGE sql IMMUTABLE PARALLEL SAFE
-RETURN ARRAY['server', 'layout', 'width', 'partition', 'serial', 'watermark'];
+RETURN ARRAY['generator', 'layout', 'width', 'partition', 'serial'];
 COMMENT ON FUNCTION snowflake_id.health_parts IS 'the groups of findings that snowflake_health() gathers';
 
 CREATE OR REPLACE FUNCTION snowflake_id.server_status(OUT node_id integer)
 LANGUAGE sql VOLATILE
-RETURN snowflake_node_id();
+RETURN pg_sequence_last_value('snowflake_id.twitter_state') & 1023;
 COMMENT ON FUNCTION snowflake_id.server_status IS 'what the shared findings need to know of the generator';
-
-CREATE OR REPLACE FUNCTION snowflake_id.server_findings()
-RETURNS TABLE (code text, severity text, object text, problem text, hint text)
-LANGUAGE sql VOLATILE PARALLEL UNSAFE ROWS 10
-SET search_path = pg_catalog, pg_temp
-AS $$
-    WITH sequence AS (
-        SELECT oid::regclass::text AS name, relpersistence,
-               CASE WHEN relname LIKE '%counter' THEN 'USAGE' ELSE 'SELECT' END AS needed
-        FROM pg_class
-        WHERE relnamespace = 'snowflake_id'::regnamespace AND relname ~ '^(twitter|js53)_(counter|state)$'
-    )
-    SELECT 'horizon_refused', 'error', name, format('%s is unlogged, so IDs can repeat after a crash', name),
-           format('Run ALTER SEQUENCE %s SET LOGGED.', name)
-    FROM sequence WHERE relpersistence <> 'p'
-
-    UNION ALL
-    SELECT 'grants_missing', 'warning', NULL, 'other roles than the owner may be unable to generate IDs',
-           'Run the plain-SQL file again as its owner. That restores the grants, which pg_restore --no-acl leaves out.'
-    FROM sequence
-    HAVING NOT bool_and(has_sequence_privilege('public', name, needed))
-        OR NOT has_schema_privilege('public', 'snowflake_id', 'USAGE')
-
-    UNION ALL
-    SELECT 'ids_lead_clock', 'warning', name, format('IDs of layout "%s" have times from %s on, ahead of the clock', name, next_time),
-           'Check the server''s clock. The manual''s page on the plain-SQL edition says how to return to it.'
-    FROM @home@.snowflake_layouts, snowflake_id.next_time(name) AS next_time
-    WHERE NOT pg_is_in_recovery() AND next_time > clock_timestamp() + interval '1 minute'
-$$;
-COMMENT ON FUNCTION snowflake_id.server_findings IS 'findings on the generator''s sequences and on the clock';
-
-CREATE OR REPLACE FUNCTION snowflake_id.watermark_findings()
-RETURNS TABLE (code text, severity text, object text, problem text, hint text)
-LANGUAGE sql VOLATILE PARALLEL UNSAFE
-SET search_path = pg_catalog, pg_temp
-AS $$
-    SELECT 'watermark_held', 'warning', holder, format('%s has held the watermark back since %s', holder, min(since)),
-           'A poller sees no newer row until it ends. ' ||
-           CASE WHEN pid IS NULL THEN 'Find it in pg_prepared_xacts, and run COMMIT PREPARED or ROLLBACK PREPARED.'
-                ELSE format('If it is stuck, run pg_terminate_backend(%s).', pid) END
-    FROM @home@.snowflake_layouts AS preset,
-         snowflake_id.layout_named(preset.name) AS l,
-         snowflake_id.announcements(l),
-         snowflake_id.time_of(l, tick) AS since,
-         coalesce('process ' || pid, 'a prepared transaction') AS holder
-    WHERE since < snowflake_id.next_time(preset.name) - interval '5 minutes'
-    GROUP BY holder, pid
-$$;
-COMMENT ON FUNCTION snowflake_id.watermark_findings IS 'the transactions that have held the watermark back for long';
 
 -- From health/server.sql.
 
@@ -9660,7 +10080,7 @@ AS $$
 
     UNION ALL
     SELECT 'layout_invalid', 'error', name, format('the default of %s fails: %s', name, layout_error),
-           'Give it a name from snowflake_layouts, a spec, or no argument for the default layout.'
+           'Give it a preset such as ''js53'', a spec, or no argument for the default layout.'
     FROM calls, snowflake_id.object_name(tbl, col) AS name
     WHERE layout_error IS NOT NULL
 
@@ -10098,8 +10518,7 @@ BEGIN
     ORDER BY array_position(ARRAY['error', 'warning', 'notice'], f.severity), f.problem;
 END
 $$;
-COMMENT ON FUNCTION snowflake_health() IS
-    'What an operator should fix in this server and database, with codes.';
+COMMENT ON FUNCTION snowflake_health() IS 'What an operator should fix in this server and database, with codes.';
 
 -- What an operator should fix in this server and database.
 --
@@ -10151,7 +10570,7 @@ BEGIN
                    pronargs - pronargdefaults AS required, proargtypes::pg_catalog.oid[] AS types,
                    coalesce(proacl, pg_catalog.acldefault('f', proowner)) AS acl
             FROM pg_catalog.pg_proc
-            WHERE pronamespace = '@extschema@'::pg_catalog.regnamespace
+            WHERE pronamespace = '@home@'::pg_catalog.regnamespace
               AND pg_catalog.starts_with(proname, 'snowflake_')
               AND oid IN (SELECT snowflake_id.packaged_routines())
         )
@@ -10200,41 +10619,23 @@ DROP FUNCTION snowflake_id.drop_old_helpers;
 
 -- From portable/privileges.sql.
 
--- Any role may generate and read, but only the owner may set a counter or change a state, whatever
--- ALTER DEFAULT PRIVILEGES has given or withheld.
+-- Any role may generate and read, whatever ALTER DEFAULT PRIVILEGES has withheld. The grant is on the
+-- functions that this run has written, and so on none of the user's own.
 DO $$
-DECLARE
-    statement text;
 BEGIN
-    FOR statement IN
-        SELECT pg_catalog.concat('REVOKE ALL ON ', oid::regclass, ' FROM ',
-                                 CASE grantee WHEN 0 THEN 'PUBLIC' ELSE grantee::regrole::text END)
-        FROM pg_class, aclexplode(relacl)
-        WHERE relnamespace = 'snowflake_id'::regnamespace AND relname ~ '^(twitter|js53)_(counter|state)$'
-          AND grantee <> relowner
-        UNION ALL
-        -- The functions that this run has written, and none of the user's own.
-        SELECT pg_catalog.concat('GRANT EXECUTE ON ROUTINE ', oid::regprocedure, ' TO PUBLIC')
-        FROM pg_proc
+    GRANT USAGE ON SCHEMA snowflake_id TO PUBLIC;
+    EXECUTE (
+        SELECT 'GRANT EXECUTE ON ROUTINE ' || string_agg(oid::regprocedure::text, ', ') || ' TO PUBLIC' FROM pg_proc
         WHERE xmin = (SELECT xmin FROM pg_proc WHERE oid = 'snowflake_id.release'::regproc)
-          AND proname NOT IN ('snowflake_set_node_id', 'snowflake_advance', 'snowflake_health', 'snowflake_check')
-    LOOP
-        EXECUTE statement;
-    END LOOP;
-END
-$$;
-
-GRANT USAGE ON SCHEMA snowflake_id TO PUBLIC;
-GRANT SELECT ON snowflake_layouts TO PUBLIC;
-GRANT SELECT, USAGE ON snowflake_id.twitter_counter, snowflake_id.js53_counter TO PUBLIC;
-GRANT SELECT ON snowflake_id.twitter_state, snowflake_id.js53_state TO PUBLIC;
+          AND proname NOT IN ('snowflake_set_node_id', 'snowflake_advance', 'snowflake_health', 'snowflake_check'));
+END $$;
 $sources$;
 
 PERFORM pg_catalog.set_config('search_path', 'pg_catalog, pg_temp', true);
 -- Windows line ends are the one change that is let through.
 sources := substr(replace(sources, chr(13) || chr(10), chr(10)), 2);
 IF encode(sha256(convert_to(sources, 'UTF8')), 'hex')
-   <> 'd4c5b66d43fb7329e194c546bd0ae36ae7ec7e230214c4ea61f7966206ae7874' THEN
+   <> '6e8fe393dcaa3a9d1a97f6c5222be944513840e85ac4bb8a98c7c102ab65f6de' THEN
     RAISE data_corrupted USING
         MESSAGE = 'cannot install snowflake_id, because the text of its file was altered',
         HINT = 'Send the file as it is. Some tools strip comments, indent lines or fill in placeholders.';

@@ -31,7 +31,7 @@ BEGIN
         END IF;
     END IF;
 
-    IF col IN (SELECT name FROM @extschema@.snowflake_layouts) AND snowflake_id.column_of(tbl, col) IS NULL THEN
+    IF col IN (SELECT snowflake_id.layout_presets()::text) AND snowflake_id.column_of(tbl, col) IS NULL THEN
         PERFORM snowflake_id.refuse('42703', attempt, format('it has no column "%s"', col),
             format('A layout is the third argument, or is named: layout => %L.', col));
     END IF;

@@ -162,8 +162,8 @@ AS $$
         format('its sequence has reached %s, which layout "%s" would date %s, so time conditions would take such rows for old',
                top, plan.layout, @extschema@.snowflake_timestamp(top, plan.layout)),
         format('Choose a layout in whose first hour those values lie%s. If nothing will select or delete by the time of this key, pass keep_narrow => %L.',
-               (SELECT ', such as ' || string_agg(name, ' or ') FROM @extschema@.snowflake_layouts
-                WHERE name IN ('twitter', 'instagram') AND snowflake_id.first_timed_id(name::@extschema@.snowflake_layout) > top),
+               (SELECT ', such as ' || string_agg(name, ' or ') FROM unnest('{twitter,instagram}'::text[]) AS name
+                WHERE snowflake_id.first_timed_id(name::@extschema@.snowflake_layout) > top),
                snowflake_id.widened_pattern(plan.keep_narrow, ARRAY[snowflake_id.dotted_name(tbl, col)])))
     WHERE top >= snowflake_id.first_timed_id(plan.layout) AND NOT snowflake_id.looks_recent(top, plan.layout)
       AND (snowflake_id.dotted_name(tbl, col) COLLATE "default" ~ plan.keep_narrow) IS NOT TRUE

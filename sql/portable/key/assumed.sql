@@ -1,162 +1,112 @@
--- Refuses a call that leaves the layout out where the IDs have another one than the default.
+-- Refuses a call that leaves its layout out, in a database where a column has another layout.
 --
--- The default of each such argument is a call of one of the last three functions here. They are
--- IMMUTABLE, so the planner runs them once, while it plans the caller's statement, and never for a
--- layout that is written out. They return the same value whenever they return.
---
--- SQL can't see which column a call is applied to. So a statement is refused if its text, with that
--- of the views and functions that it uses, names both a column of another layout and its table.
+-- The default of each such argument is a call of assume(). That is IMMUTABLE, so the planner runs it
+-- once, and never for a layout that is written out.
 
--- It errs on the side of too many: every word, as it stands and folded, and all text between double quotes.
-CREATE FUNCTION snowflake_id.names_in(code text)
-RETURNS name[] LANGUAGE plpgsql STABLE STRICT PARALLEL SAFE
-SET search_path = pg_catalog, pg_temp
-AS $$
-DECLARE
-    words CONSTANT text[] := regexp_split_to_array(code COLLATE "C", '[[:space:]!-#%-/:-@[-^`{-~]+');
-BEGIN
-    RETURN ARRAY(SELECT unnest(words || string_to_array(code, '"'))::name
-                 UNION SELECT lower(unnest(words) COLLATE "C")::name
-                 UNION SELECT replace(regexp_split_to_table(code COLLATE "C", '(?<!")"(?!")'), '""', '"')::name
-                       WHERE strpos(code, '""') > 0);
-END
-$$;
-COMMENT ON FUNCTION snowflake_id.names_in IS 'the names that some SQL may use';
-
-CREATE FUNCTION snowflake_id.code_behind(names name[])
-RETURNS text LANGUAGE plpgsql STABLE STRICT PARALLEL SAFE
-SET search_path = pg_catalog, pg_temp
-SET plan_cache_mode = force_generic_plan
-AS $$
-BEGIN
-    -- The lowest OID of an object that did not come with PostgreSQL is 16384.
-    RETURN (SELECT string_agg(code, E'\n') FROM (
-        SELECT pg_get_viewdef(oid) FROM pg_class WHERE relname = ANY (names) AND relkind = 'v' AND oid >= 16384
-        UNION ALL
-        SELECT coalesce(pg_get_function_sqlbody(oid), prosrc) FROM pg_proc
-        WHERE proname = ANY (names) AND oid >= 16384 AND NOT starts_with(proname, 'snowflake_')
-          AND prolang = (SELECT oid FROM pg_language WHERE lanname = 'sql')
-        UNION ALL
-        SELECT statement FROM pg_prepared_statements WHERE 'execute' = ANY (names) AND name::name = ANY (names)
-    ) AS behind (code));
-END
-$$;
-COMMENT ON FUNCTION snowflake_id.code_behind IS 'the text of the views, SQL functions and prepared statements with some names';
-
-CREATE FUNCTION snowflake_id.names_used_by(code text)
-RETURNS name[] LANGUAGE plpgsql STABLE STRICT PARALLEL SAFE
-SET search_path = pg_catalog, pg_temp
-AS $$
-DECLARE
-    names name[] := '{}';
-    further name[] := snowflake_id.names_in(code);
-BEGIN
-    WHILE further <> '{}' LOOP
-        names := names || further;
-        further := snowflake_id.names_in(snowflake_id.code_behind(further));
-        EXIT WHEN further IS NULL;
-        further := ARRAY(SELECT unnest(further) EXCEPT SELECT unnest(names));
-    END LOOP;
-    RETURN names;
-END
-$$;
-COMMENT ON FUNCTION snowflake_id.names_used_by IS 'the names in some SQL, and in the code behind those names';
-
-CREATE FUNCTION snowflake_id.running_statements()
-RETURNS text[] LANGUAGE plpgsql STABLE PARALLEL SAFE
-SET search_path = pg_catalog, pg_temp
-SET standard_conforming_strings = on
-AS $$
-DECLARE
-    statements text[] := ARRAY[current_query()];
-    context text;
-BEGIN
-    -- A client may send several at once. They stay together if they have quotes that this can't follow.
-    IF strpos(current_query(), ';') > 0 AND current_query() !~ '\\|/\*|\$\w*\$' THEN
-        statements := ARRAY(SELECT (regexp_matches(current_query(), '(?:''[^'']*''|"[^"]*"|--[^\n]*|[^;''"])+', 'g'))[1]);
-    END IF;
-    -- The context has those that PL/pgSQL functions are running.
-    GET DIAGNOSTICS context = PG_CONTEXT;
-    RETURN statements || nullif(btrim(regexp_replace(context, '^PL/pgSQL function .*$', '', 'gn'), E'\n'), '');
-END
-$$;
-COMMENT ON FUNCTION snowflake_id.running_statements IS 'the text of each statement that may be the one being planned';
-
-CREATE FUNCTION snowflake_id.require_named_layouts(names name[], harmless text[])
-RETURNS void LANGUAGE plpgsql STABLE STRICT PARALLEL SAFE
-SET search_path = pg_catalog, pg_temp
-SET plan_cache_mode = force_generic_plan
-SET jit = off
-AS $$
+-- The layout for a call that names none, and either reads an ID or makes one.
+CREATE FUNCTION snowflake_id.assume(reads_id boolean)
+RETURNS snowflake_layout LANGUAGE plpgsql IMMUTABLE PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     other record;
+    assumed text := 'twitter';
+    locked oid[];
 BEGIN
-    SELECT format('%s.%I', attrelid::regclass, attname) AS name, layout INTO other
-    FROM pg_class JOIN pg_attribute ON attrelid = oid,
-         unnest(snowflake_id.column_layouts(attrelid, attname)) AS layout
-    WHERE relname = ANY (names) AND attname = ANY (names) AND relkind IN ('r', 'p', 'f') AND oid >= 16384
-      AND NOT pg_is_other_temp_schema(relnamespace) AND layout <> ALL (harmless);
-    IF FOUND THEN
+    -- Every dump has these two settings, and must restore whatever it holds.
+    IF NOT EXISTS (SELECT FROM snowflake_id.layout_defaults())
+       OR current_setting('check_function_bodies') = 'off' AND current_setting('row_security') = 'off' THEN
+        RETURN assumed;
+    END IF;
+    FOR other IN SELECT * FROM snowflake_id.other_layouts() LOOP
+        -- With 'default', checked_time() refuses an ID that is small enough to be of this layout.
+        assumed := CASE WHEN reads_id AND snowflake_id.is_narrow(other.l) THEN 'default' ELSE assumed END;
+        CONTINUE WHEN reads_id AND snowflake_id.is_narrow(other.l);
+        -- A table's own definition goes on working, in a transaction that uses no row of the other layout.
+        locked := ARRAY(SELECT relation FROM pg_locks WHERE pid = pg_backend_pid());
+        CONTINUE WHEN EXISTS (SELECT FROM snowflake_id.forgetful_definitions(NOT reads_id) WHERE tbl = ANY (locked))
+            AND NOT EXISTS (SELECT FROM unnest(other.tables) AS tbl
+                            WHERE CASE WHEN tbl = ANY (locked) THEN pg_relation_size(tbl) > 0 END);
         RAISE invalid_parameter_value USING
-            MESSAGE = format('column %s holds IDs in layout "%s", but a function was called without a layout',
-                             other.name, other.layout),
-            HINT = format('Pass %L as the last argument of each call that is meant for that column, '
-                          'and ''twitter'' in the other calls.', other.layout);
-    END IF;
-END
-$$;
-COMMENT ON FUNCTION snowflake_id.require_named_layouts IS 'refuses if some names include a table and its column of any other layout';
-
-CREATE FUNCTION snowflake_id.require_layouts(harmless text[])
-RETURNS boolean LANGUAGE plpgsql STABLE STRICT PARALLEL SAFE
-SET search_path = pg_catalog, pg_temp
-AS $$
-DECLARE
-    callers CONSTANT name[] := '{snowflake_timestamp, snowflake_decode, snowflake_during, snowflake_make,
-                                 snowflake_min_id, snowflake_max_id, snowflake_to_uuid}';
-    statement text;
-    names name[];
-BEGIN
-    -- A dump turns the setting off, and must restore whatever it holds.
-    IF current_setting('check_function_bodies') = 'off' OR NOT snowflake_id.some_default_names_a_layout() THEN
-        RETURN true;
-    END IF;
-    FOREACH statement IN ARRAY snowflake_id.running_statements() LOOP
-        names := snowflake_id.names_used_by(statement);
-        -- A call that is not in the text is a table's own, as in a constraint, and must not stop an insert.
-        IF names && callers THEN
-            PERFORM snowflake_id.require_named_layouts(names, harmless);
-        END IF;
+            MESSAGE = concat('a function was called without a layout, but table ', other.tables[1]::regclass,
+                             ' holds IDs in ', coalesce('layout "' || (other.l).name || '"', 'another layout')),
+            HINT = concat('Pass the layout as the last argument of each call: ',
+                          quote_literal((other.l).name) || ' for that table, and ', '''twitter'' for the default.');
     END LOOP;
-    RETURN true;
-END
-$$;
-COMMENT ON FUNCTION snowflake_id.require_layouts IS 'true, unless the statement names a column of any other layout';
+    RETURN assumed;
+END $$;
 
--- snowflake_decode() tells an ID of js53 by its value, which is exact, when it gets 'default'.
-CREATE FUNCTION snowflake_id.assumed_for_ids()
-RETURNS snowflake_layout LANGUAGE plpgsql IMMUTABLE PARALLEL SAFE
-AS $$
-BEGIN
-    RETURN CASE WHEN snowflake_id.require_layouts('{twitter,js53}') THEN 'default' END;
-END
-$$;
-COMMENT ON FUNCTION snowflake_id.assumed_for_ids IS 'the layout of a call that reads an ID, and names none';
+-- The layout of a call that reads an ID, and names none.
+CREATE FUNCTION snowflake_id.assumed_for_ids() RETURNS snowflake_layout LANGUAGE sql STABLE PARALLEL SAFE
+RETURN snowflake_id.assume(true);
 
-CREATE FUNCTION snowflake_id.assumed_for_bounds()
-RETURNS snowflake_layout LANGUAGE plpgsql IMMUTABLE PARALLEL SAFE
-AS $$
-BEGIN
-    RETURN CASE WHEN snowflake_id.require_layouts('{twitter}') THEN 'twitter' END;
-END
-$$;
-COMMENT ON FUNCTION snowflake_id.assumed_for_bounds IS 'the layout of a call that makes a bound, and names none';
+-- The layout of a call that makes an ID or a bound, and names none.
+CREATE FUNCTION snowflake_id.assumed_for_bounds() RETURNS snowflake_layout LANGUAGE sql STABLE PARALLEL SAFE
+RETURN snowflake_id.assume(false);
 
-CREATE FUNCTION snowflake_id.assumed_for_ranges()
-RETURNS snowflake_layout LANGUAGE plpgsql IMMUTABLE PARALLEL SAFE
-AS $$
-BEGIN
-    RETURN CASE WHEN snowflake_id.require_layouts('{twitter}') THEN 'default' END;
-END
-$$;
-COMMENT ON FUNCTION snowflake_id.assumed_for_ranges IS 'the layout of a call that both makes bounds and reads an ID, and names none';
+-- Whether every ID of a layout is below 2^53, as none of the default layout is since November 2010.
+CREATE FUNCTION snowflake_id.is_narrow(l snowflake_id.layout) RETURNS boolean
+LANGUAGE sql STABLE PARALLEL SAFE RETURN (l.time_bits + l.low_bits <= 53) IS TRUE;
+
+-- The defaults, of columns and of domains, that pass a layout to a generator.
+CREATE FUNCTION snowflake_id.layout_defaults()
+RETURNS TABLE (classid oid, objid oid) LANGUAGE sql STABLE PARALLEL SAFE
+BEGIN ATOMIC
+    SELECT classid, objid FROM pg_depend
+    WHERE refclassid = 'pg_proc'::regclass AND classid IN ('pg_attrdef'::regclass, 'pg_type'::regclass)
+      AND refobjid IN ('snowflake_nextval(snowflake_layout)'::regprocedure,
+                       'snowflake_id(snowflake_layout)'::regprocedure);
+END;
+
+-- The other layouts than the default, and their tables. A layout is null unless it is a valid constant.
+CREATE FUNCTION snowflake_id.other_layouts()
+RETURNS TABLE (l snowflake_id.layout, tables oid[]) LANGUAGE sql STABLE PARALLEL SAFE
+BEGIN ATOMIC
+    SELECT l, tables
+    -- Thousands of partitions share one expression, which is then printed once.
+    FROM (SELECT tree, array_agg(tbl) AS tables
+          FROM snowflake_id.layout_defaults() AS d, LATERAL (
+              SELECT adbin, adrelid FROM pg_attrdef WHERE (tableoid, oid) = (d.classid, d.objid)
+              UNION ALL
+              SELECT typdefaultbin, used.objid
+              FROM pg_type AS t JOIN pg_depend AS used ON (refclassid, refobjid) = (t.tableoid, t.oid)
+              WHERE (t.tableoid, t.oid) = (d.classid, d.objid) AND used.objsubid > 0 OFFSET 0) AS found (tree, tbl)
+          WHERE NOT (SELECT pg_is_other_temp_schema(relnamespace) FROM pg_class WHERE oid = tbl)
+          GROUP BY tree) AS defaults,
+         regexp_matches(pg_get_expr(tree, 0), 'snowflake_(nextval|id)"*\([^'')]*(''([^'']*)''|[^()])', 'g') AS call,
+         snowflake_id.known_layout(call[3]) AS l
+    WHERE l.name IS DISTINCT FROM 'twitter';
+END;
+
+-- What calls a function whose layout can be left out. With only_bounds, one that has no ID to go by.
+CREATE FUNCTION snowflake_id.callers(only_bounds boolean)
+RETURNS TABLE (classid oid, objid oid, objsubid integer) LANGUAGE sql STABLE PARALLEL SAFE
+BEGIN ATOMIC
+    SELECT classid, objid, objsubid FROM pg_depend
+    WHERE refclassid = 'pg_proc'::regclass AND refobjid = ANY (ARRAY(
+        SELECT objid FROM pg_depend WHERE refclassid = 'pg_proc'::regclass AND refobjid IN (
+            'snowflake_id.assumed_for_bounds'::regproc,
+            CASE WHEN NOT only_bounds THEN 'snowflake_id.assumed_for_ids'::regproc END)));
+END;
+
+-- Whether a stored expression has more calls that take a layout than it has layouts.
+CREATE FUNCTION snowflake_id.omits_layout(tree text) RETURNS boolean LANGUAGE sql STABLE PARALLEL SAFE
+RETURN (SELECT count(*) FROM regexp_matches(tree, 'funcid (\d+) ', 'g') AS call
+        JOIN pg_proc ON oid = call[1]::oid WHERE 'snowflake_layout'::regtype = ANY (proargtypes))
+       >= cardinality(string_to_array(tree, concat('type ', 'snowflake_layout'::regtype::oid, ' ')));
+
+-- The generated columns, defaults, constraints, indexes and partition keys that leave a layout out.
+CREATE FUNCTION snowflake_id.forgetful_definitions(only_bounds boolean)
+RETURNS TABLE (classid oid, objid oid, objsubid integer, tbl oid) LANGUAGE sql STABLE PARALLEL SAFE
+BEGIN ATOMIC
+    SELECT d.*, tbl FROM snowflake_id.callers(only_bounds) AS d, LATERAL (
+        -- PostgreSQL 14 records what a generated column calls under the column.
+        SELECT adrelid, adbin::text FROM pg_attrdef
+        WHERE (tableoid, oid) = (classid, objid) OR (adrelid, adnum) = (objid, objsubid)
+        UNION ALL
+        SELECT conrelid, conbin::text FROM pg_constraint WHERE (tableoid, oid) = (classid, objid)
+        UNION ALL
+        SELECT indrelid, concat(indexprs, indpred) FROM pg_index WHERE indexrelid = objid
+        UNION ALL
+        SELECT partrelid, partexprs::text FROM pg_partitioned_table WHERE (partrelid, 0) = (objid, objsubid)
+        OFFSET 0) AS stored (tbl, tree)
+    WHERE snowflake_id.omits_layout(tree);
+END;

@@ -1,88 +1,186 @@
 -- Generating, from the state in counter.sql.
+--
+-- For the sake of polling, a transaction first announces a tick that none of its IDs is before. It takes
+-- a shared advisory lock, whose key holds the tick, and for which nobody waits. A rollback to a savepoint
+-- frees that lock, yet the ID may still be stored. So the transaction also takes a transaction ID and
+-- reads the seal, whose locks both last until it ends.
 
--- PL/pgSQL prepares each expression anew in every transaction, which is most of what a one-row insert
--- pays for its ID. So each layout gets its own copy of this function, in which the layout is a
--- constant that the planner folds away. Setting search_path would add half to the cost of an ID, so
--- the body qualifies every name.
+-- The advisory lock's key for tick 0.
+CREATE FUNCTION snowflake_id.lock_keys(width integer) RETURNS bigint LANGUAGE sql STABLE
+RETURN (1397115904 + (12 - width) * 512)::bigint << 32;
+
+-- The tick to announce for IDs that this transaction drew before a rollback to a savepoint, or null. No ID
+-- is older than its transaction. Where that would hold back too much, the seal's lock tells.
+CREATE FUNCTION snowflake_id.earlier_tick(seal regclass, tick bigint)
+RETURNS bigint LANGUAGE plpgsql VOLATILE SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    began CONSTANT bigint := snowflake_id.tick_at(now());
+BEGIN
+    IF tick - began > 1000 THEN
+        RETURN began FROM pg_locks WHERE (pid, relation, mode) = (pg_backend_pid(), seal, 'RowExclusiveLock');
+    END IF;
+    RETURN began;
+END $$;
+
+-- Says why a layout has no ID at a tick of its own, or with a node number.
+CREATE FUNCTION snowflake_id.refuse_to_generate(l snowflake_id.layout, tick bigint, node bigint)
+RETURNS void LANGUAGE plpgsql VOLATILE
+SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    IF l.unit <> 1 THEN
+        RAISE feature_not_supported USING
+            MESSAGE = concat('the plain-SQL edition can read layout "', l.name, '", but not generate it'),
+            HINT = 'Use a layout with unit=1ms, or the snowflake_id extension.';
+    END IF;
+    PERFORM snowflake_id.require_field(l, 'node number', node, l.node_bits);
+    IF tick < 3600000 THEN
+        RAISE object_not_in_prerequisite_state USING
+            MESSAGE = concat('layout "', l.name, '" does not start until ', snowflake_id.time_of(l, 3600000)),
+            HINT = 'Check the server''s clock, or choose an earlier epoch.';
+    END IF;
+    RAISE sequence_generator_limit_exceeded USING
+        MESSAGE = concat('layout "', l.name, '" ran out of IDs at ', snowflake_id.time_of(l, l.ticks)),
+        HINT = 'Check the server''s clock, and what snowflake_advance() was given.';
+END $$;
+
+-- Each width gets a function that draws an ID of the default layout, with that many bits of sequence.
+-- PL/pgSQL prepares each expression anew in every transaction, which is most of what a one-row insert pays,
+-- and constants make that cheaper. Setting search_path would add to it, so each operator below becomes
+-- OPERATOR(pg_catalog.x). Those have no precedence, and apply from left to right.
 DO $copies$
 DECLARE
-    template CONSTANT text := $template$
-CREATE OR REPLACE FUNCTION snowflake_id.next_@name@_id()
-RETURNS bigint LANGUAGE plpgsql VOLATILE
-AS $$
+    template CONSTANT text := regexp_replace($template$
 DECLARE
-    state bigint;
+    state bigint := pg_catalog.pg_sequence_last_value(@state@);
     pos bigint;
+    tick bigint;
+    earlier bigint;
     caught_up boolean;
-    announced boolean := snowflake_id.has_announced(@layout@);
+    checked bigint;
 BEGIN
+    -- The setting keeps a transaction to one lock. It is local, so whatever frees the lock resets it.
+    IF (pg_catalog.current_setting(@setting@, true) = 'on') IS NOT TRUE THEN
+        tick := state >> 10 + @bias@ + pg_catalog.pg_sequence_last_value(@counter@) + '1' >> @width@;
+        IF (pg_catalog.pg_current_xact_id_if_assigned() IS NULL AND tick >= @clock@) IS NOT TRUE THEN
+            earlier := CASE WHEN pg_catalog.pg_current_xact_id_if_assigned() IS NOT NULL
+                            THEN snowflake_id.earlier_tick(@seal@, greatest(tick, @clock@)) END;
+            IF (tick >= @clock@) IS NOT TRUE THEN
+                tick := snowflake_id.catch_up(@width@);
+                state := pg_catalog.pg_sequence_last_value(@state@);
+            END IF;
+            tick := least(tick, earlier);
+        END IF;
+        IF (pg_catalog.num_nulls(pg_catalog.pg_advisory_xact_lock_shared(tick + @keys@),
+                                 pg_catalog.set_config(@setting@, 'on', true), pg_catalog.pg_current_xact_id()) = 0
+            AND pg_catalog.pg_sequence_last_value(@seal@) & '4294967295' = snowflake_id.seal_for(@node@)
+            AND (snowflake_id.condition(@counter@, @state@) = 'sound')) IS NOT TRUE THEN
+            checked := snowflake_id.checked_node(@width@);
+        END IF;
+    END IF;
     LOOP
         -- The state is read on both sides of nextval(). If it is unchanged, it is the one that held
         -- at that moment, so positions ascend in the order of nextval() without any lock.
-        state := snowflake_id.read(snowflake_id.state_of(@layout@));
-        IF announced THEN
-            pos := snowflake_id.next_position(@layout@, state);
-            CONTINUE WHEN state OPERATOR(pg_catalog.<>) snowflake_id.read(snowflake_id.state_of(@layout@));
-        ELSE
-            -- A transaction only looks until it has announced a tick; see watermark.sql.
-            pos := snowflake_id.coming_position(@layout@, state);
+        pos := state >> 10 + @bias@ + pg_catalog.nextval(@counter@);
+        EXIT WHEN state = pg_catalog.pg_sequence_last_value(@state@) AND state & '1023' = coalesce(checked, @node@)
+              AND pos >= @first@ AND pos < @end@ AND (pos >> @width@ >= @clock@ OR caught_up);
+        IF pos >> @width@ < @clock@ AND caught_up IS NULL THEN
+            caught_up := snowflake_id.catch_up(@width@) IS NOT NULL;
+        ELSIF (state <> pg_catalog.pg_sequence_last_value(@state@)) IS NOT TRUE THEN
+            checked := snowflake_id.checked_node(@width@);
+            PERFORM snowflake_id.refuse_to_generate(snowflake_id.layout_named('twitter'), pos >> @width@, 0)
+            WHERE pos < @first@ OR pos >= @end@;
         END IF;
-        IF caught_up IS NULL AND snowflake_id.behind_clock(@layout@, pos) THEN
-            caught_up := snowflake_id.catch_up('@name@');
-        ELSIF announced THEN
-            RETURN snowflake_id.id_at(@layout@, pos, state);
-        ELSE
-            announced := snowflake_id.announce(@layout@, pos);
-        END IF;
+        state := pg_catalog.pg_sequence_last_value(@state@);
     END LOOP;
+    RETURN pos >> @width@ << 10 + (state & '1023') << 12 + (pos & @mask@);
 END
-$$;
-COMMENT ON FUNCTION snowflake_id.next_@name@_id IS 'draws an ID of layout @name@';
-$template$;
+$template$, ' ([+&=<>]+) ', ' OPERATOR(pg_catalog.\1) ', 'g');
+    body text;
     name text;
+    value text;
 BEGIN
-    FOREACH name IN ARRAY '{twitter,js53}'::text[] LOOP
-        EXECUTE replace(replace(template, '@layout@', 'snowflake_id.layout_named(''@name@'')'), '@name@', name);
+    FOR width IN 0..12 BY 2 LOOP
+        body := template;
+        FOR name, value IN VALUES
+            ('width', width::text), ('mask', quote_literal((1 << width) - 1)), ('bias', '4611686018427387904'),
+            ('keys', snowflake_id.lock_keys(width)::text), ('node', 'greatest(snowflake_id.recorded_node(), 0)'),
+            -- The very last position is kept back, so that 2^63 - 1 is above every ID.
+            ('first', (3600000::bigint << width)::text), ('end', ((1::bigint << (41 + width)) - 1)::text),
+            ('clock', 'snowflake_id.tick_at(pg_catalog.clock_timestamp())'),
+            ('setting', quote_literal('snowflake_announced.bits' || width))
+            UNION ALL SELECT kind, quote_literal(identity) FROM unnest('{counter,state,seal}'::text[]) AS kind,
+                pg_identify_object('pg_class'::regclass, snowflake_id.sequence(kind, width), 0)
+        LOOP
+            body := replace(body, concat('@', name, '@'), value);
+        END LOOP;
+        EXECUTE concat('CREATE OR REPLACE FUNCTION snowflake_id.',
+                       CASE width WHEN 12 THEN 'next_twitter_id' ELSE 'draw_' || width END,
+                       '() RETURNS bigint LANGUAGE plpgsql VOLATILE STRICT AS ', quote_literal(body));
     END LOOP;
-END
-$copies$;
+END $copies$;
 
-CREATE FUNCTION snowflake_id.next_id(l snowflake_id.layout)
-RETURNS bigint LANGUAGE plpgsql VOLATILE STRICT
-AS $$
+-- How many bits of a layout's sequence numbers are used: an even number, up to 12.
+CREATE FUNCTION snowflake_id.width(l snowflake_id.layout) RETURNS integer LANGUAGE sql STABLE
+RETURN least(l.sequence_bits, 12) & 14;
+
+-- Draws an ID in a layout.
+CREATE FUNCTION snowflake_id.next_id(l snowflake_id.layout) RETURNS bigint LANGUAGE plpgsql VOLATILE STRICT
+SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    tick bigint := snowflake_id.tick_at(clock_timestamp()) + (1288834974657 - l.epoch);
+    id bigint := 0;
 BEGIN
-    RETURN CASE WHEN l.name OPERATOR(pg_catalog.=) 'js53' THEN snowflake_id.next_js53_id()
-                ELSE snowflake_id.next_twitter_id() END;
-END
-$$;
-COMMENT ON FUNCTION snowflake_id.next_id IS 'draws an ID';
+    -- A clock that is past the layout's end must not move the position there.
+    IF tick < l.ticks AND l.unit = 1 THEN
+        id := CASE snowflake_id.width(l) WHEN 12 THEN snowflake_id.next_twitter_id()
+            WHEN 10 THEN snowflake_id.draw_10() WHEN 8 THEN snowflake_id.draw_8() WHEN 6 THEN snowflake_id.draw_6()
+            WHEN 4 THEN snowflake_id.draw_4() WHEN 2 THEN snowflake_id.draw_2() ELSE snowflake_id.draw_0() END;
+        tick := (id >> 22) + (1288834974657 - l.epoch);
+    END IF;
+    -- The last tick is kept back, so that 2^63 - 1 is above every ID.
+    IF tick < 3600000 OR tick >= l.ticks - 1 OR (id >> 12 & 1023) >> l.node_bits > 0 OR l.unit > 1 THEN
+        PERFORM snowflake_id.refuse_to_generate(l, tick, id >> 12 & 1023);
+    END IF;
+    RETURN snowflake_id.pack(l, tick, id >> 12 & 1023, id & 4095);
+END $$;
 
+-- The layout with a name, unless it is new here and would make stored definitions fail; see assumed.sql. It
+-- is IMMUTABLE so that it runs once, when its caller is planned.
+CREATE FUNCTION snowflake_id.admitted_layout(name text)
+RETURNS snowflake_id.layout LANGUAGE plpgsql IMMUTABLE STRICT
+SET search_path = pg_catalog, pg_temp SET plan_cache_mode = force_generic_plan AS $$
+DECLARE
+    new CONSTANT snowflake_id.layout := snowflake_id.layout_named(name);
+    definitions text;
+BEGIN
+    IF new.name <> 'twitter' AND EXISTS (SELECT FROM snowflake_id.callers(snowflake_id.is_narrow(new))
+                                         WHERE classid NOT IN ('pg_proc'::regclass, 'pg_rewrite'::regclass)) THEN
+        -- A layout is new while all of its tables are empty.
+        SELECT string_agg(DISTINCT pg_describe_object(classid, objid, objsubid), ', ') INTO definitions
+        FROM snowflake_id.forgetful_definitions(snowflake_id.is_narrow(new))
+        WHERE (SELECT bool_and(NOT EXISTS (SELECT FROM unnest(tables) AS t WHERE pg_relation_size(t) > 0))
+               FROM snowflake_id.other_layouts() WHERE (l).name = new.name);
+    END IF;
+    IF definitions IS NOT NULL THEN
+        RAISE invalid_parameter_value USING
+            MESSAGE = concat('cannot start to use layout "', new.name, '", as a layout is left out in ', definitions),
+            HINT = 'Make those again with their layout as the last argument: ''twitter'' for the default.';
+    END IF;
+    RETURN new;
+END $$;
+
+-- A new ID.
 CREATE FUNCTION snowflake_nextval() RETURNS bigint LANGUAGE sql VOLATILE STRICT
 RETURN snowflake_id.next_twitter_id();
-COMMENT ON FUNCTION snowflake_nextval() IS 'a new ID';
 
+-- A new ID in a layout.
 CREATE FUNCTION snowflake_nextval(layout snowflake_layout) RETURNS bigint LANGUAGE sql VOLATILE STRICT
-RETURN snowflake_id.next_id(snowflake_id.layout_named(layout));
-COMMENT ON FUNCTION snowflake_nextval(snowflake_layout) IS 'a new ID in a layout';
+RETURN snowflake_id.next_id(snowflake_id.admitted_layout(layout));
 
+-- Another name for snowflake_nextval.
 CREATE FUNCTION snowflake_id() RETURNS bigint LANGUAGE sql VOLATILE STRICT
 RETURN snowflake_id.next_twitter_id();
-COMMENT ON FUNCTION snowflake_id() IS 'another name for snowflake_nextval';
 
+-- Another name for snowflake_nextval.
 CREATE FUNCTION snowflake_id(layout snowflake_layout) RETURNS bigint LANGUAGE sql VOLATILE STRICT
-RETURN snowflake_id.next_id(snowflake_id.layout_named(layout));
-COMMENT ON FUNCTION snowflake_id(snowflake_layout) IS 'another name for snowflake_nextval';
-
-CREATE FUNCTION snowflake_node_id() RETURNS integer LANGUAGE sql VOLATILE STRICT
-RETURN snowflake_id.read('snowflake_id.twitter_state') % 1024;
-COMMENT ON FUNCTION snowflake_node_id() IS 'this database''s node number';
-
-CREATE FUNCTION snowflake_id.next_time(layout snowflake_layout)
-RETURNS timestamptz LANGUAGE sql VOLATILE STRICT
-BEGIN ATOMIC
-    SELECT greatest(date_trunc('milliseconds', clock_timestamp()),
-                    CASE WHEN state >= 1024
-                         THEN snowflake_id.time_of(l, snowflake_id.coming_position(l, state) >> l.sequence_bits) END)
-    FROM snowflake_id.layout_named(layout) AS l, snowflake_id.read(snowflake_id.state_of(l)) AS state;
-END;
-COMMENT ON FUNCTION snowflake_id.next_time IS 'the earliest time that the next ID can have';
+RETURN snowflake_id.next_id(snowflake_id.admitted_layout(layout));

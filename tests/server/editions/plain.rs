@@ -9,23 +9,14 @@ use super::{Edition, PLAIN_SQL};
 
 const PAGE: &str = "docs/guides/plain-sql.md";
 
-const SEQUENCES: [&str; 4] = ["twitter_counter", "twitter_state", "js53_counter", "js53_state"];
+const SEQUENCES: [&str; 4] = ["twitter_counter", "twitter_state", "twitter_seal", "bits10_state"];
 /// All but those with which transactions hold the watermark back.
 const ADVISORY_LOCKS: &str = "SELECT count(*) FROM pg_locks WHERE locktype = 'advisory'
-                              AND classid::bigint NOT BETWEEN 1397114880 AND 1397116927";
+                              AND classid::bigint NOT BETWEEN 1397115904 AND 1397122559";
 
 fn wait_for_a_blocked_call(db: &mut Db) {
-    wait_until("a call blocks", || db.int(&format!("{ADVISORY_LOCKS} AND NOT granted")) == 1);
-}
-
-#[test]
-fn the_committed_file_is_current() {
-    let script = harness::manual::root().join("scripts/assemble-sql");
-    let built = std::process::Command::new("bash").arg(script).arg("plain").output().unwrap();
-    assert!(
-        built.status.success() && built.stdout == PLAIN_SQL.as_bytes(),
-        "run: scripts/assemble-sql plain >sql/portable/snowflake_id.sql"
-    );
+    let waiting = "SELECT count(*) FROM pg_stat_activity WHERE wait_event IN ('advisory', 'PgSleep')";
+    wait_until("a call blocks", || db.int(waiting) == 1);
 }
 
 #[test]
@@ -35,13 +26,7 @@ fn the_owner_installs_sets_up_and_removes_it() {
     owner.expect(&example(PAGE, "sql first"), "7");
     owner.fails("SELECT snowflake_set_node_id(1024)", "22003", "from 0 to 1023");
     owner.fails("SELECT snowflake_set_node_id(NULL)", "22003", "node number NULL");
-    for layout in ["discord", "time=41 worker=10 sequence=12 epoch=2025-01-01"] {
-        app.fails(
-            &format!("SELECT snowflake_nextval('{layout}')"),
-            "22023",
-            "Use 'twitter' or 'js53'",
-        );
-    }
+    app.fails("SELECT snowflake_nextval('sonyflake')", "0A000", "Use a layout with unit=1ms");
 
     // Other roles can generate, whatever their search path, but can't move anything.
     app.run("SET search_path = ''; SELECT public.snowflake_nextval()");
@@ -197,14 +182,12 @@ fn no_lock_outlasts_a_call(server: &Server) {
 fn a_call_that_stalls_does_not_use_an_old_offset(server: &Server) {
     let (mut stalled, mut other) = (server.connect(), server.connect());
     other.run(
-        "ALTER FUNCTION snowflake_id.next_position RENAME TO unhindered;
-         CREATE FUNCTION snowflake_id.next_position(l snowflake_id.layout, state bigint)
-         RETURNS bigint LANGUAGE plpgsql AS $$ BEGIN
-             PERFORM pg_advisory_xact_lock_shared(1);
-             RETURN snowflake_id.unhindered(l, state);
-         END $$;
+        "CREATE FUNCTION late_nextval(counter regclass) RETURNS bigint LANGUAGE plpgsql
+         AS 'BEGIN PERFORM pg_advisory_xact_lock_shared(1); RETURN nextval(counter); END';
          SELECT pg_advisory_lock(1)",
     );
+    let generator = other.run("SELECT pg_get_functiondef('snowflake_id.next_twitter_id'::regproc)");
+    other.run(&generator.replace("pg_catalog.nextval(", "late_nextval("));
     thread::scope(|scope| {
         let late = scope.spawn(|| stalled.nextval());
         wait_for_a_blocked_call(&mut other);

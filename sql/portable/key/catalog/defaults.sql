@@ -19,7 +19,7 @@ BEGIN ATOMIC
 END;
 COMMENT ON FUNCTION snowflake_id.drawing_defaults IS 'the column defaults that call any of some functions';
 
--- "layout" is null unless the argument is a constant. It may be one that only the extension has.
+-- "layout" is null unless the argument is a constant. It may be one that is not valid.
 CREATE FUNCTION snowflake_id.generator_calls(expression pg_node_tree)
 RETURNS TABLE (
     layout snowflake_layout, own_node boolean, node integer, bare boolean,
@@ -39,9 +39,9 @@ DECLARE
 BEGIN
     own_node := true;
     FOR call IN SELECT regexp_matches(printed, pattern, 'g') LOOP
-        layout := CASE WHEN call[2] = ')' THEN 'twitter' ELSE coalesce((snowflake_id.known_layout(call[3])).name, call[3]) END;
-        layout_error := CASE WHEN layout NOT IN ('twitter', 'js53')
-                             THEN format('the plain-SQL edition has no layout "%s"', layout) END;
+        layout := CASE WHEN call[2] = ')' THEN 'twitter' ELSE coalesce(snowflake_id.printed(snowflake_id.known_layout(call[3])), call[3]) END;
+        layout_error := CASE WHEN (snowflake_id.known_layout(layout)).name IS NULL
+                             THEN 'invalid snowflake layout: ' || quote_literal(layout) END;
         -- Without the call, nothing but casts and parentheses is left.
         bare := replace(printed, call[1], '') ~ '^\(*(\)|::[\w." ]+(\([\d,]+\))?)*$';
         RETURN NEXT;
@@ -49,19 +49,6 @@ BEGIN
 END
 $$;
 COMMENT ON FUNCTION snowflake_id.generator_calls IS 'the calls of generators in an expression';
-
-CREATE FUNCTION snowflake_id.some_default_names_a_layout()
-RETURNS boolean LANGUAGE plpgsql STABLE PARALLEL SAFE
-SET search_path = pg_catalog, pg_temp
-AS $$
-BEGIN
-    RETURN EXISTS (
-        SELECT FROM pg_proc JOIN pg_depend ON (refclassid, refobjid) = ('pg_proc'::regclass, oid)
-        WHERE proname IN ('snowflake_nextval', 'snowflake_id') AND pronargs = 1
-          AND classid IN ('pg_attrdef'::regclass, 'pg_type'::regclass));
-END
-$$;
-COMMENT ON FUNCTION snowflake_id.some_default_names_a_layout IS 'whether any column can hold another layout than the default';
 
 -- This runs for each partition of a table. So OFFSET 0 and the settings keep it to look-ups by key.
 CREATE FUNCTION snowflake_id.column_layouts(tbl regclass, col name)
@@ -122,7 +109,7 @@ AS $$
           AND (among IS NULL OR tbl = ANY (among))
         GROUP BY tree
     )
-    -- The other functions must not meet a layout that this edition lacks.
+    -- The other functions must not meet a layout that is not valid.
     SELECT unnest(tbls), unnest(cols), tree, CASE WHEN layout_error IS NULL THEN layout END,
            own_node, node, bare, cast_types, cast_typmods, layout_error
     FROM wanted, snowflake_id.generator_calls(tree)
