@@ -6,6 +6,7 @@ mod bulk;
 mod calls;
 mod chart;
 mod contenders;
+mod cursors;
 mod everyday;
 mod functions;
 mod health;

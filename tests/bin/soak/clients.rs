@@ -8,6 +8,8 @@ use harness::{Db, sleep_ms};
 
 use crate::site::{LAYOUTS, Site};
 
+pub const IMPORT: &str = "BEGIN; INSERT INTO imported DEFAULT VALUES";
+
 /// Runs `work` over and over. It returns whether to keep its connection.
 fn keep_working(
     site: &Site,
@@ -43,6 +45,17 @@ fn keep_working(
     }
 }
 
+/// Keeps a transaction open on a table that nobody follows, for half of the time.
+pub fn import(site: &Site, done: &AtomicBool) {
+    let mut round = 0;
+    keep_working(site, "postgres", done, |db| {
+        round += 1;
+        db.try_text(if round % 2 == 0 { "COMMIT" } else { IMPORT })?;
+        sleep_ms(300);
+        Ok(true)
+    });
+}
+
 pub fn write(site: &Site, database: &str, mut rng: Rng, done: &AtomicBool) {
     keep_working(site, database, done, |db| {
         let (layout, rows, cache) = (rng.usize(..2), rng.u32(1..4000), [1, 1, 500][rng.usize(..3)]);
@@ -61,13 +74,18 @@ pub fn write(site: &Site, database: &str, mut rng: Rng, done: &AtomicBool) {
             (3, _) => {
                 format!("INSERT INTO t SELECT {call} FROM generate_series(1, 10) RETURNING id")
             }
+            (4, 0) => "INSERT INTO events SELECT FROM generate_series(1, 3) RETURNING id".into(),
+            // The value that it sends is replaced.
+            (5, 0) => format!(
+                "INSERT INTO changes (tenant, position) VALUES ({recent} % 2, {rows}) RETURNING position"
+            ),
             (4..8, _) => format!("SELECT snowflake_series({rows}, '{text}')"),
             _ => format!("SELECT {call} FROM generate_series(1, {rows})"),
         };
         db.try_text(&format!("BEGIN; SET LOCAL snowflake_id.cache_size = {cache}"))?;
         site.draw(db, layout, &source, cache > 1)?;
         // Some commit late, which is what a reader without the watermark can't cope with.
-        if kind < 3 {
+        if kind < 6 {
             sleep_ms(rng.u64(..30) >> rng.u8(..5));
         }
         db.try_text(if rng.u8(..4) > 0 { "COMMIT" } else { "ROLLBACK" })?;
@@ -78,29 +96,41 @@ pub fn write(site: &Site, database: &str, mut rng: Rng, done: &AtomicBool) {
     });
 }
 
-/// The tables that are followed, one of inserts and one of updates, each with its polled column.
-pub const FOLLOWED: [(&str, &str); 2] = [("outbox", "id"), ("accounts", "version")];
+/// The tables that are followed, each with its polled column and any tenant: one of inserts, one of
+/// updates, a partitioned one, and a stamped one.
+pub const FOLLOWED: [(&str, &str, Option<u8>); 5] = [
+    ("outbox", "id", None),
+    ("accounts", "version", None),
+    ("events", "id", None),
+    ("changes", "position", Some(0)),
+    ("changes", "position", Some(1)),
+];
 
-/// A copy of a table, which `snowflake_poll` keeps current.
+/// A copy of a table, or of one tenant's rows, which `snowflake_poll` keeps current.
 pub struct Reader {
     table: &'static str,
     column: &'static str,
+    pub tenant: Option<u8>,
     place: Option<i64>,
     /// The text of each row, by its key.
     rows: BTreeMap<i64, String>,
 }
 
 impl Reader {
-    pub fn new((table, column): (&'static str, &'static str)) -> Self {
-        Self { table, column, place: None, rows: BTreeMap::new() }
+    pub fn new((table, column, tenant): (&'static str, &'static str, Option<u8>)) -> Self {
+        Self { table, column, tenant, place: None, rows: BTreeMap::new() }
+    }
+
+    fn wanted(&self) -> String {
+        self.tenant.map_or("{}".into(), |tenant| format!(r#"{{"tenant": {tenant}}}"#))
     }
 
     /// Returns how many rows it got.
     fn poll(&mut self, db: &mut Db, wait: &str) -> Result<usize, postgres::Error> {
-        let Self { table, column, .. } = self;
+        let (table, column, wanted) = (self.table, self.column, self.wanted());
         let sql = format!(
             "SELECT {column}, id, polled::text
-             FROM snowflake_poll(NULL::{table}, $1, 20, '{wait}', '{column}') AS polled"
+             FROM snowflake_poll(NULL::{table}, $1, 20, '{wait}', '{column}', '{wanted}') AS polled"
         );
         let rows = db.client.query(&sql, &[&self.place])?;
         for row in &rows {
@@ -116,10 +146,13 @@ impl Reader {
     }
 
     /// Asserts that it ends with exactly the table's content, and returns the number of rows.
-    pub fn finish(mut self, site: &Site) -> usize {
+    pub fn finish(&mut self, site: &Site) -> usize {
         let mut db = Db::open(&site.primary.read().unwrap()).unwrap();
         while self.poll(&mut db, "200 ms").unwrap() > 0 {}
-        let sql = format!("SELECT id, stored::text FROM {} AS stored", self.table);
+        let (table, wanted) = (self.table, self.wanted());
+        let sql = format!(
+            "SELECT id, stored::text FROM {table} AS stored WHERE to_jsonb(stored) @> '{wanted}'"
+        );
         let stored = db.client.query(&sql, &[]).unwrap();
         let stored: BTreeMap<i64, String> = stored.iter().map(|r| (r.get(0), r.get(1))).collect();
         let wrong = stored.iter().filter(|(id, row)| self.rows.get(id) != Some(row)).count();

@@ -10,7 +10,7 @@ use crate::site::{DATABASES, LAYOUTS, Site};
 pub type Event = fn(&mut Machine, &Site);
 
 /// Each is dealt once before any is dealt again. Writers also reconnect all the time.
-pub const DECK: [(&str, Event); 20] = [
+pub const DECK: [(&str, Event); 23] = [
     ("clock step", Machine::await_clock_step),
     ("clock step", Machine::await_clock_step),
     ("clock step", Machine::await_clock_step),
@@ -36,6 +36,9 @@ pub const DECK: [(&str, Event); 20] = [
     ("full worker slots at the first ID", Machine::start_without_workers),
     ("template copies", Machine::copy_template),
     ("dump and restore", Machine::dump_and_restore),
+    ("partition upkeep", Machine::keep_up_partitions),
+    ("attached partition", Machine::attach_partition),
+    ("rewritten partition", Machine::rewrite_partition),
     ("prepared transaction", Machine::prepare),
     ("prepared transaction", Machine::prepare),
 ];
@@ -48,6 +51,15 @@ const SCHEMA: &str = "
     CREATE INDEX ON accounts (version);
     CREATE TRIGGER touch BEFORE UPDATE ON accounts FOR EACH ROW EXECUTE FUNCTION snowflake_touch('version');
     INSERT INTO accounts SELECT FROM generate_series(1, 3);
+    CREATE TABLE events (id bigint DEFAULT snowflake_nextval(), kind int DEFAULT 0) PARTITION BY LIST (kind);
+    CREATE TABLE usual_events PARTITION OF events FOR VALUES IN (0) PARTITION BY RANGE (id);
+    CREATE TABLE spare_events PARTITION OF events FOR VALUES IN (-1);
+    CREATE INDEX ON events (id);
+    SELECT snowflake_partition('usual_events', '1 year', ahead => '3 years');
+    CREATE TABLE changes (id bigserial, tenant int, position bigint DEFAULT snowflake_nextval());
+    CREATE INDEX ON changes (tenant, position);
+    CREATE TRIGGER touch BEFORE INSERT ON changes FOR EACH ROW EXECUTE FUNCTION snowflake_touch('position');
+    CREATE TABLE imported (id bigint DEFAULT snowflake_nextval());
     CREATE TABLE numbers WITH (parallel_workers = 16) AS SELECT generate_series(1::bigint, 5000) AS id;
     CREATE FUNCTION late(id bigint) RETURNS text LANGUAGE plpgsql PARALLEL SAFE
         AS 'BEGIN RETURN snowflake_to_base62(id); END'";

@@ -1,5 +1,5 @@
 //! `make soak`: two servers go through faults and an ordinary day's work, while clients record
-//! every ID, and readers follow a table of inserts and a table of updates on each.
+//! every ID, and readers follow four tables on each.
 //!
 //! Usage: soak SEED IDS EVENTS. The seed fixes the events and the statements, though not how they
 //! interleave. Promoted standbys keep their primary's node number, which is the hardest case.
@@ -39,6 +39,7 @@ fn main() {
                 let rng = rng.fork();
                 clients.push(scope.spawn(move || clients::write(site, database, rng, done)));
             }
+            clients.push(scope.spawn(move || clients::import(site, done)));
             for reader in readers {
                 clients.push(scope.spawn(move || reader.follow(site, done)));
             }
@@ -64,18 +65,29 @@ fn main() {
     });
 
     machines.iter().for_each(Machine::commit_prepared);
-    let (mut inserted, mut updated) = (0, 0);
-    for (site, [of_inserts, of_updates]) in sites.iter().zip(readers) {
-        inserted += of_inserts.finish(site);
-        updated += of_updates.finish(site);
+    let mut followed = BTreeMap::<&str, usize>::new();
+    for ((site, machine), readers) in sites.iter().zip(&machines).zip(&mut readers) {
+        for (reader, (table, ..)) in readers.iter_mut().zip(FOLLOWED) {
+            // A stamped table's reader must get a row that is later than an open import.
+            let mut import = machine.server.connect();
+            if let Some(tenant) = reader.tenant {
+                import.run(clients::IMPORT);
+                machine
+                    .server
+                    .connect()
+                    .run(&format!("INSERT INTO {table} (tenant) VALUES ({tenant})"));
+            }
+            *followed.entry(table).or_default() += reader.finish(site);
+            import.run("ROLLBACK");
+        }
     }
     let distinct = |layout| {
         assert_distinct(sites.iter().flat_map(|site| site.take_ids(layout)).collect()).len()
     };
     println!(
         "seed {seed}: {} IDs, none repeated, fell or had a wrong node number; no insert failed \
-         without cause; the readers ended with all {inserted} rows of inserts and {updated} of \
-         updates; through {events} events: {tally:?}",
+         without cause; the readers ended with all rows of their tables, {followed:?}; \
+         through {events} events: {tally:?}",
         distinct(0) + distinct(1)
     );
 }

@@ -12,6 +12,10 @@ const INSERT: &str = "INSERT INTO outbox DEFAULT VALUES RETURNING id";
 const PARALLEL: &str = "SET max_parallel_workers = 64; SET max_parallel_workers_per_gather = 64";
 const COPIES: usize = 6;
 
+fn add_event(kind: i64) -> String {
+    format!("INSERT INTO events (kind) VALUES ({kind}) RETURNING id")
+}
+
 impl Machine {
     /// Has a new connection load the library in some way, and then generate.
     pub fn load_by(&self, sql: &str, site: &Site) {
@@ -95,6 +99,37 @@ impl Machine {
         let gain = ((site.highest(0) - before) >> 22) - start.elapsed().as_millis() as i64;
         // That allows for a step of the clock that is too small for `await_clock_step` to see.
         assert!(gain < 5000, "{COPIES} copies of a template put the IDs {gain} ms further ahead");
+    }
+
+    /// Drops the last partition for the future, and has the upkeep create that and a few more.
+    pub fn keep_up_partitions(&mut self, _: &Site) {
+        let mut db = self.server.connect();
+        db.run("SELECT snowflake_partition('usual_events', '1 year', ahead => '10 years')");
+        let last = db.run("SELECT max(relid::text) FROM pg_partition_tree('usual_events') WHERE relid::text ~ '\\d'");
+        db.run(&format!("ALTER TABLE usual_events DETACH PARTITION {last} CONCURRENTLY"));
+        db.run(&format!("DROP TABLE {last}"));
+    }
+
+    /// One transaction attaches a partition and fills it, while later rows commit in the others.
+    pub fn attach_partition(&mut self, site: &Site) {
+        let mut db = self.server.connect();
+        let kind = db.int("SELECT count(*) FROM pg_inherits WHERE inhparent = 'events'::regclass");
+        db.run(&format!(
+            "BEGIN; CREATE TABLE events_{kind} (LIKE events INCLUDING ALL);
+             ALTER TABLE events ATTACH PARTITION events_{kind} FOR VALUES IN ({kind})"
+        ));
+        site.draw(&mut db, 0, &add_event(kind), false).unwrap();
+        site.draw(&mut self.server.connect(), 0, &add_event(0), false).unwrap();
+        db.run("COMMIT");
+    }
+
+    /// Rewrites a partition whose newest row the reader has yet to get.
+    pub fn rewrite_partition(&mut self, site: &Site) {
+        let mut db = self.server.connect();
+        db.run("BEGIN");
+        site.draw(&mut db, 0, &add_event(-1), false).unwrap();
+        site.draw(&mut self.server.connect(), 0, &add_event(0), false).unwrap();
+        db.run("ALTER TABLE spare_events SET UNLOGGED; SELECT pg_sleep(0.3); ALTER TABLE spare_events SET LOGGED; COMMIT");
     }
 
     pub fn prepare(&mut self, site: &Site) {
