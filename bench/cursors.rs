@@ -79,7 +79,7 @@ impl Cursor {
         let (insert, pid) =
             (db.client.prepare(&self.insert()).unwrap(), db.int("SELECT pg_backend_pid()"));
         let start = cpu_seconds(pid);
-        (0..ROWS).for_each(|_| drop(db.client.execute(&insert, &[]).unwrap()));
+        (0..ROWS).for_each(|_| assert_eq!(db.client.execute(&insert, &[]).unwrap(), 1));
         let produced = cpu_seconds(pid);
         self.consume(&mut db, ROWS + 1);
         [produced - start, cpu_seconds(pid) - produced].map(|seconds| seconds * 1e6 / ROWS as f64)

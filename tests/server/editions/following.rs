@@ -6,7 +6,7 @@ use std::thread;
 use harness::*;
 
 use super::Edition;
-use crate::poll::promise;
+use crate::poll::{promise, stamped, surroundings};
 
 const ALL: &str = "SELECT string_agg(n::text, ' ') FROM snowflake_poll(NULL::outbox)";
 const LOCKS: &str = "SELECT count(*) FROM pg_locks WHERE locktype = 'advisory'";
@@ -18,11 +18,50 @@ fn it_keeps_the_extensions_promise() {
 }
 
 #[test]
+fn it_follows_stamped_columns_and_tenants() {
+    let server = Edition::PlainSql.server(Setup::new(promise::CONF));
+    stamped::CASES.iter().for_each(|case| promise::run(&server, *case));
+}
+
+#[test]
+fn it_loses_no_row_to_its_surroundings() {
+    let server = Edition::PlainSql.server(Setup::new(promise::CONF));
+    surroundings::CASES.iter().for_each(|case| promise::run(&server, *case));
+}
+
+#[test]
+fn what_a_session_remembers_lapses_when_the_table_changes() {
+    let server = Edition::PlainSql.server(Setup::new("track_functions = pl"));
+    let mut db = server.connect();
+    db.run(
+        "CREATE TABLE outbox (id bigint PRIMARY KEY DEFAULT snowflake_nextval(), n int);
+         CREATE TRIGGER touch BEFORE UPDATE ON outbox FOR EACH ROW EXECUTE FUNCTION snowflake_touch('id')",
+    );
+    let calls =
+        |name| format!("SELECT pg_stat_get_xact_function_calls('snowflake_id.{name}'::regproc)");
+    db.expect(&format!("BEGIN; {ALL}; {ALL}; {ALL}; {}", calls("poll_source")), "1");
+    db.run("ALTER TABLE outbox RENAME id TO key");
+    db.expect(
+        &format!("{ALL}; ALTER TABLE outbox RENAME key TO id; {ALL}; {}; {ALL}", insert(1)),
+        "",
+    );
+    let update = "UPDATE outbox SET n = 2";
+    db.run(update);
+    db.expect(&format!("{update}; {}", calls("touch_target")), "1");
+    db.run(&format!(
+        "{update}; ALTER TABLE outbox ALTER id SET DEFAULT snowflake_nextval('js53'); {update}"
+    ));
+    db.holds("id < 2 ^ 53 FROM outbox");
+    db.run(&format!("{ALL}; COMMIT; DELETE FROM outbox; {ALL}"));
+    db.fails(&format!("ALTER TABLE outbox ALTER id DROP DEFAULT; {ALL}"), "55000", "does not tell");
+}
+
+#[test]
 fn its_locks_follow_the_transaction() {
     let mut server = Edition::PlainSql.server(Setup::new(promise::CONF).clock(0.0));
     let cases: [fn(&Server); 5] = [
         a_transaction_takes_one_lock,
-        a_savepoint_frees_only_its_own_lock,
+        a_rollback_to_a_savepoint_lets_no_id_go,
         other_advisory_locks_hold_nothing_back,
         a_new_node_number_does_not_pass_an_open_row,
         a_reader_misses_no_row_of_many_writers,
@@ -65,15 +104,15 @@ fn a_transaction_takes_one_lock(server: &Server) {
     db.expect(LOCKS, "0");
 }
 
-fn a_savepoint_frees_only_its_own_lock(server: &Server) {
+fn a_rollback_to_a_savepoint_lets_no_id_go(server: &Server) {
     let (mut db, mut late) = (server.connect(), server.connect());
     late.run(&format!("BEGIN; SAVEPOINT s; {}; ROLLBACK TO s", insert(0)));
     db.run(&insert(1));
-    db.expect(ALL, "1");
-    sleep_ms(2);
+    // The ID that it drew may still be stored.
+    db.expect(ALL, "");
     late.run(&format!("{}; RELEASE s; SAVEPOINT s; {}; ROLLBACK TO s", insert(2), insert(0)));
     db.run(&insert(3));
-    db.expect(ALL, "1");
+    db.expect(ALL, "");
     late.run("COMMIT");
     db.expect(ALL, "1 2 3");
 }
