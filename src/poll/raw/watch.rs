@@ -3,12 +3,10 @@
 
 use std::cell::Cell;
 use std::ffi::{CStr, CString};
-use std::ptr::null_mut;
 
 use pgrx::pg_sys::{self, Datum, Oid};
 
 use super::statement::SavedQuery;
-use crate::pg::list::items;
 use crate::pg::{catalog, live_catalog};
 
 pub struct TableWatch {
@@ -30,14 +28,6 @@ struct Unannounced {
     domain_defaults: Vec<CString>,
 }
 
-fn tree_of(table: Oid) -> Vec<Oid> {
-    // SAFETY: the result is a new list of OIDs.
-    unsafe {
-        let tree = pg_sys::find_all_inheritors(table, pg_sys::NoLock as _, null_mut());
-        items(tree)
-    }
-}
-
 fn lineage_of(table: Oid) -> Vec<Oid> {
     let parents = catalog::PARENTS.rows(table, |row| row.oid(c"inhparent"));
     [table].into_iter().chain(parents.into_iter().flat_map(lineage_of)).collect()
@@ -46,7 +36,8 @@ fn lineage_of(table: Oid) -> Vec<Oid> {
 impl TableWatch {
     pub fn new(table: Oid) -> Self {
         loop {
-            let family = || (tree_of(table), lineage_of(table));
+            let family =
+                || ([vec![table], catalog::descendants(table)].concat(), lineage_of(table));
             let (checked_at, (tree, lineage)) = (live_catalog::version(), family());
             let named = lineage[1..].iter().chain(&tree);
             let names: Vec<_> =
