@@ -31,8 +31,10 @@ pub const DECK: [(&str, Event); 23] = [
     }),
     ("VACUUM FULL", |machine, site| machine.load_by("VACUUM FULL t, pg_sequence, pg_class", site)),
     ("reload", |machine, _| machine.server.configure(&machine.server.setup.conf.clone())),
-    ("reload that changes nothing", Machine::reload_unchanged),
-    ("full worker slots", Machine::reload_without_workers),
+    ("reload that changes nothing", |machine, site| machine.reload_unchanged(site)),
+    ("full worker slots", |machine, site| {
+        machine.without_workers(|| machine.reload_unchanged(site))
+    }),
     ("full worker slots at the first ID", Machine::start_without_workers),
     ("template copies", Machine::copy_template),
     ("dump and restore", Machine::dump_and_restore),

@@ -1,4 +1,4 @@
-//! The events of an ordinary day, none of which may make an insert fail.
+//! The events of an ordinary day, none of which may make a client's insert fail.
 
 use std::thread::{self, JoinHandle};
 use std::time::Instant;
@@ -24,19 +24,23 @@ impl Machine {
         site.draw(&mut db, 0, SOME, false).unwrap();
     }
 
-    /// Reloads a configuration in which nothing has changed. Then one connection from before that and
-    /// one from after make their first inserts.
-    pub fn reload_unchanged(&mut self, site: &Site) {
+    /// Reloads a configuration in which nothing has changed, and returns a connection from before that.
+    fn connect_and_reload(&self) -> Db {
         let mut db = self.server.connect();
         let loaded = db.run("SELECT pg_conf_load_time()");
         db.holds("pg_reload_conf()");
         wait_until("the reload", || db.run("SELECT pg_conf_load_time()") != loaded);
-        site.draw(&mut db, 0, INSERT, false).unwrap();
+        db
+    }
+
+    /// One connection from before such a reload and one from after it make their first inserts.
+    pub fn reload_unchanged(&self, site: &Site) {
+        site.draw(&mut self.connect_and_reload(), 0, INSERT, false).unwrap();
         site.draw(&mut self.server.connect(), 0, INSERT, false).unwrap();
     }
 
-    /// Does that while parallel queries have taken every free slot for a background worker.
-    pub fn reload_without_workers(&mut self, site: &Site) {
+    /// Runs `event` while parallel queries have taken every free slot for a background worker.
+    pub fn without_workers(&self, event: impl FnOnce()) {
         let (mut db, mut sleepers) = (self.server.connect(), Vec::new());
         // Another worker may end just after a query has taken the free slots.
         wait_until("no slot is free", || {
@@ -44,7 +48,7 @@ impl Machine {
             let plan = db.run(&format!("{PARALLEL}; EXPLAIN ANALYZE SELECT count(*) FROM numbers"));
             plan.contains("Workers Launched: 0")
         });
-        self.reload_unchanged(site);
+        event();
         for (pid, sleeper) in sleepers {
             db.holds(&format!("pg_cancel_backend({pid})"));
             sleeper.join().unwrap();
@@ -65,11 +69,17 @@ impl Machine {
         (pid, sleeper)
     }
 
-    /// Does that before the server has generated its first ID, and so has to settle its number.
+    /// Before the server's first ID, a connection that has seen a reload can't tell whether its settings
+    /// are the server's. Without a worker to ask, it refuses until a new connection has drawn an ID.
     pub fn start_without_workers(&mut self, site: &Site) {
         let _clients_wait = site.primary.write().unwrap();
         site.outage(|| self.server.restart());
-        self.reload_without_workers(site);
+        self.without_workers(|| {
+            let mut db = self.connect_and_reload();
+            db.fails(INSERT, "55000", "can't confirm that the server has them");
+            site.draw(&mut self.server.connect(), 0, INSERT, false).unwrap();
+            site.draw(&mut db, 0, INSERT, false).unwrap();
+        });
     }
 
     /// Copies a database that has generated, and generates in the copy.
