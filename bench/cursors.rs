@@ -9,6 +9,7 @@ use crate::measure::{cpu_seconds, heading, medians, quantile};
 
 struct Cursor {
     name: &'static str,
+    database: &'static str,
     table: &'static str,
     /// It gets a place of two numbers, and returns the places of the next rows.
     query: &'static str,
@@ -20,14 +21,18 @@ const TABLES: &str = "
     CREATE TABLE by_xid (xid xid8 DEFAULT pg_current_xact_id(), id bigserial, payload text, PRIMARY KEY (xid, id));
     CREATE TABLE unrelated (id bigint DEFAULT snowflake_nextval())";
 
-const CURSORS: [Cursor; 2] = [
-    Cursor {
-        name: "`snowflake_poll`",
-        table: "stamped",
-        query: "SELECT $1::bigint, position, payload FROM snowflake_poll(NULL::stamped, $2, 100, '1 s')",
-    },
+/// Each edition's name, and the database that has it.
+pub const EDITIONS: [(&str, &str); 2] =
+    [("extension", "postgres"), ("plain SQL", "polled_plainly")];
+
+const POLL: &str =
+    "SELECT $1::bigint, position, payload FROM snowflake_poll(NULL::stamped, $2, 100, '1 s')";
+const CURSORS: [Cursor; 3] = [
+    Cursor { name: "`snowflake_poll`", database: EDITIONS[0].1, table: "stamped", query: POLL },
+    Cursor { name: "the same in plain SQL", database: EDITIONS[1].1, table: "stamped", query: POLL },
     Cursor {
         name: "the `xid8` cursor",
+        database: "postgres",
         table: "by_xid",
         query: "SELECT xid::text::bigint, id, payload FROM by_xid
                 WHERE (xid, id) > ($1::bigint::text::xid8, $2::bigint) AND xid < pg_snapshot_xmin(pg_current_snapshot())
@@ -40,8 +45,16 @@ const ROWS: usize = 2000;
 const OPEN_MS: u64 = 200;
 const ASK_MS: u64 = 1;
 
+pub fn add_plain_database(server: &Server) {
+    server.connect().run(&format!("CREATE DATABASE {}", EDITIONS[1].1));
+    server.connect_to(EDITIONS[1].1).run(include_str!("../sql/portable/snowflake_id.sql"));
+}
+
 pub fn compare(server: &Server) {
-    server.connect().run(TABLES);
+    add_plain_database(server);
+    for (_, database) in EDITIONS {
+        server.connect_to(database).run(TABLES);
+    }
     heading(
         "Against the xid8 cursor",
         "Reader | CPU to produce a row, µs | To consume it, µs | Delay, ms | While another table has an open transaction, ms",
@@ -65,6 +78,7 @@ impl Cursor {
             let batch = db.client.query(&query, &[&place.0, &place.1]).unwrap();
             match batch.last() {
                 Some(last) => place = (last.get(0), last.get(1)),
+                None if self.query == POLL => {}
                 None => sleep_ms(ASK_MS),
             }
             rows -= batch.len();
@@ -73,7 +87,7 @@ impl Cursor {
 
     /// The server's microseconds of CPU for each row, which has a transaction of its own.
     fn cost(&self, server: &Server) -> [f64; 2] {
-        let mut db = server.connect();
+        let mut db = server.connect_to(self.database);
         db.run(&format!("TRUNCATE {}; {}", self.table, self.insert()));
         self.consume(&mut db, 1);
         let (insert, pid) =
@@ -87,7 +101,8 @@ impl Cursor {
 
     /// The median time from the sending of an insert until the reader has the row.
     fn delay(&self, server: &Server, beside_open_transaction: bool) -> f64 {
-        let [mut writer, mut reader, mut other] = [(); 3].map(|()| server.connect());
+        let [mut writer, mut reader, mut other] =
+            [(); 3].map(|()| server.connect_to(self.database));
         let delays = (0..11).map(|_| {
             writer.run(&format!("DELETE FROM {}", self.table));
             if beside_open_transaction {

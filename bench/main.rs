@@ -16,6 +16,7 @@ mod instructions;
 mod measure;
 mod plain_sql;
 mod time;
+mod waiting;
 mod watermark;
 
 use harness::Setup;
@@ -36,6 +37,8 @@ const SECTIONS: &[&str] = &[
     "idle",
     "keys",
     "watermark",
+    "cursors",
+    "waiting",
     "time",
     "partitions",
     "import",
@@ -68,6 +71,8 @@ fn main() {
             "crowd" => everyday::crowd(&server),
             "slow-disk" => everyday::slow_disk(),
             "watermark" => watermark::polling(&server),
+            "cursors" => cursors::compare(&server),
+            "waiting" => waiting::readers(),
             "rates" => calls::rates(&server),
             "plain-sql" => plain_sql::cost(&server),
             "bulk-1m" => {

@@ -29,7 +29,6 @@ pub fn polling(server: &Server) {
     }
     cost(&mut db);
     latency(server);
-    crate::cursors::compare(server);
 }
 
 fn cost(db: &mut Db) {
