@@ -57,6 +57,27 @@ fn what_a_session_remembers_lapses_when_the_table_changes() {
 }
 
 #[test]
+fn a_trigger_notices_a_change_between_two_rows_of_one_statement() {
+    let server = Edition::PlainSql.server(Setup::new(""));
+    let mut db = server.connect();
+    db.run(
+        "CREATE TABLE outbox (id bigint DEFAULT snowflake_nextval(), n int);
+         CREATE TRIGGER touch BEFORE INSERT ON outbox FOR EACH ROW EXECUTE FUNCTION snowflake_touch('id')",
+    );
+    let around =
+        |change| format!("DO $$ BEGIN {0}; {0}; {change}; {1}; END $$", insert(1), insert(2));
+    for counts in ["on", "off"] {
+        db.run(&format!("SET track_counts = {counts}"));
+        db.fails(&around("ALTER TABLE outbox RENAME id TO key"), "42703", "no such column");
+        db.run(&format!(
+            "BEGIN; {}",
+            around("ALTER TABLE outbox ALTER id SET DEFAULT snowflake_nextval('js53')")
+        ));
+        db.expect("SELECT n FROM outbox WHERE id < 2 ^ 53; ROLLBACK", "2");
+    }
+}
+
+#[test]
 fn its_locks_follow_the_transaction() {
     let mut server = Edition::PlainSql.server(Setup::new(promise::CONF).clock(0.0));
     let cases: [fn(&Server); 5] = [
