@@ -24,27 +24,29 @@ BEGIN
         sort_key := (SELECT string_agg(format('%I, ', name), '') FROM unnest(indexed) AS name);
         FOR wanted IN
             SELECT attname, value = 'null' AS is_null,
-                   format('(SELECT v FROM pg_catalog.jsonb_to_record(pg_catalog.jsonb_build_object('
+                   -- A domain over an enum has no operators.
+                   format('%I::%s', attname, format_type(base, -1)) AS stored,
+                   format('(SELECT v::%s FROM pg_catalog.jsonb_to_record(pg_catalog.jsonb_build_object('
                           '''v'', $4 OPERATOR(pg_catalog.->) %L)) AS matched (v %s))',
-                          key, format_type(atttypid, atttypmod)) AS value,
+                          format_type(base, -1), key, format_type(atttypid, atttypmod)) AS value,
                    -- The caller's search_path may lack the operators of a type such as citext.
-                   coalesce((SELECT min(oprnamespace) FROM pg_operator, snowflake_id.base_type(atttypid) AS base
+                   coalesce((SELECT min(oprnamespace) FROM pg_operator
                              WHERE (oprname, oprleft, oprright) = ('=', base, base)
                                AND oprnamespace = (SELECT typnamespace FROM pg_type WHERE oid = base)),
                             'pg_catalog'::regnamespace)::regnamespace AS schema
             FROM ROWS FROM (jsonb_each(match), unnest(matched)) AS pair (key, value, name)
-            JOIN pg_attribute ON (attrelid, attname) = (tbl, name)
+            JOIN pg_attribute ON (attrelid, attname) = (tbl, name), snowflake_id.base_type(atttypid) AS base
         LOOP
             -- With an equality, the planner could read the polled column's own index, and filter the
             -- rows. A range of one value leaves only the better index in the order that is asked for.
             -- The test for null reads the value, so that a wrong one fails even if there is no row.
             conditions := conditions || format(
-                CASE WHEN wanted.is_null THEN ' AND %1$I IS NULL'
+                CASE WHEN wanted.is_null THEN ' AND %1$s IS NULL'
                      WHEN wanted.attname = ANY (indexed)
-                         THEN ' AND %1$I OPERATOR(%2$s.>=) %3$s AND %1$I OPERATOR(%2$s.<=) %3$s'
-                     ELSE ' AND %1$I OPERATOR(%2$s.=) %3$s' END ||
+                         THEN ' AND %1$s OPERATOR(%2$s.>=) %3$s AND %1$s OPERATOR(%2$s.<=) %3$s'
+                     ELSE ' AND %1$s OPERATOR(%2$s.=) %3$s' END ||
                 CASE WHEN wanted.is_null THEN '' ELSE ' AND NOT %3$s IS NULL' END,
-                wanted.attname, wanted.schema, wanted.value);
+                wanted.stored, wanted.schema, wanted.value);
         END LOOP;
     END IF;
     RETURN format(

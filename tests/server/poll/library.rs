@@ -101,6 +101,23 @@ fn a_backlog_is_read_in_batches_whatever_the_statistics() {
 }
 
 #[test]
+fn the_planners_settings_are_the_callers_again_after_a_poll() {
+    const SETTINGS: &str = "SELECT current_setting('jit'), current_setting('enable_sort')";
+    let server = server("");
+    let mut db = server.connect();
+    db.run(&format!("SET jit = on; {}", insert(1)));
+    let failing = r#"snowflake_poll(NULL::outbox, match => '{"n": "one"}')"#;
+    db.expect(&format!("BEGIN; {ALL}; {SETTINGS}"), "on|on");
+    db.run(&format!(
+        "DO $$ BEGIN PERFORM {failing}; ASSERT false; EXCEPTION WHEN invalid_text_representation THEN END $$"
+    ));
+    db.expect(&format!("{SETTINGS}; COMMIT"), "on|on");
+    db.fails(&format!("SELECT {failing}"), "22P02", "one");
+    db.expect(SETTINGS, "on|on");
+    db.expect(&format!("SET jit = off; {ALL}; {SETTINGS}"), "off|on");
+}
+
+#[test]
 fn a_waiting_reader_neither_spins_nor_locks_the_table() {
     let server = server("max_prepared_transactions = 1");
     let mut db = server.connect();

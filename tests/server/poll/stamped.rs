@@ -5,12 +5,15 @@ use harness::*;
 
 use super::{PAGE, delivered, start_reading};
 
-pub const CASES: [fn(&Server); 8] = [
+pub const CASES: [fn(&Server); 11] = [
     only_writers_of_the_table_hold_it_back,
     no_value_from_the_application_is_missed,
+    a_row_sent_through_postgres_fdw_is_delivered,
+    a_child_table_counts_as_a_partition_does,
     a_trigger_that_may_not_set_it_does_not_stamp_it,
     a_reader_outlives_the_trigger,
     match_filters_before_the_batch_is_cut,
+    match_compares_as_the_columns_type_does,
     match_refuses_what_cannot_match,
     match_reads_no_row_of_other_tenants,
     the_manuals_recipes_deliver_each_row_once,
@@ -86,6 +89,48 @@ fn no_value_from_the_application_is_missed(server: &Server) {
         "INSERT INTO changes VALUES ({fetched}, 1, 2), ({saved}, 2, 3), (42, 1, 4), (NULL, 2, 5); COMMIT"
     ));
     db.expect(&ALL.replace("changes,", &format!("changes, {place},")), "2 3 4 5");
+}
+
+/// This follows the hint that a poll of the foreign table gives.
+fn a_row_sent_through_postgres_fdw_is_delivered(server: &Server) {
+    let (mut db, mut app) = (server.connect(), server.connect());
+    let (host, port) = (server.dir().display(), server.port());
+    db.run(&format!(
+        "{CHANGES} {STAMP} CREATE EXTENSION postgres_fdw;
+         CREATE SERVER shard FOREIGN DATA WRAPPER postgres_fdw OPTIONS (host '{host}', port '{port}');
+         CREATE USER MAPPING FOR postgres SERVER shard OPTIONS (user 'postgres');
+         CREATE FOREIGN TABLE remote (position bigint, tenant int, n int) SERVER shard OPTIONS (table_name 'changes')"
+    ));
+    let drawn = app.nextval();
+    let place = db.int(&change(1, 1));
+    let rest = ALL.replace("changes,", &format!("changes, {place},"));
+    begin(&mut app, &format!("INSERT INTO remote VALUES ({drawn}, 1, 2)"));
+    db.run(&change(1, 3));
+    db.expect(&rest, "");
+    app.run("COMMIT");
+    db.expect(&rest, "2 3");
+}
+
+fn a_child_table_counts_as_a_partition_does(server: &Server) {
+    let (mut db, mut import, mut late) = (server.connect(), server.connect(), server.connect());
+    db.run(&format!(
+        "CREATE TABLE changes (position bigint DEFAULT snowflake_nextval(), tenant int, n int); {STAMP}
+         CREATE TABLE child () INHERITS (changes); CREATE TABLE grandchild () INHERITS (child);
+         {}",
+        STAMP.replace("changes", "child")
+    ));
+    import.run(IMPORT);
+    db.run(&change(1, 1));
+    // A trigger is not inherited.
+    db.expect(ALL, "");
+    db.run(&STAMP.replace("changes", "grandchild"));
+    db.expect(ALL, "1");
+    begin(&mut late, "INSERT INTO grandchild (n) VALUES (2)");
+    db.run(&change(1, 3));
+    db.expect(ALL, "1");
+    late.run("COMMIT");
+    db.expect(ALL, "1 2 3");
+    import.run("ROLLBACK");
 }
 
 fn a_trigger_that_may_not_set_it_does_not_stamp_it(server: &Server) {
@@ -189,6 +234,40 @@ fn match_filters_before_the_batch_is_cut(server: &Server) {
     assert!(!reading.is_finished(), "another tenant's row ended the wait");
     db.run(&change(7, 9));
     assert_eq!(delivered(&mut db, &sql, reading), "9");
+}
+
+fn match_compares_as_the_columns_type_does(server: &Server) {
+    let mut db = server.connect();
+    db.run(
+        "CREATE EXTENSION citext; CREATE TYPE mood AS ENUM ('sad', 'glad');
+         CREATE DOMAIN feeling AS mood; CREATE DOMAIN positive AS int CHECK (VALUE > 0)",
+    );
+    let uuid = "a0eebc99-9c0b-4ef8-bb6d-6bb9bd380a11";
+    for (column_type, stored, other, wanted) in [
+        ("uuid", uuid, &*uuid.replace('a', "b"), &*format!(r#""{}""#, uuid.to_uppercase())),
+        ("citext", "Acme", "Acne", r#""ACME""#),
+        ("mood", "glad", "sad", r#""glad""#),
+        ("feeling", "glad", "sad", r#""glad""#),
+        ("positive", "7", "8", "7"),
+        ("boolean", "true", "false", "true"),
+        ("char(4)", "ab", "abc", r#""ab""#),
+        ("text", "7", "7.0", "7"),
+        ("numeric", "1.50", "1.51", "1.5"),
+        ("timestamptz", "2026-03-01 12:00Z", "2026-03-01 13:00Z", r#""2026-03-01T13:00+01:00""#),
+        ("jsonb", r#"{"a": 1}"#, r#"{"a": 2}"#, r#"{"a": 1}"#),
+        ("cidr", "10.0.0.0/8", "10.0.0.0/9", r#""10.0.0.0/8""#),
+    ] {
+        db.run(&format!(
+            "TRUNCATE outbox; ALTER TABLE outbox ADD v {column_type};
+             INSERT INTO outbox (n, v) VALUES (1, '{other}'), (2, '{stored}'), (3, NULL)"
+        ));
+        let poll =
+            format!(r#"SELECT n FROM snowflake_poll(NULL::outbox, match => '{{"v": {wanted}}}')"#);
+        assert_eq!(db.run(&poll), "2", "{column_type}");
+        db.run("CREATE INDEX ON outbox (v, id)");
+        assert_eq!(db.run(&poll), "2", "{column_type} with an index");
+        db.run("ALTER TABLE outbox DROP v");
+    }
 }
 
 fn match_refuses_what_cannot_match(server: &Server) {
