@@ -6,6 +6,7 @@
 CREATE FUNCTION snowflake_id.poll_query(tbl regclass, col name, match jsonb)
 RETURNS text LANGUAGE plpgsql STABLE PARALLEL UNSAFE
 SET search_path = pg_catalog, pg_temp
+SET plan_cache_mode = force_generic_plan
 AS $$
 DECLARE
     matched name[] := '{}';
