@@ -3734,6 +3734,7 @@ $$;
 CREATE OR REPLACE FUNCTION snowflake_id.poll_query(tbl regclass, col name, match jsonb)
 RETURNS text LANGUAGE plpgsql STABLE PARALLEL UNSAFE
 SET search_path = pg_catalog, pg_temp
+SET plan_cache_mode = force_generic_plan
 AS $$
 DECLARE
     matched name[] := '{}';
@@ -3752,27 +3753,29 @@ BEGIN
         sort_key := (SELECT string_agg(format('%I, ', name), '') FROM unnest(indexed) AS name);
         FOR wanted IN
             SELECT attname, value = 'null' AS is_null,
-                   format('(SELECT v FROM pg_catalog.jsonb_to_record(pg_catalog.jsonb_build_object('
+                   -- A domain over an enum has no operators.
+                   format('%I::%s', attname, format_type(base, -1)) AS stored,
+                   format('(SELECT v::%s FROM pg_catalog.jsonb_to_record(pg_catalog.jsonb_build_object('
                           '''v'', $4 OPERATOR(pg_catalog.->) %L)) AS matched (v %s))',
-                          key, format_type(atttypid, atttypmod)) AS value,
+                          format_type(base, -1), key, format_type(atttypid, atttypmod)) AS value,
                    -- The caller's search_path may lack the operators of a type such as citext.
-                   coalesce((SELECT min(oprnamespace) FROM pg_operator, snowflake_id.base_type(atttypid) AS base
+                   coalesce((SELECT min(oprnamespace) FROM pg_operator
                              WHERE (oprname, oprleft, oprright) = ('=', base, base)
                                AND oprnamespace = (SELECT typnamespace FROM pg_type WHERE oid = base)),
                             'pg_catalog'::regnamespace)::regnamespace AS schema
             FROM ROWS FROM (jsonb_each(match), unnest(matched)) AS pair (key, value, name)
-            JOIN pg_attribute ON (attrelid, attname) = (tbl, name)
+            JOIN pg_attribute ON (attrelid, attname) = (tbl, name), snowflake_id.base_type(atttypid) AS base
         LOOP
             -- With an equality, the planner could read the polled column's own index, and filter the
             -- rows. A range of one value leaves only the better index in the order that is asked for.
             -- The test for null reads the value, so that a wrong one fails even if there is no row.
             conditions := conditions || format(
-                CASE WHEN wanted.is_null THEN ' AND %1$I IS NULL'
+                CASE WHEN wanted.is_null THEN ' AND %1$s IS NULL'
                      WHEN wanted.attname = ANY (indexed)
-                         THEN ' AND %1$I OPERATOR(%2$s.>=) %3$s AND %1$I OPERATOR(%2$s.<=) %3$s'
-                     ELSE ' AND %1$I OPERATOR(%2$s.=) %3$s' END ||
+                         THEN ' AND %1$s OPERATOR(%2$s.>=) %3$s AND %1$s OPERATOR(%2$s.<=) %3$s'
+                     ELSE ' AND %1$s OPERATOR(%2$s.=) %3$s' END ||
                 CASE WHEN wanted.is_null THEN '' ELSE ' AND NOT %3$s IS NULL' END,
-                wanted.attname, wanted.schema, wanted.value);
+                wanted.stored, wanted.schema, wanted.value);
         END LOOP;
     END IF;
     RETURN format(
@@ -3886,10 +3889,93 @@ BEGIN
 END
 $$;
 
+-- From portable/poll/wait.sql.
+
+-- How snowflake_poll() waits. Nothing wakes a sleeping SQL function, so it sleeps in short pauses.
+
+-- Sleeps until a transaction has ended since a snapshot, and returns the time waited so far.
+--
+-- Without a snapshot it pauses once. A pause lasts for a tenth of the time waited, from 2 to 50 ms, or up
+-- to 200 ms among many readers. Counting the pauses as well as the clock ends the wait if the clock steps back.
+CREATE OR REPLACE FUNCTION snowflake_id.await_change(seen text, waited interval, wait interval)
+RETURNS interval LANGUAGE plpgsql VOLATILE
+SET search_path = pg_catalog, pg_temp
+AS $$
+DECLARE
+    began CONSTANT timestamptz := clock_timestamp() - waited;
+    rest interval;
+    longest interval;
+    pause interval;
+BEGIN
+    -- A reader that has woken in vain first rests for 15 ms for each session that sleeps, so that all
+    -- readers together look about seventy times a second. Other roles' sessions may be hidden.
+    IF waited > '0' THEN
+        PERFORM pg_stat_clear_snapshot();
+        rest := (SELECT count(*) * interval '15 ms' FROM pg_stat_get_backend_idset() AS backend
+                 WHERE pg_stat_get_backend_wait_event(backend) = 'PgSleep');
+    END IF;
+    longest := least(greatest('50 ms', rest / 2), '200 ms');
+    LOOP
+        pause := least(greatest(least(waited / 10, longest), '2 ms', rest), wait - waited);
+        -- As part of an expression, the sleep costs a fraction of what PERFORM would.
+        waited := CASE WHEN pg_sleep(date_part('epoch', pause)) IS NOT NULL
+                       THEN greatest(waited + pause, clock_timestamp() - began) END;
+        EXIT WHEN waited >= wait OR pg_current_snapshot()::text IS DISTINCT FROM seen;
+        rest := NULL;
+    END LOOP;
+    RETURN waited;
+END
+$$;
+
+-- Waits until a new call of snowflake_poll() would return a row, or for a length of time.
+--
+-- It keeps the caller's search_path, as snowflake_id.look() does.
+CREATE OR REPLACE FUNCTION snowflake_id.await_rows(
+    tbl regclass, col name, match jsonb, after bigint, wait interval, seen text
+)
+RETURNS void LANGUAGE plpgsql VOLATILE
+AS $$
+DECLARE
+    waited pg_catalog.interval := '0';
+    latest record;
+BEGIN
+    LOOP
+        waited := snowflake_id.await_change(seen, waited, wait);
+        EXIT WHEN waited OPERATOR(pg_catalog.>=) wait;
+        latest := snowflake_id.look(tbl, col, match, after, 1);
+        EXIT WHEN latest.ids IS NOT NULL;
+        seen := latest.seen;
+    END LOOP;
+END
+$$;
+
+-- Refuses to wait in a transaction that itself holds back the watermark of a table.
+CREATE OR REPLACE FUNCTION snowflake_id.require_waiting_helps(tbl regclass, col name)
+RETURNS void LANGUAGE plpgsql VOLATILE
+SET search_path = pg_catalog, pg_temp
+AS $$
+BEGIN
+    -- Drawing an ID gives a transaction an ID of its own.
+    IF pg_current_xact_id_if_assigned() IS NULL THEN
+        RETURN;
+    END IF;
+    PERFORM FROM snowflake_id.layout_named(snowflake_id.drawn_layout(tbl, col)) AS l
+    WHERE CASE WHEN snowflake_id.has_announced(l) THEN NOT snowflake_id.is_stamped(tbl, col) OR EXISTS (
+        SELECT FROM snowflake_id.announcements(l)
+        WHERE pid = pg_backend_pid() AND written && ARRAY(SELECT snowflake_id.table_tree(tbl)::oid)) END;
+    IF FOUND THEN
+        RAISE object_not_in_prerequisite_state USING
+            MESSAGE = 'waiting can''t help, because this transaction has drawn an ID, and so holds the watermark back',
+            HINT = 'Commit first, or poll before the transaction''s first insert.';
+    END IF;
+END
+$$;
+
 -- From portable/poll/poll.sql.
 
--- snowflake_poll() and snowflake_touch(). The files of sql/poll choose the column, or refuse.
+-- snowflake_poll(). The files of sql/poll choose the column and make the query, or refuse.
 
+-- Checks the arguments and the circumstances of a poll, and returns its table.
 CREATE OR REPLACE FUNCTION snowflake_id.polled_table(type regtype, max_rows integer, wait interval)
 RETURNS regclass LANGUAGE plpgsql STABLE
 SET search_path = pg_catalog, pg_temp
@@ -3918,196 +4004,235 @@ BEGIN
         RAISE object_not_in_prerequisite_state USING
             MESSAGE = 'the plain-SQL edition can''t poll under REPEATABLE READ or SERIALIZABLE, and waiting can''t help there',
             HINT = 'Poll in a READ COMMITTED transaction.';
-    ELSIF snowflake_id.has_citus() THEN
-        PERFORM snowflake_id.refuse('55000', 'poll ' || polled, 'other nodes of a Citus cluster can write to it',
-            'Poll a table that Citus does not manage.')
-        FROM snowflake_id.citus_tables() AS managed WHERE managed.tbl = polled;
     END IF;
     RETURN polled;
 END
 $$;
-COMMENT ON FUNCTION snowflake_id.polled_table IS 'checks the arguments and the circumstances of a poll, and returns its table';
 
--- A place from a table with a wider layout would give no rows for ever.
-CREATE OR REPLACE FUNCTION snowflake_id.polled_layout(layout text, after bigint)
-RETURNS snowflake_id.layout LANGUAGE plpgsql IMMUTABLE
+-- The column that this session last found no row in, if the table's definition still looks the same.
+--
+-- It also returns the setting that remembers this, and the present definition. Any role can change a
+-- setting, so the column serves only to find out that there is still no row.
+CREATE OR REPLACE FUNCTION snowflake_id.idle_column(
+    tbl regclass, spelling name, after bigint, OUT col name, OUT setting text, OUT definition text
+)
+LANGUAGE plpgsql STABLE
+SET search_path = pg_catalog, pg_temp
+SET plan_cache_mode = force_generic_plan
+AS $$
+DECLARE
+    remembered text[];
+BEGIN
+    setting := 'snowflake_polled.t' || tbl::oid || '_' || hashname(coalesce(spelling, ''))::oid;
+    remembered := nullif(current_setting(setting, true), '');
+    definition := hash_record((
+        ARRAY(SELECT attname FROM pg_attribute WHERE attrelid = tbl AND attnum > 0),
+        ARRAY(SELECT oid FROM pg_attrdef WHERE adrelid = tbl
+              UNION ALL SELECT indexrelid FROM pg_index WHERE indrelid = tbl
+              UNION ALL SELECT inhrelid FROM pg_inherits WHERE inhparent = tbl
+              UNION ALL SELECT srrelid FROM pg_subscription_rel)));
+    col := CASE WHEN remembered[1] = definition AND (after > remembered[2]::bigint) IS NOT TRUE
+                THEN remembered[3] END;
+END
+$$;
+
+-- How to read a table, and an ID at or below which a new snapshot will miss none of its rows.
+CREATE OR REPLACE FUNCTION snowflake_id.poll_bounds(
+    tbl regclass, spelling name, match jsonb, after bigint,
+    OUT query text, OUT col name, OUT l snowflake_id.layout, OUT watermark bigint
+)
+LANGUAGE plpgsql VOLATILE
 SET search_path = pg_catalog, pg_temp
 AS $$
 DECLARE
-    l CONSTANT snowflake_id.layout := snowflake_id.layout_named(layout);
+    source CONSTANT record := snowflake_id.poll_source(tbl, spelling, match);
 BEGIN
-    IF after >> (l.node_bits + l.sequence_bits) >= l.ticks THEN
+    query := source.query;
+    col := source.col;
+    l := snowflake_id.layout_named(source.layout);
+    -- A place from a table with a wider layout would give no rows for ever.
+    IF after >> l.low_bits >= l.ticks THEN
         RAISE numeric_value_out_of_range USING
             MESSAGE = format('after is %s, which is above every ID of the column''s layout "%s"', after, l.name),
             HINT = 'Pass the highest ID that you have read from this column, or null to start again.';
     END IF;
-    RETURN l;
+    -- A stamped column's IDs are drawn under a table's lock, so only the holders of those locks count.
+    -- A trigger or a partition may just have changed. But any ID that is drawn after that is above
+    -- the rows that the calling statement sees, and snowflake_poll() returns no others.
+    watermark := snowflake_id.watermark(
+        l, CASE WHEN source.stamped THEN ARRAY(SELECT snowflake_id.table_tree(tbl)::oid) END);
+    -- The next plan must have every partition that a passed transaction attached. A session hears of
+    -- such changes when it takes a lock that it does not have yet, as it does here for a moment.
+    PERFORM pg_relation_size(0);
 END
 $$;
-COMMENT ON FUNCTION snowflake_id.polled_layout IS 'the layout of a polled column, if it can reach the reader''s place';
 
--- Nothing wakes a sleeping SQL function. So it looks again after a tenth of the time that it has
--- waited, from 2 to 50 ms. Counting the pauses as well as the clock ends the wait if the clock steps back.
-CREATE OR REPLACE FUNCTION snowflake_id.pause_polling(l snowflake_id.layout, waited interval, wait interval)
-RETURNS interval LANGUAGE plpgsql VOLATILE STRICT
-SET search_path = pg_catalog, pg_temp
-AS $$
-DECLARE
-    pause CONSTANT interval := least(greatest(waited / 10, '2 ms'), '50 ms');
-    began CONSTANT timestamptz := clock_timestamp();
-BEGIN
-    IF waited >= wait THEN
-        RETURN NULL;
-    ELSIF snowflake_id.has_announced(l) THEN
-        RAISE object_not_in_prerequisite_state USING
-            MESSAGE = 'waiting can''t help, because this transaction has drawn an ID, and so holds the watermark back',
-            HINT = 'Commit first, or poll before the transaction''s first insert.';
-    END IF;
-    PERFORM pg_sleep(extract(epoch FROM pause));
-    RETURN waited + greatest(pause, clock_timestamp() - began);
-END
-$$;
-COMMENT ON FUNCTION snowflake_id.pause_polling IS 'sleeps, and returns the time waited so far; null once the wait is over';
-
--- Row security policies may need the caller's search_path. So this body and snowflake_poll()'s keep it, and
--- qualify every name.
-CREATE OR REPLACE FUNCTION snowflake_id.newest_rows(
-    tbl anyelement, polled regclass, after bigint, max_rows integer, wait interval, col name
+-- The IDs of the rows that a poll would return to a statement that began now, or null if there are none.
+--
+-- If no row is even waiting for the watermark, "seen" is a snapshot from before the look. Row security
+-- policies may need the caller's search_path, so the body keeps it, and qualifies every name.
+CREATE OR REPLACE FUNCTION snowflake_id.look(
+    tbl regclass, spelling name, match jsonb, after bigint, max_rows bigint,
+    OUT query text, OUT col name, OUT lowest bigint, OUT ids bigint[], OUT seen text
 )
-RETURNS SETOF anyelement LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
+LANGUAGE plpgsql VOLATILE
 AS $$
 DECLARE
     -- Nothing is above the greatest bigint, and no watermark reaches it.
-    lowest CONSTANT bigint := coalesce(
-        CASE WHEN after OPERATOR(pg_catalog.<) 9223372036854775807 THEN after OPERATOR(pg_catalog.+) 1 ELSE after END,
-        '-9223372036854775808');
-    source record;
-    l snowflake_id.layout;
-    watermark bigint;
-    searched bigint;
-    waited interval := '0';
+    top CONSTANT bigint := 9223372036854775807;
+    idle CONSTANT record := snowflake_id.idle_column(tbl, spelling, after);
+    bounds record;
+    pending bigint := 1;
 BEGIN
-    LOOP
-        BEGIN
-            IF searched IS NULL THEN
-                source := snowflake_id.poll_source(polled, col);
-                l := snowflake_id.polled_layout(source.layout, after);
-            END IF;
-            -- The watermark goes first, and the query then takes a new snapshot; see watermark.sql.
-            watermark := snowflake_id.watermark(l);
-            IF searched IS NULL OR watermark OPERATOR(pg_catalog.>) searched THEN
-                RETURN QUERY EXECUTE source.query USING lowest, watermark, max_rows::bigint;
-                EXIT WHEN FOUND;
-                searched := watermark;
-            END IF;
-            -- The rollback frees the table's lock, which during a wait would stop ALTER TABLE, and writers behind that.
-            RAISE SQLSTATE 'SF000';
-        EXCEPTION
-            WHEN SQLSTATE 'SF000' THEN
-            -- After ALTER TABLE only a new call can return the new rows.
-            WHEN datatype_mismatch THEN
-                EXIT WHEN searched IS NOT NULL;
-                RAISE;
-        END;
-        waited := snowflake_id.pause_polling(l, waited, wait);
-        EXIT WHEN waited IS NULL;
-    END LOOP;
+    seen := pg_catalog.pg_current_snapshot();
+    col := idle.col;
+    lowest := CASE WHEN after IS NULL THEN '-9223372036854775808'
+                   WHEN after OPERATOR(pg_catalog.<) top THEN after OPERATOR(pg_catalog.+) 1 ELSE top END;
+    BEGIN
+        IF col IS NOT NULL THEN
+            EXECUTE snowflake_id.poll_query(tbl, col, match) USING lowest, top, 1::bigint, match;
+            GET DIAGNOSTICS pending = ROW_COUNT;
+        END IF;
+        IF pending OPERATOR(pg_catalog.>) 0 THEN
+            -- The watermark goes first, and the query then takes a new snapshot.
+            bounds := snowflake_id.poll_bounds(tbl, spelling, match, after);
+            query := bounds.query;
+            col := bounds.col;
+            seen := NULL;
+            EXECUTE pg_catalog.format('SELECT pg_catalog.array_agg(%I) FROM (%s) AS batch', col, query)
+            INTO ids USING lowest, bounds.watermark, max_rows, match;
+        END IF;
+        -- The rollback frees the table's lock, which during a wait would stop ALTER TABLE, and writers behind that.
+        RAISE SQLSTATE 'SF000';
+    EXCEPTION WHEN SQLSTATE 'SF000' THEN
+    END;
+    IF ids IS NOT NULL THEN
+        PERFORM pg_catalog.set_config(idle.setting, '', false),
+                snowflake_id.stay_above(bounds.l, ids[pg_catalog.cardinality(ids)]);
+    ELSIF query IS NOT NULL THEN
+        PERFORM pg_catalog.set_config(
+            idle.setting, ARRAY[idle.definition, (bounds.l).last_id::pg_catalog.text, col]::pg_catalog.text, false);
+    END IF;
 END
 $$;
-COMMENT ON FUNCTION snowflake_id.newest_rows IS 'a poll''s rows, each look under a new snapshot';
 
--- SQL can't see its caller's plan, so this goes by the text, and errs on the side of true.
-CREATE OR REPLACE FUNCTION snowflake_id.statement_may_join()
-RETURNS boolean LANGUAGE plpgsql STABLE
-SET search_path = pg_catalog, pg_temp
-SET standard_conforming_strings = on
-AS $$
-DECLARE
-    statements CONSTANT text[] := snowflake_id.running_statements();
-    -- A call, with parentheses up to three deep in its arguments.
-    call CONSTANT text := 'snowflake_poll\s*\((?:[^()]|\((?:[^()]|\((?:[^()]|\([^()]*\))*\))*\))*\)';
-    join_words CONSTANT text := '\m(join|using|update|delete)\M|\mfrom\M.*\mfrom\M|\mfrom\M((?!\morder\M).)*,';
-BEGIN
-    RETURN EXISTS (SELECT FROM unnest(statements) AS statement
-                   WHERE statement ~* 'snowflake_poll' AND regexp_replace(statement, call, ' ', 'gi') ~* join_words);
-END
-$$;
-COMMENT ON FUNCTION snowflake_id.statement_may_join IS 'whether the statement that polls may read a table, other than for the arguments';
-
-CREATE OR REPLACE FUNCTION snowflake_id.visible_rows_query(tbl regclass, spelling name)
-RETURNS text LANGUAGE sql STABLE
-SET search_path = pg_catalog, pg_temp
-AS $$
-    SELECT format(
-        'WITH newest AS MATERIALIZED (SELECT * FROM snowflake_id.newest_rows($1, $2, $3, $4, $5, $6)), '
-        'unseen (id) AS (SELECT %2$I FROM newest EXCEPT SELECT %2$I FROM %1$s '
-        'WHERE %2$I OPERATOR(pg_catalog.>=) (SELECT pg_catalog.min(%2$I) FROM newest) '
-        'AND %2$I OPERATOR(pg_catalog.<=) (SELECT pg_catalog.max(%2$I) FROM newest)) '
-        'SELECT * FROM newest WHERE (%2$I OPERATOR(pg_catalog.<) (SELECT pg_catalog.min(id) FROM unseen)) IS NOT FALSE '
-        'ORDER BY %2$I',
-        (pg_identify_object('pg_class'::regclass, tbl, 0)).identity, col)
-    FROM snowflake_id.poll_source(tbl, spelling)
-$$;
-COMMENT ON FUNCTION snowflake_id.visible_rows_query IS 'the query for a poll''s rows, up to the first that its own snapshot does not see';
-
--- A join would lose a row that was committed after its statement began, and the reader would move
--- past it. This is STABLE so as to have that statement's snapshot, and stops before such a row.
+-- A table's next rows after an ID, in order; no row can appear between them later.
+--
+-- A calling query may look up something that was committed with a row. So this is STABLE, which gives
+-- it that query's snapshot, and it stops before the first row that the snapshot does not see. The rows
+-- that end a wait are therefore left to the next call.
 CREATE OR REPLACE FUNCTION snowflake_poll(
     tbl anyelement,
     after bigint DEFAULT -1,
     max_rows integer DEFAULT 1000,
     wait interval DEFAULT '0',
-    col name DEFAULT NULL
+    col name DEFAULT NULL,
+    match jsonb DEFAULT NULL
 )
 RETURNS SETOF anyelement LANGUAGE plpgsql STABLE PARALLEL UNSAFE
 AS $$
 DECLARE
     polled CONSTANT pg_catalog.regclass := snowflake_id.polled_table(pg_catalog.pg_typeof(tbl), max_rows, wait);
+    latest CONSTANT record := snowflake_id.look(polled, col, match, after, max_rows);
 BEGIN
-    IF wait OPERATOR(pg_catalog.>) '0' AND NOT snowflake_id.statement_may_join() THEN
-        RETURN QUERY EXECUTE 'SELECT * FROM snowflake_id.newest_rows($1, $2, $3, $4, $5, $6)'
-        USING tbl, polled, after, max_rows, wait, col;
-    ELSE
-        RETURN QUERY EXECUTE snowflake_id.visible_rows_query(polled, col) USING tbl, polled, after, max_rows, wait, col;
+    IF latest.ids IS NOT NULL THEN
+        RETURN QUERY EXECUTE pg_catalog.format(
+            'WITH visible AS MATERIALIZED (%s) SELECT * FROM visible WHERE (%2$I OPERATOR(pg_catalog.<) ('
+            'SELECT pg_catalog.min(id) FROM (SELECT pg_catalog.unnest($5) EXCEPT ALL '
+            'SELECT %2$I::bigint FROM visible) AS unseen (id))) IS NOT FALSE ORDER BY %2$I',
+            latest.query, latest.col)
+        USING latest.lowest, latest.ids[pg_catalog.cardinality(latest.ids)], max_rows::bigint, match, latest.ids;
+    ELSIF wait OPERATOR(pg_catalog.>) '0' THEN
+        PERFORM snowflake_id.require_waiting_helps(polled, latest.col);
+        PERFORM snowflake_id.await_rows(polled, col, match, after, wait, latest.seen);
     END IF;
 END
 $$;
-COMMENT ON FUNCTION snowflake_poll(anyelement, bigint, integer, interval, name) IS
-    'a table''s next rows after an ID, in order; no row can appear between them later';
+COMMENT ON FUNCTION snowflake_poll(anyelement, bigint, integer, interval, name, jsonb) IS
+    'A table''s next rows after an ID, in order; no row can appear between them later.';
 
-CREATE OR REPLACE FUNCTION snowflake_touch()
-RETURNS trigger LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
+-- From portable/poll/touch.sql.
+
+-- A text that changes when a column's default is replaced, or the column is renamed.
+--
+-- A domain's default has no row in pg_attrdef, so without such a row it changes with every statement.
+CREATE OR REPLACE FUNCTION snowflake_id.default_version(attrdef oid) RETURNS text LANGUAGE sql STABLE
+RETURN coalesce(pg_describe_object('pg_attrdef'::regclass, attrdef, 0), statement_timestamp()::text);
+
+-- Checks a trigger that calls snowflake_touch(), and returns what the trigger needs to know.
+--
+-- That is the OID of the column's default, its name, and its layout unless that is the default one.
+CREATE OR REPLACE FUNCTION snowflake_id.touch_facts(tbl regclass, arguments text[], fires text[])
+RETURNS text[] LANGUAGE plpgsql STABLE
 SET search_path = pg_catalog, pg_temp
 AS $$
-DECLARE
-    -- A statement's first row asks the catalogs, and leaves the answer in a setting for the others. Statements
-    -- that are sent together share their time, so the question also changes when a default does.
-    question CONSTANT text := concat_ws(' ', TG_RELID, TG_ARGV[0], statement_timestamp(),
-                                        ARRAY(SELECT oid FROM pg_attrdef WHERE adrelid = TG_RELID));
-    -- Each trigger of each partition has its own, since a statement may fire them in turns.
-    setting CONSTANT text := format('snowflake_touched.t%s_%s', TG_RELID, hashname(TG_NAME)::oid);
-    answer text[] := nullif(current_setting(setting, true), '');
 BEGIN
-    IF (TG_WHEN, TG_LEVEL) <> ('BEFORE', 'ROW') OR TG_OP = 'DELETE' OR TG_NARGS <> 1 THEN
+    IF fires NOT IN ('{BEFORE,ROW,INSERT}', '{BEFORE,ROW,UPDATE}') OR cardinality(arguments) IS DISTINCT FROM 1 THEN
         RAISE invalid_parameter_value USING
             MESSAGE = 'a trigger that calls snowflake_touch must ' ||
-                      CASE WHEN TG_NARGS <> 1 THEN 'have one argument, the column''s name'
-                           ELSE 'fire before each row''s update' END,
-            HINT = 'Write CREATE TRIGGER touch BEFORE UPDATE ON orders FOR EACH ROW '
+                      CASE cardinality(arguments) WHEN 1 THEN 'fire before each row''s update or insert'
+                           ELSE 'have one argument, the column''s name' END,
+            HINT = 'Write CREATE TRIGGER touch BEFORE INSERT OR UPDATE ON orders FOR EACH ROW '
                    'EXECUTE FUNCTION snowflake_touch(''version'').';
     END IF;
-    IF answer[1] IS DISTINCT FROM question THEN
-        SELECT ARRAY[question, attname::text COLLATE "default", layout] INTO answer
-        FROM snowflake_id.touch_target(TG_RELID, TG_ARGV[0]) JOIN pg_attribute USING (attnum)
-        WHERE attrelid = TG_RELID;
-        PERFORM set_config(setting, answer::text, true);
+    RETURN ARRAY[attrdef::text, attname::text COLLATE "default", CASE WHEN l.name <> 'twitter' THEN l::text END]
+    FROM snowflake_id.touch_target(tbl, arguments[0]) AS target
+    JOIN pg_attribute ON (attrelid, pg_attribute.attnum) = (tbl, target.attnum),
+    snowflake_id.layout_named(target.layout) AS l,
+    -- A partition without a default has its parent's layout.
+    LATERAL (SELECT (
+        SELECT pg_attrdef.oid
+        FROM (SELECT tbl UNION ALL SELECT pg_partition_ancestors(tbl)) AS lineage (member)
+        JOIN pg_attribute AS own ON (own.attrelid, own.attname) = (member, pg_attribute.attname)
+        JOIN pg_attrdef ON (adrelid, adnum) = (own.attrelid, own.attnum)
+        LIMIT 1)) AS nearest (attrdef);
+END
+$$;
+
+-- A text for a trigger that changes whenever this transaction alters a column or a default.
+CREATE OR REPLACE FUNCTION snowflake_id.trigger_version(tbl oid, trigger name, argument text) RETURNS text LANGUAGE sql VOLATILE
+RETURN argument || hashnameextended(
+    trigger, (pg_stat_get_xact_tuples_updated('pg_attribute'::regclass) << 32) + tbl::bigint)::text;
+
+-- A BEFORE INSERT OR UPDATE trigger that gives the column in its argument a new ID.
+--
+-- It runs for each row, so it sets no search_path, and qualifies every name. Each trigger of each
+-- partition keeps its facts in a setting of the session, followed by the version of the default.
+-- Once a transaction has the table's lock, only it can alter the table. So if the facts are the usual
+-- ones, it notes that for its further rows.
+CREATE OR REPLACE FUNCTION snowflake_touch()
+RETURNS trigger LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
+AS $$
+DECLARE
+    setting pg_catalog.text;
+    target pg_catalog.text[];
+BEGIN
+    IF pg_catalog.current_setting('snowflake_touched.usual', true)
+       OPERATOR(pg_catalog.=) snowflake_id.trigger_version(TG_RELID, TG_NAME, TG_ARGV[0]) THEN
+        RETURN pg_catalog.jsonb_populate_record(
+            NEW, pg_catalog.jsonb_build_object(TG_ARGV[0], snowflake_id.next_twitter_id()));
     END IF;
-    RETURN jsonb_populate_record(
-        NEW, jsonb_build_object(answer[2], snowflake_id.next_id(snowflake_id.layout_named(answer[3]))));
+    setting := pg_catalog.concat('snowflake_touched.t', TG_RELID, TG_WHEN, TG_LEVEL, TG_OP, TG_NARGS, '_',
+                                 pg_catalog.hashtext(TG_ARGV[0])::pg_catalog.oid);
+    target := CASE WHEN pg_catalog.current_setting(setting, true) OPERATOR(pg_catalog.<>) ''
+                   THEN pg_catalog.current_setting(setting)::pg_catalog.text[] END;
+    IF (target[4] OPERATOR(pg_catalog.=) snowflake_id.default_version(target[1]::pg_catalog.oid)) IS NOT TRUE THEN
+        target := snowflake_id.touch_facts(TG_RELID, TG_ARGV, ARRAY[TG_WHEN, TG_LEVEL, TG_OP]);
+        target[4] := snowflake_id.default_version(target[1]::pg_catalog.oid);
+        PERFORM pg_catalog.set_config(setting, target::pg_catalog.text, false);
+    END IF;
+    IF target[1] IS NOT NULL AND target[2] OPERATOR(pg_catalog.=) TG_ARGV[0] AND target[3] IS NULL
+       AND pg_catalog.current_setting('track_counts')::boolean THEN
+        setting := pg_catalog.set_config(
+            'snowflake_touched.usual', snowflake_id.trigger_version(TG_RELID, TG_NAME, TG_ARGV[0]), true);
+    END IF;
+    RETURN pg_catalog.jsonb_populate_record(NEW, pg_catalog.jsonb_build_object(
+        target[2], CASE WHEN target[3] IS NULL THEN snowflake_id.next_twitter_id()
+                        ELSE snowflake_id.next_id(target[3]::snowflake_id.layout) END));
 END
 $$;
 COMMENT ON FUNCTION snowflake_touch() IS
-    'a BEFORE UPDATE trigger that gives the column in its argument a new ID';
+    'A BEFORE INSERT OR UPDATE trigger that gives the column in its argument a new ID.';
 
 -- From portable/import.sql.
 
@@ -10635,7 +10760,7 @@ PERFORM pg_catalog.set_config('search_path', 'pg_catalog, pg_temp', true);
 -- Windows line ends are the one change that is let through.
 sources := substr(replace(sources, chr(13) || chr(10), chr(10)), 2);
 IF encode(sha256(convert_to(sources, 'UTF8')), 'hex')
-   <> '6e8fe393dcaa3a9d1a97f6c5222be944513840e85ac4bb8a98c7c102ab65f6de' THEN
+   <> 'd60353efedb4af7f243345e4d1aeb0ae5ce9cb0972d6f0decbeac8b3c4f04951' THEN
     RAISE data_corrupted USING
         MESSAGE = 'cannot install snowflake_id, because the text of its file was altered',
         HINT = 'Send the file as it is. Some tools strip comments, indent lines or fill in placeholders.';

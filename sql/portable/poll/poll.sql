@@ -71,7 +71,6 @@ SET search_path = pg_catalog, pg_temp
 AS $$
 DECLARE
     source CONSTANT record := snowflake_id.poll_source(tbl, spelling, match);
-    tables oid[];
 BEGIN
     query := source.query;
     col := source.col;
@@ -83,12 +82,10 @@ BEGIN
             HINT = 'Pass the highest ID that you have read from this column, or null to start again.';
     END IF;
     -- A stamped column's IDs are drawn under a table's lock, so only the holders of those locks count.
-    -- The tables are listed again afterwards, as a partition may have been attached meanwhile.
-    LOOP
-        tables := CASE WHEN source.stamped THEN ARRAY(SELECT snowflake_id.table_tree(tbl)::oid) END;
-        watermark := snowflake_id.watermark(l, tables);
-        EXIT WHEN tables IS NULL OR tables @> ARRAY(SELECT snowflake_id.table_tree(tbl)::oid);
-    END LOOP;
+    -- A trigger or a partition may just have changed. But any ID that is drawn after that is above
+    -- the rows that the calling statement sees, and snowflake_poll() returns no others.
+    watermark := snowflake_id.watermark(
+        l, CASE WHEN source.stamped THEN ARRAY(SELECT snowflake_id.table_tree(tbl)::oid) END);
     -- The next plan must have every partition that a passed transaction attached. A session hears of
     -- such changes when it takes a lock that it does not have yet, as it does here for a moment.
     PERFORM pg_relation_size(0);

@@ -1,33 +1,27 @@
 -- How snowflake_poll() waits. Nothing wakes a sleeping SQL function, so it sleeps in short pauses.
 
--- How long a reader rests after a look that found nothing: 15 ms for each session that sleeps.
---
--- So all readers together look about seventy times a second. Other roles' sessions may be hidden.
-CREATE FUNCTION snowflake_id.rest_between_looks()
-RETURNS interval LANGUAGE plpgsql VOLATILE
-SET search_path = pg_catalog, pg_temp
-AS $$
-BEGIN
-    PERFORM pg_stat_clear_snapshot();
-    RETURN (SELECT count(*) * interval '15 ms' FROM pg_stat_get_backend_idset() AS backend
-            WHERE pg_stat_get_backend_wait_event(backend) = 'PgSleep');
-END
-$$;
-
 -- Sleeps until a transaction has ended since a snapshot, and returns the time waited so far.
 --
--- Without a snapshot it pauses once. The first pause lasts at least for "rest". The others last for a
--- tenth of the time waited, from 2 to 50 ms, or up to 200 ms if the rest is long. Counting the pauses
--- as well as the clock ends the wait if the clock steps back.
-CREATE FUNCTION snowflake_id.await_change(seen text, rest interval, waited interval, wait interval)
+-- Without a snapshot it pauses once. A pause lasts for a tenth of the time waited, from 2 to 50 ms, or up
+-- to 200 ms among many readers. Counting the pauses as well as the clock ends the wait if the clock steps back.
+CREATE FUNCTION snowflake_id.await_change(seen text, waited interval, wait interval)
 RETURNS interval LANGUAGE plpgsql VOLATILE
 SET search_path = pg_catalog, pg_temp
 AS $$
 DECLARE
     began CONSTANT timestamptz := clock_timestamp() - waited;
-    longest CONSTANT interval := least(greatest('50 ms', rest / 2), '200 ms');
+    rest interval;
+    longest interval;
     pause interval;
 BEGIN
+    -- A reader that has woken in vain first rests for 15 ms for each session that sleeps, so that all
+    -- readers together look about seventy times a second. Other roles' sessions may be hidden.
+    IF waited > '0' THEN
+        PERFORM pg_stat_clear_snapshot();
+        rest := (SELECT count(*) * interval '15 ms' FROM pg_stat_get_backend_idset() AS backend
+                 WHERE pg_stat_get_backend_wait_event(backend) = 'PgSleep');
+    END IF;
+    longest := least(greatest('50 ms', rest / 2), '200 ms');
     LOOP
         pause := least(greatest(least(waited / 10, longest), '2 ms', rest), wait - waited);
         -- As part of an expression, the sleep costs a fraction of what PERFORM would.
@@ -50,16 +44,14 @@ RETURNS void LANGUAGE plpgsql VOLATILE
 AS $$
 DECLARE
     waited pg_catalog.interval := '0';
-    rest pg_catalog.interval;
     latest record;
 BEGIN
     LOOP
-        waited := snowflake_id.await_change(seen, rest, waited, wait);
+        waited := snowflake_id.await_change(seen, waited, wait);
         EXIT WHEN waited OPERATOR(pg_catalog.>=) wait;
         latest := snowflake_id.look(tbl, col, match, after, 1);
         EXIT WHEN latest.ids IS NOT NULL;
         seen := latest.seen;
-        rest := snowflake_id.rest_between_looks();
     END LOOP;
 END
 $$;
