@@ -6,6 +6,7 @@ mod catalog;
 mod entry;
 mod errors;
 mod health;
+mod import;
 mod key;
 mod node;
 mod own;

@@ -4,7 +4,7 @@
 -- On this server, four things could have the same ID:
 --
 -- 1. A row of the table. Each ID is looked up there, without row security.
--- 2. An earlier call in this transaction. A temporary table records those until the commit.
+-- 2. An earlier call in this transaction. Each is recorded, and no savepoint undoes that.
 -- 3. Another import. Imports into one table take turns, and each sees the rows of the one before.
 -- 4. The generator, later or in a transaction that is still open. Only ticks below the watermark
 --    are used, and the generator itself serves any later time.
@@ -25,22 +25,12 @@ CREATE TYPE snowflake_id.import AS (
     stored text
 );
 
--- Returns the watermark, at or below which the generator has no more to do with any ID.
---
--- The plain-SQL edition has its own version.
-CREATE FUNCTION snowflake_id.import_watermark(layout snowflake_layout)
-RETURNS bigint LANGUAGE plpgsql VOLATILE STRICT PARALLEL UNSAFE
-SET search_path = pg_catalog, pg_temp
-AS $$
-BEGIN
-    RETURN @extschema@.snowflake_watermark(layout);
-END
-$$;
-
--- Finds the column that an import fills, with its table or that table's root, and its default.
+-- Finds the column that an import fills, with its table or that table's root, its default, and the
+-- number of values in a tick.
 CREATE FUNCTION snowflake_id.import_key(
     tbl regclass, named name,
-    OUT root regclass, OUT col name, OUT expression text, OUT layout snowflake_layout
+    OUT root regclass, OUT col name, OUT expression text, OUT layout snowflake_layout,
+    OUT tick_size bigint
 )
 LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
 SET search_path = pg_catalog, pg_temp
@@ -72,40 +62,23 @@ BEGIN
             format('the default of column %I does not tell its layout', coalesce(named, col)),
             'Make the default a plain call such as snowflake_nextval(''js53'').');
     END IF;
+    tick_size := @extschema@.snowflake_max_id(snowflake_id.layout_epoch(layout), layout) + 1;
 END
 $$;
 
--- Counts the values in one tick of a layout.
-CREATE FUNCTION snowflake_id.tick_size(layout snowflake_layout)
-RETURNS bigint LANGUAGE sql IMMUTABLE STRICT PARALLEL SAFE
-SET search_path = pg_catalog, pg_temp
-AS $$
-    SELECT @extschema@.snowflake_max_id(snowflake_id.layout_epoch(layout), layout) + 1
-$$;
-
--- Creates an import's temporary table, and if a name is given, a view of the IDs that it must avoid.
+-- Creates a view of the IDs that an import must avoid, which lasts until the commit.
 --
 -- The caller may have no right to read the table, or may see only some rows. A view reads with its
 -- owner's rights, but runs the table's functions, such as those of an index, with the reader's. So
 -- this function runs no query on the table itself. The view shows what snowflake_backdate() gives
 -- away in any case: the IDs of one tick, to a role that may insert.
-CREATE FUNCTION snowflake_id.create_import_relations(tbl regclass, col name, view_name name)
+CREATE FUNCTION snowflake_id.create_import_view(tbl regclass, col name, view_name name)
 RETURNS void LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE SECURITY DEFINER
 SET search_path = pg_catalog, pg_temp
 AS $$
 DECLARE
-    key record;
+    key CONSTANT record := snowflake_id.import_key(tbl, col);
 BEGIN
-    IF to_regclass('pg_temp.snowflake_backdated') IS NULL THEN
-        CREATE TEMPORARY TABLE snowflake_backdated (tick bigint, id bigint, PRIMARY KEY (tick, id))
-        ON COMMIT DROP;
-        GRANT SELECT, INSERT ON pg_temp.snowflake_backdated TO PUBLIC;
-    END IF;
-    IF view_name IS NULL OR to_regclass('pg_temp.' || quote_ident(view_name)) IS NOT NULL THEN
-        RETURN;
-    END IF;
-
-    key := snowflake_id.import_key(tbl, col);
     IF NOT has_column_privilege(key.root, key.col, 'SELECT') OR row_security_active(key.root) THEN
         PERFORM snowflake_id.refuse('42501', 'backdate an ID for ' || tbl,
             format('neither you nor role %I, which installed snowflake_id, can see all of its IDs',
@@ -113,17 +86,18 @@ BEGIN
             'Give one of the two SELECT on the column. If row security applies to that role, '
             'give it BYPASSRLS, or import as the table''s owner with NO FORCE ROW LEVEL SECURITY.');
     END IF;
-    -- DISTINCT keeps the view read-only, whatever default privileges grant. Naming the temporary
-    -- table makes the commit drop the view too.
+    -- DISTINCT keeps the view read-only, whatever default privileges grant. Only a table can be
+    -- dropped on commit, so the view names one, and goes with it.
     EXECUTE format($view$
+        CREATE TEMPORARY TABLE %6$I () ON COMMIT DROP;
         CREATE TEMPORARY VIEW %1$I WITH (security_barrier) AS
         SELECT DISTINCT %3$I FROM %2$s
         WHERE %3$I >= current_setting('snowflake_import.tick')::bigint
           AND %3$I < current_setting('snowflake_import.tick')::bigint + %4$s
           AND has_column_privilege(%5$L::regclass, %3$L, 'INSERT')
-          AND 'pg_temp.snowflake_backdated'::regclass IS NOT NULL;
+          AND NOT EXISTS (TABLE pg_temp.%6$I LIMIT 0);
         GRANT SELECT ON pg_temp.%1$I TO PUBLIC
-    $view$, view_name, key.root, key.col, snowflake_id.tick_size(key.layout), tbl);
+    $view$, view_name, key.root, key.col, key.tick_size, tbl, view_name || '_end');
 END
 $$;
 
@@ -152,14 +126,15 @@ BEGIN
                    current_setting('transaction_isolation')),
             'Start the import with BEGIN ISOLATION LEVEL READ COMMITTED.');
     END IF;
-    PERFORM pg_advisory_xact_lock('pg_type'::regclass::integer, reltype::integer)
-    FROM pg_class WHERE oid = key.root;
+    PERFORM snowflake_id.take_import_turn(reltype) FROM pg_class WHERE oid = key.root;
 
+    import.stored := key.root;
     IF NOT has_column_privilege(key.root, key.col, 'SELECT') OR row_security_active(key.root) THEN
         view_name := 'snowflake_stored_' || snowflake_id.digest(tbl::oid || ' ' || key.col, 16);
+        import.stored := 'pg_temp.' || view_name;
+        PERFORM snowflake_id.create_import_view(tbl, key.col, view_name)
+        WHERE to_regclass(import.stored) IS NULL;
     END IF;
-    PERFORM snowflake_id.create_import_relations(tbl, key.col, view_name);
-    import.stored := coalesce('pg_temp.' || view_name, key.root::text);
     import.col := key.col;
 
     -- Drawing an ID brings the generator up to the clock, shows the default's node number, and
@@ -173,7 +148,7 @@ BEGIN
     import.layout := key.layout;
     import.starts :=
         @extschema@.snowflake_timestamp(snowflake_id.first_timed_id(key.layout), key.layout);
-    import.tick_size := snowflake_id.tick_size(key.layout);
+    import.tick_size := key.tick_size;
     sequences := import.tick_size / (snowflake_id.layout_facts(key.layout)).nodes;
     import.first_offset :=
         @extschema@.snowflake_make(import.starts, node, 0, key.layout) % import.tick_size;
@@ -184,45 +159,20 @@ BEGIN
 END
 $$;
 
--- Returns the least of this node's IDs in a tick, from one on, that the table does not hold.
-CREATE FUNCTION snowflake_id.first_unstored_id(import snowflake_id.import, tick bigint, id bigint)
-RETURNS bigint LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
-SET search_path = pg_catalog, pg_temp
-SET row_security = off
-AS $$
-DECLARE
-    is_stored boolean;
-BEGIN
-    IF id > tick + import.last_offset THEN
-        RETURN NULL;
-    END IF;
-    PERFORM set_config('snowflake_import.tick', tick::text, true);
-    -- Most IDs are free, and this query is several times quicker to plan than the next.
-    EXECUTE format('SELECT true FROM %s WHERE %I = $1', import.stored, import.col)
-    INTO is_stored USING id;
-    IF is_stored THEN
-        EXECUTE format('SELECT min(free) FROM (SELECT generate_series($1, $2, $3) '
-                       'EXCEPT SELECT %2$I FROM %1$s WHERE %2$I BETWEEN $1 AND $2) AS ids (free)',
-                       import.stored, import.col)
-        INTO id USING id, tick + import.last_offset, import.step;
-    END IF;
-    RETURN id;
-END
-$$;
-
 -- Returns an unused ID for a table's key, with a time in the past.
 CREATE FUNCTION snowflake_backdate(tbl regclass, ts timestamptz, col name DEFAULT NULL)
 RETURNS bigint LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
 SET search_path = pg_catalog, pg_temp
 SET DateStyle = ISO
+SET row_security = off
 -- The tables grow during an import, so a plan that reads all of one must not be chosen or kept.
 SET enable_seqscan = off
 SET jit = off
 AS $$
 #variable_conflict use_variable
 DECLARE
-    -- A local setting lasts as long as the lock and the temporary table: all end with the
-    -- transaction, or with a rollback to an earlier savepoint.
+    -- A local setting ends with the transaction, or with a rollback to an earlier savepoint, as do
+    -- the relations that begin_import() creates.
     setting CONSTANT text := 'snowflake_import.key_'
         || encode(textsend(concat_ws(' ', tbl::oid, col, current_user)), 'hex');
     import snowflake_id.import := nullif(current_setting(setting, true), '')::snowflake_id.import;
@@ -230,12 +180,12 @@ DECLARE
     visited bigint[] := '{}';
     given bigint;
     id bigint;
+    is_stored boolean;
 BEGIN
     IF ts IS NULL THEN
         RETURN NULL;
     END IF;
     IF import.statement_start IS DISTINCT FROM statement_timestamp() THEN
-        PERFORM 'pragma:table: pg_temp.snowflake_backdated (tick bigint, id bigint)'; -- plpgsql_check
         import := snowflake_id.begin_import(tbl, col);
         PERFORM set_config(setting, import::text, true);
     END IF;
@@ -253,15 +203,24 @@ BEGIN
     tick := @extschema@.snowflake_max_id(ts, import.layout) + 1 - import.tick_size;
     WHILE id IS NULL AND tick + import.last_offset <= import.watermark LOOP
         visited := visited || (tick + import.first_offset);
-        given := (SELECT max(earlier.id) FROM pg_temp.snowflake_backdated AS earlier
-                  WHERE earlier.tick = tick + import.first_offset);
-        IF given >= tick + import.tick_size THEN
-            tick := given - given % import.tick_size;
-        ELSE
-            id := snowflake_id.first_unstored_id(
-                import, tick, coalesce(given + import.step, tick + import.first_offset));
-            tick := tick + import.tick_size;
+        given := snowflake_id.last_backdated(tick + import.first_offset);
+        IF given >= tick + import.last_offset THEN
+            tick := greatest(tick + import.tick_size, given - given % import.tick_size);
+            CONTINUE;
         END IF;
+        id := coalesce(given + import.step, tick + import.first_offset);
+        PERFORM set_config('snowflake_import.tick', tick::text, true);
+        -- Most IDs are free, and this query is several times quicker to plan than the next.
+        EXECUTE format('SELECT true FROM %s WHERE %I = $1', import.stored, import.col)
+        INTO is_stored USING id;
+        IF is_stored THEN
+            EXECUTE format($gap$
+                SELECT id + $3 FROM (SELECT %2$I, lead(%2$I) OVER (ORDER BY %2$I) FROM %1$s
+                                     WHERE %2$I BETWEEN $1 AND $2 AND (%2$I - $1) %% $3 = 0) AS ids (id, next)
+                WHERE id < $2 AND (next > id + $3 OR next IS NULL) ORDER BY id LIMIT 1
+            $gap$, import.stored, import.col) INTO id USING id, tick + import.last_offset, import.step;
+        END IF;
+        tick := tick + import.tick_size;
     END LOOP;
 
     IF id IS NULL AND ts < now() - interval '1 minute' THEN
@@ -272,8 +231,9 @@ BEGIN
         EXECUTE import.draw_query INTO id;
     END IF;
     -- The ID is recorded for every tick on the way, so that the next call skips the full ones.
-    -- Updating a row instead would leave versions that each later call has to step over.
-    INSERT INTO pg_temp.snowflake_backdated SELECT unnest(visited), id;
+    FOREACH tick IN ARRAY visited LOOP
+        PERFORM snowflake_id.record_backdated(tick, id);
+    END LOOP;
     RETURN id;
 END
 $$;

@@ -1,5 +1,90 @@
+-- What snowflake_backdate() has given in this transaction, and its other needs.
+--
+-- A temporary table records the IDs. A rollback to a savepoint would undo that record, while the caller
+-- may still hold the ID. Prepared statements are the only store that SQL has which no rollback undoes.
+-- So an ID that is given in a savepoint also goes into one of 1,024 such statements, which returns
+-- the transaction's ID and a list of " tick=id". The next transaction to use a statement replaces it.
+
 -- Returns the watermark, at or below which the generator has no more to do with any ID.
 CREATE FUNCTION snowflake_id.import_watermark(layout snowflake_layout)
 RETURNS bigint LANGUAGE sql VOLATILE STRICT PARALLEL UNSAFE
 SET search_path = pg_catalog, pg_temp
 RETURN snowflake_id.watermark(snowflake_id.layout_named(layout));
+
+-- Waits for other imports into the table with a row type, keeps out later ones, and creates the
+-- temporary table, which the caller may have no right to do.
+CREATE FUNCTION snowflake_id.take_import_turn(row_type oid)
+RETURNS void LANGUAGE plpgsql VOLATILE STRICT PARALLEL UNSAFE SECURITY DEFINER
+SET search_path = pg_catalog, pg_temp
+AS $$
+BEGIN
+    PERFORM pg_advisory_xact_lock('pg_type'::regclass::integer, row_type::integer);
+    IF to_regclass('pg_temp.snowflake_backdated') IS NULL THEN
+        CREATE TEMPORARY TABLE snowflake_backdated (tick bigint, id bigint, PRIMARY KEY (tick, id))
+        ON COMMIT DROP;
+        GRANT SELECT, INSERT ON pg_temp.snowflake_backdated TO PUBLIC;
+    END IF;
+END
+$$;
+
+-- Finds a tick's prepared statement, this transaction's list in it, and the tick's ID in that list.
+-- The list is null if the statement does not exist.
+CREATE FUNCTION snowflake_id.backdated_in_savepoints(
+    tick bigint, OUT statement text, OUT list text, OUT id bigint
+)
+LANGUAGE plpgsql VOLATILE STRICT PARALLEL UNSAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+DECLARE
+    written_by text;
+BEGIN
+    statement := 'snowflake_backdated_' || (hashint8(tick) & 1023);
+    BEGIN
+        EXECUTE 'EXECUTE ' || statement INTO written_by, list;
+    EXCEPTION WHEN invalid_sql_statement_name THEN
+        RETURN;
+    END;
+    IF written_by <> pg_current_xact_id()::text THEN
+        list := '';
+    END IF;
+    id := nullif(split_part(split_part(list, concat(' ', tick, '='), 2), ' ', 1), '');
+END
+$$;
+
+-- Returns the last ID that this transaction recorded for a tick, even in a savepoint that it undid.
+CREATE FUNCTION snowflake_id.last_backdated(tick bigint)
+RETURNS bigint LANGUAGE plpgsql VOLATILE STRICT PARALLEL UNSAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+BEGIN
+    -- A rollback empties this setting, but never makes it null again.
+    RETURN greatest(
+        (SELECT max(id) FROM pg_temp.snowflake_backdated AS given WHERE given.tick = last_backdated.tick),
+        CASE WHEN current_setting('snowflake_import.in_savepoint', true) IS NOT NULL
+             THEN (snowflake_id.backdated_in_savepoints(tick)).id END);
+END
+$$;
+
+-- Records an ID for a tick until the transaction ends.
+CREATE FUNCTION snowflake_id.record_backdated(tick bigint, id bigint)
+RETURNS void LANGUAGE plpgsql VOLATILE STRICT PARALLEL UNSAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+DECLARE
+    writer xid;
+    old record;
+BEGIN
+    -- Updating a row instead would leave versions that each later call has to step over.
+    INSERT INTO pg_temp.snowflake_backdated VALUES (tick, id) RETURNING xmin INTO writer;
+    IF writer = pg_current_xact_id()::xid THEN
+        RETURN;
+    END IF;
+    PERFORM set_config('snowflake_import.in_savepoint', 'on', true);
+    old := snowflake_id.backdated_in_savepoints(tick);
+    IF old.list IS NOT NULL THEN
+        EXECUTE 'DEALLOCATE ' || old.statement;
+    END IF;
+    EXECUTE format('PREPARE %s AS SELECT %L, %L', old.statement, pg_current_xact_id(),
+                   concat(' ', tick, '=', id, replace(old.list, concat(' ', tick, '=', old.id), '')));
+END
+$$;

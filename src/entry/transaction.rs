@@ -6,6 +6,7 @@ use std::ptr::null_mut;
 use pgrx::pg_sys::{self, XactEvent};
 
 use super::guarded;
+use crate::import;
 use crate::key::backend;
 use crate::poll::watermark;
 
@@ -16,6 +17,7 @@ pub fn register() {
 
 unsafe extern "C-unwind" fn transaction_event(event: XactEvent::Type, _argument: *mut c_void) {
     watermark::forget_statements();
+    import::end_transaction();
     if !backend::is_drawing() {
         return;
     }

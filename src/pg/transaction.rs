@@ -78,6 +78,18 @@ pub fn lock_for_reading(table: pg_sys::Oid) {
     unsafe { pg_sys::LockRelationOid(table, pg_sys::AccessShareLock as pg_sys::LOCKMODE) };
 }
 
+/// Does what `pg_advisory_xact_lock` does, but a rollback to a savepoint does not free the lock.
+pub fn take_lasting_advisory_lock(first: pg_sys::Oid, second: pg_sys::Oid) {
+    let lock = pg_sys::F_PG_ADVISORY_XACT_LOCK_INT4_INT4.into();
+    // SAFETY: the function takes two integers. After an error, the abort resets the global.
+    unsafe {
+        let owner =
+            (&raw mut pg_sys::CurrentResourceOwner).replace(pg_sys::TopTransactionResourceOwner);
+        pg_sys::OidFunctionCall2Coll(lock, pg_sys::InvalidOid, first.into(), second.into());
+        pg_sys::CurrentResourceOwner = owner;
+    }
+}
+
 /// Whether this transaction has any lock on a table.
 pub fn has_locked(table: pg_sys::Oid) -> bool {
     has_lock(table, pg_sys::AccessShareLock)

@@ -44,6 +44,14 @@ fn snowflake_watermark(layout: SqlLayout, call: Call<'_>) -> i64 {
     id.unwrap_or_else(|| Err(no_snapshot())).or_raise()
 }
 
+/// The watermark for the queries that are planned and run after this call.
+pub fn of_new_statement(layout: &Layout) -> Result<i64> {
+    require_primary()?;
+    let watermark = snapshot::as_new_statement(|snapshot| read(snapshot, layout, None));
+    live_catalog::catch_up();
+    Ok(watermark.ok_or_else(no_snapshot)??.id)
+}
+
 fn for_callers(callers: &Callers, layout: &Layout) -> Result<i64> {
     GIVEN.borrow_mut().retain(|given| !given.end.has_come());
     let is_callers = |given: &mut Given| {

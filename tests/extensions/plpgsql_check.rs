@@ -29,6 +29,7 @@ const OTHER_CATALOGS: &str = r#"
 const PROBLEMS: &str = "
     CREATE EXTENSION plpgsql_check;
     CREATE TABLE sample (id bigint);
+    CREATE TEMP TABLE IF NOT EXISTS snowflake_backdated (tick bigint, id bigint);
     CREATE TEMP VIEW ours AS
     SELECT pg_proc.* FROM pg_proc JOIN pg_language ON pg_language.oid = prolang
     WHERE lanname = 'plpgsql' AND (pronamespace = 'snowflake_id'::regnamespace OR proname LIKE 'snowflake%');

@@ -29,8 +29,10 @@ fn partitions() {
 
 #[test]
 fn imports() {
-    // This needs the extension's settings and snowflake_nextval_as.
-    run_again(&["import::backdate::", "import::json::"], &["ids_have_the_node_number"]);
+    // The first needs the extension's settings, and the others do what SQL alone cannot.
+    let skipped =
+        ["ids_have_the_node_number", "lets_no_other_import_in", "a_record_inside_another"];
+    run_again(&["import::backdate::", "import::json::"], &skipped);
 }
 
 #[test]

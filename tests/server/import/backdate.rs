@@ -64,24 +64,82 @@ fn a_row_that_fails_in_a_savepoint_stops_no_other() {
              PERFORM 1 / (n % 2);
          EXCEPTION WHEN division_by_zero THEN END; END LOOP; END $$"
     ));
-    assert_eq!(per_tick(&mut db, "t"), "0:256 1:44");
+    assert_eq!(per_tick(&mut db, "t"), "0:128 1:128 2:44");
+}
+
+#[test]
+fn a_rollback_to_a_savepoint_frees_no_id() {
+    let server = Server::new("");
+    let mut db = server.connect();
+    db.run(TABLE);
+    let times = format!(
+        "SELECT {DATE} FROM generate_series(1, 300)
+         UNION ALL SELECT {DATE} - n * interval '1 s' FROM generate_series(1, 3000) AS n"
+    );
+    let draw = format!("SELECT snowflake_backdate('t', ts) FROM ({times}) AS times (ts)");
+    // The first call of all is undone too, and the second round must not see the first round's IDs.
+    for _ in 0..2 {
+        let mut ids = db.run(&format!("BEGIN; SAVEPOINT outermost; {draw}"));
+        for step in [
+            "ROLLBACK TO outermost; SAVEPOINT inner_one",
+            "RELEASE inner_one",
+            "ROLLBACK TO outermost; RELEASE outermost",
+        ] {
+            ids = ids + "\n" + &db.run(&format!("{step}; {draw}"));
+        }
+        db.run(&format!("INSERT INTO t SELECT unnest('{{{}}}'::bigint[])", ids.replace('\n', ",")));
+        let equal = format!("t WHERE id >= snowflake_min_id({DATE}, 'js53')");
+        assert_eq!(per_tick(&mut db, &equal), "0:256 1:256 2:256 3:256 4:176");
+        db.expect("SELECT count(DISTINCT snowflake_timestamp(id, 'js53')) FROM t", "3005");
+        db.run("ROLLBACK");
+    }
+}
+
+#[test]
+fn a_rollback_to_a_savepoint_lets_no_other_import_in() {
+    let server = Server::new("");
+    let (mut first, mut second) = (server.connect(), server.connect());
+    first.run(TABLE);
+    first.run(&format!("BEGIN; SAVEPOINT start; {}; ROLLBACK TO start", import(1)));
+    second.fails(&format!("SET lock_timeout = '50ms'; {}", import(1)), "55P03", "lock timeout");
+    first.run("COMMIT");
+    second.run(&import(1));
+}
+
+#[test]
+fn it_fills_partitions_that_were_just_created() {
+    let server = server_at("2026-03-05 12:00:00");
+    let mut db = server.connect();
+    db.run(&format!("{TABLE} PARTITION BY RANGE (id)"));
+    db.run(&format!(
+        "BEGIN; SELECT snowflake_partition('t', '1 day', since => {DATE}); {}; COMMIT",
+        import(300)
+    ));
+    assert_eq!(per_tick(&mut db, "t_20260301"), "0:256 1:44");
+
+    // A partition that is new to this connection holds nothing back.
+    server.connect().run("SELECT snowflake_partition('t', '1 day', '9 days')");
+    db.run(&import(1));
 }
 
 #[test]
 fn the_work_grows_linearly() {
-    let server = Server::new("");
+    let server = Server::new("track_functions = all");
     let mut db = server.connect();
     db.run(TABLE);
     // With 256 IDs to a tick, equal times fill many ticks, and so do times that crowd each other.
     for time in ["interval '0'", "n * interval '1 us'", "n * 7919 % 6000 * interval '1 s'"] {
-        db.run(&format!(
-            "BEGIN; INSERT INTO t SELECT snowflake_backdate('t', {DATE} + {time}) FROM generate_series(1, 6000) AS n"
-        ));
-        let read = db.int(
-            "SELECT pg_stat_get_xact_tuples_returned('pg_temp.snowflake_backdated_pkey'::regclass)",
+        let import = format!(
+            "INSERT INTO t SELECT snowflake_backdate('t', {DATE} + {time}) FROM generate_series(1, 6000) AS n"
         );
-        assert!(read < 6000 * 4, "{time}: {read}");
-        db.run("ROLLBACK");
+        // The second import finds the first one's rows in its way.
+        db.run(&format!("TRUNCATE t; {import}"));
+        let work = server.connect().int(&format!(
+            "BEGIN; {import};
+             SELECT pg_stat_get_xact_function_calls('snowflake_id.last_backdated'::regproc)
+                    + pg_stat_get_xact_tuples_returned('t_pkey'::regclass)"
+        ));
+        assert!(work < 6000 * 6, "{time}: {work}");
     }
 }
 
@@ -170,7 +228,7 @@ fn a_role_that_sees_few_rows_or_none_can_import() {
     other.fails(&format!("SELECT snowflake_backdate('t', {DATE})"), "42501", "may not insert");
 
     // What serves the import shows one tick to a role that may insert, and changes nothing.
-    let view = "BEGIN; SELECT snowflake_id.create_import_relations('t', 'id', 'ids');
+    let view = "BEGIN; SELECT snowflake_id.create_import_view('t', 'id', 'ids');
                 SELECT set_config('snowflake_import.tick', snowflake_min_id('2026-03-01', 'js53')::text, true)";
     other.expect(&format!("{view}; SELECT count(*) FROM ids"), "0");
     loader.expect(&format!("{view}; SELECT count(*) FROM ids"), "256");

@@ -22,6 +22,44 @@ fn every_bigint_is_a_string_and_all_else_is_as_in_to_jsonb() {
     db.expect("SELECT snowflake_to_jsonb(t) FROM t", &expected);
     db.expect("SELECT snowflake_to_jsonb(r) FROM (SELECT * FROM t OFFSET 0) AS r", &expected);
     db.expect("SELECT snowflake_to_jsonb(NULL::t) IS NULL, snowflake_to_jsonb(1::key)", "t|\"1\"");
+}
+
+#[test]
+fn nested_stored_and_odd_values_keep_their_shape() {
+    let server = Server::new("");
+    let mut db = server.connect();
+    db.run(
+        "CREATE DOMAIN keys AS bigint[]; CREATE TYPE mood AS ENUM ('calm');
+         CREATE TYPE pair AS (id bigint, moods mood[]); CREATE DOMAIN checked AS pair;
+         CREATE TABLE t (gone text, lists keys[], pair checked, shifted bigint[], span int8range, long bigint[]);
+         INSERT INTO t VALUES ('x', ARRAY['{1,2}'::keys, NULL::keys, '{3}'::keys], '(4,{calm})', '[5:6]={7,8}', '[1,2)',
+                               ARRAY(SELECT generate_series(1, 50000)));
+         ALTER TABLE t DROP gone, ADD late bigint DEFAULT -9223372036854775808",
+    );
+    db.holds(
+        r#"snowflake_to_jsonb(t) - 'long' = '{"lists": [["1", "2"], null, ["3"]], "shifted": ["7", "8"],
+           "pair": {"id": "4", "moods": ["calm"]}, "span": "[1,2)", "late": "-9223372036854775808"}' FROM t"#,
+    );
+    db.holds("snowflake_to_jsonb(t) -> 'long' = to_jsonb(long::text[]) FROM t");
+    db.holds("snowflake_to_jsonb(long) = to_jsonb(long::text[]) FROM t");
+    db.expect("SELECT snowflake_to_jsonb(1.50), snowflake_to_jsonb(ROW())", "1.50|{}");
+}
+
+#[test]
+fn a_record_inside_another_has_strings_too() {
+    let server = Server::new("");
+    server.connect().expect(
+        "SELECT snowflake_to_jsonb(ROW(1, ROW(2::bigint), ARRAY[ROW(3::bigint)]))",
+        r#"{"f1": 1, "f2": {"f1": "2"}, "f3": [{"f1": "3"}]}"#,
+    );
+}
+
+#[test]
+fn the_plain_sql_edition_refuses_a_record_whose_types_it_cannot_see() {
+    let mut server = Setup::new("").init();
+    server.start();
+    let mut db = server.connect();
+    db.run(include_str!("../../../sql/portable/snowflake_id.sql"));
     db.fails("SELECT snowflake_to_jsonb(ROW(1, ROW(2::bigint)))", "0A000", "anonymous record");
 }
 
