@@ -171,7 +171,7 @@ BEGIN
 
     -- Only a default partition can hold these IDs.
     stray := snowflake_id.find_stored_id(
-        tbl, col, ARRAY(SELECT unnest(range_agg(ids)) FROM unnest(ranges) AS ids), '(,)', 'any');
+        tbl, col, ARRAY(SELECT unnest(range_agg(ids)) FROM unnest(ranges) AS ids), '(,)', 'least');
     IF stray IS NOT NULL THEN
         PERFORM snowflake_id.refuse_partitioning('23514', tbl,
             format('default partition %s holds rows that belong in a new partition, such as ID %s',

@@ -113,12 +113,14 @@ END
 $$;
 
 -- Lists the partitions whose bounds are from before kept_since, in the order in which to drop them.
--- Each comes with the reason to keep it, or with null if it is known to have expired.
+-- Each comes with the reason to keep it, or with null if it is known to have expired. It is overdue
+-- unless a later call will drop it without anybody's help.
 CREATE FUNCTION snowflake_id.old_partitions(
-    tbl regclass, col name, layout snowflake_layout, step interval,
+    tbl regclass, col name, layout snowflake_layout, step interval, ahead interval,
     kept_since timestamptz, present timestamptz
 )
-RETURNS TABLE (part regclass, reason text) LANGUAGE plpgsql VOLATILE STRICT PARALLEL UNSAFE
+RETURNS TABLE (part regclass, reason text, overdue boolean)
+LANGUAGE plpgsql VOLATILE STRICT PARALLEL UNSAFE
 SET search_path = pg_catalog, pg_temp
 AS $$
 DECLARE
@@ -130,9 +132,13 @@ DECLARE
     ranges CONSTANT int8range[] := ARRAY(SELECT ids FROM snowflake_id.partition_ranges(tbl));
     oldest_end CONSTANT bigint := (SELECT min(upper(ids)) FROM unnest(ranges) AS ids
                                    WHERE ids <@ old_ids AND upper(ids) > first_timed);
+    -- A clock that is further ahead than this leaves a gap, which expiry_bound() sees.
+    unseen_error CONSTANT interval := least(ahead, interval '500 years') + step;
+    keep_ids CONSTANT bigint := @extschema@.snowflake_min_id(present, layout) - upper(old_ids);
+    unproven CONSTANT text :=
+        'no row shows yet that keep has passed since its end, so the clock may be wrong';
     reference record;
     expired_below bigint;
-    newest_id bigint;
 BEGIN
     IF oldest_end IS NULL THEN
         RETURN;
@@ -140,24 +146,23 @@ BEGIN
     SELECT * INTO reference FROM snowflake_id.referenced_keep(tbl, col);
     expired_below :=
         snowflake_id.expiry_bound(tbl, col, layout, step, ranges, oldest_end, kept_since, present);
-    IF row_security_active(tbl) THEN
-        -- A partition that has never had a row has no pages.
-        SELECT greatest(lower(ids), 0) INTO newest_id
-        FROM snowflake_id.partition_ranges(tbl) AS range
-        WHERE ids && past AND EXISTS (SELECT FROM snowflake_id.table_tree(range.part) AS member
-                                      WHERE pg_relation_size(member) > 0)
-        ORDER BY ids DESC LIMIT 1;
-    ELSE
-        newest_id := snowflake_id.find_stored_id(tbl, col, ranges, past, 'any');
-    END IF;
 
     RETURN QUERY
     WITH failed AS MATERIALIZED (
         -- These had expired at an earlier call, whatever gap their dropped neighbours have left.
         SELECT kept.part FROM snowflake_id.kept_partitions() AS kept
         WHERE kept.tbl = old_partitions.tbl AND drop_failed
+    ), newest (id) AS MATERIALIZED (
+        SELECT snowflake_id.find_stored_id(tbl, col, ranges, past, 'greatest')
+        UNION ALL
+        -- Row security may hide the rows, but a partition that has never had one has no pages.
+        SELECT greatest(lower(ids), 0) FROM snowflake_id.partition_ranges(tbl) AS range
+        WHERE row_security_active(tbl) AND ids && past AND EXISTS (
+            SELECT FROM snowflake_id.table_tree(range.part) AS member WHERE pg_relation_size(member) > 0)
+        ORDER BY 1 DESC NULLS LAST LIMIT 1
     )
-    SELECT range.part, CASE
+    SELECT range.part, cause, cause <> unproven
+    FROM snowflake_id.partition_ranges(tbl) AS range, LATERAL (SELECT CASE
         WHEN NOT ids <@ int8range(first_timed, NULL)
         THEN 'it can hold IDs that have no time'
         WHEN NOT snowflake_id.bounds_are_in_layout(range.part, ids, layout, kept_since)
@@ -168,10 +173,14 @@ BEGIN
                     reference.referenced)
         WHEN (upper(ids) <= expired_below OR range.part IN (TABLE failed)) IS NOT TRUE
         THEN format('time in which %s was not in use does not count toward keep', tbl)
-        WHEN ids @> newest_id
+        WHEN ids @> (TABLE newest)
         THEN 'it holds the table''s newest row, so the clock may be wrong'
-    END
-    FROM snowflake_id.partition_ranges(tbl) AS range
+        WHEN upper(ids) > @extschema@.snowflake_min_id(kept_since - unseen_error, layout)
+         AND upper(ids) > (TABLE newest) - keep_ids
+         AND (row_security_active(tbl) AND lower(ids) < (TABLE newest)
+              OR snowflake_id.find_stored_id(tbl, col, ranges, ids, 'least') IS NOT NULL)
+        THEN unproven
+    END OFFSET 0) AS judged (cause)
     -- Someone wants a partition that is being detached.
     WHERE ids <@ old_ids AND upper(ids) > first_timed AND NOT detaching
     -- A drop that failed may fail again, and must not use up the room of the others.

@@ -28,16 +28,6 @@ AS $$
     FROM line JOIN pg_inherits ON inhparent = partrelid AND inhrelid::text = fields[1]
 $$;
 
--- Returns for how long the last call kept the rows of a referenced table, or null for ever.
-CREATE FUNCTION snowflake_id.recorded_keep(tbl regclass)
-RETURNS interval LANGUAGE sql STABLE STRICT PARALLEL SAFE
-SET search_path = pg_catalog, pg_temp
-AS $$
-    SELECT make_interval(secs => substring(obj_description(reltype, 'pg_type')
-                                 FROM E'^snowflake_failed_drops\nkeep ([0-9]{1,11})\\M')::bigint)
-    FROM pg_class WHERE oid = tbl
-$$;
-
 -- Finds the table that keeps its rows longest among those whose IDs a column references, and for how
 -- long. That is null unless snowflake_partition() expires the table by the referenced column.
 CREATE FUNCTION snowflake_id.referenced_keep(
@@ -46,11 +36,13 @@ CREATE FUNCTION snowflake_id.referenced_keep(
 LANGUAGE sql STABLE STRICT PARALLEL SAFE
 SET search_path = pg_catalog, pg_temp
 AS $$
-    SELECT confrelid, snowflake_id.recorded_keep(partrelid)
+    SELECT confrelid, make_interval(secs => substring(obj_description(reltype, 'pg_type')
+                                            FROM E'^snowflake_failed_drops\nkeep ([0-9]{1,11})\\M')::bigint)
     FROM pg_constraint AS key
     JOIN pg_attribute ON (attrelid, attname) = (conrelid, col) AND attnum = ANY (conkey)
     LEFT JOIN pg_partitioned_table
         ON (partrelid, partattrs[0]) = (confrelid, confkey[array_position(conkey, attnum)])
+    LEFT JOIN pg_class ON pg_class.oid = partrelid
     WHERE (conrelid, contype) = (tbl, 'f')
       -- PostgreSQL adds a constraint for each partition of the referenced table.
       AND NOT EXISTS (SELECT FROM pg_constraint WHERE (oid, conrelid) = (key.conparentid, tbl))

@@ -76,9 +76,8 @@ DECLARE
     expired regclass[] := '{}';
     dropping jsonb[] := '{}';  -- for each of those, an array of statements
     errors jsonb := '{}';
-    kept regclass[] := '{}';
-    reasons text[] := '{}';
     recorded text[] := '{}';
+    kept text[] := '{}';
     report text;
 BEGIN
     PERFORM snowflake_id.require_arguments('tbl, step, ahead, time_zone and dry_run',
@@ -107,16 +106,18 @@ BEGIN
              * current_setting('max_connections')::integer
              - (SELECT count(*) FROM pg_locks WHERE NOT fastpath)) / 2 - new_locks;
     FOR old IN
-        SELECT * FROM snowflake_id.old_partitions(tbl, key.col, key.layout, step, kept_since, present)
+        SELECT * FROM snowflake_id.old_partitions(tbl, key.col, key.layout, step, ahead, kept_since, present)
     LOOP
         IF old.reason IS NULL AND (room > 0 OR expired = '{}') THEN
             room := room - snowflake_id.locks_to_drop(old.part);
             expired := expired || old.part;
             dropping := dropping || to_jsonb(snowflake_id.dropping_statements(tbl, old.part));
         ELSE
-            kept := kept || old.part;
-            reasons := reasons || coalesce(
-                old.reason, 'the server has no room for more locks, so it is left to a later call');
+            report := coalesce(old.reason, 'the server has no room for more locks, so it is left to a later call');
+            kept := kept || translate(format('%s: %s', old.part, report), E'\n\r', '  ');
+            IF old.overdue IS NOT FALSE THEN
+                recorded := recorded || format('%s kept: %s', old.part::oid, report);
+            END IF;
         END IF;
     END LOOP;
 
@@ -139,18 +140,10 @@ BEGIN
         RETURN NEXT '-- ' || translate(report, E'\n\r', '  ');
         recorded := recorded || format('%s %s', old.part::oid, old.error ->> 1);
     END LOOP;
-    FOR old IN
-        SELECT reason, array_agg(part) AS parts
-        FROM unnest(kept, reasons) AS keeping (part, reason) GROUP BY reason ORDER BY reason
-    LOOP
-        RAISE NOTICE 'keeping partition %: %',
-            concat(old.parts[1], ' and ' || nullif(cardinality(old.parts) - 1, 0) || ' more'), old.reason
-            USING HINT = 'snowflake_health() gives the statement that drops such a partition.';
-        RETURN QUERY SELECT translate(format('-- kept partition %s: %s', part, old.reason), E'\n\r', '  ')
-                     FROM unnest(old.parts) AS part;
-        recorded := recorded || ARRAY(SELECT format('%s kept: %s', part::oid, old.reason)
-                                      FROM unnest(old.parts) AS part);
-    END LOOP;
+    IF kept <> '{}' THEN
+        RAISE NOTICE 'keeping partition %', kept[1] USING HINT = 'The result names every partition that is kept.';
+    END IF;
+    RETURN QUERY SELECT '-- kept partition ' || unnest(kept);
     RETURN QUERY SELECT unnest(creating);
 
     PERFORM snowflake_id.run_partitioning(ARRAY[statement], user_path)

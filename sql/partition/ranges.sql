@@ -29,8 +29,7 @@ AS $$
       AND inhrelid <> (SELECT partdefid FROM pg_partitioned_table WHERE partrelid = tbl)
 $$;
 
--- Finds the "least" or the "greatest" ID that a table holds among some IDs, or "any" ID from the
--- highest range that has one.
+-- Finds the "least" or the "greatest" ID that a table holds among some IDs.
 --
 -- It asks for one range at a time and gives up its locks in between, as the server has no room for
 -- the locks of thousands of partitions. It finds nothing where row security could hide rows.
@@ -43,8 +42,8 @@ AS $$
 DECLARE
     -- Reading through the table needs no privilege on its partitions.
     query CONSTANT text := format(
-        'SELECT %2$I FROM %1$s WHERE %2$I BETWEEN $1 AND $2 %3$s LIMIT 1', tbl, col,
-        CASE which WHEN 'least' THEN 'ORDER BY 1' WHEN 'greatest' THEN 'ORDER BY 1 DESC' END);
+        'SELECT %2$I FROM %1$s WHERE %2$I BETWEEN $1 AND $2 ORDER BY 1 %3$s LIMIT 1', tbl, col,
+        CASE which WHEN 'greatest' THEN 'DESC' END);
     ids int8range;
     id bigint;
 BEGIN
