@@ -374,6 +374,7 @@ fn rows_that_are_partitioned_by_a_reference_expire_only_with_what_they_reference
         assert_eq!(round(&mut db), "", "{day}");
     }
     server.freeze_clock("2040-01-15 12:00:00");
+    db.run("INSERT INTO orders DEFAULT VALUES");
     assert_eq!(
         round(&mut db),
         "DROP TABLE public.lines_20400110;DROP TABLE public.orders_20400110;"
