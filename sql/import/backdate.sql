@@ -3,7 +3,7 @@
 -- The ID has the node number of the column's default, which keeps it apart from other servers' IDs.
 -- On this server, four things could have the same ID:
 --
--- 1. A row of the table. Each ID is looked up there, without row security.
+-- 1. A row of the table. Each ID is looked up among the latest rows, without row security.
 -- 2. An earlier call in this transaction. Each is recorded, and no savepoint undoes that.
 -- 3. Another import. Imports into one table take turns, and each sees the rows of the one before.
 -- 4. The generator, later or in a transaction that is still open. Only ticks below the watermark
@@ -12,7 +12,7 @@
 -- What a statement finds out once about the column that it imports into. A tick has tick_size
 -- values. This node's IDs are those from first_offset to last_offset above its start, "step" apart.
 CREATE TYPE snowflake_id.import AS (
-    statement_start timestamptz,
+    began timestamptz,
     layout snowflake_layout,
     starts timestamptz,
     tick_size bigint,
@@ -40,17 +40,16 @@ DECLARE
 BEGIN
     root := coalesce(pg_partition_root(tbl), tbl);
     -- If no column is named, those of the primary key come before the others.
-    SELECT min(attname::text), min(pg_get_expr(tree, 0)), count(*) INTO col, expression, candidates
+    SELECT min(attname::text), min(pg_get_expr(tree, 0)), min(call.layout::text), count(*)
+    INTO col, expression, layout, candidates
     FROM pg_attribute
     JOIN pg_class ON pg_class.oid = attrelid AND relkind IN ('r', 'p')
     JOIN pg_type ON pg_type.oid = atttypid
     LEFT JOIN pg_attrdef ON (adrelid, adnum) = (attrelid, attnum)
     LEFT JOIN pg_constraint ON (conrelid, contype) = (attrelid, 'p')
     CROSS JOIN coalesce(adbin, typdefaultbin) AS tree
-    WHERE attrelid = root
-      AND coalesce(attname = named, attnum = ANY (conkey), true)
-      AND EXISTS (SELECT FROM snowflake_id.generator_calls(tree) WHERE bare);
-    layout := snowflake_id.column_layout(root, col);
+    JOIN snowflake_id.generator_calls(tree) AS call ON bare
+    WHERE attrelid = root AND coalesce(attname = named, attnum = ANY (conkey), true);
 
     IF candidates <> 1 AND named IS NULL THEN
         PERFORM snowflake_id.refuse('55000', 'backdate an ID for ' || tbl,
@@ -102,7 +101,7 @@ END
 $$;
 
 -- Checks that the caller may import into a column, waits for its turn, and describes the column.
-CREATE FUNCTION snowflake_id.begin_import(tbl regclass, spelling name)
+CREATE FUNCTION snowflake_id.begin_import(tbl regclass, spelling name, is_first boolean)
 RETURNS snowflake_id.import LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
 SET search_path = pg_catalog, pg_temp
 AS $$
@@ -120,11 +119,13 @@ BEGIN
         PERFORM snowflake_id.refuse('42501', 'backdate an ID for ' || tbl,
             format('role %I may not insert into column %I', current_user, key.col),
             'Grant it INSERT on the table.');
-    ELSIF current_setting('transaction_isolation') IN ('repeatable read', 'serializable') THEN
-        PERFORM snowflake_id.refuse('25000', 'backdate an ID for ' || tbl,
-            format('a %s transaction does not see the IDs that others have stored since it began',
-                   current_setting('transaction_isolation')),
-            'Start the import with BEGIN ISOLATION LEVEL READ COMMITTED.');
+    ELSIF is_first AND NOT EXISTS (
+        SELECT FROM pg_index JOIN pg_attribute ON (attrelid, attnum) = (indrelid, indkey[0])
+        WHERE (indrelid, attname) = (key.root, key.col) AND indisvalid AND indpred IS NULL
+    ) THEN
+        RAISE WARNING 'no index of % starts with column %, so each backdated ID may read the whole table',
+            key.root, quote_ident(key.col)
+        USING HINT = format('Before a large import, run: CREATE INDEX ON %s (%I);', key.root, key.col);
     END IF;
     PERFORM snowflake_id.take_import_turn(reltype) FROM pg_class WHERE oid = key.root;
 
@@ -144,7 +145,6 @@ BEGIN
     node := (@extschema@.snowflake_decode(drawn, key.layout)).node_id;
     import.watermark := snowflake_id.import_watermark(key.layout);
 
-    import.statement_start := statement_timestamp();
     import.layout := key.layout;
     import.starts :=
         @extschema@.snowflake_timestamp(snowflake_id.first_timed_id(key.layout), key.layout);
@@ -176,17 +176,21 @@ DECLARE
     setting CONSTANT text := 'snowflake_import.key_'
         || encode(textsend(concat_ws(' ', tbl::oid, col, current_user)), 'hex');
     import snowflake_id.import := nullif(current_setting(setting, true), '')::snowflake_id.import;
+    -- A snapshot that lasts for the transaction would show the same to each of its statements.
+    began CONSTANT timestamptz :=
+        CASE WHEN current_setting('transaction_isolation') IN ('repeatable read', 'serializable')
+             THEN now() ELSE statement_timestamp() END;
     tick bigint;
     visited bigint[] := '{}';
     given bigint;
     id bigint;
-    is_stored boolean;
 BEGIN
     IF ts IS NULL THEN
         RETURN NULL;
     END IF;
-    IF import.statement_start IS DISTINCT FROM statement_timestamp() THEN
-        import := snowflake_id.begin_import(tbl, col);
+    IF import.began IS DISTINCT FROM began THEN
+        import := snowflake_id.begin_import(tbl, col, import.began IS NULL);
+        import.began := began;
         PERFORM set_config(setting, import::text, true);
     END IF;
     IF ts > clock_timestamp() THEN
@@ -211,14 +215,14 @@ BEGIN
         id := coalesce(given + import.step, tick + import.first_offset);
         PERFORM set_config('snowflake_import.tick', tick::text, true);
         -- Most IDs are free, and this query is several times quicker to plan than the next.
-        EXECUTE format('SELECT true FROM %s WHERE %I = $1', import.stored, import.col)
-        INTO is_stored USING id;
-        IF is_stored THEN
-            EXECUTE format($gap$
+        IF id = snowflake_id.look_up(
+            format('SELECT $1 FROM %s WHERE %I = $1 LIMIT 1', import.stored, import.col), id, 0, 0
+        ) THEN
+            id := snowflake_id.look_up(format($gap$
                 SELECT id + $3 FROM (SELECT %2$I, lead(%2$I) OVER (ORDER BY %2$I) FROM %1$s
                                      WHERE %2$I BETWEEN $1 AND $2 AND (%2$I - $1) %% $3 = 0) AS ids (id, next)
                 WHERE id < $2 AND (next > id + $3 OR next IS NULL) ORDER BY id LIMIT 1
-            $gap$, import.stored, import.col) INTO id USING id, tick + import.last_offset, import.step;
+            $gap$, import.stored, import.col), id, tick + import.last_offset, import.step);
         END IF;
         tick := tick + import.tick_size;
     END LOOP;

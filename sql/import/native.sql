@@ -10,6 +10,11 @@ CREATE FUNCTION snowflake_id.take_import_turn(row_type oid)
 RETURNS void LANGUAGE c VOLATILE STRICT PARALLEL UNSAFE
 AS 'MODULE_PATHNAME', 'take_import_turn_wrapper';
 
+-- Runs a query for one ID among all committed rows, whatever the transaction's isolation level.
+CREATE FUNCTION snowflake_id.look_up(query text, first bigint, last bigint, step bigint)
+RETURNS bigint LANGUAGE c VOLATILE STRICT PARALLEL UNSAFE
+AS 'MODULE_PATHNAME', 'look_up_wrapper';
+
 -- Returns the last ID that this transaction recorded for a tick, even in a savepoint that it undid.
 CREATE FUNCTION snowflake_id.last_backdated(tick bigint)
 RETURNS bigint LANGUAGE c VOLATILE STRICT PARALLEL UNSAFE

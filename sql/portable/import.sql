@@ -6,10 +6,42 @@
 -- the transaction's ID and a list of " tick=id". The next transaction to use a statement replaces it.
 
 -- Returns the watermark, at or below which the generator has no more to do with any ID.
+--
+-- SQL can't see past a snapshot that lasts for the transaction, so it refuses one that is out of date.
 CREATE FUNCTION snowflake_id.import_watermark(layout snowflake_layout)
-RETURNS bigint LANGUAGE sql VOLATILE STRICT PARALLEL UNSAFE
+RETURNS bigint LANGUAGE plpgsql VOLATILE STRICT PARALLEL UNSAFE
 SET search_path = pg_catalog, pg_temp
-RETURN snowflake_id.watermark(snowflake_id.layout_named(layout));
+AS $$
+DECLARE
+    watermark CONSTANT bigint := snowflake_id.watermark(snowflake_id.layout_named(layout));
+    snapshot CONSTANT pg_snapshot := pg_current_snapshot();
+    isolation CONSTANT text := current_setting('transaction_isolation');
+    later bigint := pg_snapshot_xmax(snapshot)::text;
+BEGIN
+    IF isolation NOT IN ('repeatable read', 'serializable') THEN
+        RETURN watermark;
+    ELSIF NOT EXISTS (SELECT FROM pg_snapshot_xip(snapshot) AS xid WHERE pg_xact_status(xid) = 'committed') THEN
+        WHILE pg_xact_status(later::text::xid8) <> 'committed' LOOP
+            later := later + 1;
+        END LOOP;
+    END IF;
+    RAISE serialization_failure USING
+        MESSAGE = format('cannot backdate an ID: this %s transaction does not see the latest commits', isolation),
+        HINT = 'Start the import with BEGIN ISOLATION LEVEL READ COMMITTED.';
+EXCEPTION WHEN invalid_parameter_value THEN
+    -- The loop has come to a transaction ID that is not assigned yet.
+    RETURN watermark;
+END
+$$;
+
+-- Runs a query for one ID.
+CREATE FUNCTION snowflake_id.look_up(query text, first bigint, last bigint, step bigint, OUT id bigint)
+LANGUAGE plpgsql VOLATILE STRICT PARALLEL UNSAFE
+AS $$
+BEGIN
+    EXECUTE query INTO id USING first, last, step;
+END
+$$;
 
 -- Waits for other imports into the table with a row type, keeps out later ones, and creates the
 -- temporary table, which the caller may have no right to do.

@@ -2011,8 +2011,8 @@ AS $$
         ('snowflake_partition', '{regclass,interval}'),
         ('snowflake_poll', '{anyelement}'),
         ('snowflake_touch', '{}'),
-        ('snowflake_backdate', '{regclass,timestamptz}'),
         ('snowflake_to_jsonb', '{anyelement}'),
+        ('snowflake_backdate', '{regclass,timestamptz}'),
         ('snowflake_adopt', '{regclass}'),
         ('snowflake_adopt_all', '{}'),
         ('snowflake_unadopt', '{regclass}'),
@@ -2766,8 +2766,7 @@ AS $$
       AND inhrelid <> (SELECT partdefid FROM pg_partitioned_table WHERE partrelid = tbl)
 $$;
 
--- Finds the "least" or the "greatest" ID that a table holds among some IDs, or "any" ID from the
--- highest range that has one.
+-- Finds the "least" or the "greatest" ID that a table holds among some IDs.
 --
 -- It asks for one range at a time and gives up its locks in between, as the server has no room for
 -- the locks of thousands of partitions. It finds nothing where row security could hide rows.
@@ -2780,8 +2779,8 @@ AS $$
 DECLARE
     -- Reading through the table needs no privilege on its partitions.
     query CONSTANT text := format(
-        'SELECT %2$I FROM %1$s WHERE %2$I BETWEEN $1 AND $2 %3$s LIMIT 1', tbl, col,
-        CASE which WHEN 'least' THEN 'ORDER BY 1' WHEN 'greatest' THEN 'ORDER BY 1 DESC' END);
+        'SELECT %2$I FROM %1$s WHERE %2$I BETWEEN $1 AND $2 ORDER BY 1 %3$s LIMIT 1', tbl, col,
+        CASE which WHEN 'greatest' THEN 'DESC' END);
     ids int8range;
     id bigint;
 BEGIN
@@ -2976,7 +2975,7 @@ BEGIN
 
     -- Only a default partition can hold these IDs.
     stray := snowflake_id.find_stored_id(
-        tbl, col, ARRAY(SELECT unnest(range_agg(ids)) FROM unnest(ranges) AS ids), '(,)', 'any');
+        tbl, col, ARRAY(SELECT unnest(range_agg(ids)) FROM unnest(ranges) AS ids), '(,)', 'least');
     IF stray IS NOT NULL THEN
         PERFORM snowflake_id.refuse_partitioning('23514', tbl,
             format('default partition %s holds rows that belong in a new partition, such as ID %s',
@@ -3025,16 +3024,6 @@ AS $$
     FROM line JOIN pg_inherits ON inhparent = partrelid AND inhrelid::text = fields[1]
 $$;
 
--- Returns for how long the last call kept the rows of a referenced table, or null for ever.
-CREATE OR REPLACE FUNCTION snowflake_id.recorded_keep(tbl regclass)
-RETURNS interval LANGUAGE sql STABLE STRICT PARALLEL SAFE
-SET search_path = pg_catalog, pg_temp
-AS $$
-    SELECT make_interval(secs => substring(obj_description(reltype, 'pg_type')
-                                 FROM E'^snowflake_failed_drops\nkeep ([0-9]{1,11})\\M')::bigint)
-    FROM pg_class WHERE oid = tbl
-$$;
-
 -- Finds the table that keeps its rows longest among those whose IDs a column references, and for how
 -- long. That is null unless snowflake_partition() expires the table by the referenced column.
 CREATE OR REPLACE FUNCTION snowflake_id.referenced_keep(
@@ -3043,11 +3032,13 @@ CREATE OR REPLACE FUNCTION snowflake_id.referenced_keep(
 LANGUAGE sql STABLE STRICT PARALLEL SAFE
 SET search_path = pg_catalog, pg_temp
 AS $$
-    SELECT confrelid, snowflake_id.recorded_keep(partrelid)
+    SELECT confrelid, make_interval(secs => substring(obj_description(reltype, 'pg_type')
+                                            FROM E'^snowflake_failed_drops\nkeep ([0-9]{1,11})\\M')::bigint)
     FROM pg_constraint AS key
     JOIN pg_attribute ON (attrelid, attname) = (conrelid, col) AND attnum = ANY (conkey)
     LEFT JOIN pg_partitioned_table
         ON (partrelid, partattrs[0]) = (confrelid, confkey[array_position(conkey, attnum)])
+    LEFT JOIN pg_class ON pg_class.oid = partrelid
     WHERE (conrelid, contype) = (tbl, 'f')
       -- PostgreSQL adds a constraint for each partition of the referenced table.
       AND NOT EXISTS (SELECT FROM pg_constraint WHERE (oid, conrelid) = (key.conparentid, tbl))
@@ -3191,12 +3182,14 @@ END
 $$;
 
 -- Lists the partitions whose bounds are from before kept_since, in the order in which to drop them.
--- Each comes with the reason to keep it, or with null if it is known to have expired.
+-- Each comes with the reason to keep it, or with null if it is known to have expired. It is overdue
+-- unless a later call will drop it without anybody's help.
 CREATE OR REPLACE FUNCTION snowflake_id.old_partitions(
-    tbl regclass, col name, layout snowflake_layout, step interval,
+    tbl regclass, col name, layout snowflake_layout, step interval, ahead interval,
     kept_since timestamptz, present timestamptz
 )
-RETURNS TABLE (part regclass, reason text) LANGUAGE plpgsql VOLATILE STRICT PARALLEL UNSAFE
+RETURNS TABLE (part regclass, reason text, overdue boolean)
+LANGUAGE plpgsql VOLATILE STRICT PARALLEL UNSAFE
 SET search_path = pg_catalog, pg_temp
 AS $$
 DECLARE
@@ -3208,9 +3201,13 @@ DECLARE
     ranges CONSTANT int8range[] := ARRAY(SELECT ids FROM snowflake_id.partition_ranges(tbl));
     oldest_end CONSTANT bigint := (SELECT min(upper(ids)) FROM unnest(ranges) AS ids
                                    WHERE ids <@ old_ids AND upper(ids) > first_timed);
+    -- A clock that is further ahead than this leaves a gap, which expiry_bound() sees.
+    unseen_error CONSTANT interval := least(ahead, interval '500 years') + step;
+    keep_ids CONSTANT bigint := @home@.snowflake_min_id(present, layout) - upper(old_ids);
+    unproven CONSTANT text :=
+        'no row shows yet that keep has passed since its end, so the clock may be wrong';
     reference record;
     expired_below bigint;
-    newest_id bigint;
 BEGIN
     IF oldest_end IS NULL THEN
         RETURN;
@@ -3218,24 +3215,23 @@ BEGIN
     SELECT * INTO reference FROM snowflake_id.referenced_keep(tbl, col);
     expired_below :=
         snowflake_id.expiry_bound(tbl, col, layout, step, ranges, oldest_end, kept_since, present);
-    IF row_security_active(tbl) THEN
-        -- A partition that has never had a row has no pages.
-        SELECT greatest(lower(ids), 0) INTO newest_id
-        FROM snowflake_id.partition_ranges(tbl) AS range
-        WHERE ids && past AND EXISTS (SELECT FROM snowflake_id.table_tree(range.part) AS member
-                                      WHERE pg_relation_size(member) > 0)
-        ORDER BY ids DESC LIMIT 1;
-    ELSE
-        newest_id := snowflake_id.find_stored_id(tbl, col, ranges, past, 'any');
-    END IF;
 
     RETURN QUERY
     WITH failed AS MATERIALIZED (
         -- These had expired at an earlier call, whatever gap their dropped neighbours have left.
         SELECT kept.part FROM snowflake_id.kept_partitions() AS kept
         WHERE kept.tbl = old_partitions.tbl AND drop_failed
+    ), newest (id) AS MATERIALIZED (
+        SELECT snowflake_id.find_stored_id(tbl, col, ranges, past, 'greatest')
+        UNION ALL
+        -- Row security may hide the rows, but a partition that has never had one has no pages.
+        SELECT greatest(lower(ids), 0) FROM snowflake_id.partition_ranges(tbl) AS range
+        WHERE row_security_active(tbl) AND ids && past AND EXISTS (
+            SELECT FROM snowflake_id.table_tree(range.part) AS member WHERE pg_relation_size(member) > 0)
+        ORDER BY 1 DESC NULLS LAST LIMIT 1
     )
-    SELECT range.part, CASE
+    SELECT range.part, cause, cause <> unproven
+    FROM snowflake_id.partition_ranges(tbl) AS range, LATERAL (SELECT CASE
         WHEN NOT ids <@ int8range(first_timed, NULL)
         THEN 'it can hold IDs that have no time'
         WHEN NOT snowflake_id.bounds_are_in_layout(range.part, ids, layout, kept_since)
@@ -3246,10 +3242,14 @@ BEGIN
                     reference.referenced)
         WHEN (upper(ids) <= expired_below OR range.part IN (TABLE failed)) IS NOT TRUE
         THEN format('time in which %s was not in use does not count toward keep', tbl)
-        WHEN ids @> newest_id
+        WHEN ids @> (TABLE newest)
         THEN 'it holds the table''s newest row, so the clock may be wrong'
-    END
-    FROM snowflake_id.partition_ranges(tbl) AS range
+        WHEN upper(ids) > @home@.snowflake_min_id(kept_since - unseen_error, layout)
+         AND upper(ids) > (TABLE newest) - keep_ids
+         AND (row_security_active(tbl) AND lower(ids) < (TABLE newest)
+              OR snowflake_id.find_stored_id(tbl, col, ranges, ids, 'least') IS NOT NULL)
+        THEN unproven
+    END OFFSET 0) AS judged (cause)
     -- Someone wants a partition that is being detached.
     WHERE ids <@ old_ids AND upper(ids) > first_timed AND NOT detaching
     -- A drop that failed may fail again, and must not use up the room of the others.
@@ -3504,9 +3504,8 @@ DECLARE
     expired regclass[] := '{}';
     dropping jsonb[] := '{}';  -- for each of those, an array of statements
     errors jsonb := '{}';
-    kept regclass[] := '{}';
-    reasons text[] := '{}';
     recorded text[] := '{}';
+    kept text[] := '{}';
     report text;
 BEGIN
     PERFORM snowflake_id.require_arguments('tbl, step, ahead, time_zone and dry_run',
@@ -3535,16 +3534,18 @@ BEGIN
              * current_setting('max_connections')::integer
              - (SELECT count(*) FROM pg_locks WHERE NOT fastpath)) / 2 - new_locks;
     FOR old IN
-        SELECT * FROM snowflake_id.old_partitions(tbl, key.col, key.layout, step, kept_since, present)
+        SELECT * FROM snowflake_id.old_partitions(tbl, key.col, key.layout, step, ahead, kept_since, present)
     LOOP
         IF old.reason IS NULL AND (room > 0 OR expired = '{}') THEN
             room := room - snowflake_id.locks_to_drop(old.part);
             expired := expired || old.part;
             dropping := dropping || to_jsonb(snowflake_id.dropping_statements(tbl, old.part));
         ELSE
-            kept := kept || old.part;
-            reasons := reasons || coalesce(
-                old.reason, 'the server has no room for more locks, so it is left to a later call');
+            report := coalesce(old.reason, 'the server has no room for more locks, so it is left to a later call');
+            kept := kept || translate(format('%s: %s', old.part, report), E'\n\r', '  ');
+            IF old.overdue IS NOT FALSE THEN
+                recorded := recorded || format('%s kept: %s', old.part::oid, report);
+            END IF;
         END IF;
     END LOOP;
 
@@ -3567,18 +3568,10 @@ BEGIN
         RETURN NEXT '-- ' || translate(report, E'\n\r', '  ');
         recorded := recorded || format('%s %s', old.part::oid, old.error ->> 1);
     END LOOP;
-    FOR old IN
-        SELECT reason, array_agg(part) AS parts
-        FROM unnest(kept, reasons) AS keeping (part, reason) GROUP BY reason ORDER BY reason
-    LOOP
-        RAISE NOTICE 'keeping partition %: %',
-            concat(old.parts[1], ' and ' || nullif(cardinality(old.parts) - 1, 0) || ' more'), old.reason
-            USING HINT = 'snowflake_health() gives the statement that drops such a partition.';
-        RETURN QUERY SELECT translate(format('-- kept partition %s: %s', part, old.reason), E'\n\r', '  ')
-                     FROM unnest(old.parts) AS part;
-        recorded := recorded || ARRAY(SELECT format('%s kept: %s', part::oid, old.reason)
-                                      FROM unnest(old.parts) AS part);
-    END LOOP;
+    IF kept <> '{}' THEN
+        RAISE NOTICE 'keeping partition %', kept[1] USING HINT = 'The result names every partition that is kept.';
+    END IF;
+    RETURN QUERY SELECT '-- kept partition ' || unnest(kept);
     RETURN QUERY SELECT unnest(creating);
 
     PERFORM snowflake_id.run_partitioning(ARRAY[statement], user_path)
@@ -4236,286 +4229,130 @@ COMMENT ON FUNCTION snowflake_touch() IS
 
 -- From portable/import.sql.
 
+-- What snowflake_backdate() has given in this transaction, and its other needs.
+--
+-- A temporary table records the IDs. A rollback to a savepoint would undo that record, while the caller
+-- may still hold the ID. Prepared statements are the only store that SQL has which no rollback undoes.
+-- So an ID that is given in a savepoint also goes into one of 1,024 such statements, which returns
+-- the transaction's ID and a list of " tick=id". The next transaction to use a statement replaces it.
+
 -- Returns the watermark, at or below which the generator has no more to do with any ID.
+--
+-- SQL can't see past a snapshot that lasts for the transaction, so it refuses one that is out of date.
 CREATE OR REPLACE FUNCTION snowflake_id.import_watermark(layout snowflake_layout)
-RETURNS bigint LANGUAGE sql VOLATILE STRICT PARALLEL UNSAFE
-SET search_path = pg_catalog, pg_temp
-RETURN snowflake_id.watermark(snowflake_id.layout_named(layout));
-
--- From import/backdate.sql.
-
--- snowflake_backdate(), which gives an imported row an ID with the row's own time.
---
--- The ID has the node number of the column's default, which keeps it apart from other servers' IDs.
--- On this server, four things could have the same ID:
---
--- 1. A row of the table. Each ID is looked up there, without row security.
--- 2. An earlier call in this transaction. A temporary table records those until the commit.
--- 3. Another import. Imports into one table take turns, and each sees the rows of the one before.
--- 4. The generator, later or in a transaction that is still open. Only ticks below the watermark
---    are used, and the generator itself serves any later time.
-
-DROP TYPE IF EXISTS snowflake_id.import CASCADE;
--- What a statement finds out once about the column that it imports into. A tick has tick_size
--- values. This node's IDs are those from first_offset to last_offset above its start, "step" apart.
-CREATE TYPE snowflake_id.import AS (
-    statement_start timestamptz,
-    layout snowflake_layout,
-    starts timestamptz,
-    tick_size bigint,
-    first_offset bigint,
-    last_offset bigint,
-    step bigint,
-    watermark bigint,
-    draw_query text,
-    col name,
-    stored text
-);
-
--- Finds the column that an import fills, with its table or that table's root, and its default.
-CREATE OR REPLACE FUNCTION snowflake_id.import_key(
-    tbl regclass, named name,
-    OUT root regclass, OUT col name, OUT expression text, OUT layout snowflake_layout
-)
-LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
+RETURNS bigint LANGUAGE plpgsql VOLATILE STRICT PARALLEL UNSAFE
 SET search_path = pg_catalog, pg_temp
 AS $$
 DECLARE
-    candidates bigint;
+    watermark CONSTANT bigint := snowflake_id.watermark(snowflake_id.layout_named(layout));
+    snapshot CONSTANT pg_snapshot := pg_current_snapshot();
+    isolation CONSTANT text := current_setting('transaction_isolation');
+    later bigint := pg_snapshot_xmax(snapshot)::text;
 BEGIN
-    root := coalesce(pg_partition_root(tbl), tbl);
-    -- If no column is named, those of the primary key come before the others.
-    SELECT min(attname::text), min(pg_get_expr(tree, 0)), count(*) INTO col, expression, candidates
-    FROM pg_attribute
-    JOIN pg_class ON pg_class.oid = attrelid AND relkind IN ('r', 'p')
-    JOIN pg_type ON pg_type.oid = atttypid
-    LEFT JOIN pg_attrdef ON (adrelid, adnum) = (attrelid, attnum)
-    LEFT JOIN pg_constraint ON (conrelid, contype) = (attrelid, 'p')
-    CROSS JOIN coalesce(adbin, typdefaultbin) AS tree
-    WHERE attrelid = root
-      AND coalesce(attname = named, attnum = ANY (conkey), true)
-      AND EXISTS (SELECT FROM snowflake_id.generator_calls(tree) WHERE bare);
-    layout := snowflake_id.column_layout(root, col);
-
-    IF candidates <> 1 AND named IS NULL THEN
-        PERFORM snowflake_id.refuse('55000', 'backdate an ID for ' || tbl,
-            format('%s columns of its key have a snowflake default', candidates),
-            'Name a column that has such a default: col => ''id''. '
-            'For a serial key, run snowflake_adopt() first.');
-    ELSIF layout IS NULL THEN
-        PERFORM snowflake_id.refuse('55000', 'backdate an ID for ' || tbl,
-            format('the default of column %I does not tell its layout', coalesce(named, col)),
-            'Make the default a plain call such as snowflake_nextval(''js53'').');
+    IF isolation NOT IN ('repeatable read', 'serializable') THEN
+        RETURN watermark;
+    ELSIF NOT EXISTS (SELECT FROM pg_snapshot_xip(snapshot) AS xid WHERE pg_xact_status(xid) = 'committed') THEN
+        WHILE pg_xact_status(later::text::xid8) <> 'committed' LOOP
+            later := later + 1;
+        END LOOP;
     END IF;
+    RAISE serialization_failure USING
+        MESSAGE = format('cannot backdate an ID: this %s transaction does not see the latest commits', isolation),
+        HINT = 'Start the import with BEGIN ISOLATION LEVEL READ COMMITTED.';
+EXCEPTION WHEN invalid_parameter_value THEN
+    -- The loop has come to a transaction ID that is not assigned yet.
+    RETURN watermark;
 END
 $$;
 
--- Counts the values in one tick of a layout.
-CREATE OR REPLACE FUNCTION snowflake_id.tick_size(layout snowflake_layout)
-RETURNS bigint LANGUAGE sql IMMUTABLE STRICT PARALLEL SAFE
-SET search_path = pg_catalog, pg_temp
+-- Runs a query for one ID.
+CREATE OR REPLACE FUNCTION snowflake_id.look_up(query text, first bigint, last bigint, step bigint, OUT id bigint)
+LANGUAGE plpgsql VOLATILE STRICT PARALLEL UNSAFE
 AS $$
-    SELECT @home@.snowflake_max_id(snowflake_id.layout_epoch(layout), layout) + 1
+BEGIN
+    EXECUTE query INTO id USING first, last, step;
+END
 $$;
 
--- Creates an import's temporary table, and if a name is given, a view of the IDs that it must avoid.
---
--- The caller may have no right to read the table, or may see only some rows. A view reads with its
--- owner's rights, but runs the table's functions, such as those of an index, with the reader's. So
--- this function runs no query on the table itself. The view shows what snowflake_backdate() gives
--- away in any case: the IDs of one tick, to a role that may insert.
-CREATE OR REPLACE FUNCTION snowflake_id.create_import_relations(tbl regclass, col name, view_name name)
-RETURNS void LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE SECURITY DEFINER
+-- Waits for other imports into the table with a row type, keeps out later ones, and creates the
+-- temporary table, which the caller may have no right to do.
+CREATE OR REPLACE FUNCTION snowflake_id.take_import_turn(row_type oid)
+RETURNS void LANGUAGE plpgsql VOLATILE STRICT PARALLEL UNSAFE SECURITY DEFINER
 SET search_path = pg_catalog, pg_temp
 AS $$
-DECLARE
-    key record;
 BEGIN
+    PERFORM pg_advisory_xact_lock('pg_type'::regclass::integer, row_type::integer);
     IF to_regclass('pg_temp.snowflake_backdated') IS NULL THEN
         CREATE TEMPORARY TABLE snowflake_backdated (tick bigint, id bigint, PRIMARY KEY (tick, id))
         ON COMMIT DROP;
         GRANT SELECT, INSERT ON pg_temp.snowflake_backdated TO PUBLIC;
     END IF;
-    IF view_name IS NULL OR to_regclass('pg_temp.' || quote_ident(view_name)) IS NOT NULL THEN
+END
+$$;
+
+-- Finds a tick's prepared statement, this transaction's list in it, and the tick's ID in that list.
+-- The list is null if the statement does not exist.
+CREATE OR REPLACE FUNCTION snowflake_id.backdated_in_savepoints(
+    tick bigint, OUT statement text, OUT list text, OUT id bigint
+)
+LANGUAGE plpgsql VOLATILE STRICT PARALLEL UNSAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+DECLARE
+    written_by text;
+BEGIN
+    statement := 'snowflake_backdated_' || (hashint8(tick) & 1023);
+    BEGIN
+        EXECUTE 'EXECUTE ' || statement INTO written_by, list;
+    EXCEPTION WHEN invalid_sql_statement_name THEN
+        RETURN;
+    END;
+    IF written_by <> pg_current_xact_id()::text THEN
+        list := '';
+    END IF;
+    id := nullif(split_part(split_part(list, concat(' ', tick, '='), 2), ' ', 1), '');
+END
+$$;
+
+-- Returns the last ID that this transaction recorded for a tick, even in a savepoint that it undid.
+CREATE OR REPLACE FUNCTION snowflake_id.last_backdated(tick bigint)
+RETURNS bigint LANGUAGE plpgsql VOLATILE STRICT PARALLEL UNSAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+BEGIN
+    -- A rollback empties this setting, but never makes it null again.
+    RETURN greatest(
+        (SELECT max(id) FROM pg_temp.snowflake_backdated AS given WHERE given.tick = last_backdated.tick),
+        CASE WHEN current_setting('snowflake_import.in_savepoint', true) IS NOT NULL
+             THEN (snowflake_id.backdated_in_savepoints(tick)).id END);
+END
+$$;
+
+-- Records an ID for a tick until the transaction ends.
+CREATE OR REPLACE FUNCTION snowflake_id.record_backdated(tick bigint, id bigint)
+RETURNS void LANGUAGE plpgsql VOLATILE STRICT PARALLEL UNSAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+DECLARE
+    writer xid;
+    old record;
+BEGIN
+    -- Updating a row instead would leave versions that each later call has to step over.
+    INSERT INTO pg_temp.snowflake_backdated VALUES (tick, id) RETURNING xmin INTO writer;
+    IF writer = pg_current_xact_id()::xid THEN
         RETURN;
     END IF;
-
-    key := snowflake_id.import_key(tbl, col);
-    IF NOT has_column_privilege(key.root, key.col, 'SELECT') OR row_security_active(key.root) THEN
-        PERFORM snowflake_id.refuse('42501', 'backdate an ID for ' || tbl,
-            format('neither you nor role %I, which installed snowflake_id, can see all of its IDs',
-                   current_user),
-            'Give one of the two SELECT on the column. If row security applies to that role, '
-            'give it BYPASSRLS, or import as the table''s owner with NO FORCE ROW LEVEL SECURITY.');
+    PERFORM set_config('snowflake_import.in_savepoint', 'on', true);
+    old := snowflake_id.backdated_in_savepoints(tick);
+    IF old.list IS NOT NULL THEN
+        EXECUTE 'DEALLOCATE ' || old.statement;
     END IF;
-    -- DISTINCT keeps the view read-only, whatever default privileges grant. Naming the temporary
-    -- table makes the commit drop the view too.
-    EXECUTE format($view$
-        CREATE TEMPORARY VIEW %1$I WITH (security_barrier) AS
-        SELECT DISTINCT %3$I FROM %2$s
-        WHERE %3$I >= current_setting('snowflake_import.tick')::bigint
-          AND %3$I < current_setting('snowflake_import.tick')::bigint + %4$s
-          AND has_column_privilege(%5$L::regclass, %3$L, 'INSERT')
-          AND 'pg_temp.snowflake_backdated'::regclass IS NOT NULL;
-        GRANT SELECT ON pg_temp.%1$I TO PUBLIC
-    $view$, view_name, key.root, key.col, snowflake_id.tick_size(key.layout), tbl);
+    EXECUTE format('PREPARE %s AS SELECT %L, %L', old.statement, pg_current_xact_id(),
+                   concat(' ', tick, '=', id, replace(old.list, concat(' ', tick, '=', old.id), '')));
 END
 $$;
 
--- Checks that the caller may import into a column, waits for its turn, and describes the column.
-CREATE OR REPLACE FUNCTION snowflake_id.begin_import(tbl regclass, spelling name)
-RETURNS snowflake_id.import LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
-SET search_path = pg_catalog, pg_temp
-AS $$
-DECLARE
-    key record;
-    import snowflake_id.import;
-    view_name name;
-    drawn bigint;
-    node integer;
-    sequences integer;
-BEGIN
-    PERFORM snowflake_id.require_arguments('tbl', num_nulls(tbl));
-    key := snowflake_id.import_key(tbl, snowflake_id.find_column(tbl, spelling));
-    IF NOT has_column_privilege(tbl, key.col, 'INSERT') THEN
-        PERFORM snowflake_id.refuse('42501', 'backdate an ID for ' || tbl,
-            format('role %I may not insert into column %I', current_user, key.col),
-            'Grant it INSERT on the table.');
-    ELSIF current_setting('transaction_isolation') IN ('repeatable read', 'serializable') THEN
-        PERFORM snowflake_id.refuse('25000', 'backdate an ID for ' || tbl,
-            format('a %s transaction does not see the IDs that others have stored since it began',
-                   current_setting('transaction_isolation')),
-            'Start the import with BEGIN ISOLATION LEVEL READ COMMITTED.');
-    END IF;
-    PERFORM pg_advisory_xact_lock('pg_type'::regclass::integer, reltype::integer)
-    FROM pg_class WHERE oid = key.root;
-
-    IF NOT has_column_privilege(key.root, key.col, 'SELECT') OR row_security_active(key.root) THEN
-        view_name := 'snowflake_stored_' || snowflake_id.digest(tbl::oid || ' ' || key.col, 16);
-    END IF;
-    PERFORM snowflake_id.create_import_relations(tbl, key.col, view_name);
-    import.stored := coalesce('pg_temp.' || view_name, key.root::text);
-    import.col := key.col;
-
-    -- Drawing an ID brings the generator up to the clock, shows the default's node number, and
-    -- fails wherever this database may not use that number.
-    import.draw_query := 'SELECT ' || key.expression;
-    EXECUTE import.draw_query INTO drawn;
-    node := (@home@.snowflake_decode(drawn, key.layout)).node_id;
-    import.watermark := snowflake_id.import_watermark(key.layout);
-
-    import.statement_start := statement_timestamp();
-    import.layout := key.layout;
-    import.starts :=
-        @home@.snowflake_timestamp(snowflake_id.first_timed_id(key.layout), key.layout);
-    import.tick_size := snowflake_id.tick_size(key.layout);
-    sequences := import.tick_size / (snowflake_id.layout_facts(key.layout)).nodes;
-    import.first_offset :=
-        @home@.snowflake_make(import.starts, node, 0, key.layout) % import.tick_size;
-    import.last_offset :=
-        @home@.snowflake_make(import.starts, node, sequences - 1, key.layout) % import.tick_size;
-    import.step := coalesce((import.last_offset - import.first_offset) / nullif(sequences - 1, 0), 1);
-    RETURN import;
-END
-$$;
-
--- Returns the least of this node's IDs in a tick, from one on, that the table does not hold.
-CREATE OR REPLACE FUNCTION snowflake_id.first_unstored_id(import snowflake_id.import, tick bigint, id bigint)
-RETURNS bigint LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
-SET search_path = pg_catalog, pg_temp
-SET row_security = off
-AS $$
-DECLARE
-    is_stored boolean;
-BEGIN
-    IF id > tick + import.last_offset THEN
-        RETURN NULL;
-    END IF;
-    PERFORM set_config('snowflake_import.tick', tick::text, true);
-    -- Most IDs are free, and this query is several times quicker to plan than the next.
-    EXECUTE format('SELECT true FROM %s WHERE %I = $1', import.stored, import.col)
-    INTO is_stored USING id;
-    IF is_stored THEN
-        EXECUTE format('SELECT min(free) FROM (SELECT generate_series($1, $2, $3) '
-                       'EXCEPT SELECT %2$I FROM %1$s WHERE %2$I BETWEEN $1 AND $2) AS ids (free)',
-                       import.stored, import.col)
-        INTO id USING id, tick + import.last_offset, import.step;
-    END IF;
-    RETURN id;
-END
-$$;
-
--- Returns an unused ID for a table's key, with a time in the past.
-CREATE OR REPLACE FUNCTION snowflake_backdate(tbl regclass, ts timestamptz, col name DEFAULT NULL)
-RETURNS bigint LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
-SET search_path = pg_catalog, pg_temp
-SET DateStyle = ISO
--- The tables grow during an import, so a plan that reads all of one must not be chosen or kept.
-SET enable_seqscan = off
-SET jit = off
-AS $$
-#variable_conflict use_variable
-DECLARE
-    -- A local setting lasts as long as the lock and the temporary table: all end with the
-    -- transaction, or with a rollback to an earlier savepoint.
-    setting CONSTANT text := 'snowflake_import.key_'
-        || encode(textsend(concat_ws(' ', tbl::oid, col, current_user)), 'hex');
-    import snowflake_id.import := nullif(current_setting(setting, true), '')::snowflake_id.import;
-    tick bigint;
-    visited bigint[] := '{}';
-    given bigint;
-    id bigint;
-BEGIN
-    IF ts IS NULL THEN
-        RETURN NULL;
-    END IF;
-    IF import.statement_start IS DISTINCT FROM statement_timestamp() THEN
-        PERFORM 'pragma:table: pg_temp.snowflake_backdated (tick bigint, id bigint)'; -- plpgsql_check
-        import := snowflake_id.begin_import(tbl, col);
-        PERFORM set_config(setting, import::text, true);
-    END IF;
-    IF ts > clock_timestamp() THEN
-        PERFORM snowflake_id.refuse('22023', 'backdate an ID for ' || tbl,
-            format('the time %s is in the future', ts),
-            'Check its time zone. To give such a row the present time, pass least(ts, now()).');
-    ELSIF ts < import.starts THEN
-        PERFORM snowflake_id.refuse('22003', 'backdate an ID for ' || tbl,
-            format('the time %s is outside layout "%s", whose times start at %s',
-                   ts, import.layout, import.starts),
-            'Pass that time for older rows, and keep their real time in a column.');
-    END IF;
-
-    tick := @home@.snowflake_max_id(ts, import.layout) + 1 - import.tick_size;
-    WHILE id IS NULL AND tick + import.last_offset <= import.watermark LOOP
-        visited := visited || (tick + import.first_offset);
-        given := (SELECT max(earlier.id) FROM pg_temp.snowflake_backdated AS earlier
-                  WHERE earlier.tick = tick + import.first_offset);
-        IF given >= tick + import.tick_size THEN
-            tick := given - given % import.tick_size;
-        ELSE
-            id := snowflake_id.first_unstored_id(
-                import, tick, coalesce(given + import.step, tick + import.first_offset));
-            tick := tick + import.tick_size;
-        END IF;
-    END LOOP;
-
-    IF id IS NULL AND ts < now() - interval '1 minute' THEN
-        PERFORM snowflake_id.refuse('55006', 'backdate an ID for ' || tbl,
-            format('a transaction that is still open may hold IDs with the time %s', ts),
-            'Try again when the oldest transaction that has generated an ID has ended.');
-    ELSIF id IS NULL THEN
-        EXECUTE import.draw_query INTO id;
-    END IF;
-    -- The ID is recorded for every tick on the way, so that the next call skips the full ones.
-    -- Updating a row instead would leave versions that each later call has to step over.
-    INSERT INTO pg_temp.snowflake_backdated SELECT unnest(visited), id;
-    RETURN id;
-END
-$$;
-COMMENT ON FUNCTION snowflake_backdate(regclass, timestamptz, name) IS
-    'Returns an unused ID for a table''s key, with a time in the past.';
-
--- From import/json.sql.
+-- From portable/json.sql.
 
 -- snowflake_to_jsonb(). JavaScript rounds a JSON number above 2^53, and so reads another ID.
 
@@ -4597,6 +4434,259 @@ BEGIN
 END
 $$;
 COMMENT ON FUNCTION snowflake_to_jsonb(anyelement) IS 'Does what to_jsonb() does, but gives every bigint as a string.';
+
+-- From import/native.sql.
+
+-- What the plain-SQL edition does in its own way; see portable/import.sql and portable/json.sql.
+
+-- From import/backdate.sql.
+
+-- snowflake_backdate(), which gives an imported row an ID with the row's own time.
+--
+-- The ID has the node number of the column's default, which keeps it apart from other servers' IDs.
+-- On this server, four things could have the same ID:
+--
+-- 1. A row of the table. Each ID is looked up among the latest rows, without row security.
+-- 2. An earlier call in this transaction. Each is recorded, and no savepoint undoes that.
+-- 3. Another import. Imports into one table take turns, and each sees the rows of the one before.
+-- 4. The generator, later or in a transaction that is still open. Only ticks below the watermark
+--    are used, and the generator itself serves any later time.
+
+DROP TYPE IF EXISTS snowflake_id.import CASCADE;
+-- What a statement finds out once about the column that it imports into. A tick has tick_size
+-- values. This node's IDs are those from first_offset to last_offset above its start, "step" apart.
+CREATE TYPE snowflake_id.import AS (
+    began timestamptz,
+    layout snowflake_layout,
+    starts timestamptz,
+    tick_size bigint,
+    first_offset bigint,
+    last_offset bigint,
+    step bigint,
+    watermark bigint,
+    draw_query text,
+    col name,
+    stored text
+);
+
+-- Finds the column that an import fills, with its table or that table's root, its default, and the
+-- number of values in a tick.
+CREATE OR REPLACE FUNCTION snowflake_id.import_key(
+    tbl regclass, named name,
+    OUT root regclass, OUT col name, OUT expression text, OUT layout snowflake_layout,
+    OUT tick_size bigint
+)
+LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+DECLARE
+    candidates bigint;
+BEGIN
+    root := coalesce(pg_partition_root(tbl), tbl);
+    -- If no column is named, those of the primary key come before the others.
+    SELECT min(attname::text), min(pg_get_expr(tree, 0)), min(call.layout::text), count(*)
+    INTO col, expression, layout, candidates
+    FROM pg_attribute
+    JOIN pg_class ON pg_class.oid = attrelid AND relkind IN ('r', 'p')
+    JOIN pg_type ON pg_type.oid = atttypid
+    LEFT JOIN pg_attrdef ON (adrelid, adnum) = (attrelid, attnum)
+    LEFT JOIN pg_constraint ON (conrelid, contype) = (attrelid, 'p')
+    CROSS JOIN coalesce(adbin, typdefaultbin) AS tree
+    JOIN snowflake_id.generator_calls(tree) AS call ON bare
+    WHERE attrelid = root AND coalesce(attname = named, attnum = ANY (conkey), true);
+
+    IF candidates <> 1 AND named IS NULL THEN
+        PERFORM snowflake_id.refuse('55000', 'backdate an ID for ' || tbl,
+            format('%s columns of its key have a snowflake default', candidates),
+            'Name a column that has such a default: col => ''id''. '
+            'For a serial key, run snowflake_adopt() first.');
+    ELSIF layout IS NULL THEN
+        PERFORM snowflake_id.refuse('55000', 'backdate an ID for ' || tbl,
+            format('the default of column %I does not tell its layout', coalesce(named, col)),
+            'Make the default a plain call such as snowflake_nextval(''js53'').');
+    END IF;
+    tick_size := @home@.snowflake_max_id(snowflake_id.layout_epoch(layout), layout) + 1;
+END
+$$;
+
+-- Creates a view of the IDs that an import must avoid, which lasts until the commit.
+--
+-- The caller may have no right to read the table, or may see only some rows. A view reads with its
+-- owner's rights, but runs the table's functions, such as those of an index, with the reader's. So
+-- this function runs no query on the table itself. The view shows what snowflake_backdate() gives
+-- away in any case: the IDs of one tick, to a role that may insert.
+CREATE OR REPLACE FUNCTION snowflake_id.create_import_view(tbl regclass, col name, view_name name)
+RETURNS void LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE SECURITY DEFINER
+SET search_path = pg_catalog, pg_temp
+AS $$
+DECLARE
+    key CONSTANT record := snowflake_id.import_key(tbl, col);
+BEGIN
+    IF NOT has_column_privilege(key.root, key.col, 'SELECT') OR row_security_active(key.root) THEN
+        PERFORM snowflake_id.refuse('42501', 'backdate an ID for ' || tbl,
+            format('neither you nor role %I, which installed snowflake_id, can see all of its IDs',
+                   current_user),
+            'Give one of the two SELECT on the column. If row security applies to that role, '
+            'give it BYPASSRLS, or import as the table''s owner with NO FORCE ROW LEVEL SECURITY.');
+    END IF;
+    -- DISTINCT keeps the view read-only, whatever default privileges grant. Only a table can be
+    -- dropped on commit, so the view names one, and goes with it.
+    EXECUTE format($view$
+        CREATE TEMPORARY TABLE %6$I () ON COMMIT DROP;
+        CREATE TEMPORARY VIEW %1$I WITH (security_barrier) AS
+        SELECT DISTINCT %3$I FROM %2$s
+        WHERE %3$I >= current_setting('snowflake_import.tick')::bigint
+          AND %3$I < current_setting('snowflake_import.tick')::bigint + %4$s
+          AND has_column_privilege(%5$L::regclass, %3$L, 'INSERT')
+          AND NOT EXISTS (TABLE pg_temp.%6$I LIMIT 0);
+        GRANT SELECT ON pg_temp.%1$I TO PUBLIC
+    $view$, view_name, key.root, key.col, key.tick_size, tbl, view_name || '_end');
+END
+$$;
+
+-- Checks that the caller may import into a column, waits for its turn, and describes the column.
+CREATE OR REPLACE FUNCTION snowflake_id.begin_import(tbl regclass, spelling name, is_first boolean)
+RETURNS snowflake_id.import LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+DECLARE
+    key record;
+    import snowflake_id.import;
+    view_name name;
+    drawn bigint;
+    node integer;
+    sequences integer;
+BEGIN
+    PERFORM snowflake_id.require_arguments('tbl', num_nulls(tbl));
+    key := snowflake_id.import_key(tbl, snowflake_id.find_column(tbl, spelling));
+    IF NOT has_column_privilege(tbl, key.col, 'INSERT') THEN
+        PERFORM snowflake_id.refuse('42501', 'backdate an ID for ' || tbl,
+            format('role %I may not insert into column %I', current_user, key.col),
+            'Grant it INSERT on the table.');
+    ELSIF is_first AND NOT EXISTS (
+        SELECT FROM pg_index JOIN pg_attribute ON (attrelid, attnum) = (indrelid, indkey[0])
+        WHERE (indrelid, attname) = (key.root, key.col) AND indisvalid AND indpred IS NULL
+    ) THEN
+        RAISE WARNING 'no index of % starts with column %, so each backdated ID may read the whole table',
+            key.root, quote_ident(key.col)
+        USING HINT = format('Before a large import, run: CREATE INDEX ON %s (%I);', key.root, key.col);
+    END IF;
+    PERFORM snowflake_id.take_import_turn(reltype) FROM pg_class WHERE oid = key.root;
+
+    import.stored := key.root;
+    IF NOT has_column_privilege(key.root, key.col, 'SELECT') OR row_security_active(key.root) THEN
+        view_name := 'snowflake_stored_' || snowflake_id.digest(tbl::oid || ' ' || key.col, 16);
+        import.stored := 'pg_temp.' || view_name;
+        PERFORM snowflake_id.create_import_view(tbl, key.col, view_name)
+        WHERE to_regclass(import.stored) IS NULL;
+    END IF;
+    import.col := key.col;
+
+    -- Drawing an ID brings the generator up to the clock, shows the default's node number, and
+    -- fails wherever this database may not use that number.
+    import.draw_query := 'SELECT ' || key.expression;
+    EXECUTE import.draw_query INTO drawn;
+    node := (@home@.snowflake_decode(drawn, key.layout)).node_id;
+    import.watermark := snowflake_id.import_watermark(key.layout);
+
+    import.layout := key.layout;
+    import.starts :=
+        @home@.snowflake_timestamp(snowflake_id.first_timed_id(key.layout), key.layout);
+    import.tick_size := key.tick_size;
+    sequences := import.tick_size / (snowflake_id.layout_facts(key.layout)).nodes;
+    import.first_offset :=
+        @home@.snowflake_make(import.starts, node, 0, key.layout) % import.tick_size;
+    import.last_offset :=
+        @home@.snowflake_make(import.starts, node, sequences - 1, key.layout) % import.tick_size;
+    import.step := coalesce((import.last_offset - import.first_offset) / nullif(sequences - 1, 0), 1);
+    RETURN import;
+END
+$$;
+
+-- Returns an unused ID for a table's key, with a time in the past.
+CREATE OR REPLACE FUNCTION snowflake_backdate(tbl regclass, ts timestamptz, col name DEFAULT NULL)
+RETURNS bigint LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
+SET search_path = pg_catalog, pg_temp
+SET DateStyle = ISO
+SET row_security = off
+-- The tables grow during an import, so a plan that reads all of one must not be chosen or kept.
+SET enable_seqscan = off
+SET jit = off
+AS $$
+#variable_conflict use_variable
+DECLARE
+    -- A local setting ends with the transaction, or with a rollback to an earlier savepoint, as do
+    -- the relations that begin_import() creates.
+    setting CONSTANT text := 'snowflake_import.key_'
+        || encode(textsend(concat_ws(' ', tbl::oid, col, current_user)), 'hex');
+    import snowflake_id.import := nullif(current_setting(setting, true), '')::snowflake_id.import;
+    -- A snapshot that lasts for the transaction would show the same to each of its statements.
+    began CONSTANT timestamptz :=
+        CASE WHEN current_setting('transaction_isolation') IN ('repeatable read', 'serializable')
+             THEN now() ELSE statement_timestamp() END;
+    tick bigint;
+    visited bigint[] := '{}';
+    given bigint;
+    id bigint;
+BEGIN
+    IF ts IS NULL THEN
+        RETURN NULL;
+    END IF;
+    IF import.began IS DISTINCT FROM began THEN
+        import := snowflake_id.begin_import(tbl, col, import.began IS NULL);
+        import.began := began;
+        PERFORM set_config(setting, import::text, true);
+    END IF;
+    IF ts > clock_timestamp() THEN
+        PERFORM snowflake_id.refuse('22023', 'backdate an ID for ' || tbl,
+            format('the time %s is in the future', ts),
+            'Check its time zone. To give such a row the present time, pass least(ts, now()).');
+    ELSIF ts < import.starts THEN
+        PERFORM snowflake_id.refuse('22003', 'backdate an ID for ' || tbl,
+            format('the time %s is outside layout "%s", whose times start at %s',
+                   ts, import.layout, import.starts),
+            'Pass that time for older rows, and keep their real time in a column.');
+    END IF;
+
+    tick := @home@.snowflake_max_id(ts, import.layout) + 1 - import.tick_size;
+    WHILE id IS NULL AND tick + import.last_offset <= import.watermark LOOP
+        visited := visited || (tick + import.first_offset);
+        given := snowflake_id.last_backdated(tick + import.first_offset);
+        IF given >= tick + import.last_offset THEN
+            tick := greatest(tick + import.tick_size, given - given % import.tick_size);
+            CONTINUE;
+        END IF;
+        id := coalesce(given + import.step, tick + import.first_offset);
+        PERFORM set_config('snowflake_import.tick', tick::text, true);
+        -- Most IDs are free, and this query is several times quicker to plan than the next.
+        IF id = snowflake_id.look_up(
+            format('SELECT $1 FROM %s WHERE %I = $1 LIMIT 1', import.stored, import.col), id, 0, 0
+        ) THEN
+            id := snowflake_id.look_up(format($gap$
+                SELECT id + $3 FROM (SELECT %2$I, lead(%2$I) OVER (ORDER BY %2$I) FROM %1$s
+                                     WHERE %2$I BETWEEN $1 AND $2 AND (%2$I - $1) %% $3 = 0) AS ids (id, next)
+                WHERE id < $2 AND (next > id + $3 OR next IS NULL) ORDER BY id LIMIT 1
+            $gap$, import.stored, import.col), id, tick + import.last_offset, import.step);
+        END IF;
+        tick := tick + import.tick_size;
+    END LOOP;
+
+    IF id IS NULL AND ts < now() - interval '1 minute' THEN
+        PERFORM snowflake_id.refuse('55006', 'backdate an ID for ' || tbl,
+            format('a transaction that is still open may hold IDs with the time %s', ts),
+            'Try again when the oldest transaction that has generated an ID has ended.');
+    ELSIF id IS NULL THEN
+        EXECUTE import.draw_query INTO id;
+    END IF;
+    -- The ID is recorded for every tick on the way, so that the next call skips the full ones.
+    FOREACH tick IN ARRAY visited LOOP
+        PERFORM snowflake_id.record_backdated(tick, id);
+    END LOOP;
+    RETURN id;
+END
+$$;
+COMMENT ON FUNCTION snowflake_backdate(regclass, timestamptz, name) IS
+    'Returns an unused ID for a table''s key, with a time in the past.';
 
 -- From adopt/plan/plan.sql.
 
@@ -10760,7 +10850,7 @@ PERFORM pg_catalog.set_config('search_path', 'pg_catalog, pg_temp', true);
 -- Windows line ends are the one change that is let through.
 sources := substr(replace(sources, chr(13) || chr(10), chr(10)), 2);
 IF encode(sha256(convert_to(sources, 'UTF8')), 'hex')
-   <> 'd60353efedb4af7f243345e4d1aeb0ae5ce9cb0972d6f0decbeac8b3c4f04951' THEN
+   <> '473236c24af3c519f56968c59a0fe899c952907c8b56aa16fc490344006aa0af' THEN
     RAISE data_corrupted USING
         MESSAGE = 'cannot install snowflake_id, because the text of its file was altered',
         HINT = 'Send the file as it is. Some tools strip comments, indent lines or fill in placeholders.';

@@ -1,9 +1,11 @@
-//! What `snowflake_backdate()` needs to outlast a rollback to a savepoint, and `snowflake_to_jsonb()`.
+//! The parts of `snowflake_backdate()` that SQL can't do well, and `snowflake_to_jsonb()`.
+//! `sql/import/native.sql` says what each function is for.
 
 #[allow(unsafe_code)]
 mod raw;
 
 use std::collections::BTreeMap;
+use std::ffi::CString;
 
 use pgrx::AnyElement;
 use pgrx::prelude::*;
@@ -12,6 +14,7 @@ use crate::errors::OrRaise;
 use crate::key::raw::layout::SqlLayout;
 use crate::pg::local::Local;
 use crate::pg::transaction;
+use crate::poll::raw::snapshot;
 use crate::poll::watermark;
 
 /// For each tick, the last ID that this transaction got by looking there.
@@ -29,6 +32,13 @@ fn import_watermark(layout: SqlLayout) -> i64 {
 #[pg_extern(sql = false)]
 fn take_import_turn(row_type: pg_sys::Oid) {
     transaction::take_lasting_advisory_lock(pg_sys::TypeRelationId, row_type);
+}
+
+#[pg_extern(sql = false)]
+fn look_up(query: &[u8], first: i64, last: i64, step: i64) -> Option<i64> {
+    // The text is taken as bytes, because it is in the database's encoding.
+    let query = CString::new(query).expect("text has no zero byte");
+    snapshot::as_of_now(|| raw::first_bigint(&query, [first, last, step]))
 }
 
 #[pg_extern(sql = false)]

@@ -1,10 +1,27 @@
-//! `to_jsonb()` of a copy of a value, in which each `bigint` has become text.
+//! The unsafe code that only imports and `snowflake_to_jsonb()` need.
 
+use std::ffi::CStr;
 use std::ptr::null_mut;
 
 use pgrx::callconv::{BoxRet, FcInfo};
-use pgrx::pg_sys::{self, ANYARRAYOID, Datum, Oid, RECORDOID, TEXTOID};
-use pgrx::{AnyElement, IntoDatum, PgTupleDesc, impl_sql_translatable};
+use pgrx::pg_sys::{self, ANYARRAYOID, Datum, INT8OID, Oid, RECORDOID, TEXTOID};
+use pgrx::{AnyElement, IntoDatum, PgTupleDesc, Spi, impl_sql_translatable};
+
+/// The first value of a query with three parameters, under the active snapshot. pgrx's queries take
+/// a snapshot of their own once a transaction has written.
+pub fn first_bigint(query: &CStr, parameters: [i64; 3]) -> Option<i64> {
+    let (mut types, mut values) = ([INT8OID; 3], parameters.map(Datum::from));
+    // SAFETY: the parameters have the stated types, and the result's row and type are checked.
+    Spi::connect(|_| unsafe {
+        let (types, values) = (types.as_mut_ptr(), values.as_mut_ptr());
+        pg_sys::SPI_execute_with_args(query.as_ptr(), 3, types, values, null_mut(), true, 1);
+        let result = pg_sys::SPI_tuptable.as_ref().filter(|result| result.numvals > 0)?;
+        assert!(pg_sys::SPI_gettypeid(result.tupdesc, 1) == INT8OID, "the query returns a bigint");
+        let mut is_null = true;
+        let value = pg_sys::SPI_getbinval(*result.vals, result.tupdesc, 1, &mut is_null);
+        (!is_null).then_some(value.value() as i64)
+    })
+}
 
 /// A `jsonb` in the server's own form. pgrx's type would parse it, and round its numbers.
 pub struct Jsonb(Datum);
@@ -19,6 +36,7 @@ unsafe impl BoxRet for Jsonb {
     }
 }
 
+/// `to_jsonb()` of a copy of a value, in which each `bigint` has become text.
 pub fn with_bigints_as_strings(value: AnyElement) -> Jsonb {
     // SAFETY: the value has that type. `to_jsonb` learns its argument's type from the expression.
     unsafe {
@@ -42,7 +60,7 @@ pub fn with_bigints_as_strings(value: AnyElement) -> Jsonb {
 /// carries its exact type in its own header.
 fn quoted_type(type_oid: Oid) -> Option<Oid> {
     match type_oid {
-        pg_sys::INT8OID => Some(TEXTOID),
+        INT8OID => Some(TEXTOID),
         RECORDOID => Some(RECORDOID),
         pg_sys::INT8ARRAYOID | pg_sys::RECORDARRAYOID => Some(ANYARRAYOID),
         // No other type that PostgreSQL defines in C can hold a bigint.

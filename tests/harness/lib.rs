@@ -26,7 +26,7 @@ pub use disk::Disk;
 pub use load::{Load, assert_ascending, assert_distinct};
 pub use process::{TIED, bindir, output, program, signal};
 pub use seen::{CALLS, Seen};
-pub use server::{Server, Setup};
+pub use server::{Server, Setup, is_plain_edition};
 
 use std::time::{Duration, Instant};
 

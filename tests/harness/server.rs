@@ -14,9 +14,14 @@ use tempfile::TempDir;
 use crate::process::{TIED, bindir, hand_over, output, program, signal};
 use crate::{Db, wait_until};
 
-/// The SQL that installs the product. `SNOWFLAKE_EDITION=plain` runs a test against the plain-SQL edition.
+/// `SNOWFLAKE_EDITION=plain` runs a test against the plain-SQL edition.
+pub fn is_plain_edition() -> bool {
+    std::env::var("SNOWFLAKE_EDITION").is_ok_and(|edition| edition == "plain")
+}
+
+/// The SQL that installs the product.
 fn installation() -> String {
-    if std::env::var("SNOWFLAKE_EDITION").is_ok_and(|edition| edition == "plain") {
+    if is_plain_edition() {
         fs::read_to_string(crate::manual::root().join("sql/portable/snowflake_id.sql")).unwrap()
     } else {
         "CREATE EXTENSION snowflake_id".into()

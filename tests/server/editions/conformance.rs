@@ -57,8 +57,16 @@ fn reads_known_ids(db: &mut Db) {
 fn refuses_bad_input(db: &mut Db) {
     db.fails("SELECT snowflake_decode(-1)", "22003", "from 0 to 9223372036854775807");
     db.fails("SELECT snowflake_timestamp(1::bigint << 53, 'js53')", "22003", "outside layout");
-    db.fails("SELECT snowflake_make('2000-01-01', 0, 0, 'twitter')", "22003", "The layout runs from 2010");
-    db.fails("SELECT snowflake_make(now(), 1024, 0, 'twitter')", "22003", "node number from 0 to 1023");
+    db.fails(
+        "SELECT snowflake_make('2000-01-01', 0, 0, 'twitter')",
+        "22003",
+        "The layout runs from 2010",
+    );
+    db.fails(
+        "SELECT snowflake_make(now(), 1024, 0, 'twitter')",
+        "22003",
+        "node number from 0 to 1023",
+    );
     db.fails("SELECT snowflake_make(now(), 0, 256, 'js53')", "22003", "sequence from 0 to 255");
     db.fails("SELECT snowflake_nextval('nonsense')", "22023", "nonsense");
     db.fails("SELECT snowflake_advance(1)", "42501", "");
@@ -159,7 +167,13 @@ fn a_dump_restores_onto_a_slow_clock(edition: Edition, source: &Server) {
 
 fn a_layout_that_has_ended_refuses(server: &Server) {
     let mut db = server.connect();
-    db.fails("SELECT snowflake_advance(snowflake_max_id('infinity', 'twitter'))", "2200H", "no tick above");
-    db.run("SELECT snowflake_advance(snowflake_min_id('2061-01-01', 'twitter')), snowflake_nextval()");
+    db.fails(
+        "SELECT snowflake_advance(snowflake_max_id('infinity', 'twitter'))",
+        "2200H",
+        "no tick above",
+    );
+    db.run(
+        "SELECT snowflake_advance(snowflake_min_id('2061-01-01', 'twitter')), snowflake_nextval()",
+    );
     db.fails("SELECT snowflake_nextval('js53')", "2200H", "ran out of IDs at 2060");
 }

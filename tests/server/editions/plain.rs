@@ -15,7 +15,8 @@ const ADVISORY_LOCKS: &str = "SELECT count(*) FROM pg_locks WHERE locktype = 'ad
                               AND classid::bigint NOT BETWEEN 1397115904 AND 1397122559";
 
 fn wait_for_a_blocked_call(db: &mut Db) {
-    let waiting = "SELECT count(*) FROM pg_stat_activity WHERE wait_event IN ('advisory', 'PgSleep')";
+    let waiting =
+        "SELECT count(*) FROM pg_stat_activity WHERE wait_event IN ('advisory', 'PgSleep')";
     wait_until("a call blocks", || db.int(waiting) == 1);
 }
 

@@ -22,17 +22,15 @@ fn run_again(filters: &[&str], skipped: &[&str]) {
 
 #[test]
 fn partitions() {
-    // One needs further layouts, and the other creates the extension itself.
-    let skipped = ["bounds_of_another_layout", "new_partitions_are_like_their_parent"];
+    // That one creates the extension itself.
+    let skipped = ["new_partitions_are_like_their_parent"];
     run_again(&["partition::", "partition_expiry::"], &skipped);
 }
 
 #[test]
 fn imports() {
-    // The first needs the extension's settings, and the others do what SQL alone cannot.
-    let skipped =
-        ["ids_have_the_node_number", "lets_no_other_import_in", "a_record_inside_another"];
-    run_again(&["import::backdate::", "import::json::"], &skipped);
+    // These do what SQL alone cannot.
+    run_again(&["import::"], &["lets_no_other_import_in", "a_record_inside_another"]);
 }
 
 #[test]

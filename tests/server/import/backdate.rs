@@ -158,11 +158,79 @@ fn concurrent_imports_take_turns() {
         first.run("COMMIT");
     });
     app.expect("SELECT count(*) FROM t", "201");
-    app.fails(
-        &format!("BEGIN ISOLATION LEVEL REPEATABLE READ; {}", import(1)),
-        "25000",
-        "READ COMMITTED",
+}
+
+/// Each import begins before another commits, and then finds the first IDs of the tick taken.
+#[test]
+fn an_old_snapshot_hides_no_id() {
+    let server = Server::new("autovacuum = off");
+    let [mut db, mut other] = [(); 2].map(|()| server.connect());
+    db.run(TABLE);
+    for level in ["REPEATABLE READ", "SERIALIZABLE"] {
+        let begin = format!("BEGIN ISOLATION LEVEL {level}; SELECT 1");
+        db.run("TRUNCATE t");
+        db.run(&format!("{begin}; {}", import(100)));
+        // Once it has its turn, commits elsewhere do not matter.
+        other.run("INSERT INTO t DEFAULT VALUES");
+        db.run(&format!("{}; COMMIT", import(100)));
+
+        // The other import has not begun at the snapshot, or is running by then.
+        for (before, after) in
+            [("BEGIN".into(), import(10)), (format!("BEGIN; {}", import(10)), String::new())]
+        {
+            other.run(&before);
+            server.connect().run("SELECT pg_current_xact_id()");
+            db.run(&begin);
+            other.run(&format!("{after}; COMMIT"));
+            if is_plain_edition() {
+                db.fails(&import(20), "40001", "READ COMMITTED");
+                db.run("ROLLBACK");
+                db.run(&begin);
+            }
+            db.run(&format!("{}; COMMIT", import(20)));
+        }
+        assert_eq!(
+            per_tick(&mut db, &format!("t WHERE id < snowflake_min_id({DATE} + '1 s', 'js53')")),
+            "0:256 1:4"
+        );
+    }
+}
+
+#[test]
+fn it_takes_no_id_that_this_transaction_has_drawn_and_not_stored() {
+    let server = server_at("2040-01-10 12:00:00");
+    let mut db = server.connect();
+    db.run(TABLE);
+    for undo in ["", "ROLLBACK TO start"] {
+        let drawn = db.int("BEGIN; SAVEPOINT start; SELECT snowflake_nextval('js53')");
+        db.run(undo);
+        server.freeze_clock(if undo.is_empty() {
+            "2040-01-10 12:00:10"
+        } else {
+            "2040-01-10 12:00:20"
+        });
+        db.holds(&format!(
+            "snowflake_backdate('t', snowflake_timestamp({drawn}, 'js53')) > {drawn}"
+        ));
+        db.run("COMMIT");
+    }
+}
+
+#[test]
+fn it_warns_once_of_a_column_without_an_index() {
+    let server = Server::new("");
+    let mut db = server.connect();
+    db.run("CREATE TABLE t (id bigint DEFAULT snowflake_id('js53'), tenant int DEFAULT 1, PRIMARY KEY (tenant, id))");
+    for statement in
+        ["BEGIN", &import(200), &import(100), "COMMIT; CREATE INDEX ON t (id)", &import(1)]
+    {
+        db.run(statement);
+    }
+    assert_eq!(
+        db.notices(),
+        "no index of public.t starts with column id, so each backdated ID may read the whole table"
     );
+    assert_eq!(per_tick(&mut db, "t"), "0:256 1:45");
 }
 
 #[test]
@@ -276,27 +344,44 @@ fn it_finds_the_key_and_refuses_what_it_cannot_date() {
 
 #[test]
 fn ids_have_the_node_number_and_the_layout_of_the_default() {
-    let server = Server::new("snowflake_id.node_id = 5");
+    let server = Server::new(if is_plain_edition() { "" } else { "snowflake_id.node_id = 5" });
     let mut db = server.connect();
-    for (default, layout, expected) in [
-        ("snowflake_nextval()", "twitter", "5|5|1"),
-        ("snowflake_nextval_as(7, 'js53')", "js53", "7|7|2"),
-        ("snowflake_nextval('sonyflake')", "sonyflake", "5|5|2"),
-        (
-            "snowflake_nextval('time=45 worker=4 sequence=0 epoch=2020-01-01')",
-            "time=45 worker=4 sequence=0 epoch=2020-01-01",
-            "5|5|400",
-        ),
-    ] {
-        db.run(&format!("CREATE TABLE t (id bigint PRIMARY KEY DEFAULT {default})"));
+    // Each layout comes with the IDs that a tick has for one node.
+    let mut layouts = vec![
+        ("twitter", 4096),
+        ("js53", 256),
+        ("discord", 4096),
+        ("instagram", 1024),
+        ("time=45 worker=4 sequence=0 epoch=2020-01-01", 1),
+        ("time=44 worker=3 sequence=7 epoch=2021-01-01", 128),
+        ("time=41 sequence=5 worker=2 datacenter=3 epoch=2022-01-01", 32),
+        ("time=40 worker=7 sequence=16 epoch=2023-01-01", 65536),
+    ];
+    if is_plain_edition() {
+        db.run("SELECT snowflake_set_node_id(5)");
+    } else {
+        layouts.push(("sonyflake", 256));
+        db.run(
+            "CREATE TABLE shard (id bigint PRIMARY KEY DEFAULT snowflake_nextval_as(7, 'js53'))",
+        );
+        db.holds(&format!(
+            "snowflake_backdate('shard', {DATE}) = snowflake_make({DATE}, 7, 0, 'js53')"
+        ));
+    }
+    for (layout, in_tick) in layouts {
+        // Another node's row is in nobody's way.
+        db.run(&format!(
+            "CREATE TABLE t (id bigint PRIMARY KEY DEFAULT snowflake_nextval('{layout}'));
+             INSERT INTO t VALUES (snowflake_make({DATE}, 4, 0, '{layout}'))"
+        ));
         db.run(&import(200));
         db.run(&import(200));
         db.expect(
             &format!(
-                "SELECT min(node_id), max(node_id), count(DISTINCT generated_at)
-                 FROM t, snowflake_decode(id, '{layout}')"
+                "SELECT count(*), count(DISTINCT generated_at), min(generated_at) = {DATE}
+                 FROM t, snowflake_decode(id, '{layout}') WHERE node_id = 5"
             ),
-            expected,
+            &format!("400|{}|t", 400_u32.div_ceil(in_tick)),
         );
         db.run("DROP TABLE t");
     }

@@ -34,7 +34,7 @@ fn a_table_becomes_the_first_partition_without_a_rewrite_or_a_scan_under_the_loc
     db.expect(&files("events_first"), &before);
     db.run(
         "INSERT INTO events (kind) VALUES ('new');
-         INSERT INTO events VALUES (snowflake_min_id(now() + interval '70 days'), 'later')",
+         INSERT INTO events VALUES (snowflake_min_id(now() + interval '70 days', 'twitter'), 'later')",
     );
     db.expect(
         "SELECT tableoid = 'events_first'::regclass, count(*) FROM events GROUP BY 1 ORDER BY 1",
