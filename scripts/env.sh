@@ -134,6 +134,12 @@ stage_server() {
     # Installing must not reach the original, as it would if the copy still pointed there.
     [[ $("$STAGED" --sharedir) == "$root"/* && $("$STAGED" --pkglibdir) == "$root"/* ]] ||
         die "the PostgreSQL of $PG_CONFIG does not run from a copy"
+    local include
+    include=$("$STAGED" --includedir-server)
+    if [[ -n ${HEADERS:-} && ! -e $include/postgres.h ]]; then
+        mkdir -p "$include"
+        cp -R "$HEADERS/." "$include"
+    fi
     export PGRX_PG_CONFIG_PATH=$STAGED
 }
 
@@ -145,8 +151,8 @@ download_package() {
     apt-get download -qq "$1=$2" 2>/dev/null || apt-get download -qq "$1" >&2
 }
 
-# Unpacks Debian's headers for the chosen server into $WORK, and points pgrx at them. Installing
-# their package instead would upgrade the server to the package's version, and restart it.
+# Unpacks Debian's headers for the chosen server into $WORK, and sets HEADERS to their folder.
+# Installing their package instead would upgrade the server to the package's version, and restart it.
 unpack_headers() {
     local package=postgresql-server-dev-$MAJOR root version
     root=$WORK/headers-$(server_key)
@@ -159,7 +165,7 @@ unpack_headers() {
         dpkg-deb --extract "$root"/*.deb "$root"
         touch "$root/complete"
     fi
-    export "PGRX_INCLUDEDIR_SERVER_PG$MAJOR=$root$("$PG_CONFIG" --includedir-server)"
+    HEADERS=$root$("$PG_CONFIG" --includedir-server)
 }
 
 # Puts the programs of the given Debian packages on the path. It unpacks them into $WORK, since
@@ -246,10 +252,15 @@ make_scratch() {
     trap 'rm -rf "$TMPDIR"' EXIT
 }
 
-# Builds the extension for the chosen server, into a folder that mirrors the server's.
+# Builds the extension into the folders lib and extension of $1. pgrx looks for headers only in a
+# server's own folder, so unpacked headers need the private copy of the server.
 build_tree() {
+    [[ -z ${HEADERS:-} ]] || stage_server
+    local server=$PGRX_PG_CONFIG_PATH
     rm -rf "$1"
-    cargo pgrx package --pg-config "$PG_CONFIG" --out-dir "$1" "${FEATURES[@]}"
+    cargo pgrx package --pg-config "$server" --out-dir "$1/root" "${FEATURES[@]}"
+    mv "$1/root$("$server" --sharedir)/extension" "$1/extension"
+    mv "$1/root$("$server" --pkglibdir)" "$1/lib"
 }
 
 # Builds the extension into a private copy of the chosen server, where the test harness finds it.

@@ -58,7 +58,7 @@ fn apt_is_stopped_before_it_changes_a_server() {
 fn missing_headers_are_unpacked_and_not_installed() {
     let (printed, calls) = with_mock_apt(
         "",
-        "MAJOR=15 PG_CONFIG=pg_config; unpack_headers; unpack_headers; printenv PGRX_INCLUDEDIR_SERVER_PG15",
+        "MAJOR=15 PG_CONFIG=pg_config; unpack_headers; unpack_headers; echo $HEADERS",
     );
     assert!(
         calls.starts_with("apt-get download -qq postgresql-server-dev-15=15.18-1\n"),
