@@ -1153,10 +1153,6 @@ END;
 -- A reader looks at the counter and the clock, then at the locks, and then takes a snapshot. A writer
 -- whose lock it did not see has either ended before that snapshot, or draws after the first look.
 
--- Whether this transaction has announced a tick in a layout.
-CREATE OR REPLACE FUNCTION snowflake_id.has_announced(l snowflake_id.layout) RETURNS boolean LANGUAGE sql VOLATILE
-RETURN (current_setting('snowflake_announced.bits' || snowflake_id.width(l)::text, true) = 'on') IS TRUE;
-
 -- The open and prepared transactions that have drawn in a layout, and the relations that they write to.
 --
 -- One that has rolled back its announcement is known by its locks on the seal and on its own ID. Its
@@ -3930,7 +3926,7 @@ RETURNS void LANGUAGE plpgsql VOLATILE
 AS $$
 DECLARE
     waited pg_catalog.interval := '0';
-    latest record;
+    latest pg_catalog.record;
 BEGIN
     LOOP
         waited := snowflake_id.await_change(seen, waited, wait);
@@ -3952,15 +3948,91 @@ BEGIN
     IF pg_current_xact_id_if_assigned() IS NULL THEN
         RETURN;
     END IF;
-    PERFORM FROM snowflake_id.layout_named(snowflake_id.drawn_layout(tbl, col)) AS l
-    WHERE CASE WHEN snowflake_id.has_announced(l) THEN NOT snowflake_id.is_stamped(tbl, col) OR EXISTS (
-        SELECT FROM snowflake_id.announcements(l)
-        WHERE pid = pg_backend_pid() AND written && ARRAY(SELECT snowflake_id.table_tree(tbl)::oid)) END;
+    PERFORM FROM snowflake_id.announcements(snowflake_id.layout_named(snowflake_id.drawn_layout(tbl, col)))
+    WHERE CASE WHEN pid = pg_backend_pid() THEN
+        written && ARRAY(SELECT snowflake_id.table_tree(tbl)::oid) OR NOT snowflake_id.is_stamped(tbl, col) END;
     IF FOUND THEN
         RAISE object_not_in_prerequisite_state USING
             MESSAGE = 'waiting can''t help, because this transaction has drawn an ID, and so holds the watermark back',
             HINT = 'Commit first, or poll before the transaction''s first insert.';
     END IF;
+END
+$$;
+
+-- From portable/poll/callers.sql.
+
+-- A poll that is called through a VOLATILE function.
+--
+-- Such a function takes a newer snapshot than the query that called it, which may join to its result.
+-- SQL can't reach the older snapshot, so the poll keeps to rows that every snapshot of the session sees.
+
+-- Whether a call stack names a VOLATILE function whose result could hold an ID.
+--
+-- The stack's wording depends on lc_messages, so any word of it may be a function's name.
+CREATE OR REPLACE FUNCTION snowflake_id.names_volatile_function(stack text)
+RETURNS boolean LANGUAGE plpgsql STABLE
+SET search_path = pg_catalog, pg_temp
+SET plan_cache_mode = force_generic_plan
+AS $$
+DECLARE
+    callers CONSTANT text := replace(substring(stack, E'\n.*'), '""', '"');
+    words CONSTANT text[] := regexp_split_to_array(callers COLLATE "C", '[^[:alnum:]_]+');
+    first_user_oid CONSTANT oid := 16384;
+BEGIN
+    RETURN callers IS NOT NULL AND EXISTS (
+        SELECT FROM pg_proc
+        WHERE oid >= first_user_oid AND provolatile = 'v' AND prokind = 'f'
+          AND (proretset OR prorettype <> ALL ('{void, trigger, boolean, integer}'::regtype[]))
+          AND strpos(callers, proname) > 0 AND (proname = ANY (words) OR proname ~ '[^[:alnum:]_]')
+          AND pronamespace <> 'snowflake_id'::regnamespace);
+END
+$$;
+
+-- Notes a column's watermark for the session's later statements, and returns what an earlier one noted.
+--
+-- It also returns whether this statement has polled the column before, and the age of the oldest
+-- transaction that one of the session's snapshots may not see.
+CREATE OR REPLACE FUNCTION snowflake_id.note_watermark(
+    tbl regclass, col name, watermark bigint, OUT earlier bigint, OUT is_repeated boolean, OUT xmin_age integer
+)
+LANGUAGE plpgsql VOLATILE
+SET search_path = pg_catalog, pg_temp
+AS $$
+DECLARE
+    setting CONSTANT text := 'snowflake_polled.w' || tbl::oid || '_' || hashname(col)::oid;
+    noted CONSTANT text[] := nullif(current_setting(setting, true), '');
+    -- A procedure's COMMIT ends its snapshots too.
+    began CONSTANT text := concat(extract(epoch FROM statement_timestamp()), ' ', extract(epoch FROM now()));
+BEGIN
+    is_repeated := noted[1] = began;
+    earlier := CASE WHEN is_repeated THEN noted[3] ELSE noted[2] END;
+    PERFORM set_config(setting, ARRAY[began, watermark::text, earlier::text]::text, false), pg_stat_clear_snapshot();
+    xmin_age := (SELECT age(backend_xmin) FROM pg_stat_get_activity(pg_backend_pid()));
+END
+$$;
+
+-- The lowest ID in a look's batch whose row a calling query may not see, or null.
+--
+-- All queries see a row that is older than the session's xmin, or below an earlier statement's
+-- watermark. The body keeps the caller's search_path, as snowflake_id.look() does.
+CREATE OR REPLACE FUNCTION snowflake_id.first_in_doubt(tbl regclass, latest record, max_rows bigint, match jsonb, wait interval)
+RETURNS bigint LANGUAGE plpgsql STABLE
+AS $$
+DECLARE
+    session CONSTANT pg_catalog.record := snowflake_id.note_watermark(tbl, latest.col, latest.watermark);
+    first bigint;
+BEGIN
+    EXECUTE pg_catalog.format(
+        'SELECT pg_catalog.min(%1$I) FROM (SELECT xmin, %2$s) AS batch '
+        'WHERE pg_catalog.age(xmin) OPERATOR(pg_catalog.<=) $5 AND (%1$I OPERATOR(pg_catalog.<=) $6) IS NOT TRUE',
+        latest.col, pg_catalog.substr(latest.query, pg_catalog.length('SELECT *')))
+    INTO first USING latest.lowest, latest.watermark, max_rows, match, session.xmin_age, session.earlier;
+    IF session.is_repeated AND wait OPERATOR(pg_catalog.>) '0' AND first OPERATOR(pg_catalog.<=) latest.ids[1] THEN
+        RAISE object_not_in_prerequisite_state USING
+            MESSAGE = 'waiting again can''t help, because the query that called this VOLATILE function may not see the new rows',
+            HINT = 'Return from the function between polls, or loop in a procedure or a function that returns void.';
+    END IF;
+    RETURN first;
 END
 $$;
 
@@ -4066,15 +4138,15 @@ $$;
 -- policies may need the caller's search_path, so the body keeps it, and qualifies every name.
 CREATE OR REPLACE FUNCTION snowflake_id.look(
     tbl regclass, spelling name, match jsonb, after bigint, max_rows bigint,
-    OUT query text, OUT col name, OUT lowest bigint, OUT ids bigint[], OUT seen text
+    OUT query text, OUT col name, OUT lowest bigint, OUT watermark bigint, OUT ids bigint[], OUT seen text
 )
 LANGUAGE plpgsql VOLATILE
 AS $$
 DECLARE
     -- Nothing is above the greatest bigint, and no watermark reaches it.
     top CONSTANT bigint := 9223372036854775807;
-    idle CONSTANT record := snowflake_id.idle_column(tbl, spelling, after);
-    bounds record;
+    idle CONSTANT pg_catalog.record := snowflake_id.idle_column(tbl, spelling, after);
+    bounds pg_catalog.record;
     pending bigint := 1;
 BEGIN
     seen := pg_catalog.pg_current_snapshot();
@@ -4091,9 +4163,10 @@ BEGIN
             bounds := snowflake_id.poll_bounds(tbl, spelling, match, after);
             query := bounds.query;
             col := bounds.col;
+            watermark := bounds.watermark;
             seen := NULL;
             EXECUTE pg_catalog.format('SELECT pg_catalog.array_agg(%I) FROM (%s) AS batch', col, query)
-            INTO ids USING lowest, bounds.watermark, max_rows, match;
+            INTO ids USING lowest, watermark, max_rows, match;
         END IF;
         -- The rollback frees the table's lock, which during a wait would stop ALTER TABLE, and writers behind that.
         RAISE SQLSTATE 'SF000';
@@ -4126,15 +4199,21 @@ RETURNS SETOF anyelement LANGUAGE plpgsql STABLE PARALLEL UNSAFE
 AS $$
 DECLARE
     polled CONSTANT pg_catalog.regclass := snowflake_id.polled_table(pg_catalog.pg_typeof(tbl), max_rows, wait);
-    latest CONSTANT record := snowflake_id.look(polled, col, match, after, max_rows);
+    latest CONSTANT pg_catalog.record := snowflake_id.look(polled, col, match, after, max_rows);
+    stack pg_catalog.text;
+    highest bigint;
 BEGIN
     IF latest.ids IS NOT NULL THEN
+        GET DIAGNOSTICS stack = PG_CONTEXT;
+        highest := least(latest.ids[pg_catalog.cardinality(latest.ids)], CASE
+            WHEN snowflake_id.names_volatile_function(stack)
+            THEN snowflake_id.first_in_doubt(polled, latest, max_rows, match, wait) OPERATOR(pg_catalog.-) 1 END);
         RETURN QUERY EXECUTE pg_catalog.format(
             'WITH visible AS MATERIALIZED (%s) SELECT * FROM visible WHERE (%2$I OPERATOR(pg_catalog.<) ('
             'SELECT pg_catalog.min(id) FROM (SELECT pg_catalog.unnest($5) EXCEPT ALL '
             'SELECT %2$I::bigint FROM visible) AS unseen (id))) IS NOT FALSE ORDER BY %2$I',
             latest.query, latest.col)
-        USING latest.lowest, latest.ids[pg_catalog.cardinality(latest.ids)], max_rows::bigint, match, latest.ids;
+        USING latest.lowest, highest, max_rows::bigint, match, latest.ids;
     ELSIF wait OPERATOR(pg_catalog.>) '0' THEN
         PERFORM snowflake_id.require_waiting_helps(polled, latest.col);
         PERFORM snowflake_id.await_rows(polled, col, match, after, wait, latest.seen);
@@ -10850,7 +10929,7 @@ PERFORM pg_catalog.set_config('search_path', 'pg_catalog, pg_temp', true);
 -- Windows line ends are the one change that is let through.
 sources := substr(replace(sources, chr(13) || chr(10), chr(10)), 2);
 IF encode(sha256(convert_to(sources, 'UTF8')), 'hex')
-   <> '473236c24af3c519f56968c59a0fe899c952907c8b56aa16fc490344006aa0af' THEN
+   <> 'b453812b4a73a8c1de23a635894f56d82f99103f1a65be341b2614f803294044' THEN
     RAISE data_corrupted USING
         MESSAGE = 'cannot install snowflake_id, because the text of its file was altered',
         HINT = 'Send the file as it is. Some tools strip comments, indent lines or fill in placeholders.';

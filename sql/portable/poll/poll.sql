@@ -98,15 +98,15 @@ $$;
 -- policies may need the caller's search_path, so the body keeps it, and qualifies every name.
 CREATE FUNCTION snowflake_id.look(
     tbl regclass, spelling name, match jsonb, after bigint, max_rows bigint,
-    OUT query text, OUT col name, OUT lowest bigint, OUT ids bigint[], OUT seen text
+    OUT query text, OUT col name, OUT lowest bigint, OUT watermark bigint, OUT ids bigint[], OUT seen text
 )
 LANGUAGE plpgsql VOLATILE
 AS $$
 DECLARE
     -- Nothing is above the greatest bigint, and no watermark reaches it.
     top CONSTANT bigint := 9223372036854775807;
-    idle CONSTANT record := snowflake_id.idle_column(tbl, spelling, after);
-    bounds record;
+    idle CONSTANT pg_catalog.record := snowflake_id.idle_column(tbl, spelling, after);
+    bounds pg_catalog.record;
     pending bigint := 1;
 BEGIN
     seen := pg_catalog.pg_current_snapshot();
@@ -123,9 +123,10 @@ BEGIN
             bounds := snowflake_id.poll_bounds(tbl, spelling, match, after);
             query := bounds.query;
             col := bounds.col;
+            watermark := bounds.watermark;
             seen := NULL;
             EXECUTE pg_catalog.format('SELECT pg_catalog.array_agg(%I) FROM (%s) AS batch', col, query)
-            INTO ids USING lowest, bounds.watermark, max_rows, match;
+            INTO ids USING lowest, watermark, max_rows, match;
         END IF;
         -- The rollback frees the table's lock, which during a wait would stop ALTER TABLE, and writers behind that.
         RAISE SQLSTATE 'SF000';
@@ -158,15 +159,21 @@ RETURNS SETOF anyelement LANGUAGE plpgsql STABLE PARALLEL UNSAFE
 AS $$
 DECLARE
     polled CONSTANT pg_catalog.regclass := snowflake_id.polled_table(pg_catalog.pg_typeof(tbl), max_rows, wait);
-    latest CONSTANT record := snowflake_id.look(polled, col, match, after, max_rows);
+    latest CONSTANT pg_catalog.record := snowflake_id.look(polled, col, match, after, max_rows);
+    stack pg_catalog.text;
+    highest bigint;
 BEGIN
     IF latest.ids IS NOT NULL THEN
+        GET DIAGNOSTICS stack = PG_CONTEXT;
+        highest := least(latest.ids[pg_catalog.cardinality(latest.ids)], CASE
+            WHEN snowflake_id.names_volatile_function(stack)
+            THEN snowflake_id.first_in_doubt(polled, latest, max_rows, match, wait) OPERATOR(pg_catalog.-) 1 END);
         RETURN QUERY EXECUTE pg_catalog.format(
             'WITH visible AS MATERIALIZED (%s) SELECT * FROM visible WHERE (%2$I OPERATOR(pg_catalog.<) ('
             'SELECT pg_catalog.min(id) FROM (SELECT pg_catalog.unnest($5) EXCEPT ALL '
             'SELECT %2$I::bigint FROM visible) AS unseen (id))) IS NOT FALSE ORDER BY %2$I',
             latest.query, latest.col)
-        USING latest.lowest, latest.ids[pg_catalog.cardinality(latest.ids)], max_rows::bigint, match, latest.ids;
+        USING latest.lowest, highest, max_rows::bigint, match, latest.ids;
     ELSIF wait OPERATOR(pg_catalog.>) '0' THEN
         PERFORM snowflake_id.require_waiting_helps(polled, latest.col);
         PERFORM snowflake_id.await_rows(polled, col, match, after, wait, latest.seen);

@@ -44,7 +44,7 @@ RETURNS void LANGUAGE plpgsql VOLATILE
 AS $$
 DECLARE
     waited pg_catalog.interval := '0';
-    latest record;
+    latest pg_catalog.record;
 BEGIN
     LOOP
         waited := snowflake_id.await_change(seen, waited, wait);
@@ -66,10 +66,9 @@ BEGIN
     IF pg_current_xact_id_if_assigned() IS NULL THEN
         RETURN;
     END IF;
-    PERFORM FROM snowflake_id.layout_named(snowflake_id.drawn_layout(tbl, col)) AS l
-    WHERE CASE WHEN snowflake_id.has_announced(l) THEN NOT snowflake_id.is_stamped(tbl, col) OR EXISTS (
-        SELECT FROM snowflake_id.announcements(l)
-        WHERE pid = pg_backend_pid() AND written && ARRAY(SELECT snowflake_id.table_tree(tbl)::oid)) END;
+    PERFORM FROM snowflake_id.announcements(snowflake_id.layout_named(snowflake_id.drawn_layout(tbl, col)))
+    WHERE CASE WHEN pid = pg_backend_pid() THEN
+        written && ARRAY(SELECT snowflake_id.table_tree(tbl)::oid) OR NOT snowflake_id.is_stamped(tbl, col) END;
     IF FOUND THEN
         RAISE object_not_in_prerequisite_state USING
             MESSAGE = 'waiting can''t help, because this transaction has drawn an ID, and so holds the watermark back',

@@ -67,15 +67,16 @@ fn main() {
     machines.iter().for_each(Machine::commit_prepared);
     let mut followed = BTreeMap::<&str, usize>::new();
     for ((site, machine), readers) in sites.iter().zip(&machines).zip(&mut readers) {
+        let mut db = machine.server.connect();
+        wait_until("the clients' transactions have ended", || {
+            db.int("SELECT count(*) FROM snowflake_watermark_holders()") == 0
+        });
         for (reader, (table, ..)) in readers.iter_mut().zip(FOLLOWED) {
             // A stamped table's reader must get a row that is later than an open import.
             let mut import = machine.server.connect();
             if let Some(tenant) = reader.tenant {
                 import.run(clients::IMPORT);
-                machine
-                    .server
-                    .connect()
-                    .run(&format!("INSERT INTO {table} (tenant) VALUES ({tenant})"));
+                db.run(&format!("INSERT INTO {table} (tenant) VALUES ({tenant})"));
             }
             *followed.entry(table).or_default() += reader.finish(site);
             import.run("ROLLBACK");

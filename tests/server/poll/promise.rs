@@ -225,6 +225,7 @@ fn says_when_waiting_cannot_help(server: &Server) {
         "BEGIN ISOLATION LEVEL REPEATABLE READ",
         "BEGIN ISOLATION LEVEL SERIALIZABLE",
         &format!("BEGIN; {}", insert(1)),
+        &format!("BEGIN; SAVEPOINT s; {}; ROLLBACK TO s", insert(1)),
     ] {
         let mut db = server.connect();
         db.fails(&format!("{start}; {wait}"), "55000", "waiting can't help");

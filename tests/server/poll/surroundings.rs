@@ -7,8 +7,10 @@ use harness::*;
 
 use super::{delivered, has_extension, insert, start_reading};
 
-pub const CASES: [fn(&Server); 6] = [
+pub const CASES: [fn(&Server); 8] = [
     a_calling_query_sees_what_came_with_a_row,
+    a_wrappers_newer_snapshot_adds_no_row,
+    a_wrapper_is_not_stalled_by_an_unrelated_transaction,
     a_partition_that_is_attached_and_filled_is_read,
     a_rewritten_partition_is_read,
     a_dropped_partition_is_no_reason_to_refuse,
@@ -100,6 +102,63 @@ fn a_calling_query_sees_what_came_with_a_row(server: &Server) {
         start_reading(server, format!("SELECT min(n) FROM {late} JOIN items USING (n)"));
     slow.run("COMMIT");
     assert_eq!(reading.join().unwrap().unwrap(), "");
+}
+
+/// The commit comes after the calling query's snapshot, and before that of the wrapper's poll.
+fn a_wrappers_newer_snapshot_adds_no_row(server: &Server) {
+    let (mut db, mut slow, mut old) = (server.connect(), server.connect(), server.connect());
+    let (gate, poll) = ("pg_advisory_xact_lock(1);", "SELECT * FROM snowflake_poll(NULL::outbox)");
+    db.run(&format!(
+        r#"CREATE TABLE items (n int);
+           CREATE FUNCTION in_sql() RETURNS SETOF outbox LANGUAGE sql AS 'SELECT {gate} {poll}';
+           CREATE FUNCTION "Ödd ""one"() RETURNS SETOF outbox LANGUAGE plpgsql
+               AS 'BEGIN PERFORM {gate} RETURN QUERY {poll}; END';
+           CREATE FUNCTION twice() RETURNS outbox[] LANGUAGE plpgsql
+               AS 'BEGIN PERFORM {gate} EXECUTE ''{poll}''; RETURN ARRAY(SELECT p::outbox FROM ({poll}) AS p); END'"#
+    ));
+    // An older transaction gives both snapshots the same xmin.
+    for older in ["", "BEGIN; SELECT pg_current_xact_id()"] {
+        for wrapper in ["in_sql()", r#""Ödd ""one"()"#, "unnest(twice())"] {
+            db.run(&format!("TRUNCATE outbox, items; INSERT INTO items VALUES (1); {}", insert(1)));
+            old.run(older);
+            sleep_ms(2);
+            slow.run(&format!("BEGIN; SELECT {gate} INSERT INTO items VALUES (2); {}", insert(2)));
+            db.run(&format!("INSERT INTO items VALUES (3); {}", insert(3)));
+            let sql = format!(
+                "SELECT string_agg(n::text, ' ' ORDER BY n) FROM {wrapper} JOIN items USING (n)"
+            );
+            let reading = start_blocked(server, server.connect(), &sql);
+            slow.run("COMMIT");
+            assert_eq!(reading.join().unwrap(), "1", "{wrapper}");
+            old.run("ROLLBACK");
+            db.expect(&sql, "1 2 3");
+        }
+    }
+}
+
+fn a_wrapper_is_not_stalled_by_an_unrelated_transaction(server: &Server) {
+    let (mut db, mut old) = (server.connect(), server.connect());
+    let poll = "SELECT n FROM snowflake_poll(NULL::outbox, wait => '1 day')";
+    let looping = format!(
+        "LANGUAGE plpgsql AS $$ BEGIN LOOP PERFORM FROM ({poll}) AS p; EXIT WHEN FOUND; END LOOP;"
+    );
+    db.run(&format!(
+        "CREATE FUNCTION fixed() RETURNS SETOF int STABLE LANGUAGE plpgsql AS $$ BEGIN RETURN QUERY {poll}; END $$;
+         CREATE FUNCTION moving() RETURNS SETOF int LANGUAGE plpgsql AS $$ BEGIN RETURN QUERY {poll}; END $$;
+         CREATE PROCEDURE consume() {looping} END $$;
+         CREATE FUNCTION counting() RETURNS int {looping} RETURN 1; END $$;
+         CREATE FUNCTION handing_on() RETURNS bigint {looping} RETURN 1; END $$"
+    ));
+    old.run("BEGIN; SELECT pg_current_xact_id()");
+    db.run(&insert(1));
+    db.expect("CALL consume(); SELECT counting(), fixed()", "1|1");
+    if !has_extension(&mut db) {
+        // Only a later statement is known to see the row.
+        db.fails("SELECT handing_on()", "55000", "waiting again can't help");
+        db.expect("SELECT moving()", "");
+    }
+    db.expect("SELECT moving()", "1");
+    old.run("ROLLBACK");
 }
 
 fn a_partition_that_is_attached_and_filled_is_read(server: &Server) {

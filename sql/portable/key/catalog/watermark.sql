@@ -7,10 +7,6 @@
 -- A reader looks at the counter and the clock, then at the locks, and then takes a snapshot. A writer
 -- whose lock it did not see has either ended before that snapshot, or draws after the first look.
 
--- Whether this transaction has announced a tick in a layout.
-CREATE FUNCTION snowflake_id.has_announced(l snowflake_id.layout) RETURNS boolean LANGUAGE sql VOLATILE
-RETURN (current_setting('snowflake_announced.bits' || snowflake_id.width(l)::text, true) = 'on') IS TRUE;
-
 -- The open and prepared transactions that have drawn in a layout, and the relations that they write to.
 --
 -- One that has rolled back its announcement is known by its locks on the seal and on its own ID. Its
