@@ -144,6 +144,19 @@ fn the_work_grows_linearly() {
 }
 
 #[test]
+fn many_transactions_with_one_time_read_no_full_tick_again() {
+    let server = Server::new("");
+    let mut db = server.connect();
+    db.run(&format!("{TABLE}; {}", import(6000)));
+    let read = "SELECT pg_stat_get_xact_tuples_returned('t_pkey'::regclass)";
+    let before = db.int(&format!("BEGIN; {read}"));
+    let work = db.int(&format!("{}; {read}", import(1))) - before;
+    assert!(work < 3 * 256, "{work}");
+    db.run(&format!("COMMIT; DELETE FROM t; {}", import(1)));
+    assert_eq!(per_tick(&mut db, "t"), "0:1");
+}
+
+#[test]
 fn concurrent_imports_take_turns() {
     let server = Server::new("");
     let [mut first, mut second, mut app] = [(); 3].map(|()| server.connect());
