@@ -9,7 +9,7 @@ use harness::{Db, Server};
 
 use crate::measure::{cpu_seconds, heading, interleave};
 
-const PLAIN_SQL: &str = include_str!("../sql/portable/snowflake_id.sql");
+pub const PLAIN_SQL: &str = include_str!("../sql/portable/snowflake_id.sql");
 const CASES: &str = include_str!("functions.txt");
 const DATABASES: [&str; 2] = ["functions_extension", "functions_plain"];
 const ROUNDS: usize = 5;

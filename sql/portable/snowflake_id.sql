@@ -4682,6 +4682,28 @@ BEGIN
 END
 $$;
 
+-- Returns the first of this node's IDs, from a given one to the end of its tick, that no row has.
+CREATE OR REPLACE FUNCTION snowflake_id.first_free_id(import snowflake_id.import, id bigint)
+RETURNS bigint LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+DECLARE
+    tick CONSTANT bigint := set_config('snowflake_import.tick', (id - id % import.tick_size)::text, true);
+BEGIN
+    -- Most IDs are free, and this query is several times quicker to plan than the next.
+    IF snowflake_id.look_up(
+        format('SELECT $1 FROM %s WHERE %I = $1 LIMIT 1', import.stored, import.col), id, 0, 0) IS NULL
+    THEN
+        RETURN id;
+    END IF;
+    RETURN snowflake_id.look_up(format($gap$
+        SELECT id + $3 FROM (SELECT %2$I, lead(%2$I) OVER (ORDER BY %2$I) FROM %1$s
+                             WHERE %2$I BETWEEN $1 AND $2 AND (%2$I - $1) %% $3 = 0) AS ids (id, next)
+        WHERE id < $2 AND (next > id + $3 OR next IS NULL) ORDER BY id LIMIT 1
+    $gap$, import.stored, import.col), id, tick + import.last_offset, import.step);
+END
+$$;
+
 -- Returns an unused ID for a table's key, with a time in the past.
 CREATE OR REPLACE FUNCTION snowflake_backdate(tbl regclass, ts timestamptz, col name DEFAULT NULL)
 RETURNS bigint LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
@@ -4706,6 +4728,7 @@ DECLARE
     tick bigint;
     visited bigint[] := '{}';
     given bigint;
+    overflow bigint[];
     id bigint;
 BEGIN
     IF ts IS NULL THEN
@@ -4715,6 +4738,13 @@ BEGIN
         import := snowflake_id.begin_import(tbl, col, import.began IS NULL);
         import.began := began;
         PERFORM set_config(setting, import::text, true);
+        -- Many transactions with one time would each read all the full ticks again. So the connection
+        -- remembers the last tick that overflowed and the ID that it led to, while a row has that ID.
+        overflow := nullif(current_setting(setting || '_overflow', true), '');
+        IF overflow IS NOT NULL AND snowflake_id.last_backdated(overflow[1]) IS NULL THEN
+            PERFORM snowflake_id.record_backdated(overflow[1], overflow[2])
+            WHERE snowflake_id.first_free_id(import, overflow[2]) IS DISTINCT FROM overflow[2];
+        END IF;
     END IF;
     IF ts > clock_timestamp() THEN
         PERFORM snowflake_id.refuse('22023', 'backdate an ID for ' || tbl,
@@ -4735,18 +4765,7 @@ BEGIN
             tick := greatest(tick + import.tick_size, given - given % import.tick_size);
             CONTINUE;
         END IF;
-        id := coalesce(given + import.step, tick + import.first_offset);
-        PERFORM set_config('snowflake_import.tick', tick::text, true);
-        -- Most IDs are free, and this query is several times quicker to plan than the next.
-        IF id = snowflake_id.look_up(
-            format('SELECT $1 FROM %s WHERE %I = $1 LIMIT 1', import.stored, import.col), id, 0, 0
-        ) THEN
-            id := snowflake_id.look_up(format($gap$
-                SELECT id + $3 FROM (SELECT %2$I, lead(%2$I) OVER (ORDER BY %2$I) FROM %1$s
-                                     WHERE %2$I BETWEEN $1 AND $2 AND (%2$I - $1) %% $3 = 0) AS ids (id, next)
-                WHERE id < $2 AND (next > id + $3 OR next IS NULL) ORDER BY id LIMIT 1
-            $gap$, import.stored, import.col), id, tick + import.last_offset, import.step);
-        END IF;
+        id := snowflake_id.first_free_id(import, coalesce(given + import.step, tick + import.first_offset));
         tick := tick + import.tick_size;
     END LOOP;
 
@@ -4756,6 +4775,8 @@ BEGIN
             'Try again when the oldest transaction that has generated an ID has ended.');
     ELSIF id IS NULL THEN
         EXECUTE import.draw_query INTO id;
+    ELSIF cardinality(visited) > 1 THEN
+        PERFORM set_config(setting || '_overflow', ARRAY[visited[1], id]::text, false);
     END IF;
     -- The ID is recorded for every tick on the way, so that the next call skips the full ones.
     FOREACH tick IN ARRAY visited LOOP
@@ -10929,7 +10950,7 @@ PERFORM pg_catalog.set_config('search_path', 'pg_catalog, pg_temp', true);
 -- Windows line ends are the one change that is let through.
 sources := substr(replace(sources, chr(13) || chr(10), chr(10)), 2);
 IF encode(sha256(convert_to(sources, 'UTF8')), 'hex')
-   <> 'b453812b4a73a8c1de23a635894f56d82f99103f1a65be341b2614f803294044' THEN
+   <> '84024a6ec565e073d7fd75f216977be5f7b9198e2f595c54996b38a24d587777' THEN
     RAISE data_corrupted USING
         MESSAGE = 'cannot install snowflake_id, because the text of its file was altered',
         HINT = 'Send the file as it is. Some tools strip comments, indent lines or fill in placeholders.';
