@@ -45,12 +45,36 @@ $$;
 
 -- Waits for other imports into the table with a row type, keeps out later ones, and creates the
 -- temporary table, which the caller may have no right to do.
+--
+-- A rollback to a savepoint frees the advisory lock, while the caller may still hold IDs. But the lock
+-- that currval() takes lasts until the transaction ends, and is taken before it finds that the OID is
+-- no sequence's. So that lock marks the import. SQL can't queue for it, so others look for a second.
 CREATE FUNCTION snowflake_id.take_import_turn(row_type oid)
 RETURNS void LANGUAGE plpgsql VOLATILE STRICT PARALLEL UNSAFE SECURITY DEFINER
 SET search_path = pg_catalog, pg_temp
 AS $$
 BEGIN
-    PERFORM pg_advisory_xact_lock('pg_type'::regclass::integer, row_type::integer);
+    FOR try IN 1..100 LOOP
+        BEGIN
+            PERFORM pg_advisory_xact_lock('pg_type'::regclass::integer, row_type::integer);
+            EXIT WHEN NOT EXISTS (
+                SELECT FROM pg_locks JOIN pg_database ON oid = database AND datname = current_database()
+                WHERE relation = row_type AND pid IS DISTINCT FROM pg_backend_pid());
+            PERFORM snowflake_id.refuse('55P03', 'backdate an ID for ' || row_type::regtype,
+                'another import into it has rolled back to a savepoint, and may still store its IDs',
+                'Try again when that transaction has ended.')
+            WHERE try = 100;
+            -- This frees the advisory lock, which the other import may want back.
+            RAISE SQLSTATE 'SF000';
+        EXCEPTION WHEN SQLSTATE 'SF000' THEN
+            PERFORM pg_sleep(0.01);
+        END;
+    END LOOP;
+    BEGIN
+        PERFORM currval(row_type);
+    EXCEPTION WHEN OTHERS THEN
+        NULL;
+    END;
     IF to_regclass('pg_temp.snowflake_backdated') IS NULL THEN
         CREATE TEMPORARY TABLE snowflake_backdated (tick bigint, id bigint, PRIMARY KEY (tick, id))
         ON COMMIT DROP;

@@ -29,8 +29,8 @@ fn partitions() {
 
 #[test]
 fn imports() {
-    // These do what SQL alone cannot.
-    run_again(&["import::"], &["lets_no_other_import_in", "a_record_inside_another"]);
+    // That one does what SQL alone cannot.
+    run_again(&["import::"], &["a_record_inside_another"]);
 }
 
 #[test]

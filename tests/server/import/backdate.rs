@@ -101,8 +101,12 @@ fn a_rollback_to_a_savepoint_lets_no_other_import_in() {
     let (mut first, mut second) = (server.connect(), server.connect());
     first.run(TABLE);
     first.run(&format!("BEGIN; SAVEPOINT start; {}; ROLLBACK TO start", import(1)));
-    second.fails(&format!("SET lock_timeout = '50ms'; {}", import(1)), "55P03", "lock timeout");
-    first.run("COMMIT");
+    let words = if is_plain_edition() { "may still store its IDs" } else { "lock timeout" };
+    second.fails(&format!("SET lock_timeout = '50ms'; {}", import(1)), "55P03", words);
+    second.run(&format!(
+        "CREATE TABLE other (LIKE t INCLUDING ALL); SELECT snowflake_backdate('other', {DATE})"
+    ));
+    first.run(&format!("{}; COMMIT", import(1)));
     second.run(&import(1));
 }
 
