@@ -87,7 +87,7 @@ fn ratio(server: &Server, database: &str, statements: &[String; 2]) -> Option<f6
 }
 
 /// The backend's CPU time for a statement, which is repeated until `spell` is over.
-fn cost(db: &mut Db, sql: &str, spell: Duration) -> f64 {
+pub fn cost(db: &mut Db, sql: &str, spell: Duration) -> f64 {
     let pid = db.int("SELECT pg_backend_pid()");
     let (before, start, mut runs) = (cpu_seconds(pid), Instant::now(), 0);
     while runs == 0 || start.elapsed() < spell {

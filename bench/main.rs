@@ -74,7 +74,7 @@ fn main() {
             "cursors" => cursors::compare(&server),
             "waiting" => waiting::readers(),
             "rates" => calls::rates(&server),
-            "plain-sql" => plain_sql::cost(&server),
+            "plain-sql" => plain_sql::inserts(CONF),
             "bulk-1m" => {
                 let [copy, insert] = bulk::compare(&server, &contenders, 1_000_000, 15);
                 panels.extend([("COPY, 1M rows", copy), ("INSERT ... SELECT, 1M rows", insert)]);

@@ -1,14 +1,19 @@
-//! The plain-SQL edition, against the PL/pgSQL function that people write in its place.
+//! The plain-SQL edition's inserts, against the keys that a host without extensions offers.
 
-use harness::{Db, Server, sleep_ms};
+use std::time::Duration;
 
-use crate::measure::{heading, interleave, seconds};
+use harness::{Setup, sleep_ms};
 
-const PLAIN_SQL: &str = include_str!("../sql/portable/snowflake_id.sql");
-const CALLS: [&str; 2] = ["instagram_style()", "snowflake_nextval()"];
-const LOOP: u32 = 20_000;
+use crate::contenders::{BIGSERIAL, Contender, SNOWFLAKE, UUID_V7, key};
+use crate::functions::cost;
+use crate::inserts::pgbench;
+use crate::measure::{heading, interleave};
+
+const KEY_FILE: &str = include_str!("../sql/portable/snowflake_id_key.sql");
+const INSTAGRAM: Contender = key("Instagram-style", "bigint", "instagram_style()");
 
 const SETUP: &str = "
+    CREATE SEQUENCE plain;
     CREATE SEQUENCE low_bits;
     CREATE FUNCTION instagram_style() RETURNS bigint LANGUAGE plpgsql AS $$
     DECLARE low bigint; millis bigint;
@@ -16,39 +21,42 @@ const SETUP: &str = "
         SELECT nextval('low_bits') % 1024 INTO low;
         SELECT floor(extract(epoch FROM clock_timestamp()) * 1000) INTO millis;
         RETURN (millis - 1314220021721) << 23 | 5120 | low;
-    END $$;
-    SET synchronous_commit = off";
+    END $$";
 
-pub fn cost(server: &Server) {
-    server.connect().run("CREATE DATABASE plain_sql");
-    let mut db = server.connect_to("plain_sql");
-    db.run(PLAIN_SQL);
-    db.run(SETUP);
-    for (n, call) in CALLS.iter().enumerate() {
-        db.run(&format!(
-            "CREATE TABLE t{n} (id bigint PRIMARY KEY DEFAULT {call});
-             PREPARE insert{n} AS INSERT INTO t{n} DEFAULT VALUES"
-        ));
+pub fn inserts(conf: &str) {
+    let mut server = Setup::new(&format!("{conf}\nsynchronous_commit = off")).init();
+    server.start();
+    let mut db = server.connect();
+    db.run(&format!("{KEY_FILE}; {SETUP}"));
+    let mut rivals = vec![BIGSERIAL, SNOWFLAKE, UUID_V7, INSTAGRAM];
+    rivals.retain(|rival| rival.exists(&mut db));
+    for rival in &rivals {
+        rival.create(&mut db, &format!("\"{}\"", rival.name));
     }
+    let insert = |rival: &Contender, rows| format!("INSERT INTO \"{}\" (n) {rows}", rival.name);
+    let one_row = |rival: &Contender| insert(rival, "VALUES (1)");
 
-    heading("The plain-SQL edition", "Work | Instagram-style, µs | Plain-SQL edition, µs | Ratio");
-    row(&mut db, "One call in a loop", 21, |db, n| {
-        let sql = format!("SELECT count({}) FROM generate_series(1, {LOOP})", CALLS[n]);
-        seconds(db, &sql) / f64::from(LOOP)
+    let names: Vec<&str> = rivals[1..].iter().map(|rival| rival.name).collect();
+    heading("The plain-SQL edition, against bigserial", &format!("Work | {}", names.join(" | ")));
+    row("CPU time of one insert", &rivals, 41, |rival| {
+        cost(&mut db, &one_row(rival), Duration::from_millis(20))
     });
-    row(&mut db, "A one-row insert, back to back", 21, |db, n| {
-        (0..500).map(|_| seconds(db, &format!("EXECUTE insert{n}"))).sum::<f64>() / 500.0
-    });
-    row(&mut db, "A one-row insert, after a pause of 2 ms", 501, |db, n| {
+    row("The same, after a pause of 2 ms", &rivals, 301, |rival| {
         sleep_ms(2);
-        seconds(db, &format!("EXECUTE insert{n}"))
+        cost(&mut db, &one_row(rival), Duration::ZERO)
     });
+    row("The same, as a connection's first", &rivals, 41, |rival| {
+        cost(&mut server.connect(), &one_row(rival), Duration::ZERO)
+    });
+    row("CPU time of `INSERT ... SELECT`", &rivals, 15, |rival| {
+        cost(&mut db, &insert(rival, "SELECT generate_series(1, 20000)"), Duration::ZERO)
+    });
+    row("Inserts a second with 64 clients", &rivals, 3, |rival| pgbench(&server, rival, 64)[0]);
 }
 
-/// `work` returns the seconds that it takes with one of `CALLS`.
-fn row(db: &mut Db, name: &str, rounds: usize, work: impl Fn(&mut Db, usize) -> f64) {
-    let runs = interleave(&[0, 1], rounds, |n| [work(db, *n) * 1e6]);
-    let ([theirs], [ours]) = (runs[0].medians(), runs[1].medians());
-    let [_, ratio, _] = runs[1].against(&runs[0]);
-    println!("| {name} | {theirs:.1} | {ours:.1} | {ratio:.2}× |");
+/// Prints each rival's figure against the first one's.
+fn row(name: &str, rivals: &[Contender], rounds: usize, mut work: impl FnMut(&Contender) -> f64) {
+    let runs = interleave(rivals, rounds, |rival| [work(rival)]);
+    let ratios = runs[1..].iter().map(|rival| format!(" {:.2}× |", rival.against(&runs[0])[1]));
+    println!("| {name} |{}", ratios.collect::<String>());
 }

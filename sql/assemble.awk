@@ -89,6 +89,8 @@ state == "ended" { flush() }
     if (name != "") die("cannot find the end of " name)
     flush()
     file = substr($3, 1, length($3) - 1)
+    if (!(file in home)) emit($0 "\n")
+    next
 }
 file in home { next }
 kind == "update" && /^-- BEGIN INSTALL ONLY$/, /^-- END INSTALL ONLY$/ { next }

@@ -20,7 +20,6 @@ DECLARE
 BEGIN
 sources := $sources$
 -- From portable/begin.sql.
-
 -- With pg_tle, this file is itself the script of an extension named snowflake_id. The call below
 -- always fails, and its error tells whether such a script is running.
 DO $$
@@ -61,7 +60,6 @@ SET search_path = pg_catalog, pg_temp
 RETURN '0.4.0';
 
 -- From portable/key/upgrade_before.sql.
-
 -- Prepares the generator of 0.2.0 or 0.3.0 to be replaced, and notes where it stands.
 --
 -- The inserts that are under way go on in the old body of next_id() or next_twitter_id(). They wait
@@ -95,7 +93,6 @@ END
 $$;
 
 -- From portable/key/layout.sql.
-
 -- Layouts. An ID holds a tick, a node number and a sequence number. A layout's ticks are `unit`
 -- milliseconds long, and count from its epoch, which is in Unix milliseconds.
 --
@@ -130,8 +127,7 @@ RETURN '{
 
 -- A spec's epoch in Unix milliseconds, or null unless it has exactly one reading.
 CREATE OR REPLACE FUNCTION snowflake_id.read_epoch(value text)
-RETURNS bigint LANGUAGE plpgsql IMMUTABLE STRICT PARALLEL SAFE
-SET search_path = pg_catalog, pg_temp AS $$
+RETURNS bigint LANGUAGE plpgsql IMMUTABLE STRICT PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     part text[];
 BEGIN
@@ -150,8 +146,7 @@ END $$;
 
 -- The parts of a spec in lower case, as presets() lists them, or null if it is not valid.
 CREATE OR REPLACE FUNCTION snowflake_id.read_spec(spec text)
-RETURNS bigint[] LANGUAGE plpgsql IMMUTABLE STRICT PARALLEL SAFE
-SET search_path = pg_catalog, pg_temp AS $$
+RETURNS bigint[] LANGUAGE plpgsql IMMUTABLE STRICT PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     -- As in ';time=41;worker=10;sequence=12;epoch=2025-01-01;'.
     parts CONSTANT text := replace(regexp_replace(btrim(translate(spec, E',;{}"''\t\r\n', repeat(' ', 9))),
@@ -178,8 +173,7 @@ END $$;
 
 -- The layout that a preset's name or a spec stands for, or null.
 CREATE OR REPLACE FUNCTION snowflake_id.known_layout(name text)
-RETURNS snowflake_id.layout LANGUAGE plpgsql IMMUTABLE STRICT PARALLEL SAFE
-SET search_path = pg_catalog, pg_temp AS $$
+RETURNS snowflake_id.layout LANGUAGE plpgsql IMMUTABLE STRICT PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     word text := translate(lower(left(name, 1025) COLLATE "C"), E' \t\r\n-_"'',;{}', '');
     p bigint[];
@@ -204,14 +198,15 @@ END $$;
 
 -- The same, but it refuses what stands for none.
 CREATE OR REPLACE FUNCTION snowflake_id.layout_named(name text)
-RETURNS snowflake_id.layout LANGUAGE plpgsql IMMUTABLE STRICT PARALLEL SAFE
-SET search_path = pg_catalog, pg_temp AS $$
+RETURNS snowflake_id.layout LANGUAGE plpgsql IMMUTABLE STRICT PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     -- The usual names are worked out only once, when this is planned.
-    l CONSTANT snowflake_id.layout := CASE name
-        WHEN 'twitter' THEN snowflake_id.known_layout('twitter') WHEN 'js53' THEN snowflake_id.known_layout('js53')
-        WHEN 'default' THEN snowflake_id.known_layout('default') ELSE snowflake_id.known_layout(name) END;
+    l snowflake_id.layout := CASE name WHEN 'twitter' THEN snowflake_id.known_layout('twitter')
+                                       WHEN 'default' THEN snowflake_id.known_layout('default') END;
 BEGIN
+    IF l.name IS NULL THEN
+        l := coalesce((snowflake_id.admitted_layouts() ->> name)::snowflake_id.layout, snowflake_id.known_layout(name));
+    END IF;
     IF l.name IS NULL THEN
         RAISE invalid_parameter_value USING
             MESSAGE = concat('invalid snowflake layout: "', left(name, 120), '"'),
@@ -248,8 +243,7 @@ RETURN (tick << l.low_bits) | (sequence << l.sequence_shift) | (node >> l.worker
 
 -- Refuses a node number or a sequence number that is too wide.
 CREATE OR REPLACE FUNCTION snowflake_id.require_field(l snowflake_id.layout, field text, value bigint, bits integer)
-RETURNS void LANGUAGE plpgsql IMMUTABLE PARALLEL SAFE
-SET search_path = pg_catalog, pg_temp AS $$
+RETURNS void LANGUAGE plpgsql IMMUTABLE PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     IF (value >> bits = 0) IS NOT TRUE THEN
         RAISE numeric_value_out_of_range USING
@@ -259,7 +253,6 @@ BEGIN
 END $$;
 
 -- From portable/key/counter.sql.
-
 -- The generator's state. Each width of sequence number, 0, 2, ... 12 bits, has three sequences.
 --
 -- The counter changes only by nextval(). It starts at -2^62, so that lastval() is no row's key.
@@ -326,7 +319,8 @@ RETURN (node + 1) * 1000003;
 
 -- The upper half of a seal that is written now: a hash of this database, plus recorded_node(). So it
 -- vouches for a new number as long as the change of recorded_node() is not committed.
-CREATE OR REPLACE FUNCTION snowflake_id.signature() RETURNS bigint LANGUAGE sql STABLE
+CREATE OR REPLACE FUNCTION snowflake_id.signature()
+RETURNS bigint LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp
 RETURN (SELECT hashtext(concat(system_identifier, ' ', oid)) / 2 + snowflake_id.recorded_node()
         FROM pg_control_system(), pg_database WHERE datname = current_database());
 
@@ -351,8 +345,7 @@ END $$;
 -- crowd would then take turns, and could run into lock_timeout. The holder rolls its block back, which
 -- frees the lock at once, as a cancel would, and leaves setval() done.
 CREATE OR REPLACE FUNCTION snowflake_id.lock_state(width integer, tick bigint)
-RETURNS boolean LANGUAGE plpgsql VOLATILE
-SET search_path = pg_catalog, pg_temp AS $$
+RETURNS boolean LANGUAGE plpgsql VOLATILE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     states CONSTANT regclass := snowflake_id.sequence('state', width);
     tries integer := 0;
@@ -378,7 +371,8 @@ BEGIN
 END $$;
 
 -- Gives a width's sequences the position at a tick and a node number, and returns the state.
-CREATE OR REPLACE FUNCTION snowflake_id.initialize(width integer, tick bigint, node integer) RETURNS bigint LANGUAGE sql VOLATILE
+CREATE OR REPLACE FUNCTION snowflake_id.initialize(width integer, tick bigint, node integer)
+RETURNS bigint LANGUAGE sql VOLATILE SET search_path = pg_catalog, pg_temp
 BEGIN ATOMIC
     SELECT setval(snowflake_id.sequence('counter', width), -4611686018427387905),
            setval(snowflake_id.sequence('seal', width), (snowflake_id.signature() << 32) + snowflake_id.seal_for(node));
@@ -399,7 +393,8 @@ BEGIN
     -- A query fails if a grant is missing, and does not take the lock that marks a writer; see generate.sql.
     EXECUTE concat('SELECT state.last_value & 1023, seal.last_value FROM ', states, ' AS state, ',
                    snowflake_id.sequence('seal', width), ' AS seal, ', counter, ' AS counter ',
-                   'WHERE state.is_called AND seal.is_called AND counter.last_value < 0') INTO node, seal;
+                   'WHERE state.is_called AND seal.is_called AND counter.is_called AND counter.last_value < 0')
+    INTO node, seal;
     fault := CASE
         WHEN snowflake_id.condition(counter, states) = 'altered' THEN 'were altered or made unlogged'
         WHEN node IS NULL AND snowflake_id.is_blank(width) THEN NULL
@@ -418,11 +413,10 @@ EXCEPTION WHEN SQLSTATE 'SF000' THEN
     RETURN coalesce(node, 0);
 END $$;
 
--- Moves a position up to the clock, and returns a tick that no later position is before. Any role may call
--- this, so it takes nothing from its caller but a width.
+-- Moves a position up to the clock, and returns true. Any role may call this,
+-- so it takes nothing from its caller but a width.
 CREATE OR REPLACE FUNCTION snowflake_id.catch_up(width integer)
-RETURNS bigint LANGUAGE plpgsql VOLATILE STRICT SECURITY DEFINER
-SET search_path = pg_catalog, pg_temp AS $$
+RETURNS boolean LANGUAGE plpgsql VOLATILE STRICT SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     states CONSTANT regclass := snowflake_id.sequence('state', width);
     tick CONSTANT bigint := snowflake_id.tick_at(clock_timestamp());
@@ -439,11 +433,10 @@ BEGIN
     END IF;
     RAISE SQLSTATE 'SF000';
 EXCEPTION WHEN SQLSTATE 'SF000' THEN
-    RETURN tick;
+    RETURN true;
 END $$;
 
 -- From portable/key/generate.sql.
-
 -- Generating, from the state in counter.sql.
 --
 -- For the sake of polling, a transaction first announces a tick that none of its IDs is before. It takes
@@ -457,12 +450,12 @@ RETURN (1397115904 + (12 - width) * 512)::bigint << 32;
 
 -- The tick to announce for IDs that this transaction drew before a rollback to a savepoint, or null. No ID
 -- is older than its transaction. Where that would hold back too much, the seal's lock tells.
-CREATE OR REPLACE FUNCTION snowflake_id.earlier_tick(seal regclass, tick bigint)
+CREATE OR REPLACE FUNCTION snowflake_id.earlier_tick(seal regclass, pos bigint, width integer)
 RETURNS bigint LANGUAGE plpgsql VOLATILE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     began CONSTANT bigint := snowflake_id.tick_at(now());
 BEGIN
-    IF tick - began > 1000 THEN
+    IF (pos >> width) - began > 1000 THEN
         RETURN began FROM pg_locks WHERE (pid, relation, mode) = (pg_backend_pid(), seal, 'RowExclusiveLock');
     END IF;
     RETURN began;
@@ -470,8 +463,7 @@ END $$;
 
 -- Says why a layout has no ID at a tick of its own, or with a node number.
 CREATE OR REPLACE FUNCTION snowflake_id.refuse_to_generate(l snowflake_id.layout, tick bigint, node bigint)
-RETURNS void LANGUAGE plpgsql VOLATILE
-SET search_path = pg_catalog, pg_temp AS $$
+RETURNS void LANGUAGE plpgsql VOLATILE SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     IF l.unit <> 1 THEN
         RAISE feature_not_supported USING
@@ -498,39 +490,35 @@ DECLARE
     template CONSTANT text := regexp_replace($template$
 DECLARE
     state bigint := pg_catalog.pg_sequence_last_value(@state@);
+    -- The setting keeps a transaction to one lock. It is local, so whatever frees the lock resets it.
+    announced boolean := pg_catalog.current_setting(@setting@, true) = 'on';
     pos bigint;
-    tick bigint;
-    earlier bigint;
     caught_up boolean;
     checked bigint;
 BEGIN
-    -- The setting keeps a transaction to one lock. It is local, so whatever frees the lock resets it.
-    IF (pg_catalog.current_setting(@setting@, true) = 'on') IS NOT TRUE THEN
-        tick := state >> 10 + @bias@ + pg_catalog.pg_sequence_last_value(@counter@) + '1' >> @width@;
-        IF (pg_catalog.pg_current_xact_id_if_assigned() IS NULL AND tick >= @clock@) IS NOT TRUE THEN
-            earlier := CASE WHEN pg_catalog.pg_current_xact_id_if_assigned() IS NOT NULL
-                            THEN snowflake_id.earlier_tick(@seal@, greatest(tick, @clock@)) END;
-            IF (tick >= @clock@) IS NOT TRUE THEN
-                tick := snowflake_id.catch_up(@width@);
-                state := pg_catalog.pg_sequence_last_value(@state@);
-            END IF;
-            tick := least(tick, earlier);
-        END IF;
-        IF (pg_catalog.num_nulls(pg_catalog.pg_advisory_xact_lock_shared(tick + @keys@),
-                                 pg_catalog.set_config(@setting@, 'on', true), pg_catalog.pg_current_xact_id()) = 0
-            AND pg_catalog.pg_sequence_last_value(@seal@) & '4294967295' = snowflake_id.seal_for(@node@)
-            AND (snowflake_id.condition(@counter@, @state@) = 'sound')) IS NOT TRUE THEN
-            checked := snowflake_id.checked_node(@width@);
-        END IF;
-    END IF;
     LOOP
+        -- A transaction only looks at the counter until it has announced a tick.
+        pos := state >> 10 + @bias@ + CASE WHEN announced THEN pg_catalog.nextval(@counter@)
+                                           ELSE pg_catalog.pg_sequence_last_value(@counter@) + '1' END;
         -- The state is read on both sides of nextval(). If it is unchanged, it is the one that held
         -- at that moment, so positions ascend in the order of nextval() without any lock.
-        pos := state >> 10 + @bias@ + pg_catalog.nextval(@counter@);
-        EXIT WHEN state = pg_catalog.pg_sequence_last_value(@state@) AND state & '1023' = coalesce(checked, @node@)
-              AND pos >= @first@ AND pos < @end@ AND (pos >> @width@ >= @clock@ OR caught_up);
-        IF pos >> @width@ < @clock@ AND caught_up IS NULL THEN
-            caught_up := snowflake_id.catch_up(@width@) IS NOT NULL;
+        IF state = pg_catalog.pg_sequence_last_value(@state@) AND state & '1023' = coalesce(checked, @node@)
+           AND pos >= @first@ AND pos < @end@ AND (pos >> @width@ >= @clock@ OR caught_up) THEN
+            EXIT WHEN announced;
+            announced := pg_catalog.pg_advisory_xact_lock_shared(@keys@ + least(pos >> @width@, CASE
+                    WHEN pg_catalog.pg_current_xact_id_if_assigned() IS NOT NULL
+                    THEN snowflake_id.earlier_tick(@seal@, pos, @width@) END)) IS NOT NULL
+                AND pg_catalog.set_config(@setting@, 'on', true) IS NOT NULL
+                AND pg_catalog.pg_current_xact_id() IS NOT NULL;
+            IF (pg_catalog.pg_sequence_last_value(@seal@) & '4294967295' = snowflake_id.seal_for(@node@)
+                AND (snowflake_id.condition(@counter@, @state@) = 'sound')) IS NOT TRUE THEN
+                checked := snowflake_id.checked_node(@width@);
+            END IF;
+            -- A reader trusts that the ID is not behind the clock as it is after the announcement.
+            caught_up := NULL;
+            CONTINUE;
+        ELSIF caught_up IS NULL AND (pos >> @width@ >= @clock@) IS NOT TRUE THEN
+            caught_up := snowflake_id.catch_up(@width@);
         ELSIF (state <> pg_catalog.pg_sequence_last_value(@state@)) IS NOT TRUE THEN
             checked := snowflake_id.checked_node(@width@);
             PERFORM snowflake_id.refuse_to_generate(snowflake_id.layout_named('twitter'), pos >> @width@, 0)
@@ -570,7 +558,7 @@ CREATE OR REPLACE FUNCTION snowflake_id.width(l snowflake_id.layout) RETURNS int
 RETURN least(l.sequence_bits, 12) & 14;
 
 -- Draws an ID in a layout.
-CREATE OR REPLACE FUNCTION snowflake_id.next_id(l snowflake_id.layout) RETURNS bigint LANGUAGE plpgsql VOLATILE STRICT
+CREATE OR REPLACE FUNCTION snowflake_id.draw(l snowflake_id.layout) RETURNS bigint LANGUAGE plpgsql VOLATILE STRICT
 SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     tick bigint := snowflake_id.tick_at(clock_timestamp()) + (1288834974657 - l.epoch);
@@ -593,50 +581,45 @@ END $$;
 -- The layout with a name, unless it is new here and would make stored definitions fail; see assumed.sql. It
 -- is IMMUTABLE so that it runs once, when its caller is planned.
 CREATE OR REPLACE FUNCTION snowflake_id.admitted_layout(name text)
-RETURNS snowflake_id.layout LANGUAGE plpgsql IMMUTABLE STRICT
-SET search_path = pg_catalog, pg_temp SET plan_cache_mode = force_generic_plan AS $$
+RETURNS snowflake_id.layout LANGUAGE plpgsql IMMUTABLE STRICT SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    new CONSTANT snowflake_id.layout := snowflake_id.layout_named(name);
-    definitions text;
+    l snowflake_id.layout := (snowflake_id.admitted_layouts() ->> name)::snowflake_id.layout;
 BEGIN
-    IF new.name <> 'twitter' AND EXISTS (SELECT FROM snowflake_id.callers(snowflake_id.is_narrow(new))
-                                         WHERE classid NOT IN ('pg_proc'::regclass, 'pg_rewrite'::regclass)) THEN
-        -- A layout is new while all of its tables are empty.
-        SELECT string_agg(DISTINCT pg_describe_object(classid, objid, objsubid), ', ') INTO definitions
-        FROM snowflake_id.forgetful_definitions(snowflake_id.is_narrow(new))
-        WHERE (SELECT bool_and(NOT EXISTS (SELECT FROM unnest(tables) AS t WHERE pg_relation_size(t) > 0))
-               FROM snowflake_id.other_layouts() WHERE (l).name = new.name);
+    IF l.name IS NULL THEN
+        l := snowflake_id.layout_named(name);
+        IF l.name <> 'twitter' AND snowflake_id.broken_by(l) IS NOT NULL THEN
+            RAISE invalid_parameter_value USING
+                MESSAGE = concat('cannot start to use layout "', l.name, '", as a layout is left out in ',
+                                 snowflake_id.broken_by(l)),
+                HINT = 'Make those again with their layout as the last argument: ''twitter'' for the default.';
+        END IF;
     END IF;
-    IF definitions IS NOT NULL THEN
-        RAISE invalid_parameter_value USING
-            MESSAGE = concat('cannot start to use layout "', new.name, '", as a layout is left out in ', definitions),
-            HINT = 'Make those again with their layout as the last argument: ''twitter'' for the default.';
-    END IF;
-    RETURN new;
+    RETURN l;
 END $$;
 
 -- A new ID.
+--
+-- Every insert inlines this, and a short text is quicker to read than a stored tree.
 CREATE OR REPLACE FUNCTION snowflake_nextval() RETURNS bigint LANGUAGE sql VOLATILE STRICT
-RETURN snowflake_id.next_twitter_id();
+AS 'SELECT snowflake_id.next_twitter_id()';
 COMMENT ON FUNCTION snowflake_nextval() IS 'A new ID.';
 
 -- A new ID in a layout.
 CREATE OR REPLACE FUNCTION snowflake_nextval(layout snowflake_layout) RETURNS bigint LANGUAGE sql VOLATILE STRICT
-RETURN snowflake_id.next_id(snowflake_id.admitted_layout(layout));
+RETURN snowflake_id.draw(snowflake_id.admitted_layout(layout));
 COMMENT ON FUNCTION snowflake_nextval(snowflake_layout) IS 'A new ID in a layout.';
 
 -- Another name for snowflake_nextval.
 CREATE OR REPLACE FUNCTION snowflake_id() RETURNS bigint LANGUAGE sql VOLATILE STRICT
-RETURN snowflake_id.next_twitter_id();
+AS 'SELECT snowflake_id.next_twitter_id()';
 COMMENT ON FUNCTION snowflake_id() IS 'Another name for snowflake_nextval.';
 
 -- Another name for snowflake_nextval.
 CREATE OR REPLACE FUNCTION snowflake_id(layout snowflake_layout) RETURNS bigint LANGUAGE sql VOLATILE STRICT
-RETURN snowflake_id.next_id(snowflake_id.admitted_layout(layout));
+RETURN snowflake_id.draw(snowflake_id.admitted_layout(layout));
 COMMENT ON FUNCTION snowflake_id(snowflake_layout) IS 'Another name for snowflake_nextval.';
 
 -- From portable/key/assumed.sql.
-
 -- Refuses a call that leaves its layout out, in a database where a column has another layout.
 --
 -- The default of each such argument is a call of assume(). That is IMMUTABLE, so the planner runs it
@@ -710,8 +693,9 @@ BEGIN ATOMIC
               WHERE (t.tableoid, t.oid) = (d.classid, d.objid) AND used.objsubid > 0 OFFSET 0) AS found (tree, tbl)
           WHERE NOT (SELECT pg_is_other_temp_schema(relnamespace) FROM pg_class WHERE oid = tbl)
           GROUP BY tree) AS defaults,
-         regexp_matches(pg_get_expr(tree, 0), 'snowflake_(nextval|id)"*\([^'')]*(''([^'']*)''|[^()])', 'g') AS call,
-         snowflake_id.known_layout(call[3]) AS l
+         regexp_matches(pg_get_expr(tree, 0),
+             'snowflake_(nextval|id)"*\((\(|"*layout"* => )*(''([^'']*)''::[^()|]+\)|[^()])', 'g') AS call,
+         snowflake_id.known_layout(call[4]) AS l
     WHERE l.name IS DISTINCT FROM 'twitter';
 END;
 
@@ -727,7 +711,8 @@ BEGIN ATOMIC
 END;
 
 -- Whether a stored expression has more calls that take a layout than it has layouts.
-CREATE OR REPLACE FUNCTION snowflake_id.omits_layout(tree text) RETURNS boolean LANGUAGE sql STABLE PARALLEL SAFE
+CREATE OR REPLACE FUNCTION snowflake_id.omits_layout(tree text)
+RETURNS boolean LANGUAGE sql STABLE PARALLEL SAFE SET search_path = pg_catalog, pg_temp
 RETURN (SELECT count(*) FROM regexp_matches(tree, 'funcid (\d+) ', 'g') AS call
         JOIN pg_proc ON oid = call[1]::oid WHERE 'snowflake_layout'::regtype = ANY (proargtypes))
        >= cardinality(string_to_array(tree, concat('type ', 'snowflake_layout'::regtype::oid, ' ')));
@@ -750,15 +735,34 @@ BEGIN ATOMIC
     WHERE snowflake_id.omits_layout(tree);
 END;
 
--- From portable/key/read.sql.
+-- The definitions that a new layout would make fail, or null. A layout is new while its tables are empty.
+CREATE OR REPLACE FUNCTION snowflake_id.broken_by(new snowflake_id.layout)
+RETURNS text LANGUAGE plpgsql STABLE PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp SET plan_cache_mode = force_generic_plan AS $$
+BEGIN
+    IF (SELECT every(classid = 'pg_proc'::regclass) FROM snowflake_id.callers(snowflake_id.is_narrow(new))) THEN
+        RETURN NULL;
+    END IF;
+    RETURN string_agg(DISTINCT pg_describe_object(classid, objid, objsubid), ', ')
+    FROM snowflake_id.forgetful_definitions(snowflake_id.is_narrow(new))
+    HAVING count(*) > 0 AND (SELECT bool_and(NOT EXISTS (SELECT FROM unnest(tables) AS t WHERE pg_relation_size(t) > 0))
+                             FROM snowflake_id.other_layouts() WHERE (l).name = new.name);
+END $$;
 
+-- The columns' other layouts that break nothing, by name. It is IMMUTABLE so that its callers' plans keep
+-- the result, which spares each statement the reading of a spec. They work out what is missing from it.
+CREATE OR REPLACE FUNCTION snowflake_id.admitted_layouts()
+RETURNS jsonb LANGUAGE sql IMMUTABLE PARALLEL SAFE SET search_path = pg_catalog, pg_temp
+RETURN (SELECT jsonb_object_agg((l).name, l::text) FROM snowflake_id.other_layouts()
+        WHERE (l).name IS NOT NULL AND snowflake_id.broken_by(l) IS NULL);
+
+-- From portable/key/read.sql.
 -- Reading IDs, and the bounds to compare them with. assumed.sql has the defaults of their layouts.
 -- STRICT would stop snowflake_timestamp() and snowflake_during() from being inlined, and so from using indexes.
 
 -- The time of any ID, or null if it has none. It refuses an ID that is outside its layout.
 CREATE OR REPLACE FUNCTION snowflake_id.checked_time(id bigint, l snowflake_id.layout)
-RETURNS timestamptz LANGUAGE plpgsql IMMUTABLE STRICT PARALLEL SAFE
-SET search_path = pg_catalog, pg_temp AS $$
+RETURNS timestamptz LANGUAGE plpgsql IMMUTABLE STRICT PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     -- A layout of 64 bits reads a negative ID as unsigned.
     tick CONSTANT bigint := (id::bit(64) >> l.low_bits)::bigint;
@@ -827,8 +831,7 @@ COMMENT ON FUNCTION snowflake_decode(bigint, snowflake_layout) IS 'The fields of
 CREATE OR REPLACE FUNCTION snowflake_make(
     generated_at timestamptz, node_id integer, sequence integer,
     layout snowflake_layout DEFAULT snowflake_id.assumed_for_bounds())
-RETURNS bigint LANGUAGE plpgsql IMMUTABLE STRICT PARALLEL SAFE
-SET search_path = pg_catalog, pg_temp AS $$
+RETURNS bigint LANGUAGE plpgsql IMMUTABLE STRICT PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     l CONSTANT snowflake_id.layout := snowflake_id.layout_named(layout);
     tick CONSTANT numeric := floor(snowflake_id.ticks_at(l, generated_at));
@@ -848,8 +851,7 @@ COMMENT ON FUNCTION snowflake_make(timestamptz, integer, integer, snowflake_layo
 
 -- The least ID whose time is at or after ts, and whose tick is not before a given one.
 CREATE OR REPLACE FUNCTION snowflake_id.least_id(l snowflake_id.layout, ts timestamptz, first_tick bigint)
-RETURNS bigint LANGUAGE plpgsql IMMUTABLE STRICT PARALLEL SAFE
-SET search_path = pg_catalog, pg_temp AS $$
+RETURNS bigint LANGUAGE plpgsql IMMUTABLE STRICT PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     tick CONSTANT numeric := greatest(ceil(snowflake_id.ticks_at(l, ts)), first_tick);
 BEGIN
@@ -866,8 +868,7 @@ COMMENT ON FUNCTION snowflake_min_id(timestamptz, snowflake_layout) IS 'The leas
 -- The greatest ID whose time is at or before ts.
 CREATE OR REPLACE FUNCTION snowflake_max_id(
     ts timestamptz, layout snowflake_layout DEFAULT snowflake_id.assumed_for_bounds())
-RETURNS bigint LANGUAGE plpgsql IMMUTABLE STRICT PARALLEL SAFE
-SET search_path = pg_catalog, pg_temp AS $$
+RETURNS bigint LANGUAGE plpgsql IMMUTABLE STRICT PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     l CONSTANT snowflake_id.layout := snowflake_id.layout_named(layout);
     next_tick CONSTANT numeric := greatest(floor(snowflake_id.ticks_at(l, ts)) + 1, 0);
@@ -897,18 +898,17 @@ COMMENT ON FUNCTION snowflake_during(bigint, timestamptz, timestamptz, snowflake
     'Whether from_ts <= the time of an ID < to_ts.';
 
 -- From portable/key/operate.sql.
-
 -- The node number, and what only the owner may do, as no other role may change a state.
 
 -- This database's node number.
 CREATE OR REPLACE FUNCTION snowflake_node_id() RETURNS integer LANGUAGE sql VOLATILE STRICT
-RETURN snowflake_id.checked_node(12);
+RETURN CASE WHEN pg_sequence_last_value('snowflake_id.twitter_state') & 1023 = snowflake_id.recorded_node()
+            THEN snowflake_id.recorded_node() ELSE snowflake_id.checked_node(12) END;
 COMMENT ON FUNCTION snowflake_node_id() IS 'This database''s node number.';
 
 -- Moves a width's position up to a tick, and may change its node number.
 CREATE OR REPLACE FUNCTION snowflake_id.raise_offset(width integer, tick bigint, new_node integer)
-RETURNS void LANGUAGE plpgsql VOLATILE
-SET search_path = pg_catalog, pg_temp AS $$
+RETURNS void LANGUAGE plpgsql VOLATILE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     states CONSTANT regclass := snowflake_id.sequence('state', width);
     state bigint;
@@ -964,8 +964,7 @@ COMMENT ON FUNCTION snowflake_set_node_id(integer) IS
 
 -- From now on, issues only above this ID. A rollback does not undo that.
 CREATE OR REPLACE FUNCTION snowflake_advance(id bigint, layout snowflake_layout DEFAULT snowflake_id.assumed_for_ids())
-RETURNS void LANGUAGE plpgsql VOLATILE STRICT
-SET search_path = pg_catalog, pg_temp AS $$
+RETURNS void LANGUAGE plpgsql VOLATILE STRICT SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     l CONSTANT snowflake_id.layout := snowflake_id.layout_named(layout);
     -- A value without a time is below every ID that is issued, so it moves nothing.
@@ -990,7 +989,6 @@ SELECT snowflake_id.restart(width, 0, 0) FROM generate_series(0, 12, 2) AS width
 WHERE snowflake_id.is_blank(width);
 
 -- From portable/key/upgrade_after.sql.
-
 -- Starts today's generator where upgrade_before.sql found the old one.
 DO $$
 DECLARE
@@ -1005,35 +1003,40 @@ BEGIN
 END
 $$;
 
--- An insert that was under way goes on in its old body, which calls the next seven functions.
+-- An insert that was under way goes on in its old body, which calls the next eight functions.
+
+-- For an old plan, whose layout lacks the new fields, the IDs of its further rows.
+CREATE OR REPLACE FUNCTION snowflake_id.next_id(l snowflake_id.layout) RETURNS bigint LANGUAGE plpgsql VOLATILE STRICT
+SET search_path = pg_catalog, pg_temp
+AS $$ BEGIN RETURN snowflake_id.draw(snowflake_id.layout_named(l.name)); END $$;
 
 -- For an old body, any sequence.
 CREATE OR REPLACE FUNCTION snowflake_id.state_of(l snowflake_id.layout) RETURNS regclass LANGUAGE sql STABLE
-RETURN 'snowflake_id.twitter_state'::regclass;
+SET search_path = pg_catalog, pg_temp RETURN 'snowflake_id.twitter_state'::regclass;
 
 -- For an old body, a state that never changes.
 CREATE OR REPLACE FUNCTION snowflake_id.read(sequence regclass) RETURNS bigint LANGUAGE sql VOLATILE
-RETURN 0;
+SET search_path = pg_catalog, pg_temp RETURN 0;
 
 -- For an old body, any position.
 CREATE OR REPLACE FUNCTION snowflake_id.coming_position(l snowflake_id.layout, state bigint) RETURNS bigint LANGUAGE sql VOLATILE
-RETURN 0;
+SET search_path = pg_catalog, pg_temp RETURN 0;
 
 -- For an old body, any position.
 CREATE OR REPLACE FUNCTION snowflake_id.next_position(l snowflake_id.layout, state bigint) RETURNS bigint LANGUAGE sql VOLATILE
-RETURN 0;
+SET search_path = pg_catalog, pg_temp RETURN 0;
 
 -- For an old body, false.
 CREATE OR REPLACE FUNCTION snowflake_id.behind_clock(l snowflake_id.layout, pos bigint) RETURNS boolean LANGUAGE sql VOLATILE
-RETURN false;
+SET search_path = pg_catalog, pg_temp RETURN false;
 
 -- For an old body, true.
 CREATE OR REPLACE FUNCTION snowflake_id.announce(l snowflake_id.layout, pos bigint) RETURNS boolean LANGUAGE sql VOLATILE
-RETURN true;
+SET search_path = pg_catalog, pg_temp RETURN true;
 
 -- For an old body, an ID from today's generator.
 CREATE OR REPLACE FUNCTION snowflake_id.id_at(l snowflake_id.layout, pos bigint, state bigint) RETURNS bigint LANGUAGE sql VOLATILE
-RETURN snowflake_id.next_id(snowflake_id.layout_named(l.name));
+SET search_path = pg_catalog, pg_temp RETURN snowflake_id.next_id(l);
 
 -- Names the stored definitions that leave out a layout where they now need one.
 DO $$
@@ -1072,7 +1075,6 @@ END
 $$;
 
 -- From portable/key/catalog/presets.sql.
-
 -- What the files that both editions share ask about layouts.
 
 -- A layout as the spec that the extension prints.
@@ -1143,7 +1145,6 @@ BEGIN ATOMIC
 END;
 
 -- From portable/key/catalog/watermark.sql.
-
 -- The watermark: an ID at or below which no further row can appear.
 --
 -- Before a transaction takes its first position in a layout, it announces a tick that none of its
@@ -1221,7 +1222,6 @@ RETURN CASE WHEN id >= l.first_id AND NOT current_setting('transaction_read_only
             THEN snowflake_id.catch_up(snowflake_id.width(l)) IS NOT NULL END;
 
 -- From portable/key/catalog/defaults.sql.
-
 -- Which column defaults draw IDs, and in which layout. The extension reads a default's tree in C.
 -- Here it is read as PostgreSQL prints it.
 
@@ -1311,6 +1311,7 @@ COMMENT ON FUNCTION snowflake_id.column_layouts IS
 
 CREATE OR REPLACE FUNCTION snowflake_id.column_layout(tbl regclass, col name)
 RETURNS snowflake_layout LANGUAGE sql STABLE STRICT PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
 RETURN (SELECT layouts[1] FROM snowflake_id.column_layouts(tbl, col) AS layouts WHERE cardinality(layouts) = 1);
 COMMENT ON FUNCTION snowflake_id.column_layout IS 'the layout that a column holds, or null if that is unknown or in conflict';
 
@@ -1356,7 +1357,6 @@ $$;
 COMMENT ON FUNCTION snowflake_id.is_subscribed IS 'whether a subscription writes rows that a query on a table shows';
 
 -- From portable/key/catalog/findings.sql.
-
 -- What snowflake_health() reports of the generator.
 
 -- Findings on the generator's sequences, on the clock, and on transactions that hold the watermark back.
@@ -1401,7 +1401,6 @@ END
 $$;
 
 -- From portable/upgrading.sql.
-
 -- The first half of an upgrade; upgraded.sql is the second. The generator has been replaced in place,
 -- for the sake of the inserts that are under way. The other helpers are dropped before they are made
 -- again, so that a release may rename or reshape them freely.
@@ -1519,7 +1518,6 @@ END
 $$;
 
 -- From portable/formats/text.sql.
-
 -- An ID as base62 and as Crockford's base32. core/src/codec/text.rs has the extension's.
 --
 -- These run once a row, and setting search_path would double their cost. So the PL/pgSQL bodies of
@@ -1696,7 +1694,6 @@ $$;
 COMMENT ON FUNCTION snowflake_from_base32(text) IS 'The ID in a base32 string.';
 
 -- From portable/formats/cipher.sql.
-
 -- Encrypted IDs, on pgcrypto's AES. core/src/codec/cipher.rs has the extension's.
 
 -- Encrypts whole blocks with AES in CBC mode, by the pgcrypto in a schema, whose name is quoted.
@@ -1785,7 +1782,6 @@ RETURN snowflake_id.ff1(id, key, false);
 COMMENT ON FUNCTION snowflake_decrypt(bigint, bytea) IS 'The ID that snowflake_encrypt hid.';
 
 -- From portable/formats/uuid.sql.
-
 -- An ID as a version 7 UUID. core/src/codec/uuid.rs has the extension's. As in text.sql, what runs
 -- once a row sets no search_path, and has its operators in SQL functions.
 
@@ -1881,7 +1877,6 @@ RETURN snowflake_id.from_uuid(value, snowflake_id.layout_named(layout));
 COMMENT ON FUNCTION snowflake_from_uuid(uuid, snowflake_layout) IS 'The ID in a UUID from snowflake_to_uuid.';
 
 -- From core/refuse.sql.
-
 -- How adoption and snowflake_partition() raise their errors.
 
 -- Raises an error with a cause and a hint; the attempt is like "adopt public.orders".
@@ -1912,7 +1907,6 @@ END
 $$;
 
 -- From core/names.sql.
-
 -- Names for the objects that adoption and snowflake_partition() create.
 
 -- Some hexadecimal digits that stand for a text.
@@ -1937,7 +1931,6 @@ END
 $$;
 
 -- From portable/probes.sql.
-
 -- In place of the extension's looks into relations and other servers, these keep to the catalogs.
 
 -- Whether the statistics count a row in a table.
@@ -1970,7 +1963,6 @@ BEGIN ATOMIC
 END;
 
 -- From portable/members.sql.
-
 -- The functions and procedures that belong to an extension, or to this edition.
 --
 -- PostgreSQL records that only for an extension.
@@ -2019,7 +2011,6 @@ AS $$
 $$;
 
 -- From portable/dependencies.sql.
-
 -- pg_depend, with the same rows in every version.
 --
 -- PostgreSQL 14 does not record which columns a view takes from a function that returns a table's rows.
@@ -2045,7 +2036,6 @@ BEGIN ATOMIC
 END;
 
 -- From catalog/names.sql.
-
 -- The names of a user's tables and columns: as messages show them, and as people type them.
 
 -- The full name of a table or a column.
@@ -2110,7 +2100,6 @@ $$;
 -- From catalog/dependencies.sql.
 
 -- From catalog/citus.sql.
-
 -- The tables of a Citus cluster. Citus's catalogs are named only in PL/pgSQL, and only after
 -- has_citus(), so that none of this needs Citus.
 
@@ -2198,7 +2187,6 @@ END
 $$;
 
 -- From catalog/columns.sql.
-
 -- What the catalogs say of columns, for snowflake_health() and snowflake_adopt().
 -- Their callers pin search_path to pg_catalog, so that all other names come out qualified, and turn
 -- off jit, which would take seconds over queries that run in milliseconds.
@@ -2271,7 +2259,6 @@ BEGIN ATOMIC
 END;
 
 -- From catalog/sequences.sql.
-
 -- Which columns take their values from which sequences.
 
 -- The functions in a stored expression; pg_depend leaves out those of PostgreSQL.
@@ -2336,7 +2323,6 @@ AS $$
 $$;
 
 -- From catalog/widths.sql.
-
 -- How wide an ID is, and how wide a one a type can hold.
 
 -- How wide an ID a type other than a domain holds, or null for any.
@@ -2360,7 +2346,6 @@ RETURNS integer LANGUAGE sql IMMUTABLE STRICT PARALLEL SAFE
 RETURN least((snowflake_id.layout_facts(layout)).bits, 63);
 
 -- From catalog/stored_ids.sql.
-
 -- What can be said of an ID that a table holds. An ID does not say which layout made it.
 
 -- The time of an ID in a layout, if that is within some limits.
@@ -2429,7 +2414,6 @@ END
 $$;
 
 -- From catalog/probes.sql.
-
 -- Looks into relations without a query. A probe needs a superuser, keeps no lock, and raises an error
 -- where it would have to wait for one. Its caller then reports the relation as not checked.
 
@@ -2457,7 +2441,6 @@ END
 $$;
 
 -- From catalog/subscriptions.sql.
-
 -- The tables that get rows by logical replication, and that this server can also generate keys for.
 
 -- The tables of subscriptions that have a default which draws an ID.
@@ -2479,7 +2462,6 @@ AS $$
 $$;
 
 -- From catalog/stored_times.sql.
-
 -- The objects that store what was computed from the time of an ID. Up to 0.2.0 a value in its layout's
 -- first hour had a time, so such an object from then can hold results that are no longer the functions'.
 
@@ -2599,7 +2581,6 @@ END
 $$;
 
 -- From partition/calendar.sql.
-
 -- The calendar of snowflake_partition(). A period is the span of time that one partition holds.
 -- These functions work in the zone of the TimeZone setting, which their caller sets.
 
@@ -2730,7 +2711,6 @@ END
 $$;
 
 -- From partition/ranges.sql.
-
 -- The IDs that a table's partitions take, and those that they hold.
 
 -- Reads the bound of a partition by range on a bigint, or gives null for a default partition.
@@ -2797,7 +2777,6 @@ END
 $$;
 
 -- From partition/creation.sql.
-
 -- Which partitions a table lacks, and the statements that add them.
 
 -- Names the partition of a period.
@@ -2989,7 +2968,6 @@ END
 $$;
 
 -- From partition/kept.sql.
-
 -- What a call of snowflake_partition() leaves for snowflake_health() and for later calls.
 --
 -- The record is the comment on the table's row type. The table's owner can write that without a lock
@@ -3062,7 +3040,6 @@ AS $$
 $$;
 
 -- From partition/expiry.sql.
-
 -- Which partitions have expired. That a bound reads as old is no evidence that the rows are old: it
 -- may be in another layout, the clock may be wrong, or the key may be that of another table's row.
 
@@ -3254,7 +3231,6 @@ END
 $$;
 
 -- From partition/changes.sql.
-
 -- Running the statements that drop and create partitions, among other transactions.
 --
 -- The statements lock several tables, and a writer may use those in any order. So no order of ours
@@ -3421,7 +3397,6 @@ END
 $$;
 
 -- From partition/partition.sql.
-
 -- snowflake_partition(), which creates and drops the partitions of a table by the time in its key.
 
 -- Checks that the caller can maintain a table's partitions, keeps others from changing them, and
@@ -3595,7 +3570,6 @@ COMMENT ON FUNCTION snowflake_partition(regclass, interval, interval, interval, 
     'Creates the coming partitions of a table, drops the expired ones, and returns the statements.';
 
 -- From poll/columns.sql.
-
 -- Which column of a table can be followed.
 
 -- The layout of a column whose default stores an ID as it was drawn, or else null.
@@ -3714,7 +3688,6 @@ END
 $$;
 
 -- From poll/query.sql.
-
 -- The query that reads a batch of a table's rows in the order of a column.
 --
 -- Its parameters are the lowest ID, the highest, the number of rows, and the object "match", of which
@@ -3796,7 +3769,6 @@ END
 $$;
 
 -- From poll/poll.sql.
-
 -- Refuses anything but a table whose rows this server's own transactions write and commit.
 CREATE OR REPLACE FUNCTION snowflake_id.require_local_rows(attempt text, tbl regclass)
 RETURNS void LANGUAGE plpgsql STABLE STRICT PARALLEL UNSAFE
@@ -3856,7 +3828,6 @@ END
 $$;
 
 -- From poll/touch.sql.
-
 -- The column that snowflake_touch() renews, and its layout.
 CREATE OR REPLACE FUNCTION snowflake_id.touch_target(tbl regclass, spelling text, OUT attnum smallint, OUT layout snowflake_layout)
 LANGUAGE plpgsql STABLE STRICT PARALLEL UNSAFE
@@ -3879,7 +3850,6 @@ END
 $$;
 
 -- From portable/poll/wait.sql.
-
 -- How snowflake_poll() waits. Nothing wakes a sleeping SQL function, so it sleeps in short pauses.
 
 -- Sleeps until a transaction has ended since a snapshot, and returns the time waited so far.
@@ -3960,7 +3930,6 @@ END
 $$;
 
 -- From portable/poll/callers.sql.
-
 -- A poll that is called through a VOLATILE function.
 --
 -- Such a function takes a newer snapshot than the query that called it, which may join to its result.
@@ -4037,7 +4006,6 @@ END
 $$;
 
 -- From portable/poll/poll.sql.
-
 -- snowflake_poll(). The files of sql/poll choose the column and make the query, or refuse.
 
 -- Checks the arguments and the circumstances of a poll, and returns its table.
@@ -4224,7 +4192,6 @@ COMMENT ON FUNCTION snowflake_poll(anyelement, bigint, integer, interval, name, 
     'A table''s next rows after an ID, in order; no row can appear between them later.';
 
 -- From portable/poll/touch.sql.
-
 -- A text that changes when a column's default is replaced, or the column is renamed.
 --
 -- A domain's default has no row in pg_attrdef, so without such a row it changes with every statement.
@@ -4300,14 +4267,13 @@ BEGIN
     END IF;
     RETURN pg_catalog.jsonb_populate_record(NEW, pg_catalog.jsonb_build_object(
         target[2], CASE WHEN target[3] IS NULL THEN snowflake_id.next_twitter_id()
-                        ELSE snowflake_id.next_id(target[3]::snowflake_id.layout) END));
+                        ELSE snowflake_id.draw(target[3]::snowflake_id.layout) END));
 END
 $$;
 COMMENT ON FUNCTION snowflake_touch() IS
     'A BEFORE INSERT OR UPDATE trigger that gives the column in its argument a new ID.';
 
 -- From portable/import.sql.
-
 -- What snowflake_backdate() has given in this transaction, and its other needs.
 --
 -- A temporary table records the IDs. A rollback to a savepoint would undo that record, while the caller
@@ -4456,7 +4422,6 @@ END
 $$;
 
 -- From portable/json.sql.
-
 -- snowflake_to_jsonb(). JavaScript rounds a JSON number above 2^53, and so reads another ID.
 
 -- Turns each bigint into a string, in the JSON that to_jsonb() made of a value of some type.
@@ -4539,11 +4504,9 @@ $$;
 COMMENT ON FUNCTION snowflake_to_jsonb(anyelement) IS 'Does what to_jsonb() does, but gives every bigint as a string.';
 
 -- From import/native.sql.
-
 -- What the plain-SQL edition does in its own way; see portable/import.sql and portable/json.sql.
 
 -- From import/backdate.sql.
-
 -- snowflake_backdate(), which gives an imported row an ID with the row's own time.
 --
 -- The ID has the node number of the column's default, which keeps it apart from other servers' IDs.
@@ -4813,7 +4776,6 @@ COMMENT ON FUNCTION snowflake_backdate(regclass, timestamptz, name) IS
     'Returns an unused ID for a table''s key, with a time in the past.';
 
 -- From adopt/plan/plan.sql.
-
 -- The plan of an adoption: which columns take snowflake IDs, and which must be widened to hold them.
 -- snowflake_adopt(), snowflake_adopt_all() and snowflake_adopt_online() all start from it.
 --
@@ -5042,7 +5004,6 @@ $$;
 COMMENT ON FUNCTION snowflake_id.narrow_indexes IS 'the indexes that name a column that must be widened';
 
 -- From adopt/plan/keys.sql.
-
 -- Which keys a caller means.
 
 CREATE OR REPLACE FUNCTION snowflake_id.attempt_of(keys snowflake_id.table_column[])
@@ -5231,7 +5192,6 @@ $$;
 COMMENT ON FUNCTION snowflake_id.wanted_keys IS 'the keys that a call of snowflake_adopt_all() means';
 
 -- From adopt/plan/online_names.sql.
-
 -- How an online adoption names the objects that it makes, and finds them again.
 --
 -- It keeps no record of its progress, and reads that from the catalogs. So each of its objects has
@@ -5291,7 +5251,6 @@ $$;
 COMMENT ON FUNCTION snowflake_id.online_adoption_obstacles IS 'the tables that an online adoption has begun to change';
 
 -- From adopt/plan/definitions.sql.
-
 -- Writes the SQL for the properties of an existing object that PostgreSQL's pg_get_*def() leave out.
 -- Each function looks up one object.
 
@@ -5455,7 +5414,6 @@ $$;
 COMMENT ON FUNCTION snowflake_id.do_block IS 'some PL/pgSQL statements as one SQL statement';
 
 -- From adopt/plan/routines.sql.
-
 -- The user's functions and procedures, and how one is made again with the arguments that also_widen matches.
 
 CREATE OR REPLACE FUNCTION snowflake_id.user_routines()
@@ -5613,7 +5571,6 @@ $$;
 COMMENT ON FUNCTION snowflake_id.routine_obstacles IS 'the functions that also_widen matches, but that cannot be made again';
 
 -- From adopt/plan/sequences.sql.
-
 -- Where keys get their values: the default that they are given, and the sequences that they leave.
 --
 -- A sequence that outlived its key's adoption would go on answering currval() with a stale key, and
@@ -5797,7 +5754,6 @@ $$;
 COMMENT ON FUNCTION snowflake_id.changes_nothing IS 'whether an adoption is complete already';
 
 -- From adopt/plan/flows.sql.
-
 -- Follows a key's values through the text of a function, a view or an expression.
 --
 -- PostgreSQL keeps no tree and no dependencies for a function's body, so this reads its words. It
@@ -6120,7 +6076,6 @@ $$;
 COMMENT ON FUNCTION snowflake_id.key_flows IS 'where some SQL or PL/pgSQL puts the keys that some columns and variables hold';
 
 -- From adopt/plan/code.sql.
-
 -- The user's code that has to do with an adoption's keys: functions, views, rules, policies, triggers,
 -- defaults, checks and index expressions. It is gathered once, as text, for the checks that follow.
 
@@ -6285,7 +6240,6 @@ $$;
 COMMENT ON FUNCTION snowflake_id.recompile_statements IS 'has open connections forget the old types in the functions that use widened tables';
 
 -- From adopt/plan/sequence_uses.sql.
-
 -- The code that would get a stale or a small key from a key's old sequence.
 
 -- The old generator itself is left out, because the key stops calling it. A call is blind if its
@@ -6374,7 +6328,6 @@ $$;
 COMMENT ON FUNCTION snowflake_id.sequence_obstacles IS 'what would get wrong keys from an old sequence, or could not use the new default';
 
 -- From adopt/plan/suspects.sql.
-
 -- What seems to hold a key although no foreign key says so, and is too narrow for the new IDs.
 
 DROP TYPE IF EXISTS snowflake_id.doubt CASCADE;
@@ -6560,7 +6513,6 @@ $$;
 COMMENT ON FUNCTION snowflake_id.column_doubts IS 'the narrow columns whose name, or whose table''s shape, says that they hold a key';
 
 -- From adopt/plan/uses.sql.
-
 -- Judges what the user's code does with a key, from what flows.sql reads in it.
 
 CREATE OR REPLACE FUNCTION snowflake_id.narrow_type_words()
@@ -6807,7 +6759,6 @@ $$;
 COMMENT ON FUNCTION snowflake_id.trigger_doubts IS 'the triggers that give a key its value whatever its default drew';
 
 -- From adopt/plan/trials.sql.
-
 -- Tries the checks, domains, index expressions and generated columns of a key on an ID of today.
 
 -- The other columns are null. Returns how the expression fails, or null if it does not.
@@ -6905,7 +6856,6 @@ $$;
 COMMENT ON FUNCTION snowflake_id.remote_doubts IS 'the widened columns that have a copy on another server';
 
 -- From adopt/plan/dependents.sql.
-
 -- PostgreSQL won't change the type of a column that a view, rule, policy or trigger names.
 -- This file finds those objects, and all that would go with them. rebuild.sql makes them again.
 
@@ -7043,7 +6993,6 @@ $$;
 COMMENT ON FUNCTION snowflake_id.rebuilding_obstacles IS 'the dependent objects that could not be made again exactly';
 
 -- From adopt/plan/operators.sql.
-
 -- Keeps the meaning of a view, rule, policy or trigger that is made again from its text.
 --
 -- That text can't name the schema of the "=" behind USING, IS DISTINCT FROM, NULLIF, IN or CASE, so
@@ -7118,7 +7067,6 @@ $$;
 COMMENT ON FUNCTION snowflake_id.with_same_operators IS 'a statement that makes an object again, guarded if its operators could change';
 
 -- From adopt/plan/rebuild.sql.
-
 -- The statements that drop the objects found by dependents.sql, and make them again as they were.
 
 CREATE OR REPLACE FUNCTION snowflake_id.view_statements(relation regclass, noun text)
@@ -7266,7 +7214,6 @@ $$;
 COMMENT ON FUNCTION snowflake_id.rebuild_statements IS 'makes again what drop_statements() drops';
 
 -- From adopt/plan/remade.sql.
-
 -- When a column changes type, PostgreSQL makes its indexes, constraints and extended statistics again.
 -- It forgets their statistics targets, and makes those of a partition from the parent's definition,
 -- under names of its own choice. These statements put back what they had.
@@ -7441,7 +7388,6 @@ $$;
 COMMENT ON FUNCTION snowflake_id.temporal_key_statements IS 'takes temporal foreign keys off for the time of the widening';
 
 -- From adopt/plan/obstacles.sql.
-
 -- What stands in the way of an adoption.
 -- ALTER TABLE would refuse most of these too, but a dry run has to say so without trying.
 
@@ -7669,7 +7615,6 @@ $$;
 COMMENT ON FUNCTION snowflake_id.refuse_obstacles IS 'raises an error that names some obstacles, if there are any';
 
 -- From adopt/plan/hidden_operators.sql.
-
 -- A check or an index on a widened column is made again from its text. That text can't name the schema
 -- of the "=" behind IS DISTINCT FROM, NULLIF or CASE, so the caller's search_path decides it.
 
@@ -7703,7 +7648,6 @@ $$;
 COMMENT ON FUNCTION snowflake_id.require_operators_on IS 'refuses if a check or an index would get another operator from a search_path';
 
 -- From adopt/plan/room.sql.
-
 -- Whether new IDs have room: above the IDs that a table holds, and inside its partitions.
 
 CREATE OR REPLACE FUNCTION snowflake_id.greatest_id(tables regclass[], col name)
@@ -7757,7 +7701,7 @@ BEGIN
     -- snowflake_min_id() gives the greatest bigint for a time after the layout's end.
     IF least_new = 9223372036854775807 THEN
         PERFORM snowflake_id.refuse('2200H', attempt, format('layout "%s" has run out', layout),
-            'Choose another from snowflake_layouts.');
+            'Choose another preset, or a spec with a later epoch.');
     ELSIF least_new < snowflake_id.first_timed_id(layout) THEN
         PERFORM snowflake_id.refuse('55000', attempt, format('layout "%s" has not started', layout),
             'Check the server''s clock, or use an epoch that is at least an hour in the past.');
@@ -7984,7 +7928,6 @@ $$;
 COMMENT ON FUNCTION snowflake_id.require_room IS 'refuses keys in which new IDs have no place';
 
 -- From adopt/plan/cautions.sql.
-
 -- What an adoption does rightly, but the caller should know of.
 
 CREATE OR REPLACE FUNCTION snowflake_id.range_partitioned_holders(plan snowflake_id.adoption)
@@ -8046,7 +7989,6 @@ $$;
 COMMENT ON FUNCTION snowflake_id.warn_of_idle_pattern IS 'warns of an also_widen that matches nothing, as it does in a second run';
 
 -- From adopt/citus/steps.sql.
-
 -- The steps that a hint gives for a change which Citus does not make by itself.
 
 CREATE OR REPLACE FUNCTION snowflake_id.on_every_node(statement text)
@@ -8153,7 +8095,6 @@ $$;
 COMMENT ON FUNCTION snowflake_id.undistributed_steps IS 'how to do something to a table while Citus does not manage it';
 
 -- From adopt/citus/tables.sql.
-
 -- Adoption of the tables that Citus manages. Citus passes ALTER TABLE on to every node, but not for
 -- an identity, a distribution column, or the type of a column that has a sequence.
 
@@ -8311,7 +8252,6 @@ $$;
 COMMENT ON FUNCTION snowflake_id.prepare_citus_adoption IS 'refuses what Citus would, and readies the transaction for the rest';
 
 -- From adopt/offline/refusals.sql.
-
 -- The refusals that every form of adoption shares. They change nothing, so a read-only transaction can run them.
 
 -- The first one's hint has the patterns for them all, so that one more call gets through.
@@ -8372,7 +8312,6 @@ $$;
 COMMENT ON FUNCTION snowflake_id.require_no_obstacle IS 'refuses an adoption that cannot proceed';
 
 -- From adopt/offline/offline.sql.
-
 -- Adoption in one transaction: snowflake_adopt() and snowflake_adopt_all().
 
 CREATE OR REPLACE FUNCTION snowflake_id.lock_statements(plan snowflake_id.adoption)
@@ -8634,7 +8573,6 @@ COMMENT ON FUNCTION snowflake_adopt_all(regclass[], snowflake_layout, text, bool
     'moves many keys to snowflake IDs, makes their views again, and returns the statements that do it';
 
 -- From adopt/offline/unadopt.sql.
-
 -- snowflake_unadopt(): from snowflake IDs back to a sequence.
 
 CREATE OR REPLACE FUNCTION snowflake_id.spare_sequence(key snowflake_id.table_column)
@@ -8776,7 +8714,6 @@ COMMENT ON FUNCTION snowflake_unadopt(regclass, name, boolean) IS
     'gives a key a sequence or an identity that goes on above its IDs, and returns the statements that do it';
 
 -- From adopt/online/tokens.sql.
-
 -- Replaces names in SQL that PostgreSQL has printed.
 
 -- A name that can't be a column's stays in one token with what shows that, such as the :: before a
@@ -8806,7 +8743,6 @@ $$;
 COMMENT ON FUNCTION snowflake_id.with_names_replaced IS 'a definition with some names replaced; old and new are quoted as in SQL';
 
 -- From adopt/online/shadows.sql.
-
 -- What an online adoption builds beside the objects that it replaces. A shadow is the bigint column
 -- that takes a narrow column's place. A copy is an index or a constraint on the shadows.
 --
@@ -8947,7 +8883,6 @@ $$;
 COMMENT ON FUNCTION snowflake_id.swapped_tables IS 'the tables whose columns or foreign keys the swap changes';
 
 -- From adopt/online/brief_locks.sql.
-
 -- Takes strong locks without making the application wait long.
 --
 -- While a request for a lock waits, every later statement on that table waits behind it. So a try
@@ -9062,7 +8997,6 @@ $$;
 COMMENT ON FUNCTION snowflake_id.lock_briefly IS 'locks tables, and tries again rather than hold up their users';
 
 -- From adopt/online/backfill.sql.
-
 -- Fills the shadows of the rows that nobody has written since their trigger was made.
 
 CREATE OR REPLACE FUNCTION snowflake_id.is_enforced(rule pg_catalog.pg_constraint)
@@ -9231,7 +9165,6 @@ $$;
 COMMENT ON FUNCTION snowflake_id.fill_batch IS 'fills the shadows in one batch of pages; waits counts the tries that met a locked row';
 
 -- From adopt/online/positions.sql.
-
 -- What relies on the number or the order of a table's columns. Shadows change the number, and the swap
 -- leaves each widened column where its shadow was.
 
@@ -9395,7 +9328,6 @@ $$;
 COMMENT ON FUNCTION snowflake_id.position_obstacles IS 'what would fail or mix up values once a table has shadows';
 
 -- From adopt/online/rehearsal.sql.
-
 -- Finds, before the first step, what would only fail hours later: an expression that has no meaning for
 -- bigint. It changes nothing. It has PostgreSQL parse each one over stand-ins, which are WITH queries
 -- that have the tables' names and their columns' new types.
@@ -9490,7 +9422,6 @@ $$;
 COMMENT ON FUNCTION snowflake_id.errors_on_bigint IS 'each index, check, policy, trigger and view on a narrow column, and why it would fail, or null';
 
 -- From adopt/online/obstacles.sql.
-
 -- What an online adoption refuses, beyond what every adoption does.
 
 CREATE OR REPLACE FUNCTION snowflake_id.leftover_obstacles(plan snowflake_id.adoption)
@@ -9685,7 +9616,6 @@ $$;
 COMMENT ON FUNCTION snowflake_id.require_no_online_obstacle IS 'refuses an online adoption that cannot proceed';
 
 -- From adopt/online/swap.sql.
-
 -- The last step of an online adoption, in which the shadows and copies take their originals' places.
 -- It runs under exclusive locks, so none of its statements may read a table. The one exception is the
 -- refresh of a materialized view, which refresh_obstacles() keeps small.
@@ -9855,7 +9785,6 @@ $$;
 COMMENT ON FUNCTION snowflake_id.swap_locks IS 'what the swap locks: the key''s table, the other tables, and views from the outermost in';
 
 -- From adopt/online/steps.sql.
-
 -- The steps of an online adoption, and whether the catalogs show each as done.
 --
 -- A step runs only if the one before it is done, which guards.sql sees to. That can't guard
@@ -10055,7 +9984,6 @@ $$;
 COMMENT ON FUNCTION snowflake_id.online_steps IS 'every step of an online adoption, in order, with the locks that its guard takes';
 
 -- From adopt/online/guards.sql.
-
 -- The guards with which the steps start, so that a step does nothing out of turn or on tables that have changed.
 --
 -- Only the swap can't be undone, so only its guard plans the whole adoption again. The guard of any
@@ -10233,7 +10161,6 @@ $$;
 COMMENT ON FUNCTION snowflake_id.remaining_steps IS 'the steps that are not done, each as one statement with its guard';
 
 -- From adopt/online/online.sql.
-
 -- snowflake_adopt_online() and snowflake_abandon_adoption().
 
 CREATE OR REPLACE FUNCTION snowflake_id.unfilled_tables(plan snowflake_id.adoption)
@@ -10357,22 +10284,22 @@ COMMENT ON FUNCTION snowflake_abandon_adoption(regclass, name) IS
     'returns the step that undoes an online adoption which has not reached its swap';
 
 -- From portable/health.sql.
-
 -- The parts of snowflake_health() that differ from the extension's. It runs with the rights of the
 -- role that ran this file.
 
 CREATE OR REPLACE FUNCTION snowflake_id.health_parts()
 RETURNS text[] LANGUAGE sql IMMUTABLE PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
 RETURN ARRAY['generator', 'layout', 'width', 'partition', 'serial'];
 COMMENT ON FUNCTION snowflake_id.health_parts IS 'the groups of findings that snowflake_health() gathers';
 
 CREATE OR REPLACE FUNCTION snowflake_id.server_status(OUT node_id integer)
 LANGUAGE sql VOLATILE
+SET search_path = pg_catalog, pg_temp
 RETURN pg_sequence_last_value('snowflake_id.twitter_state') & 1023;
 COMMENT ON FUNCTION snowflake_id.server_status IS 'what the shared findings need to know of the generator';
 
 -- From health/server.sql.
-
 -- The findings that concern no table.
 
 -- Findings on the layouts that column defaults use.
@@ -10434,7 +10361,6 @@ AS $$
 $$;
 
 -- From health/widths.sql.
-
 -- Finds columns whose type can't hold the IDs that are put into them.
 
 CREATE OR REPLACE FUNCTION snowflake_id.domain_bases()
@@ -10497,7 +10423,6 @@ $$;
 COMMENT ON FUNCTION snowflake_id.width_findings IS 'the columns that are too narrow for their IDs';
 
 -- From health/serials.sql.
-
 -- Finds serial and identity columns that are running out of 32-bit or 16-bit values, and sequences
 -- that an adopted key has left behind.
 
@@ -10610,7 +10535,6 @@ $$;
 COMMENT ON FUNCTION snowflake_id.serial_findings IS 'the sequences left behind, and the narrow serials that have a quarter of their values left, or less';
 
 -- From health/partitions.sql.
-
 -- Finds tables, partitioned by range on a snowflake key, that have no place for the coming IDs, whose
 -- old partitions are still there, or whose partitions escape their row security.
 
@@ -10798,7 +10722,6 @@ END
 $$;
 
 -- From health/health.sql.
-
 -- snowflake_health(), which gathers the findings of the other files in this folder.
 --
 -- It runs with a superuser's rights, so that pg_monitor gets every finding. Therefore no part of it
@@ -10872,7 +10795,6 @@ $$;
 COMMENT ON FUNCTION snowflake_check() IS 'What an operator should fix in this server and database.';
 
 -- From portable/health_privileges.sql.
-
 -- The health check shows what only the owner could see otherwise. So it is for pg_monitor, whatever
 -- ALTER DEFAULT PRIVILEGES has given.
 DO $$
@@ -10893,7 +10815,6 @@ REVOKE ALL ON FUNCTION snowflake_health(), snowflake_check() FROM PUBLIC;
 GRANT EXECUTE ON FUNCTION snowflake_health(), snowflake_check() TO pg_monitor;
 
 -- From updates/superseded.sql.
-
 -- The last step of every update. No command adds an argument to a function, so a public function
 -- that has gained one stands beside its old form by now. This gives it the old form's grants, and
 -- drops that.
@@ -10942,7 +10863,6 @@ END
 $$;
 
 -- From portable/upgraded.sql.
-
 -- The second half of an upgrade. Now that the public functions are new, they have let go of the last
 -- old helpers.
 DO $$
@@ -10957,7 +10877,6 @@ $$;
 DROP FUNCTION snowflake_id.drop_old_helpers;
 
 -- From portable/privileges.sql.
-
 -- Any role may generate and read, whatever ALTER DEFAULT PRIVILEGES has withheld. The grant is on the
 -- functions that this run has written, and so on none of the user's own.
 DO $$
@@ -10974,7 +10893,7 @@ PERFORM pg_catalog.set_config('search_path', 'pg_catalog, pg_temp', true);
 -- Windows line ends are the one change that is let through.
 sources := substr(replace(sources, chr(13) || chr(10), chr(10)), 2);
 IF encode(sha256(convert_to(sources, 'UTF8')), 'hex')
-   <> 'cb70f24dd9b7174cc754b5cdb77ecca24bad4f6fb834d2ba01e0dd173cdc0888' THEN
+   <> 'c945d372b109eb05f9943d4fce05ff1d74a5fd5b6d99696675d6a313c8e39032' THEN
     RAISE data_corrupted USING
         MESSAGE = 'cannot install snowflake_id, because the text of its file was altered',
         HINT = 'Send the file as it is. Some tools strip comments, indent lines or fill in placeholders.';

@@ -20,7 +20,6 @@ DECLARE
 BEGIN
 sources := $sources$
 -- From portable/begin.sql.
-
 -- With pg_tle, this file is itself the script of an extension named snowflake_id. The call below
 -- always fails, and its error tells whether such a script is running.
 DO $$
@@ -61,7 +60,6 @@ SET search_path = pg_catalog, pg_temp
 RETURN '0.4.0';
 
 -- From portable/key/layout.sql.
-
 -- Layouts. An ID holds a tick, a node number and a sequence number. A layout's ticks are `unit`
 -- milliseconds long, and count from its epoch, which is in Unix milliseconds.
 --
@@ -96,8 +94,7 @@ RETURN '{
 
 -- A spec's epoch in Unix milliseconds, or null unless it has exactly one reading.
 CREATE OR REPLACE FUNCTION snowflake_id.read_epoch(value text)
-RETURNS bigint LANGUAGE plpgsql IMMUTABLE STRICT PARALLEL SAFE
-SET search_path = pg_catalog, pg_temp AS $$
+RETURNS bigint LANGUAGE plpgsql IMMUTABLE STRICT PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     part text[];
 BEGIN
@@ -116,8 +113,7 @@ END $$;
 
 -- The parts of a spec in lower case, as presets() lists them, or null if it is not valid.
 CREATE OR REPLACE FUNCTION snowflake_id.read_spec(spec text)
-RETURNS bigint[] LANGUAGE plpgsql IMMUTABLE STRICT PARALLEL SAFE
-SET search_path = pg_catalog, pg_temp AS $$
+RETURNS bigint[] LANGUAGE plpgsql IMMUTABLE STRICT PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     -- As in ';time=41;worker=10;sequence=12;epoch=2025-01-01;'.
     parts CONSTANT text := replace(regexp_replace(btrim(translate(spec, E',;{}"''\t\r\n', repeat(' ', 9))),
@@ -144,8 +140,7 @@ END $$;
 
 -- The layout that a preset's name or a spec stands for, or null.
 CREATE OR REPLACE FUNCTION snowflake_id.known_layout(name text)
-RETURNS snowflake_id.layout LANGUAGE plpgsql IMMUTABLE STRICT PARALLEL SAFE
-SET search_path = pg_catalog, pg_temp AS $$
+RETURNS snowflake_id.layout LANGUAGE plpgsql IMMUTABLE STRICT PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     word text := translate(lower(left(name, 1025) COLLATE "C"), E' \t\r\n-_"'',;{}', '');
     p bigint[];
@@ -170,14 +165,15 @@ END $$;
 
 -- The same, but it refuses what stands for none.
 CREATE OR REPLACE FUNCTION snowflake_id.layout_named(name text)
-RETURNS snowflake_id.layout LANGUAGE plpgsql IMMUTABLE STRICT PARALLEL SAFE
-SET search_path = pg_catalog, pg_temp AS $$
+RETURNS snowflake_id.layout LANGUAGE plpgsql IMMUTABLE STRICT PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     -- The usual names are worked out only once, when this is planned.
-    l CONSTANT snowflake_id.layout := CASE name
-        WHEN 'twitter' THEN snowflake_id.known_layout('twitter') WHEN 'js53' THEN snowflake_id.known_layout('js53')
-        WHEN 'default' THEN snowflake_id.known_layout('default') ELSE snowflake_id.known_layout(name) END;
+    l snowflake_id.layout := CASE name WHEN 'twitter' THEN snowflake_id.known_layout('twitter')
+                                       WHEN 'default' THEN snowflake_id.known_layout('default') END;
 BEGIN
+    IF l.name IS NULL THEN
+        l := coalesce((snowflake_id.admitted_layouts() ->> name)::snowflake_id.layout, snowflake_id.known_layout(name));
+    END IF;
     IF l.name IS NULL THEN
         RAISE invalid_parameter_value USING
             MESSAGE = concat('invalid snowflake layout: "', left(name, 120), '"'),
@@ -214,8 +210,7 @@ RETURN (tick << l.low_bits) | (sequence << l.sequence_shift) | (node >> l.worker
 
 -- Refuses a node number or a sequence number that is too wide.
 CREATE OR REPLACE FUNCTION snowflake_id.require_field(l snowflake_id.layout, field text, value bigint, bits integer)
-RETURNS void LANGUAGE plpgsql IMMUTABLE PARALLEL SAFE
-SET search_path = pg_catalog, pg_temp AS $$
+RETURNS void LANGUAGE plpgsql IMMUTABLE PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     IF (value >> bits = 0) IS NOT TRUE THEN
         RAISE numeric_value_out_of_range USING
@@ -225,7 +220,6 @@ BEGIN
 END $$;
 
 -- From portable/key/counter.sql.
-
 -- The generator's state. Each width of sequence number, 0, 2, ... 12 bits, has three sequences.
 --
 -- The counter changes only by nextval(). It starts at -2^62, so that lastval() is no row's key.
@@ -292,7 +286,8 @@ RETURN (node + 1) * 1000003;
 
 -- The upper half of a seal that is written now: a hash of this database, plus recorded_node(). So it
 -- vouches for a new number as long as the change of recorded_node() is not committed.
-CREATE OR REPLACE FUNCTION snowflake_id.signature() RETURNS bigint LANGUAGE sql STABLE
+CREATE OR REPLACE FUNCTION snowflake_id.signature()
+RETURNS bigint LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp
 RETURN (SELECT hashtext(concat(system_identifier, ' ', oid)) / 2 + snowflake_id.recorded_node()
         FROM pg_control_system(), pg_database WHERE datname = current_database());
 
@@ -317,8 +312,7 @@ END $$;
 -- crowd would then take turns, and could run into lock_timeout. The holder rolls its block back, which
 -- frees the lock at once, as a cancel would, and leaves setval() done.
 CREATE OR REPLACE FUNCTION snowflake_id.lock_state(width integer, tick bigint)
-RETURNS boolean LANGUAGE plpgsql VOLATILE
-SET search_path = pg_catalog, pg_temp AS $$
+RETURNS boolean LANGUAGE plpgsql VOLATILE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     states CONSTANT regclass := snowflake_id.sequence('state', width);
     tries integer := 0;
@@ -344,7 +338,8 @@ BEGIN
 END $$;
 
 -- Gives a width's sequences the position at a tick and a node number, and returns the state.
-CREATE OR REPLACE FUNCTION snowflake_id.initialize(width integer, tick bigint, node integer) RETURNS bigint LANGUAGE sql VOLATILE
+CREATE OR REPLACE FUNCTION snowflake_id.initialize(width integer, tick bigint, node integer)
+RETURNS bigint LANGUAGE sql VOLATILE SET search_path = pg_catalog, pg_temp
 BEGIN ATOMIC
     SELECT setval(snowflake_id.sequence('counter', width), -4611686018427387905),
            setval(snowflake_id.sequence('seal', width), (snowflake_id.signature() << 32) + snowflake_id.seal_for(node));
@@ -365,7 +360,8 @@ BEGIN
     -- A query fails if a grant is missing, and does not take the lock that marks a writer; see generate.sql.
     EXECUTE concat('SELECT state.last_value & 1023, seal.last_value FROM ', states, ' AS state, ',
                    snowflake_id.sequence('seal', width), ' AS seal, ', counter, ' AS counter ',
-                   'WHERE state.is_called AND seal.is_called AND counter.last_value < 0') INTO node, seal;
+                   'WHERE state.is_called AND seal.is_called AND counter.is_called AND counter.last_value < 0')
+    INTO node, seal;
     fault := CASE
         WHEN snowflake_id.condition(counter, states) = 'altered' THEN 'were altered or made unlogged'
         WHEN node IS NULL AND snowflake_id.is_blank(width) THEN NULL
@@ -384,11 +380,10 @@ EXCEPTION WHEN SQLSTATE 'SF000' THEN
     RETURN coalesce(node, 0);
 END $$;
 
--- Moves a position up to the clock, and returns a tick that no later position is before. Any role may call
--- this, so it takes nothing from its caller but a width.
+-- Moves a position up to the clock, and returns true. Any role may call this,
+-- so it takes nothing from its caller but a width.
 CREATE OR REPLACE FUNCTION snowflake_id.catch_up(width integer)
-RETURNS bigint LANGUAGE plpgsql VOLATILE STRICT SECURITY DEFINER
-SET search_path = pg_catalog, pg_temp AS $$
+RETURNS boolean LANGUAGE plpgsql VOLATILE STRICT SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     states CONSTANT regclass := snowflake_id.sequence('state', width);
     tick CONSTANT bigint := snowflake_id.tick_at(clock_timestamp());
@@ -405,11 +400,10 @@ BEGIN
     END IF;
     RAISE SQLSTATE 'SF000';
 EXCEPTION WHEN SQLSTATE 'SF000' THEN
-    RETURN tick;
+    RETURN true;
 END $$;
 
 -- From portable/key/generate.sql.
-
 -- Generating, from the state in counter.sql.
 --
 -- For the sake of polling, a transaction first announces a tick that none of its IDs is before. It takes
@@ -423,12 +417,12 @@ RETURN (1397115904 + (12 - width) * 512)::bigint << 32;
 
 -- The tick to announce for IDs that this transaction drew before a rollback to a savepoint, or null. No ID
 -- is older than its transaction. Where that would hold back too much, the seal's lock tells.
-CREATE OR REPLACE FUNCTION snowflake_id.earlier_tick(seal regclass, tick bigint)
+CREATE OR REPLACE FUNCTION snowflake_id.earlier_tick(seal regclass, pos bigint, width integer)
 RETURNS bigint LANGUAGE plpgsql VOLATILE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     began CONSTANT bigint := snowflake_id.tick_at(now());
 BEGIN
-    IF tick - began > 1000 THEN
+    IF (pos >> width) - began > 1000 THEN
         RETURN began FROM pg_locks WHERE (pid, relation, mode) = (pg_backend_pid(), seal, 'RowExclusiveLock');
     END IF;
     RETURN began;
@@ -436,8 +430,7 @@ END $$;
 
 -- Says why a layout has no ID at a tick of its own, or with a node number.
 CREATE OR REPLACE FUNCTION snowflake_id.refuse_to_generate(l snowflake_id.layout, tick bigint, node bigint)
-RETURNS void LANGUAGE plpgsql VOLATILE
-SET search_path = pg_catalog, pg_temp AS $$
+RETURNS void LANGUAGE plpgsql VOLATILE SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     IF l.unit <> 1 THEN
         RAISE feature_not_supported USING
@@ -464,39 +457,35 @@ DECLARE
     template CONSTANT text := regexp_replace($template$
 DECLARE
     state bigint := pg_catalog.pg_sequence_last_value(@state@);
+    -- The setting keeps a transaction to one lock. It is local, so whatever frees the lock resets it.
+    announced boolean := pg_catalog.current_setting(@setting@, true) = 'on';
     pos bigint;
-    tick bigint;
-    earlier bigint;
     caught_up boolean;
     checked bigint;
 BEGIN
-    -- The setting keeps a transaction to one lock. It is local, so whatever frees the lock resets it.
-    IF (pg_catalog.current_setting(@setting@, true) = 'on') IS NOT TRUE THEN
-        tick := state >> 10 + @bias@ + pg_catalog.pg_sequence_last_value(@counter@) + '1' >> @width@;
-        IF (pg_catalog.pg_current_xact_id_if_assigned() IS NULL AND tick >= @clock@) IS NOT TRUE THEN
-            earlier := CASE WHEN pg_catalog.pg_current_xact_id_if_assigned() IS NOT NULL
-                            THEN snowflake_id.earlier_tick(@seal@, greatest(tick, @clock@)) END;
-            IF (tick >= @clock@) IS NOT TRUE THEN
-                tick := snowflake_id.catch_up(@width@);
-                state := pg_catalog.pg_sequence_last_value(@state@);
-            END IF;
-            tick := least(tick, earlier);
-        END IF;
-        IF (pg_catalog.num_nulls(pg_catalog.pg_advisory_xact_lock_shared(tick + @keys@),
-                                 pg_catalog.set_config(@setting@, 'on', true), pg_catalog.pg_current_xact_id()) = 0
-            AND pg_catalog.pg_sequence_last_value(@seal@) & '4294967295' = snowflake_id.seal_for(@node@)
-            AND (snowflake_id.condition(@counter@, @state@) = 'sound')) IS NOT TRUE THEN
-            checked := snowflake_id.checked_node(@width@);
-        END IF;
-    END IF;
     LOOP
+        -- A transaction only looks at the counter until it has announced a tick.
+        pos := state >> 10 + @bias@ + CASE WHEN announced THEN pg_catalog.nextval(@counter@)
+                                           ELSE pg_catalog.pg_sequence_last_value(@counter@) + '1' END;
         -- The state is read on both sides of nextval(). If it is unchanged, it is the one that held
         -- at that moment, so positions ascend in the order of nextval() without any lock.
-        pos := state >> 10 + @bias@ + pg_catalog.nextval(@counter@);
-        EXIT WHEN state = pg_catalog.pg_sequence_last_value(@state@) AND state & '1023' = coalesce(checked, @node@)
-              AND pos >= @first@ AND pos < @end@ AND (pos >> @width@ >= @clock@ OR caught_up);
-        IF pos >> @width@ < @clock@ AND caught_up IS NULL THEN
-            caught_up := snowflake_id.catch_up(@width@) IS NOT NULL;
+        IF state = pg_catalog.pg_sequence_last_value(@state@) AND state & '1023' = coalesce(checked, @node@)
+           AND pos >= @first@ AND pos < @end@ AND (pos >> @width@ >= @clock@ OR caught_up) THEN
+            EXIT WHEN announced;
+            announced := pg_catalog.pg_advisory_xact_lock_shared(@keys@ + least(pos >> @width@, CASE
+                    WHEN pg_catalog.pg_current_xact_id_if_assigned() IS NOT NULL
+                    THEN snowflake_id.earlier_tick(@seal@, pos, @width@) END)) IS NOT NULL
+                AND pg_catalog.set_config(@setting@, 'on', true) IS NOT NULL
+                AND pg_catalog.pg_current_xact_id() IS NOT NULL;
+            IF (pg_catalog.pg_sequence_last_value(@seal@) & '4294967295' = snowflake_id.seal_for(@node@)
+                AND (snowflake_id.condition(@counter@, @state@) = 'sound')) IS NOT TRUE THEN
+                checked := snowflake_id.checked_node(@width@);
+            END IF;
+            -- A reader trusts that the ID is not behind the clock as it is after the announcement.
+            caught_up := NULL;
+            CONTINUE;
+        ELSIF caught_up IS NULL AND (pos >> @width@ >= @clock@) IS NOT TRUE THEN
+            caught_up := snowflake_id.catch_up(@width@);
         ELSIF (state <> pg_catalog.pg_sequence_last_value(@state@)) IS NOT TRUE THEN
             checked := snowflake_id.checked_node(@width@);
             PERFORM snowflake_id.refuse_to_generate(snowflake_id.layout_named('twitter'), pos >> @width@, 0)
@@ -536,7 +525,7 @@ CREATE OR REPLACE FUNCTION snowflake_id.width(l snowflake_id.layout) RETURNS int
 RETURN least(l.sequence_bits, 12) & 14;
 
 -- Draws an ID in a layout.
-CREATE OR REPLACE FUNCTION snowflake_id.next_id(l snowflake_id.layout) RETURNS bigint LANGUAGE plpgsql VOLATILE STRICT
+CREATE OR REPLACE FUNCTION snowflake_id.draw(l snowflake_id.layout) RETURNS bigint LANGUAGE plpgsql VOLATILE STRICT
 SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     tick bigint := snowflake_id.tick_at(clock_timestamp()) + (1288834974657 - l.epoch);
@@ -559,50 +548,45 @@ END $$;
 -- The layout with a name, unless it is new here and would make stored definitions fail; see assumed.sql. It
 -- is IMMUTABLE so that it runs once, when its caller is planned.
 CREATE OR REPLACE FUNCTION snowflake_id.admitted_layout(name text)
-RETURNS snowflake_id.layout LANGUAGE plpgsql IMMUTABLE STRICT
-SET search_path = pg_catalog, pg_temp SET plan_cache_mode = force_generic_plan AS $$
+RETURNS snowflake_id.layout LANGUAGE plpgsql IMMUTABLE STRICT SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    new CONSTANT snowflake_id.layout := snowflake_id.layout_named(name);
-    definitions text;
+    l snowflake_id.layout := (snowflake_id.admitted_layouts() ->> name)::snowflake_id.layout;
 BEGIN
-    IF new.name <> 'twitter' AND EXISTS (SELECT FROM snowflake_id.callers(snowflake_id.is_narrow(new))
-                                         WHERE classid NOT IN ('pg_proc'::regclass, 'pg_rewrite'::regclass)) THEN
-        -- A layout is new while all of its tables are empty.
-        SELECT string_agg(DISTINCT pg_describe_object(classid, objid, objsubid), ', ') INTO definitions
-        FROM snowflake_id.forgetful_definitions(snowflake_id.is_narrow(new))
-        WHERE (SELECT bool_and(NOT EXISTS (SELECT FROM unnest(tables) AS t WHERE pg_relation_size(t) > 0))
-               FROM snowflake_id.other_layouts() WHERE (l).name = new.name);
+    IF l.name IS NULL THEN
+        l := snowflake_id.layout_named(name);
+        IF l.name <> 'twitter' AND snowflake_id.broken_by(l) IS NOT NULL THEN
+            RAISE invalid_parameter_value USING
+                MESSAGE = concat('cannot start to use layout "', l.name, '", as a layout is left out in ',
+                                 snowflake_id.broken_by(l)),
+                HINT = 'Make those again with their layout as the last argument: ''twitter'' for the default.';
+        END IF;
     END IF;
-    IF definitions IS NOT NULL THEN
-        RAISE invalid_parameter_value USING
-            MESSAGE = concat('cannot start to use layout "', new.name, '", as a layout is left out in ', definitions),
-            HINT = 'Make those again with their layout as the last argument: ''twitter'' for the default.';
-    END IF;
-    RETURN new;
+    RETURN l;
 END $$;
 
 -- A new ID.
+--
+-- Every insert inlines this, and a short text is quicker to read than a stored tree.
 CREATE OR REPLACE FUNCTION snowflake_nextval() RETURNS bigint LANGUAGE sql VOLATILE STRICT
-RETURN snowflake_id.next_twitter_id();
+AS 'SELECT snowflake_id.next_twitter_id()';
 COMMENT ON FUNCTION snowflake_nextval() IS 'A new ID.';
 
 -- A new ID in a layout.
 CREATE OR REPLACE FUNCTION snowflake_nextval(layout snowflake_layout) RETURNS bigint LANGUAGE sql VOLATILE STRICT
-RETURN snowflake_id.next_id(snowflake_id.admitted_layout(layout));
+RETURN snowflake_id.draw(snowflake_id.admitted_layout(layout));
 COMMENT ON FUNCTION snowflake_nextval(snowflake_layout) IS 'A new ID in a layout.';
 
 -- Another name for snowflake_nextval.
 CREATE OR REPLACE FUNCTION snowflake_id() RETURNS bigint LANGUAGE sql VOLATILE STRICT
-RETURN snowflake_id.next_twitter_id();
+AS 'SELECT snowflake_id.next_twitter_id()';
 COMMENT ON FUNCTION snowflake_id() IS 'Another name for snowflake_nextval.';
 
 -- Another name for snowflake_nextval.
 CREATE OR REPLACE FUNCTION snowflake_id(layout snowflake_layout) RETURNS bigint LANGUAGE sql VOLATILE STRICT
-RETURN snowflake_id.next_id(snowflake_id.admitted_layout(layout));
+RETURN snowflake_id.draw(snowflake_id.admitted_layout(layout));
 COMMENT ON FUNCTION snowflake_id(snowflake_layout) IS 'Another name for snowflake_nextval.';
 
 -- From portable/key/assumed.sql.
-
 -- Refuses a call that leaves its layout out, in a database where a column has another layout.
 --
 -- The default of each such argument is a call of assume(). That is IMMUTABLE, so the planner runs it
@@ -676,8 +660,9 @@ BEGIN ATOMIC
               WHERE (t.tableoid, t.oid) = (d.classid, d.objid) AND used.objsubid > 0 OFFSET 0) AS found (tree, tbl)
           WHERE NOT (SELECT pg_is_other_temp_schema(relnamespace) FROM pg_class WHERE oid = tbl)
           GROUP BY tree) AS defaults,
-         regexp_matches(pg_get_expr(tree, 0), 'snowflake_(nextval|id)"*\([^'')]*(''([^'']*)''|[^()])', 'g') AS call,
-         snowflake_id.known_layout(call[3]) AS l
+         regexp_matches(pg_get_expr(tree, 0),
+             'snowflake_(nextval|id)"*\((\(|"*layout"* => )*(''([^'']*)''::[^()|]+\)|[^()])', 'g') AS call,
+         snowflake_id.known_layout(call[4]) AS l
     WHERE l.name IS DISTINCT FROM 'twitter';
 END;
 
@@ -693,7 +678,8 @@ BEGIN ATOMIC
 END;
 
 -- Whether a stored expression has more calls that take a layout than it has layouts.
-CREATE OR REPLACE FUNCTION snowflake_id.omits_layout(tree text) RETURNS boolean LANGUAGE sql STABLE PARALLEL SAFE
+CREATE OR REPLACE FUNCTION snowflake_id.omits_layout(tree text)
+RETURNS boolean LANGUAGE sql STABLE PARALLEL SAFE SET search_path = pg_catalog, pg_temp
 RETURN (SELECT count(*) FROM regexp_matches(tree, 'funcid (\d+) ', 'g') AS call
         JOIN pg_proc ON oid = call[1]::oid WHERE 'snowflake_layout'::regtype = ANY (proargtypes))
        >= cardinality(string_to_array(tree, concat('type ', 'snowflake_layout'::regtype::oid, ' ')));
@@ -716,15 +702,34 @@ BEGIN ATOMIC
     WHERE snowflake_id.omits_layout(tree);
 END;
 
--- From portable/key/read.sql.
+-- The definitions that a new layout would make fail, or null. A layout is new while its tables are empty.
+CREATE OR REPLACE FUNCTION snowflake_id.broken_by(new snowflake_id.layout)
+RETURNS text LANGUAGE plpgsql STABLE PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp SET plan_cache_mode = force_generic_plan AS $$
+BEGIN
+    IF (SELECT every(classid = 'pg_proc'::regclass) FROM snowflake_id.callers(snowflake_id.is_narrow(new))) THEN
+        RETURN NULL;
+    END IF;
+    RETURN string_agg(DISTINCT pg_describe_object(classid, objid, objsubid), ', ')
+    FROM snowflake_id.forgetful_definitions(snowflake_id.is_narrow(new))
+    HAVING count(*) > 0 AND (SELECT bool_and(NOT EXISTS (SELECT FROM unnest(tables) AS t WHERE pg_relation_size(t) > 0))
+                             FROM snowflake_id.other_layouts() WHERE (l).name = new.name);
+END $$;
 
+-- The columns' other layouts that break nothing, by name. It is IMMUTABLE so that its callers' plans keep
+-- the result, which spares each statement the reading of a spec. They work out what is missing from it.
+CREATE OR REPLACE FUNCTION snowflake_id.admitted_layouts()
+RETURNS jsonb LANGUAGE sql IMMUTABLE PARALLEL SAFE SET search_path = pg_catalog, pg_temp
+RETURN (SELECT jsonb_object_agg((l).name, l::text) FROM snowflake_id.other_layouts()
+        WHERE (l).name IS NOT NULL AND snowflake_id.broken_by(l) IS NULL);
+
+-- From portable/key/read.sql.
 -- Reading IDs, and the bounds to compare them with. assumed.sql has the defaults of their layouts.
 -- STRICT would stop snowflake_timestamp() and snowflake_during() from being inlined, and so from using indexes.
 
 -- The time of any ID, or null if it has none. It refuses an ID that is outside its layout.
 CREATE OR REPLACE FUNCTION snowflake_id.checked_time(id bigint, l snowflake_id.layout)
-RETURNS timestamptz LANGUAGE plpgsql IMMUTABLE STRICT PARALLEL SAFE
-SET search_path = pg_catalog, pg_temp AS $$
+RETURNS timestamptz LANGUAGE plpgsql IMMUTABLE STRICT PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     -- A layout of 64 bits reads a negative ID as unsigned.
     tick CONSTANT bigint := (id::bit(64) >> l.low_bits)::bigint;
@@ -793,8 +798,7 @@ COMMENT ON FUNCTION snowflake_decode(bigint, snowflake_layout) IS 'The fields of
 CREATE OR REPLACE FUNCTION snowflake_make(
     generated_at timestamptz, node_id integer, sequence integer,
     layout snowflake_layout DEFAULT snowflake_id.assumed_for_bounds())
-RETURNS bigint LANGUAGE plpgsql IMMUTABLE STRICT PARALLEL SAFE
-SET search_path = pg_catalog, pg_temp AS $$
+RETURNS bigint LANGUAGE plpgsql IMMUTABLE STRICT PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     l CONSTANT snowflake_id.layout := snowflake_id.layout_named(layout);
     tick CONSTANT numeric := floor(snowflake_id.ticks_at(l, generated_at));
@@ -814,8 +818,7 @@ COMMENT ON FUNCTION snowflake_make(timestamptz, integer, integer, snowflake_layo
 
 -- The least ID whose time is at or after ts, and whose tick is not before a given one.
 CREATE OR REPLACE FUNCTION snowflake_id.least_id(l snowflake_id.layout, ts timestamptz, first_tick bigint)
-RETURNS bigint LANGUAGE plpgsql IMMUTABLE STRICT PARALLEL SAFE
-SET search_path = pg_catalog, pg_temp AS $$
+RETURNS bigint LANGUAGE plpgsql IMMUTABLE STRICT PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     tick CONSTANT numeric := greatest(ceil(snowflake_id.ticks_at(l, ts)), first_tick);
 BEGIN
@@ -832,8 +835,7 @@ COMMENT ON FUNCTION snowflake_min_id(timestamptz, snowflake_layout) IS 'The leas
 -- The greatest ID whose time is at or before ts.
 CREATE OR REPLACE FUNCTION snowflake_max_id(
     ts timestamptz, layout snowflake_layout DEFAULT snowflake_id.assumed_for_bounds())
-RETURNS bigint LANGUAGE plpgsql IMMUTABLE STRICT PARALLEL SAFE
-SET search_path = pg_catalog, pg_temp AS $$
+RETURNS bigint LANGUAGE plpgsql IMMUTABLE STRICT PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     l CONSTANT snowflake_id.layout := snowflake_id.layout_named(layout);
     next_tick CONSTANT numeric := greatest(floor(snowflake_id.ticks_at(l, ts)) + 1, 0);
@@ -863,18 +865,17 @@ COMMENT ON FUNCTION snowflake_during(bigint, timestamptz, timestamptz, snowflake
     'Whether from_ts <= the time of an ID < to_ts.';
 
 -- From portable/key/operate.sql.
-
 -- The node number, and what only the owner may do, as no other role may change a state.
 
 -- This database's node number.
 CREATE OR REPLACE FUNCTION snowflake_node_id() RETURNS integer LANGUAGE sql VOLATILE STRICT
-RETURN snowflake_id.checked_node(12);
+RETURN CASE WHEN pg_sequence_last_value('snowflake_id.twitter_state') & 1023 = snowflake_id.recorded_node()
+            THEN snowflake_id.recorded_node() ELSE snowflake_id.checked_node(12) END;
 COMMENT ON FUNCTION snowflake_node_id() IS 'This database''s node number.';
 
 -- Moves a width's position up to a tick, and may change its node number.
 CREATE OR REPLACE FUNCTION snowflake_id.raise_offset(width integer, tick bigint, new_node integer)
-RETURNS void LANGUAGE plpgsql VOLATILE
-SET search_path = pg_catalog, pg_temp AS $$
+RETURNS void LANGUAGE plpgsql VOLATILE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     states CONSTANT regclass := snowflake_id.sequence('state', width);
     state bigint;
@@ -930,8 +931,7 @@ COMMENT ON FUNCTION snowflake_set_node_id(integer) IS
 
 -- From now on, issues only above this ID. A rollback does not undo that.
 CREATE OR REPLACE FUNCTION snowflake_advance(id bigint, layout snowflake_layout DEFAULT snowflake_id.assumed_for_ids())
-RETURNS void LANGUAGE plpgsql VOLATILE STRICT
-SET search_path = pg_catalog, pg_temp AS $$
+RETURNS void LANGUAGE plpgsql VOLATILE STRICT SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     l CONSTANT snowflake_id.layout := snowflake_id.layout_named(layout);
     -- A value without a time is below every ID that is issued, so it moves nothing.
@@ -956,7 +956,6 @@ SELECT snowflake_id.restart(width, 0, 0) FROM generate_series(0, 12, 2) AS width
 WHERE snowflake_id.is_blank(width);
 
 -- From portable/privileges.sql.
-
 -- Any role may generate and read, whatever ALTER DEFAULT PRIVILEGES has withheld. The grant is on the
 -- functions that this run has written, and so on none of the user's own.
 DO $$
@@ -973,7 +972,7 @@ PERFORM pg_catalog.set_config('search_path', 'pg_catalog, pg_temp', true);
 -- Windows line ends are the one change that is let through.
 sources := substr(replace(sources, chr(13) || chr(10), chr(10)), 2);
 IF encode(sha256(convert_to(sources, 'UTF8')), 'hex')
-   <> '872905e9cc09cd4503484e19d964e6da25e2d79fc8f441c45520b8edde3e1db5' THEN
+   <> '17136b5d92888ec0120b58af63ddaf2818d35de63aee835cc23cfadc75027709' THEN
     RAISE data_corrupted USING
         MESSAGE = 'cannot install snowflake_id, because the text of its file was altered',
         HINT = 'Send the file as it is. Some tools strip comments, indent lines or fill in placeholders.';

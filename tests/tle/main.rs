@@ -19,7 +19,7 @@ fn an_ordinary_role_creates_uses_dumps_and_drops_it() {
     let server = server_with_pg_tle();
     server.connect().run("CREATE EXTENSION pg_tle; GRANT pgtle_admin TO owner");
     server.write("snowflake_id.sql", PLAIN_SQL);
-    let recipe = example("docs/guides/plain-sql.md", "psql tle");
+    let recipe = example("docs/guides/plain-sql-file.md", "psql tle");
     server.psql("postgres", &format!("\\connect - owner\n{recipe}"));
 
     let (mut owner, mut app) = (server.connect_as("owner"), server.connect_as("app"));

@@ -8,6 +8,7 @@ mod layouts;
 mod node;
 mod online;
 mod partitions;
+mod plain;
 mod restart;
 mod stored;
 

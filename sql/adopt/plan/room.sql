@@ -51,7 +51,7 @@ BEGIN
     -- snowflake_min_id() gives the greatest bigint for a time after the layout's end.
     IF least_new = 9223372036854775807 THEN
         PERFORM snowflake_id.refuse('2200H', attempt, format('layout "%s" has run out', layout),
-            'Choose another from snowflake_layouts.');
+            'Choose another preset, or a spec with a later epoch.');
     ELSIF least_new < snowflake_id.first_timed_id(layout) THEN
         PERFORM snowflake_id.refuse('55000', attempt, format('layout "%s" has not started', layout),
             'Check the server''s clock, or use an epoch that is at least an hour in the past.');

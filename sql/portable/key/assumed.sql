@@ -71,8 +71,9 @@ BEGIN ATOMIC
               WHERE (t.tableoid, t.oid) = (d.classid, d.objid) AND used.objsubid > 0 OFFSET 0) AS found (tree, tbl)
           WHERE NOT (SELECT pg_is_other_temp_schema(relnamespace) FROM pg_class WHERE oid = tbl)
           GROUP BY tree) AS defaults,
-         regexp_matches(pg_get_expr(tree, 0), 'snowflake_(nextval|id)"*\([^'')]*(''([^'']*)''|[^()])', 'g') AS call,
-         snowflake_id.known_layout(call[3]) AS l
+         regexp_matches(pg_get_expr(tree, 0),
+             'snowflake_(nextval|id)"*\((\(|"*layout"* => )*(''([^'']*)''::[^()|]+\)|[^()])', 'g') AS call,
+         snowflake_id.known_layout(call[4]) AS l
     WHERE l.name IS DISTINCT FROM 'twitter';
 END;
 
@@ -88,7 +89,8 @@ BEGIN ATOMIC
 END;
 
 -- Whether a stored expression has more calls that take a layout than it has layouts.
-CREATE FUNCTION snowflake_id.omits_layout(tree text) RETURNS boolean LANGUAGE sql STABLE PARALLEL SAFE
+CREATE FUNCTION snowflake_id.omits_layout(tree text)
+RETURNS boolean LANGUAGE sql STABLE PARALLEL SAFE SET search_path = pg_catalog, pg_temp
 RETURN (SELECT count(*) FROM regexp_matches(tree, 'funcid (\d+) ', 'g') AS call
         JOIN pg_proc ON oid = call[1]::oid WHERE 'snowflake_layout'::regtype = ANY (proargtypes))
        >= cardinality(string_to_array(tree, concat('type ', 'snowflake_layout'::regtype::oid, ' ')));
@@ -110,3 +112,24 @@ BEGIN ATOMIC
         OFFSET 0) AS stored (tbl, tree)
     WHERE snowflake_id.omits_layout(tree);
 END;
+
+-- The definitions that a new layout would make fail, or null. A layout is new while its tables are empty.
+CREATE FUNCTION snowflake_id.broken_by(new snowflake_id.layout)
+RETURNS text LANGUAGE plpgsql STABLE PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp SET plan_cache_mode = force_generic_plan AS $$
+BEGIN
+    IF (SELECT every(classid = 'pg_proc'::regclass) FROM snowflake_id.callers(snowflake_id.is_narrow(new))) THEN
+        RETURN NULL;
+    END IF;
+    RETURN string_agg(DISTINCT pg_describe_object(classid, objid, objsubid), ', ')
+    FROM snowflake_id.forgetful_definitions(snowflake_id.is_narrow(new))
+    HAVING count(*) > 0 AND (SELECT bool_and(NOT EXISTS (SELECT FROM unnest(tables) AS t WHERE pg_relation_size(t) > 0))
+                             FROM snowflake_id.other_layouts() WHERE (l).name = new.name);
+END $$;
+
+-- The columns' other layouts that break nothing, by name. It is IMMUTABLE so that its callers' plans keep
+-- the result, which spares each statement the reading of a spec. They work out what is missing from it.
+CREATE FUNCTION snowflake_id.admitted_layouts()
+RETURNS jsonb LANGUAGE sql IMMUTABLE PARALLEL SAFE SET search_path = pg_catalog, pg_temp
+RETURN (SELECT jsonb_object_agg((l).name, l::text) FROM snowflake_id.other_layouts()
+        WHERE (l).name IS NOT NULL AND snowflake_id.broken_by(l) IS NULL);

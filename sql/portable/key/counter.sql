@@ -64,7 +64,8 @@ RETURN (node + 1) * 1000003;
 
 -- The upper half of a seal that is written now: a hash of this database, plus recorded_node(). So it
 -- vouches for a new number as long as the change of recorded_node() is not committed.
-CREATE FUNCTION snowflake_id.signature() RETURNS bigint LANGUAGE sql STABLE
+CREATE FUNCTION snowflake_id.signature()
+RETURNS bigint LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp
 RETURN (SELECT hashtext(concat(system_identifier, ' ', oid)) / 2 + snowflake_id.recorded_node()
         FROM pg_control_system(), pg_database WHERE datname = current_database());
 
@@ -89,8 +90,7 @@ END $$;
 -- crowd would then take turns, and could run into lock_timeout. The holder rolls its block back, which
 -- frees the lock at once, as a cancel would, and leaves setval() done.
 CREATE FUNCTION snowflake_id.lock_state(width integer, tick bigint)
-RETURNS boolean LANGUAGE plpgsql VOLATILE
-SET search_path = pg_catalog, pg_temp AS $$
+RETURNS boolean LANGUAGE plpgsql VOLATILE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     states CONSTANT regclass := snowflake_id.sequence('state', width);
     tries integer := 0;
@@ -116,7 +116,8 @@ BEGIN
 END $$;
 
 -- Gives a width's sequences the position at a tick and a node number, and returns the state.
-CREATE FUNCTION snowflake_id.initialize(width integer, tick bigint, node integer) RETURNS bigint LANGUAGE sql VOLATILE
+CREATE FUNCTION snowflake_id.initialize(width integer, tick bigint, node integer)
+RETURNS bigint LANGUAGE sql VOLATILE SET search_path = pg_catalog, pg_temp
 BEGIN ATOMIC
     SELECT setval(snowflake_id.sequence('counter', width), -4611686018427387905),
            setval(snowflake_id.sequence('seal', width), (snowflake_id.signature() << 32) + snowflake_id.seal_for(node));
@@ -137,7 +138,8 @@ BEGIN
     -- A query fails if a grant is missing, and does not take the lock that marks a writer; see generate.sql.
     EXECUTE concat('SELECT state.last_value & 1023, seal.last_value FROM ', states, ' AS state, ',
                    snowflake_id.sequence('seal', width), ' AS seal, ', counter, ' AS counter ',
-                   'WHERE state.is_called AND seal.is_called AND counter.last_value < 0') INTO node, seal;
+                   'WHERE state.is_called AND seal.is_called AND counter.is_called AND counter.last_value < 0')
+    INTO node, seal;
     fault := CASE
         WHEN snowflake_id.condition(counter, states) = 'altered' THEN 'were altered or made unlogged'
         WHEN node IS NULL AND snowflake_id.is_blank(width) THEN NULL
@@ -156,11 +158,10 @@ EXCEPTION WHEN SQLSTATE 'SF000' THEN
     RETURN coalesce(node, 0);
 END $$;
 
--- Moves a position up to the clock, and returns a tick that no later position is before. Any role may call
--- this, so it takes nothing from its caller but a width.
+-- Moves a position up to the clock, and returns true. Any role may call this,
+-- so it takes nothing from its caller but a width.
 CREATE FUNCTION snowflake_id.catch_up(width integer)
-RETURNS bigint LANGUAGE plpgsql VOLATILE STRICT SECURITY DEFINER
-SET search_path = pg_catalog, pg_temp AS $$
+RETURNS boolean LANGUAGE plpgsql VOLATILE STRICT SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     states CONSTANT regclass := snowflake_id.sequence('state', width);
     tick CONSTANT bigint := snowflake_id.tick_at(clock_timestamp());
@@ -177,5 +178,5 @@ BEGIN
     END IF;
     RAISE SQLSTATE 'SF000';
 EXCEPTION WHEN SQLSTATE 'SF000' THEN
-    RETURN tick;
+    RETURN true;
 END $$;

@@ -11,12 +11,12 @@ RETURN (1397115904 + (12 - width) * 512)::bigint << 32;
 
 -- The tick to announce for IDs that this transaction drew before a rollback to a savepoint, or null. No ID
 -- is older than its transaction. Where that would hold back too much, the seal's lock tells.
-CREATE FUNCTION snowflake_id.earlier_tick(seal regclass, tick bigint)
+CREATE FUNCTION snowflake_id.earlier_tick(seal regclass, pos bigint, width integer)
 RETURNS bigint LANGUAGE plpgsql VOLATILE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     began CONSTANT bigint := snowflake_id.tick_at(now());
 BEGIN
-    IF tick - began > 1000 THEN
+    IF (pos >> width) - began > 1000 THEN
         RETURN began FROM pg_locks WHERE (pid, relation, mode) = (pg_backend_pid(), seal, 'RowExclusiveLock');
     END IF;
     RETURN began;
@@ -24,8 +24,7 @@ END $$;
 
 -- Says why a layout has no ID at a tick of its own, or with a node number.
 CREATE FUNCTION snowflake_id.refuse_to_generate(l snowflake_id.layout, tick bigint, node bigint)
-RETURNS void LANGUAGE plpgsql VOLATILE
-SET search_path = pg_catalog, pg_temp AS $$
+RETURNS void LANGUAGE plpgsql VOLATILE SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     IF l.unit <> 1 THEN
         RAISE feature_not_supported USING
@@ -52,39 +51,35 @@ DECLARE
     template CONSTANT text := regexp_replace($template$
 DECLARE
     state bigint := pg_catalog.pg_sequence_last_value(@state@);
+    -- The setting keeps a transaction to one lock. It is local, so whatever frees the lock resets it.
+    announced boolean := pg_catalog.current_setting(@setting@, true) = 'on';
     pos bigint;
-    tick bigint;
-    earlier bigint;
     caught_up boolean;
     checked bigint;
 BEGIN
-    -- The setting keeps a transaction to one lock. It is local, so whatever frees the lock resets it.
-    IF (pg_catalog.current_setting(@setting@, true) = 'on') IS NOT TRUE THEN
-        tick := state >> 10 + @bias@ + pg_catalog.pg_sequence_last_value(@counter@) + '1' >> @width@;
-        IF (pg_catalog.pg_current_xact_id_if_assigned() IS NULL AND tick >= @clock@) IS NOT TRUE THEN
-            earlier := CASE WHEN pg_catalog.pg_current_xact_id_if_assigned() IS NOT NULL
-                            THEN snowflake_id.earlier_tick(@seal@, greatest(tick, @clock@)) END;
-            IF (tick >= @clock@) IS NOT TRUE THEN
-                tick := snowflake_id.catch_up(@width@);
-                state := pg_catalog.pg_sequence_last_value(@state@);
-            END IF;
-            tick := least(tick, earlier);
-        END IF;
-        IF (pg_catalog.num_nulls(pg_catalog.pg_advisory_xact_lock_shared(tick + @keys@),
-                                 pg_catalog.set_config(@setting@, 'on', true), pg_catalog.pg_current_xact_id()) = 0
-            AND pg_catalog.pg_sequence_last_value(@seal@) & '4294967295' = snowflake_id.seal_for(@node@)
-            AND (snowflake_id.condition(@counter@, @state@) = 'sound')) IS NOT TRUE THEN
-            checked := snowflake_id.checked_node(@width@);
-        END IF;
-    END IF;
     LOOP
+        -- A transaction only looks at the counter until it has announced a tick.
+        pos := state >> 10 + @bias@ + CASE WHEN announced THEN pg_catalog.nextval(@counter@)
+                                           ELSE pg_catalog.pg_sequence_last_value(@counter@) + '1' END;
         -- The state is read on both sides of nextval(). If it is unchanged, it is the one that held
         -- at that moment, so positions ascend in the order of nextval() without any lock.
-        pos := state >> 10 + @bias@ + pg_catalog.nextval(@counter@);
-        EXIT WHEN state = pg_catalog.pg_sequence_last_value(@state@) AND state & '1023' = coalesce(checked, @node@)
-              AND pos >= @first@ AND pos < @end@ AND (pos >> @width@ >= @clock@ OR caught_up);
-        IF pos >> @width@ < @clock@ AND caught_up IS NULL THEN
-            caught_up := snowflake_id.catch_up(@width@) IS NOT NULL;
+        IF state = pg_catalog.pg_sequence_last_value(@state@) AND state & '1023' = coalesce(checked, @node@)
+           AND pos >= @first@ AND pos < @end@ AND (pos >> @width@ >= @clock@ OR caught_up) THEN
+            EXIT WHEN announced;
+            announced := pg_catalog.pg_advisory_xact_lock_shared(@keys@ + least(pos >> @width@, CASE
+                    WHEN pg_catalog.pg_current_xact_id_if_assigned() IS NOT NULL
+                    THEN snowflake_id.earlier_tick(@seal@, pos, @width@) END)) IS NOT NULL
+                AND pg_catalog.set_config(@setting@, 'on', true) IS NOT NULL
+                AND pg_catalog.pg_current_xact_id() IS NOT NULL;
+            IF (pg_catalog.pg_sequence_last_value(@seal@) & '4294967295' = snowflake_id.seal_for(@node@)
+                AND (snowflake_id.condition(@counter@, @state@) = 'sound')) IS NOT TRUE THEN
+                checked := snowflake_id.checked_node(@width@);
+            END IF;
+            -- A reader trusts that the ID is not behind the clock as it is after the announcement.
+            caught_up := NULL;
+            CONTINUE;
+        ELSIF caught_up IS NULL AND (pos >> @width@ >= @clock@) IS NOT TRUE THEN
+            caught_up := snowflake_id.catch_up(@width@);
         ELSIF (state <> pg_catalog.pg_sequence_last_value(@state@)) IS NOT TRUE THEN
             checked := snowflake_id.checked_node(@width@);
             PERFORM snowflake_id.refuse_to_generate(snowflake_id.layout_named('twitter'), pos >> @width@, 0)
@@ -124,7 +119,7 @@ CREATE FUNCTION snowflake_id.width(l snowflake_id.layout) RETURNS integer LANGUA
 RETURN least(l.sequence_bits, 12) & 14;
 
 -- Draws an ID in a layout.
-CREATE FUNCTION snowflake_id.next_id(l snowflake_id.layout) RETURNS bigint LANGUAGE plpgsql VOLATILE STRICT
+CREATE FUNCTION snowflake_id.draw(l snowflake_id.layout) RETURNS bigint LANGUAGE plpgsql VOLATILE STRICT
 SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     tick bigint := snowflake_id.tick_at(clock_timestamp()) + (1288834974657 - l.epoch);
@@ -147,40 +142,36 @@ END $$;
 -- The layout with a name, unless it is new here and would make stored definitions fail; see assumed.sql. It
 -- is IMMUTABLE so that it runs once, when its caller is planned.
 CREATE FUNCTION snowflake_id.admitted_layout(name text)
-RETURNS snowflake_id.layout LANGUAGE plpgsql IMMUTABLE STRICT
-SET search_path = pg_catalog, pg_temp SET plan_cache_mode = force_generic_plan AS $$
+RETURNS snowflake_id.layout LANGUAGE plpgsql IMMUTABLE STRICT SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    new CONSTANT snowflake_id.layout := snowflake_id.layout_named(name);
-    definitions text;
+    l snowflake_id.layout := (snowflake_id.admitted_layouts() ->> name)::snowflake_id.layout;
 BEGIN
-    IF new.name <> 'twitter' AND EXISTS (SELECT FROM snowflake_id.callers(snowflake_id.is_narrow(new))
-                                         WHERE classid NOT IN ('pg_proc'::regclass, 'pg_rewrite'::regclass)) THEN
-        -- A layout is new while all of its tables are empty.
-        SELECT string_agg(DISTINCT pg_describe_object(classid, objid, objsubid), ', ') INTO definitions
-        FROM snowflake_id.forgetful_definitions(snowflake_id.is_narrow(new))
-        WHERE (SELECT bool_and(NOT EXISTS (SELECT FROM unnest(tables) AS t WHERE pg_relation_size(t) > 0))
-               FROM snowflake_id.other_layouts() WHERE (l).name = new.name);
+    IF l.name IS NULL THEN
+        l := snowflake_id.layout_named(name);
+        IF l.name <> 'twitter' AND snowflake_id.broken_by(l) IS NOT NULL THEN
+            RAISE invalid_parameter_value USING
+                MESSAGE = concat('cannot start to use layout "', l.name, '", as a layout is left out in ',
+                                 snowflake_id.broken_by(l)),
+                HINT = 'Make those again with their layout as the last argument: ''twitter'' for the default.';
+        END IF;
     END IF;
-    IF definitions IS NOT NULL THEN
-        RAISE invalid_parameter_value USING
-            MESSAGE = concat('cannot start to use layout "', new.name, '", as a layout is left out in ', definitions),
-            HINT = 'Make those again with their layout as the last argument: ''twitter'' for the default.';
-    END IF;
-    RETURN new;
+    RETURN l;
 END $$;
 
 -- A new ID.
+--
+-- Every insert inlines this, and a short text is quicker to read than a stored tree.
 CREATE FUNCTION snowflake_nextval() RETURNS bigint LANGUAGE sql VOLATILE STRICT
-RETURN snowflake_id.next_twitter_id();
+AS 'SELECT snowflake_id.next_twitter_id()';
 
 -- A new ID in a layout.
 CREATE FUNCTION snowflake_nextval(layout snowflake_layout) RETURNS bigint LANGUAGE sql VOLATILE STRICT
-RETURN snowflake_id.next_id(snowflake_id.admitted_layout(layout));
+RETURN snowflake_id.draw(snowflake_id.admitted_layout(layout));
 
 -- Another name for snowflake_nextval.
 CREATE FUNCTION snowflake_id() RETURNS bigint LANGUAGE sql VOLATILE STRICT
-RETURN snowflake_id.next_twitter_id();
+AS 'SELECT snowflake_id.next_twitter_id()';
 
 -- Another name for snowflake_nextval.
 CREATE FUNCTION snowflake_id(layout snowflake_layout) RETURNS bigint LANGUAGE sql VOLATILE STRICT
-RETURN snowflake_id.next_id(snowflake_id.admitted_layout(layout));
+RETURN snowflake_id.draw(snowflake_id.admitted_layout(layout));

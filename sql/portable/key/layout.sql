@@ -32,8 +32,7 @@ RETURN '{
 
 -- A spec's epoch in Unix milliseconds, or null unless it has exactly one reading.
 CREATE FUNCTION snowflake_id.read_epoch(value text)
-RETURNS bigint LANGUAGE plpgsql IMMUTABLE STRICT PARALLEL SAFE
-SET search_path = pg_catalog, pg_temp AS $$
+RETURNS bigint LANGUAGE plpgsql IMMUTABLE STRICT PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     part text[];
 BEGIN
@@ -52,8 +51,7 @@ END $$;
 
 -- The parts of a spec in lower case, as presets() lists them, or null if it is not valid.
 CREATE FUNCTION snowflake_id.read_spec(spec text)
-RETURNS bigint[] LANGUAGE plpgsql IMMUTABLE STRICT PARALLEL SAFE
-SET search_path = pg_catalog, pg_temp AS $$
+RETURNS bigint[] LANGUAGE plpgsql IMMUTABLE STRICT PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     -- As in ';time=41;worker=10;sequence=12;epoch=2025-01-01;'.
     parts CONSTANT text := replace(regexp_replace(btrim(translate(spec, E',;{}"''\t\r\n', repeat(' ', 9))),
@@ -80,8 +78,7 @@ END $$;
 
 -- The layout that a preset's name or a spec stands for, or null.
 CREATE FUNCTION snowflake_id.known_layout(name text)
-RETURNS snowflake_id.layout LANGUAGE plpgsql IMMUTABLE STRICT PARALLEL SAFE
-SET search_path = pg_catalog, pg_temp AS $$
+RETURNS snowflake_id.layout LANGUAGE plpgsql IMMUTABLE STRICT PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     word text := translate(lower(left(name, 1025) COLLATE "C"), E' \t\r\n-_"'',;{}', '');
     p bigint[];
@@ -106,14 +103,15 @@ END $$;
 
 -- The same, but it refuses what stands for none.
 CREATE FUNCTION snowflake_id.layout_named(name text)
-RETURNS snowflake_id.layout LANGUAGE plpgsql IMMUTABLE STRICT PARALLEL SAFE
-SET search_path = pg_catalog, pg_temp AS $$
+RETURNS snowflake_id.layout LANGUAGE plpgsql IMMUTABLE STRICT PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     -- The usual names are worked out only once, when this is planned.
-    l CONSTANT snowflake_id.layout := CASE name
-        WHEN 'twitter' THEN snowflake_id.known_layout('twitter') WHEN 'js53' THEN snowflake_id.known_layout('js53')
-        WHEN 'default' THEN snowflake_id.known_layout('default') ELSE snowflake_id.known_layout(name) END;
+    l snowflake_id.layout := CASE name WHEN 'twitter' THEN snowflake_id.known_layout('twitter')
+                                       WHEN 'default' THEN snowflake_id.known_layout('default') END;
 BEGIN
+    IF l.name IS NULL THEN
+        l := coalesce((snowflake_id.admitted_layouts() ->> name)::snowflake_id.layout, snowflake_id.known_layout(name));
+    END IF;
     IF l.name IS NULL THEN
         RAISE invalid_parameter_value USING
             MESSAGE = concat('invalid snowflake layout: "', left(name, 120), '"'),
@@ -150,8 +148,7 @@ RETURN (tick << l.low_bits) | (sequence << l.sequence_shift) | (node >> l.worker
 
 -- Refuses a node number or a sequence number that is too wide.
 CREATE FUNCTION snowflake_id.require_field(l snowflake_id.layout, field text, value bigint, bits integer)
-RETURNS void LANGUAGE plpgsql IMMUTABLE PARALLEL SAFE
-SET search_path = pg_catalog, pg_temp AS $$
+RETURNS void LANGUAGE plpgsql IMMUTABLE PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     IF (value >> bits = 0) IS NOT TRUE THEN
         RAISE numeric_value_out_of_range USING

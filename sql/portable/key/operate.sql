@@ -2,12 +2,12 @@
 
 -- This database's node number.
 CREATE FUNCTION snowflake_node_id() RETURNS integer LANGUAGE sql VOLATILE STRICT
-RETURN snowflake_id.checked_node(12);
+RETURN CASE WHEN pg_sequence_last_value('snowflake_id.twitter_state') & 1023 = snowflake_id.recorded_node()
+            THEN snowflake_id.recorded_node() ELSE snowflake_id.checked_node(12) END;
 
 -- Moves a width's position up to a tick, and may change its node number.
 CREATE FUNCTION snowflake_id.raise_offset(width integer, tick bigint, new_node integer)
-RETURNS void LANGUAGE plpgsql VOLATILE
-SET search_path = pg_catalog, pg_temp AS $$
+RETURNS void LANGUAGE plpgsql VOLATILE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     states CONSTANT regclass := snowflake_id.sequence('state', width);
     state bigint;
@@ -61,8 +61,7 @@ END $$;
 
 -- From now on, issues only above this ID. A rollback does not undo that.
 CREATE FUNCTION snowflake_advance(id bigint, layout snowflake_layout DEFAULT snowflake_id.assumed_for_ids())
-RETURNS void LANGUAGE plpgsql VOLATILE STRICT
-SET search_path = pg_catalog, pg_temp AS $$
+RETURNS void LANGUAGE plpgsql VOLATILE STRICT SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     l CONSTANT snowflake_id.layout := snowflake_id.layout_named(layout);
     -- A value without a time is below every ID that is issued, so it moves nothing.

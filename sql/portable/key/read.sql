@@ -3,8 +3,7 @@
 
 -- The time of any ID, or null if it has none. It refuses an ID that is outside its layout.
 CREATE FUNCTION snowflake_id.checked_time(id bigint, l snowflake_id.layout)
-RETURNS timestamptz LANGUAGE plpgsql IMMUTABLE STRICT PARALLEL SAFE
-SET search_path = pg_catalog, pg_temp AS $$
+RETURNS timestamptz LANGUAGE plpgsql IMMUTABLE STRICT PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     -- A layout of 64 bits reads a negative ID as unsigned.
     tick CONSTANT bigint := (id::bit(64) >> l.low_bits)::bigint;
@@ -71,8 +70,7 @@ END $$;
 CREATE FUNCTION snowflake_make(
     generated_at timestamptz, node_id integer, sequence integer,
     layout snowflake_layout DEFAULT snowflake_id.assumed_for_bounds())
-RETURNS bigint LANGUAGE plpgsql IMMUTABLE STRICT PARALLEL SAFE
-SET search_path = pg_catalog, pg_temp AS $$
+RETURNS bigint LANGUAGE plpgsql IMMUTABLE STRICT PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     l CONSTANT snowflake_id.layout := snowflake_id.layout_named(layout);
     tick CONSTANT numeric := floor(snowflake_id.ticks_at(l, generated_at));
@@ -91,8 +89,7 @@ END $$;
 
 -- The least ID whose time is at or after ts, and whose tick is not before a given one.
 CREATE FUNCTION snowflake_id.least_id(l snowflake_id.layout, ts timestamptz, first_tick bigint)
-RETURNS bigint LANGUAGE plpgsql IMMUTABLE STRICT PARALLEL SAFE
-SET search_path = pg_catalog, pg_temp AS $$
+RETURNS bigint LANGUAGE plpgsql IMMUTABLE STRICT PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     tick CONSTANT numeric := greatest(ceil(snowflake_id.ticks_at(l, ts)), first_tick);
 BEGIN
@@ -108,8 +105,7 @@ RETURN snowflake_id.least_id(snowflake_id.layout_named(layout), ts, 0);
 -- The greatest ID whose time is at or before ts.
 CREATE FUNCTION snowflake_max_id(
     ts timestamptz, layout snowflake_layout DEFAULT snowflake_id.assumed_for_bounds())
-RETURNS bigint LANGUAGE plpgsql IMMUTABLE STRICT PARALLEL SAFE
-SET search_path = pg_catalog, pg_temp AS $$
+RETURNS bigint LANGUAGE plpgsql IMMUTABLE STRICT PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     l CONSTANT snowflake_id.layout := snowflake_id.layout_named(layout);
     next_tick CONSTANT numeric := greatest(floor(snowflake_id.ticks_at(l, ts)) + 1, 0);

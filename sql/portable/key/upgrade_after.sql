@@ -12,35 +12,40 @@ BEGIN
 END
 $$;
 
--- An insert that was under way goes on in its old body, which calls the next seven functions.
+-- An insert that was under way goes on in its old body, which calls the next eight functions.
+
+-- For an old plan, whose layout lacks the new fields, the IDs of its further rows.
+CREATE FUNCTION snowflake_id.next_id(l snowflake_id.layout) RETURNS bigint LANGUAGE plpgsql VOLATILE STRICT
+SET search_path = pg_catalog, pg_temp
+AS $$ BEGIN RETURN snowflake_id.draw(snowflake_id.layout_named(l.name)); END $$;
 
 -- For an old body, any sequence.
 CREATE FUNCTION snowflake_id.state_of(l snowflake_id.layout) RETURNS regclass LANGUAGE sql STABLE
-RETURN 'snowflake_id.twitter_state'::regclass;
+SET search_path = pg_catalog, pg_temp RETURN 'snowflake_id.twitter_state'::regclass;
 
 -- For an old body, a state that never changes.
 CREATE FUNCTION snowflake_id.read(sequence regclass) RETURNS bigint LANGUAGE sql VOLATILE
-RETURN 0;
+SET search_path = pg_catalog, pg_temp RETURN 0;
 
 -- For an old body, any position.
 CREATE FUNCTION snowflake_id.coming_position(l snowflake_id.layout, state bigint) RETURNS bigint LANGUAGE sql VOLATILE
-RETURN 0;
+SET search_path = pg_catalog, pg_temp RETURN 0;
 
 -- For an old body, any position.
 CREATE FUNCTION snowflake_id.next_position(l snowflake_id.layout, state bigint) RETURNS bigint LANGUAGE sql VOLATILE
-RETURN 0;
+SET search_path = pg_catalog, pg_temp RETURN 0;
 
 -- For an old body, false.
 CREATE FUNCTION snowflake_id.behind_clock(l snowflake_id.layout, pos bigint) RETURNS boolean LANGUAGE sql VOLATILE
-RETURN false;
+SET search_path = pg_catalog, pg_temp RETURN false;
 
 -- For an old body, true.
 CREATE FUNCTION snowflake_id.announce(l snowflake_id.layout, pos bigint) RETURNS boolean LANGUAGE sql VOLATILE
-RETURN true;
+SET search_path = pg_catalog, pg_temp RETURN true;
 
 -- For an old body, an ID from today's generator.
 CREATE FUNCTION snowflake_id.id_at(l snowflake_id.layout, pos bigint, state bigint) RETURNS bigint LANGUAGE sql VOLATILE
-RETURN snowflake_id.next_id(snowflake_id.layout_named(l.name));
+SET search_path = pg_catalog, pg_temp RETURN snowflake_id.next_id(l);
 
 -- Names the stored definitions that leave out a layout where they now need one.
 DO $$

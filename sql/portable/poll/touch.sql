@@ -73,6 +73,6 @@ BEGIN
     END IF;
     RETURN pg_catalog.jsonb_populate_record(NEW, pg_catalog.jsonb_build_object(
         target[2], CASE WHEN target[3] IS NULL THEN snowflake_id.next_twitter_id()
-                        ELSE snowflake_id.next_id(target[3]::snowflake_id.layout) END));
+                        ELSE snowflake_id.draw(target[3]::snowflake_id.layout) END));
 END
 $$;

@@ -9,18 +9,17 @@ const YEAR_AGO: &str = "now() - interval '1 year'";
 const TABLES: &str = r#"
     CREATE TABLE small (id bigint PRIMARY KEY DEFAULT snowflake_nextval('js53'));
     CREATE TABLE usual (id bigint PRIMARY KEY DEFAULT snowflake_nextval(),
-                        CHECK (id < snowflake_min_id('2060-01-01')), other bigint DEFAULT snowflake_id('js53'));
+                        CHECK (id < snowflake_min_id('2060-01-01', 'twitter')), other bigint DEFAULT snowflake_id('js53'));
     CREATE TABLE "Line Items" ("smallId" bigint REFERENCES small);
     CREATE DOMAIN small_id AS bigint DEFAULT snowflake_id('js53'::text);
     CREATE TABLE typed (key small_id);
-    CREATE TABLE foreign_made (id bigint DEFAULT snowflake_nextval('discord'));
     CREATE VIEW inner_view AS SELECT id AS renamed FROM small;
     CREATE VIEW outer_view AS SELECT renamed AS again FROM inner_view;
     INSERT INTO small DEFAULT VALUES;
     INSERT INTO usual (other) VALUES (DEFAULT);
     INSERT INTO "Line Items" TABLE small;
     INSERT INTO typed DEFAULT VALUES;
-    INSERT INTO foreign_made VALUES ((extract(epoch FROM now() - '2015-01-01') * 1000)::bigint << 22)"#;
+    CREATE TABLE archive AS TABLE small"#;
 
 #[test]
 fn the_extension() {
@@ -42,6 +41,7 @@ fn keeps_new_rows(edition: Edition) {
     a_call_is_found_behind_other_code(&mut db);
     a_written_layout_is_obeyed(&mut db);
     the_first_hour_has_no_time(&mut db);
+    no_value_tells_a_layout_of_full_width(&mut db);
 }
 
 /// Ways to say that a column is over a year old. `layout` is empty, or a last argument.
@@ -56,20 +56,16 @@ fn conditions(column: &str, layout: &str) -> [String; 5] {
 }
 
 fn a_forgotten_layout_is_refused(db: &mut Db) {
-    for (table, column, layout) in [
-        ("SMALL", "Id", "js53"),
-        ("usual", "other", "js53"),
-        ("\"Line Items\"", "\"smallId\"", "js53"),
-        ("public.typed", "key", "js53"),
-        ("outer_view", "again", "js53"),
-        ("foreign_made", "id", "discord"),
+    for (table, column) in [
+        ("SMALL", "Id"),
+        ("usual", "other"),
+        ("\"Line Items\"", "\"smallId\""),
+        ("public.typed", "key"),
+        ("outer_view", "again"),
+        ("archive", "id"),
     ] {
         for condition in conditions(column, "") {
-            db.fails(
-                &format!("DELETE FROM {table} WHERE {condition}"),
-                "22023",
-                &format!("'{layout}'"),
-            );
+            db.fails(&format!("DELETE FROM {table} WHERE {condition}"), "22023", "'js53'");
         }
         db.expect(&format!("SELECT count(*) FROM {table}"), "1");
     }
@@ -100,15 +96,16 @@ fn a_call_is_found_behind_other_code(db: &mut Db) {
 
 fn a_written_layout_is_obeyed(db: &mut Db) {
     for (table, layout, old) in
-        [("small", ", 'js53'", "0"), ("small", ", 'twitter'", "1"), ("usual", "", "0")]
+        [("small", ", 'js53'", "0"), ("small", ", 'twitter'", "1"), ("usual", ", 'twitter'", "0")]
     {
         for condition in conditions("id", layout) {
             db.expect(&format!("SELECT count(*) FROM {table} WHERE {condition}"), old);
         }
     }
-    // Statements that are sent together are judged one by one.
-    db.expect("SELECT id FROM small; SELECT count(*) FROM usual WHERE id < snowflake_min_id('2020-01-01')", "0");
-    db.fails("SELECT 1; DELETE FROM typed WHERE ';' <> '' -- it's; so\n AND key < snowflake_min_id(now())", "22023", "'js53'");
+    // The value shows that it is no ID of js53.
+    for condition in &conditions("id", "")[..3] {
+        db.expect(&format!("SELECT count(*) FROM usual WHERE {condition} /* small */"), "0");
+    }
 }
 
 fn the_first_hour_has_no_time(db: &mut Db) {
@@ -127,4 +124,13 @@ fn the_first_hour_has_no_time(db: &mut Db) {
         "SELECT snowflake_timestamp(3600000::bigint << 13, 'js53')",
         "2026-01-01 01:00:00+00",
     );
+}
+
+fn no_value_tells_a_layout_of_full_width(db: &mut Db) {
+    db.run("CREATE TABLE chat (id bigint DEFAULT snowflake_nextval('discord'))");
+    db.run("INSERT INTO chat DEFAULT VALUES");
+    for condition in conditions("id", "") {
+        db.fails(&format!("DELETE FROM chat WHERE {condition}"), "22023", "layout");
+    }
+    db.expect("SELECT count(*) FROM chat", "1");
 }

@@ -10,8 +10,34 @@ const EXTENSION_ONLY: &str = "lastval series nextval_as watermark watermark_hold
     to_objectid from_objectid to_batch_id from_batch_id \
     reserve_node release_node set_node_limit confirm_registry";
 
+/// Specs in the forms that the extension prints and the manual shows, and some that neither accepts.
+const SPECS: [&str; 22] = [
+    "time=41 worker=10 sequence=12 unit=1ms epoch=2019-08-05T16:00:00Z",
+    "Time: 41, worker: 10, sequence: 12, epoch: 2019-8-6 00:00+08:00",
+    "time=40 node=5 sequence=8 epoch=2020-01-01",
+    "time=41 datacenter=3 worker=7 sequence=11 epoch=1314220021721",
+    "time=41 worker=7 datacenter=3 sequence=12 epoch=1700000000s",
+    "time=41 sequence=12 worker=10 epoch=1672531200000ms",
+    "time=39 sequence=8 datacenter=6 worker=10 unit=10ms epoch=2014-09-01T00:00:00.123Z",
+    "time=32 worker=31 sequence=1 unit=1s epoch=1900-01-01",
+    "time=44 sequence=20 unit=7ms epoch=2199-12-31",
+    "time=63 sequence=0 epoch=0",
+    "time=64 sequence=0 unit=1s epoch=0",
+    "time=30 sequence=3 epoch=2025-01-01",
+    "{\"time\": 41, \"worker\": 10, \"sequence\": 12, \"epoch\": \"2024-02-29\"}",
+    "time=41 worker=10 sequence=12 epoch=2023-02-29",
+    "time=41 worker=10 sequence=12 epoch=946684800",
+    "time=41 worker=10 sequence=12 epoch=20240101",
+    "time=41 worker=10 sequence=12 epoch=2024-01-01T08:00",
+    "time=41 worker=10 sequence=12",
+    "time=43 worker=10 sequence=12 epoch=0",
+    "time=41 worker=5 sequence=12 datacenter=5 epoch=0",
+    "time=41 sequence=21 epoch=0",
+    "time=41 sequence=12 unit=2s epoch=0",
+];
+
 /// Every answer of the reading functions, or its SQLSTATE, for edge cases and seeded random input.
-fn answers(db: &mut Db) -> Vec<String> {
+fn answers(db: &mut Db, presets: &str) -> Vec<String> {
     let mut rng = fastrand::Rng::with_seed(14);
     let mut ids = vec![0, -1, i64::MIN, i64::MAX, (1 << 53) - 1, 1 << 53];
     ids.extend([13, 22].iter().flat_map(|bits| [(3_600_000 << bits) - 1, 3_600_000 << bits]));
@@ -52,6 +78,20 @@ fn answers(db: &mut Db) -> Vec<String> {
             ));
             queries.push(format!("snowflake_make({time}, {node}, {sequence}, {layout})"));
             queries.push(format!("snowflake_during({id}, {time}, {other}, {layout})"));
+        }
+    }
+    for layout in presets.lines().chain(SPECS) {
+        for id in ids.iter().take(6).chain(ids.iter().skip(10).step_by(5)) {
+            queries.push(format!("snowflake_decode({id}, '{layout}')"));
+            queries.push(format!("snowflake_timestamp({id}, '{layout}')"));
+            queries.push(format!("snowflake_to_uuid({id}, '{layout}')"));
+            queries.push(format!("snowflake_during({id}, '2015-01-01', '2040-01-01', '{layout}')"));
+        }
+        for time in times.iter().take(4).chain(times.iter().rev().take(8)) {
+            let (node, sequence) = (rng.i32(0..1024) >> rng.u32(0..11), rng.i32(0..3));
+            queries.push(format!("snowflake_min_id({time}, '{layout}')"));
+            queries.push(format!("snowflake_max_id({time}, '{layout}')"));
+            queries.push(format!("snowflake_make({time}, {node}, {sequence}, '{layout}')"));
         }
     }
     for format in ["base62", "base32"] {
@@ -132,7 +172,8 @@ fn both_have_the_same_signatures_and_answers() {
         EXTENSION_ONLY.split(' ').map(String::from).collect()
     );
 
-    for (ours, theirs) in answers(&mut plain).iter().zip(answers(&mut extension)) {
-        assert_eq!(*ours, theirs);
-    }
+    let presets = extension.run("SELECT name FROM snowflake_layouts");
+    let pairs = answers(&mut plain, &presets).into_iter().zip(answers(&mut extension, &presets));
+    let differing: Vec<_> = pairs.filter(|(ours, theirs)| ours != theirs).collect();
+    assert!(differing.is_empty(), "{differing:#?}");
 }

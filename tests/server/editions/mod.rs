@@ -7,10 +7,11 @@ mod ages;
 mod answers;
 mod conformance;
 mod following;
+mod layouts;
 mod moving;
 mod plain;
+mod sequences;
 mod shared;
-mod upgrading;
 
 use harness::*;
 

@@ -36,12 +36,6 @@ fn to_the_extension_and_back_with_ever_slower_clocks() {
          GRANT SELECT ON snowflake_status TO owner; GRANT EXECUTE ON FUNCTION snowflake_check TO owner",
     );
 
-    let other_layouts = example(PAGE, "sql other layouts");
-    db.expect(&other_layouts, "");
-    db.run("BEGIN; CREATE TABLE odd (id bigint DEFAULT snowflake_id('discord'))");
-    assert!(db.run(&other_layouts).starts_with("odd|"));
-    db.run("ROLLBACK");
-
     // Back to the first server, which may be of an older version than the programs.
     first.set_clock(-DAY);
     first.connect().run("CREATE DATABASE third OWNER owner");

@@ -218,17 +218,3 @@ fn adoption_sees_generated_columns() {
         db.fails(&on("cut"), "55000", "cuts a key short");
     }
 }
-
-#[test]
-fn a_range_without_a_layout_refuses_the_ids_of_js53_wherever_they_are() {
-    let server = Edition::PlainSql.server(Setup::new(""));
-    let mut db = server.connect_as("owner");
-    db.run("CREATE TABLE archive AS SELECT snowflake_nextval('js53') AS id");
-    let old =
-        "DELETE FROM archive WHERE snowflake_during(id, '-infinity', now() - interval '1 year')";
-    db.fails(old, "22023", "js53");
-    db.expect(
-        "SELECT count(*) FROM archive WHERE snowflake_during(id, '-infinity', now(), 'twitter')",
-        "1",
-    );
-}

@@ -5,8 +5,6 @@ use harness::*;
 
 use super::{SMALL, WHOLE, assemble, new_database, stock_server};
 
-const RELEASED: &str = include_str!("../editions/plain-0.2.0.sql");
-
 const OBJECTS: &str = "
     SELECT oid::regprocedure::text, md5(pg_get_functiondef(oid)), proacl FROM pg_proc WHERE oid >= 16384
     UNION ALL SELECT oid::regclass::text, relkind::text, relacl FROM pg_class WHERE oid >= 16384
@@ -112,25 +110,10 @@ fn the_whole_file_adds_the_rest() {
 }
 
 #[test]
-fn only_the_whole_file_replaces_an_earlier_release_and_none_a_later() {
+fn no_file_replaces_a_later_release() {
     let server = stock_server();
     let mut db = server.connect_as("owner");
-    let own = "CREATE FUNCTION snowflake_id.of_the_users() RETURNS int RETURN 1";
-    db.run(&format!("{RELEASED}; {own}"));
-    let before = db.run(OBJECTS);
-    db.fails(SMALL, "55000", "cannot replace release 0.2.0");
-    assert_same_lines(&db.run(OBJECTS), &before);
-
-    // A migration tool may run the files of two releases in one transaction.
-    let (mut at_once, mut fresh) =
-        (new_database(&server, "at_once"), new_database(&server, "fresh"));
-    at_once.run(&format!("{RELEASED}; {own}; {WHOLE}"));
-    fresh.run(&format!("{WHOLE}; {own}"));
-    db.run(WHOLE);
-    let functions = OBJECTS.split_once("UNION").unwrap().0;
-    assert_same_lines(&db.run(functions), &fresh.run(functions));
-    assert_same_lines(&at_once.run(functions), &fresh.run(functions));
-
+    db.run(SMALL);
     db.run("CREATE OR REPLACE FUNCTION snowflake_id.release() RETURNS text RETURN '0.10.0'");
     db.fails(WHOLE, "55000", "cannot replace release 0.10.0");
 }

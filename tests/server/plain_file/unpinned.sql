@@ -12,7 +12,7 @@ WITH body AS (
     -- Operators, and the syntax that stands for them.
     ('([-+*/<>=~!@#%^&|?]+|\m(?:IN \(|BETWEEN|I?LIKE|NULLIF|DISTINCT FROM|CASE (?!\s*WHEN)))', NULL),
     ('(?<![.\w])(\w+)\(', ARRAY(SELECT proname FROM pg_proc)),
-    ('(?:::|\mCONSTANT |\n +\w+ (?=\w+(?:\[\])?(?:;|  )))(\w+)\M(?!\.)', ARRAY(SELECT typname FROM pg_type)),
+    ('(?:::|\mCONSTANT |\n +(?!IF )\w+ (?=\w+(?:\[\])?(?:;|  )))(\w+)\M(?!\.)', ARRAY(SELECT typname FROM pg_type)),
     ('\m(?:FROM|JOIN) (\w+)\M(?!\.)', ARRAY(SELECT relname FROM pg_class))
 )
 SELECT proname, string_agg(DISTINCT used[1], ' ')

@@ -87,6 +87,7 @@ COMMENT ON FUNCTION snowflake_id.column_layouts IS
 
 CREATE FUNCTION snowflake_id.column_layout(tbl regclass, col name)
 RETURNS snowflake_layout LANGUAGE sql STABLE STRICT PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
 RETURN (SELECT layouts[1] FROM snowflake_id.column_layouts(tbl, col) AS layouts WHERE cardinality(layouts) = 1);
 COMMENT ON FUNCTION snowflake_id.column_layout IS 'the layout that a column holds, or null if that is unknown or in conflict';
 
