@@ -1,9 +1,11 @@
 -- Finds serial and identity columns that are running out of 32-bit or 16-bit values, and sequences
 -- that an adopted key has left behind.
 
+-- The columns whose default or identity uses a sequence, if the range that both can hold is of at most
+-- 32 bits.
 CREATE FUNCTION snowflake_id.narrow_serials()
 RETURNS TABLE (tbl oid, col name, sequence oid, step numeric, low numeric, high numeric)
-LANGUAGE sql STABLE PARALLEL UNSAFE
+LANGUAGE sql STABLE
 SET search_path = pg_catalog, pg_temp
 SET enable_nestloop = off
 AS $$
@@ -33,11 +35,10 @@ AS $$
     )
     SELECT * FROM limited WHERE high::numeric - low BETWEEN 1 AND 2 ^ 32
 $$;
-COMMENT ON FUNCTION snowflake_id.narrow_serials IS
-    'the columns whose default or identity uses a sequence, if the range that both can hold is of at most 32 bits';
 
+-- The sequences that a snowflake key owns, or that are named after it, and from which no column draws.
 CREATE FUNCTION snowflake_id.leftover_sequences()
-RETURNS TABLE (tbl regclass, col name, sequence regclass, owned boolean) LANGUAGE sql STABLE PARALLEL UNSAFE
+RETURNS TABLE (tbl regclass, col name, sequence regclass, owned boolean) LANGUAGE sql STABLE
 SET search_path = pg_catalog, pg_temp
 SET enable_nestloop = off
 AS $$
@@ -55,12 +56,11 @@ AS $$
     WHERE sequence NOT IN (SELECT refobjid FROM pg_depend JOIN pg_attrdef ON (classid, objid) = (pg_attrdef.tableoid, oid)
                            WHERE refclassid = 'pg_class'::regclass AND deptype = 'n' AND 'currval'::regproc <> ALL (snowflake_id.called_functions(adbin::text)))
 $$;
-COMMENT ON FUNCTION snowflake_id.leftover_sequences IS
-    'the sequences that a snowflake key owns, or that are named after it, and from which no column draws';
 
+-- The sequences left behind, and the narrow serials that have a quarter of their values left, or less.
 CREATE FUNCTION snowflake_id.serial_findings()
 RETURNS TABLE (code text, severity text, object text, problem text, hint text)
-LANGUAGE plpgsql STABLE PARALLEL UNSAFE
+LANGUAGE plpgsql STABLE
 SET search_path = pg_catalog, pg_temp
 AS $$
 DECLARE
@@ -107,4 +107,3 @@ BEGIN
     END LOOP;
 END
 $$;
-COMMENT ON FUNCTION snowflake_id.serial_findings IS 'the sequences left behind, and the narrow serials that have a quarter of their values left, or less';

@@ -9,6 +9,7 @@ mod one_table;
 mod online;
 mod online_schemas;
 mod random;
+mod rights;
 mod sequences;
 mod unadopt;
 

@@ -1,16 +1,18 @@
 -- The steps that a hint gives for a change which Citus does not make by itself.
 
+-- A query that has each node run a statement for itself.
 CREATE FUNCTION snowflake_id.on_every_node(statement text)
-RETURNS text LANGUAGE sql STABLE STRICT PARALLEL SAFE
+RETURNS text LANGUAGE sql STABLE STRICT
 SET search_path = pg_catalog, pg_temp
 AS $$
     SELECT format('SELECT * FROM run_command_on_all_nodes(%L);',
                   snowflake_id.do_block('SET LOCAL citus.enable_ddl_propagation = off; ' || statement))
 $$;
-COMMENT ON FUNCTION snowflake_id.on_every_node IS 'a query that has each node run a statement for itself';
 
+-- A table and all that foreign keys tie to it, each with a greater depth than the tables that it
+-- references.
 CREATE FUNCTION snowflake_id.tied_tables(tbl regclass)
-RETURNS TABLE (tbl regclass, depth bigint) LANGUAGE sql STABLE STRICT PARALLEL SAFE
+RETURNS TABLE (tbl regclass, depth bigint) LANGUAGE sql STABLE STRICT
 SET search_path = pg_catalog, pg_temp
 AS $$
     WITH RECURSIVE link (child, parent) AS (
@@ -27,13 +29,12 @@ AS $$
     )
     SELECT tbl, count(*) FROM reached GROUP BY tbl
 $$;
-COMMENT ON FUNCTION snowflake_id.tied_tables IS
-    'a table and all that foreign keys tie to it, each with a greater depth than the tables that it references';
 
+-- How Citus has placed its tables; those that are undistributed together with one table have a depth.
 CREATE FUNCTION snowflake_id.citus_placements(seed regclass, widened snowflake_id.table_column[])
 RETURNS TABLE (tbl regclass, kind text, distribution_column name, colocation integer, shards bigint,
                depth bigint, changes_type boolean)
-LANGUAGE plpgsql STABLE STRICT PARALLEL SAFE
+LANGUAGE plpgsql STABLE STRICT
 SET search_path = pg_catalog, pg_temp
 AS $$
 #variable_conflict use_column
@@ -50,11 +51,10 @@ BEGIN
         WHERE NOT relispartition;
 END
 $$;
-COMMENT ON FUNCTION snowflake_id.citus_placements IS
-    'how Citus has placed its tables; those that are undistributed together with one table have a depth';
 
+-- Gives a table, and those tied to it, back to Citus as they are now.
 CREATE FUNCTION snowflake_id.distributing_statements(seed regclass, widened snowflake_id.table_column[])
-RETURNS text LANGUAGE sql STABLE STRICT PARALLEL SAFE
+RETURNS text LANGUAGE sql STABLE STRICT
 SET search_path = pg_catalog, pg_temp
 AS $$
     SELECT format(
@@ -74,10 +74,10 @@ AS $$
           FROM snowflake_id.citus_placements(seed, widened)) AS placed
     WHERE depth IS NOT NULL
 $$;
-COMMENT ON FUNCTION snowflake_id.distributing_statements IS 'gives a table, and those tied to it, back to Citus as they are now';
 
+-- Names the tables that cannot stay colocated with a widened distribution column.
 CREATE FUNCTION snowflake_id.lost_colocation(seed regclass, widened snowflake_id.table_column[])
-RETURNS text LANGUAGE sql STABLE STRICT PARALLEL SAFE
+RETURNS text LANGUAGE sql STABLE STRICT
 SET search_path = pg_catalog, pg_temp
 AS $$
     WITH placed AS MATERIALIZED (SELECT * FROM snowflake_id.citus_placements(seed, widened))
@@ -85,10 +85,10 @@ AS $$
            || '. To join it to one of those by the distribution column, widen that column in the same way.'
     FROM placed WHERE NOT changes_type AND colocation IN (SELECT colocation FROM placed WHERE changes_type)
 $$;
-COMMENT ON FUNCTION snowflake_id.lost_colocation IS 'names the tables that cannot stay colocated with a widened distribution column';
 
+-- How to do something to a table while Citus does not manage it.
 CREATE FUNCTION snowflake_id.undistributed_steps(tbl regclass, action text, widened snowflake_id.table_column[] DEFAULT '{}')
-RETURNS text LANGUAGE sql STABLE STRICT PARALLEL SAFE
+RETURNS text LANGUAGE sql STABLE STRICT
 SET search_path = pg_catalog, pg_temp
 AS $$
     SELECT CASE kind
@@ -101,4 +101,3 @@ AS $$
     FROM snowflake_id.citus_tables() JOIN pg_class ON oid = tbl
     WHERE tbl = $1
 $$;
-COMMENT ON FUNCTION snowflake_id.undistributed_steps IS 'how to do something to a table while Citus does not manage it';

@@ -1,9 +1,10 @@
 -- Adoption of the tables that Citus manages. Citus passes ALTER TABLE on to every node, but not for
 -- an identity, a distribution column, or the type of a column that has a sequence.
 
+-- Those of some columns that are in tables of Citus.
 CREATE FUNCTION snowflake_id.citus_columns(columns snowflake_id.table_column[])
 RETURNS TABLE (tbl regclass, col name, num smallint, inherited boolean, is_distribution_column boolean, is_identity boolean)
-LANGUAGE sql STABLE STRICT PARALLEL SAFE
+LANGUAGE sql STABLE STRICT
 SET search_path = pg_catalog, pg_temp
 AS $$
     SELECT DISTINCT tbl, col, num, inherited, col IS NOT DISTINCT FROM distribution_column, attidentity <> ''
@@ -11,45 +12,38 @@ AS $$
     JOIN snowflake_id.citus_tables() USING (tbl)
     JOIN pg_attribute ON (attrelid, attnum) = (tbl, num)
 $$;
-COMMENT ON FUNCTION snowflake_id.citus_columns IS 'those of some columns that are in tables of Citus';
 
+-- The sequences whose columns Citus would not widen, and whether the adoption leaves them unused.
 CREATE FUNCTION snowflake_id.citus_narrow_sequences(plan snowflake_id.adoption)
-RETURNS TABLE (tbl regclass, col name, sequence regclass, droppable boolean) LANGUAGE sql STABLE STRICT PARALLEL SAFE
+RETURNS TABLE (tbl regclass, col name, sequence regclass, droppable boolean) LANGUAGE sql STABLE STRICT
 SET search_path = pg_catalog, pg_temp
 AS $$
     SELECT tbl, col, sequence, sequence IN (SELECT sequence FROM snowflake_id.old_sequences(plan) WHERE NOT shared)
     FROM snowflake_id.citus_columns(plan.narrow) JOIN snowflake_id.owned_sequences() AS owned USING (tbl, num)
     WHERE NOT owned.is_identity
 $$;
-COMMENT ON FUNCTION snowflake_id.citus_narrow_sequences IS
-    'the sequences whose columns Citus would not widen, and whether the adoption leaves them unused';
 
-CREATE FUNCTION snowflake_id.citus_sequence_statements(plan snowflake_id.adoption)
-RETURNS SETOF text LANGUAGE sql STABLE STRICT PARALLEL SAFE
+-- The statements that Citus needs around a widening.
+CREATE FUNCTION snowflake_id.citus_statements(plan snowflake_id.adoption)
+RETURNS TABLE (after_widening boolean, statement text) LANGUAGE sql STABLE STRICT
 SET search_path = pg_catalog, pg_temp
 AS $$
-    SELECT statement FROM (
+    SELECT step = 3, statement FROM (
         SELECT 1, format('ALTER TABLE %s ALTER COLUMN %I DROP DEFAULT', tbl, col)
         FROM snowflake_id.citus_columns(plan.narrow) WHERE (tbl, col) IN (SELECT tbl, col FROM unnest(plan.moving))
-        UNION ALL
+        UNION
         SELECT 2, format('DROP SEQUENCE %s', sequence) FROM snowflake_id.citus_narrow_sequences(plan) WHERE droppable
+        UNION
+        -- Widening makes a partition's indexes again, and in its shards under names that Citus would not find.
+        SELECT 3, format('SELECT pg_catalog.fix_partition_shard_index_names(%L)', tbl)
+        FROM snowflake_id.citus_columns(plan.narrow) WHERE pg_partition_root(tbl) = tbl
     ) AS statements (step, statement)
     ORDER BY step, statement COLLATE "C"
 $$;
-COMMENT ON FUNCTION snowflake_id.citus_sequence_statements IS 'parts narrow keys from their sequences, so that Citus widens them';
 
--- Widening makes a partition's indexes again, and in its shards under names that Citus would not find.
-CREATE FUNCTION snowflake_id.citus_index_statements(plan snowflake_id.adoption)
-RETURNS SETOF text LANGUAGE sql STABLE STRICT PARALLEL SAFE
-SET search_path = pg_catalog, pg_temp
-AS $$
-    SELECT DISTINCT format('SELECT pg_catalog.fix_partition_shard_index_names(%L)', tbl) COLLATE "C"
-    FROM snowflake_id.citus_columns(plan.narrow) WHERE pg_partition_root(tbl) = tbl ORDER BY 1
-$$;
-COMMENT ON FUNCTION snowflake_id.citus_index_statements IS 'names the shards'' indexes after those of their widened partitions';
-
-CREATE FUNCTION snowflake_id.citus_obstacles(plan snowflake_id.adoption, online boolean)
-RETURNS TABLE (state text, cause text, hint text) LANGUAGE sql STABLE STRICT PARALLEL SAFE
+-- The tables of Citus that cannot be adopted from this connection, or in this form.
+CREATE FUNCTION snowflake_id.citus_obstacles(plan snowflake_id.adoption)
+RETURNS SETOF snowflake_id.obstacle LANGUAGE sql STABLE STRICT
 SET search_path = pg_catalog, pg_temp
 AS $$
     WITH changed AS MATERIALIZED (
@@ -62,7 +56,7 @@ AS $$
     -- Its triggers and its backfill would not reach the shards.
     SELECT '0A000', format('%s is a table of Citus, whose shards the online form does not cover', tbl),
            'Use snowflake_adopt(). It rewrites no table whose key is bigint already.'
-    FROM changed WHERE online
+    FROM changed WHERE plan.form = 'online'
 
     UNION ALL
     SELECT '0A000', format('trigger %I on %s must be made again, which Citus does not allow by default', tgname, tbl),
@@ -70,13 +64,13 @@ AS $$
     FROM snowflake_id.narrow_dependencies(plan)
     JOIN snowflake_id.citus_tables() USING (tbl)
     JOIN pg_trigger ON (classid, objid) = (pg_trigger.tableoid, oid)
-    WHERE plan.rebuilds AND kind <> 'local' AND current_setting('citus.enable_unsafe_triggers', true) = 'off'
+    WHERE plan.form <> 'table' AND kind <> 'local' AND current_setting('citus.enable_unsafe_triggers', true) = 'off'
 $$;
-COMMENT ON FUNCTION snowflake_id.citus_obstacles IS 'the tables of Citus that cannot be adopted from this connection, or in this form';
 
+-- The columns that Citus does not alter, with the steps that do.
 CREATE FUNCTION snowflake_id.citus_column_obstacles(plan snowflake_id.adoption)
 RETURNS TABLE (rank integer, state text, cause text, hint text, to_undistribute regclass)
-LANGUAGE sql STABLE STRICT PARALLEL SAFE
+LANGUAGE sql STABLE STRICT
 SET search_path = pg_catalog, pg_temp
 SET quote_all_identifiers = off
 AS $$
@@ -123,28 +117,27 @@ AS $$
                       alter_column, 'SET DEFAULT ', snowflake_id.default_call(plan.layout)))), NULL
     FROM changed WHERE NOT is_narrow AND (is_identity OR is_distribution_column)
 $$;
-COMMENT ON FUNCTION snowflake_id.citus_column_obstacles IS 'the columns that Citus does not alter, with the steps that do';
 
+-- Refuses what Citus would, and readies the transaction for the rest.
+--
 -- Returns the statements that must come before any other, and has run them.
 CREATE FUNCTION snowflake_id.prepare_citus_adoption(plan snowflake_id.adoption)
-RETURNS SETOF text LANGUAGE plpgsql VOLATILE STRICT PARALLEL UNSAFE
+RETURNS SETOF text LANGUAGE plpgsql STRICT
 SET search_path = pg_catalog, pg_temp
 SET enable_nestloop = off
 SET jit = off
 AS $$
-DECLARE
-    attempt text := snowflake_id.attempt_of(plan.keys);
 BEGIN
     IF NOT EXISTS (SELECT FROM snowflake_id.citus_columns(plan.moving || plan.narrow)) THEN
         RETURN;
     END IF;
     RETURN NEXT snowflake_id.use_one_connection_per_node();
 
-    PERFORM snowflake_id.refuse(state, attempt, cause, hint) FROM snowflake_id.citus_numbering_obstacles(plan.layout) ORDER BY cause;
+    PERFORM snowflake_id.refuse(state, plan.attempt, cause, hint) FROM snowflake_id.citus_numbering_obstacles(plan.layout) ORDER BY cause;
     IF EXISTS (SELECT FROM snowflake_id.citus_column_obstacles(plan)) THEN
         -- The steps in the hint don't look at the IDs, so they are given only if new ones have room.
         PERFORM snowflake_id.require_room(plan, draw => false, explain => false);
-        PERFORM snowflake_id.refuse(state, attempt, cause,
+        PERFORM snowflake_id.refuse(state, plan.attempt, cause,
             concat_ws(' ', hint, snowflake_id.undistributed_steps(to_undistribute, 'adopt', plan.narrow)),
             string_agg('Also, ' || cause || '.', chr(10)) OVER following)
         FROM snowflake_id.citus_column_obstacles(plan)
@@ -152,4 +145,3 @@ BEGIN
     END IF;
 END
 $$;
-COMMENT ON FUNCTION snowflake_id.prepare_citus_adoption IS 'refuses what Citus would, and readies the transaction for the rest';

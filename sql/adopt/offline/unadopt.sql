@@ -1,48 +1,23 @@
 -- snowflake_unadopt(): from snowflake IDs back to a sequence.
 
-CREATE FUNCTION snowflake_id.spare_sequence(key snowflake_id.table_column)
-RETURNS regclass LANGUAGE sql STABLE STRICT PARALLEL SAFE
-SET search_path = pg_catalog, pg_temp
-AS $$
-    SELECT min(seqrelid)
-    FROM pg_depend AS owned JOIN pg_sequence ON (classid, objid) = ('pg_class'::regclass, seqrelid)
-    WHERE (refclassid, refobjid, refobjsubid, deptype) = ('pg_class'::regclass, key.tbl, key.num, 'a')
-      AND seqincrement > 0
-      AND (seqtypid = 'int8'::regtype OR seqrelid NOT IN (SELECT snowflake_id.citus_sequences()))
-      AND NOT EXISTS (SELECT FROM pg_depend WHERE (refclassid, refobjid) = (owned.classid, owned.objid))
-$$;
-COMMENT ON FUNCTION snowflake_id.spare_sequence IS 'a sequence that a key still owns, if nothing else uses it';
-
-CREATE FUNCTION snowflake_id.new_sequence_name(key snowflake_id.table_column)
-RETURNS text LANGUAGE plpgsql STABLE STRICT PARALLEL SAFE
-SET search_path = pg_catalog, pg_temp
-AS $$
-DECLARE
-    relation pg_class := (SELECT pg_class FROM pg_class WHERE oid = key.tbl);
-    candidate text;
-    tries integer := 0;
-BEGIN
-    LOOP
-        candidate := format('%s.%I', relation.relnamespace::regnamespace,
-            snowflake_id.with_suffix(concat(relation.relname, '_', key.col), concat('_seq', nullif(tries, 0))));
-        EXIT WHEN to_regclass(candidate) IS NULL AND to_regtype(candidate) IS NULL;
-        tries := tries + 1;
-    END LOOP;
-    RETURN candidate;
-END
-$$;
-COMMENT ON FUNCTION snowflake_id.new_sequence_name IS 'a free name for a key''s sequence, as serial would choose it';
-
+-- What snowflake_unadopt() runs.
+--
 -- The rows that are left say nothing of those that were deleted, so the sequence also goes on above
 -- last_issued, which is an expression.
 CREATE FUNCTION snowflake_id.unadoption_statements(key snowflake_id.table_column, last_issued text)
-RETURNS SETOF text LANGUAGE plpgsql STABLE STRICT PARALLEL SAFE
+RETURNS SETOF text LANGUAGE plpgsql STABLE STRICT
 SET search_path = pg_catalog, pg_temp
 SET quote_all_identifiers = off
 AS $$
 DECLARE
-    spare regclass := snowflake_id.spare_sequence(key);
-    sequence text := coalesce(spare::text, snowflake_id.new_sequence_name(key));
+    -- A sequence that the key still owns, and that nothing else uses.
+    spare regclass := (
+        SELECT min(seqrelid) FROM snowflake_id.owned_sequences() AS owned JOIN pg_sequence ON seqrelid = owned.sequence
+        WHERE (tbl, num) = (key.tbl, key.num) AND seqincrement > 0
+          AND (seqtypid = 'int8'::regtype OR seqrelid NOT IN (SELECT snowflake_id.citus_sequences()))
+          AND seqrelid NOT IN (SELECT refobjid FROM pg_depend));
+    sequence text := spare;
+    tries integer := 0;
     alter_column text := format('ALTER TABLE %s ALTER COLUMN %I', key.tbl, key.col);
     relation pg_class := (SELECT pg_class FROM pg_class WHERE oid = key.tbl);
     -- An identity can't be null or of a domain, and doesn't reach every partition or child. Citus
@@ -52,6 +27,12 @@ DECLARE
         AND NOT EXISTS (SELECT FROM pg_inherits WHERE inhparent = key.tbl)
         AND (SELECT attnotnull FROM pg_attribute WHERE (attrelid, attnum) = (key.tbl, key.num));
 BEGIN
+    -- A new one is named as serial would name it.
+    WHILE spare IS NULL AND (tries = 0 OR to_regclass(sequence) IS NOT NULL OR to_regtype(sequence) IS NOT NULL) LOOP
+        sequence := format('%s.%I', relation.relnamespace::regnamespace,
+            snowflake_id.with_suffix(concat(relation.relname, '_', key.col), concat('_seq', nullif(tries, 0))));
+        tries := tries + 1;
+    END LOOP;
     IF spare IS NOT NULL THEN
         -- This also gives the sequence new storage, so that a rollback undoes the setval() below.
         RETURN QUERY SELECT format('ALTER SEQUENCE %s AS bigint NO MAXVALUE NO CYCLE', sequence)
@@ -77,20 +58,19 @@ BEGIN
                        sequence, key.col, key.tbl, last_issued);
 END
 $$;
-COMMENT ON FUNCTION snowflake_id.unadoption_statements IS 'what snowflake_unadopt() runs';
 
+-- Checks and locks for snowflake_unadopt(), and returns its statements.
 CREATE FUNCTION snowflake_id.prepare_unadoption(tbl regclass, col name, dry_run boolean, OUT attempt text, OUT statements text[])
-RETURNS record LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
+RETURNS record LANGUAGE plpgsql
 SET search_path = pg_catalog, pg_temp
 SET jit = off
 AS $$
 DECLARE
     key snowflake_id.table_column := snowflake_id.chosen_key(tbl, col, 'unadopt');
-    plan snowflake_id.adoption := ROW(NULL, ARRAY[key], ARRAY[key], ARRAY[key], '{}', false, NULL, NULL, false);
     generated record;
 BEGIN
     attempt := concat('unadopt ', tbl);
-    PERFORM snowflake_id.refuse(state, attempt, cause, hint) FROM snowflake_id.privilege_obstacles(plan);
+    PERFORM snowflake_id.require_ownership((attempt, 'table', NULL, NULL, ARRAY[key], NULL, NULL, NULL, NULL));
     IF NOT dry_run THEN
         PERFORM snowflake_id.require_fresh_snapshots(attempt);
         -- From here on, no greater ID can get in before the sequence is set.
@@ -122,10 +102,11 @@ BEGIN
     END IF;
 END
 $$;
-COMMENT ON FUNCTION snowflake_id.prepare_unadoption IS 'checks and locks for snowflake_unadopt(), and returns its statements';
 
+-- Gives a key a sequence or an identity that goes on above its IDs, and returns the statements that do
+-- it.
 CREATE FUNCTION snowflake_unadopt(tbl regclass, col name DEFAULT NULL, dry_run boolean DEFAULT false)
-RETURNS SETOF text LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
+RETURNS SETOF text LANGUAGE plpgsql
 AS $$
 DECLARE
     prepared record;
@@ -135,5 +116,3 @@ BEGIN
     RETURN QUERY SELECT * FROM snowflake_id.run_statements(prepared.attempt, prepared.statements, dry_run);
 END
 $$;
-COMMENT ON FUNCTION snowflake_unadopt(regclass, name, boolean) IS
-    'gives a key a sequence or an identity that goes on above its IDs, and returns the statements that do it';

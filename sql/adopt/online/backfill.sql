@@ -1,17 +1,11 @@
 -- Fills the shadows of the rows that nobody has written since their trigger was made.
 
-CREATE FUNCTION snowflake_id.is_enforced(rule pg_catalog.pg_constraint)
-RETURNS boolean LANGUAGE sql STABLE STRICT PARALLEL SAFE
-SET search_path = pg_catalog, pg_temp
-AS $$
-    SELECT coalesce((to_jsonb(rule) -> 'conenforced')::boolean, true)
-$$;
-COMMENT ON FUNCTION snowflake_id.is_enforced IS 'whether a constraint is enforced, as all are before PostgreSQL 18';
-
+-- A query for why an update would change or reject one of some rows; null if none could.
+--
 -- An update computes a row's generated columns and runs its checks again. They may come out otherwise
 -- than when the row was written, if they read the clock or call a function that has been replaced.
 CREATE FUNCTION snowflake_id.stale_row_query(tbl regclass, rows text, with_checks boolean)
-RETURNS text LANGUAGE sql STABLE STRICT PARALLEL SAFE
+RETURNS text LANGUAGE sql STABLE STRICT
 SET search_path = pg_catalog, pg_temp
 SET enable_nestloop = on
 SET extra_float_digits = 3
@@ -31,11 +25,12 @@ AS $$
          ) AS hazard (condition, outcome)
     HAVING count(*) > 0
 $$;
-COMMENT ON FUNCTION snowflake_id.stale_row_query IS 'a query for why an update would change or reject one of some rows; null if none could';
 
+-- Refuses if the query of stale_row_query() finds a row.
+--
 -- It runs the user's functions, which need the caller's search_path.
 CREATE FUNCTION snowflake_id.require_no_stale_row(attempt text, query text)
-RETURNS void LANGUAGE plpgsql VOLATILE STRICT PARALLEL UNSAFE
+RETURNS void LANGUAGE plpgsql STRICT
 AS $$
 DECLARE
     cause pg_catalog.text;
@@ -50,26 +45,13 @@ BEGIN
     WHERE cause IS NOT NULL;
 END
 $$;
-COMMENT ON FUNCTION snowflake_id.require_no_stale_row IS 'refuses if the query of stale_row_query() finds a row';
 
--- It tries, because a hosted server may allow this without a privilege that the catalogs show.
-CREATE FUNCTION snowflake_id.may_act_as_replica()
-RETURNS boolean LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
-SET search_path = pg_catalog, pg_temp
-AS $$
-BEGIN
-    PERFORM set_config('session_replication_role', current_setting('session_replication_role'), true);
-    RETURN true;
-EXCEPTION WHEN insufficient_privilege THEN
-    RETURN false;
-END
-$$;
-COMMENT ON FUNCTION snowflake_id.may_act_as_replica IS 'whether the caller may set session_replication_role';
-
+-- The statements around an update that keep the user's triggers from firing.
+--
 -- The replica role costs no lock, but needs a privilege and doesn't stop every trigger. Otherwise
 -- the triggers are disabled and enabled again inside the batch's transaction, so no writer finds them off.
 CREATE FUNCTION snowflake_id.silence_triggers(tbl regclass, OUT before text, OUT after text)
-RETURNS record LANGUAGE plpgsql VOLATILE STRICT PARALLEL UNSAFE
+RETURNS record LANGUAGE plpgsql STRICT
 SET search_path = pg_catalog, pg_temp
 AS $$
 DECLARE
@@ -85,19 +67,24 @@ BEGIN
     -- 16 is the bit of UPDATE.
     WHERE tgrelid = tbl AND tgtype & 16 <> 0 AND tgenabled <> 'D' AND NOT tgisinternal AND snowflake_id.tag_in(tgname) IS NULL;
 
-    IF only_ordinary AND snowflake_id.may_act_as_replica() THEN
-        before := 'SET LOCAL session_replication_role = replica';
-        after := NULL;
-    ELSIF before IS NOT NULL THEN
-        PERFORM snowflake_id.lock_briefly(ARRAY[tbl], 'SHARE ROW EXCLUSIVE');
+    IF only_ordinary THEN
+        -- It tries, because a hosted server may allow this without a privilege that the catalogs show.
+        BEGIN
+            PERFORM set_config('session_replication_role', current_setting('session_replication_role'), true);
+            before := 'SET LOCAL session_replication_role = replica';
+            after := NULL;
+            RETURN;
+        EXCEPTION WHEN insufficient_privilege THEN
+        END;
     END IF;
+    PERFORM snowflake_id.lock_briefly(ARRAY[tbl], 'SHARE ROW EXCLUSIVE') WHERE before IS NOT NULL;
 END
 $$;
-COMMENT ON FUNCTION snowflake_id.silence_triggers IS 'the statements around an update that keep the user''s triggers from firing';
 
+-- Checks and fills one batch of pages, and asks whether any of its rows were skipped.
 CREATE FUNCTION snowflake_id.batch_statements(
     tbl regclass, cols name[], shadows name[], page bigint, OUT stale text, OUT fill text, OUT unfilled text, OUT next_page bigint)
-RETURNS record LANGUAGE sql STABLE STRICT PARALLEL SAFE
+RETURNS record LANGUAGE sql STABLE STRICT
 SET search_path = pg_catalog, pg_temp
 AS $$
     WITH batch AS (
@@ -115,11 +102,11 @@ AS $$
            format('SELECT EXISTS (SELECT FROM ONLY %s WHERE %s)', tbl, rows), next_page
     FROM batch
 $$;
-COMMENT ON FUNCTION snowflake_id.batch_statements IS 'checks and fills one batch of pages, and asks whether any of its rows were skipped';
 
+-- Reports a backfill's progress, and says where it goes on.
 CREATE FUNCTION snowflake_id.after_batch(
     tbl regclass, pages bigint, next_page bigint, skipped boolean, INOUT page bigint, INOUT waits integer)
-RETURNS record LANGUAGE plpgsql VOLATILE STRICT PARALLEL UNSAFE
+RETURNS record LANGUAGE plpgsql STRICT
 SET search_path = pg_catalog, pg_temp
 AS $$
 BEGIN
@@ -137,13 +124,14 @@ BEGIN
     waits := 0;
 END
 $$;
-COMMENT ON FUNCTION snowflake_id.after_batch IS 'reports a backfill''s progress, and says where it goes on';
 
+-- Fills the shadows in one batch of pages; waits counts the tries that met a locked row.
+--
 -- The update runs the user's checks and index expressions, which need the caller's search_path.
 -- Each batch's commit waits for its WAL, so no backlog builds up in front of the application's commits.
 CREATE FUNCTION snowflake_id.fill_batch(
     tbl regclass, cols name[], shadows name[], pages bigint, INOUT page bigint, INOUT waits integer)
-RETURNS record LANGUAGE plpgsql VOLATILE STRICT PARALLEL UNSAFE
+RETURNS record LANGUAGE plpgsql STRICT
 SET enable_seqscan = off
 SET jit = off
 AS $$
@@ -163,4 +151,3 @@ BEGIN
     SELECT * INTO page, waits FROM snowflake_id.after_batch(tbl, pages, batch.next_page, skipped, page, waits);
 END
 $$;
-COMMENT ON FUNCTION snowflake_id.fill_batch IS 'fills the shadows in one batch of pages; waits counts the tries that met a locked row';

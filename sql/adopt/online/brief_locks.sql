@@ -3,13 +3,14 @@
 -- While a request for a lock waits, every later statement on that table waits behind it. So a try
 -- lasts at most 200 ms for all of its tables together. Then it lets go of them all, and rests.
 
+-- Whether a relation is a view or a materialized view.
 CREATE FUNCTION snowflake_id.is_view(relation regclass)
-RETURNS boolean LANGUAGE sql STABLE STRICT PARALLEL SAFE
+RETURNS boolean LANGUAGE sql STABLE STRICT
 RETURN EXISTS (SELECT FROM pg_catalog.pg_class WHERE oid = relation AND relkind IN ('v', 'm'));
-COMMENT ON FUNCTION snowflake_id.is_view IS 'whether a relation is a view or a materialized view';
 
+-- Locks a table or a view, or raises lock_not_available at a deadline.
 CREATE FUNCTION snowflake_id.lock_before(deadline timestamptz, tbl regclass, mode text)
-RETURNS void LANGUAGE plpgsql VOLATILE STRICT PARALLEL UNSAFE
+RETURNS void LANGUAGE plpgsql STRICT
 SET search_path = pg_catalog, pg_temp
 SET lock_timeout = 0
 AS $$
@@ -21,36 +22,16 @@ BEGIN
                  ELSE format('LOCK TABLE ONLY %s IN %s MODE', tbl, mode) END;
 END
 $$;
-COMMENT ON FUNCTION snowflake_id.lock_before IS 'locks a table or a view, or raises lock_not_available at a deadline';
 
--- Never joins the queue. If it did, a reader that then asked to write would be cancelled as a deadlock.
-CREATE FUNCTION snowflake_id.lock_out_readers(deadline timestamptz, tbl regclass)
-RETURNS void LANGUAGE plpgsql VOLATILE STRICT PARALLEL UNSAFE
-SET search_path = pg_catalog, pg_temp
-AS $$
-BEGIN
-    LOOP
-        BEGIN
-            EXECUTE format('LOCK TABLE ONLY %s IN ACCESS EXCLUSIVE MODE NOWAIT', tbl);
-            RETURN;
-        EXCEPTION WHEN lock_not_available THEN
-            IF clock_timestamp() > deadline THEN
-                RAISE;
-            END IF;
-            PERFORM pg_sleep(0.001);
-        END;
-    END LOOP;
-END
-$$;
-COMMENT ON FUNCTION snowflake_id.lock_out_readers IS 'takes the exclusive lock on a table whose writers are locked out already';
-
+-- One try of lock_briefly().
+--
 -- Any one order fails for ever against a steady stream of transactions that use the tables in
 -- another, so the tries vary it. One stream needs more than an order: an insert into a referencing
 -- table holds that table and then reads the key's. So every other try keeps the first table, which
 -- is the key's, open to readers until it has the rest. A query locks a view before what the view
 -- reads, so most tries take the views first, in the order given.
 CREATE FUNCTION snowflake_id.try_locks(deadline timestamptz, tables regclass[], mode text, try integer)
-RETURNS void LANGUAGE plpgsql VOLATILE STRICT PARALLEL UNSAFE
+RETURNS void LANGUAGE plpgsql STRICT
 SET search_path = pg_catalog, pg_temp
 AS $$
 DECLARE
@@ -68,15 +49,24 @@ BEGIN
     LOOP
         PERFORM snowflake_id.lock_before(deadline, tbl, mode);
     END LOOP;
-    IF readers_last THEN
-        PERFORM snowflake_id.lock_out_readers(deadline, tables[1]);
-    END IF;
+    -- This never joins the queue. If it did, a reader that then asked to write would be cancelled as a deadlock.
+    WHILE readers_last LOOP
+        BEGIN
+            EXECUTE format('LOCK TABLE ONLY %s IN ACCESS EXCLUSIVE MODE NOWAIT', tables[1]);
+            RETURN;
+        EXCEPTION WHEN lock_not_available THEN
+            IF clock_timestamp() > deadline THEN
+                RAISE;
+            END IF;
+            PERFORM pg_sleep(0.001);
+        END;
+    END LOOP;
 END
 $$;
-COMMENT ON FUNCTION snowflake_id.try_locks IS 'one try of lock_briefly()';
 
+-- Locks tables, and tries again rather than hold up their users.
 CREATE FUNCTION snowflake_id.lock_briefly(tables regclass[], mode text)
-RETURNS void LANGUAGE plpgsql VOLATILE STRICT PARALLEL UNSAFE
+RETURNS void LANGUAGE plpgsql STRICT
 SET search_path = pg_catalog, pg_temp
 AS $$
 DECLARE
@@ -109,4 +99,3 @@ BEGIN
     SET LOCAL lock_timeout = '100ms';
 END
 $$;
-COMMENT ON FUNCTION snowflake_id.lock_briefly IS 'locks tables, and tries again rather than hold up their users';

@@ -3,8 +3,10 @@
 -- Only the swap can't be undone, so only its guard plans the whole adoption again. The guard of any
 -- other step looks at one table, and so takes no longer when there are many.
 
+-- Stands for a table's columns, and the names of what is on it, apart from what an online adoption
+-- makes.
 CREATE FUNCTION snowflake_id.table_digest(tbl regclass)
-RETURNS text LANGUAGE sql STABLE STRICT PARALLEL SAFE
+RETURNS text LANGUAGE sql STABLE STRICT
 SET search_path = pg_catalog, pg_temp
 SET quote_all_identifiers = off
 SET enable_nestloop = on
@@ -18,11 +20,10 @@ AS $$
          ) AS facts (fact)
     WHERE fact !~ '_sf[0-9a-f]{12}'
 $$;
-COMMENT ON FUNCTION snowflake_id.table_digest IS
-    'stands for a table''s columns, and the names of what is on it, apart from what an online adoption makes';
 
+-- Refuses a step that is stale or out of turn.
 CREATE FUNCTION snowflake_id.require_turn(title text, unchanged boolean, earlier_done boolean)
-RETURNS void LANGUAGE sql VOLATILE PARALLEL UNSAFE
+RETURNS void LANGUAGE sql
 SET search_path = pg_catalog, pg_temp
 AS $$
     SELECT snowflake_id.refuse('55000', title,
@@ -30,44 +31,34 @@ AS $$
         'Run snowflake_adopt_online() again, for the remaining steps.')
     WHERE (unchanged AND earlier_done) IS NOT TRUE
 $$;
-COMMENT ON FUNCTION snowflake_id.require_turn IS 'refuses a step that is stale or out of turn';
 
-CREATE FUNCTION snowflake_id.is_due(title text, step snowflake_id.online_step, previous snowflake_id.online_step, digest text)
-RETURNS boolean LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
-SET search_path = pg_catalog, pg_temp
-AS $$
-BEGIN
-    IF snowflake_id.is_done(step) THEN
-        RAISE NOTICE 'done already: %', title;
-        RETURN false;
-    END IF;
-    PERFORM snowflake_id.require_turn(title, snowflake_id.table_digest(step.tbl) = digest, coalesce(snowflake_id.is_done(previous), true));
-    RETURN true;
-END
-$$;
-COMMENT ON FUNCTION snowflake_id.is_due IS 'returns false if a step is done, and refuses one that is stale or out of turn';
-
+-- Takes a step's locks. It returns false if the step is done, and refuses one that is stale or out of turn.
 CREATE FUNCTION snowflake_id.begin_step(
     title text, step snowflake_id.online_step, previous snowflake_id.online_step, digest text, locks regclass[])
-RETURNS boolean LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
+RETURNS boolean LANGUAGE plpgsql
 SET search_path = pg_catalog, pg_temp
 SET jit = off
 AS $$
 BEGIN
     PERFORM snowflake_id.require_fresh_snapshots(title);
-    IF NOT snowflake_id.is_due(title, step, previous, digest) THEN
+    IF snowflake_id.is_done(step) THEN
+        RAISE NOTICE 'done already: %', title;
         RETURN false;
-    ELSIF locks IS NULL THEN
+    END IF;
+    PERFORM snowflake_id.require_turn(
+        title, snowflake_id.table_digest(step.tbl) = digest, coalesce(snowflake_id.is_done(previous), true));
+    IF locks IS NULL THEN
         RETURN true;
     END IF;
+    -- Another connection may get in first, so it looks again under the locks.
     PERFORM snowflake_id.lock_briefly(locks, 'ACCESS EXCLUSIVE');
-    RETURN snowflake_id.is_due(title, step, previous, digest);
+    RETURN snowflake_id.begin_step(title, step, previous, digest, NULL);
 END
 $$;
-COMMENT ON FUNCTION snowflake_id.begin_step IS 'takes the locks of a step that is due; returns false if it is done';
 
+-- A text that is quick to get, and changes when some tables or views do.
 CREATE FUNCTION snowflake_id.catalog_state(relations regclass[])
-RETURNS text LANGUAGE sql STABLE STRICT PARALLEL SAFE
+RETURNS text LANGUAGE sql STABLE STRICT
 SET search_path = pg_catalog, pg_temp
 SET enable_nestloop = on
 AS $$
@@ -81,34 +72,15 @@ AS $$
         UNION ALL SELECT xmin::text FROM pg_policy WHERE polrelid = relation
         UNION ALL SELECT xmin::text FROM pg_description WHERE objoid = relation) AS facts (fact)
 $$;
-COMMENT ON FUNCTION snowflake_id.catalog_state IS 'a text that is quick to get, and changes when some tables or views do';
 
 CREATE TYPE snowflake_id.online_request AS (
     tbl regclass, col name, layout snowflake_layout, also_widen text, keep_narrow text, reorder boolean
 );
 COMMENT ON TYPE snowflake_id.online_request IS 'the arguments of snowflake_adopt_online()';
 
-CREATE FUNCTION snowflake_id.plan_online(key snowflake_id.table_column, request snowflake_id.online_request)
-RETURNS snowflake_id.adoption LANGUAGE sql STABLE PARALLEL SAFE
-SET search_path = pg_catalog, pg_temp
-AS $$
-    SELECT snowflake_id.plan_adoption(ARRAY[key], request.layout, also_widen => request.also_widen, rebuilds => true,
-                                      keep_narrow => request.keep_narrow)
-$$;
-COMMENT ON FUNCTION snowflake_id.plan_online IS 'the plan of an online adoption';
-
-CREATE FUNCTION snowflake_id.announce_adopted(key snowflake_id.table_column)
-RETURNS void LANGUAGE plpgsql VOLATILE STRICT PARALLEL UNSAFE
-SET search_path = pg_catalog, pg_temp
-AS $$
-BEGIN
-    RAISE NOTICE '%.% already has snowflake keys', key.tbl, quote_ident(key.col);
-END
-$$;
-COMMENT ON FUNCTION snowflake_id.announce_adopted IS 'says that an online adoption has nothing to do';
-
+-- Takes the locks of the swap; returns false if it is done, and refuses if it is stale or out of turn.
 CREATE FUNCTION snowflake_id.begin_swap(title text, request snowflake_id.online_request, digest text)
-RETURNS boolean LANGUAGE plpgsql VOLATILE STRICT PARALLEL UNSAFE
+RETURNS boolean LANGUAGE plpgsql STRICT
 SET search_path = pg_catalog, pg_temp
 SET enable_nestloop = off
 SET jit = off
@@ -119,14 +91,19 @@ DECLARE
 BEGIN
     PERFORM snowflake_id.require_fresh_snapshots(title);
     SELECT plan, locks, watched, snowflake_id.catalog_state(watched) AS state INTO planned
-    FROM snowflake_id.plan_online(key, request) AS plan, snowflake_id.swap_locks(plan) AS locks,
+    FROM snowflake_id.plan_adoption('online', ARRAY[key], request.layout, request.also_widen, request.keep_narrow) AS plan,
+         -- The key's table, the other tables, and views from the outermost in.
+         LATERAL (SELECT array_agg(relation ORDER BY relation <> request.tbl, depth DESC, relation::text COLLATE "C") AS locks
+                  FROM (SELECT snowflake_id.altered_tables(plan)
+                        UNION SELECT relation FROM snowflake_id.dependents(plan) WHERE kind <> 'part') AS locked (relation)
+                  LEFT JOIN snowflake_id.dependent_views(plan) USING (relation)) AS ordered,
          array_cat(locks, ARRAY(SELECT tbl FROM unnest(plan.holders))) AS watched;
     IF snowflake_id.changes_nothing(planned.plan) THEN
-        PERFORM snowflake_id.announce_adopted(key);
+        PERFORM snowflake_id.give_cautions(planned.plan);
         RETURN false;
     END IF;
     BEGIN
-        PERFORM snowflake_id.require_no_online_obstacle(planned.plan, request.reorder);
+        PERFORM snowflake_id.require_no_online_obstacle(planned.plan, request.reorder, NULL);
         PERFORM snowflake_id.require_turn(begin_swap.title, bool_or((step).kind = 'swap' AND snowflake_id.digest(body, 12) = digest),
                                           bool_and((step).kind = 'swap' OR snowflake_id.is_done(step)))
         FROM snowflake_id.online_steps(planned.plan);
@@ -144,11 +121,10 @@ BEGIN
     RETURN true;
 END
 $$;
-COMMENT ON FUNCTION snowflake_id.begin_swap IS
-    'takes the locks of the swap; returns false if it is done, and refuses if it is stale or out of turn';
 
+-- The steps that are not done, each as one statement with its guard.
 CREATE FUNCTION snowflake_id.remaining_steps(plan snowflake_id.adoption, request snowflake_id.online_request)
-RETURNS SETOF text LANGUAGE sql STABLE STRICT PARALLEL SAFE
+RETURNS SETOF text LANGUAGE sql STABLE STRICT
 SET search_path = pg_catalog, pg_temp
 SET quote_all_identifiers = off
 SET jit = off
@@ -171,4 +147,3 @@ AS $$
                                           title, step, previous, snowflake_id.table_digest((step).tbl), locks, body)) END
     FROM chained WHERE NOT done ORDER BY place
 $$;
-COMMENT ON FUNCTION snowflake_id.remaining_steps IS 'the steps that are not done, each as one statement with its guard';

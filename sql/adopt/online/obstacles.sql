@@ -1,7 +1,8 @@
 -- What an online adoption refuses, beyond what every adoption does.
 
+-- What an online adoption has made that this one cannot use.
 CREATE FUNCTION snowflake_id.leftover_obstacles(plan snowflake_id.adoption)
-RETURNS TABLE (state text, cause text, hint text) LANGUAGE sql STABLE STRICT PARALLEL SAFE
+RETURNS SETOF snowflake_id.obstacle LANGUAGE sql STABLE STRICT
 SET search_path = pg_catalog, pg_temp
 AS $$
     WITH object AS MATERIALIZED (
@@ -22,7 +23,7 @@ AS $$
         UNION ALL SELECT tbl, copy FROM snowflake_id.constraint_copies(plan)))
 
     UNION ALL
-    -- Its step ran in another session than require_operators_on() did.
+    -- Its step ran in another session than the check of its search_path did.
     SELECT '42725', format('%s lacks the operator %s of its original', pg_describe_object(classid, id, 0), refobjid::regoperator),
            'Drop it, and run the remaining steps with that operator''s schema on the search_path.'
     FROM (SELECT 'pg_class'::regclass, original::oid, tbl, copy FROM snowflake_id.index_copies(plan)
@@ -42,14 +43,14 @@ AS $$
     JOIN pg_depend ON (refclassid, refobjid, refobjsubid) = ('pg_class'::regclass, tbl, attnum)
     WHERE ours AND classid = ANY ('{pg_rewrite,pg_policy,pg_proc}'::regclass[])
 $$;
-COMMENT ON FUNCTION snowflake_id.leftover_obstacles IS 'what an online adoption has made that this one cannot use';
 
+-- The tables that cannot be given shadows.
 CREATE FUNCTION snowflake_id.online_table_obstacles(plan snowflake_id.adoption)
-RETURNS TABLE (state text, cause text, hint text) LANGUAGE sql STABLE STRICT PARALLEL SAFE
+RETURNS SETOF snowflake_id.obstacle LANGUAGE sql STABLE STRICT
 SET search_path = pg_catalog, pg_temp
 AS $$
     WITH locked AS MATERIALIZED (
-        SELECT oid::regclass AS tbl, * FROM pg_class WHERE oid IN (SELECT snowflake_id.swapped_tables(plan))
+        SELECT oid::regclass AS tbl, * FROM pg_class WHERE oid IN (SELECT snowflake_id.altered_tables(plan))
     ), shadowed AS MATERIALIZED (
         SELECT * FROM snowflake_id.shadowed_tables(plan)
     )
@@ -90,7 +91,7 @@ AS $$
     SELECT '55000', format('constraint %I on %s is not validated, and may reject the backfill''s updates', conname, tbl),
            'Validate it, or drop it.'
     FROM shadowed JOIN pg_constraint ON conrelid = tbl
-    WHERE contype IN ('c', 'n') AND NOT convalidated AND snowflake_id.is_enforced(pg_constraint)
+    WHERE contype IN ('c', 'n') AND NOT convalidated AND to_jsonb(pg_constraint) -> 'conenforced' IS DISTINCT FROM 'false'
       AND snowflake_id.tag_in(conname) IS NULL
 
     UNION ALL
@@ -100,10 +101,10 @@ AS $$
     FROM shadowed JOIN pg_trigger ON tgrelid = tbl
     WHERE tgtype & 3 = 3 AND tgtype & 20 <> 0 AND tgname > sync_name AND snowflake_id.tag_in(tgname) IS NULL
 $$;
-COMMENT ON FUNCTION snowflake_id.online_table_obstacles IS 'the tables that cannot be given shadows';
 
+-- The columns, indexes and constraints that cannot be copied.
 CREATE FUNCTION snowflake_id.online_column_obstacles(plan snowflake_id.adoption)
-RETURNS TABLE (state text, cause text, hint text) LANGUAGE sql STABLE STRICT PARALLEL UNSAFE
+RETURNS SETOF snowflake_id.obstacle LANGUAGE sql STABLE STRICT
 SET search_path = pg_catalog, pg_temp
 AS $$
     WITH copied AS MATERIALIZED (
@@ -136,17 +137,16 @@ AS $$
     SELECT '42883', format('%s would not work on bigint: %s', object, error), 'Drop it, or make it work on bigint.'
     FROM snowflake_id.errors_on_bigint(plan) WHERE error IS NOT NULL
 $$;
-COMMENT ON FUNCTION snowflake_id.online_column_obstacles IS 'the columns, indexes and constraints that cannot be copied';
 
+-- The materialized views that would keep the application waiting.
+--
 -- A materialized view that is made again must be refreshed before the swap lets go of its locks.
 CREATE FUNCTION snowflake_id.refresh_obstacles(plan snowflake_id.adoption)
-RETURNS TABLE (state text, cause text, hint text) LANGUAGE sql STABLE STRICT PARALLEL SAFE
+RETURNS SETOF snowflake_id.obstacle LANGUAGE sql STABLE STRICT
 SET search_path = pg_catalog, pg_temp
 AS $$
     WITH RECURSIVE reading (reader, source) AS MATERIALIZED (
-        SELECT DISTINCT ev_class, refobjid
-        FROM pg_rewrite JOIN pg_depend ON (classid, objid, refclassid) = (pg_rewrite.tableoid, oid, 'pg_class'::regclass)
-        WHERE rulename = '_RETURN'
+        SELECT reader, source FROM snowflake_id.rule_sources() WHERE is_view
         UNION ALL
         SELECT inhparent, inhrelid FROM pg_inherits
     ), touched (view, relation) AS (
@@ -163,30 +163,28 @@ AS $$
     HAVING sum(pg_relation_size(relation)) > pg_size_bytes(CASE
         WHEN snowflake_id.online_tag(plan.keys[1]) IN (SELECT tag FROM snowflake_id.online_objects()) THEN '32 MB' ELSE '8 MB' END)
 $$;
-COMMENT ON FUNCTION snowflake_id.refresh_obstacles IS 'the materialized views that would keep the application waiting';
 
-CREATE FUNCTION snowflake_id.require_no_online_obstacle(plan snowflake_id.adoption, reorder boolean)
-RETURNS void LANGUAGE sql VOLATILE STRICT PARALLEL UNSAFE
+-- Refuses an online adoption that cannot proceed.
+CREATE FUNCTION snowflake_id.require_no_online_obstacle(plan snowflake_id.adoption, reorder boolean, path name[])
+RETURNS void LANGUAGE sql
 SET search_path = pg_catalog, pg_temp
 SET enable_nestloop = off
 SET jit = off
 AS $$
     SELECT snowflake_id.refuse_obstacles(plan, ARRAY(
-        SELECT (0, state, cause, hint)::snowflake_id.obstacle FROM snowflake_id.leftover_obstacles(plan)));
-
-    SELECT snowflake_id.require_no_obstacle(plan, online => true);
-
+        SELECT found FROM snowflake_id.leftover_obstacles(plan) AS found ORDER BY cause COLLATE "C"));
+    SELECT snowflake_id.require_no_obstacle(plan, path);
     SELECT snowflake_id.refuse_obstacles(plan, ARRAY(
-        SELECT obstacle::snowflake_id.obstacle FROM (
-            SELECT 1, * FROM snowflake_id.online_table_obstacles(plan)
+        SELECT (state, cause, hint)::snowflake_id.obstacle FROM (
+            SELECT 1 AS rank, * FROM snowflake_id.online_table_obstacles(plan)
             UNION ALL SELECT 2, * FROM snowflake_id.online_column_obstacles(plan)
-            UNION ALL SELECT 3, * FROM snowflake_id.position_obstacles(plan)
+            UNION ALL SELECT 3, * FROM snowflake_id.positional_functions(plan)
+            UNION ALL SELECT 3, * FROM snowflake_id.positional_definitions(plan)
             UNION ALL SELECT 4, * FROM snowflake_id.refresh_obstacles(plan)
             UNION ALL
             SELECT 5, '55000', format('%s.%I would move to the end of the row', tbl, col),
                    'INSERT and COPY without a list of columns would then put values in the wrong columns. '
                    'If your application always names them, pass reorder => true. Otherwise use snowflake_adopt_all().'
             FROM snowflake_id.moving_columns(plan) WHERE NOT reorder
-        ) AS obstacle (rank, state, cause, hint)));
+        ) AS every ORDER BY rank, cause COLLATE "C"));
 $$;
-COMMENT ON FUNCTION snowflake_id.require_no_online_obstacle IS 'refuses an online adoption that cannot proceed';

@@ -2,8 +2,9 @@
 -- bigint. It changes nothing. It has PostgreSQL parse each one over stand-ins, which are WITH queries
 -- that have the tables' names and their columns' new types.
 
+-- Why the types in a query that returns no rows do not fit, or null.
 CREATE FUNCTION snowflake_id.type_error_in(query text, path text)
-RETURNS text LANGUAGE plpgsql STABLE STRICT PARALLEL UNSAFE
+RETURNS text LANGUAGE plpgsql STABLE STRICT
 SET search_path = pg_catalog, pg_temp
 AS $$
 BEGIN
@@ -18,26 +19,18 @@ EXCEPTION
         RETURN NULL;
 END
 $$;
-COMMENT ON FUNCTION snowflake_id.type_error_in IS 'why the types in a query that returns no rows do not fit, or null';
 
-CREATE FUNCTION snowflake_id.table_stand_in(shadowed snowflake_id.shadowed_table)
-RETURNS text LANGUAGE sql STABLE PARALLEL SAFE
-SET search_path = pg_catalog, pg_temp
-AS $$
-    SELECT 'SELECT ' || string_agg(format('NULL::%s AS %I',
-               coalesce(shadowed.wide_types[array_position(shadowed.cols, attname)], atttypid::regtype), attname), ', ' ORDER BY attnum)
-    FROM pg_attribute WHERE attrelid = shadowed.tbl AND NOT attisdropped
-$$;
-COMMENT ON FUNCTION snowflake_id.table_stand_in IS 'a query with the columns that a table will have';
-
+-- Each index, check, policy, trigger and view on a narrow column, and why it would fail, or null.
 CREATE FUNCTION snowflake_id.errors_on_bigint(plan snowflake_id.adoption)
-RETURNS TABLE (object text, error text) LANGUAGE sql STABLE STRICT PARALLEL UNSAFE
+RETURNS TABLE (object text, error text) LANGUAGE sql STABLE STRICT
 SET search_path = pg_catalog, pg_temp
 AS $$
     WITH RECURSIVE dependent AS MATERIALIZED (
         SELECT * FROM snowflake_id.dependents(plan)
     ), changed (relation, depth, query) AS MATERIALIZED (
-        SELECT tbl, 0, snowflake_id.table_stand_in(shadowed) FROM snowflake_id.shadowed_tables(plan) AS shadowed
+        SELECT tbl, 0, 'SELECT ' || string_agg(format(
+            'NULL::%s AS %I', coalesce(wide_types[array_position(cols, attname)], atttypid::regtype), attname), ', ' ORDER BY attnum)
+        FROM snowflake_id.shadowed_tables(plan) JOIN pg_attribute ON attrelid = tbl AND NOT attisdropped GROUP BY tbl
         UNION ALL
         SELECT relation, depth, rtrim(pg_get_viewdef(relation), ';') FROM snowflake_id.dependent_views(plan)
     ), short AS MATERIALIZED (
@@ -47,19 +40,15 @@ AS $$
         SELECT relation::oid, depth, format('%I AS (%s)', relname, snowflake_id.with_names_replaced(query, (TABLE short))) AS clause
         FROM changed JOIN pg_class ON oid = relation
     ), expression (classid, objid, relation, list) AS MATERIALIZED (
-        SELECT 'pg_class'::regclass::oid, indexrelid, indrelid,
-               nullif(concat_ws(', ', pg_get_expr(indexprs, indrelid), pg_get_expr(indpred, indrelid)), '')
-        FROM pg_index WHERE indexrelid IN (SELECT snowflake_id.narrow_indexes(plan))
-        UNION ALL
-        SELECT tableoid, oid, conrelid, pg_get_expr(conbin, conrelid)
-        FROM pg_constraint WHERE (tableoid, oid) IN (SELECT classid, objid FROM snowflake_id.narrow_dependencies(plan))
-        UNION ALL
-        SELECT tableoid, oid, polrelid, concat_ws(', ', pg_get_expr(polqual, polrelid), pg_get_expr(polwithcheck, polrelid))
-        FROM pg_policy WHERE (tableoid, oid) IN (SELECT classid, objid FROM dependent)
-        UNION ALL
-        SELECT tableoid, oid, tgrelid,
-               '(SELECT ' || substring(pg_get_triggerdef(oid), ' WHEN (.*) EXECUTE FUNCTION ') || format(' FROM %1$s new, %1$s old)', tgrelid::regclass)
-        FROM pg_trigger WHERE (tableoid, oid) IN (SELECT classid, objid FROM dependent)
+        SELECT classid, objid, relation, string_agg(CASE classid WHEN 'pg_trigger'::regclass
+            THEN format('(SELECT %s FROM %s new, %2$s old)',
+                        substring(pg_get_triggerdef(objid), ' WHEN (.*) EXECUTE FUNCTION '), relation::regclass)
+            ELSE pg_get_expr(tree, relation) END, ', ')
+        FROM snowflake_id.stored_trees()
+        WHERE classid NOT IN ('pg_rewrite'::regclass, 'pg_attrdef'::regclass) AND objid IN (
+            SELECT objid FROM snowflake_id.narrow_dependencies(plan) UNION SELECT snowflake_id.narrow_indexes(plan)
+            UNION SELECT objid FROM dependent WHERE kind IN ('policy', 'trigger'))
+        GROUP BY 1, 2, 3
         UNION ALL
         SELECT 'pg_class'::regclass, relation, relation, '1' FROM dependent WHERE kind = 'view'
     ), reading (reader, source) AS MATERIALIZED (
@@ -67,7 +56,7 @@ AS $$
         FROM dependent JOIN pg_depend USING (classid, objid)
         WHERE kind IN ('query', 'policy') AND refclassid IN ('pg_class'::regclass, 'pg_proc'::regclass)
     ), needed (objid, relation) AS (
-        SELECT objid, unnest(ARRAY[objid, relation]) FROM expression WHERE list IS NOT NULL
+        SELECT objid, unnest(ARRAY[objid, relation]) FROM expression
         UNION
         SELECT objid, source FROM needed JOIN reading ON reader = relation
     ), operator_path AS MATERIALIZED (
@@ -87,6 +76,5 @@ AS $$
                format('SELECT %s FROM %s WHERE false', list, relation::regclass), (TABLE short)), closing), (TABLE operator_path))
     FROM expression JOIN frame USING (objid)
     -- A function that will be widened too has no stand-in.
-    WHERE objid NOT IN (SELECT objid FROM needed WHERE relation IN (SELECT routine FROM snowflake_id.widened_parts(plan)))
+    WHERE objid NOT IN (SELECT objid FROM needed WHERE relation IN (SELECT routine FROM snowflake_id.widened_routines(plan)))
 $$;
-COMMENT ON FUNCTION snowflake_id.errors_on_bigint IS 'each index, check, policy, trigger and view on a narrow column, and why it would fail, or null';

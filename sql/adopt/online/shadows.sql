@@ -4,18 +4,15 @@
 -- A function that takes the plan is called a fixed number of times. One that is called for each table
 -- or index takes only what concerns that object, so planning takes time in step with their number.
 
+-- The name of an object that an online adoption makes.
 CREATE FUNCTION snowflake_id.online_name(tag text, stem text, purpose text)
-RETURNS name LANGUAGE plpgsql STABLE STRICT PARALLEL SAFE
+RETURNS name LANGUAGE sql STABLE STRICT
 SET search_path = pg_catalog, pg_temp
-AS $$
-BEGIN
-    RETURN snowflake_id.with_suffix(stem, concat('_sf', tag, snowflake_id.digest(concat(stem, ' ', purpose), 6)));
-END
-$$;
-COMMENT ON FUNCTION snowflake_id.online_name IS 'the name of an object that an online adoption makes';
+RETURN snowflake_id.with_suffix(stem, concat('_sf', tag, snowflake_id.digest(concat(stem, ' ', purpose), 6)));
 
+-- Each narrow column, and the name and type of its shadow.
 CREATE FUNCTION snowflake_id.shadows(plan snowflake_id.adoption)
-RETURNS TABLE (tbl regclass, col name, num smallint, shadow name, wide_type regtype) LANGUAGE sql STABLE STRICT PARALLEL SAFE
+RETURNS TABLE (tbl regclass, col name, num smallint, shadow name, wide_type regtype) LANGUAGE sql STABLE STRICT
 SET search_path = pg_catalog, pg_temp
 SET quote_all_identifiers = off
 AS $$
@@ -28,7 +25,6 @@ AS $$
     FROM unnest(plan.narrow), snowflake_id.online_tag(plan.keys[1]) AS tag
     ORDER BY tbl::text COLLATE "C", num
 $$;
-COMMENT ON FUNCTION snowflake_id.shadows IS 'each narrow column, and the name and type of its shadow';
 
 CREATE TYPE snowflake_id.shadowed_table AS (
     tbl regclass,
@@ -45,8 +41,9 @@ CREATE TYPE snowflake_id.shadowed_table AS (
 );
 COMMENT ON TYPE snowflake_id.shadowed_table IS 'a table that an online adoption gives shadows';
 
+-- Each table that gets shadows.
 CREATE FUNCTION snowflake_id.shadowed_tables(plan snowflake_id.adoption)
-RETURNS SETOF snowflake_id.shadowed_table LANGUAGE sql STABLE STRICT PARALLEL SAFE
+RETURNS SETOF snowflake_id.shadowed_table LANGUAGE sql STABLE STRICT
 SET search_path = pg_catalog, pg_temp
 SET quote_all_identifiers = off
 AS $$
@@ -58,10 +55,10 @@ AS $$
     FROM snowflake_id.shadows(plan) JOIN pg_class ON oid = tbl, snowflake_id.online_tag(plan.keys[1]) AS tag
     GROUP BY tbl, relname, relnamespace, relowner, tag
 $$;
-COMMENT ON FUNCTION snowflake_id.shadowed_tables IS 'each table that gets shadows';
 
+-- Each index on a narrow column, and the name of its copy.
 CREATE FUNCTION snowflake_id.index_copies(plan snowflake_id.adoption)
-RETURNS TABLE (tbl regclass, original regclass, copy name) LANGUAGE sql STABLE STRICT PARALLEL SAFE
+RETURNS TABLE (tbl regclass, original regclass, copy name) LANGUAGE sql STABLE STRICT
 SET search_path = pg_catalog, pg_temp
 -- A copy is named after its definition, which must print alike in every session.
 SET quote_all_identifiers = off
@@ -74,24 +71,14 @@ AS $$
     FROM pg_index JOIN pg_class ON oid = indexrelid, snowflake_id.online_tag(plan.keys[1]) AS tag
     WHERE indexrelid IN (SELECT snowflake_id.narrow_indexes(plan))
 $$;
-COMMENT ON FUNCTION snowflake_id.index_copies IS 'each index on a narrow column, and the name of its copy';
 
-CREATE FUNCTION snowflake_id.foreign_key_on_shadows(definition text, own_names jsonb, referenced_names jsonb)
-RETURNS text LANGUAGE sql IMMUTABLE PARALLEL SAFE
-SET search_path = pg_catalog, pg_temp
-AS $$
-    -- Only the second list in parentheses names columns of the referenced table.
-    SELECT string_agg(coalesce(CASE lists_before WHEN 1 THEN referenced_names ELSE own_names END ->> token, token), '' ORDER BY place)
-    FROM (SELECT *, count(*) FILTER (WHERE token = ')') OVER (ORDER BY place) AS lists_before
-          FROM snowflake_id.tokens(definition)) AS counted
-$$;
-COMMENT ON FUNCTION snowflake_id.foreign_key_on_shadows IS 'a foreign key''s definition, with the shadows of both tables';
-
+-- Each check, foreign key and NOT NULL on a narrow column, and its copy.
+--
 -- The original is null for the check that stands for NOT NULL. PostgreSQL takes that check as proof,
 -- and so sets NOT NULL without reading the table.
 CREATE FUNCTION snowflake_id.constraint_copies(plan snowflake_id.adoption)
 RETURNS TABLE (tbl regclass, referenced regclass, original oid, copy name, definition text, validated boolean)
-LANGUAGE sql STABLE STRICT PARALLEL SAFE
+LANGUAGE sql STABLE STRICT
 SET search_path = pg_catalog, pg_temp
 SET quote_all_identifiers = off
 SET TimeZone = UTC
@@ -108,10 +95,14 @@ AS $$
         SELECT * FROM snowflake_id.shadowed_tables(plan)
     )
     SELECT conrelid, nullif(confrelid, 0), oid, snowflake_id.online_name(tag, conname, whole),
-           CASE contype WHEN 'c' THEN snowflake_id.with_names_replaced(whole, own.new_names) ELSE
-               concat(snowflake_id.foreign_key_on_shadows(whole, own.new_names, other.new_names),
-                      -- SET CONSTRAINTS names the original, so the copy must not be the stricter one.
-                      CASE WHEN condeferrable AND NOT condeferred THEN ' INITIALLY DEFERRED' END) END,
+           CASE contype WHEN 'c' THEN snowflake_id.with_names_replaced(whole, own.new_names) ELSE concat(
+               -- Only the second list in parentheses names columns of the referenced table.
+               (SELECT string_agg(coalesce(CASE lists WHEN 1 THEN other.new_names ELSE own.new_names END ->> token, token),
+                                  '' ORDER BY place)
+                FROM (SELECT *, count(*) FILTER (WHERE token = ')') OVER (ORDER BY place) AS lists
+                      FROM snowflake_id.tokens(whole)) AS counted),
+               -- SET CONSTRAINTS names the original, so the copy must not be the stricter one.
+               CASE WHEN condeferrable AND NOT condeferred THEN ' INITIALLY DEFERRED' END) END,
            convalidated
     FROM original
     LEFT JOIN shadowed AS own ON own.tbl::oid = conrelid
@@ -122,16 +113,3 @@ AS $$
     FROM snowflake_id.shadows(plan) JOIN pg_attribute ON (attrelid, attnum) = (tbl, num), snowflake_id.online_tag(plan.keys[1]) AS tag
     WHERE attnotnull
 $$;
-COMMENT ON FUNCTION snowflake_id.constraint_copies IS 'each check, foreign key and NOT NULL on a narrow column, and its copy';
-
-CREATE FUNCTION snowflake_id.swapped_tables(plan snowflake_id.adoption)
-RETURNS SETOF regclass LANGUAGE sql STABLE STRICT PARALLEL SAFE
-SET search_path = pg_catalog, pg_temp
-AS $$
-    SELECT tbl FROM unnest(plan.keys || plan.narrow)
-    UNION
-    SELECT unnest(ARRAY[conrelid, confrelid])::regclass
-    FROM snowflake_id.narrow_dependencies(plan) JOIN pg_constraint ON (classid, objid) = (pg_constraint.tableoid, oid)
-    WHERE contype = 'f'
-$$;
-COMMENT ON FUNCTION snowflake_id.swapped_tables IS 'the tables whose columns or foreign keys the swap changes';

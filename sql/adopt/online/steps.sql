@@ -14,8 +14,9 @@ CREATE TYPE snowflake_id.online_step AS (
 );
 COMMENT ON TYPE snowflake_id.online_step IS 'what a step of an online adoption does, and to what';
 
+-- Whether the catalogs show a step as done.
 CREATE FUNCTION snowflake_id.is_done(step snowflake_id.online_step)
-RETURNS boolean LANGUAGE plpgsql STABLE STRICT PARALLEL SAFE
+RETURNS boolean LANGUAGE plpgsql STABLE STRICT
 SET search_path = pg_catalog, pg_temp
 AS $$
 DECLARE
@@ -39,10 +40,10 @@ BEGIN
     END CASE;
 END
 $$;
-COMMENT ON FUNCTION snowflake_id.is_done IS 'whether the catalogs show a step as done';
 
+-- Gives a table its shadows, their trigger and the placeholders of their indexes.
 CREATE FUNCTION snowflake_id.shadow_statements(shadowed snowflake_id.shadowed_table, index_copies name[])
-RETURNS SETOF text LANGUAGE plpgsql STABLE PARALLEL SAFE
+RETURNS SETOF text LANGUAGE plpgsql STABLE
 SET search_path = pg_catalog, pg_temp
 SET enable_nestloop = on
 AS $$
@@ -87,26 +88,10 @@ BEGIN
     END LOOP;
 END
 $$;
-COMMENT ON FUNCTION snowflake_id.shadow_statements IS 'gives a table its shadows, their trigger and the placeholders of their indexes';
 
-CREATE FUNCTION snowflake_id.backfill_block(tbl regclass, cols name[], shadows name[], sync_name name)
-RETURNS text LANGUAGE sql STABLE STRICT PARALLEL SAFE
-SET search_path = pg_catalog, pg_temp
-AS $$
-    -- A row beyond the table's present end will have gone through the trigger.
-    SELECT format(
-        'DECLARE page bigint := 0; waits integer := 0; pages bigint := pg_catalog.pg_relation_size(%1$L) / %6$s; '
-        'BEGIN WHILE page < pages LOOP '
-        'SELECT * INTO page, waits FROM snowflake_id.fill_batch(%1$L, %2$L, %3$L, pages, page, waits); COMMIT; '
-        'END LOOP; END; '
-        'ALTER TABLE %1$s VALIDATE CONSTRAINT %4$I; ANALYZE %1$s (%5$s)',
-        tbl, cols, shadows, sync_name, (SELECT string_agg(quote_ident(shadow), ', ') FROM unnest(shadows) AS shadow),
-        current_setting('block_size'))
-$$;
-COMMENT ON FUNCTION snowflake_id.backfill_block IS 'the PL/pgSQL that fills a table''s shadows and proves them right';
-
+-- Drops the placeholder of an index, or what an interrupted build left.
 CREATE FUNCTION snowflake_id.name_freeing_statement(tbl regclass, copy regclass)
-RETURNS text LANGUAGE plpgsql VOLATILE STRICT PARALLEL UNSAFE
+RETURNS text LANGUAGE plpgsql STRICT
 SET search_path = pg_catalog, pg_temp
 AS $$
 BEGIN
@@ -118,13 +103,14 @@ BEGIN
     RETURN CASE WHEN (SELECT indisvalid FROM pg_index WHERE indexrelid = copy) THEN '' ELSE format('DROP INDEX %s', copy) END;
 END
 $$;
-COMMENT ON FUNCTION snowflake_id.name_freeing_statement IS 'drops the placeholder of an index, or what an interrupted build left';
 
+-- Makes the copy of a foreign key act after its original.
+--
 -- A foreign key acts through triggers, which fire in the order of their names. Those end in an OID,
 -- and 100000 sorts before 99999. If the copy acted first, the shadow's trigger would undo its update:
 -- the user's triggers would fire twice, and SET DEFAULT would fail. A letter sorts after every digit.
 CREATE FUNCTION snowflake_id.late_firing_statements(tbl regclass, copy name)
-RETURNS text LANGUAGE sql VOLATILE STRICT PARALLEL UNSAFE
+RETURNS text LANGUAGE sql STRICT
 SET search_path = pg_catalog, pg_temp
 AS $$
     SELECT coalesce(string_agg(format('ALTER TRIGGER %I ON %s RENAME TO %I',
@@ -135,13 +121,14 @@ AS $$
                   WHERE tgrelid = own.tgrelid AND tgconstraint <> own.tgconstraint
                     AND starts_with(tgname, 'RI_ConstraintTrigger_a_') AND tgname > own.tgname)
 $$;
-COMMENT ON FUNCTION snowflake_id.late_firing_statements IS 'makes the copy of a foreign key act after its original';
 
+-- Every step of an online adoption, in order, with the locks that its guard takes.
+--
 -- Each phase needs the one before it. The trigger comes before the fill, so that no write is missed.
 -- The indexes come before the constraints, because a foreign key needs a unique index on the shadow.
 CREATE FUNCTION snowflake_id.online_steps(plan snowflake_id.adoption)
 RETURNS TABLE (place bigint, step snowflake_id.online_step, title text, body text, locks regclass[])
-LANGUAGE sql STABLE STRICT PARALLEL SAFE
+LANGUAGE sql STABLE STRICT
 SET search_path = pg_catalog, pg_temp
 SET enable_nestloop = off
 SET jit = off
@@ -165,7 +152,14 @@ AS $$
         FROM shadowed LEFT JOIN (SELECT tbl, array_agg(copy ORDER BY copy) AS copies FROM indexes GROUP BY tbl) AS copies USING (tbl)
         UNION ALL
         SELECT 2, tbl::text, 1, 'fill', tbl, sync_name, format('fill the shadow columns of %s', tbl),
-               snowflake_id.backfill_block(tbl, cols, shadows, sync_name), NULL
+               -- A row beyond the table's present end will have gone through the trigger.
+               format('DECLARE page bigint := 0; waits integer := 0; '
+                      'pages bigint := pg_catalog.pg_relation_size(%1$L) / %6$s; BEGIN WHILE page < pages LOOP '
+                      'SELECT * INTO page, waits FROM snowflake_id.fill_batch(%1$L, %2$L, %3$L, pages, page, waits); '
+                      'COMMIT; END LOOP; END; ALTER TABLE %1$s VALIDATE CONSTRAINT %4$I; ANALYZE %1$s (%5$s)',
+                      tbl, cols, shadows, sync_name,
+                      (SELECT string_agg(quote_ident(shadow), ', ') FROM unnest(shadows) AS shadow),
+                      current_setting('block_size')), NULL
         FROM shadowed
         UNION ALL
         SELECT 3, qualified, 1, 'name', tbl, copy, format('make way for the copy of index %s', original),
@@ -193,4 +187,3 @@ AS $$
     SELECT row_number() OVER (ORDER BY phase, subject COLLATE "C", part), (kind, tbl, object)::snowflake_id.online_step, title, body, locks
     FROM steps
 $$;
-COMMENT ON FUNCTION snowflake_id.online_steps IS 'every step of an online adoption, in order, with the locks that its guard takes';

@@ -1,24 +1,22 @@
 -- Writes the SQL for the properties of an existing object that PostgreSQL's pg_get_*def() leave out.
 -- Each function looks up one object.
 
+-- Stored options, as WITH and SET take them.
 CREATE FUNCTION snowflake_id.option_list(options text[], prefix text DEFAULT '')
-RETURNS text LANGUAGE sql STABLE STRICT PARALLEL SAFE
+RETURNS text LANGUAGE sql STABLE STRICT
 SET search_path = pg_catalog, pg_temp
-AS $$
-    SELECT string_agg(format('%s%I = %L', prefix, option_name, option_value), ', ') FROM pg_options_to_table(options)
-$$;
-COMMENT ON FUNCTION snowflake_id.option_list IS 'stored options, as WITH and SET take them';
+RETURN (SELECT string_agg(format('%s%I = %L', prefix, option_name, option_value), ', ')
+        FROM pg_options_to_table(options));
 
+-- A role as GRANT takes it.
 CREATE FUNCTION snowflake_id.role_name(role_id oid)
-RETURNS text LANGUAGE sql STABLE STRICT PARALLEL SAFE
+RETURNS text LANGUAGE sql STABLE STRICT
 SET search_path = pg_catalog, pg_temp
-AS $$
-    SELECT CASE role_id WHEN 0 THEN 'PUBLIC' ELSE role_id::regrole::text END
-$$;
-COMMENT ON FUNCTION snowflake_id.role_name IS 'a role as GRANT takes it';
+RETURN CASE role_id WHEN 0 THEN 'PUBLIC' ELSE role_id::regrole::text END;
 
+-- Puts a new relation where this one is; null if it would go there anyway.
 CREATE FUNCTION snowflake_id.tablespace_clause(relation regclass)
-RETURNS text LANGUAGE sql STABLE STRICT PARALLEL SAFE
+RETURNS text LANGUAGE sql STABLE STRICT
 SET search_path = pg_catalog, pg_temp
 SET enable_nestloop = on
 AS $$
@@ -28,10 +26,10 @@ AS $$
       AND pg_tablespace.oid = coalesce(nullif(reltablespace, 0), dattablespace)
       AND (reltablespace <> 0 OR current_setting('default_tablespace') <> '')
 $$;
-COMMENT ON FUNCTION snowflake_id.tablespace_clause IS 'puts a new relation where this one is; null if it would go there anyway';
 
+-- An index's definition from USING on, with its tablespace.
 CREATE FUNCTION snowflake_id.index_definition(index regclass, OUT is_unique boolean, OUT body text)
-RETURNS record LANGUAGE sql STABLE STRICT PARALLEL SAFE
+RETURNS record LANGUAGE sql STABLE STRICT
 SET search_path = pg_catalog, pg_temp
 SET enable_nestloop = on
 AS $$
@@ -45,10 +43,10 @@ AS $$
     concat(' WHERE ' || pg_get_expr(indpred, indrelid)) AS predicate
     WHERE indexrelid = index
 $$;
-COMMENT ON FUNCTION snowflake_id.index_definition IS 'an index''s definition from USING on, with its tablespace';
 
+-- The statements that give an index its roles and statistics targets.
 CREATE FUNCTION snowflake_id.index_properties(index regclass)
-RETURNS SETOF text LANGUAGE sql STABLE STRICT PARALLEL SAFE
+RETURNS SETOF text LANGUAGE sql STABLE STRICT
 SET search_path = pg_catalog, pg_temp
 SET enable_nestloop = on
 AS $$
@@ -61,10 +59,10 @@ AS $$
     SELECT format('ALTER INDEX %s ALTER COLUMN %s SET STATISTICS %s', index, attnum, attstattarget)
     FROM pg_attribute WHERE attrelid = index AND attstattarget >= 0
 $$;
-COMMENT ON FUNCTION snowflake_id.index_properties IS 'the statements that give an index its roles and statistics targets';
 
+-- The statements that give a column its statistics and storage settings.
 CREATE FUNCTION snowflake_id.column_properties(relation regclass, num smallint)
-RETURNS SETOF text LANGUAGE sql STABLE STRICT PARALLEL SAFE
+RETURNS SETOF text LANGUAGE sql STABLE STRICT
 SET search_path = pg_catalog, pg_temp
 SET enable_nestloop = on
 AS $$
@@ -80,13 +78,24 @@ AS $$
     ]) AS property
     WHERE (attrelid, attnum) = (relation, num) AND property IS NOT NULL
 $$;
-COMMENT ON FUNCTION snowflake_id.column_properties IS 'the statements that give a column its statistics and storage settings';
 
+-- The statements that run a GRANT or a REVOKE on a relation as some role.
+CREATE FUNCTION snowflake_id.as_grantor(relation regclass, grantor regrole, statement text)
+RETURNS text[] LANGUAGE sql STABLE STRICT
+SET search_path = pg_catalog, pg_temp
+AS $$
+    SELECT CASE grantor WHEN relowner THEN ARRAY[statement] ELSE ARRAY['SET LOCAL ROLE ' || grantor, statement,
+        'SET LOCAL ROLE ' || coalesce(quote_ident(nullif(current_setting('role'), 'none')), 'NONE')] END
+    FROM pg_class WHERE oid = relation
+$$;
+
+-- The statements that give the privileges of a relation or of one column.
+--
 -- A grant records who gave it, so one that the owner didn't give is given again as that role.
 -- Grants keep their order, except that each waits for the one that gave its grantor the grant option.
 -- Out of turn, GRANT would give nothing and only warn.
 CREATE FUNCTION snowflake_id.grant_statements(relation regclass, acl aclitem[], col name DEFAULT NULL)
-RETURNS SETOF text LANGUAGE sql STABLE PARALLEL SAFE
+RETURNS SETOF text LANGUAGE sql STABLE
 SET search_path = pg_catalog, pg_temp
 AS $$
     WITH RECURSIVE entry AS (
@@ -105,32 +114,29 @@ AS $$
         JOIN entry AS next ON (next.grantor, next.privilege_type) = (option.grantee, option.privilege_type)
         WHERE option.is_grantable AND next.grantor <> ALL (grantors)
     ), given AS (
-        SELECT grantor, passed_on, turn, min(ordinality) AS place,
+        SELECT grantor, turn, min(ordinality) AS place,
                format('GRANT %s ON %s TO %s%s',
                       string_agg(concat(privilege_type, ' (' || quote_ident(col) || ')'), ', ' ORDER BY ordinality), relation,
                       snowflake_id.role_name(grantee), CASE WHEN is_grantable THEN ' WITH GRANT OPTION' END) AS statement
         FROM entry
         LEFT JOIN (SELECT ordinality, min(ARRAY[turn, cardinality(grantors)]) FROM chain GROUP BY 1) AS earliest (ordinality, turn)
             USING (ordinality)
-        GROUP BY grantor, passed_on, grantee, is_grantable, turn
+        GROUP BY grantor, grantee, is_grantable, turn
     )
     SELECT line
-    FROM given, unnest(CASE WHEN NOT passed_on THEN ARRAY[statement] ELSE ARRAY[
-        format('SET LOCAL ROLE %s', grantor::regrole), statement,
-        format('SET LOCAL ROLE %s', coalesce(quote_ident(nullif(current_setting('role'), 'none')), 'NONE'))] END)
-        WITH ORDINALITY AS lines (line, part)
+    FROM given, unnest(snowflake_id.as_grantor(relation, grantor, statement)) WITH ORDINALITY AS lines (line, part)
     ORDER BY turn, place, part
 $$;
-COMMENT ON FUNCTION snowflake_id.grant_statements IS 'the statements that give the privileges of a relation or of one column';
 
-CREATE FUNCTION snowflake_id.label_statements(catalog_id oid, object_id oid, part integer DEFAULT NULL)
-RETURNS SETOF text LANGUAGE sql STABLE PARALLEL SAFE
+-- The statements that give the comments and security labels of an object and its columns, or of one
+-- column.
+CREATE FUNCTION snowflake_id.label_statements(
+    catalog_id oid, object_id oid, part integer DEFAULT NULL, target text DEFAULT NULL)
+RETURNS SETOF text LANGUAGE sql STABLE
 SET search_path = pg_catalog, pg_temp
 AS $$
-    SELECT format('%s ON %s %s IS %L', command,
-                  CASE WHEN objsubid <> 0 THEN 'COLUMN'
-                       ELSE upper(regexp_replace(type, '^table (?=constraint)| object$', '')) END,
-                  identity, label)
+    SELECT format('%s ON %s IS %L', command, coalesce(target, CASE WHEN objsubid <> 0 THEN 'COLUMN'
+               ELSE upper(regexp_replace(type, '^table (?=constraint)| object$', '')) END || ' ' || identity), label)
     FROM (SELECT classoid, objoid, objsubid, 'COMMENT', description FROM pg_description
           UNION ALL
           SELECT classoid, objoid, objsubid, format('SECURITY LABEL FOR %I', provider), label FROM pg_seclabel
@@ -139,23 +145,21 @@ AS $$
     WHERE (classoid, objoid) = (catalog_id, object_id) AND objsubid = coalesce(part, objsubid)
     ORDER BY objsubid, command
 $$;
-COMMENT ON FUNCTION snowflake_id.label_statements IS
-    'the statements that give the comments and security labels of an object and its columns, or of one column';
 
+-- When a trigger or rule fires, as ALTER TABLE says it.
 CREATE FUNCTION snowflake_id.firing_clause(enabled "char")
-RETURNS text LANGUAGE sql IMMUTABLE STRICT PARALLEL SAFE
+RETURNS text LANGUAGE sql IMMUTABLE STRICT
 SET search_path = pg_catalog, pg_temp
-AS $$
-    SELECT CASE enabled WHEN 'O' THEN 'ENABLE' WHEN 'D' THEN 'DISABLE' WHEN 'R' THEN 'ENABLE REPLICA' ELSE 'ENABLE ALWAYS' END
-$$;
-COMMENT ON FUNCTION snowflake_id.firing_clause IS 'when a trigger or rule fires, as ALTER TABLE says it';
+RETURN CASE enabled WHEN 'O' THEN 'ENABLE' WHEN 'D' THEN 'DISABLE'
+                    WHEN 'R' THEN 'ENABLE REPLICA' ELSE 'ENABLE ALWAYS' END;
 
+-- Some PL/pgSQL statements as one SQL statement.
+--
 -- A dollar quote that the body can't contain, whatever its names are.
 CREATE FUNCTION snowflake_id.do_block(body text)
-RETURNS text LANGUAGE sql STABLE STRICT PARALLEL SAFE
+RETURNS text LANGUAGE sql STABLE STRICT
 SET search_path = pg_catalog, pg_temp
 AS $$
     SELECT format('DO %1$s BEGIN %2$s; END %1$s;', quote, body)
     FROM concat('$step', CASE WHEN strpos(body, '$step') > 0 THEN snowflake_id.digest(body, 12) END, '$') AS quote
 $$;
-COMMENT ON FUNCTION snowflake_id.do_block IS 'some PL/pgSQL statements as one SQL statement';

@@ -1,10 +1,12 @@
 -- PostgreSQL won't change the type of a column that a view, rule, policy or trigger names.
 -- This file finds those objects, and all that would go with them. rebuild.sql makes them again.
 
+-- The objects that must be dropped before columns can be widened.
+--
 -- The kind is null for an object that can't be made again. The relation is the table or view that
 -- an object is, or is on.
 CREATE FUNCTION snowflake_id.dependents(plan snowflake_id.adoption)
-RETURNS TABLE (classid oid, objid oid, kind text, relation regclass) LANGUAGE sql STABLE STRICT PARALLEL SAFE
+RETURNS TABLE (classid oid, objid oid, kind text, relation regclass) LANGUAGE sql STABLE STRICT
 SET search_path = pg_catalog, pg_temp
 AS $$
     WITH RECURSIVE known (classid, objid, kind, relation) AS MATERIALIZED (
@@ -31,21 +33,22 @@ AS $$
         SELECT classid, objid FROM (
             SELECT classid, objid FROM snowflake_id.narrow_dependencies(plan)
             UNION ALL
-            SELECT classid, objid FROM snowflake_id.widened_parts(plan) JOIN pg_depend ON (refclassid, refobjid) = ('pg_proc'::regclass, routine)
+            SELECT classid, objid FROM snowflake_id.widened_routines(plan) JOIN pg_depend ON (refclassid, refobjid) = ('pg_proc'::regclass, routine)
         ) AS direct
         WHERE classid = ANY ('{pg_rewrite,pg_trigger,pg_policy}'::regclass[])
-          AND (classid, objid) NOT IN (SELECT tableoid, oid FROM pg_trigger WHERE snowflake_id.tag_in(tgname) IS NOT NULL)
+          AND objid NOT IN (SELECT oid FROM pg_trigger WHERE snowflake_id.tag_in(tgname) IS NOT NULL)
         UNION
         SELECT link.classid, link.objid FROM reached JOIN link ON (from_class, from_id) = (reached.classid, reached.objid)
     )
-    SELECT classid, objid, kind, relation FROM reached LEFT JOIN known USING (classid, objid) WHERE plan.rebuilds
+    SELECT classid, objid, kind, relation FROM reached LEFT JOIN known USING (classid, objid) WHERE plan.form <> 'table'
 $$;
-COMMENT ON FUNCTION snowflake_id.dependents IS 'the objects that must be dropped before columns can be widened';
 
+-- The views that must be made again, and their order.
+--
 -- A view is deeper than every view that it reads. Views that read each other in a circle, which
 -- CREATE OR REPLACE VIEW allows, have no depth.
 CREATE FUNCTION snowflake_id.dependent_views(plan snowflake_id.adoption)
-RETURNS TABLE (relation regclass, noun text, depth integer) LANGUAGE sql STABLE STRICT PARALLEL SAFE
+RETURNS TABLE (relation regclass, noun text, depth integer) LANGUAGE sql STABLE STRICT
 SET search_path = pg_catalog, pg_temp
 AS $$
     WITH RECURSIVE dependent AS MATERIALIZED (
@@ -53,9 +56,9 @@ AS $$
     ), views AS MATERIALIZED (
         SELECT relation FROM dependent WHERE kind = 'view'
     ), reading AS MATERIALIZED (
+        -- A view may also use just the row type of another.
         SELECT DISTINCT query.relation AS reader, source.relation AS source
-        FROM dependent AS query
-        JOIN pg_depend USING (classid, objid)
+        FROM dependent AS query JOIN pg_depend USING (classid, objid)
         JOIN dependent AS source ON (source.classid, source.objid) = (refclassid, refobjid)
         WHERE query.kind = 'query' AND source.relation <> query.relation
     ), level (relation, depth) AS (
@@ -68,18 +71,16 @@ AS $$
     FROM level JOIN pg_class ON oid = relation
     GROUP BY relation, relkind
 $$;
-COMMENT ON FUNCTION snowflake_id.dependent_views IS 'the views that must be made again, and their order';
 
+-- The dependent objects that could not be made again exactly.
 CREATE FUNCTION snowflake_id.rebuilding_obstacles(plan snowflake_id.adoption)
-RETURNS TABLE (state text, cause text, hint text) LANGUAGE sql STABLE STRICT PARALLEL SAFE
+RETURNS SETOF snowflake_id.obstacle LANGUAGE sql STABLE STRICT
 SET search_path = pg_catalog, pg_temp
 AS $$
     WITH RECURSIVE dependent AS MATERIALIZED (
         SELECT *, pg_describe_object(classid, objid, 0) AS object FROM snowflake_id.dependents(plan)
     ), reading AS MATERIALIZED (
-        SELECT DISTINCT ev_class AS reader, refobjid AS source
-        FROM pg_rewrite JOIN pg_depend ON (classid, objid, refclassid) = (pg_rewrite.tableoid, oid, 'pg_class'::regclass)
-        WHERE rulename = '_RETURN' AND refobjid <> ev_class
+        SELECT * FROM snowflake_id.rule_sources() WHERE is_view
     ), needs_empty (relation, empty, readable) AS (
         SELECT oid, oid, false FROM pg_class WHERE NOT relispopulated
         UNION
@@ -132,4 +133,3 @@ AS $$
            'Drop or mend those views, which cannot be queried.'
     FROM snowflake_id.dependent_views(plan) WHERE depth IS NULL
 $$;
-COMMENT ON FUNCTION snowflake_id.rebuilding_obstacles IS 'the dependent objects that could not be made again exactly';

@@ -1,28 +1,11 @@
 -- What stands in the way of an adoption.
 -- ALTER TABLE would refuse most of these too, but a dry run has to say so without trying.
 
-CREATE FUNCTION snowflake_id.privilege_obstacles(plan snowflake_id.adoption)
-RETURNS TABLE (state text, cause text, hint text) LANGUAGE sql STABLE STRICT PARALLEL SAFE
-SET search_path = pg_catalog, pg_temp
-AS $$
-    WITH member AS (SELECT tbl FROM snowflake_id.key_members(plan.moving))
-    SELECT '42501', format('you do not own table %s', oid::regclass),
-           'Run it as a role that owns the table, and those whose columns must be widened.'
-    FROM pg_class
-    WHERE oid IN (TABLE member UNION SELECT tbl FROM unnest(plan.narrow)) AND NOT pg_has_role(relowner, 'USAGE')
-
-    UNION ALL
-    SELECT '42501', format('row-level security may hide the greatest ID of %s from you', tbl),
-           'In one transaction: set NO FORCE ROW LEVEL SECURITY, change the table, and force it again.'
-    FROM member
-    WHERE row_security_active(tbl)
-$$;
-COMMENT ON FUNCTION snowflake_id.privilege_obstacles IS
-    'what the caller lacks the rights to change or to see';
-
+-- The grants that would be lost, because their grantors cannot repeat them.
+--
 -- Views that are made again, and columns that are replaced online, get their grants from grant_statements().
-CREATE FUNCTION snowflake_id.grant_obstacles(plan snowflake_id.adoption, online boolean)
-RETURNS TABLE (state text, cause text, hint text) LANGUAGE sql STABLE STRICT PARALLEL SAFE
+CREATE FUNCTION snowflake_id.grant_obstacles(plan snowflake_id.adoption)
+RETURNS SETOF snowflake_id.obstacle LANGUAGE sql STABLE STRICT
 SET search_path = pg_catalog, pg_temp
 AS $$
     WITH views AS MATERIALIZED (
@@ -32,7 +15,7 @@ AS $$
         UNION ALL
         SELECT attrelid, attnum, attacl FROM pg_attribute
         WHERE attacl IS NOT NULL
-          AND (attrelid IN (TABLE views) OR online AND (attrelid, attnum) IN (SELECT tbl, num FROM unnest(plan.narrow)))
+          AND (attrelid IN (TABLE views) OR plan.form = 'online' AND (attrelid, attnum) IN (SELECT tbl, num FROM unnest(plan.narrow)))
     )
     SELECT '42501', format('%s has a grant from %s that could not be given again, because %s',
                            pg_describe_object('pg_class'::regclass, relation, num), grantor::regrole, reason),
@@ -48,10 +31,10 @@ AS $$
             THEN 'that role has lost the grant option' END) AS why (reason)
     WHERE reason IS NOT NULL
 $$;
-COMMENT ON FUNCTION snowflake_id.grant_obstacles IS 'the grants that would be lost, because their grantors cannot repeat them';
 
+-- A source of the key's values that adoption must not replace.
 CREATE FUNCTION snowflake_id.key_source_obstacles(plan snowflake_id.adoption)
-RETURNS TABLE (state text, cause text, hint text) LANGUAGE sql STABLE STRICT PARALLEL SAFE
+RETURNS SETOF snowflake_id.obstacle LANGUAGE sql STABLE STRICT
 SET search_path = pg_catalog, pg_temp
 AS $$
     SELECT '55000', format('%s.%I already has the default %s', tbl, col, expression),
@@ -70,15 +53,16 @@ AS $$
        OR confrelid <> tbl
           AND (confrelid, confkey[array_position(conkey, num)]) IN (SELECT tbl::oid, num FROM unnest(plan.keys))
 $$;
-COMMENT ON FUNCTION snowflake_id.key_source_obstacles IS
-    'a source of the key''s values that adoption must not replace';
 
+-- The objects that depend on a column or a function that must be widened.
 CREATE FUNCTION snowflake_id.dependency_obstacles(plan snowflake_id.adoption)
-RETURNS TABLE (state text, cause text, hint text) LANGUAGE sql STABLE STRICT PARALLEL SAFE
+RETURNS SETOF snowflake_id.obstacle LANGUAGE sql STABLE STRICT
 SET search_path = pg_catalog, pg_temp
 AS $$
     WITH RECURSIVE narrow AS (
         SELECT * FROM unnest(plan.narrow)
+    ), widened AS (
+        SELECT * FROM snowflake_id.widened_routines(plan)
     ), nesting (inner_type, outer_type) AS MATERIALIZED (
         SELECT unnest(ARRAY[typelem, typbasetype]), oid FROM pg_type
         UNION ALL SELECT rngsubtype, unnest(ARRAY[rngtypid, rngmultitypid]) FROM pg_range
@@ -90,20 +74,23 @@ AS $$
         SELECT tbl, outer_type FROM container JOIN nesting ON inner_type = type
     )
     SELECT '2BP01',
-           format('%s depends on %s.%I, which must be widened',
-                  CASE WHEN rulename = '_RETURN' THEN pg_describe_object('pg_class'::regclass, ev_class, 0)
-                       ELSE pg_describe_object(classid, objid, objsubid) END,
-                  tbl, col),
+           format('%s depends on %s', snowflake_id.described(classid, objid, objsubid), changed),
            CASE WHEN rebuildable THEN 'snowflake_adopt_all() drops it and makes it again. Or do so yourself, around this.'
                 ELSE 'In one transaction: drop it, adopt the table, and create it again.' END
-    FROM (SELECT *, classid = ANY ('{pg_rewrite,pg_trigger,pg_policy}'::regclass[]) AS rebuildable
-          FROM snowflake_id.narrow_dependencies(plan)) AS dependent
-    LEFT JOIN pg_rewrite ON (classid, objid) = ('pg_rewrite'::regclass, pg_rewrite.oid)
-    LEFT JOIN pg_attrdef ON (classid, objid) = ('pg_attrdef'::regclass, pg_attrdef.oid)
-    LEFT JOIN pg_trigger ON (classid, objid) = ('pg_trigger'::regclass, pg_trigger.oid)
-    WHERE rebuildable AND NOT plan.rebuilds AND snowflake_id.tag_in(tgname) IS NULL
-       OR classid = ANY ('{pg_proc,pg_publication_rel}'::regclass[])
-       OR adnum <> num
+    FROM (SELECT classid, objid, objsubid, num, format('%s.%I, which must be widened', tbl, col) AS changed
+          FROM snowflake_id.narrow_dependencies(plan)
+          UNION ALL
+          SELECT classid, objid, objsubid, NULL, format('function %s, which also_widen matches', routine::regprocedure)
+          FROM widened JOIN pg_depend ON (refclassid, refobjid) = ('pg_proc'::regclass, routine)) AS dependent
+    LEFT JOIN pg_attrdef ON (classid, objid) = (pg_attrdef.tableoid, oid),
+    LATERAL (SELECT classid = ANY ('{pg_rewrite,pg_trigger,pg_policy}'::regclass[])) AS kind (rebuildable)
+    WHERE CASE WHEN rebuildable THEN plan.form = 'table'
+               ELSE num IS NULL OR adnum <> num OR classid = ANY ('{pg_proc,pg_publication_rel}'::regclass[]) END
+
+    UNION ALL
+    SELECT '42501', format('you do not own function %s, which also_widen matches', routine::regprocedure),
+           'Run it as a role that owns it too, or write a pattern that leaves it out.'
+    FROM widened JOIN pg_proc ON oid = routine WHERE NOT pg_has_role(proowner, 'USAGE')
 
     UNION ALL
     -- PostgreSQL can rebuild a foreign key to a partitioned table, but not to one partition.
@@ -128,11 +115,10 @@ AS $$
     JOIN pg_attribute ON atttypid = type
     JOIN pg_class ON pg_class.oid = attrelid AND relkind IN ('r', 'p', 'm', 'i', 'I')
 $$;
-COMMENT ON FUNCTION snowflake_id.dependency_obstacles IS
-    'the objects that depend on a column that must be widened';
 
+-- The columns whose type ALTER TABLE cannot change to bigint.
 CREATE FUNCTION snowflake_id.widening_obstacles(plan snowflake_id.adoption)
-RETURNS TABLE (state text, cause text, hint text) LANGUAGE sql STABLE STRICT PARALLEL SAFE
+RETURNS SETOF snowflake_id.obstacle LANGUAGE sql STABLE STRICT
 SET search_path = pg_catalog, pg_temp
 AS $$
     WITH narrow AS (SELECT * FROM unnest(plan.narrow))
@@ -183,43 +169,3 @@ AS $$
     JOIN pg_constraint AS parent ON (parent.conrelid, parent.conkey[1], parent.contype) = (attrelid, attnum, 'n')
     WHERE own.conname <> parent.conname AND NOT parent.connoinherit
 $$;
-COMMENT ON FUNCTION snowflake_id.widening_obstacles IS
-    'the columns whose type ALTER TABLE cannot change to bigint';
-
-CREATE FUNCTION snowflake_id.identity_obstacles(plan snowflake_id.adoption)
-RETURNS TABLE (state text, cause text, hint text) LANGUAGE sql STABLE STRICT PARALLEL SAFE
-SET search_path = pg_catalog, pg_temp
-AS $$
-    SELECT '2BP01',
-           format('%s uses identity sequence %s, which would be dropped',
-                  pg_describe_object(classid, objid, 0), sequence),
-           'Give it a sequence of its own.'
-    FROM snowflake_id.old_sequences(plan)
-    JOIN pg_depend ON (refclassid, refobjid, deptype) = ('pg_class'::regclass, sequence, 'n')
-    WHERE is_identity
-$$;
-COMMENT ON FUNCTION snowflake_id.identity_obstacles IS
-    'what still needs the sequence of an identity that would be dropped';
-
-CREATE FUNCTION snowflake_id.require_fresh_snapshots(attempt text)
-RETURNS void LANGUAGE sql VOLATILE STRICT PARALLEL UNSAFE
-SET search_path = pg_catalog, pg_temp
-AS $$
-    SELECT snowflake_id.refuse('25000', attempt, 'this transaction''s snapshot may hide its newest rows',
-        'Run it after BEGIN ISOLATION LEVEL READ COMMITTED, or SET default_transaction_isolation = ''read committed''.')
-    WHERE current_setting('transaction_isolation') NOT LIKE 'read %'
-$$;
-COMMENT ON FUNCTION snowflake_id.require_fresh_snapshots IS
-    'refuses a transaction that would not see what was committed while it waited for a lock';
-
-CREATE FUNCTION snowflake_id.refuse_obstacles(plan snowflake_id.adoption, obstacles snowflake_id.obstacle[])
-RETURNS void LANGUAGE sql VOLATILE STRICT PARALLEL UNSAFE
-SET search_path = pg_catalog, pg_temp
-AS $$
-    -- The first row raises the error, and lists the next hundred.
-    SELECT snowflake_id.refuse(state, snowflake_id.attempt_of(plan.keys), cause, hint,
-                               string_agg('Also, ' || cause || '.', chr(10)) OVER following)
-    FROM (SELECT DISTINCT * FROM unnest(obstacles)) AS once
-    WINDOW following AS (ORDER BY rank, cause COLLATE "C" ROWS BETWEEN 1 FOLLOWING AND 100 FOLLOWING)
-$$;
-COMMENT ON FUNCTION snowflake_id.refuse_obstacles IS 'raises an error that names some obstacles, if there are any';

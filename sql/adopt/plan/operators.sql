@@ -2,11 +2,14 @@
 --
 -- That text can't name the schema of the "=" behind USING, IS DISTINCT FROM, NULLIF, IN or CASE, so
 -- the search_path decides it. With citext off the path, a join silently becomes case-sensitive.
--- So the operators in the new object's tree are compared with those in the old one's.
+-- So the operators in the new object's tree are compared with those in the old one's. A check or an
+-- index is made again by PostgreSQL itself, so there the path is looked at beforehand.
 
+-- The operators that an object uses, and a search_path that has their schemas alone.
+--
 -- Widening is meant to change the operators on numbers, so those are left out.
 CREATE FUNCTION snowflake_id.operators_in(kind text, relation regclass, name name, OUT operators text, OUT path text)
-LANGUAGE sql STABLE STRICT PARALLEL SAFE
+LANGUAGE sql STABLE STRICT
 SET search_path = pg_catalog, pg_temp
 SET quote_all_identifiers = off
 SET enable_nestloop = on
@@ -22,8 +25,9 @@ AS $$
     JOIN pg_operator ON oid = operator::oid
     WHERE NOT ARRAY[oprleft, oprright]::regtype[] && '{int2, int4, int8, numeric, float4, float8}'
 $$;
-COMMENT ON FUNCTION snowflake_id.operators_in IS 'the operators that an object uses, and a search_path that has their schemas alone';
 
+-- Runs the statement that makes an object, under a search_path that gives it some operators.
+--
 -- The user's event triggers need the caller's search_path, so that is tried first. Therefore this
 -- procedure qualifies every name, and uses no operator.
 CREATE PROCEDURE snowflake_id.remake(kind text, relation text, name name, operators text, path text, statement text)
@@ -56,10 +60,10 @@ BEGIN
         HINT = 'Write its comparisons out, with ON and OPERATOR(schema.=).';
 END
 $$;
-COMMENT ON PROCEDURE snowflake_id.remake IS 'runs the statement that makes an object, under a search_path that gives it some operators';
 
+-- A statement that makes an object again, guarded if its operators could change.
 CREATE FUNCTION snowflake_id.with_same_operators(kind text, relation regclass, name name, statement text)
-RETURNS text LANGUAGE sql STABLE STRICT PARALLEL SAFE
+RETURNS text LANGUAGE sql STABLE STRICT
 SET search_path = pg_catalog, pg_temp
 SET enable_nestloop = on
 AS $$
@@ -69,4 +73,24 @@ AS $$
                 ELSE format('CALL snowflake_id.remake(%L, %L, %L, %L, %L, %L)', kind, relation, name, operators, path, statement) END
     FROM snowflake_id.operators_in(kind, relation, name)
 $$;
-COMMENT ON FUNCTION snowflake_id.with_same_operators IS 'a statement that makes an object again, guarded if its operators could change';
+
+-- The checks and indexes that would get another operator from a search_path.
+CREATE FUNCTION snowflake_id.operator_obstacles(plan snowflake_id.adoption, path name[])
+RETURNS SETOF snowflake_id.obstacle LANGUAGE sql STABLE STRICT
+SET search_path = pg_catalog, pg_temp
+AS $$
+    SELECT '42725', format('%s would change its meaning, because it compares with an "=" of schema %I, '
+                           'which is not on the search_path', pg_describe_object(classid, objid, 0), nspname),
+           format('Add %I to the search_path for the adoption.', nspname)
+    FROM (SELECT * FROM snowflake_id.stored_trees()
+          WHERE classid IN ('pg_constraint'::regclass, 'pg_class'::regclass)
+            AND objid IN (SELECT objid FROM snowflake_id.narrow_dependencies(plan)
+                          UNION SELECT snowflake_id.narrow_indexes(plan))) AS remade,
+         regexp_matches(tree::text, ':opno ([0-9]+)', 'g') AS found
+    JOIN pg_operator ON pg_operator.oid = found[1]::oid
+    JOIN pg_namespace ON pg_namespace.oid = oprnamespace
+    WHERE oprname = '=' AND nspname <> ALL (path)
+    GROUP BY classid, objid, pg_get_expr(tree, relation), nspname
+    -- It is used more often than it is spelled out.
+    HAVING count(*) >= cardinality(string_to_array(pg_get_expr(tree, relation), format('OPERATOR(%I.=)', nspname)))
+$$;

@@ -1,7 +1,8 @@
 -- The statements that drop the objects found by dependents.sql, and make them again as they were.
 
+-- Makes a view again, with its options, owner and grants.
 CREATE FUNCTION snowflake_id.view_statements(relation regclass, noun text)
-RETURNS SETOF text LANGUAGE plpgsql STABLE STRICT PARALLEL SAFE
+RETURNS SETOF text LANGUAGE plpgsql STABLE STRICT
 SET search_path = pg_catalog, pg_temp
 SET enable_nestloop = on
 AS $$
@@ -34,10 +35,10 @@ BEGIN
     END LOOP;
 END
 $$;
-COMMENT ON FUNCTION snowflake_id.view_statements IS 'makes a view again, with its options, owner and grants';
 
+-- Makes an object again that is on a table or a view.
 CREATE FUNCTION snowflake_id.attachment_statements(kind text, object_id oid)
-RETURNS SETOF text LANGUAGE plpgsql STABLE STRICT PARALLEL SAFE
+RETURNS SETOF text LANGUAGE plpgsql STABLE STRICT
 SET search_path = pg_catalog, pg_temp
 SET enable_nestloop = on
 AS $$
@@ -80,10 +81,10 @@ BEGIN
     END CASE;
 END
 $$;
-COMMENT ON FUNCTION snowflake_id.attachment_statements IS 'makes an object again that is on a table or a view';
 
+-- Drops what names the columns that must be widened.
 CREATE FUNCTION snowflake_id.drop_statements(plan snowflake_id.adoption)
-RETURNS SETOF text LANGUAGE sql STABLE STRICT PARALLEL SAFE
+RETURNS SETOF text LANGUAGE sql STABLE STRICT
 SET search_path = pg_catalog, pg_temp
 AS $$
     -- Rules, policies and triggers go first, because they may read the views.
@@ -95,14 +96,14 @@ AS $$
         UNION ALL
         SELECT depth, format('DROP %s %s', noun, relation) FROM snowflake_id.dependent_views(plan)
         UNION
-        SELECT 0, format('DROP ROUTINE %s', routine::regprocedure) FROM snowflake_id.widened_parts(plan)
+        SELECT 0, format('DROP ROUTINE %s', routine::regprocedure) FROM snowflake_id.widened_routines(plan)
     ) AS drops (depth, statement)
     ORDER BY depth DESC NULLS FIRST, statement COLLATE "C"
 $$;
-COMMENT ON FUNCTION snowflake_id.drop_statements IS 'drops what names the columns that must be widened';
 
+-- Makes again what drop_statements() drops.
 CREATE FUNCTION snowflake_id.rebuild_statements(plan snowflake_id.adoption)
-RETURNS SETOF text LANGUAGE sql STABLE STRICT PARALLEL SAFE
+RETURNS SETOF text LANGUAGE sql STABLE STRICT
 SET search_path = pg_catalog, pg_temp
 AS $$
     WITH dependent AS MATERIALIZED (
@@ -111,10 +112,18 @@ AS $$
         SELECT * FROM snowflake_id.dependent_views(plan)
     ), statements (step, depth, object, statement, line) AS (
         SELECT 0, 0, routine::regprocedure::text, made.*
-        FROM (SELECT routine, array_agg(place) AS places FROM snowflake_id.widened_parts(plan) GROUP BY routine) AS widened,
-             snowflake_id.routine_statements(routine, places) WITH ORDINALITY AS made
+        FROM snowflake_id.widened_routines(plan), snowflake_id.routine_statements(routine, places) WITH ORDINALITY AS made
         UNION ALL
-        SELECT 0, 1, statement, statement, 1 FROM snowflake_id.recompile_statements(plan) AS statement
+        -- A PL/pgSQL function keeps the types of its rows and %TYPE variables until it is changed.
+        -- Setting an option to what it is has every connection compile it again.
+        SELECT DISTINCT 0, 1, oid::regprocedure::text, format(
+            'ALTER %s %s SECURITY %s', CASE prokind WHEN 'p' THEN 'PROCEDURE' ELSE 'FUNCTION' END,
+            oid::regprocedure, CASE WHEN prosecdef THEN 'DEFINER' ELSE 'INVOKER' END), 1
+        FROM (SELECT objid, lower(body) AS body, unnest(named || run_for) AS tbl FROM snowflake_id.routine_code()) AS code
+        JOIN unnest(plan.narrow) USING (tbl)
+        JOIN pg_proc ON oid = objid AND prolang = (SELECT oid FROM pg_language WHERE lanname = 'plpgsql')
+        WHERE (strpos(body, lower(col::text)) > 0 OR body ~ '[*]|rowtype') AND pg_has_role(proowner, 'USAGE')
+          AND objid NOT IN (SELECT routine FROM snowflake_id.widened_routines(plan))
         UNION ALL
         SELECT 1, depth, relation::text, made.*
         FROM views, snowflake_id.view_statements(relation, noun) WITH ORDINALITY AS made
@@ -142,4 +151,3 @@ AS $$
     )
     SELECT statement FROM statements ORDER BY step, depth, object COLLATE "C", line
 $$;
-COMMENT ON FUNCTION snowflake_id.rebuild_statements IS 'makes again what drop_statements() drops';

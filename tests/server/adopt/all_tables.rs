@@ -17,7 +17,7 @@ fn an_application_ends_as_if_it_had_been_made_with_snowflake_keys() {
     let too_new =
         if db.int("SHOW server_version_num") < 150000 { ", security_invoker" } else { "" };
     let application = |key, int| application(key, int).replace(too_new, "");
-    server.add_database("native").run(&application("bigint DEFAULT snowflake_nextval()", "bigint"));
+    server.add_database("native").run(&application("bigint DEFAULT snowflake_id()", "bigint"));
     db.run(
         &application("int GENERATED ALWAYS AS IDENTITY", "int")
             .replace("VALUES (1, ", "OVERRIDING SYSTEM VALUE VALUES (1, "),

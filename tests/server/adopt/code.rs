@@ -150,3 +150,106 @@ fn a_key_is_followed_into_the_functions_that_it_is_passed_to() {
     let other_key = with("CREATE VIEW v AS SELECT label(id) FROM other");
     server.connect().run(&format!("{FRESH}; {TABLES}; {other_key}; SELECT snowflake_adopt('t')"));
 }
+
+/// Each statement stores the key in `log.k`. Once the hint is followed, it can.
+#[test]
+fn a_key_that_is_stored_in_any_form_is_doubted() {
+    let server = new_server("");
+    let mut db = server.connect();
+    let mut statements = vec![
+        "INSERT INTO log (k) VALUES (0), (NEW.id)",
+        "INSERT INTO log (k) SELECT 0 UNION SELECT NEW.id",
+        "INSERT INTO log (k) SELECT 0 WHERE false UNION ALL (SELECT NEW.id)",
+        "UPDATE log SET (k, n) = (NEW.id, 1)",
+        "UPDATE log SET (n, k) = (SELECT 1, NEW.id)",
+        "UPDATE log SET k = v.a FROM (VALUES (NEW.id)) v (a)",
+        "INSERT INTO log (k) SELECT column1 FROM (VALUES (NEW.id)) v",
+        "INSERT INTO log (k) SELECT x FROM unnest(ARRAY[NEW.id]) x",
+        "WITH c (x) AS (SELECT NEW.id) INSERT INTO log (k) SELECT x FROM c",
+        "WITH c AS (SELECT NEW.id) INSERT INTO log (k) SELECT id FROM c",
+        "WITH c AS (SELECT NEW.id) INSERT INTO log (k) TABLE c",
+        "INSERT INTO log (n) VALUES (5) ON CONFLICT (n) DO UPDATE SET k = NEW.id",
+        "EXECUTE 'INSERT INTO log (k) VALUES ($1)' USING NEW.id",
+        "EXECUTE format('INSERT INTO log (k) VALUES (%s)', NEW.id)",
+        "DECLARE c CURSOR FOR SELECT NEW.id; x log.k%TYPE; BEGIN OPEN c; FETCH c INTO x; UPDATE log SET k = x; END",
+    ];
+    if db.int("SHOW server_version_num") >= 150_000 {
+        statements.extend([
+            "MERGE INTO log USING (SELECT NEW.id AS x) s ON false WHEN NOT MATCHED THEN INSERT (k) VALUES (s.x)",
+            "MERGE INTO log USING (SELECT 1) s ON true WHEN MATCHED THEN UPDATE SET k = NEW.id",
+        ]);
+    }
+    for statement in statements {
+        db.run(&format!(
+            "{FRESH}; CREATE TABLE t (id serial PRIMARY KEY); CREATE TABLE log (k int, n int UNIQUE);
+             INSERT INTO log VALUES (0, 5); {}",
+            trigger("t", &format!("BEGIN {statement}"))
+        ));
+        let error = db.fails("SELECT snowflake_adopt('t')", "55000", "s.log.k is integer");
+        assert!(error.message().ends_with("from s.t.id"), "{error:?}");
+        let widen = pasted(error.hint().unwrap(), "also_widen");
+        db.run(&format!("SELECT snowflake_adopt('t', {widen}); INSERT INTO t DEFAULT VALUES"));
+        db.holds("max(k) = (SELECT id FROM t) FROM log");
+    }
+}
+
+#[test]
+fn a_stored_query_is_followed_under_any_name() {
+    let server = new_server("");
+    let mut db = server.connect();
+    for query in [
+        "SELECT x::int FROM t AS a (x)",
+        "SELECT x::int FROM (SELECT n, id FROM t) AS a (y, x)",
+        "WITH c (x) AS (SELECT 0 UNION SELECT id FROM t) SELECT x::int FROM c",
+        "SELECT x::int FROM halves",
+        "SELECT x::int FROM t, unnest(ARRAY[id]) AS x",
+        "SELECT id::int FROM t GROUP BY id",
+        "SELECT id::int FROM t FULL JOIN (SELECT 1::bigint AS id) AS one USING (id)",
+        "SELECT (SELECT (SELECT id)::int) FROM t",
+        "SELECT array_agg(id)::int[] FROM t",
+        "SELECT id::tiny FROM t",
+    ] {
+        db.run(&format!(
+            "{FRESH}; {TABLES}; CREATE DOMAIN tiny AS int;
+             CREATE VIEW halves AS SELECT 0 AS x UNION SELECT id FROM t; CREATE VIEW v AS {query}"
+        ));
+        let error = db.fails("SELECT snowflake_adopt('t')", "55000", "view s.v casts a key");
+        assert_eq!(error.detail(), None, "{query}");
+    }
+}
+
+#[test]
+fn a_widened_result_keeps_no_narrow_cast() {
+    let server = new_server("");
+    let mut db = server.connect();
+    for body in [
+        "LANGUAGE sql AS $$ SELECT current_setting('app.t')::int $$",
+        "RETURN nullif(current_setting('app.t'), '')::int",
+        "LANGUAGE plpgsql AS $$ BEGIN RETURN coalesce(CAST(current_setting('app.t') AS int), 0); END $$",
+    ] {
+        db.run(&format!("{FRESH}; {TABLES}; CREATE FUNCTION current_t_id() RETURNS int {body}"));
+        let error = db.fails("SELECT snowflake_adopt('t')", "55000", "returns integer");
+        let widen = pasted(error.hint().unwrap(), "also_widen");
+        db.fails(
+            &format!("SELECT snowflake_adopt('t', {widen})"),
+            "55000",
+            "s.current_t_id() casts a value to integer",
+        );
+    }
+}
+
+#[test]
+fn the_plain_forms_beside_a_key_are_no_doubt() {
+    let server = new_server("");
+    let body = "DECLARE total int; BEGIN
+        INSERT INTO log (big, n) VALUES (NEW.id, 1);
+        UPDATE log SET n = n + 1, big = NEW.id WHERE big <> NEW.id;
+        SELECT count(*) INTO total FROM (SELECT id FROM t UNION SELECT t_id FROM lines) AS ids;
+        UPDATE other SET n = c.lines FROM (SELECT t_id, count(*) AS lines FROM lines GROUP BY t_id) AS c;
+        RAISE DEBUG '% %', NEW.id, total";
+    server.connect().run(&format!(
+        "{TABLES}; CREATE TABLE log (big bigint, n int); {};
+         SELECT snowflake_adopt('t'); INSERT INTO t DEFAULT VALUES",
+        trigger("t", body)
+    ));
+}

@@ -2,7 +2,7 @@
 
 use harness::*;
 
-use super::{FRESH, assert_mentions, new_server, pasted};
+use super::{FRESH, all_refuse, assert_mentions, new_server, pasted};
 
 fn table_with(db: &mut Db, id: &str) {
     db.run(&format!(
@@ -40,23 +40,18 @@ fn the_preset_that_made_the_ids_is_named() {
     // These IDs are below the default layout's.
     for preset in ["pgedge", "tsid", "sonyflake2", "js53", "mastodon"] {
         table_with(&mut db, &format!("snowflake_min_id(now() - interval '1 hour', '{preset}')"));
-        db.run("SELECT snowflake_adopt('t')");
-        assert_mentions(
-            &db.notices(),
-            &[&format!("another layout: preset \"{preset}\" dates it 2026-12-31 23:00")],
-        );
+        let words = format!("another layout: preset \"{preset}\" dates it 2026-12-31 23:00");
+        assert_mentions(&all_refuse(&mut db, "55000", &words), &[&format!("layout => '{preset}'")]);
     }
 
     // A time that is merely plausible is no evidence, and one that the row agrees with is.
     let own = "time=41 node=10 sequence=12 epoch=1764184395000";
     for (made, layout, named) in [("now()", own, false), ("'2026-03-01'", "snowid", true)] {
         table_with(&mut db, &format!("snowflake_min_id({made}, '{layout}')"));
-        db.run(&format!(
-            "ALTER TABLE t ADD created_at timestamp DEFAULT {made}; SELECT snowflake_adopt('t')"
-        ));
-        let notices = db.notices();
-        assert_eq!(notices.contains("preset \"snowid\""), named, "{notices}");
-        assert_eq!(notices.contains("their times may decode wrongly"), !named, "{notices}");
+        db.run(&format!("ALTER TABLE t ADD created_at timestamp DEFAULT {made}"));
+        let error = all_refuse(&mut db, "55000", "keep_narrow");
+        assert_eq!(error.contains("preset \"snowid\""), named, "{error}");
+        assert_eq!(error.contains("their times may decode wrongly"), !named, "{error}");
     }
     table_with(&mut db, "4060554520248194098");
     let error = db.fails("SELECT snowflake_adopt('t')", "55000", "another layout made it");
@@ -128,4 +123,22 @@ fn a_serial_that_would_read_as_old_is_refused() {
     db.run(&format!("BEGIN; {call}, {}); ROLLBACK", pasted(error.hint().unwrap(), "keep_narrow")));
     db.run("SELECT snowflake_adopt('t')");
     db.expect("SELECT count(*) FROM t WHERE snowflake_timestamp(id) < now()", "0");
+}
+
+#[test]
+fn ids_that_the_layout_dates_years_ago_need_a_decision() {
+    let server = new_server("");
+    let mut db = server.connect();
+    let id = |age: &str| format!("snowflake_min_id(now() - interval '{age}', 'twitter')");
+    table_with(&mut db, &id("61 months"));
+    db.run("CREATE TABLE u (id bigint PRIMARY KEY); INSERT INTO u TABLE t");
+    all_refuse(&mut db, "55000", "their times may decode wrongly");
+
+    // One hint covers every table.
+    let error = db.fails("SELECT snowflake_adopt_all('{t,u}')", "55000", "s.u holds large IDs");
+    let keep = pasted(error.hint().unwrap(), "keep_narrow");
+    db.run(&format!("SELECT snowflake_adopt_all('{{t,u}}', {keep})"));
+
+    table_with(&mut db, &id("59 months"));
+    db.run("SELECT snowflake_adopt('t')");
 }

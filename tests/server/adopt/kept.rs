@@ -58,7 +58,7 @@ fn storage_and_unusual_constraints_are_kept() {
             CREATE TABLE loose (k {int} REFERENCES t NOT ENFORCED CHECK (k < 5) NOT ENFORCED); INSERT INTO loose VALUES (9)";
     }
     let native =
-        tables.replace("{key}", "bigint DEFAULT snowflake_nextval()").replace("{int}", "bigint");
+        tables.replace("{key}", "bigint DEFAULT snowflake_id()").replace("{int}", "bigint");
     server.add_database("native").run(&native);
     db.run(&tables.replace("{key}", "serial").replace("{int}", "int"));
     adopt(&mut db, "'t', also_widen => 't_ids'");

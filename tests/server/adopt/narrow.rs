@@ -178,3 +178,47 @@ fn a_frameworks_own_tables_and_32_bit_keys_are_skipped() {
         "not a topmost table",
     );
 }
+
+#[test]
+fn only_a_table_with_a_key_accounts_for_a_name() {
+    let server = new_server("");
+    let mut db = server.connect();
+    db.run(
+        "CREATE TABLE posts (id serial PRIMARY KEY); CREATE TABLE post_replies (reply_id int);
+         CREATE TABLE flags (name text PRIMARY KEY); CREATE TABLE colours (id int PRIMARY KEY);
+         CREATE TABLE marks (flag_id int, colour_id int)",
+    );
+    let error = db.fails("SELECT snowflake_adopt_all()", "55000", "marks.flag_id is integer");
+    assert!(
+        error.hint().unwrap().contains(
+            "also_widen => '^(public[.]marks[.]flag_id|public[.]post_replies[.]reply_id)$'"
+        )
+    );
+}
+
+#[test]
+fn a_complaint_names_the_key_that_is_held_and_any_refusal_gives_the_patterns() {
+    let server = new_server("");
+    let mut db = server.connect();
+    db.run(
+        "CREATE TABLE users (id serial PRIMARY KEY);
+         CREATE TABLE profiles (user_id int PRIMARY KEY REFERENCES users, patron_id int REFERENCES users);
+         CREATE TABLE folders (id serial PRIMARY KEY, parent_id int REFERENCES folders);
+         CREATE TABLE notes (id serial PRIMARY KEY, user_id int, patron_id int, parent_id int);
+         CREATE SCHEMA twin CREATE TABLE users (id serial PRIMARY KEY) CREATE TABLE notes (user_id int);
+         CREATE FUNCTION newest() RETURNS bigint RETURN (SELECT max(id) FROM users)",
+    );
+    let error = db.fails("SELECT snowflake_adopt_all()", "2BP01", "newest() depends on");
+    for (column, key) in [
+        ("public.notes.user_id", "public.users.id"),
+        ("public.notes.patron_id", "public.users.id"),
+        ("public.notes.parent_id", "public.notes.id"),
+        ("twin.notes.user_id", "twin.users.id"),
+    ] {
+        let complaint =
+            format!("{column} is integer and has no foreign key, but looks as if it holds {key}.");
+        assert_mentions(error.detail().unwrap(), &[&complaint]);
+    }
+    let widen = pasted(error.hint().unwrap(), "also_widen");
+    db.run(&format!("DROP FUNCTION newest; SELECT snowflake_adopt_all({widen})"));
+}

@@ -30,7 +30,10 @@ fn every_kind_of_key() {
             "CREATE TABLE t (id {column} PRIMARY KEY, n int); INSERT INTO t (n) VALUES (1), (2)"
         ));
         let file = db.run("SELECT pg_relation_filenode('t')");
-        assert!(adopt(&mut db, "'t'").contains("SET DEFAULT public.snowflake_nextval();"));
+        // The default layout would give pgEdge's IDs times of years ago.
+        let decided = if column.contains("snowflake.") { ", keep_narrow => 't.id'" } else { "" };
+        let statements = adopt(&mut db, &format!("'t'{decided}"));
+        assert!(statements.contains("SET DEFAULT public.snowflake_id();"));
         assert_eq!(db.notices().contains("table public.t will be locked and rewritten"), rewritten);
         assert_eq!(db.run("SELECT pg_relation_filenode('t')") != file, rewritten, "{column}");
 
@@ -69,7 +72,7 @@ fn references_are_widened_and_everything_is_kept() {
 ALTER TABLE public.detail ALTER COLUMN id TYPE bigint;
 ALTER TABLE public.note ALTER COLUMN detail TYPE bigint;
 ALTER TABLE public.pair ALTER COLUMN id TYPE bigint;
-ALTER TABLE {odd} ALTER COLUMN "%I d" SET DEFAULT public.snowflake_nextval();
+ALTER TABLE {odd} ALTER COLUMN "%I d" SET DEFAULT public.snowflake_id();
 DROP SEQUENCE "My ""Shop"""."Or'ders; --_%I d_seq";"#
         )
     );

@@ -163,11 +163,8 @@ fn each_schema_ends_as_its_wide_twin_or_is_refused_unchanged() {
     let mut db = server.connect();
     db.run("CREATE ROLE app; CREATE SCHEMA off_path; CREATE EXTENSION citext SCHEMA off_path; CREATE EXTENSION btree_gist");
     let version = db.int("SHOW server_version_num") / 10_000;
-    let wide = [
-        ("{key}", "bigint DEFAULT snowflake_nextval()"),
-        ("{int}", "bigint"),
-        ("{ints}", "bigint[]"),
-    ];
+    let wide =
+        [("{key}", "bigint DEFAULT snowflake_id()"), ("{int}", "bigint"), ("{ints}", "bigint[]")];
 
     let mut untried: BTreeSet<_> =
         FEATURES.iter().filter(|f| f.since <= version).map(|f| f.setup).collect();
