@@ -116,7 +116,7 @@ AS $$
       AND NOT (has_schema_privilege(relnamespace, 'CREATE') AND has_schema_privilege(relowner, relnamespace, 'CREATE'))
 
     UNION ALL
-    SELECT '55006', format('%s must be made again, but belongs to another connection', object),
+    SELECT '55006', 'a temporary view must be made again, but belongs to another connection',
            'Wait until that connection has ended.'
     FROM dependent JOIN pg_class ON oid = relation
     WHERE kind = 'view' AND pg_is_other_temp_schema(relnamespace)

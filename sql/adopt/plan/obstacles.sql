@@ -80,7 +80,7 @@ AS $$
     FROM (SELECT classid, objid, objsubid, num, format('%s.%I, which must be widened', tbl, col) AS changed
           FROM snowflake_id.narrow_dependencies(plan)
           UNION ALL
-          SELECT classid, objid, objsubid, NULL, format('function %s, which also_widen matches', routine::regprocedure)
+          SELECT classid, objid, objsubid, NULL, format('the function %s, which also_widen matches', routine::regprocedure)
           FROM widened JOIN pg_depend ON (refclassid, refobjid) = ('pg_proc'::regclass, routine)) AS dependent
     LEFT JOIN pg_attrdef ON (classid, objid) = (pg_attrdef.tableoid, oid),
     LATERAL (SELECT classid = ANY ('{pg_rewrite,pg_trigger,pg_policy}'::regclass[])) AS kind (rebuildable)

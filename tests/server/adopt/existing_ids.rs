@@ -135,7 +135,8 @@ fn ids_that_the_layout_dates_years_ago_need_a_decision() {
     all_refuse(&mut db, "55000", "their times may decode wrongly");
 
     // One hint covers every table.
-    let error = db.fails("SELECT snowflake_adopt_all('{t,u}')", "55000", "s.u holds large IDs");
+    let error = db.fails("SELECT snowflake_adopt_all('{t,u}')", "55000", "s.t holds large IDs");
+    assert!(error.detail().unwrap().starts_with("Also, s.u holds large IDs"), "{error:?}");
     let keep = pasted(error.hint().unwrap(), "keep_narrow");
     db.run(&format!("SELECT snowflake_adopt_all('{{t,u}}', {keep})"));
 

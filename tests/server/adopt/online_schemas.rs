@@ -68,7 +68,7 @@ fn what_goes_by_positions_is_refused() {
         (trigger("insert into log values (new.*)", "FOR EACH ROW"), star),
         (trigger("INSERT INTO log SELECT * FROM added", "REFERENCING NEW TABLE added"), star),
         (function("void", "INSERT INTO log (a, b) SELECT o.* FROM s.orders o"), star),
-        (function("TABLE (a int, b int)", "SELECT * FROM orders"), star),
+        (function("TABLE (a bigint, b int)", "SELECT * FROM orders"), star),
         (function("void", "INSERT INTO Orders VALUES (1, 2)"), "inserts into s.orders without naming"),
         (function("void", "WITH m AS (DELETE FROM orders RETURNING *) INSERT INTO log SELECT * FROM m"), star),
         (function("void", "SELECT * FROM log UNION ALL SELECT * FROM orders"), star),
