@@ -4785,11 +4785,19 @@ COMMENT ON FUNCTION snowflake_backdate(regclass, timestamptz, name) IS
 -- called once for each table turns it on again. They turn off jit too, which would take seconds.
 
 DROP TYPE IF EXISTS snowflake_id.table_column CASCADE;
-CREATE TYPE snowflake_id.table_column AS (tbl regclass, col name, num smallint, type regtype, inherited boolean);
+CREATE TYPE snowflake_id.table_column AS (
+    tbl regclass, col name, num smallint, type regtype, inherited boolean,
+    -- The name of the key whose values it holds, or null if only also_widen says that it holds one.
+    key text
+);
 COMMENT ON TYPE snowflake_id.table_column IS 'a column that an adoption concerns';
 
 DROP TYPE IF EXISTS snowflake_id.adoption CASCADE;
 CREATE TYPE snowflake_id.adoption AS (
+    -- How an error names it, as in "adopt public.orders".
+    attempt text,
+    -- One of table, tables, database and online. All but the first make views and the like again.
+    form text,
     layout snowflake_layout,
     -- The keys that were asked for, each in its topmost table.
     keys snowflake_id.table_column[],
@@ -4799,31 +4807,34 @@ CREATE TYPE snowflake_id.adoption AS (
     holders snowflake_id.table_column[],
     -- The holders that are narrower than bigint.
     narrow snowflake_id.table_column[],
-    -- Whether views, rules, policies and triggers are made again, or stand in the way.
-    rebuilds boolean,
-    -- The caller's two patterns, as name_pattern() gives them.
+    -- The caller's two patterns, as regular expressions.
     also_widen text,
-    keep_narrow text,
-    -- Whether the caller named no table, and so means every key.
-    whole_database boolean
+    keep_narrow text
 );
 COMMENT ON TYPE snowflake_id.adoption IS 'the plan of an adoption';
 
 DROP TYPE IF EXISTS snowflake_id.obstacle CASCADE;
-CREATE TYPE snowflake_id.obstacle AS (rank integer, state text, cause text, hint text);
-COMMENT ON TYPE snowflake_id.obstacle IS 'a reason to refuse an adoption; the one of the lowest rank is raised';
+CREATE TYPE snowflake_id.obstacle AS (state text, cause text, hint text);
+COMMENT ON TYPE snowflake_id.obstacle IS 'a reason to refuse an adoption';
 
-CREATE OR REPLACE FUNCTION snowflake_id.column_of(tbl regclass, col name)
-RETURNS snowflake_id.table_column LANGUAGE sql STABLE STRICT PARALLEL SAFE
+-- Looks up a key by its name.
+CREATE OR REPLACE FUNCTION snowflake_id.key_column(tbl regclass, col name)
+RETURNS snowflake_id.table_column LANGUAGE sql STABLE STRICT
 SET search_path = pg_catalog, pg_temp
 AS $$
-    SELECT tbl, attname, attnum, atttypid::regtype, attinhcount > 0
+    SELECT tbl, attname, attnum, atttypid::regtype, attinhcount > 0, format('%s.%I', tbl, col)
     FROM pg_attribute WHERE (attrelid, attname) = (tbl, col)
 $$;
-COMMENT ON FUNCTION snowflake_id.column_of IS 'looks up a column by its name';
 
+-- A name as the patterns are matched against it: schema.table or schema.table.part, without quotes.
+CREATE OR REPLACE FUNCTION snowflake_id.dotted_name(relation oid, part text)
+RETURNS text LANGUAGE sql STABLE
+RETURN array_to_string(
+    (pg_identify_object_as_address('pg_class'::regclass, relation, 0)).object_names || part, '.');
+
+-- The types smallint and integer, their arrays, and the domains over them.
 CREATE OR REPLACE FUNCTION snowflake_id.narrow_types()
-RETURNS SETOF regtype LANGUAGE sql STABLE PARALLEL SAFE
+RETURNS SETOF regtype LANGUAGE sql STABLE
 SET search_path = pg_catalog, pg_temp
 AS $$
     WITH RECURSIVE narrow (type) AS (
@@ -4833,83 +4844,50 @@ AS $$
     )
     TABLE narrow
 $$;
-COMMENT ON FUNCTION snowflake_id.narrow_types IS 'smallint, integer, their arrays, and the domains over them';
 
-CREATE OR REPLACE FUNCTION snowflake_id.user_tables()
-RETURNS TABLE (tbl regclass, schema_name name, table_name name) LANGUAGE sql STABLE PARALLEL SAFE
+-- The permanent relations of some kinds that belong to neither PostgreSQL nor an extension.
+CREATE OR REPLACE FUNCTION snowflake_id.user_tables(kinds "char"[] DEFAULT '{r, p}')
+RETURNS TABLE (tbl regclass, schema_name name, table_name name) LANGUAGE sql STABLE
 SET search_path = pg_catalog, pg_temp
 AS $$
     SELECT pg_class.oid, nspname, relname
     FROM pg_class JOIN pg_namespace ON pg_namespace.oid = relnamespace
-    WHERE relkind IN ('r', 'p') AND relpersistence <> 't' AND nspname !~ '^(pg_|information_schema$)'
-      AND pg_class.oid NOT IN (SELECT objid FROM pg_depend WHERE (classid, deptype) = ('pg_class'::regclass, 'e'))
+    WHERE relkind = ANY (kinds) AND nspname !~ '^(pg_|information_schema$|snowflake_id$)'
+      AND pg_class.oid NOT IN (SELECT objid FROM pg_depend WHERE deptype = 'e')
+      AND reltype NOT IN (SELECT objid FROM pg_depend WHERE deptype = 'e')
 $$;
-COMMENT ON FUNCTION snowflake_id.user_tables IS 'the lasting tables that belong to neither PostgreSQL nor an extension';
 
+-- Each key in its own table, and in that table's partitions and children.
 CREATE OR REPLACE FUNCTION snowflake_id.key_members(keys snowflake_id.table_column[])
-RETURNS TABLE (root regclass, tbl regclass, col name) LANGUAGE sql STABLE STRICT PARALLEL SAFE
+RETURNS TABLE (root regclass, tbl regclass, col name, num smallint) LANGUAGE sql STABLE STRICT
 SET search_path = pg_catalog, pg_temp
+SET enable_nestloop = on
 AS $$
-    WITH RECURSIVE member (root, tbl, col) AS (
-        SELECT tbl, tbl, col FROM unnest(keys)
-        UNION
-        SELECT root, inhrelid::regclass, col FROM member JOIN pg_inherits ON inhparent = tbl
-    )
-    TABLE member
+    SELECT tbl, member, col, (SELECT attnum FROM pg_attribute WHERE (attrelid, attname) = (member, col))
+    FROM unnest(keys), snowflake_id.table_tree(tbl) AS member
 $$;
-COMMENT ON FUNCTION snowflake_id.key_members IS 'each key in its own table, and in that table''s partitions and children';
 
-CREATE OR REPLACE FUNCTION snowflake_id.key_holders(keys snowflake_id.table_column[])
-RETURNS SETOF snowflake_id.table_column LANGUAGE sql STABLE STRICT PARALLEL SAFE
-SET search_path = pg_catalog, pg_temp
-AS $$
-    -- A link leads from a column to one that must change with it. Null stands for every column.
-    WITH RECURSIVE pair AS MATERIALIZED (
-        SELECT confrelid, unnest(confkey) AS referenced, conrelid, unnest(conkey) AS referencing
-        FROM pg_constraint WHERE contype = 'f'
-    ), link (from_tbl, from_col, to_tbl, to_col) AS MATERIALIZED (
-        SELECT confrelid, (SELECT attname FROM pg_attribute WHERE (attrelid, attnum) = (confrelid, referenced)),
-               conrelid, (SELECT attname FROM pg_attribute WHERE (attrelid, attnum) = (conrelid, referencing))
-        FROM pair
-        UNION ALL
-        SELECT inhparent, NULL, inhrelid, NULL FROM pg_inherits
-        UNION ALL
-        -- A partition's column can only change with its parent's.
-        SELECT inhrelid, NULL, inhparent, NULL FROM pg_inherits WHERE pg_partition_root(inhrelid) IS NOT NULL
-    ), reached (tbl, col) AS (
-        SELECT tbl::oid, col FROM unnest(keys)
-        UNION
-        SELECT to_tbl, coalesce(to_col, col)
-        FROM reached JOIN link ON from_tbl = tbl AND (from_col IS NULL OR from_col = col)
-    )
-    SELECT attrelid::regclass, attname, attnum, atttypid::regtype, attinhcount > 0
-    FROM reached JOIN pg_attribute ON (attrelid, attname) = (tbl, col)
-$$;
-COMMENT ON FUNCTION snowflake_id.key_holders IS
-    'some columns, and all that hold their values through foreign keys, partitioning or inheritance';
-
+-- A regular expression that matches a text as it is.
+--
 -- It uses brackets where it can, because a backslash is awkward in a literal that people paste.
 CREATE OR REPLACE FUNCTION snowflake_id.literal_pattern(literal text)
-RETURNS text LANGUAGE sql IMMUTABLE STRICT PARALLEL SAFE
-SET search_path = pg_catalog, pg_temp
-SET standard_conforming_strings = on
-AS $$
-    SELECT regexp_replace(regexp_replace(literal, '[\\^]', '\\\&', 'g'), '[.$*+?(){}|"[]', '[\&]', 'g')
-$$;
-COMMENT ON FUNCTION snowflake_id.literal_pattern IS 'a regular expression that matches a text as it is';
+RETURNS text LANGUAGE sql IMMUTABLE STRICT
+RETURN regexp_replace(regexp_replace(literal, E'[\\\\^]', E'\\\\\\&', 'g'),
+                      '[.$*+?(){}|"[]', E'[\\&]', 'g');
 
-CREATE OR REPLACE FUNCTION snowflake_id.widened_pattern(pattern text, names text[])
-RETURNS text LANGUAGE sql IMMUTABLE PARALLEL SAFE
-SET search_path = pg_catalog, pg_temp
-AS $$
-    SELECT concat(pattern || '|', '^(', string_agg(DISTINCT snowflake_id.literal_pattern(name), '|'), ')$') FROM unnest(names) AS name
-$$;
-COMMENT ON FUNCTION snowflake_id.widened_pattern IS 'a pattern that matches some names, and all that another pattern does';
+-- A pattern that matches some names, and all that another pattern does.
+CREATE OR REPLACE FUNCTION snowflake_id.pattern_with(pattern text, names text[])
+RETURNS text LANGUAGE sql STABLE
+RETURN (SELECT concat(pattern || '|', '^(',
+                      string_agg(DISTINCT snowflake_id.literal_pattern(name), '|'), ')$')
+        FROM unnest(names) AS name);
 
+-- Checks also_widen or keep_narrow, and returns it as a regular expression.
+--
 -- A pattern is matched against names that are written without quotes. People also write a name as
 -- they would in SQL, such as Posts."userId", and mean the object that SQL would find.
 CREATE OR REPLACE FUNCTION snowflake_id.name_pattern(argument text, pattern text)
-RETURNS text LANGUAGE plpgsql IMMUTABLE STRICT PARALLEL SAFE
+RETURNS text LANGUAGE plpgsql IMMUTABLE STRICT
 SET search_path = pg_catalog, pg_temp
 SET standard_conforming_strings = on
 AS $$
@@ -4919,8 +4897,8 @@ DECLARE
     expression text := regexp_replace(pattern, '(?<![\\[^])"|(?<=^\^)"', '', 'g');
 BEGIN
     IF pattern ~ format('^%1$s(\.%1$s)*$', name_part) AND pattern ~ '["[:upper:]]' THEN
-        expression := concat(CASE WHEN strpos(pattern, '"') = 0 THEN pattern || '|' END,
-                             '(^|[.])', snowflake_id.literal_pattern(array_to_string(parse_ident(pattern), '.')), '$');
+        expression := concat(CASE WHEN strpos(pattern, '"') = 0 THEN pattern || '|' END, '(^|[.])',
+            snowflake_id.literal_pattern(array_to_string(parse_ident(pattern), '.')), '$');
     END IF;
     IF '' ~ expression AND (argument = 'also_widen' OR expression = '') THEN
         RAISE '% "%" matches an empty name, and so every column', argument, pattern
@@ -4931,68 +4909,69 @@ EXCEPTION WHEN invalid_regular_expression THEN
     RAISE '% "%" is an %', argument, pattern, SQLERRM USING ERRCODE = SQLSTATE, HINT = hint;
 END
 $$;
-COMMENT ON FUNCTION snowflake_id.name_pattern IS 'checks also_widen or keep_narrow, and returns it as a regular expression';
 
-CREATE OR REPLACE FUNCTION snowflake_id.matching_columns(pattern text)
-RETURNS SETOF snowflake_id.table_column LANGUAGE sql STABLE STRICT PARALLEL SAFE
-SET search_path = pg_catalog, pg_temp
-AS $$
-    SELECT tbl, attname, attnum, atttypid::regtype, attinhcount > 0
-    FROM snowflake_id.user_tables() JOIN pg_attribute ON attrelid = tbl
-    WHERE attnum > 0 AND atttypid IN (SELECT snowflake_id.narrow_types())
-      AND concat_ws('.', schema_name, table_name, attname) COLLATE "default" ~ pattern
-$$;
-COMMENT ON FUNCTION snowflake_id.matching_columns IS 'the narrow columns whose schema.table.column matches a pattern';
-
+-- Finds the columns that adopting some keys would change.
 CREATE OR REPLACE FUNCTION snowflake_id.plan_adoption(
-    keys snowflake_id.table_column[],
-    layout snowflake_layout,
-    also_widen text DEFAULT NULL,
-    rebuilds boolean DEFAULT false,
-    keep_narrow text DEFAULT NULL,
-    whole_database boolean DEFAULT false
-)
-RETURNS snowflake_id.adoption LANGUAGE sql STABLE PARALLEL SAFE
+    form text, keys snowflake_id.table_column[], layout snowflake_layout, also_widen text, keep_narrow text)
+RETURNS snowflake_id.adoption LANGUAGE sql STABLE
 SET search_path = pg_catalog, pg_temp
 SET enable_nestloop = off
 SET jit = off
 AS $$
-    WITH key AS (
-        SELECT found.* FROM unnest(keys) AS given, snowflake_id.column_of(given.tbl, given.col) AS found
+    WITH RECURSIVE asked AS MATERIALIZED (
+        SELECT found FROM unnest(keys), snowflake_id.key_column(tbl, col) AS found
     ), moving AS (
         SELECT root, col FROM snowflake_id.key_members(keys)
         WHERE (tbl, col) NOT IN (SELECT tbl, col FROM snowflake_id.generated_columns() AS generated
-                                 WHERE bare AND own_node AND generated.layout::text = $2::text)
+                                 WHERE bare AND own_node AND generated.layout::text = $3::text)
+    ), link (from_tbl, from_col, to_tbl, to_col) AS MATERIALIZED (
+        -- A link leads from a column to one that must change with it. Null stands for every column.
+        SELECT confrelid, (SELECT attname FROM pg_attribute WHERE (attrelid, attnum) = (confrelid, there)),
+               conrelid, (SELECT attname FROM pg_attribute WHERE (attrelid, attnum) = (conrelid, here))
+        FROM pg_constraint, unnest(confkey, conkey) AS pair (there, here) WHERE contype = 'f'
+        UNION ALL
+        SELECT inhparent, NULL, inhrelid, NULL FROM pg_inherits
+        UNION ALL
+        -- A partition's column can only change with its parent's.
+        SELECT inhrelid, NULL, inhparent, NULL FROM pg_inherits WHERE pg_partition_root(inhrelid) IS NOT NULL
+    ), reached (tbl, col, key) AS (
+        SELECT (found).tbl::oid, (found).col, (found).key FROM asked
+        UNION
+        SELECT tbl, attname, NULL FROM snowflake_id.user_tables() JOIN pg_attribute ON attrelid = tbl
+        WHERE also_widen IS NOT NULL AND attnum > 0 AND atttypid IN (SELECT snowflake_id.narrow_types())
+          AND concat_ws('.', schema_name, table_name, attname) COLLATE "default"
+              ~ (SELECT snowflake_id.name_pattern('also_widen', also_widen))
+        UNION
+        SELECT to_tbl, coalesce(to_col, col), key
+        FROM reached JOIN link ON from_tbl = tbl AND (from_col IS NULL OR from_col = col)
     ), holder AS MATERIALIZED (
-        SELECT * FROM snowflake_id.key_holders(
-            keys || ARRAY(SELECT snowflake_id.matching_columns(snowflake_id.name_pattern('also_widen', also_widen))))
+        SELECT (tbl, col, attnum, atttypid, attinhcount > 0, key)::snowflake_id.table_column AS found
+        FROM (SELECT tbl, col, min(key) AS key FROM reached GROUP BY tbl, col) AS once
+        JOIN pg_attribute ON (attrelid, attname) = (tbl, col)
     )
-    SELECT layout,
-           ARRAY(SELECT key::snowflake_id.table_column FROM key),
-           ARRAY(SELECT key::snowflake_id.table_column FROM key WHERE (tbl, col) IN (TABLE moving)),
-           ARRAY(SELECT holder::snowflake_id.table_column FROM holder),
-           ARRAY(SELECT holder::snowflake_id.table_column FROM holder
-                 WHERE type IN (SELECT snowflake_id.narrow_types())),
-           rebuilds,
+    SELECT 'adopt ' || CASE cardinality(keys) WHEN 1 THEN (keys[1]).tbl::text ELSE 'the tables' END,
+           form, layout, ARRAY(TABLE asked),
+           ARRAY(SELECT found FROM asked WHERE ((found).tbl, (found).col) IN (TABLE moving)),
+           ARRAY(TABLE holder),
+           ARRAY(SELECT found FROM holder WHERE (found).type IN (SELECT snowflake_id.narrow_types())),
            snowflake_id.name_pattern('also_widen', also_widen),
-           snowflake_id.name_pattern('keep_narrow', keep_narrow),
-           whole_database
+           snowflake_id.name_pattern('keep_narrow', keep_narrow)
 $$;
-COMMENT ON FUNCTION snowflake_id.plan_adoption IS 'finds the columns that adopting some keys would change';
 
+-- The objects that name a column that must be widened.
 CREATE OR REPLACE FUNCTION snowflake_id.narrow_dependencies(plan snowflake_id.adoption)
 RETURNS TABLE (tbl regclass, col name, num smallint, classid oid, objid oid, objsubid integer)
-LANGUAGE sql STABLE STRICT PARALLEL SAFE
+LANGUAGE sql STABLE STRICT
 SET search_path = pg_catalog, pg_temp
 AS $$
     SELECT DISTINCT tbl, col, num, classid, objid, objsubid
-    FROM unnest(plan.narrow)
-    JOIN snowflake_id.dependencies() ON (refclassid, refobjid, refobjsubid) = ('pg_class'::regclass, tbl, num)
+    FROM unnest(plan.narrow) JOIN snowflake_id.dependencies()
+        ON (refclassid, refobjid, refobjsubid) = ('pg_class'::regclass, tbl, num)
 $$;
-COMMENT ON FUNCTION snowflake_id.narrow_dependencies IS 'the objects that name a column that must be widened';
 
+-- The indexes that name a column that must be widened.
 CREATE OR REPLACE FUNCTION snowflake_id.narrow_indexes(plan snowflake_id.adoption)
-RETURNS SETOF oid LANGUAGE sql STABLE STRICT PARALLEL SAFE
+RETURNS SETOF oid LANGUAGE sql STABLE STRICT
 SET search_path = pg_catalog, pg_temp
 AS $$
     -- The index of a constraint depends on the constraint, and that on the column.
@@ -5001,48 +4980,67 @@ AS $$
     LEFT JOIN pg_constraint ON (classid, objid) = (pg_constraint.tableoid, oid) AND contype <> 'f'
     JOIN pg_index ON indexrelid = CASE classid WHEN 'pg_class'::regclass THEN objid ELSE conindid END
 $$;
-COMMENT ON FUNCTION snowflake_id.narrow_indexes IS 'the indexes that name a column that must be widened';
 
--- From adopt/plan/keys.sql.
--- Which keys a caller means.
-
-CREATE OR REPLACE FUNCTION snowflake_id.attempt_of(keys snowflake_id.table_column[])
-RETURNS text LANGUAGE sql STABLE STRICT PARALLEL SAFE
+-- The tables that an adoption alters. Widening a column makes its foreign keys again, at both ends.
+CREATE OR REPLACE FUNCTION snowflake_id.altered_tables(plan snowflake_id.adoption)
+RETURNS SETOF regclass LANGUAGE sql STABLE STRICT
 SET search_path = pg_catalog, pg_temp
 AS $$
-    SELECT 'adopt ' || CASE cardinality(keys) WHEN 1 THEN (keys[1]).tbl::text ELSE 'the tables' END
+    SELECT tbl FROM unnest(CASE plan.form WHEN 'online' THEN plan.keys ELSE plan.moving END || plan.narrow)
+    UNION
+    SELECT unnest(ARRAY[conrelid, confrelid])::regclass
+    FROM snowflake_id.narrow_dependencies(plan)
+    JOIN pg_constraint ON (classid, objid, contype) = (pg_constraint.tableoid, oid, 'f')
 $$;
-COMMENT ON FUNCTION snowflake_id.attempt_of IS 'how an error names the adoption of some keys';
 
+-- Which relations each view, or each table's rules, read.
+CREATE OR REPLACE FUNCTION snowflake_id.rule_sources()
+RETURNS TABLE (reader oid, source oid, is_view boolean) LANGUAGE sql STABLE
+SET search_path = pg_catalog, pg_temp
+AS $$
+    SELECT DISTINCT ev_class, refobjid, rulename = '_RETURN'
+    FROM pg_rewrite JOIN pg_depend ON (classid, objid) = (pg_rewrite.tableoid, oid)
+    WHERE refclassid = 'pg_class'::regclass AND refobjid <> ev_class
+$$;
+
+-- From adopt/plan/keys.sql.
+-- Which keys a caller means. Each function here looks at the caller's rights before anything else.
+
+-- The named column of a table that the caller owns, or else its primary key.
 CREATE OR REPLACE FUNCTION snowflake_id.chosen_key(tbl regclass, col name, action text DEFAULT 'adopt')
-RETURNS snowflake_id.table_column LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
+RETURNS snowflake_id.table_column LANGUAGE plpgsql
 SET search_path = pg_catalog, pg_temp
 AS $$
 DECLARE
+    relation pg_class := (SELECT pg_class FROM pg_class WHERE oid = tbl);
+    attempt text := concat(action, ' ', tbl);
     key pg_constraint;
     attribute pg_attribute;
-    attempt text := concat(action, ' ', tbl);
 BEGIN
-    IF (SELECT relkind NOT IN ('r', 'p') FROM pg_class WHERE oid = tbl) IS NOT FALSE THEN
+    IF NOT has_schema_privilege(relation.relnamespace, 'USAGE') THEN
+        PERFORM snowflake_id.refuse('42501', concat(action, ' relation ', tbl::oid),
+            'you may not use its schema', 'Run it as the table''s owner.');
+    ELSIF NOT pg_has_role(relation.relowner, 'USAGE') THEN
+        PERFORM snowflake_id.refuse('42501', attempt, format('you do not own table %s', tbl),
+            'Run it as the table''s owner.');
+    ELSIF (relation.relkind IN ('r', 'p')) IS NOT TRUE THEN
         PERFORM snowflake_id.refuse('42809', attempt, 'it is not a table', 'Name a table.');
-    END IF;
-    IF col IS NULL THEN
+    ELSIF col IS NULL THEN
         SELECT * INTO key FROM pg_constraint WHERE conrelid = tbl AND contype = 'p';
-        IF cardinality(key.conkey) IS DISTINCT FROM 1 THEN
-            PERFORM snowflake_id.refuse('22023', attempt,
-                CASE WHEN FOUND THEN format('primary key %I is composite', key.conname)
-                     ELSE 'it has no primary key' END,
-                format('Name the column, as the second argument of %s.',
-                       CASE action WHEN 'adopt' THEN 'snowflake_adopt() or snowflake_adopt_online()' ELSE 'the call' END));
-        END IF;
-    END IF;
-
-    IF col IN (SELECT snowflake_id.layout_presets()::text) AND snowflake_id.column_of(tbl, col) IS NULL THEN
+        PERFORM snowflake_id.refuse('22023', attempt,
+            coalesce('primary key ' || quote_ident(key.conname) || ' is composite', 'it has no primary key'),
+            format('Name the column, as the second argument of %s.', CASE action
+                WHEN 'adopt' THEN 'snowflake_adopt() or snowflake_adopt_online()' ELSE 'the call' END))
+        WHERE cardinality(key.conkey) IS DISTINCT FROM 1;
+    ELSIF col IN (SELECT snowflake_id.layout_presets()::text)
+          AND snowflake_id.key_column(tbl, col) IS NULL THEN
         PERFORM snowflake_id.refuse('42703', attempt, format('it has no column "%s"', col),
             format('A layout is the third argument, or is named: layout => %L.', col));
     END IF;
+
     col := snowflake_id.find_column(tbl, col);
-    SELECT * INTO attribute FROM pg_attribute WHERE attrelid = tbl AND (attname = col OR attnum = key.conkey[1]);
+    SELECT * INTO attribute FROM pg_attribute
+    WHERE attrelid = tbl AND (attname = col OR attnum = key.conkey[1]);
     IF attribute.attinhcount > 0 THEN
         PERFORM snowflake_id.refuse('42809', attempt,
             format('column %I is inherited from %s', attribute.attname,
@@ -5051,145 +5049,133 @@ BEGIN
     ELSIF attribute.attgenerated <> ''
        OR snowflake_id.base_type(attribute.atttypid) <> ALL ('{int2,int4,int8}'::regtype[]) THEN
         PERFORM snowflake_id.refuse('42804', attempt,
-            format('column %I is %s', attribute.attname,
-                   CASE WHEN attribute.attgenerated <> '' THEN 'computed'
-                        ELSE 'of type ' || attribute.atttypid::regtype END),
+            format('column %I is %s', attribute.attname, CASE attribute.attgenerated
+                WHEN '' THEN 'of type ' || attribute.atttypid::regtype ELSE 'computed' END),
             'Name a smallint, integer or bigint column that takes a default.');
     END IF;
-    RETURN snowflake_id.column_of(tbl, attribute.attname);
+    RETURN snowflake_id.key_column(tbl, attribute.attname);
 END
 $$;
-COMMENT ON FUNCTION snowflake_id.chosen_key IS 'the named column of a table, or else its primary key';
 
+-- The tables that come with a framework, and those that are unfit for adoption because of one.
+--
 -- Django gives a key a column of the width that its model declares, and answers a look-up beyond that
--- width with "not found". A table that is built in comes with a framework, and not from the application.
+-- width with "not found".
 CREATE OR REPLACE FUNCTION snowflake_id.framework_tables()
-RETURNS TABLE (tbl regclass, is_built_in boolean, unfit text) LANGUAGE sql STABLE PARALLEL SAFE
+RETURNS TABLE (tbl regclass, is_built_in boolean, unfit text) LANGUAGE sql STABLE
 SET search_path = pg_catalog, pg_temp
 AS $$
     WITH known AS MATERIALIZED (
         SELECT tbl, table_name,
-               schema_name IN (SELECT schema_name FROM snowflake_id.user_tables()
-                               WHERE table_name IN ('django_migrations', 'django_content_type')) AS is_djangos,
-               table_name ~* '^(django_(migrations|content_type|admin_log|session)|ar_internal_metadata|schema_(migrations|versions?)'
-                             '|alembic_version|flyway_schema_history|databasechangelog(lock)?|knex_migrations(_lock)?|typeorm_metadata'
-                             '|_*(prisma|drizzle|sqlx|seaql|gorp|mikro_orm|diesel_schema|yoyo)_migrations?|pgmigrations|goose_db_version'
-                             '|sequelizemeta|__efmigrationshistory|doctrine_migration_versions|adonis_schema(_versions)?|phinxlog|aerich)$'
-               -- Laravel's and TypeORM's.
-               OR table_name = 'migrations' AND tbl IN (SELECT attrelid FROM pg_attribute WHERE attname IN ('batch', 'timestamp')) AS keeps_books,
-               tbl IN (SELECT conrelid FROM pg_constraint JOIN pg_attribute ON (attrelid, attnum) = (conrelid, conkey[1])
-                       WHERE contype = 'p' AND atttypid IN ('int2'::regtype, 'int4'::regtype)) AS has_narrow_key
+            schema_name IN (SELECT schema_name FROM snowflake_id.user_tables()
+                            WHERE table_name IN ('django_migrations', 'django_content_type')) AS is_djangos,
+            table_name ~* '^(django_(migrations|content_type|admin_log|session)|ar_internal_metadata'
+                '|schema_(migrations|versions?)|alembic_version|flyway_schema_history|typeorm_metadata'
+                '|databasechangelog(lock)?|knex_migrations(_lock)?|pgmigrations|goose_db_version|phinxlog'
+                '|_*(prisma|drizzle|sqlx|seaql|gorp|mikro_orm|diesel_schema|yoyo)_migrations?|aerich'
+                '|sequelizemeta|__efmigrationshistory|doctrine_migration_versions|adonis_schema(_versions)?)$'
+            -- Laravel's and TypeORM's.
+            OR table_name = 'migrations'
+               AND tbl IN (SELECT attrelid FROM pg_attribute WHERE attname IN ('batch', 'timestamp')) AS keeps_books
         FROM snowflake_id.user_tables()
     )
-    SELECT tbl, keeps_books OR is_djangos AND table_name ~ '^(auth_|django_|wagtail|taggit_)',
-           CASE WHEN keeps_books THEN 'a framework keeps its own books in it'
-                WHEN is_djangos AND has_narrow_key THEN 'Django declares its key as 32-bit or less, and would not find new rows' END
+    SELECT tbl, keeps_books OR is_djangos AND table_name ~ '^(auth_|django_|wagtail|taggit_)', CASE
+        WHEN keeps_books THEN 'a framework keeps its own books in it'
+        WHEN is_djangos AND tbl IN (
+            SELECT conrelid FROM pg_constraint JOIN pg_attribute ON (attrelid, attnum) = (conrelid, conkey[1])
+            WHERE contype = 'p' AND atttypid IN ('int2'::regtype, 'int4'::regtype))
+            THEN 'Django declares its key as 32-bit or less, and would not find new rows' END
     FROM known
 $$;
-COMMENT ON FUNCTION snowflake_id.framework_tables IS 'what the application''s framework means for the adoption of each table';
 
-CREATE OR REPLACE FUNCTION snowflake_id.survey_keys(layout snowflake_layout, excluded regclass[])
-RETURNS TABLE (tbl regclass, col name, unfit text) LANGUAGE sql STABLE STRICT PARALLEL SAFE
-SET search_path = pg_catalog, pg_temp
-AS $$
-    WITH counted AS MATERIALIZED (SELECT * FROM snowflake_id.counted_columns())
-    SELECT candidate.tbl, attname,
-           CASE WHEN candidate.tbl = ANY (excluded) THEN 'exclude names it'
-                WHEN framework.unfit IS NOT NULL THEN framework.unfit
-                WHEN key.oid IS NULL THEN 'it has no primary key'
-                WHEN attname IS NULL THEN format('primary key %I is composite', conname)
-                WHEN bare AND own_node AND generated.layout::text = $1::text THEN NULL
-                WHEN generated.tbl IS NOT NULL THEN format('its key already has the default %s', expression)
-                WHEN attinhcount > 0 THEN 'its key is inherited, and changes only with its parent''s'
-                WHEN (attrelid, attnum) NOT IN (TABLE counted)
-                    THEN format('its key %I is neither serial nor identity', attname)
-                WHEN atttypid <> ALL ('{int2,int4,int8}'::regtype[])
-                     AND snowflake_id.base_type(atttypid) <> ALL ('{int2,int4,int8}'::regtype[])
-                    THEN format('its key %I is of type %s', attname, atttypid::regtype)
-                WHEN (attrelid, attnum) IN (SELECT conrelid, unnest(conkey) FROM pg_constraint
-                                            WHERE contype = 'f' AND confrelid <> conrelid)
-                    THEN format('its key %I takes its values from another table', attname)
-           END
-    FROM snowflake_id.user_tables() AS candidate
-    JOIN snowflake_id.framework_tables() AS framework USING (tbl)
-    LEFT JOIN pg_constraint AS key ON (conrelid, contype) = (candidate.tbl, 'p')
-    LEFT JOIN pg_attribute ON (attrelid, attnum) = (conrelid, conkey[1]) AND cardinality(conkey) = 1
-    LEFT JOIN snowflake_id.generated_columns() AS generated ON (generated.tbl, generated.col) = (attrelid, attname)
-    WHERE coalesce(pg_partition_root(candidate.tbl), candidate.tbl) = candidate.tbl
-$$;
-COMMENT ON FUNCTION snowflake_id.survey_keys IS
-    'each table''s primary key, and why snowflake_adopt_all() would not choose it unasked';
-
-CREATE OR REPLACE FUNCTION snowflake_id.every_key(layout snowflake_layout, excluded regclass[])
-RETURNS snowflake_id.table_column[] LANGUAGE plpgsql VOLATILE STRICT PARALLEL UNSAFE
+-- The keys that snowflake_adopt_all() chooses when no table is named. A NOTICE names each other table.
+CREATE OR REPLACE FUNCTION snowflake_id.every_key(wanted_layout snowflake_layout, excluded regclass[])
+RETURNS SETOF snowflake_id.table_column LANGUAGE plpgsql STRICT
 SET search_path = pg_catalog, pg_temp
 SET enable_nestloop = off
 SET jit = off
 AS $$
 DECLARE
-    keys snowflake_id.table_column[] := '{}';
     candidate record;
 BEGIN
+    PERFORM snowflake_id.refuse('42501', 'adopt the tables', 'you own none of them', 'Run it as their owner.')
+    FROM snowflake_id.user_tables() JOIN pg_class ON oid = tbl
+    HAVING NOT bool_or(pg_has_role(relowner, 'USAGE'));
+
     FOR candidate IN
-        SELECT *, tbl <> ALL (excluded) AND tbl IN (SELECT tbl FROM snowflake_id.counted_columns()) AS has_serial
-        FROM snowflake_id.survey_keys(layout, excluded) ORDER BY tbl::text COLLATE "C"
+        WITH counted AS MATERIALIZED (SELECT * FROM snowflake_id.counted_columns())
+        SELECT framework.tbl, attname, framework.tbl IN (SELECT tbl FROM counted) AS has_serial, CASE
+            WHEN framework.tbl = ANY (excluded) THEN 'exclude names it'
+            WHEN unfit IS NOT NULL THEN unfit
+            WHEN conname IS NULL THEN 'it has no primary key'
+            WHEN attname IS NULL THEN format('primary key %I is composite', conname)
+            WHEN bare AND own_node AND layout::text = wanted_layout::text THEN NULL
+            WHEN expression IS NOT NULL THEN format('its key already has the default %s', expression)
+            WHEN attinhcount > 0 THEN 'its key is inherited, and changes only with its parent''s'
+            WHEN (attrelid, attnum) NOT IN (TABLE counted)
+                THEN format('its key %I is neither serial nor identity', attname)
+            WHEN atttypid <> ALL ('{int2,int4,int8}'::regtype[])
+                 AND snowflake_id.base_type(atttypid) <> ALL ('{int2,int4,int8}'::regtype[])
+                THEN format('its key %I is of type %s', attname, atttypid::regtype)
+            WHEN (attrelid, attnum) IN (SELECT conrelid, unnest(conkey) FROM pg_constraint
+                                        WHERE contype = 'f' AND confrelid <> conrelid)
+                THEN format('its key %I takes its values from another table', attname) END AS reason
+        FROM snowflake_id.framework_tables() AS framework
+        JOIN pg_class ON oid = tbl AND NOT relispartition AND has_schema_privilege(relnamespace, 'USAGE')
+        LEFT JOIN pg_constraint ON (conrelid, contype) = (tbl, 'p')
+        LEFT JOIN pg_attribute ON (attrelid, attnum) = (conrelid, conkey[1]) AND cardinality(conkey) = 1
+        LEFT JOIN snowflake_id.generated_columns() AS generated ON (generated.tbl, col) = (attrelid, attname)
+        ORDER BY framework.tbl::text COLLATE "C"
     LOOP
-        IF candidate.unfit IS NULL THEN
-            keys := keys || snowflake_id.column_of(candidate.tbl, candidate.col);
-        ELSIF candidate.col IS NULL AND candidate.has_serial THEN
-            RAISE NOTICE 'skipping %: %', candidate.tbl, candidate.unfit
-            USING HINT = 'It has a serial or identity column. To move that, name the column in snowflake_adopt(), '
-                         'or if it is in the primary key, name the table in snowflake_adopt_all().';
+        IF candidate.reason IS NULL THEN
+            RETURN NEXT snowflake_id.key_column(candidate.tbl, candidate.attname);
+        ELSIF candidate.attname IS NULL AND candidate.has_serial AND candidate.tbl <> ALL (excluded) THEN
+            RAISE NOTICE 'skipping %: %', candidate.tbl, candidate.reason USING HINT =
+                'It has a serial or identity column. To move that, name the column in snowflake_adopt(), '
+                'or if it is in the primary key, name the table in snowflake_adopt_all().';
         ELSE
-            RAISE NOTICE 'skipping %: %', candidate.tbl, candidate.unfit;
+            RAISE NOTICE 'skipping %: %', candidate.tbl, candidate.reason;
         END IF;
     END LOOP;
-    RETURN keys;
+    IF EXISTS (SELECT FROM snowflake_id.user_tables() WHERE NOT has_schema_privilege(schema_name, 'USAGE')) THEN
+        RAISE NOTICE 'skipping the tables in schemas that you may not use';
+    END IF;
 END
 $$;
-COMMENT ON FUNCTION snowflake_id.every_key IS 'the keys that snowflake_adopt_all() chooses when no table is named';
 
+-- The keys that a call of snowflake_adopt_all() means.
+--
 -- A partitioned table's primary key must include the partition key, so it is often composite.
 -- A caller who names such a table means the one column of the key that is generated.
-CREATE OR REPLACE FUNCTION snowflake_id.keys_of(tables regclass[], excluded regclass[])
-RETURNS snowflake_id.table_column[] LANGUAGE sql VOLATILE STRICT PARALLEL UNSAFE
+CREATE OR REPLACE FUNCTION snowflake_id.wanted_keys(tables regclass[], layout snowflake_layout, excluded regclass[])
+RETURNS SETOF snowflake_id.table_column LANGUAGE sql
 SET search_path = pg_catalog, pg_temp
 SET jit = off
 AS $$
     SELECT snowflake_id.require_arguments('the elements of tables', num_nulls(VARIADIC tables));
+    SELECT snowflake_id.require_arguments('the elements of exclude', num_nulls(VARIADIC excluded));
+    SELECT snowflake_id.refuse('42809', 'adopt the tables',
+        format('exclude names %s, which is not a topmost table', oid::regclass),
+        'Name the table whose key is to stay as it is. Its partitions stay with it.')
+    FROM pg_class WHERE oid = ANY (excluded) AND (relkind NOT IN ('r', 'p') OR relispartition)
+                    AND has_schema_privilege(relnamespace, 'USAGE');
 
     WITH named AS (SELECT unnest(tables) AS tbl EXCEPT SELECT unnest(excluded))
-    SELECT ARRAY(
-        SELECT snowflake_id.chosen_key(tbl, (
-            SELECT quote_ident(min(attname))
-            FROM pg_constraint JOIN pg_attribute ON attrelid = conrelid AND attnum = ANY (conkey)
-            WHERE (conrelid, contype) = (named.tbl, 'p') AND (atthasdef OR attidentity <> '') AND attgenerated = ''
-              AND atttypid = ANY ('{int2,int4,int8}'::regtype[])
-              AND cardinality(conkey) > 1 AND (attidentity <> '' OR EXISTS (
-                  SELECT FROM pg_attrdef JOIN pg_proc ON pg_proc.oid = ANY (snowflake_id.called_functions(adbin::text))
-                  WHERE (adrelid, adnum) = (attrelid, attnum) AND proname ~ 'nextval|snowflake_id'))
-            HAVING count(*) = 1))
-        FROM named
-        -- A partition that is named beside its root changes with it.
-        WHERE (nullif(pg_partition_root(tbl), tbl) IN (TABLE named)) IS NOT TRUE
-        ORDER BY tbl::text COLLATE "C")
+    SELECT snowflake_id.every_key(layout, coalesce(excluded, '{}')) WHERE tables IS NULL
+    UNION ALL
+    (SELECT snowflake_id.chosen_key(tbl, (
+         SELECT quote_ident(min(attname))
+         FROM pg_constraint JOIN pg_attribute ON attrelid = conrelid AND attnum = ANY (conkey)
+         LEFT JOIN pg_attrdef ON (adrelid, adnum) = (attrelid, attnum) AND attgenerated = ''
+         WHERE (conrelid, contype) = (tbl, 'p') AND cardinality(conkey) > 1
+           AND atttypid = ANY ('{int2,int4,int8}'::regtype[])
+           AND (attidentity <> '' OR snowflake_id.called_functions(adbin::text)::regproc[]::text ~ 'nextval|snowflake_id')
+         HAVING count(*) = 1))
+     FROM named
+     -- A partition that is named beside its root changes with it.
+     WHERE (nullif(pg_partition_root(tbl), tbl) IN (TABLE named)) IS NOT TRUE
+     ORDER BY tbl::text COLLATE "C")
 $$;
-COMMENT ON FUNCTION snowflake_id.keys_of IS 'the keys of the tables that were named to snowflake_adopt_all()';
-
-CREATE OR REPLACE FUNCTION snowflake_id.wanted_keys(tables regclass[], layout snowflake_layout, excluded regclass[])
-RETURNS snowflake_id.table_column[] LANGUAGE sql VOLATILE PARALLEL UNSAFE
-SET search_path = pg_catalog, pg_temp
-AS $$
-    SELECT snowflake_id.require_arguments('the elements of exclude', num_nulls(VARIADIC excluded));
-
-    SELECT snowflake_id.refuse('42809', 'adopt the tables', format('exclude names %s, which is not a topmost table', oid::regclass),
-                               'Name the table whose key is to stay as it is. Its partitions stay with it.')
-    FROM pg_class WHERE oid = ANY (excluded) AND (relkind NOT IN ('r', 'p') OR relispartition);
-
-    SELECT CASE WHEN tables IS NULL THEN snowflake_id.every_key(layout, coalesce(excluded, '{}'))
-                ELSE snowflake_id.keys_of(tables, coalesce(excluded, '{}')) END
-$$;
-COMMENT ON FUNCTION snowflake_id.wanted_keys IS 'the keys that a call of snowflake_adopt_all() means';
 
 -- From adopt/plan/online_names.sql.
 -- How an online adoption names the objects that it makes, and finds them again.
@@ -5197,37 +5183,36 @@ COMMENT ON FUNCTION snowflake_id.wanted_keys IS 'the keys that a call of snowfla
 -- It keeps no record of its progress, and reads that from the catalogs. So each of its objects has
 -- a name that ends in _sf, six digits for the key (the tag), and six for the object.
 
+-- What the names that the online adoption of a key makes have in common.
 CREATE OR REPLACE FUNCTION snowflake_id.online_tag(key snowflake_id.table_column)
-RETURNS text LANGUAGE sql STABLE STRICT PARALLEL SAFE
+RETURNS text LANGUAGE sql STABLE STRICT
 SET search_path = pg_catalog, pg_temp
 SET quote_all_identifiers = off
-AS $$
-    SELECT snowflake_id.digest(format('%s.%I', key.tbl, key.col), 6)
-$$;
-COMMENT ON FUNCTION snowflake_id.online_tag IS 'what the names made by the online adoption of a key have in common';
+RETURN snowflake_id.digest(format('%s.%I', key.tbl, key.col), 6);
 
+-- The tag in the name of an object that an online adoption made, or null.
 CREATE OR REPLACE FUNCTION snowflake_id.tag_in(object name)
-RETURNS text LANGUAGE sql IMMUTABLE PARALLEL SAFE
+RETURNS text LANGUAGE sql IMMUTABLE
 RETURN CASE WHEN strpos(object, '_sf') > 0 THEN substring(object, '_sf([0-9a-f]{6})[0-9a-f]{6}$') END;
-COMMENT ON FUNCTION snowflake_id.tag_in IS 'the tag in the name of an object that an online adoption made, or null';
 
+-- What the unfinished online adoptions of this database have made.
+--
 -- A table that the user has copied from a shadowed one has such names too, and they are the user's.
 -- It lacks the trigger that keeps the shadows in step, and any such check is named after the other table.
 CREATE OR REPLACE FUNCTION snowflake_id.online_objects()
-RETURNS TABLE (tag text, kind text, tbl regclass, name name, id oid, valid boolean)
-LANGUAGE sql STABLE PARALLEL SAFE
+RETURNS TABLE (tag text, kind text, tbl regclass, name name, id oid, valid boolean) LANGUAGE sql STABLE
 SET search_path = pg_catalog, pg_temp
 AS $$
     WITH named AS MATERIALIZED (
-        SELECT snowflake_id.tag_in(name) AS tag, *
-        FROM (SELECT 'column', attrelid, attname, NULL::oid, true FROM pg_attribute
-              WHERE attrelid IN (SELECT oid FROM pg_class WHERE relkind = 'r')
-              UNION ALL SELECT 'constraint', conrelid, conname, oid, convalidated FROM pg_constraint
-              UNION ALL SELECT 'trigger', tgrelid, tgname, tgfoid, tgenabled = 'A' FROM pg_trigger
-              UNION ALL SELECT 'index', indrelid, relname, oid, indisvalid FROM pg_index JOIN pg_class ON oid = indexrelid
-              UNION ALL SELECT 'placeholder', NULL, relname, oid, false FROM pg_class WHERE relkind = 'S'
-              UNION ALL SELECT 'function', NULL, proname, oid, true FROM pg_proc
-             ) AS object (kind, tbl, name, id, valid)
+        SELECT snowflake_id.tag_in(name) AS tag, * FROM (
+            SELECT 'column', attrelid, attname, NULL::oid, true FROM pg_attribute
+            WHERE attrelid IN (SELECT oid FROM pg_class WHERE relkind = 'r')
+            UNION ALL SELECT 'constraint', conrelid, conname, oid, convalidated FROM pg_constraint
+            UNION ALL SELECT 'trigger', tgrelid, tgname, tgfoid, tgenabled = 'A' FROM pg_trigger
+            UNION ALL SELECT 'index', indrelid, relname, oid, indisvalid FROM pg_index JOIN pg_class ON oid = indexrelid
+            UNION ALL SELECT 'placeholder', NULL, relname, oid, false FROM pg_class WHERE relkind = 'S'
+            UNION ALL SELECT 'function', NULL, proname, oid, true FROM pg_proc
+        ) AS object (kind, tbl, name, id, valid)
         WHERE snowflake_id.tag_in(name) IS NOT NULL
     )
     SELECT * FROM named
@@ -5235,43 +5220,128 @@ AS $$
     WHERE tbl IS NULL OR kind = 'constraint' AND id IN (SELECT oid FROM pg_constraint WHERE contype = 'f')
        OR (tag, tbl) IN (
            SELECT tag, tbl FROM named JOIN pg_class ON oid = tbl
-           WHERE kind = 'trigger' OR name = snowflake_id.with_suffix('~' || relname, substring(name, '_sf[0-9a-f]{12}$')))
+           WHERE kind = 'trigger' OR name = snowflake_id.with_suffix('~' || relname, right(name, 15)))
 $$;
-COMMENT ON FUNCTION snowflake_id.online_objects IS 'what the unfinished online adoptions of this database have made';
 
-CREATE OR REPLACE FUNCTION snowflake_id.online_adoption_obstacles(plan snowflake_id.adoption)
-RETURNS TABLE (state text, cause text, hint text) LANGUAGE sql STABLE STRICT PARALLEL SAFE
+-- From adopt/plan/tokens.sql.
+-- Cuts SQL text into tokens. Everything in adoption that reads SQL text starts here.
+
+-- The names, strings, signs, comments and spaces of some SQL. A qualified name is one token.
+CREATE OR REPLACE FUNCTION snowflake_id.tokens(code text)
+RETURNS TABLE (token text, place bigint) LANGUAGE sql IMMUTABLE STRICT
 SET search_path = pg_catalog, pg_temp
+SET standard_conforming_strings = on
 AS $$
-    SELECT '55000', format('%s is in the middle of an online adoption', tbl),
-           'Finish that one, or run the steps of snowflake_abandon_adoption() for its key.'
-    FROM snowflake_id.online_objects()
-    WHERE tbl IN (SELECT tbl FROM unnest(plan.moving || plan.narrow))
+    SELECT found[1], place
+    FROM regexp_matches(code COLLATE "C", $pattern$(?x)
+              \s+ | --[^\n]* | /\*(?:[^*]|\*+[^*/])*\*+/ | \$\w*\$
+            | [eE]'(?:[^'\\]|''|\\.)*' | '(?:[^']|'')*'
+            | (?:"(?:[^"]|"")*" | (?:[\w$]|[^[:ascii:]])+)
+              (?:\.(?:"(?:[^"]|"")*" | (?:[\w$]|[^[:ascii:]])+ | \*))*
+            | :: | := | [<>=!~@\#&|^?]+ | ->>? | .$pattern$, 'g')
+         WITH ORDINALITY AS tokens (found, place)
 $$;
-COMMENT ON FUNCTION snowflake_id.online_adoption_obstacles IS 'the tables that an online adoption has begun to change';
+
+-- Some SQL without its comments and dollar quotes, and with one space between its tokens.
+CREATE OR REPLACE FUNCTION snowflake_id.spaced(code text)
+RETURNS text LANGUAGE sql IMMUTABLE STRICT
+SET search_path = pg_catalog, pg_temp
+SET standard_conforming_strings = on
+AS $$
+    SELECT coalesce(string_agg(token, ' ' ORDER BY place), '')
+    FROM snowflake_id.tokens(code) WHERE token !~ '^(\s|--|/\*|\$\w*[$]$)'
+$$;
+
+-- A name in lower-case ASCII, and without quotes, spaces or signs.
+CREATE OR REPLACE FUNCTION snowflake_id.as_word(identifier text)
+RETURNS text LANGUAGE sql STABLE STRICT
+RETURN regexp_replace(
+    lower(encode(convert_to(replace(identifier, '"', ''), getdatabaseencoding()), 'escape')
+          COLLATE "C"),
+    '[^[:alnum:]_$.*]', '_', 'g');
+
+-- Whether a word is one that gives a statement its form, and so names no value.
+CREATE OR REPLACE FUNCTION snowflake_id.is_keyword(word text)
+RETURNS boolean LANGUAGE sql IMMUTABLE STRICT
+RETURN word = ANY (string_to_array(
+    'and as by case default distinct do else elsif end except false for from group having if in '
+    'insert intersect into join lateral limit materialized not null on or order perform return '
+    'returning select set then true union update using values when where while with', ' '));
+
+-- A function's body as words, with one spelling for what can be written in several ways.
+--
+-- A string becomes a quote and its number of digit places. One that may be executed is read as code,
+-- after the word "execute". A quoted name that is spelled like a keyword gets a dot in front.
+CREATE OR REPLACE FUNCTION snowflake_id.body_words(body text)
+RETURNS text LANGUAGE plpgsql STABLE STRICT
+SET search_path = pg_catalog, pg_temp
+SET standard_conforming_strings = on
+AS $$
+DECLARE
+    starts_sql CONSTANT text := CASE WHEN body ~* '\mexecute\M' THEN '^(execute$|e?''\s*(insert|update|merge|select|with)\s)' END;
+    spelling text[];
+BEGIN
+    SELECT string_agg(CASE WHEN token ~ '^[eE]?''' AND is_executed THEN ' execute ' || translate(token, '''";%-$', '      ')
+                           ELSE token END, '' ORDER BY place) INTO body
+    FROM (SELECT *, bool_or(token ~* starts_sql) OVER (PARTITION BY statement) AS is_executed
+          FROM (SELECT *, count(*) FILTER (WHERE lower(token) IN (';', 'then', 'loop')) OVER (ORDER BY place) AS statement
+                FROM snowflake_id.tokens(body)) AS numbered) AS marked;
+
+    SELECT ' ; ' || string_agg(CASE
+               WHEN token ~ '^[eE]?''' THEN '''' || length(regexp_replace(token, '[^09]', '', 'g'))
+               WHEN token ~ '^"' AND snowflake_id.is_keyword(word) THEN '.' || word
+               WHEN token ~ '^(["\w$]|[^[:ascii:]])' THEN word
+               ELSE translate(token, '@#|', '~~~') END, ' ' ORDER BY place) || ' ; ' INTO body
+    FROM snowflake_id.tokens(body), snowflake_id.as_word(token) AS word WHERE token !~ '^\s';
+
+    FOREACH spelling SLICE 1 IN ARRAY ARRAY[
+        [' (strict|only|overriding \S+ value|\[ \])(?= )', ''],
+        [' return (query|next) ', ' return '],
+        [' character( varying)? ', ' varchar '],
+        [' double precision ', ' float8 '],
+        [' is( not)? distinct from ', ' <> '],
+        [' (\S+) between (\S+) and ', ' \1 >= \2 and \1 <= '],
+        [' \( (\S+) \) \. ', ' \1.'],
+        [' (\S+) % type ', ' = \1 '],
+        [' alias for ', ' = '],
+        -- A subscript gives no value, and the bounds of a loop are cast to integer.
+        [' (array|,|\[) \[', ' \1 ('], [' \[', ' subscript ('], [' \]', ' )'],
+        [' in((?: (?!loop |; )\S+)+ \. \.(?: (?!loop )\S+)+) loop ', ' in (\1 ) :: int loop '],
+        -- A whole row is written as a star, with its table where that is plain.
+        [' (;|\(|\)|return|in|union|all|into \S+) table ', ' \1 select * from '],
+        [' (select|distinct|returning|,) \*(?= )', ' \1 .*'],
+        [' select \.\*((?: into \S+(?: , \S+)*)? from ([\w.]+)(?: as)?(?: \w+)?)(?= (?:where|order|limit|into|loop|for|union|;|\)) )',
+         ' select \2.*\1'],
+        [' (insert into|update|delete from) ([\w.]+)((?: (?!returning |; )\S+)* returning) \.\*', ' \1 \2\3 \2.*'],
+        [' (\(|,|using) (new|old)(?= [,;)] )', ' \1 row ( \2.* )'],
+        [' (insert(?: into \S+(?: as \S+)?)?)(?= (?:\( )?(?:values|select|with) )', ' \1 into #written.*']]
+    LOOP
+        body := regexp_replace(body, spelling[1], spelling[2], 'g');
+    END LOOP;
+    RETURN body;
+END
+$$;
 
 -- From adopt/plan/definitions.sql.
 -- Writes the SQL for the properties of an existing object that PostgreSQL's pg_get_*def() leave out.
 -- Each function looks up one object.
 
+-- Stored options, as WITH and SET take them.
 CREATE OR REPLACE FUNCTION snowflake_id.option_list(options text[], prefix text DEFAULT '')
-RETURNS text LANGUAGE sql STABLE STRICT PARALLEL SAFE
+RETURNS text LANGUAGE sql STABLE STRICT
 SET search_path = pg_catalog, pg_temp
-AS $$
-    SELECT string_agg(format('%s%I = %L', prefix, option_name, option_value), ', ') FROM pg_options_to_table(options)
-$$;
-COMMENT ON FUNCTION snowflake_id.option_list IS 'stored options, as WITH and SET take them';
+RETURN (SELECT string_agg(format('%s%I = %L', prefix, option_name, option_value), ', ')
+        FROM pg_options_to_table(options));
 
+-- A role as GRANT takes it.
 CREATE OR REPLACE FUNCTION snowflake_id.role_name(role_id oid)
-RETURNS text LANGUAGE sql STABLE STRICT PARALLEL SAFE
+RETURNS text LANGUAGE sql STABLE STRICT
 SET search_path = pg_catalog, pg_temp
-AS $$
-    SELECT CASE role_id WHEN 0 THEN 'PUBLIC' ELSE role_id::regrole::text END
-$$;
-COMMENT ON FUNCTION snowflake_id.role_name IS 'a role as GRANT takes it';
+RETURN CASE role_id WHEN 0 THEN 'PUBLIC' ELSE role_id::regrole::text END;
 
+-- Puts a new relation where this one is; null if it would go there anyway.
 CREATE OR REPLACE FUNCTION snowflake_id.tablespace_clause(relation regclass)
-RETURNS text LANGUAGE sql STABLE STRICT PARALLEL SAFE
+RETURNS text LANGUAGE sql STABLE STRICT
 SET search_path = pg_catalog, pg_temp
 SET enable_nestloop = on
 AS $$
@@ -5281,10 +5351,10 @@ AS $$
       AND pg_tablespace.oid = coalesce(nullif(reltablespace, 0), dattablespace)
       AND (reltablespace <> 0 OR current_setting('default_tablespace') <> '')
 $$;
-COMMENT ON FUNCTION snowflake_id.tablespace_clause IS 'puts a new relation where this one is; null if it would go there anyway';
 
+-- An index's definition from USING on, with its tablespace.
 CREATE OR REPLACE FUNCTION snowflake_id.index_definition(index regclass, OUT is_unique boolean, OUT body text)
-RETURNS record LANGUAGE sql STABLE STRICT PARALLEL SAFE
+RETURNS record LANGUAGE sql STABLE STRICT
 SET search_path = pg_catalog, pg_temp
 SET enable_nestloop = on
 AS $$
@@ -5298,10 +5368,10 @@ AS $$
     concat(' WHERE ' || pg_get_expr(indpred, indrelid)) AS predicate
     WHERE indexrelid = index
 $$;
-COMMENT ON FUNCTION snowflake_id.index_definition IS 'an index''s definition from USING on, with its tablespace';
 
+-- The statements that give an index its roles and statistics targets.
 CREATE OR REPLACE FUNCTION snowflake_id.index_properties(index regclass)
-RETURNS SETOF text LANGUAGE sql STABLE STRICT PARALLEL SAFE
+RETURNS SETOF text LANGUAGE sql STABLE STRICT
 SET search_path = pg_catalog, pg_temp
 SET enable_nestloop = on
 AS $$
@@ -5314,10 +5384,10 @@ AS $$
     SELECT format('ALTER INDEX %s ALTER COLUMN %s SET STATISTICS %s', index, attnum, attstattarget)
     FROM pg_attribute WHERE attrelid = index AND attstattarget >= 0
 $$;
-COMMENT ON FUNCTION snowflake_id.index_properties IS 'the statements that give an index its roles and statistics targets';
 
+-- The statements that give a column its statistics and storage settings.
 CREATE OR REPLACE FUNCTION snowflake_id.column_properties(relation regclass, num smallint)
-RETURNS SETOF text LANGUAGE sql STABLE STRICT PARALLEL SAFE
+RETURNS SETOF text LANGUAGE sql STABLE STRICT
 SET search_path = pg_catalog, pg_temp
 SET enable_nestloop = on
 AS $$
@@ -5333,13 +5403,24 @@ AS $$
     ]) AS property
     WHERE (attrelid, attnum) = (relation, num) AND property IS NOT NULL
 $$;
-COMMENT ON FUNCTION snowflake_id.column_properties IS 'the statements that give a column its statistics and storage settings';
 
+-- The statements that run a GRANT or a REVOKE on a relation as some role.
+CREATE OR REPLACE FUNCTION snowflake_id.as_grantor(relation regclass, grantor regrole, statement text)
+RETURNS text[] LANGUAGE sql STABLE STRICT
+SET search_path = pg_catalog, pg_temp
+AS $$
+    SELECT CASE grantor WHEN relowner THEN ARRAY[statement] ELSE ARRAY['SET LOCAL ROLE ' || grantor, statement,
+        'SET LOCAL ROLE ' || coalesce(quote_ident(nullif(current_setting('role'), 'none')), 'NONE')] END
+    FROM pg_class WHERE oid = relation
+$$;
+
+-- The statements that give the privileges of a relation or of one column.
+--
 -- A grant records who gave it, so one that the owner didn't give is given again as that role.
 -- Grants keep their order, except that each waits for the one that gave its grantor the grant option.
 -- Out of turn, GRANT would give nothing and only warn.
 CREATE OR REPLACE FUNCTION snowflake_id.grant_statements(relation regclass, acl aclitem[], col name DEFAULT NULL)
-RETURNS SETOF text LANGUAGE sql STABLE PARALLEL SAFE
+RETURNS SETOF text LANGUAGE sql STABLE
 SET search_path = pg_catalog, pg_temp
 AS $$
     WITH RECURSIVE entry AS (
@@ -5358,32 +5439,29 @@ AS $$
         JOIN entry AS next ON (next.grantor, next.privilege_type) = (option.grantee, option.privilege_type)
         WHERE option.is_grantable AND next.grantor <> ALL (grantors)
     ), given AS (
-        SELECT grantor, passed_on, turn, min(ordinality) AS place,
+        SELECT grantor, turn, min(ordinality) AS place,
                format('GRANT %s ON %s TO %s%s',
                       string_agg(concat(privilege_type, ' (' || quote_ident(col) || ')'), ', ' ORDER BY ordinality), relation,
                       snowflake_id.role_name(grantee), CASE WHEN is_grantable THEN ' WITH GRANT OPTION' END) AS statement
         FROM entry
         LEFT JOIN (SELECT ordinality, min(ARRAY[turn, cardinality(grantors)]) FROM chain GROUP BY 1) AS earliest (ordinality, turn)
             USING (ordinality)
-        GROUP BY grantor, passed_on, grantee, is_grantable, turn
+        GROUP BY grantor, grantee, is_grantable, turn
     )
     SELECT line
-    FROM given, unnest(CASE WHEN NOT passed_on THEN ARRAY[statement] ELSE ARRAY[
-        format('SET LOCAL ROLE %s', grantor::regrole), statement,
-        format('SET LOCAL ROLE %s', coalesce(quote_ident(nullif(current_setting('role'), 'none')), 'NONE'))] END)
-        WITH ORDINALITY AS lines (line, part)
+    FROM given, unnest(snowflake_id.as_grantor(relation, grantor, statement)) WITH ORDINALITY AS lines (line, part)
     ORDER BY turn, place, part
 $$;
-COMMENT ON FUNCTION snowflake_id.grant_statements IS 'the statements that give the privileges of a relation or of one column';
 
-CREATE OR REPLACE FUNCTION snowflake_id.label_statements(catalog_id oid, object_id oid, part integer DEFAULT NULL)
-RETURNS SETOF text LANGUAGE sql STABLE PARALLEL SAFE
+-- The statements that give the comments and security labels of an object and its columns, or of one
+-- column.
+CREATE OR REPLACE FUNCTION snowflake_id.label_statements(
+    catalog_id oid, object_id oid, part integer DEFAULT NULL, target text DEFAULT NULL)
+RETURNS SETOF text LANGUAGE sql STABLE
 SET search_path = pg_catalog, pg_temp
 AS $$
-    SELECT format('%s ON %s %s IS %L', command,
-                  CASE WHEN objsubid <> 0 THEN 'COLUMN'
-                       ELSE upper(regexp_replace(type, '^table (?=constraint)| object$', '')) END,
-                  identity, label)
+    SELECT format('%s ON %s IS %L', command, coalesce(target, CASE WHEN objsubid <> 0 THEN 'COLUMN'
+               ELSE upper(regexp_replace(type, '^table (?=constraint)| object$', '')) END || ' ' || identity), label)
     FROM (SELECT classoid, objoid, objsubid, 'COMMENT', description FROM pg_description
           UNION ALL
           SELECT classoid, objoid, objsubid, format('SECURITY LABEL FOR %I', provider), label FROM pg_seclabel
@@ -5392,183 +5470,138 @@ AS $$
     WHERE (classoid, objoid) = (catalog_id, object_id) AND objsubid = coalesce(part, objsubid)
     ORDER BY objsubid, command
 $$;
-COMMENT ON FUNCTION snowflake_id.label_statements IS
-    'the statements that give the comments and security labels of an object and its columns, or of one column';
 
+-- When a trigger or rule fires, as ALTER TABLE says it.
 CREATE OR REPLACE FUNCTION snowflake_id.firing_clause(enabled "char")
-RETURNS text LANGUAGE sql IMMUTABLE STRICT PARALLEL SAFE
+RETURNS text LANGUAGE sql IMMUTABLE STRICT
 SET search_path = pg_catalog, pg_temp
-AS $$
-    SELECT CASE enabled WHEN 'O' THEN 'ENABLE' WHEN 'D' THEN 'DISABLE' WHEN 'R' THEN 'ENABLE REPLICA' ELSE 'ENABLE ALWAYS' END
-$$;
-COMMENT ON FUNCTION snowflake_id.firing_clause IS 'when a trigger or rule fires, as ALTER TABLE says it';
+RETURN CASE enabled WHEN 'O' THEN 'ENABLE' WHEN 'D' THEN 'DISABLE'
+                    WHEN 'R' THEN 'ENABLE REPLICA' ELSE 'ENABLE ALWAYS' END;
 
+-- Some PL/pgSQL statements as one SQL statement.
+--
 -- A dollar quote that the body can't contain, whatever its names are.
 CREATE OR REPLACE FUNCTION snowflake_id.do_block(body text)
-RETURNS text LANGUAGE sql STABLE STRICT PARALLEL SAFE
+RETURNS text LANGUAGE sql STABLE STRICT
 SET search_path = pg_catalog, pg_temp
 AS $$
     SELECT format('DO %1$s BEGIN %2$s; END %1$s;', quote, body)
     FROM concat('$step', CASE WHEN strpos(body, '$step') > 0 THEN snowflake_id.digest(body, 12) END, '$') AS quote
 $$;
-COMMENT ON FUNCTION snowflake_id.do_block IS 'some PL/pgSQL statements as one SQL statement';
 
 -- From adopt/plan/routines.sql.
 -- The user's functions and procedures, and how one is made again with the arguments that also_widen matches.
 
+-- The functions and procedures that have a body, and belong to neither PostgreSQL nor an extension.
 CREATE OR REPLACE FUNCTION snowflake_id.user_routines()
-RETURNS TABLE (routine oid, full_name text, body text) LANGUAGE sql STABLE PARALLEL SAFE
+RETURNS TABLE (routine oid, schema name, full_name text) LANGUAGE sql STABLE
 SET search_path = pg_catalog, pg_temp
 AS $$
-    SELECT pg_proc.oid, concat(nspname, '.', proname),
-           CASE WHEN prosqlbody IS NULL THEN prosrc ELSE pg_get_function_sqlbody(pg_proc.oid) END
-    FROM pg_proc
-    JOIN pg_namespace ON pg_namespace.oid = pronamespace
-    JOIN pg_language ON pg_language.oid = prolang
-    WHERE nspname !~ '^(pg_|information_schema$|snowflake_id$)' AND lanname NOT IN ('c', 'internal')
+    SELECT pg_proc.oid, nspname, concat(nspname, '.', proname)
+    FROM pg_proc JOIN pg_namespace ON pg_namespace.oid = pronamespace
+    WHERE pg_proc.oid >= 16384 AND nspname !~ '^(pg_|information_schema$|snowflake_id$)'
+      AND prolang NOT IN (SELECT oid FROM pg_language WHERE lanname IN ('c', 'internal'))
       AND snowflake_id.tag_in(proname) IS NULL
       AND pg_proc.oid NOT IN (SELECT snowflake_id.packaged_routines())
 $$;
-COMMENT ON FUNCTION snowflake_id.user_routines IS 'the functions and procedures that have a body, and belong to neither PostgreSQL nor an extension';
 
--- A result without a name has place 0. The rank counts among the inputs, or else among the outputs.
+-- The arguments and results of a function, each with its rank among the inputs and the outputs.
+--
+-- A result without a name has place 0.
 CREATE OR REPLACE FUNCTION snowflake_id.routine_parts(routine oid)
-RETURNS TABLE (place integer, name text, mode "char", type oid, input_rank integer, output_rank integer)
-LANGUAGE sql STABLE STRICT PARALLEL SAFE ROWS 3
+RETURNS TABLE (place integer, name text, mode "char", type regtype, input_rank bigint, output_rank bigint)
+LANGUAGE sql STABLE STRICT ROWS 3
 SET search_path = pg_catalog, pg_temp
-SET enable_nestloop = on
 AS $$
-    SELECT place::integer, nullif(name, ''), coalesce(mode, 'i'), type,
-           CASE WHEN is_input THEN count(*) FILTER (WHERE is_input) OVER in_order END::integer,
-           CASE WHEN is_output THEN count(*) FILTER (WHERE is_output) OVER in_order END::integer
+    SELECT place, nullif(name, ''), coalesce(mode, 'i'), type,
+           CASE WHEN is_input THEN count(*) FILTER (WHERE is_input) OVER (ORDER BY place) END,
+           CASE WHEN is_output THEN count(*) FILTER (WHERE is_output) OVER (ORDER BY place) END
     FROM pg_proc,
-         unnest(coalesce(proallargtypes, proargtypes::oid[]), proargnames, proargmodes) WITH ORDINALITY AS part (type, name, mode, place),
-         LATERAL (SELECT coalesce(mode, 'i') IN ('i', 'b', 'v'), mode IN ('o', 'b', 't')) AS direction (is_input, is_output)
+         unnest(coalesce(proallargtypes, proargtypes::oid[]), proargnames, proargmodes)
+             WITH ORDINALITY AS part (type, name, mode, place),
+         LATERAL (SELECT coalesce(mode, 'i') IN ('i', 'b', 'v'), mode IN ('o', 'b', 't')) AS way (is_input, is_output)
     WHERE oid = routine
-    WINDOW in_order AS (ORDER BY place)
     UNION ALL
-    SELECT 0, NULL, 'o', prorettype, NULL, 1 FROM pg_proc WHERE oid = routine AND (proargmodes && '{o,b,t}') IS NOT TRUE
+    SELECT 0, NULL, 'o', prorettype, NULL, 1 FROM pg_proc
+    WHERE oid = routine AND (proargmodes && '{o,b,t}') IS NOT TRUE
 $$;
-COMMENT ON FUNCTION snowflake_id.routine_parts IS 'the arguments and results of a function';
 
-CREATE OR REPLACE FUNCTION snowflake_id.narrow_parts()
-RETURNS TABLE (routine oid, place integer, name text, type regtype, input_rank integer, output_rank integer,
-               full_name text, can_widen boolean)
-LANGUAGE sql STABLE PARALLEL SAFE
+-- The narrow arguments and results of the user's functions, and whether also_widen widens them.
+--
+-- They are named schema.function.argument, or schema.function for a lone result.
+CREATE OR REPLACE FUNCTION snowflake_id.narrow_parts(plan snowflake_id.adoption)
+RETURNS TABLE (routine oid, place integer, name text, type regtype, input_rank bigint, output_rank bigint,
+               full_name text, is_widened boolean)
+LANGUAGE sql STABLE STRICT
 SET search_path = pg_catalog, pg_temp
 AS $$
     WITH part AS MATERIALIZED (
-        SELECT *, type IN (SELECT snowflake_id.narrow_types()::oid) AS is_narrow
+        SELECT *, max(input_rank) OVER (PARTITION BY routine) AS inputs
         FROM snowflake_id.user_routines(), snowflake_id.routine_parts(routine)
     )
-    SELECT routine, place, name, type, input_rank, output_rank,
-           concat(full_name, '.' || coalesce(name, '$' || nullif(place, 0))), type = ANY ('{int2,int4,int2[],int4[]}'::regtype[])
-    FROM part
-    WHERE is_narrow
+    SELECT routine, place, name, type, input_rank, output_rank, own_name,
+           type = ANY ('{int2,int4,int2[],int4[]}'::regtype[]) AND (own_name COLLATE "default" ~ plan.also_widen) IS TRUE
+    FROM part, concat(full_name, '.' || coalesce(name, '$' || nullif(place, 0))) AS own_name
+    WHERE type IN (SELECT snowflake_id.narrow_types())
       -- A call with a bigint goes to the function of the same name that takes one.
-      AND (full_name, coalesce(input_rank, 0), (SELECT pronargs FROM pg_proc WHERE oid = routine)) NOT IN (
-          SELECT full_name, input_rank, pronargs FROM part JOIN pg_proc ON oid = routine
-          WHERE type IN ('int8'::regtype, 'int8[]'::regtype) AND input_rank IS NOT NULL)
+      AND (input_rank IS NULL OR (full_name, input_rank, inputs) NOT IN (
+          SELECT full_name, input_rank, inputs FROM part
+          WHERE type IN ('int8'::regtype, 'int8[]'::regtype) AND input_rank IS NOT NULL))
 $$;
-COMMENT ON FUNCTION snowflake_id.narrow_parts IS
-    'the narrow arguments and results of the user''s functions, named schema.function.argument, or schema.function for a lone result';
 
-CREATE OR REPLACE FUNCTION snowflake_id.widened_parts(plan snowflake_id.adoption)
-RETURNS TABLE (routine oid, place integer) LANGUAGE sql STABLE STRICT PARALLEL SAFE
+-- The functions that also_widen matches, and the places of the arguments and results that it widens.
+CREATE OR REPLACE FUNCTION snowflake_id.widened_routines(plan snowflake_id.adoption)
+RETURNS TABLE (routine oid, places integer[]) LANGUAGE sql STABLE STRICT
 SET search_path = pg_catalog, pg_temp
 AS $$
-    SELECT routine, place FROM snowflake_id.narrow_parts()
-    WHERE plan.also_widen IS NOT NULL AND can_widen AND full_name COLLATE "default" ~ plan.also_widen
+    SELECT routine, array_agg(place) FROM snowflake_id.narrow_parts(plan)
+    WHERE plan.also_widen IS NOT NULL AND is_widened GROUP BY routine
 $$;
-COMMENT ON FUNCTION snowflake_id.widened_parts IS 'the arguments and results that also_widen matches';
 
-CREATE OR REPLACE FUNCTION snowflake_id.part_type(type regtype, widened boolean)
-RETURNS text LANGUAGE sql STABLE STRICT PARALLEL SAFE
-SET search_path = pg_catalog, pg_temp
-AS $$
-    SELECT CASE WHEN NOT widened THEN type::text WHEN type IN ('int2'::regtype, 'int4'::regtype) THEN 'bigint' ELSE 'bigint[]' END
-$$;
-COMMENT ON FUNCTION snowflake_id.part_type IS 'the type that an argument or a result will have';
-
-CREATE OR REPLACE FUNCTION snowflake_id.widened_definition(routine oid, places integer[])
-RETURNS text LANGUAGE sql STABLE STRICT PARALLEL SAFE
-SET search_path = pg_catalog, pg_temp
-SET enable_nestloop = on
-AS $$
-    WITH part AS (
-        SELECT place, mode, concat_ws(' ',
-                   CASE WHEN place > 0 THEN CASE mode WHEN 'o' THEN 'OUT' WHEN 'b' THEN 'INOUT' WHEN 'v' THEN 'VARIADIC' END END,
-                   quote_ident(name),
-                   snowflake_id.part_type(type, place = ANY (places)),
-                   'DEFAULT ' || pg_get_function_arg_default(routine, place)) AS declaration
-        FROM snowflake_id.routine_parts(routine)
-    )
-    SELECT concat('CREATE ', name, '(', arguments, ')', chr(10),
-                  CASE WHEN prokind <> 'p' THEN concat(' RETURNS ', coalesce(
-                      'TABLE(' || columns || ')',
-                      concat(CASE WHEN proretset THEN 'SETOF ' END, coalesce(lone_output, 'record'))), chr(10)) END,
-                  rtrim(substr(pg_get_functiondef(routine), length(old_head) + 1), chr(10)))
-    FROM pg_proc,
-         format('%s %s.%I', CASE prokind WHEN 'p' THEN 'PROCEDURE' ELSE 'FUNCTION' END, pronamespace::regnamespace, proname) AS name,
-         concat('CREATE OR REPLACE ', name, '(', pg_get_function_arguments(routine), ')', chr(10),
-                ' RETURNS ' || pg_get_function_result(routine) || chr(10)) AS old_head,
-         (SELECT string_agg(declaration, ', ' ORDER BY place) FILTER (WHERE place > 0 AND mode <> 't') AS arguments,
-                 string_agg(declaration, ', ' ORDER BY place) FILTER (WHERE mode = 't') AS columns
-          FROM part) AS declared,
-         (SELECT CASE WHEN count(*) = 1 THEN min(snowflake_id.part_type(type, place = ANY (places))) END
-          FROM snowflake_id.routine_parts(routine) WHERE output_rank IS NOT NULL) AS outputs (lone_output)
-    WHERE oid = routine
-$$;
-COMMENT ON FUNCTION snowflake_id.widened_definition IS 'a function''s definition, with bigint at some places';
-
+-- The statements that make a function again with bigint at some places, and with its owner, grants and comment.
 CREATE OR REPLACE FUNCTION snowflake_id.routine_statements(routine oid, places integer[])
-RETURNS SETOF text LANGUAGE plpgsql STABLE STRICT PARALLEL SAFE
+RETURNS SETOF text LANGUAGE plpgsql STABLE STRICT
 SET search_path = pg_catalog, pg_temp
 SET enable_nestloop = on
 AS $$
 DECLARE
     old pg_proc := (SELECT pg_proc FROM pg_proc WHERE oid = routine);
-    target text := format('ROUTINE %s.%I(%s)', old.pronamespace::regnamespace, old.proname,
-        (SELECT string_agg(snowflake_id.part_type(type, place = ANY (places)), ', ' ORDER BY place)
-         FROM snowflake_id.routine_parts(routine) WHERE input_rank IS NOT NULL));
+    target text := format('%s %s.%I', CASE old.prokind WHEN 'p' THEN 'PROCEDURE' ELSE 'FUNCTION' END,
+                          old.pronamespace::regnamespace, old.proname);
+    old_head text := concat('CREATE OR REPLACE ', target, '(', pg_get_function_arguments(routine), E')\n',
+                            ' RETURNS ' || pg_get_function_result(routine) || E'\n');
+    head record;
 BEGIN
+    SELECT string_agg(declaration, ', ' ORDER BY place) FILTER (WHERE place > 0 AND mode <> 't') AS arguments,
+           string_agg(new_type, ', ' ORDER BY place) FILTER (WHERE input_rank > 0) AS inputs,
+           coalesce('TABLE(' || string_agg(declaration, ', ' ORDER BY place) FILTER (WHERE mode = 't') || ')',
+                    concat(CASE WHEN old.proretset THEN 'SETOF ' END, CASE count(output_rank)
+                        WHEN 1 THEN min(new_type) FILTER (WHERE output_rank = 1) ELSE 'record' END)) AS result
+    INTO head
+    FROM snowflake_id.routine_parts(routine),
+         concat(CASE WHEN place = ANY (places) THEN regexp_replace(type::text, '^[a-z]+', 'bigint') ELSE type::text END) AS new_type,
+         concat_ws(' ', CASE mode WHEN 'o' THEN 'OUT' WHEN 'b' THEN 'INOUT' WHEN 'v' THEN 'VARIADIC' END,
+                   quote_ident(name), new_type, 'DEFAULT ' || pg_get_function_arg_default(routine, place)) AS declaration;
+
     -- The body may name views that are made after it, or rely on its callers' search_path.
     RETURN NEXT 'SET LOCAL check_function_bodies = off';
-    RETURN NEXT snowflake_id.widened_definition(routine, places);
+    RETURN NEXT concat('CREATE ', target, '(', head.arguments, E')\n',
+                       CASE WHEN old.prokind <> 'p' THEN concat(' RETURNS ', head.result, E'\n') END,
+                       rtrim(substr(pg_get_functiondef(routine), length(old_head) + 1), E'\n'));
     RETURN NEXT 'SET LOCAL check_function_bodies TO DEFAULT';
+    target := format('%s(%s)', target, head.inputs);
     RETURN NEXT format('ALTER %s OWNER TO %s', target, old.proowner::regrole);
     RETURN QUERY
         SELECT format('REVOKE ALL ON %s FROM %s', target, string_agg(DISTINCT snowflake_id.role_name(grantee), ', '))
         FROM (SELECT grantee FROM pg_default_acl, aclexplode(defaclacl) WHERE defaclobjtype = 'f'
               UNION VALUES (0::oid), (old.proowner)) AS given;
     RETURN QUERY
-        SELECT format('GRANT EXECUTE ON %s TO %s%s', target, snowflake_id.role_name(grantee), CASE WHEN is_grantable THEN ' WITH GRANT OPTION' END)
+        SELECT format('GRANT EXECUTE ON %s TO %s%s', target, snowflake_id.role_name(grantee),
+                      CASE WHEN is_grantable THEN ' WITH GRANT OPTION' END)
         FROM aclexplode(nullif(coalesce(old.proacl, acldefault('f', old.proowner)), '{}'));
-    RETURN QUERY
-        SELECT format('COMMENT ON %s IS %L', target, description) FROM pg_description WHERE (classoid, objoid) = ('pg_proc'::regclass, routine)
-        UNION ALL
-        SELECT format('SECURITY LABEL FOR %I ON %s IS %L', provider, target, label) FROM pg_seclabel WHERE (classoid, objoid) = ('pg_proc'::regclass, routine);
+    RETURN QUERY SELECT snowflake_id.label_statements('pg_proc'::regclass, routine, target => target);
 END
 $$;
-COMMENT ON FUNCTION snowflake_id.routine_statements IS 'makes a function again with bigint at some places, and with its owner, grants and comment';
-
-CREATE OR REPLACE FUNCTION snowflake_id.routine_obstacles(plan snowflake_id.adoption)
-RETURNS TABLE (state text, cause text, hint text) LANGUAGE sql STABLE STRICT PARALLEL SAFE
-SET search_path = pg_catalog, pg_temp
-AS $$
-    WITH widened AS MATERIALIZED (SELECT DISTINCT routine FROM snowflake_id.widened_parts(plan))
-    SELECT '42501', format('you do not own function %s, which also_widen matches', routine::regprocedure),
-           'Run it as a role that owns it too, or write a pattern that leaves it out.'
-    FROM widened JOIN pg_proc ON oid = routine WHERE NOT pg_has_role(proowner, 'USAGE')
-
-    UNION ALL
-    SELECT '2BP01', format('%s depends on function %s, which also_widen matches',
-                           replace(pg_describe_object(classid, objid, objsubid), 'rule _RETURN on ', ''), routine::regprocedure),
-           'In one transaction: drop it, adopt the table, and create it again. snowflake_adopt_all() does so for views, rules, policies and triggers.'
-    FROM widened JOIN pg_depend ON (refclassid, refobjid) = ('pg_proc'::regclass, routine)
-    WHERE NOT (plan.rebuilds AND classid = ANY ('{pg_rewrite,pg_trigger,pg_policy}'::regclass[]))
-$$;
-COMMENT ON FUNCTION snowflake_id.routine_obstacles IS 'the functions that also_widen matches, but that cannot be made again';
 
 -- From adopt/plan/sequences.sql.
 -- Where keys get their values: the default that they are given, and the sequences that they leave.
@@ -5576,102 +5609,73 @@ COMMENT ON FUNCTION snowflake_id.routine_obstacles IS 'the functions that also_w
 -- A sequence that outlived its key's adoption would go on answering currval() with a stale key, and
 -- nextval() with small ones. So it is dropped, and a client that still calls it gets an error.
 
+-- The defaults that an adoption takes from its keys, also in partitions and children.
 CREATE OR REPLACE FUNCTION snowflake_id.replaced_defaults(plan snowflake_id.adoption)
-RETURNS SETOF oid LANGUAGE sql STABLE STRICT PARALLEL SAFE
+RETURNS SETOF oid LANGUAGE sql STABLE STRICT
 SET search_path = pg_catalog, pg_temp
 AS $$
-    SELECT oid
-    FROM snowflake_id.key_members(plan.moving)
-    JOIN pg_attribute ON (attrelid, attname) = (tbl, col)
-    JOIN pg_attrdef ON (adrelid, adnum) = (attrelid, attnum)
+    SELECT oid FROM snowflake_id.key_members(plan.moving) JOIN pg_attrdef ON (adrelid, adnum) = (tbl, num)
 $$;
-COMMENT ON FUNCTION snowflake_id.replaced_defaults IS 'the defaults that an adoption takes from its keys, also in partitions and children';
 
-CREATE OR REPLACE FUNCTION snowflake_id.old_generators(plan snowflake_id.adoption)
-RETURNS SETOF oid LANGUAGE sql STABLE STRICT PARALLEL SAFE
-SET search_path = pg_catalog, pg_temp
-AS $$
-    SELECT DISTINCT refobjid FROM pg_depend
-    WHERE (classid, refclassid) = ('pg_attrdef'::regclass, 'pg_proc'::regclass) AND objid IN (SELECT snowflake_id.replaced_defaults(plan))
-$$;
-COMMENT ON FUNCTION snowflake_id.old_generators IS 'the user''s functions that the replaced defaults call';
-
+-- The sequences that some keys own or draw from, and whether anything else draws from them.
+--
 -- It includes a sequence that an earlier adoption left behind. One that is shared has to stay.
 CREATE OR REPLACE FUNCTION snowflake_id.old_sequences(plan snowflake_id.adoption)
 RETURNS TABLE (tbl regclass, col name, sequence regclass, owned boolean, is_identity boolean, shared boolean)
-LANGUAGE sql STABLE STRICT PARALLEL SAFE
+LANGUAGE sql STABLE STRICT
 SET search_path = pg_catalog, pg_temp
-SET enable_nestloop = off
-SET jit = off
 AS $$
     WITH member AS MATERIALIZED (
-        SELECT root, col, tbl, attnum AS num
-        FROM snowflake_id.key_members(plan.keys) JOIN pg_attribute ON (attrelid, attname) = (tbl, col)
+        SELECT * FROM snowflake_id.key_members(plan.keys)
+    ), replaced AS MATERIALIZED (
+        SELECT snowflake_id.replaced_defaults(plan)
     ), drawn AS MATERIALIZED (
-        SELECT *, default_id IN (SELECT snowflake_id.replaced_defaults(plan)) AS replaced FROM snowflake_id.default_sequences()
+        SELECT *, default_id IN (TABLE replaced) AS is_replaced FROM snowflake_id.default_sequences()
     ), belonging AS MATERIALIZED (
         SELECT * FROM snowflake_id.owned_sequences() LEFT JOIN member USING (tbl, num)
     ), old AS (
         SELECT root, col, sequence, true AS owned, is_identity FROM belonging WHERE root IS NOT NULL
         UNION ALL
-        SELECT root, col, sequence, false, false FROM member JOIN drawn USING (tbl, num) WHERE replaced
-    ), generator_text AS (
+        SELECT root, col, sequence, false, false FROM member JOIN drawn USING (tbl, num) WHERE is_replaced
+    ), old_generators AS (
         SELECT string_agg(coalesce(pg_get_function_sqlbody(oid), prosrc), ' ') FROM pg_proc
-        WHERE oid IN (SELECT snowflake_id.old_generators(plan))
+        WHERE oid IN (SELECT refobjid FROM pg_depend WHERE objid IN (TABLE replaced))
     ), needed (sequence) AS MATERIALIZED (
-        SELECT sequence::oid FROM drawn
         -- What a view's default draws ends up in a table, most likely in the key itself.
-        WHERE NOT replaced AND tbl NOT IN (SELECT oid FROM pg_class WHERE relkind = 'v')
+        SELECT sequence::oid FROM drawn
+        WHERE NOT is_replaced AND tbl NOT IN (SELECT oid FROM pg_class WHERE relkind = 'v')
           AND 'currval'::regproc <> ALL (snowflake_id.called_functions(tree::text))
         UNION SELECT sequence FROM belonging WHERE root IS NULL
         UNION SELECT objid FROM pg_depend WHERE (classid, deptype) = ('pg_class'::regclass, 'e')
         -- A domain's default, or that of a function's argument.
-        UNION SELECT refobjid FROM pg_depend
-              WHERE refclassid = 'pg_class'::regclass AND deptype = 'n'
-                AND (classid, objid) IN (SELECT tableoid, oid FROM pg_type WHERE typdefaultbin IS NOT NULL
-                                         UNION ALL SELECT tableoid, oid FROM pg_proc WHERE pronargdefaults > 0 AND prosqlbody IS NULL)
-        UNION SELECT oid FROM pg_class WHERE relkind = 'S' AND strpos((TABLE generator_text), relname) > 0
+        UNION SELECT refobjid FROM pg_depend WHERE deptype = 'n' AND (classid, objid) IN (
+            SELECT tableoid, oid FROM pg_type WHERE typdefaultbin IS NOT NULL
+            UNION ALL SELECT tableoid, oid FROM pg_proc WHERE pronargdefaults > 0 AND prosqlbody IS NULL)
+        UNION SELECT oid FROM pg_class WHERE relkind = 'S' AND strpos((TABLE old_generators), relname) > 0
     )
-    SELECT root, col, sequence, bool_or(owned), bool_or(is_identity), NOT bool_or(is_identity) AND sequence::oid IN (TABLE needed)
+    SELECT root, col, sequence, bool_or(owned), bool_or(is_identity),
+           NOT bool_or(is_identity) AND sequence::oid IN (TABLE needed)
     FROM old GROUP BY root, col, sequence
 $$;
-COMMENT ON FUNCTION snowflake_id.old_sequences IS 'the sequences that some keys own or draw from, and whether anything else draws from them';
 
--- Rails takes a default that contains "nextval" for a sequence, and its fixtures fail if there is none.
-CREATE OR REPLACE FUNCTION snowflake_id.is_rails_database()
-RETURNS boolean LANGUAGE sql STABLE PARALLEL SAFE
-SET search_path = pg_catalog, pg_temp
-AS $$
-    SELECT EXISTS (SELECT FROM pg_class WHERE relname IN ('ar_internal_metadata', 'schema_migrations'))
-$$;
-COMMENT ON FUNCTION snowflake_id.is_rails_database IS 'whether this database has the tables that Rails keeps its migrations in';
-
-CREATE OR REPLACE FUNCTION snowflake_id.key_generator(layout snowflake_layout, OUT name text, OUT signature regprocedure)
-LANGUAGE sql STABLE STRICT PARALLEL SAFE
-SET search_path = pg_catalog, pg_temp
-AS $$
-    SELECT name, format('%s(%s)', name, CASE WHEN layout::text <> 'twitter' THEN pg_typeof(layout) END)::regprocedure
-    FROM concat('@home@.', CASE WHEN snowflake_id.is_rails_database() THEN 'snowflake_id' ELSE 'snowflake_nextval' END) AS name
-$$;
-COMMENT ON FUNCTION snowflake_id.key_generator IS 'the function that an adopted key''s default calls';
-
+-- The default that an adopted key gets.
+--
+-- Rails and JDBC tools take a default that contains "nextval" for a sequence, so it has the other name.
 CREATE OR REPLACE FUNCTION snowflake_id.default_call(layout snowflake_layout)
-RETURNS text LANGUAGE sql STABLE STRICT PARALLEL SAFE
+RETURNS text LANGUAGE sql STABLE STRICT
 SET search_path = pg_catalog, pg_temp
 AS $$
-    SELECT format('%s(%s)', name, CASE WHEN layout::text <> 'twitter' THEN format('%L::%s', layout, pg_typeof(layout)) END)
-    FROM snowflake_id.key_generator(layout)
+    SELECT format('@home@.snowflake_id(%s)',
+                  CASE WHEN layout::text <> 'twitter' THEN format('%L::%s', layout, pg_typeof(layout)) END)
 $$;
-COMMENT ON FUNCTION snowflake_id.default_call IS 'the default that an adopted key gets';
 
--- A default runs with the rights of whoever inserts, also through a view. Role 0 is PUBLIC.
+-- The roles that may make some keys' defaults run, also through a view. Role 0 is PUBLIC.
 CREATE OR REPLACE FUNCTION snowflake_id.inserting_roles(keys snowflake_id.table_column[])
-RETURNS SETOF oid LANGUAGE sql STABLE STRICT PARALLEL SAFE
+RETURNS SETOF oid LANGUAGE sql STABLE STRICT
 SET search_path = pg_catalog, pg_temp
 AS $$
     WITH RECURSIVE reading AS MATERIALIZED (
-        SELECT DISTINCT ev_class AS reader, refobjid AS source
-        FROM pg_rewrite JOIN pg_depend ON (classid, objid, refclassid) = (pg_rewrite.tableoid, oid, 'pg_class'::regclass)
+        SELECT * FROM snowflake_id.rule_sources()
     ), entrance (relation) AS (
         SELECT tbl::oid FROM snowflake_id.key_members(keys)
         UNION
@@ -5685,399 +5689,71 @@ AS $$
     UNION
     SELECT roleid FROM pg_auth_members WHERE roleid = 'pg_write_all_data'::regrole AND cardinality(keys) > 0
 $$;
-COMMENT ON FUNCTION snowflake_id.inserting_roles IS 'the roles that may make some keys'' defaults run';
 
+-- The grants that let the roles that insert call the new default, where PUBLIC may not.
 CREATE OR REPLACE FUNCTION snowflake_id.generator_grants(plan snowflake_id.adoption)
-RETURNS TABLE (grantee text, statement text, allowed boolean) LANGUAGE sql STABLE STRICT PARALLEL SAFE
+RETURNS TABLE (grantee text, statement text, allowed boolean) LANGUAGE sql STABLE STRICT
 SET search_path = pg_catalog, pg_temp
 AS $$
-    SELECT snowflake_id.role_name(role_id), format('GRANT EXECUTE ON FUNCTION %s TO %s', signature, snowflake_id.role_name(role_id)),
-           has_function_privilege(signature, 'EXECUTE WITH GRANT OPTION')
-    FROM snowflake_id.key_generator(plan.layout), snowflake_id.inserting_roles(plan.moving) AS role_id
-    WHERE NOT has_function_privilege(role_id, signature, 'EXECUTE')
+    SELECT name, format('GRANT EXECUTE ON FUNCTION %s TO %s', generator, name),
+           has_function_privilege(generator, 'EXECUTE WITH GRANT OPTION')
+    FROM to_regprocedure(regexp_replace(snowflake_id.default_call(plan.layout), '[(]''.*::', '(')) AS generator,
+         snowflake_id.inserting_roles(plan.moving) AS role_id, snowflake_id.role_name(role_id) AS name
+    WHERE NOT has_function_privilege(0, generator, 'EXECUTE') AND NOT has_function_privilege(role_id, generator, 'EXECUTE')
 $$;
-COMMENT ON FUNCTION snowflake_id.generator_grants IS 'lets the roles that insert call the new default, where PUBLIC may not';
 
-CREATE OR REPLACE FUNCTION snowflake_id.sequence_statements(plan snowflake_id.adoption)
-RETURNS SETOF text LANGUAGE sql STABLE STRICT PARALLEL SAFE
-SET search_path = pg_catalog, pg_temp
-SET quote_all_identifiers = off
-AS $$
-    -- While a key owns a shared sequence, pg_get_serial_sequence() leads clients to it.
-    SELECT DISTINCT format(CASE WHEN shared THEN 'ALTER SEQUENCE %s OWNED BY NONE' ELSE 'DROP SEQUENCE %s' END, sequence)
-    FROM snowflake_id.old_sequences(plan)
-    WHERE NOT is_identity AND (NOT shared OR owned AND sequence NOT IN (SELECT snowflake_id.citus_sequences()))
-      -- Citus needs this one gone before the widening.
-      AND NOT (owned AND (tbl, col) IN (SELECT tbl, col FROM unnest(plan.narrow) JOIN snowflake_id.citus_tables() USING (tbl)))
-$$;
-COMMENT ON FUNCTION snowflake_id.sequence_statements IS 'drops the keys'' old sequences, or parts them from those that are shared';
-
+-- The statements that change where keys get their values.
 CREATE OR REPLACE FUNCTION snowflake_id.default_statements(plan snowflake_id.adoption)
-RETURNS TABLE (after_widening boolean, statement text) LANGUAGE sql STABLE STRICT PARALLEL SAFE
+RETURNS TABLE (after_widening boolean, statement text) LANGUAGE sql STABLE STRICT
 SET search_path = pg_catalog, pg_temp
-SET quote_all_identifiers = off
+SET enable_nestloop = off
+SET jit = off
 AS $$
-    WITH given_default (tbl, col) AS (
+    WITH old AS MATERIALIZED (
+        SELECT *, tbl IN (SELECT tbl FROM snowflake_id.citus_tables()) AS is_of_citus
+        FROM snowflake_id.old_sequences(plan)
+    ), given_default (tbl, col) AS (
         SELECT tbl, col FROM unnest(plan.moving)
         UNION
-        SELECT tbl, col FROM snowflake_id.old_sequences(plan) JOIN snowflake_id.generated_columns() USING (tbl, col)
-        WHERE snowflake_id.is_rails_database() AND strpos(expression, 'nextval') > 0
-          AND tbl NOT IN (SELECT tbl FROM snowflake_id.citus_tables())
+        -- Rails's fixtures fail on a default that contains "nextval", once there is no sequence.
+        SELECT tbl, col FROM old JOIN snowflake_id.generated_columns() USING (tbl, col)
+        WHERE strpos(expression, 'nextval') > 0 AND NOT is_of_citus
     ), statements (step, statement) AS (
         -- From PostgreSQL 17, partitions share their root's identity and lose it with the root.
         SELECT 1, format('ALTER TABLE %s ALTER COLUMN %I DROP IDENTITY', tbl, col)
-        FROM snowflake_id.key_members(plan.moving) JOIN pg_attribute ON (attrelid, attname) = (tbl, col)
-        WHERE attidentity <> ''
-          AND (tbl = root OR pg_partition_root(tbl) IS NULL
-               OR current_setting('server_version_num')::integer < 170000)
-        UNION ALL
+        FROM snowflake_id.key_members(plan.moving) JOIN pg_attribute ON (attrelid, attnum) = (tbl, num)
+        WHERE attidentity <> '' AND (tbl = root OR pg_partition_root(tbl) IS NULL
+                                     OR current_setting('server_version_num')::integer < 170000)
+        UNION
         SELECT 2, format('ALTER TABLE %s ALTER COLUMN %I SET DEFAULT %s', tbl, col, snowflake_id.default_call(plan.layout))
         FROM given_default
-        UNION ALL
+        UNION
         SELECT 3, statement FROM snowflake_id.generator_grants(plan)
-        UNION ALL
-        SELECT 4, snowflake_id.sequence_statements(plan)
+        UNION
+        -- While a key owns a shared sequence, pg_get_serial_sequence() leads clients to it.
+        SELECT 4, format(CASE WHEN shared THEN 'ALTER SEQUENCE %s OWNED BY NONE' ELSE 'DROP SEQUENCE %s' END, sequence)
+        FROM old
+        WHERE NOT is_identity AND (NOT shared OR owned AND sequence NOT IN (SELECT snowflake_id.citus_sequences()))
+          -- Citus needs this one gone before the widening.
+          AND NOT (owned AND is_of_citus AND (tbl, col) IN (SELECT tbl, col FROM unnest(plan.narrow)))
     )
     SELECT step > 1, statement FROM statements ORDER BY step, statement COLLATE "C"
 $$;
-COMMENT ON FUNCTION snowflake_id.default_statements IS 'the statements that change where keys get their values';
 
+-- Whether an adoption is complete already.
 CREATE OR REPLACE FUNCTION snowflake_id.changes_nothing(plan snowflake_id.adoption)
-RETURNS boolean LANGUAGE sql STABLE STRICT PARALLEL SAFE
+RETURNS boolean LANGUAGE sql STABLE STRICT
 SET search_path = pg_catalog, pg_temp
 SET jit = off
 AS $$
     SELECT CASE WHEN cardinality(plan.moving) + cardinality(plan.narrow) > 0 THEN false
-                ELSE NOT EXISTS (SELECT FROM snowflake_id.sequence_statements(plan))
-                     AND NOT EXISTS (SELECT FROM snowflake_id.widened_parts(plan)) END
+                ELSE NOT EXISTS (SELECT FROM snowflake_id.default_statements(plan))
+                     AND NOT EXISTS (SELECT FROM snowflake_id.widened_routines(plan)) END
 $$;
-COMMENT ON FUNCTION snowflake_id.changes_nothing IS 'whether an adoption is complete already';
-
--- From adopt/plan/flows.sql.
--- Follows a key's values through the text of a function, a view or an expression.
---
--- PostgreSQL keeps no tree and no dependencies for a function's body, so this reads its words. It
--- reduces each pair of brackets, from the innermost out, to one word that says what the value is:
---
---     @name, @    a key: a column or variable that holds one, or a result that still does
---     #narrow     a value that was cast to a narrow type
---     name()      the result of another function
---     #text3      a string, here with three places for digits, as to_char() reads it
---     #row        all the columns of a row that holds a key
---     #other      anything else
---
--- What is left has no brackets, so short patterns can tell where a key goes. The result is evidence
--- and not proof, which is why keep_narrow can overrule it.
-
-DROP TYPE IF EXISTS snowflake_id.flow CASCADE;
-CREATE TYPE snowflake_id.flow AS (kind text, target text, part text, place integer, places integer);
-COMMENT ON TYPE snowflake_id.flow IS 'somewhere that a key goes; the part of its target is given by name, or by its place among so many';
-
-CREATE OR REPLACE FUNCTION snowflake_id.code_tokens(code text)
-RETURNS text[] LANGUAGE sql STABLE STRICT PARALLEL SAFE
-SET search_path = pg_catalog, pg_temp
-SET standard_conforming_strings = on
-AS $$
-    SELECT ARRAY(
-        SELECT token[1]
-        FROM regexp_matches(code COLLATE "C", $pattern$(?x)
-                  --[^\n]* | /\*(?:[^*]|\*+[^*/])*\*+/ | \$\w*\$
-                | [eE]'(?:[^'\\]|''|\\.)*' | '(?:[^']|'')*'
-                | (?:"(?:[^"]|"")*"|(?:[\w$]|[^[:ascii:]])+) (?:\.(?:"(?:[^"]|"")*"|(?:[\w$]|[^[:ascii:]])+|\*))*
-                | :: | := | => | [<>=!~@\#&|^?]+ | ->>? | \S$pattern$, 'g') AS token
-        WHERE token[1] !~ '^(--|/\*|\$\w*[$]$)')
-$$;
-COMMENT ON FUNCTION snowflake_id.code_tokens IS 'the names, strings and signs of some SQL, without its comments and dollar quotes';
-
-CREATE OR REPLACE FUNCTION snowflake_id.as_word(identifier text)
-RETURNS text LANGUAGE sql STABLE STRICT PARALLEL SAFE
-RETURN regexp_replace(lower(encode(convert_to(replace(identifier, '"', ''), getdatabaseencoding()), 'escape') COLLATE "C"), '[^[:alnum:]_$.*]', '_', 'g');
-COMMENT ON FUNCTION snowflake_id.as_word IS 'a name in lower-case ASCII, and without quotes, spaces or signs';
-
-CREATE OR REPLACE FUNCTION snowflake_id.code_words(code text)
-RETURNS text LANGUAGE sql STABLE STRICT PARALLEL SAFE
-SET search_path = pg_catalog, pg_temp
-SET standard_conforming_strings = on
-AS $$
-    SELECT string_agg(CASE WHEN token ~ '^[eE]?''' THEN '#text' || length(regexp_replace(token, '[^09]', '', 'g'))
-                           WHEN token ~ '^(["\w$]|[^[:ascii:]])' THEN regexp_replace(snowflake_id.as_word(token), '^pg_catalog\.', '')
-                           WHEN token ~ '[@#]' THEN '~'
-                           ELSE token END, ' ' ORDER BY place)
-    FROM unnest(snowflake_id.code_tokens(code)) WITH ORDINALITY AS tokens (token, place)
-$$;
-COMMENT ON FUNCTION snowflake_id.code_words IS 'some SQL as plain words, with one space between them';
-
--- A comparison, a remainder or a difference of two keys is small whatever the key.
-CREATE OR REPLACE FUNCTION snowflake_id.is_key(expression text)
-RETURNS boolean LANGUAGE sql STABLE PARALLEL SAFE
-RETURN regexp_replace(expression, ' ?(?:case|when) (?:(?! then ).)* then| order by .*', '', 'g')
-       ~ '^(?!.* (%|&|>>|[<>=!~]+|is|in|like|between|and|or) )(?!.*@[^ ]* - @).*@';
-COMMENT ON FUNCTION snowflake_id.is_key IS 'whether a reduced expression is as long as the key in it';
-
-CREATE OR REPLACE FUNCTION snowflake_id.result_list(query text)
-RETURNS text[] LANGUAGE sql STABLE PARALLEL SAFE
-RETURN string_to_array(regexp_replace(
-    coalesce(substring(query FROM ' returning (.*)'), substring(query FROM '(?:^| )select (.*)')),
-    '^distinct (on #other )?|^into (strict )?\S+( , \S+)* | (from|into|where|union|intersect|except|order|limit|loop)( .*|$)', '', 'g'), ' , ');
-COMMENT ON FUNCTION snowflake_id.result_list IS 'the expressions that a reduced query returns';
-
-CREATE OR REPLACE FUNCTION snowflake_id.query_flows(query text)
-RETURNS SETOF snowflake_id.flow LANGUAGE plpgsql STABLE STRICT PARALLEL SAFE
-SET search_path = pg_catalog, pg_temp
-SET standard_conforming_strings = on
-AS $$
-DECLARE
-    insertion text[] := regexp_match(query, '(?:^| )insert into (\S+)(?: as \S+)?(?: \{(\S+)\})?(.*)');
-    variables text[] := string_to_array(replace(coalesce(
-        substring(query FROM '(?:^| )(?:select|returning) (?:.* )?(?<!insert )into (?:strict )?(\S+(?: , \S+)*)'),
-        substring(query FROM '(?:^| )for (\S+(?: , \S+)*) in select ')), '@', ''), ' , ');
-    is_returned boolean := variables IS NULL AND (insertion IS NULL OR strpos(query, ' returning ') > 0)
-                           AND query !~ '(^| )(open|cursor|create) ';
-BEGIN
-    RETURN QUERY
-        SELECT kind, target, NULL, place::integer, NULL::integer
-        FROM unnest(snowflake_id.result_list(query)) WITH ORDINALITY AS result (item, place),
-             LATERAL (VALUES ('variable', variables[place]), ('alias', substring(item FROM ' as @?(\w+)$')),
-                             -- PostgreSQL casts to this type by itself to compute, so it counts only in a result.
-                             ('float', CASE WHEN item ~ ' :: (double precision|float8?)( as \S+)?$' THEN '' END),
-                             ('result', CASE WHEN is_returned THEN '' END)) AS goes (kind, target)
-        WHERE snowflake_id.is_key(item) AND strpos(target, '.') = 0
-        UNION ALL
-        SELECT 'row result', '', NULL, NULL, NULL WHERE is_returned AND '#row' = ANY (snowflake_id.result_list(query));
-    IF insertion IS NOT NULL THEN
-        RETURN QUERY
-            SELECT CASE item WHEN '#row' THEN 'row' ELSE 'column' END, split_part(insertion[1], '.', -1),
-                   (string_to_array(insertion[2], ','))[place], place::integer, NULL::integer
-            FROM unnest(snowflake_id.result_list(regexp_replace(insertion[3], ' (on conflict|returning) .*', '')))
-                 WITH ORDINALITY AS value (item, place)
-            WHERE item = '#row' OR snowflake_id.is_key(item);
-    END IF;
-END
-$$;
-COMMENT ON FUNCTION snowflake_id.query_flows IS 'where a reduced SELECT, INSERT or RETURNING puts the keys in its list';
-
--- The narrow types are a regular expression. PostgreSQL keeps only 32 of those compiled, so a pattern
--- is tried only on a clause that has its keyword.
-CREATE OR REPLACE FUNCTION snowflake_id.clause_flows(clause text, narrow_types text)
-RETURNS SETOF snowflake_id.flow LANGUAGE plpgsql STABLE STRICT PARALLEL SAFE
-SET search_path = pg_catalog, pg_temp
-SET standard_conforming_strings = on
-AS $$
-DECLARE
-    words CONSTANT text[] := string_to_array(clause, ' ');
-    assignment text[];
-BEGIN
-    IF '::' = ANY (words) AND clause ~ format('@\S*( :: \S+)* :: (%s)( |$)', narrow_types) THEN
-        RETURN NEXT ('cast', NULL, NULL, NULL, NULL)::snowflake_id.flow;
-    END IF;
-    IF words && '{*, <<}' THEN
-        RETURN QUERY
-            SELECT 'product', (CASE term[1] WHEN '<<' THEN 2 ^ least(term[2]::numeric, 64) ELSE coalesce(term[2], term[3])::numeric END)::text,
-                   NULL, NULL::integer, NULL::integer
-            FROM regexp_matches(clause, '@\S* (\*|<<) (\d+)(?!\S)|(?<!\S)(\d+) \* @', 'g') AS term;
-    END IF;
-    IF words && '{=, :=, in, default}' THEN
-        RETURN QUERY
-            SELECT CASE WHEN other = '#narrow' OR strpos(other, ' :: ') > 0 THEN 'compared with cast' ELSE 'compared' END,
-                   split_part(other, '.', -1), NULL, NULL::integer, NULL::integer
-            FROM regexp_matches(clause, format('@\S* (?::?=|in) (%1$s)|(%1$s) = @',
-                                               format('(?<!\S)(?!#text|null |\d)[#\w$.()]+(?: :: (?:%s))?(?!\S)', narrow_types)), 'g') AS sides,
-                 coalesce(sides[1], sides[2]) AS other;
-        assignment := coalesce(
-            regexp_match(clause, '(?:^|(?:^| )(?:begin|then|else|loop|foreach) )@?([\w$.]+) (?::?=|in array) (.*)'),
-            regexp_match(clause, '^(?:.*declare )?@?(\w+) (?:(?!(?:set|where|if|select|perform|when|on) )\S+ ){1,4}(?::=|default) (.*)'));
-        IF snowflake_id.is_key(assignment[2]) THEN
-            RETURN NEXT CASE WHEN assignment[1] ^@ 'new.' THEN ('column', 'new', substr(assignment[1], 5), NULL, NULL)::snowflake_id.flow
-                             ELSE ('variable', assignment[1], NULL, NULL, NULL)::snowflake_id.flow END;
-        END IF;
-    END IF;
-    IF 'return' = ANY (words) AND snowflake_id.is_key(substring(clause FROM '(?:^| )return (?:next )?(?!query )(.*)')) THEN
-        RETURN NEXT ('result', '', NULL, 1, NULL)::snowflake_id.flow;
-    END IF;
-    IF words && '{select, returning}' THEN
-        RETURN QUERY SELECT * FROM snowflake_id.query_flows(clause);
-    END IF;
-    IF 'update' = ANY (words) THEN
-        RETURN QUERY
-            SELECT 'column', split_part(change[1], '.', -1), ltrim(split_part(item, ' ', 1), '@'), NULL::integer, NULL::integer
-            FROM regexp_match(regexp_replace(clause, ' (from|where|returning) .*', ''),
-                              '(?:^| )update (?:only )?(\S+) (?:\S+ ){0,2}set (.*)') AS change,
-                 unnest(string_to_array(change[2], ' , ')) AS item
-            WHERE snowflake_id.is_key(substr(item, strpos(item, ' = ') + 3));
-    END IF;
-END
-$$;
-COMMENT ON FUNCTION snowflake_id.clause_flows IS 'where the keys go in a statement, or in what one pair of brackets holds, once it is reduced';
-
-CREATE OR REPLACE FUNCTION snowflake_id.call_flows(callee text, arguments text[], narrow_types text, digits integer)
-RETURNS SETOF snowflake_id.flow LANGUAGE sql STABLE STRICT PARALLEL SAFE
-SET search_path = pg_catalog, pg_temp
-SET standard_conforming_strings = on
-AS $$
-    SELECT CASE WHEN callee ~ '^int[24]$' OR callee = 'cast' AND item ~ format(' as (%s)( |$)', narrow_types) THEN 'cast'
-                WHEN place = 1 AND room < digits THEN 'cut'
-                ELSE 'argument' END,
-           callee, substring(item FROM '^@?(\w+) (?:=>|:=) '), place::integer, cardinality(arguments)
-    FROM unnest(arguments) WITH ORDINALITY AS argument (item, place),
-         LATERAL (SELECT CASE WHEN callee IN ('lpad', 'rpad', 'left', 'right') THEN substring(arguments[2] FROM '^\d{1,9}$')
-                              WHEN callee IN ('substr', 'substring')
-                                  THEN coalesce(substring(arguments[3] FROM '^\d{1,9}$'), substring(item FROM ' for (\d{1,9})$'))
-                              WHEN callee = 'to_char' THEN substring(arguments[2] FROM '^#text([1-9]\d*)') END::integer) AS kept (room)
-    WHERE snowflake_id.is_key(regexp_replace(item, '^\S+ (=>|:=) ', ''))
-$$;
-COMMENT ON FUNCTION snowflake_id.call_flows IS 'what a call does with the keys among its reduced arguments';
-
-CREATE OR REPLACE FUNCTION snowflake_id.reduced_value(callee text, inside text, narrow_types text, digits integer)
-RETURNS text LANGUAGE plpgsql STABLE PARALLEL SAFE
-SET search_path = pg_catalog, pg_temp
-SET standard_conforming_strings = on
-AS $$
-DECLARE
-    passes_on CONSTANT text[] := '{array, any, all, some, cast, coalesce, nullif, greatest, least, abs, min, max, sum, array_agg,
-                                   unnest, lag, lead, first_value, last_value, concat, concat_ws, format, text, int8}';
-    items text[] := coalesce((snowflake_id.result_list(inside))[1:1], string_to_array(inside, ' , '));
-    item text;
-BEGIN
-    IF callee IN ('varchar', 'varying', 'char', 'character', 'bpchar', 'numeric', 'decimal') AND inside ~ '^\d{1,9}( |$)' THEN
-        RETURN CASE WHEN split_part(inside, ' ', 1)::integer < digits THEN 'int4' ELSE 'text' END;
-    ELSIF callee <> ALL (passes_on) THEN
-        RETURN callee || '()';
-    END IF;
-    FOREACH item IN ARRAY items LOOP
-        IF snowflake_id.is_key(item) THEN
-            RETURN '@';
-        ELSIF item ~ format('^(?!#text|null|\d)(#narrow|\S+( :: \S+)* (::|as) (%s))( as \S+)?$', narrow_types) THEN
-            RETURN '#narrow';
-        END IF;
-    END LOOP;
-    RETURN coalesce(substring(items[1] FROM '^([#\w$.()]+)(?: as \S+)?$'), '#other');
-END
-$$;
-COMMENT ON FUNCTION snowflake_id.reduced_value IS 'the word for a pair of brackets, and for the function that they follow, if any';
-
-CREATE OR REPLACE FUNCTION snowflake_id.statement_flows(words text[], narrow_types text, digits integer)
-RETURNS SETOF snowflake_id.flow LANGUAGE plpgsql STABLE STRICT PARALLEL SAFE
-SET search_path = pg_catalog, pg_temp
-SET standard_conforming_strings = on
-AS $$
-DECLARE
-    keywords CONSTANT text[] := '{select, distinct, returning, return, next, query, from, join, where, and, or, not, in, as, by,
-                                  if, case, when, then, else, default, perform, union, values, on}';
-    -- The words so far are stack[1:top], and the open brackets are at starts[1:depth] in it. A slice
-    -- would copy the whole stack, so words are taken from it one by one.
-    stack text[] := '{}';
-    top integer := 0;
-    starts integer[] := '{}';
-    depth integer := 0;
-    word text;
-    enclosed text[];
-    inside text;
-    before text;
-    callee text;
-BEGIN
-    FOREACH word IN ARRAY words LOOP
-        IF word IN ('(', '[') THEN
-            depth := depth + 1;
-            starts[depth] := top + 1;
-        ELSIF word IN (')', ']') AND depth > 0 THEN
-            enclosed := '{}';
-            FOR place IN starts[depth] + 1..top LOOP
-                enclosed := enclosed || stack[place];
-            END LOOP;
-            inside := array_to_string(enclosed, ' ');
-            top := starts[depth] - 1;
-            depth := depth - 1;
-            before := concat_ws(' ', stack[top - 4], stack[top - 3], stack[top - 2], stack[top - 1], stack[top]);
-            callee := CASE WHEN stack[top] <> ALL (keywords) THEN substring(before FROM '(?:^| )(?:[\w$]+\.)?(\w+)$') END;
-            IF before ~ 'insert into \S+( as \S+)?$' AND inside !~ '^(select|with) ' THEN
-                word := '{' || translate(inside, ' @', '') || '}';
-            ELSIF before ~ '(^| )values$' THEN
-                word := format('select %s from', inside);
-            ELSIF before ~ '(insert into \S+|\}|return query|for \S+ in)$' THEN
-                word := inside;
-            ELSE
-                IF strpos(inside, '@') + strpos(inside, '#row') > 0 THEN
-                    RETURN QUERY SELECT * FROM snowflake_id.clause_flows(inside, narrow_types) WHERE kind <> 'result'
-                                 UNION ALL
-                                 SELECT * FROM snowflake_id.call_flows(callee, string_to_array(inside, ' , '), narrow_types, digits);
-                END IF;
-                word := CASE WHEN before ~ '(^| )on$' THEN '#other' ELSE snowflake_id.reduced_value(callee, inside, narrow_types, digits) END;
-                -- The brackets of an array type add nothing to its name.
-                CONTINUE WHEN inside = '' AND before ~ format('(^| )(%s|bigint|text)$', narrow_types);
-                top := top - num_nonnulls(callee) - (before ~ '(^| )character varying$')::integer;
-            END IF;
-        END IF;
-        top := top + 1;
-        stack[top] := word;
-    END LOOP;
-    RETURN QUERY SELECT * FROM snowflake_id.clause_flows(array_to_string(stack[1:top], ' '), narrow_types);
-END
-$$;
-COMMENT ON FUNCTION snowflake_id.statement_flows IS 'where the keys go in one statement, whose words are marked';
-
--- The relations are all that the code names, and the columns are those that hold keys, as
--- relation.column. A trigger's or a rule's row is the relation "new".
-CREATE OR REPLACE FUNCTION snowflake_id.marked_words(statement text, relations text[], columns text[], variables text[])
-RETURNS text[] LANGUAGE sql STABLE STRICT PARALLEL SAFE
-SET search_path = pg_catalog, pg_temp
-SET standard_conforming_strings = on
-AS $$
-    WITH token AS MATERIALIZED (
-        SELECT word, place, split_part(word, '.', -1) AS name, split_part(word, '.', -2) AS qualifier,
-               lag(word) OVER in_order AS previous,
-               coalesce(nullif(lead(word) OVER in_order, 'as'), lead(word, 2) OVER in_order) AS following
-        FROM string_to_table(statement, ' ') WITH ORDINALITY AS words (word, place)
-        WINDOW in_order AS (ORDER BY place)
-    ), named (alias, relation) AS MATERIALIZED (
-        SELECT unnest(ARRAY[name, following]), name FROM token WHERE name = ANY (relations)
-        UNION VALUES ('new', 'new'), ('old', 'new')
-    ), held (alias, col) AS MATERIALIZED (
-        SELECT unnest(ARRAY[alias, CASE WHEN relation <> 'new' THEN '' END]), split_part(qualified, '.', 2)
-        FROM named JOIN unnest(columns) AS qualified ON split_part(qualified, '.', 1) = relation
-    )
-    SELECT array_agg(CASE
-        WHEN name = '*' AND (qualifier <> '' OR previous IN ('select', ',')) AND qualifier IN (SELECT alias FROM held) THEN '#row'
-        WHEN (qualifier, name) IN (TABLE held) THEN '@' || name
-        -- A qualifier that is no relation is a record, or a subquery.
-        WHEN qualifier IN (SELECT alias FROM named) THEN word
-        WHEN name = ANY (variables) OR qualifier <> '' AND name IN (SELECT split_part(unnest(columns), '.', 2)) THEN '@' || name
-        ELSE word END ORDER BY place)
-    FROM token
-$$;
-COMMENT ON FUNCTION snowflake_id.marked_words IS 'the words of a statement, with a mark on each that stands for a key';
-
-CREATE OR REPLACE FUNCTION snowflake_id.key_flows(code text, relations text[], columns text[], variables text[], narrow_types text, digits integer)
-RETURNS SETOF snowflake_id.flow LANGUAGE plpgsql STABLE STRICT PARALLEL SAFE ROWS 10
-SET search_path = pg_catalog, pg_temp
-SET standard_conforming_strings = on
-SET enable_nestloop = on
-AS $$
-DECLARE
-    statement text;
-    words text[];
-    flows snowflake_id.flow[];
-    learned text[];
-BEGIN
-    -- (NEW).id is NEW.id.
-    FOR statement IN SELECT trim(string_to_table(regexp_replace(snowflake_id.code_words(code), '[(] ([^ ]+) [)] [.] ', '\1.', 'g'), ';')) LOOP
-        -- A query uses a subquery's names before it gives them, so a new name means another reading.
-        LOOP
-            words := snowflake_id.marked_words(statement, relations, columns, variables);
-            EXIT WHEN (strpos(words::text, '@') > 0 OR '#row' = ANY (words)) IS NOT TRUE;
-            flows := ARRAY(SELECT snowflake_id.statement_flows(words, narrow_types, digits));
-            RETURN QUERY SELECT * FROM unnest(flows);
-            learned := ARRAY(SELECT target FROM unnest(flows) WHERE kind IN ('variable', 'alias') AND target <> ALL (variables));
-            EXIT WHEN learned = '{}';
-            variables := variables || learned;
-        END LOOP;
-    END LOOP;
-END
-$$;
-COMMENT ON FUNCTION snowflake_id.key_flows IS 'where some SQL or PL/pgSQL puts the keys that some columns and variables hold';
 
 -- From adopt/plan/code.sql.
 -- The user's code that has to do with an adoption's keys: functions, views, rules, policies, triggers,
--- defaults, checks and index expressions. It is gathered once, as text, for the checks that follow.
+-- defaults, checks and index expressions. It is gathered once, for the checks that follow.
 
 DROP TYPE IF EXISTS snowflake_id.code CASCADE;
 CREATE TYPE snowflake_id.code AS (
@@ -6088,177 +5764,1013 @@ CREATE TYPE snowflake_id.code AS (
     full_name text,
     -- In this collation, lower() changes only ASCII letters, as PostgreSQL does when it reads a name.
     body text COLLATE "C",
-    -- The relations that it names, sequences included.
+    -- The relations that it names, sequences included, and the functions that it calls.
     named oid[],
     -- The tables whose rows it is run for, as a trigger or a default is.
     run_for oid[]
 );
-COMMENT ON TYPE snowflake_id.code IS 'the text of a function or a stored expression';
+COMMENT ON TYPE snowflake_id.code IS 'a function or a stored expression';
 
-CREATE OR REPLACE FUNCTION snowflake_id.dotted_name(relation oid, part text DEFAULT NULL)
-RETURNS text LANGUAGE sql STABLE PARALLEL SAFE
-SET search_path = pg_catalog, pg_temp
-AS $$
-    SELECT array_to_string((pg_identify_object_as_address('pg_class'::regclass, relation, 0)).object_names || part, '.')
-$$;
-COMMENT ON FUNCTION snowflake_id.dotted_name IS 'schema.table or schema.table.part without quotes, as the patterns are matched against it';
+-- An object's name for a message. A view's query goes by the name of the view.
+CREATE OR REPLACE FUNCTION snowflake_id.described(classid oid, objid oid, objsubid integer DEFAULT 0)
+RETURNS text LANGUAGE sql STABLE
+RETURN coalesce((SELECT pg_describe_object('pg_class'::regclass, ev_class, 0) FROM pg_rewrite
+                 WHERE (tableoid, oid, rulename) = (classid, objid, '_RETURN')),
+                pg_describe_object(classid, objid, objsubid));
 
+-- The user's functions, with their bodies and what those name.
 CREATE OR REPLACE FUNCTION snowflake_id.routine_code()
-RETURNS SETOF snowflake_id.code LANGUAGE sql STABLE PARALLEL SAFE
+RETURNS SETOF snowflake_id.code LANGUAGE sql STABLE
 SET search_path = pg_catalog, pg_temp
 SET standard_conforming_strings = on
 AS $$
     WITH routine AS MATERIALIZED (
-        SELECT routine, full_name, pronamespace, proargtypes, array_to_string(snowflake_id.code_tokens(body), ' ') COLLATE "C" AS body
+        SELECT routine, full_name, pronamespace, proname, proargtypes,
+               snowflake_id.spaced(coalesce(pg_get_function_sqlbody(oid), prosrc)) COLLATE "C" AS body
         FROM snowflake_id.user_routines() JOIN pg_proc ON oid = routine
-    ), relation AS MATERIALIZED (
+    ), object AS MATERIALIZED (
         -- A name with signs in it is looked for by its first word.
-        SELECT pg_class.oid, relnamespace, reltype, lower(nspname::text) COLLATE "C" AS schema, lower(relname::text) AS name,
-               substring(lower(relname::text) FROM '(?:[\w$]|[^[:ascii:]])+') AS word
-        FROM pg_class JOIN pg_namespace ON pg_namespace.oid = relnamespace
-        WHERE relkind IN ('r', 'p', 'v', 'm', 'f', 'S') AND nspname !~ '^(pg_|information_schema$)'
+        SELECT object.*, lower(nspname::text) COLLATE "C" AS schema,
+               substring(name FROM '(?:[\w$]|[^[:ascii:]])+') AS word
+        FROM (SELECT oid, relkind, relnamespace, reltype, lower(relname::text) FROM pg_class
+              WHERE relkind IN ('r', 'p', 'v', 'm', 'f', 'S')
+              UNION ALL SELECT routine, 'x', pronamespace, 0, lower(proname::text) FROM routine
+             ) AS object (id, kind, namespace, row_type, name)
+        JOIN pg_namespace ON oid = namespace AND nspname !~ '^(pg_|information_schema$)'
     ), mention AS MATERIALIZED (
         -- Strings count too, for the sake of nextval('name') and of dynamic SQL.
         SELECT DISTINCT routine, pronamespace, parts[place] COLLATE "C" AS word,
-               CASE WHEN parts[place - 1] IN (SELECT schema FROM relation) THEN parts[place - 1] END COLLATE "C" AS qualifier
+               CASE WHEN parts[place - 1] IN (SELECT schema FROM object) THEN parts[place - 1] END AS qualifier
         FROM routine, regexp_matches(lower(replace(body, '"', '')), '(?:[\w$.]|[^[:ascii:]])+', 'g') AS chain,
              string_to_array(chain[1], '.') AS parts, generate_subscripts(parts, 1) AS place
     ), candidate AS (
         -- A name without a schema is most likely the one beside the function.
-        SELECT routine, oid, name, word, rank() OVER (PARTITION BY routine, name, qualifier ORDER BY relnamespace <> pronamespace)
-        FROM mention JOIN relation USING (word) WHERE schema = coalesce(qualifier, schema)
-    ), named (routine, relations) AS (
-        SELECT routine, array_agg(DISTINCT oid) FROM (
-            SELECT routine, oid FROM candidate JOIN routine USING (routine)
-            WHERE rank = 1 AND (name = word OR strpos(lower(translate(body, '"''', '')), translate(name, '"''', '')) > 0)
-            UNION ALL
-            SELECT routine, oid FROM (SELECT routine, unnest(proargtypes::oid[]) AS reltype FROM routine) AS taken JOIN relation USING (reltype)
-        ) AS found GROUP BY routine
-    ), triggered (routine, tables) AS (
-        SELECT tgfoid, array_agg(DISTINCT tgrelid) FROM pg_trigger WHERE tgparentid = 0 GROUP BY tgfoid
+        SELECT routine, id, name, word,
+               rank() OVER (PARTITION BY routine, kind = 'x', name, qualifier ORDER BY namespace <> pronamespace)
+        FROM mention JOIN object USING (word) WHERE schema = coalesce(qualifier, schema)
+    ), named (routine, id) AS (
+        SELECT routine, id FROM candidate JOIN routine USING (routine)
+        WHERE rank = 1 AND (name = word OR strpos(lower(translate(body, '"''', '')), translate(name, '"''', '')) > 0)
+        UNION
+        SELECT routine, id FROM routine, unnest(proargtypes::oid[]) AS type JOIN object ON row_type = type
     )
-    SELECT 'pg_proc'::regclass::oid, routine, pg_describe_object('pg_proc'::regclass, routine, 0), full_name, body,
-           coalesce(relations, '{}'), coalesce(tables, '{}')
-    FROM routine LEFT JOIN named USING (routine) LEFT JOIN triggered USING (routine)
+    SELECT 'pg_proc'::regclass::oid, routine, pg_describe_object('pg_proc'::regclass, routine, 0),
+           full_name, body, coalesce(ids, '{}'), coalesce(tables, '{}')
+    FROM routine
+    LEFT JOIN (SELECT routine, array_agg(id) AS ids FROM named GROUP BY routine) AS named USING (routine)
+    LEFT JOIN (SELECT tgfoid, array_agg(DISTINCT tgrelid) AS tables FROM pg_trigger
+               WHERE tgparentid = 0 GROUP BY tgfoid) AS triggered ON tgfoid = routine
 $$;
-COMMENT ON FUNCTION snowflake_id.routine_code IS 'the bodies of the user''s functions, without comments';
 
-CREATE OR REPLACE FUNCTION snowflake_id.stored_expressions()
-RETURNS TABLE (classid oid, objid oid, relation oid, name name, tree text) LANGUAGE sql STABLE PARALLEL SAFE
+-- The trees in the catalogs, of which an object may have two. A view's own query has no name.
+CREATE OR REPLACE FUNCTION snowflake_id.stored_trees()
+RETURNS TABLE (classid oid, objid oid, relation oid, name name, tree pg_node_tree, inherited boolean)
+LANGUAGE sql STABLE
 SET search_path = pg_catalog, pg_temp
 AS $$
-    -- A partition's copy of its parent's expression adds nothing.
-    SELECT * FROM (
-        SELECT tableoid, oid, ev_class, nullif(rulename, '_RETURN'), concat(ev_qual, ev_action) FROM pg_rewrite WHERE oid >= 16384
-        UNION ALL SELECT tableoid, oid, polrelid, polname, concat(polqual, polwithcheck) FROM pg_policy
-        UNION ALL SELECT tableoid, oid, tgrelid, tgname, concat(tgqual) FROM pg_trigger WHERE NOT tgisinternal AND tgparentid = 0
-        UNION ALL SELECT tableoid, oid, conrelid, conname, conbin::text FROM pg_constraint WHERE contype = 'c' AND conislocal AND conrelid <> 0
-        UNION ALL SELECT pg_attrdef.tableoid, oid, adrelid, attname, adbin::text
-                  FROM pg_attrdef JOIN pg_attribute ON (attrelid, attnum) = (adrelid, adnum) WHERE attinhcount = 0
-        UNION ALL SELECT pg_class.tableoid, oid, indrelid, relname, concat(indexprs, indpred)
-                  FROM pg_index JOIN pg_class ON oid = indexrelid WHERE num_nonnulls(indexprs, indpred) > 0 AND NOT relispartition
-    ) AS expression (classid, objid, relation, name, tree)
-    WHERE snowflake_id.tag_in(name) IS NULL
+    SELECT classid, objid, relation, name, tree, inherited FROM (
+        SELECT tableoid, oid, ev_class, nullif(rulename, '_RETURN'), ev_action, ev_qual, false
+        FROM pg_rewrite WHERE oid >= 16384
+        UNION ALL SELECT tableoid, oid, polrelid, polname, polqual, polwithcheck, false FROM pg_policy
+        UNION ALL SELECT tableoid, oid, tgrelid, tgname, tgqual, NULL, tgparentid <> 0 FROM pg_trigger
+        UNION ALL SELECT tableoid, oid, conrelid, conname, conbin, NULL, NOT conislocal FROM pg_constraint
+        UNION ALL SELECT pg_attrdef.tableoid, oid, adrelid, attname, adbin, NULL, attinhcount > 0
+                  FROM pg_attrdef JOIN pg_attribute ON (attrelid, attnum) = (adrelid, adnum)
+        UNION ALL SELECT pg_class.tableoid, oid, indrelid, relname, indexprs, indpred, relispartition
+                  FROM pg_index JOIN pg_class ON oid = indexrelid
+    ) AS object (classid, objid, relation, name, first, second, inherited),
+    LATERAL (VALUES (first), (second)) AS trees (tree)
+    WHERE tree::text <> '<>' AND relation <> 0 AND snowflake_id.tag_in(name) IS NULL
 $$;
-COMMENT ON FUNCTION snowflake_id.stored_expressions IS 'the parsed expressions and queries in the catalogs; a view''s own query has no name';
 
-CREATE OR REPLACE FUNCTION snowflake_id.expression_text(classid oid, objid oid, relation oid)
-RETURNS text LANGUAGE sql STABLE STRICT PARALLEL SAFE
+-- The relations that hold a key, and the views that read them.
+CREATE OR REPLACE FUNCTION snowflake_id.key_relations(plan snowflake_id.adoption)
+RETURNS SETOF oid LANGUAGE sql STABLE STRICT
 SET search_path = pg_catalog, pg_temp
-SET enable_nestloop = on
 AS $$
-    SELECT CASE classid
-        WHEN 'pg_rewrite'::regclass THEN
-            (SELECT CASE rulename WHEN '_RETURN' THEN pg_get_viewdef(relation) ELSE pg_get_ruledef(oid) END FROM pg_rewrite WHERE oid = objid)
-        WHEN 'pg_trigger'::regclass THEN pg_get_triggerdef(objid)
-        ELSE format('PERFORM %s FROM %s', CASE classid
-            WHEN 'pg_policy'::regclass THEN
-                (SELECT concat_ws(', ', pg_get_expr(polqual, relation), pg_get_expr(polwithcheck, relation)) FROM pg_policy WHERE oid = objid)
-            WHEN 'pg_constraint'::regclass THEN (SELECT pg_get_expr(conbin, relation) FROM pg_constraint WHERE oid = objid)
-            WHEN 'pg_attrdef'::regclass THEN
-                (SELECT format('(%I = (%s))', attname, pg_get_expr(adbin, relation))
-                 FROM pg_attrdef JOIN pg_attribute ON (attrelid, attnum) = (adrelid, adnum) WHERE oid = objid)
-            ELSE (SELECT concat_ws(', ', pg_get_expr(indexprs, relation), pg_get_expr(indpred, relation)) FROM pg_index WHERE indexrelid = objid)
-            END, relation::regclass) END
+    WITH RECURSIVE reading AS MATERIALIZED (
+        SELECT * FROM snowflake_id.rule_sources() WHERE is_view
+    ), reached (relation) AS (
+        SELECT tbl::oid FROM unnest(plan.holders)
+        UNION
+        SELECT reader FROM reached JOIN reading ON source = relation
+    )
+    TABLE reached
 $$;
-COMMENT ON FUNCTION snowflake_id.expression_text IS 'a stored expression as a statement that key_flows() can read';
 
+-- The stored expressions that use a key's relations or a sequence, and the triggers with arguments.
+--
+-- A string can name a sequence without a dependency on it. So those that may do so have a body.
 CREATE OR REPLACE FUNCTION snowflake_id.expression_code(plan snowflake_id.adoption)
-RETURNS SETOF snowflake_id.code LANGUAGE sql STABLE STRICT PARALLEL SAFE
+RETURNS SETOF snowflake_id.code LANGUAGE sql STABLE STRICT
 SET search_path = pg_catalog, pg_temp
 AS $$
-    WITH RECURSIVE expression AS MATERIALIZED (
-        SELECT * FROM snowflake_id.stored_expressions()
-        WHERE (classid, objid) NOT IN (SELECT 'pg_attrdef'::regclass::oid, snowflake_id.replaced_defaults(plan))
-    ), uses (classid, objid, relation, name, used) AS MATERIALIZED (
-        SELECT classid, objid, relation, name, refobjid FROM expression JOIN snowflake_id.dependencies() USING (classid, objid)
-        WHERE refclassid = 'pg_class'::regclass
-        UNION
-        SELECT classid, objid, relation, name, sequence
-        FROM expression JOIN snowflake_id.default_sequences() ON (classid, objid) = ('pg_attrdef'::regclass, default_id)
-    ), concerned (relation) AS (
-        SELECT tbl::oid FROM unnest(plan.holders) UNION SELECT sequence FROM snowflake_id.old_sequences(plan)
-        UNION
-        SELECT uses.relation FROM concerned JOIN uses ON used = concerned.relation AND name IS NULL
-    ), named AS (
-        SELECT classid, objid, array_agg(used) AS relations, bool_or(used IN (TABLE concerned)) AS is_concerned FROM uses GROUP BY 1, 2
+    WITH expression AS MATERIALIZED (
+        SELECT classid, objid, relation, name, string_agg(
+            CASE WHEN snowflake_id.called_functions(tree::text) && '{nextval, currval, lastval}'::regproc[]::oid[] THEN
+                CASE classid WHEN 'pg_rewrite'::regclass THEN pg_get_ruledef(objid)
+                             WHEN 'pg_trigger'::regclass THEN pg_get_triggerdef(objid)
+                             ELSE pg_get_expr(tree, relation) END END, ' ') AS body
+        FROM snowflake_id.stored_trees()
+        WHERE NOT inherited AND objid NOT IN (SELECT snowflake_id.replaced_defaults(plan))
+        GROUP BY 1, 2, 3, 4
+        UNION ALL
+        SELECT tableoid, oid, tgrelid, tgname, pg_get_triggerdef(oid) FROM pg_trigger WHERE tgnargs > 0
+    ), used (classid, objid, id) AS MATERIALIZED (
+        SELECT classid, objid, refobjid FROM expression JOIN snowflake_id.dependencies() USING (classid, objid)
+        UNION SELECT 'pg_attrdef'::regclass, default_id, sequence FROM snowflake_id.default_sequences()
     )
-    SELECT classid, objid,
-           CASE WHEN name IS NULL THEN pg_describe_object('pg_class'::regclass, relation, 0) ELSE pg_describe_object(classid, objid, 0) END,
-           snowflake_id.dotted_name(relation, name),
-           array_to_string(snowflake_id.code_tokens(snowflake_id.expression_text(classid, objid, relation)), ' '),
-           relations || relation, CASE WHEN name IS NULL THEN '{}' ELSE ARRAY[relation] END
-    FROM expression JOIN named USING (classid, objid)
-    -- These calls can reach a sequence without depending on it.
-    WHERE is_concerned OR snowflake_id.called_functions(tree) && '{currval, lastval, pg_get_serial_sequence}'::regproc[]::oid[]
+    SELECT classid, objid, snowflake_id.described(classid, objid), snowflake_id.dotted_name(relation, name),
+           snowflake_id.spaced(coalesce(max(body), '')), array_agg(id) || relation,
+           CASE WHEN name IS NULL THEN '{}' ELSE ARRAY[relation] END
+    FROM expression JOIN used USING (classid, objid)
+    GROUP BY classid, objid, relation, name
+    HAVING count(body) > 0 OR bool_or(id IN (SELECT snowflake_id.key_relations(plan)
+                                             UNION SELECT sequence FROM snowflake_id.old_sequences(plan)))
 $$;
-COMMENT ON FUNCTION snowflake_id.expression_code IS 'the stored expressions that use a key''s tables, views of them, or its old sequence';
 
-CREATE OR REPLACE FUNCTION snowflake_id.user_code(plan snowflake_id.adoption)
-RETURNS snowflake_id.code[] LANGUAGE sql STABLE STRICT PARALLEL SAFE
+-- From adopt/plan/values.sql.
+-- What the readers of stored trees and of function bodies share. Both return flows.
+
+DROP TYPE IF EXISTS snowflake_id.flow CASCADE;
+-- A flow without a target is a use that no large number survives, and its action says which.
+CREATE TYPE snowflake_id.flow AS (source text, target text, action text);
+COMMENT ON TYPE snowflake_id.flow IS 'a step that a value takes in the user''s code';
+
+-- A column as the end of a flow.
+CREATE OR REPLACE FUNCTION snowflake_id.column_node(tbl oid, col name)
+RETURNS text LANGUAGE sql STABLE
+RETURN '@' || tbl || '.' || translate(snowflake_id.as_word(col), '.*', '__');
+
+-- Whether the result of a function or an operator can be as large as its arguments.
+--
+-- The user's own functions don't count, because their bodies are read.
+CREATE OR REPLACE FUNCTION snowflake_id.passes_value_on(callee text)
+RETURNS boolean LANGUAGE sql STABLE STRICT
 SET search_path = pg_catalog, pg_temp
 AS $$
-    SELECT ARRAY(SELECT snowflake_id.routine_code() UNION ALL SELECT snowflake_id.expression_code(plan))
+    SELECT callee <> ALL ('{%, &, mod, count, exists, length, md5, filter, over, subscript}') AND bool_or(
+        prorettype <> ALL ('{int2, int4, bool, void, timestamptz}'::regtype[]) AND (oid < 16384 OR probin IS NOT NULL)) IS NOT FALSE
+    FROM pg_proc WHERE proname = callee::name
 $$;
-COMMENT ON FUNCTION snowflake_id.user_code IS 'the code that an adoption reads';
 
--- A PL/pgSQL function keeps the types of its rows and %TYPE variables until it is changed. Setting
--- an option to what it is has every connection compile it again.
-CREATE OR REPLACE FUNCTION snowflake_id.recompile_statements(plan snowflake_id.adoption)
-RETURNS SETOF text LANGUAGE sql STABLE STRICT PARALLEL SAFE
-SET search_path = pg_catalog, pg_temp
-AS $$
-    SELECT DISTINCT format('ALTER %s %s %s', CASE prokind WHEN 'p' THEN 'PROCEDURE' ELSE 'FUNCTION' END, oid::regprocedure,
-                           CASE WHEN prosecdef THEN 'SECURITY DEFINER' ELSE 'SECURITY INVOKER' END)
-    FROM (SELECT objid, lower(body) AS body, unnest(named || run_for) AS tbl FROM snowflake_id.routine_code()) AS code
-    JOIN unnest(plan.narrow) USING (tbl)
-    JOIN pg_proc ON oid = objid
-    WHERE (strpos(body, lower(col::text)) > 0 OR body ~ '[*]|rowtype') AND pg_has_role(proowner, 'USAGE')
-      AND prolang = (SELECT oid FROM pg_language WHERE lanname = 'plpgsql')
-      AND objid NOT IN (SELECT routine FROM snowflake_id.widened_parts(plan))
-$$;
-COMMENT ON FUNCTION snowflake_id.recompile_statements IS 'has open connections forget the old types in the functions that use widened tables';
+-- How a call would spoil an ID of so many bits, or null. Only arguments that are numbers count.
+--
+-- The number for a string is that of its places for digits, as to_char() reads it.
+CREATE OR REPLACE FUNCTION snowflake_id.harm_of_call(callee text, arguments text[], bits integer)
+RETURNS text LANGUAGE sql IMMUTABLE
+RETURN (SELECT CASE
+    WHEN callee IN ('lpad', 'rpad', 'left', 'right', 'to_char') AND nullif(numbers[2], 0) < bits * log(2)
+      OR callee IN ('substr', 'substring') AND numbers[3] < bits * log(2)
+        THEN 'cuts a key short with ' || callee || '()'
+    WHEN callee = '*' AND greatest(numbers[1], numbers[2]) > 2 ^ (63 - bits) OR callee = '<<' AND numbers[2] > 63 - bits
+        THEN 'multiplies a key beyond the range of bigint' END
+    FROM (SELECT ARRAY(SELECT substring(unnest(arguments) FROM '^ ?''?([0-9]+)(?: :: |$)')::numeric)) AS constants (numbers));
 
--- From adopt/plan/sequence_uses.sql.
--- The code that would get a stale or a small key from a key's old sequence.
+-- From adopt/plan/flows.sql.
+-- Where values go in one statement of a function's body, of which PostgreSQL keeps only the text.
+--
+-- The rule is that every value in a statement may flow into every variable and written column that
+-- it names. Only a few plain forms, which clause_flows() lists, are known to do less. So code in any
+-- other form causes a doubt too many, rather than one too few.
+--
+-- A flow's ends are words. bodies.sql looks them up, and uses.sql follows the keys along them.
+--
+--     id, o.id, o.*             a name as the statement has it
+--     #variable.a, #written.a   a variable, or a column of the table that is written
+--     #as.a, #rows              a query's column a, or any column of VALUES or of a function in FROM
+--     #any                      every value of a statement that is in no plain form
+--     #3, #query3               what a pair of parentheses holds
+--     f(2/3), f()               the second of three arguments in a call of f, and the call's result
 
--- The old generator itself is left out, because the key stops calling it. A call is blind if its
--- sequence is computed or left out.
-CREATE OR REPLACE FUNCTION snowflake_id.sequence_callers(plan snowflake_id.adoption, code snowflake_id.code[])
-RETURNS TABLE (classid oid, object text, named oid[], run_for oid[], body text, is_blind boolean)
-LANGUAGE sql STABLE STRICT PARALLEL SAFE
+-- The flows from a query, or from a bare list of values, to some targets and to its columns' names.
+--
+-- Where the values can be paired with the targets, a value that is one name also stands for its
+-- target, so a flow leads back to it. A comparison gives only a truth value.
+CREATE OR REPLACE FUNCTION snowflake_id.list_flows(query text, targets text[])
+RETURNS SETOF snowflake_id.flow LANGUAGE plpgsql STABLE STRICT
 SET search_path = pg_catalog, pg_temp
 SET standard_conforming_strings = on
 AS $$
-    SELECT classid, object, named, run_for, plain,
-           plain ~ '\mlastval \(|\mcurrval \( (?![( ]*(\S*pg_get_serial_sequence |''[^'']*'' (:: text \) )?(:: regclass )?\)))'
-    FROM unnest(code), lower(replace(body, '"', '')) AS plain
-    WHERE (classid, objid) NOT IN (SELECT 'pg_proc'::regclass::oid, snowflake_id.old_generators(plan))
+DECLARE
+    half text;
+    items text[];
+    names text[];
+    is_paired boolean;
+BEGIN
+    FOREACH half IN ARRAY regexp_split_to_array(query, ' (union|intersect|except)( all)?(?= )') LOOP
+        items := regexp_split_to_array(
+            regexp_replace(half, '^.* (select|values|returning)( distinct)?(?= )| from .*', '', 'g'), ' ,');
+        names := coalesce(names, ARRAY(
+            SELECT concat('#as.', substring(unnest(items) FROM '(?:^|[^-+*/~]) (?:\S*\.)?(\w+)(?: :: \S+)*$'))
+            WHERE half ~ ' (select|returning) '));
+        is_paired := concat(items, targets) !~ '\.\*' AND (cardinality(items) = cardinality(targets)
+            OR cardinality(items) < cardinality(targets) AND half ~ ' (select|values) ');
+        RETURN QUERY
+            SELECT flow.*
+            FROM unnest(items) WITH ORDINALITY AS listed (item, place),
+                 string_to_array(btrim(regexp_replace(item, ' (::|as) \S+', '', 'g')), ' ') AS words,
+                 LATERAL (
+                     SELECT word, target, NULL FROM unnest(words) AS word, unnest(
+                         CASE WHEN is_paired THEN targets[place:place] ELSE targets END || names[place:place]) AS target
+                     UNION ALL
+                     SELECT targets[place], words[1], 'uses it for a key'
+                     WHERE is_paired AND cardinality(words) = 1 AND item !~ '#narrow'
+                     UNION ALL
+                     SELECT targets[place], NULL, 'casts a value to integer where it stands for a key'
+                     WHERE is_paired AND item ~ '^ (?![\d'']|null )\S+ :: #narrow') AS flow
+            WHERE NOT words && '{=, <, >, <=, >=, <>, !=, is, in, like, and, or}';
+    END LOOP;
+END
 $$;
-COMMENT ON FUNCTION snowflake_id.sequence_callers IS 'some code in lower case and without double quotes';
 
-CREATE OR REPLACE FUNCTION snowflake_id.sequence_uses(plan snowflake_id.adoption, code snowflake_id.code[])
-RETURNS TABLE (object text, tbl regclass, col name, sequence regclass) LANGUAGE sql STABLE STRICT PARALLEL SAFE
+-- The flows in a clause of a statement that has no parentheses left. Its own values go to the results.
+CREATE OR REPLACE FUNCTION snowflake_id.clause_flows(clause text, results text[], bits integer)
+RETURNS SETOF snowflake_id.flow LANGUAGE plpgsql STABLE STRICT
+SET search_path = pg_catalog, pg_temp
+SET standard_conforming_strings = on
+AS $$
+DECLARE
+    operand CONSTANT text := '[^ *]+(?: :: \S+)*';
+    names CONSTANT text := '\S+(?: , \S+)*';
+    variable CONSTANT text := '(?<![^ ])(?=\w+( |$))';
+    is_value boolean := results[1] ^@ '#';
+    sources text;
+    found text[];
+BEGIN
+    -- A narrow cast or a large factor spoils a key wherever it stands. A remainder is small.
+    RETURN QUERY
+        SELECT cast_of[1], NULL, 'casts a key to a type that is too narrow for it'
+        FROM regexp_matches(clause, '(\S+)(?: :: \S+)* :: #narrow', 'g') AS cast_of
+        UNION ALL
+        SELECT unnest(product), NULL::text, snowflake_id.harm_of_call(product[2], product[1:1] || product[3], bits)
+        FROM regexp_matches(clause, '(\S+)(?: :: bigint)? (\*|<<) (\S+)', 'g') AS product;
+    clause := regexp_replace(clause, format(' %s [%%&] \S+', operand), ' 0', 'g');
+
+    -- Two things that are compared hold the same kind of value, though a column may be a mere limit.
+    RETURN QUERY
+        SELECT flow.*
+        FROM regexp_matches(clause, format('( %s) ([<>=]|[<>!]=|<>|in)( %1$s)', operand), 'g') AS sides,
+             generate_series(1, 3, 2) AS side,
+             snowflake_id.list_flows(CASE WHEN sides[2] ~ '^[<>]=?$' THEN regexp_replace(sides[side], '^ (\S*\.)?(?=[a-z_]\w*( |$))', ' #variable.')
+                                          ELSE sides[side] END, ARRAY[split_part(sides[4 - side], ' ', 2)]) AS flow
+        WHERE action IS NOT NULL;
+
+    -- A condition or an order passes no value on.
+    clause := regexp_replace(clause, ' (if|elsif|case|when|while)\M( (?!then )\S+)*| (distinct on|using) #\d+', '', 'g');
+    clause := regexp_replace(clause, ' (where|on|having|order by|group by|limit|for (update|share))'
+        '( (?!(join|into|do|union|intersect|except|returning)( |$))\S+)+', '', 'g');
+    clause := regexp_replace(clause, '^( (then|else|exception|<< \S+ >>)\M)+| insert into \S+( as \S+)?', '', 'g');
+
+    -- Tables and plain subqueries pass their columns on by name. Other rows may go by any name.
+    sources := regexp_replace(clause, ' (select|set|values|returning|:=)( (?!from )\S+)*', '', 'g');
+    RETURN QUERY
+        SELECT word, '#rows', NULL
+        FROM string_to_table(regexp_replace(sources, '(from|join|,) [\w.]+( as)?(?= #\d)', '.*', 'g'), ' ') AS word
+        WHERE sources ~ ' (with|from|using) (.* )?(#\d|\w+\(\))' AND word ~ '^#(query)?\d|[)*]$';
+
+    -- An assignment, a declaration with a value, a cursor, or a loop over a query.
+    found := regexp_match(clause, format('^(?: for| foreach| open)? (%s)(?: (?!%2$s )\S+){0,4} %2$s( .*)',
+                                         names, '(?::=|=|default|in|for)'));
+    IF NOT is_value AND clause !~ '^ (select|with|into|update|return|perform|raise) ' AND found IS NOT NULL THEN
+        results := string_to_array(regexp_replace(found[1], variable, '#variable.', 'g'), ' , ');
+        clause := found[2];
+        is_value := true;
+    END IF;
+
+    FOREACH clause IN ARRAY regexp_split_to_array(clause, ' do(?= )|(?= returning )') LOOP
+        found := regexp_match(clause, format('^(.*) into (%s)(.*)', names));
+        IF clause ~ ' update (.* )?set ' THEN
+            RETURN QUERY
+                SELECT flow.*
+                FROM regexp_matches(split_part(substring(clause FROM ' set( .*)'), ' from ', 1), ' (\S+) =([^,]*[^, ])', 'g') AS assigned,
+                     snowflake_id.list_flows(assigned[2], ARRAY['#written.' || split_part(assigned[1], '.', -1)]) AS flow;
+        ELSIF found IS NOT NULL THEN
+            RETURN QUERY SELECT * FROM snowflake_id.list_flows(
+                found[1] || found[3], string_to_array(regexp_replace(found[2], variable, '#variable.', 'g'), ' , '));
+        ELSIF is_value OR clause ~ '^ (return|returning|select|with|values) ' THEN
+            RETURN QUERY SELECT * FROM snowflake_id.list_flows(
+                regexp_replace(clause, '^ return ', ' '),
+                CASE WHEN clause ~ '^ return (?!select |with |execute )' THEN '{$out1}' ELSE results END);
+        -- These store nothing, and nor does a statement that is as short as a declaration without a value.
+        ELSIF clause !~ '^ (perform|raise|assert|delete) |^( (?!call )\S+){0,4}$' THEN
+            RETURN QUERY SELECT string_to_table(clause, ' '), '#any', NULL;
+        END IF;
+    END LOOP;
+END
+$$;
+
+-- The flows in a statement. The results are those of its function.
+--
+-- Each pair of parentheses is read as a clause of its own, from the innermost out, and then stands in
+-- the outer clause as one word.
+CREATE OR REPLACE FUNCTION snowflake_id.statement_flows(statement text, results text[], bits integer)
+RETURNS SETOF snowflake_id.flow LANGUAGE plpgsql STABLE STRICT
+SET search_path = pg_catalog, pg_temp
+SET standard_conforming_strings = on
+AS $$
+DECLARE
+    after text := statement;
+    before text := '';
+    inside text;
+    callee text;
+    word text;
+    items text[];
+    parts text[];
+BEGIN
+    FOR pair IN 2..cardinality(string_to_array(statement, ' )')) LOOP
+        before := before || split_part(after, ' )', 1);
+        after := substr(after, strpos(after, ' )') + 2);
+        inside := split_part(before, ' (', -1);
+        before := left(before, -length(inside) - 2);
+        word := CASE WHEN inside ~ ' (select|insert|update|delete) ' THEN '#query' ELSE '#' END || pair;
+
+        -- A list of columns becomes INTO, rows of VALUES become a UNION, and a whole query needs no parentheses.
+        IF before ~ ' insert into \S+( as \S+)?$' THEN
+            word := 'into' || regexp_replace(inside, ' (?!, )', ' #written.', 'g');
+        ELSIF before LIKE '% values' OR word ^@ '#query' AND after = '' AND before ~ ' (return|for \S+ in|#written\S+)$' THEN
+            word := btrim(inside);
+            after := regexp_replace(after, '^ , \(', ' union values (');
+        ELSE
+            callee := substring(before FROM ' (?:[\w.]*\.)?(\w+)$');
+            callee := CASE WHEN NOT snowflake_id.is_keyword(callee) THEN callee END;
+            items := CASE WHEN word ^@ '#query' THEN ARRAY[inside] ELSE regexp_split_to_array(inside, ' (,|from|for)(?= )') END;
+            parts := ARRAY(SELECT concat(word, '/' || place) FROM generate_subscripts(items, 1) AS place);
+            IF cardinality(items) = 1 OR before ~ ' (in|coalesce|nullif|array)$' THEN
+                parts := array_fill(word, ARRAY[cardinality(items)]);
+            END IF;
+            RETURN QUERY
+                SELECT * FROM snowflake_id.clause_flows(array_to_string(items, ' ,'), parts, bits)
+                UNION ALL
+                SELECT part, target, CASE WHEN target IS NULL THEN snowflake_id.harm_of_call(callee, items, bits) END
+                FROM unnest(parts, items) WITH ORDINALITY AS argument (part, item, place),
+                     coalesce(substring(item FROM '^ (\w+) (?:=>|:=) '), place || '/' || cardinality(items)) AS name,
+                     unnest(ARRAY[word, NULL, '#as.' || callee, callee || '(' || name || ')']) AS target;
+            before := CASE WHEN callee IS NULL THEN before ELSE regexp_replace(before, ' \S+$', '') END;
+            word := CASE WHEN callee = 'cast' AND inside LIKE '% #narrow' OR callee IN ('int2', 'int4') THEN word || ' :: #narrow'
+                         WHEN NOT snowflake_id.passes_value_on(callee) THEN callee || '()'
+                         ELSE word END;
+        END IF;
+        before := before || ' ' || word;
+    END LOOP;
+    RETURN QUERY SELECT * FROM snowflake_id.clause_flows(before || after, results, bits);
+
+    -- MERGE, SQL in strings and SET (a, b) are no plain forms, whatever their parts look like.
+    items := string_to_array(concat(statement, before, after), ' ');
+    RETURN QUERY
+        SELECT unnest(items), '#any', NULL WHERE statement ~ ' (merge|execute) | set (.* , )?\( [\w ,]* \) = '
+        UNION ALL
+        SELECT '#any', unnest(ARRAY['#variable.' || item, '#written.' || split_part(item, '.', -1)]), 'may store a key in it'
+        FROM unnest(items) AS item WHERE item ~ '^(\.?\w+|#written.*)$'
+        UNION ALL
+        SELECT '#any', unnest(results), NULL WHERE statement ~ ' return execute '
+        UNION ALL
+        SELECT '#any', string_to_table(substring(statement FROM ' into (new\.\S+(?: , new\.\S+)*)'), ' , '), NULL;
+END
+$$;
+
+-- From adopt/plan/bodies.sql.
+-- Looks up the words that are the ends of the flows in flows.sql. They become:
+--
+--     @16384.id          a column of the relation with that OID
+--     total, $1          a variable or an argument; $out1 is the function's first result
+--     .total             a field of any record or subquery
+--     4#3, 4#as.total    an end that belongs to the fourth statement
+
+-- The flows in a function's body. A name that can mean several things is a source in all of them.
+CREATE OR REPLACE FUNCTION snowflake_id.body_flows(routine snowflake_id.code, results text[], narrow_types text, bits integer)
+RETURNS SETOF snowflake_id.flow LANGUAGE sql STABLE STRICT
+SET search_path = pg_catalog, pg_temp
+SET standard_conforming_strings = on
+AS $$
+    WITH statement AS MATERIALIZED (
+        SELECT number, statement
+        FROM regexp_replace(snowflake_id.body_words(routine.body),
+                            format(' :: %1$s(?= )| as %1$s(?= \))', narrow_types), ' :: #narrow', 'g') AS words,
+             regexp_split_to_table(words, ' (;|begin|declare|loop)(?= )') WITH ORDINALITY AS statements (statement, number)
+    ), word AS MATERIALIZED (
+        SELECT number, place, word, lag(word) OVER in_order AS previous,
+               coalesce(nullif(lead(word) OVER in_order, 'as'), lead(word, 2) OVER in_order, '') AS following
+        FROM statement, string_to_table(btrim(statement), ' ') WITH ORDINALITY AS words (word, place)
+        WINDOW in_order AS (PARTITION BY number ORDER BY place)
+    ), col AS MATERIALIZED (
+        SELECT relation, node, split_part(node, '.', -1) AS name,
+               row_number() OVER (PARTITION BY relation, attrelid ORDER BY attnum) AS position
+        FROM (SELECT oid, relname FROM pg_class WHERE oid = ANY (routine.named)
+              UNION SELECT tgrelid, unnest(ARRAY['new', 'old', tgoldtable, tgnewtable]) FROM pg_trigger
+                    WHERE tgrelid = ANY (routine.run_for) AND tgfoid = routine.objid) AS named (attrelid, relname)
+        JOIN pg_attribute USING (attrelid),
+        split_part(snowflake_id.as_word(relname), '.', -1) AS relation, snowflake_id.column_node(attrelid, attname) AS node
+        WHERE attrelid = ANY (routine.named || routine.run_for) AND attnum > 0 AND NOT attisdropped
+    ), mention AS MATERIALIZED (
+        SELECT *, place = 2 AND following IN ('', '%') AS is_row_type
+        FROM word JOIN statement USING (number), split_part(word, '.', -1) AS relation WHERE relation IN (SELECT relation FROM col)
+    ), scope (number, qualifier, relation) AS MATERIALIZED (
+        -- The table of an INSERT is not among those that its values come from.
+        SELECT number, unnest(ARRAY[nullif(following, ''), CASE WHEN previous IN ('into', 'update') THEN '#written' END,
+                   CASE WHEN previous <> 'into' OR statement ~ ' (returning|conflict|merge) ' THEN '' END]), relation
+        FROM mention WHERE previous IN ('from', 'join', 'using', 'into', 'update', ',')
+        UNION
+        SELECT number, qualifier, relation FROM statement, (
+            SELECT relation, relation FROM col UNION SELECT previous, relation FROM mention WHERE is_row_type
+        ) AS everywhere (qualifier, relation)
+    ), spelled_out AS (
+        -- A star, or a row variable that is filled, becomes its columns if their order is certain.
+        SELECT number, place, string_agg(qualifier || '.' || name, ' , ' ORDER BY position) AS columns
+        FROM (SELECT DISTINCT number, place, qualifier, name, position
+              FROM (SELECT *, coalesce(substring(word FROM '([^.]+)\.\*$'), word) AS qualifier FROM word) AS whole_row
+              JOIN scope USING (number, qualifier) JOIN col USING (relation)
+              WHERE CASE WHEN word LIKE '%.*' THEN previous IN ('select', 'distinct', 'returning', 'into', ',', '(') AND following !~ '^[<>=!]'
+                         ELSE previous IN ('into', 'for') AND word IN (SELECT previous FROM mention WHERE is_row_type) END) AS listed
+        GROUP BY number, place HAVING count(*) = max(position)
+    ), flow AS MATERIALIZED (
+        SELECT DISTINCT number, flow.*
+        FROM (SELECT number, ' ' || string_agg(coalesce(columns, word), ' ' ORDER BY place) AS whole
+              FROM word LEFT JOIN spelled_out USING (number, place) GROUP BY number) AS statements,
+             snowflake_id.statement_flows(whole, results, bits) AS flow
+    ), used AS MATERIALIZED (
+        SELECT number, word, name, qualifier, CASE
+            WHEN word ~ '^(@|\$\w+$)|[)]$' THEN 'itself'
+            WHEN qualifier IN ('#variable', snowflake_id.as_word(split_part(routine.full_name, '.', -1))) THEN 'variable'
+            WHEN qualifier = '#as' THEN 'alias'
+            WHEN qualifier = '' THEN CASE WHEN word ^@ '#' THEN 'part' ELSE 'unqualified' END
+            WHEN qualifier <> '#written' AND (number, qualifier) NOT IN (SELECT number, qualifier FROM scope WHERE qualifier <> '')
+                THEN 'field' END AS kind
+        FROM (SELECT number, source FROM flow UNION SELECT number, target FROM flow) AS ends (number, word),
+             split_part(word, '.', -1) AS name, split_part(word, '.', -2) AS qualifier
+        WHERE word ~ '^([@#$.].|[a-z_])' AND word <> '#narrow' AND NOT snowflake_id.is_keyword(word)
+    ), in_scope AS MATERIALIZED (
+        SELECT number, word, node, qualifier <> '' OR count(*) OVER (PARTITION BY number, word) = 1
+        FROM used JOIN scope USING (number, qualifier) JOIN col USING (relation) WHERE used.name IN (col.name, '*')
+    ), meaning (number, word, node, may_be_target) AS MATERIALIZED (
+        TABLE in_scope
+        UNION
+        SELECT number, word, node, false FROM used, col WHERE kind = 'field' AND used.name IN (col.name, '*')
+        UNION
+        SELECT number, word, unnest(CASE kind
+            WHEN 'itself' THEN ARRAY[word] WHEN 'part' THEN ARRAY[number || word] WHEN 'field' THEN ARRAY['.' || name]
+            WHEN 'alias' THEN ARRAY[number || word, number || '#as.*', '.' || name, '.*'] ELSE ARRAY[name] END),
+               (number, word) NOT IN (SELECT number, word FROM in_scope)
+        FROM used WHERE kind IS NOT NULL
+        UNION
+        -- A field that is neither a column nor an alias may be any part of its record.
+        SELECT number, word, unnest(ARRAY[number || '#rows', CASE WHEN kind = 'unqualified' THEN number || '#as.' || name
+            WHEN name NOT IN (SELECT name FROM col UNION SELECT word FROM word WHERE previous = 'as') THEN qualifier END]), false
+        FROM used WHERE kind IN ('unqualified', 'field')
+    )
+    SELECT origin.node, goal.node, action
+    FROM flow JOIN meaning AS origin ON (origin.number, origin.word) = (flow.number, source)
+    LEFT JOIN meaning AS goal ON (goal.number, goal.word, goal.may_be_target) = (flow.number, target, true)
+    WHERE goal.node IS NOT NULL OR target IS NULL AND action IS NOT NULL
+$$;
+
+-- From adopt/plan/trees.sql.
+-- Reads where values go in a view, rule, policy or other expression, from its tree in the catalogs.
+-- A value goes on to the node above it, unless that is known to give something small.
+
+-- The nodes of a stored tree, each with its parent's field that it is in, and its own fields as text.
+--
+-- The queries are those that enclose it, from the innermost out.
+CREATE OR REPLACE FUNCTION snowflake_id.tree_nodes(tree pg_node_tree)
+RETURNS TABLE (id integer, parent integer, field text, kind text, fields text, queries integer[])
+LANGUAGE plpgsql IMMUTABLE STRICT
+SET search_path = pg_catalog, pg_temp
+SET standard_conforming_strings = on
+AS $$
+DECLARE
+    piece text[];
+    texts text[] := '{}';
+    open_nodes integer[] := '{}';
+BEGIN
+    queries := '{}';
+    FOR piece IN SELECT regexp_matches(tree::text, '([{}])((?:[^{}\\]|\\.)*)', 'g') LOOP
+        IF piece[1] = '{' THEN
+            texts := texts || piece[2];
+            open_nodes := cardinality(texts) || open_nodes;
+            queries := CASE WHEN piece[2] ^@ 'QUERY ' THEN open_nodes[1] || queries ELSE queries END;
+        ELSE
+            id := open_nodes[1];
+            parent := open_nodes[2];
+            open_nodes := open_nodes[2:];
+            queries := array_remove(queries, id);
+            field := split_part(split_part(texts[parent], ':', -1), ' ', 1);
+            kind := split_part(texts[id], ' ', 1);
+            fields := texts[id];
+            RETURN NEXT;
+            CONTINUE WHEN parent IS NULL;
+            texts[parent] := texts[parent] || piece[2];
+        END IF;
+    END LOOP;
+END
+$$;
+
+-- The value of one of a node's fields, or null.
+CREATE OR REPLACE FUNCTION snowflake_id.node_field(fields text, name text)
+RETURNS text LANGUAGE sql IMMUTABLE
+RETURN nullif(split_part(split_part(fields, ' :' || name || ' ', 2), ' ', 1), '');
+
+-- The size of an integer constant, or a string's number of places for digits.
+--
+-- A constant is stored as bytes. Of the two orders that they may be in, the right one gives less.
+CREATE OR REPLACE FUNCTION snowflake_id.constant_size(fields text)
+RETURNS numeric LANGUAGE sql IMMUTABLE STRICT
+SET search_path = pg_catalog, pg_temp
+AS $$
+    SELECT CASE
+        WHEN snowflake_id.node_field(fields, 'consttype')::oid = 'text'::regtype
+            THEN count(*) FILTER (WHERE place > 4 AND hex IN ('30', '39'))
+        WHEN snowflake_id.node_field(fields, 'consttype')::oid = ANY ('{int2, int4, int8}'::regtype[])
+            THEN least(abs(('x' || string_agg(hex, '' ORDER BY place DESC))::bit(64)::bigint::numeric),
+                       abs(('x' || string_agg(hex, '' ORDER BY place))::bit(64)::bigint::numeric)) END
+    FROM string_to_table(substring(fields FROM '[[] (.*) []]'), ' ') WITH ORDINALITY AS bytes (byte, place),
+         lpad(to_hex(byte::integer & 255), 2, '0') AS hex
+$$;
+
+-- The flows in a stored tree on some relation. A view's query or a column's default gives the results.
+CREATE OR REPLACE FUNCTION snowflake_id.tree_flows(tree pg_node_tree, relation oid, results text[], bits integer)
+RETURNS SETOF snowflake_id.flow LANGUAGE plpgsql STABLE STRICT ROWS 100
+SET search_path = pg_catalog, pg_temp
+SET enable_nestloop = on
+SET plan_cache_mode = force_generic_plan
+SET jit = off
+AS $$
+BEGIN RETURN QUERY
+    WITH node AS MATERIALIZED (
+        SELECT *, '#' || id AS word, row_number() OVER (PARTITION BY parent, field ORDER BY id) AS place,
+               substring(fields FROM ' :[a-z]*resulttype ([0-9]+)')::regtype AS type,
+               coalesce((SELECT proname FROM pg_proc WHERE oid = substring(fields FROM ' :(?:funcid|aggfnoid|winfnoid) ([0-9]+)')::oid),
+                        (SELECT oprname FROM pg_operator WHERE oid = snowflake_id.node_field(fields, 'opno')::oid AND kind <> 'NULLIFEXPR'))::text AS callee,
+               kind ~ 'COERCE|RELABEL' OR fields ~ ' :funcformat [12] '
+                   OR snowflake_id.node_field(fields, 'funcid')::oid IN (SELECT castfunc FROM pg_cast) AS is_cast
+        FROM snowflake_id.tree_nodes(tree)
+    ), call AS MATERIALIZED (
+        SELECT parent AS id, count(*) AS arity,
+               array_agg(CASE kind WHEN 'CONST' THEN snowflake_id.constant_size(fields) END ORDER BY id) AS constants
+        FROM node WHERE field IN ('arg', 'args') GROUP BY parent
+    ), above AS MATERIALIZED (
+        SELECT *, CASE WHEN is_cast AND fields !~ 'format 2 ' AND (type <> 'float8'::regtype OR field = 'expr') THEN
+                       snowflake_id.base_type(type) = ANY ('{int2[], int4[]}'::regtype[])
+                       OR snowflake_id.exact_bits(snowflake_id.base_type(type), coalesce(constants[2]::integer, -1)) < bits
+                  END AS narrows,
+               CASE WHEN is_cast THEN true
+                    WHEN kind = 'SUBLINK' THEN fields ~ ' :subLinkType [456] '
+                    WHEN kind = 'TARGETENTRY' THEN fields ~ ' :resjunk false'
+                    WHEN kind ~ 'BOOL|NULLTEST|ARRAYOP|COMPARE' OR type = 'bool'::regtype THEN false
+                    ELSE snowflake_id.passes_value_on(callee) IS NOT FALSE END AS passes_on
+        FROM node LEFT JOIN call USING (id) WHERE id IN (SELECT parent FROM node)
+    ), step AS MATERIALIZED (
+        SELECT node.word AS below, node.field AS in_field, node.place AS position, node.fields AS own_fields, above.*
+        FROM node JOIN above ON above.id = node.parent
+        WHERE CASE above.kind WHEN 'QUERY' THEN node.field IN ('targetList', 'returningList')
+                              WHEN 'CASEEXPR' THEN node.field <> 'arg' ELSE true END
+    ), entry AS MATERIALIZED (
+        -- The entries of range tables. A function that returns a table's rows stands for that table.
+        SELECT id, parent, place, snowflake_id.node_field(fields, 'rtekind') AS entry_kind,
+               snowflake_id.node_field(fields, 'ctename') AS cte,
+               CASE WHEN fields ~ ' :rtekind 0 ' THEN snowflake_id.node_field(fields, 'relid')::oid
+                    WHEN fields ~ ' :rtekind 3 ' THEN (
+                        SELECT max(nullif(typrelid, 0)) FROM node AS called JOIN pg_type ON oid = type
+                        WHERE called.parent IN (SELECT id FROM node AS listed WHERE listed.parent = node.id)) END AS tbl
+        FROM node WHERE field = 'rtable'
+    ), output (entry_id, number, word) AS MATERIALIZED (
+        SELECT coalesce(entry.id, step.parent), position, below
+        FROM step
+        LEFT JOIN node AS definition ON (definition.id, definition.kind) = (step.parent, 'COMMONTABLEEXPR')
+        LEFT JOIN entry ON cte = snowflake_id.node_field(definition.fields, 'ctename')
+        WHERE step.kind = 'QUERY'
+        UNION ALL
+        SELECT parent, place, word FROM node WHERE field IN ('joinaliasvars', 'groupexprs')
+    ), var AS MATERIALIZED (
+        -- A column of a UNION comes from each of its halves. Outside any query, it is the relation's.
+        SELECT word, snowflake_id.node_field(fields, 'varattno')::integer AS number, entry.id AS entry_id, entry_kind,
+               CASE WHEN entry.id IS NULL THEN relation ELSE tbl END AS tbl
+        FROM node
+        LEFT JOIN entry ON entry.parent = queries[snowflake_id.node_field(fields, 'varlevelsup')::integer + 1]
+            AND (entry.place = snowflake_id.node_field(fields, 'varno')::integer
+                 OR entry.parent IN (SELECT parent FROM node WHERE field = 'setOperations'))
+        WHERE kind = 'VAR'
+    ), same (source, target) AS (
+        -- These have the same value at both ends.
+        SELECT below, word FROM step
+        WHERE passes_on AND narrows IS NOT TRUE AND (is_cast OR kind ~ 'TARGETENTRY|SUBLINK|COALESCE|NULLIF|ARRAYEXPR')
+           OR kind = 'QUERY' AND parent IN (SELECT id FROM node WHERE fields ~ ' :subLinkType [246] ')
+        UNION ALL
+        SELECT snowflake_id.column_node(tbl, attname), word
+        FROM var JOIN pg_attribute ON (attrelid, attnum) = (tbl, number)
+        UNION ALL
+        SELECT word, callee || '()' FROM node WHERE kind = 'FUNCEXPR' AND snowflake_id.node_field(fields, 'funcid')::oid >= 16384
+        UNION ALL
+        -- So have the two sides of a comparison, of which IN has one in its subquery.
+        SELECT below, word || '=' FROM step WHERE callee IN ('=', '<>', '<', '>', '<=', '>=')
+        UNION ALL
+        SELECT query.word, test.word || '=' FROM node AS test JOIN node AS query USING (parent)
+        WHERE (test.field, query.field) = ('testexpr', 'subselect')
+    )
+    SELECT source, target, 'uses it for a key' FROM same
+    UNION ALL SELECT target, source, 'uses it for a key' FROM same
+    UNION ALL SELECT below, word, NULL FROM step WHERE passes_on
+    UNION ALL SELECT output.word, var.word, NULL FROM var JOIN output USING (entry_id) WHERE var.number IN (0, output.number)
+    UNION ALL SELECT '#' || entry_id, word, NULL FROM var WHERE entry_kind IN ('3', '4', '5') AND tbl IS NULL
+    UNION ALL SELECT snowflake_id.column_node(tbl, attname), word, NULL
+              FROM var JOIN pg_attribute ON attrelid = tbl WHERE number = 0
+    UNION ALL SELECT query.word, part.word, NULL FROM node AS query, node AS part
+              WHERE query.fields ~ ' :subLinkType 5 ' AND part.fields ~ '^PARAM :paramkind 3 '
+    UNION ALL SELECT below, format('%s(%s)', callee, coalesce(snowflake_id.as_word(snowflake_id.node_field(own_fields, 'name')), position || '/' || arity)), NULL
+              FROM step WHERE kind = 'FUNCEXPR' AND snowflake_id.node_field(fields, 'funcid')::oid >= 16384
+    UNION ALL SELECT below, results[position], NULL FROM step WHERE (id, kind) = (1, 'QUERY') AND position <= cardinality(results)
+    UNION ALL SELECT results[1], word, NULL FROM node WHERE id = 1 AND kind <> 'QUERY' AND cardinality(results) > 0
+    UNION ALL
+    -- What a rule stores.
+    SELECT node.word, snowflake_id.column_node(tbl, attname), NULL
+    FROM node
+    JOIN node AS query ON query.id = node.queries[1]
+    JOIN entry ON (entry.parent, entry.place) = (query.id, snowflake_id.node_field(query.fields, 'resultRelation')::integer)
+    JOIN pg_attribute ON (attrelid, attnum) = (tbl, snowflake_id.node_field(node.fields, 'resno')::smallint)
+    WHERE node.field IN ('targetList', 'onConflictSet')
+    UNION ALL SELECT below, NULL, 'casts a key to a type that is too narrow for it' FROM step WHERE narrows
+    UNION ALL SELECT word, NULL, 'casts a value to integer where it stands for a key' FROM above WHERE narrows
+    UNION ALL SELECT below, NULL, harm FROM step, snowflake_id.harm_of_call(callee, constants::text[], bits) AS harm
+              WHERE harm IS NOT NULL AND type <> 'numeric'::regtype;
+END
+$$;
+
+-- From adopt/plan/suspects.sql.
+-- What seems to hold a key although no foreign key says so, and is too narrow for the new IDs.
+
+DROP TYPE IF EXISTS snowflake_id.doubt CASCADE;
+-- The name is what the patterns are matched against. A doubt without a remedy is one that also_widen ends.
+CREATE TYPE snowflake_id.doubt AS (full_name text, cause text, remedy text);
+COMMENT ON TYPE snowflake_id.doubt IS 'what stops an adoption until it is changed, or keep_narrow matches it';
+
+-- A name such as lastUserId in the form last_user_id. So are id_user, fk_user, user_fk and user_id_2.
+CREATE OR REPLACE FUNCTION snowflake_id.name_words(identifier text)
+RETURNS text LANGUAGE sql IMMUTABLE STRICT
+RETURN regexp_replace(regexp_replace(regexp_replace(regexp_replace(
+    lower(regexp_replace(identifier COLLATE "C", '([a-z0-9])([A-Z])', E'\\1_\\2', 'g')),
+    '^(?:id|fk)_(.+?)(?:_id)?$', E'\\1_id'), '(_id)?_(fk|pk|ref|key)$', '_id'),
+    'id_?[0-9]+$', 'id'), '[_ ]+', '_', 'g');
+
+-- A name's last words, run together: lastUserId gives id, userid and lastuserid.
+CREATE OR REPLACE FUNCTION snowflake_id.name_endings(identifier text)
+RETURNS TABLE (ending text, is_whole boolean) LANGUAGE sql IMMUTABLE STRICT ROWS 3
+SET search_path = pg_catalog, pg_temp
+AS $$
+    SELECT array_to_string(words[first:], ''), first = 1
+    FROM string_to_array(snowflake_id.name_words(identifier), '_') AS words, generate_subscripts(words, 1) AS first
+$$;
+
+-- How the name of something that holds a table's key would end, and how strong a sign that is.
+--
+-- The key is null for a table that has an integer key which the adoption leaves alone.
+CREATE OR REPLACE FUNCTION snowflake_id.names_for_keys(plan snowflake_id.adoption)
+RETURNS TABLE (ending text, key text, schema_name name, strength integer) LANGUAGE sql STABLE STRICT
+SET search_path = pg_catalog, pg_temp
+AS $$
+    WITH holder AS MATERIALIZED (
+        SELECT tbl, num, coalesce(key, 'a key') AS key, replace(snowflake_id.name_words(col), '_', '') AS own_name
+        FROM unnest(plan.holders) WHERE NOT inherited
+    ), keyed AS MATERIALIZED (
+        SELECT * FROM (
+            SELECT tbl::oid, num FROM unnest(plan.keys)
+            UNION
+            SELECT attrelid, attnum FROM pg_index JOIN pg_attribute ON (attrelid, attnum) = (indrelid, indkey[0])
+            WHERE indnkeyatts = 1 AND (indisprimary OR indisunique AND attname = 'id') AND attinhcount = 0
+              AND atttypid IN (SELECT snowflake_id.narrow_types() UNION SELECT 'int8')
+        ) AS keys (tbl, num) JOIN snowflake_id.user_tables() USING (tbl) LEFT JOIN holder USING (tbl, num)
+    )
+    -- The table shop_categories gives categoryid, shopcategoryid, categoryids and so on.
+    SELECT stem || suffix, key, schema_name, 2 + is_whole::integer
+    FROM keyed, snowflake_id.name_endings(table_name) AS endings (noun, is_whole),
+         unnest(ARRAY[noun, regexp_replace(noun, 's$', ''), regexp_replace(noun, 'es$', ''),
+                      regexp_replace(noun, 'ies$', 'y'), regexp_replace(noun, 'people$', 'person')]) AS stem,
+         unnest(ARRAY['id', 'ids', own_name]) AS suffix
+    WHERE stem <> '' AND suffix IS NOT NULL
+    UNION
+    -- It is also shortened, as in cust_id.
+    SELECT left(lower(table_name::text), letters) || 'id', key, schema_name, 1
+    FROM keyed, generate_series(3, 5) AS letters WHERE key IS NOT NULL AND letters < length(table_name)
+    UNION
+    -- A name that holds the key in one table is likely to in another.
+    SELECT own_name, key, schema_name, CASE WHEN (tbl, num) IN (SELECT tbl, num FROM keyed) THEN 3 ELSE 1 END
+    FROM holder JOIN snowflake_id.user_tables() USING (tbl)
+    WHERE own_name NOT IN ('id', 'ids', 'pk', 'key', 'no', 'num', 'number')
+      AND ((tbl, num) IN (SELECT tbl, num FROM keyed) OR own_name ~ '(ids?|by)$'
+           AND (tbl, num) IN (SELECT conrelid, unnest(conkey) FROM pg_constraint WHERE contype = 'f'))
+$$;
+
+-- Which of an adoption's keys some things seem to hold, by their names and the schemas that they are in.
+--
+-- Names such as editor_id or object_id point to no table, so their key is a guess. When every key
+-- moves, each of them counts. Otherwise those count that can mean one of the keys. A name such as
+-- parent_id can mean the key of its own table.
+CREATE OR REPLACE FUNCTION snowflake_id.keys_by_name(plan snowflake_id.adoption, identifiers text[], schemas name[])
+RETURNS TABLE (identifier text, schema name, key text, is_guess boolean, is_whole boolean,
+               means_own_table boolean)
+LANGUAGE sql STABLE STRICT
+SET search_path = pg_catalog, pg_temp
+AS $$
+    WITH ended AS MATERIALIZED (
+        SELECT identifier, schema, ending COLLATE "C", is_whole, snowflake_id.name_words(identifier) COLLATE "C" AS words
+        FROM (SELECT DISTINCT * FROM unnest(identifiers, schemas)) AS given (identifier, schema),
+             snowflake_id.name_endings(identifier)
+    ), ranked AS (
+        -- The longest ending decides, so order_item_id is named after order_items and not after items.
+        SELECT ended.*, key, strength, rank() OVER (
+            PARTITION BY identifier, schema
+            ORDER BY length(named.ending) DESC NULLS LAST, strength DESC, schema_name <> schema)
+        FROM ended LEFT JOIN snowflake_id.names_for_keys(plan) AS named ON named.ending COLLATE "C" = ended.ending
+    ), vague (pattern) AS (
+        SELECT CASE plan.form WHEN 'database' THEN '_(ids?|by)$' ELSE concat(
+            '(^|_)(object|record|row|entity|target|source|subject|resource|ref|reference|related|model'
+            '|[a-z]{3,}able)_ids?$',
+            '|_by(_id)?$|(^|_)(author|owner|editor|creator|updater|modifier|assignee|approver|reviewer'
+            '|reporter|manager|moderator|actor|admin|sender|recipient|receiver|buyer|seller|payer|client'
+            '|follower|member|user|assigned_to)_ids?$' || min('')) END
+        FROM unnest(plan.keys) JOIN pg_class ON oid = tbl
+        WHERE relname ~* '(user|account|person|people|member|employee|staff|customer|admin|profile)s?$'
+    )
+    SELECT identifier, schema,
+           CASE WHEN count(DISTINCT key) = 1 THEN min(key)
+                WHEN count(key) > 0 OR max(strength) IS NULL AND words ~ pattern THEN 'a key' END,
+           max(strength) IS NULL, bool_or(is_whole AND key IS NOT NULL),
+           coalesce(max(strength), 1) = 1
+               AND words ~ '(^|_)(parent|root|ancestor|previous|prev|next|original|master|manager|to|of|by)_ids?$'
+    FROM ranked, vague WHERE rank = 1 GROUP BY identifier, schema, words, pattern
+$$;
+
+-- The columns and attributes that cannot hold the new IDs, and that the adoption does not widen.
+--
+-- One is loose if neither a foreign key nor a sequence accounts for its values.
+CREATE OR REPLACE FUNCTION snowflake_id.short_columns(plan snowflake_id.adoption)
+RETURNS TABLE (tbl regclass, col name, num smallint, schema name, is_text boolean, is_loose boolean,
+               full_name text, description text, remedy text)
+LANGUAGE sql STABLE STRICT
+SET search_path = pg_catalog, pg_temp
+AS $$
+    WITH attribute AS (
+        SELECT *, atttypid IN (SELECT snowflake_id.narrow_types()) AS is_integer,
+               tbl IN (SELECT tbl FROM snowflake_id.user_tables()) AS in_table
+        FROM snowflake_id.user_tables('{r, p, f, c}') JOIN pg_attribute ON attrelid = tbl
+        WHERE attnum > 0 AND attinhcount = 0 AND NOT attisdropped
+    )
+    SELECT tbl, attname, attnum, schema_name, atttypid IN ('varchar'::regtype, 'bpchar'::regtype),
+           (tbl, attnum) NOT IN (
+               SELECT coalesce(pg_partition_root(conrelid), conrelid), unnest(conkey) FROM pg_constraint WHERE contype = 'f'
+               UNION ALL
+               -- A copy of a table may have the default of the original, and is given its values all the same.
+               (SELECT * FROM snowflake_id.counted_columns()
+                EXCEPT SELECT drawn.tbl, num FROM snowflake_id.default_sequences() AS drawn
+                       JOIN snowflake_id.old_sequences(plan) USING (sequence) WHERE owned)),
+           concat_ws('.', schema_name, table_name, attname),
+           format('%s.%I is %s', CASE WHEN in_table THEN tbl::text ELSE snowflake_id.described('pg_class'::regclass, tbl) END,
+                  attname, format_type(atttypid, atttypmod)),
+           CASE WHEN NOT (is_integer AND in_table) THEN 'Give it a type that holds the new IDs.' END
+    FROM attribute
+    WHERE (is_integer OR snowflake_id.exact_bits(atttypid, atttypmod) < snowflake_id.id_bits(plan.layout))
+      AND (tbl, attnum) NOT IN (SELECT tbl, num FROM unnest(plan.holders))
+$$;
+
+-- The narrow columns whose name, or whose table's shape, says that they hold a key.
+CREATE OR REPLACE FUNCTION snowflake_id.column_doubts(plan snowflake_id.adoption)
+RETURNS SETOF snowflake_id.doubt LANGUAGE sql STABLE STRICT
+SET search_path = pg_catalog, pg_temp
+AS $$
+    WITH loose AS MATERIALIZED (
+        SELECT * FROM snowflake_id.short_columns(plan) WHERE is_loose
+    ), named AS (
+        SELECT loose.*, is_guess, is_whole, coalesce(own.key, by_name.key) AS key
+        FROM loose
+        JOIN snowflake_id.keys_by_name(plan, ARRAY(SELECT col::text FROM loose), ARRAY(SELECT schema FROM loose))
+            AS by_name ON (identifier, by_name.schema) = (col, loose.schema)
+        LEFT JOIN unnest(plan.keys) AS own ON own.tbl = loose.tbl AND means_own_table
+    ), shape AS MATERIALIZED (
+        SELECT tbl, lower(table_name::text) AS name, count(snowflake_id.tag_in(attname)) > 0 AS has_shadows,
+               array_agg(attname) FILTER (WHERE snowflake_id.tag_in(attname) IS NULL) AS columns,
+               array_agg(attname) FILTER (WHERE attnotnull) AS not_null,
+               table_name ~* 'hist|audit|archive|version|revision|journal|deleted|changes|(^|_)logs?$' AS keeps_history
+        FROM snowflake_id.user_tables() JOIN pg_attribute ON attrelid = tbl
+        WHERE attnum > 0 AND NOT attisdropped AND coalesce(pg_partition_root(tbl), tbl) = tbl
+        GROUP BY tbl, table_name
+    )
+    SELECT full_name, format('%s and has no foreign key, but looks as if it holds %s', description, key), remedy
+    FROM named
+    WHERE key IS NOT NULL
+      AND NOT (is_guess AND (remedy IS NOT NULL OR tbl IN (SELECT tbl FROM snowflake_id.framework_tables() WHERE is_built_in)))
+      -- A text such as stripe_customer_id holds someone else's key.
+      AND (is_whole OR NOT is_text)
+
+    UNION ALL
+    -- A history or archive table has every column of the original. So have a snapshot that nothing writes
+    -- to, and many small tables of just an ID and a name. Therefore the shape needs a second sign.
+    SELECT full_name, format('%s, but its table looks like a copy of %s', description, holder.tbl), remedy
+    FROM loose JOIN shape AS copy USING (tbl)
+    JOIN (unnest(plan.holders) JOIN shape AS original USING (tbl)) AS holder USING (col)
+    WHERE NOT (is_text OR copy.has_shadows) AND holder.columns <@ copy.columns AND (
+        -- LIKE copies NOT NULL, and CREATE TABLE AS does not.
+        cardinality(holder.columns) > 1 AND (copy.keeps_history OR col = ANY (copy.not_null))
+            AND (loose.tbl, ARRAY[loose.num]) NOT IN (SELECT conrelid, conkey FROM pg_constraint WHERE contype = 'p')
+        OR strpos(copy.name, regexp_replace(holder.name, '(?<=...)(ies|es|s)$', '')) > 0 AND copy.keeps_history
+        OR (copy.name = holder.name OR copy.name ^@ (holder.name || '_')) AND holder.tbl IN (
+            SELECT tgrelid FROM pg_trigger JOIN pg_proc ON pg_proc.oid = tgfoid WHERE prosrc ~* 'execute'))
+$$;
+
+-- From adopt/plan/uses.sql.
+-- Follows the keys along the flows in the user's code, and doubts each narrow thing that they reach.
+
+-- A regular expression for the names of the types that are too narrow for IDs of so many bits.
+CREATE OR REPLACE FUNCTION snowflake_id.narrow_type_words(bits integer)
+RETURNS text LANGUAGE sql STABLE STRICT
+SET search_path = pg_catalog, pg_temp
+AS $$
+    SELECT concat('(?:[a-z0-9_]+[.])?(?:int|integer|smallint|real|float4|oid',
+                  CASE WHEN bits > 53 THEN '|float8?' END,
+                  (SELECT '|(?:varchar|char|numeric|decimal) [(] (?:' || string_agg(digits::text, '|') || ')(?: , [0-9]+)? [)]'
+                   FROM generate_series(1, floor(bits * log(2))::integer) AS digits),
+                  string_agg('|' || snowflake_id.literal_pattern(snowflake_id.as_word(typname)), ''), ')')
+    FROM pg_type WHERE oid IN (SELECT snowflake_id.narrow_types())
+$$;
+
+-- The flows in the code that can meet a key, given the functions that take or return one.
+--
+-- Each end but a column gets the OID of its code in front, so that all of them make one graph.
+CREATE OR REPLACE FUNCTION snowflake_id.code_flows(plan snowflake_id.adoption, code snowflake_id.code[], keyed oid[])
+RETURNS TABLE (classid oid, objid oid, source text, target text, action text) LANGUAGE sql STABLE STRICT
+SET search_path = pg_catalog, pg_temp
+AS $$
+    WITH RECURSIVE mention AS MATERIALIZED (
+        SELECT objid, unnest(named || run_for) AS id FROM unnest(code)
+    ), call AS MATERIALIZED (
+        SELECT objid, id FROM mention WHERE id IN (SELECT oid FROM pg_proc)
+    ), concerned (objid) AS (
+        SELECT objid FROM mention WHERE id IN (SELECT snowflake_id.key_relations(plan))
+        UNION SELECT unnest(keyed)
+        UNION SELECT link.id FROM concerned JOIN (TABLE call UNION ALL SELECT id, objid FROM call) AS link USING (objid)
+    ), result (objid, nodes) AS MATERIALIZED (
+        -- The columns of a view, of a default, or of the row type that a function returns.
+        SELECT objid, array_agg(snowflake_id.column_node(attrelid, attname) ORDER BY attnum)
+        FROM (SELECT oid, ev_class, NULL::smallint FROM pg_rewrite WHERE rulename = '_RETURN'
+              UNION ALL SELECT oid, adrelid, adnum FROM pg_attrdef
+              UNION ALL SELECT pg_proc.oid, typrelid, NULL FROM pg_proc JOIN pg_type ON pg_type.oid = prorettype
+             ) AS filled (objid, attrelid, only_column)
+        JOIN concerned USING (objid) JOIN pg_attribute USING (attrelid)
+        WHERE attnum = coalesce(only_column, attnum) AND attnum > 0 AND NOT attisdropped GROUP BY objid
+    ), found (classid, objid, prefix, flow) AS MATERIALIZED (
+        SELECT classid, objid, objid || ':', snowflake_id.body_flows(routine, coalesce(nodes, ARRAY(
+                   SELECT '$out' || output_rank FROM snowflake_id.routine_parts(objid) WHERE output_rank > 0)),
+                   (SELECT snowflake_id.narrow_type_words(snowflake_id.id_bits(plan.layout))), snowflake_id.id_bits(plan.layout))
+        FROM (SELECT *, routine FROM unnest(code) AS routine) AS whole JOIN concerned USING (objid) LEFT JOIN result USING (objid)
+        WHERE classid = 'pg_proc'::regclass
+        UNION ALL
+        SELECT classid, objid, concat(objid, '/', row_number() OVER (), ':'),
+               snowflake_id.tree_flows(tree, relation, coalesce(nodes, '{}'), snowflake_id.id_bits(plan.layout))
+        FROM snowflake_id.stored_trees() JOIN concerned USING (objid) LEFT JOIN result USING (objid)
+        UNION ALL
+        SELECT NULL, objid, objid || ':', (unnest(nodes), '$out1', NULL)::snowflake_id.flow FROM result
+    )
+    SELECT DISTINCT classid, objid, CASE WHEN source ^@ '@' THEN source ELSE prefix || source END,
+           CASE WHEN target ^@ '@' THEN target ELSE prefix || target END, action
+    FROM (SELECT classid, objid, prefix, (flow).* FROM found) AS flows
+$$;
+
+-- The arguments, results and variables of the user's functions that stay narrow.
+--
+-- A variable can't be widened from outside, so it has a remedy.
+CREATE OR REPLACE FUNCTION snowflake_id.narrow_variables(plan snowflake_id.adoption, code snowflake_id.code[])
+RETURNS TABLE (routine oid, identifier text, words text[], full_name text, description text, remedy text)
+LANGUAGE sql STABLE STRICT
+SET search_path = pg_catalog, pg_temp
+SET standard_conforming_strings = on
+AS $$
+    SELECT routine, CASE place WHEN 0 THEN proname::text ELSE name END,
+           ARRAY[snowflake_id.as_word(name), '$' || input_rank, '$out' || output_rank], full_name,
+           format('function %s %s', routine::regprocedure, CASE place WHEN 0 THEN format('returns %s', type)
+               ELSE format('has the %s %s %s', type, CASE WHEN input_rank IS NULL THEN 'result' ELSE 'argument' END,
+                           coalesce(quote_ident(name), '$' || place)) END),
+           CASE WHEN type <> ALL ('{int2,int4,int2[],int4[]}'::regtype[]) THEN 'Change it to bigint.' END
+    FROM snowflake_id.narrow_parts(plan) JOIN pg_proc ON oid = routine WHERE NOT is_widened
+    UNION ALL
+    SELECT objid, variable, ARRAY[snowflake_id.as_word(variable)], concat(full_name, '.', variable),
+           format('%s has the %s variable %s', object, lower(declared[2]), declared[1]), 'Declare it as bigint.'
+    FROM unnest(code),
+         regexp_matches(body, format(
+             '(?:^|declare|[;(,]) ("[^"]+"|\S+) (?:constant )?(%s)(?: \[ \])?(?= (?:[;,)]|:=|=|default|not|primary) )',
+             (SELECT snowflake_id.narrow_type_words(0))), 'gi') AS declared,
+         btrim(declared[1], '"') AS variable
+    WHERE classid = 'pg_proc'::regclass AND lower(variable) NOT IN ('return', '::')
+$$;
+
+-- The code that would spoil a key, and the narrow columns, arguments and variables that would get one.
+CREATE OR REPLACE FUNCTION snowflake_id.code_doubts(plan snowflake_id.adoption, code snowflake_id.code[])
+RETURNS SETOF snowflake_id.doubt LANGUAGE sql STABLE STRICT
+SET search_path = pg_catalog, pg_temp
+SET standard_conforming_strings = on
+AS $$
+    WITH RECURSIVE part AS MATERIALIZED (
+        SELECT routine, name, type, schema, routine || coalesce(':$' || input_rank, ':$out' || output_rank) AS node,
+               ARRAY[routine || ':' || snowflake_id.as_word(name), routine || ':$out' || output_rank] AS other_nodes,
+               (routine, place) IN (SELECT routine, unnest(places) FROM snowflake_id.widened_routines(plan)) AS is_widened
+        FROM snowflake_id.user_routines(), snowflake_id.routine_parts(routine)
+    ), variable AS MATERIALIZED (
+        SELECT narrow.*, schema
+        FROM snowflake_id.narrow_variables(plan, code) AS narrow JOIN snowflake_id.user_routines() USING (routine)
+    ), identifier AS MATERIALIZED (
+        SELECT identifier, schema FROM variable UNION SELECT name, schema FROM part
+    ), named AS MATERIALIZED (
+        SELECT * FROM snowflake_id.keys_by_name(
+            plan, ARRAY(SELECT identifier FROM identifier), ARRAY(SELECT schema FROM identifier))
+        WHERE key IS NOT NULL
+    ), keyed AS MATERIALIZED (
+        SELECT routine, node, key FROM part LEFT JOIN named ON (identifier, named.schema, is_guess) = (name, part.schema, false)
+        WHERE is_widened OR key IS NOT NULL AND type IN ('int8'::regtype, 'int8[]'::regtype)
+    ), flow AS MATERIALIZED (
+        SELECT *, substring(target FROM ':(.*[)])$') AS call
+        FROM snowflake_id.code_flows(plan, code, ARRAY(SELECT routine FROM keyed))
+    ), callee AS MATERIALIZED (
+        -- What a call can mean. It goes to a function that takes a bigint, if there is one.
+        SELECT call, oid AS routine, parts[2] = '' AS is_result,
+               oid || CASE parts[2] WHEN '' THEN ':$out' || output_rank ELSE ':$' || input_rank END AS node,
+               type IN (SELECT snowflake_id.narrow_types()) AS is_narrow,
+               bool_or(type = ANY ('{int8, int8[], numeric, float8, anyelement, anycompatible}'::regtype[]))
+                   OVER (PARTITION BY call) AS takes_bigint
+        FROM (SELECT call FROM flow UNION SELECT substring(source FROM ':(.*[)])$') FROM flow) AS calls
+        CROSS JOIN regexp_match(call, '^(.*)[(](\w*)/?(\d*)[)]$') AS parts
+        JOIN pg_proc ON CASE WHEN oid < 16384 THEN proname::text ELSE snowflake_id.as_word(proname) END = parts[1],
+        snowflake_id.routine_parts(oid)
+        WHERE CASE WHEN parts[2] = '' THEN output_rank > 0 AND oid >= 16384
+                   WHEN parts[3] = '' THEN snowflake_id.as_word(name) = parts[2]
+                   ELSE input_rank::text = parts[2] AND parts[3]::integer BETWEEN pronargs - pronargdefaults AND pronargs END
+    ), step (classid, objid, source, target, action) AS MATERIALIZED (
+        SELECT classid, objid, coalesce(result.node, source), target, action
+        FROM flow LEFT JOIN callee AS result ON is_result AND result.call = substring(source FROM ':(.*[)])$')
+        WHERE is_result OR source NOT LIKE '%()'
+        UNION ALL
+        -- A stored call that takes no bigint fails when its object is made again.
+        SELECT classid, objid, source, CASE WHEN routine >= 16384 THEN node END,
+               CASE WHEN is_result THEN 'compares with a key' ELSE format('passes a key to %s', routine::regprocedure) END
+        FROM flow JOIN callee USING (call)
+        WHERE CASE WHEN is_result OR node IN (SELECT node FROM keyed) THEN true
+                   WHEN is_narrow THEN NOT takes_bigint AND classid = 'pg_proc'::regclass
+                   ELSE routine >= 16384 END
+        UNION ALL
+        SELECT NULL, NULL, unnest(ARRAY[node, other]), unnest(ARRAY[other, node]), NULL
+        FROM part, unnest(other_nodes) AS other WHERE other <> node
+    ), onward AS MATERIALIZED (
+        -- A column of a table passes a key on only if the plan says that it holds one.
+        SELECT source, target FROM step
+        WHERE NOT target ^@ '@' OR substring(target FROM '^@(\d+)')::oid IN (SELECT ev_class FROM pg_rewrite WHERE rulename = '_RETURN')
+    ), reached (source, key) AS (
+        SELECT snowflake_id.column_node(tbl, col) COLLATE "C", key COLLATE "C" FROM unnest(plan.holders)
+        UNION SELECT node, key FROM keyed
+        UNION SELECT target, key FROM reached JOIN onward USING (source)
+    ), taken AS MATERIALIZED (
+        SELECT objid, object, full_name AS code_name, target, action,
+               CASE WHEN count(DISTINCT key) = 1 THEN ', from ' || nullif(min(key), 'a key') END AS origin
+        FROM reached JOIN step USING (source) JOIN unnest(code) USING (classid, objid) GROUP BY 1, 2, 3, 4, 5
+    )
+    SELECT code_name, concat(object, ' ', action), format(
+        'Change it to allow for bigint, and for %s digits.', ceil(snowflake_id.id_bits(plan.layout) * log(2)))
+    FROM taken WHERE target IS NULL
+
+    UNION ALL
+    SELECT full_name, concat(description, ', but ', object, ' ', coalesce(action, 'stores a key in it'), origin), remedy
+    FROM taken JOIN snowflake_id.short_columns(plan) ON target = snowflake_id.column_node(tbl, col)
+
+    UNION ALL
+    SELECT full_name, description || CASE WHEN action ^@ 'passes' THEN format(', to which %s passes a key', object)
+                                          WHEN action ^@ 'compares' THEN format(', which %s compares with a key', object)
+                                          ELSE ', which its body uses for a key' END, remedy
+    FROM (SELECT *, routine || ':' || unnest(words) AS target FROM variable) AS variable JOIN taken USING (target)
+
+    UNION ALL
+    SELECT full_name, format('%s, but looks as if it holds %s', description, key), remedy
+    FROM variable JOIN named USING (identifier, schema) WHERE NOT is_guess OR remedy IS NULL
+$$;
+
+-- The triggers that give a key its value whatever its default drew.
+CREATE OR REPLACE FUNCTION snowflake_id.trigger_doubts(plan snowflake_id.adoption, code snowflake_id.code[])
+RETURNS SETOF snowflake_id.doubt LANGUAGE sql STABLE STRICT
+SET search_path = pg_catalog, pg_temp
+SET standard_conforming_strings = on
+AS $$
+    SELECT snowflake_id.dotted_name(tbl, tgname),
+           format('trigger %I on %s sets %I, and so would replace the new IDs', tgname, tbl, col),
+           'Drop the trigger, or have it set the key only when that is null.'
+    FROM snowflake_id.key_members(plan.moving)
+    -- The bits of FOR EACH ROW, BEFORE and INSERT.
+    JOIN pg_trigger ON tgrelid = tbl AND tgtype & 7 = 7 AND tgparentid = 0 AND tgenabled <> 'D'
+    JOIN unnest(code) ON (classid, objid) = ('pg_proc'::regclass, tgfoid),
+    snowflake_id.body_words(concat(body, ' ; ', pg_get_triggerdef(pg_trigger.oid))) AS words,
+    snowflake_id.literal_pattern('new.' || snowflake_id.as_word(col)) AS key
+    WHERE words ~ format('(begin|;|then|else) %1$s :?= | into (strict )?%1$s ', key)
+      AND words !~ format('%1$s is null|coalesce \( %1$s ', key)
+$$;
+
+-- From adopt/plan/sequence_uses.sql.
+-- What would get a stale or a small key from a key's old sequence, or could not use the new default.
+--
+-- A call is blind if its sequence is computed or left out.
+CREATE OR REPLACE FUNCTION snowflake_id.sequence_obstacles(plan snowflake_id.adoption, code snowflake_id.code[])
+RETURNS SETOF snowflake_id.obstacle LANGUAGE sql STABLE STRICT
 SET search_path = pg_catalog, pg_temp
 SET standard_conforming_strings = on
 AS $$
@@ -6267,503 +6779,73 @@ AS $$
                (SELECT lower(replace(relname, '"', '')) FROM pg_class WHERE oid = sequence) AS sequence_name
         FROM snowflake_id.old_sequences(plan) AS old JOIN pg_class ON oid = tbl
     ), caller AS MATERIALIZED (
-        SELECT * FROM snowflake_id.sequence_callers(plan, code)
+        -- The old generator itself is left out, because the key stops calling it.
+        SELECT classid, object, named, run_for, lower(replace(body, '"', '')) AS body FROM unnest(code)
+        WHERE objid NOT IN (SELECT refobjid FROM pg_depend WHERE objid IN (SELECT snowflake_id.replaced_defaults(plan)))
     ), looked_up AS MATERIALIZED (
         -- The arguments of pg_get_serial_sequence(), where they are constants.
-        SELECT object, named || run_for AS tables, replace(split_part(call[1], '.', -1), '''''', '''') COLLATE "C" AS table_name,
+        SELECT object, named || run_for AS tables,
+               replace(split_part(call[1], '.', -1), '''''', '''') COLLATE "C" AS table_name,
                replace(call[2], '''''', '''') COLLATE "C" AS column_name
         FROM (SELECT * FROM caller WHERE body ~ '\m(currval|nextval)\M') AS drawing,
              regexp_matches(body, 'pg_get_serial_sequence [( ]+(?:''((?:[^'']|'''')*)''(?: \)| :: \w+)* ,'
                                   '(?: ''((?:[^'']|'''')*)''(?: :: text)? \))?)?', 'g') AS call
+    ), blind AS (
+        SELECT *, unnest(run_for || named) AS near FROM caller
+        WHERE body ~ '\mlastval \(|\mcurrval \( (?![( ]*(\S*pg_get_serial_sequence |''[^'']*'' (:: text \) )?(:: regclass )?\)))'
+    ), uses (object, sequence) AS (
+        -- Other tables' defaults go on drawing from a shared sequence, and so may their code.
+        SELECT object, sequence
+        FROM (SELECT *, unnest(named)::regclass AS sequence FROM caller) AS naming JOIN old USING (sequence)
+        WHERE body ~ '\mcurrval\M' OR NOT shared OR CASE classid
+            WHEN 'pg_attrdef'::regclass THEN run_for[1] IN (SELECT oid FROM pg_class WHERE relkind = 'v')
+            ELSE tbl = ANY (named || run_for) END
+        UNION
+        -- A name in a text, such as a trigger's argument, makes no dependency.
+        SELECT object, sequence
+        FROM (SELECT * FROM caller WHERE classid NOT IN ('pg_proc'::regclass, 'pg_attrdef'::regclass)) AS stored,
+             regexp_matches(body, '''(?:[^''. ]*\.)?([^'']*)''(?! :: regclass)', 'g') AS literal
+        JOIN old ON literal[1] COLLATE "C" = sequence_name
+        UNION
+        SELECT object, sequence FROM looked_up JOIN old USING (table_name)
+        WHERE owned AND lower(col::text) = coalesce(column_name, lower(col::text))
+        UNION
+        SELECT object, sequence
+        FROM (SELECT object, unnest(tables) AS tbl FROM looked_up WHERE table_name IS NULL) AS computed
+        JOIN old USING (tbl) WHERE owned
+        UNION
+        -- A blind call counts where it runs for the key's table or for one that references it, or follows an insert there.
+        SELECT object, sequence
+        FROM blind
+        JOIN (SELECT tbl::oid, tbl::oid FROM old
+              UNION SELECT conrelid, confrelid FROM pg_constraint WHERE contype = 'f') AS link (near, tbl) USING (near)
+        JOIN old ON old.tbl = link.tbl
+        WHERE near = ANY (run_for)
+           OR near = old.tbl AND body ~ format('insert into (\S+\.)?%s ', snowflake_id.literal_pattern(table_name))
     )
-    -- Other tables' defaults go on drawing from a shared sequence, and so may their code.
-    SELECT object, old.tbl, col, old.sequence
-    FROM (SELECT *, unnest(named) AS sequence FROM caller) AS naming JOIN old USING (sequence)
-    WHERE body ~ '\mcurrval\M' OR NOT shared OR classid <> 'pg_attrdef'::regclass AND tbl = ANY (named || run_for)
-       OR classid = 'pg_attrdef'::regclass AND run_for[1] IN (SELECT oid FROM pg_class WHERE relkind = 'v')
-
-    UNION
-    -- A name in a text, such as a trigger's argument, makes no dependency.
-    SELECT object, tbl, col, sequence
-    FROM (SELECT * FROM caller
-          WHERE classid NOT IN ('pg_proc'::regclass, 'pg_attrdef'::regclass) AND body ~ '\m(currval|nextval|trigger)\M') AS stored,
-         regexp_matches(body, '''(?:[^''. ]*\.)?([^'']*)''(?! :: regclass)', 'g') AS literal
-    JOIN old ON literal[1] COLLATE "C" = sequence_name
-
-    UNION
-    SELECT object, tbl, col, sequence FROM looked_up JOIN old USING (table_name)
-    WHERE owned AND lower(col::text) = coalesce(column_name, lower(col::text))
-
-    UNION
-    SELECT object, old.tbl, col, sequence
-    FROM (SELECT object, unnest(tables) AS tbl FROM looked_up WHERE table_name IS NULL) AS computed JOIN old USING (tbl) WHERE owned
-
-    UNION
-    -- A blind call counts where it runs for the key's table or for one that references it, or follows an insert there.
-    SELECT object, old.tbl, col, sequence
-    FROM (SELECT *, unnest(run_for || named) AS near FROM caller WHERE is_blind) AS blind
-    JOIN (SELECT tbl::oid, tbl::oid FROM old
-          UNION SELECT conrelid, confrelid FROM pg_constraint WHERE contype = 'f') AS link (near, tbl) USING (near)
-    JOIN old ON old.tbl = link.tbl
-    WHERE near = ANY (run_for) OR near = old.tbl AND body ~ format('insert into (\S+\.)?%s ', snowflake_id.literal_pattern(table_name))
-$$;
-COMMENT ON FUNCTION snowflake_id.sequence_uses IS 'the code that uses the old sequence of each key';
-
-CREATE OR REPLACE FUNCTION snowflake_id.sequence_obstacles(plan snowflake_id.adoption, code snowflake_id.code[])
-RETURNS TABLE (state text, cause text, hint text) LANGUAGE sql STABLE STRICT PARALLEL SAFE
-SET search_path = pg_catalog, pg_temp
-AS $$
     SELECT '2BP01', format('%s uses sequence %s, which will no longer give the values of %s.%I', object, sequence, tbl, col),
            'Change it to let the default draw the key, and to read the key with INSERT ... RETURNING.'
-    FROM snowflake_id.sequence_uses(plan, code)
-
+    FROM uses JOIN old USING (sequence)
     UNION ALL
-    SELECT '42501', format('you do not own sequence %s, which must be dropped', sequence), 'Run it as a role that owns the sequence too.'
-    FROM snowflake_id.old_sequences(plan) JOIN pg_class ON oid = sequence WHERE NOT (shared OR owned OR pg_has_role(relowner, 'USAGE'))
-
+    SELECT '2BP01', format('%s uses identity sequence %s, which would be dropped',
+                           pg_describe_object(classid, objid, 0), sequence), 'Give it a sequence of its own.'
+    FROM old JOIN pg_depend ON (refclassid, refobjid, deptype) = ('pg_class'::regclass, sequence, 'n') WHERE is_identity
     UNION ALL
-    SELECT '42501', format('%s may insert, but may not call the new default', grantee), format('Have a superuser run: %s;', statement)
+    SELECT '42501', format('you do not own sequence %s, which must be dropped', sequence),
+           'Run it as a role that owns the sequence too.'
+    FROM old JOIN pg_class ON oid = sequence WHERE NOT (shared OR owned OR pg_has_role(relowner, 'USAGE'))
+    UNION ALL
+    SELECT '42501', format('%s may insert, but may not call the new default', grantee),
+           format('Have a superuser run: %s;', statement)
     FROM snowflake_id.generator_grants(plan) WHERE NOT allowed
 $$;
-COMMENT ON FUNCTION snowflake_id.sequence_obstacles IS 'what would get wrong keys from an old sequence, or could not use the new default';
-
--- From adopt/plan/suspects.sql.
--- What seems to hold a key although no foreign key says so, and is too narrow for the new IDs.
-
-DROP TYPE IF EXISTS snowflake_id.doubt CASCADE;
--- The name is what the patterns are matched against. A doubt without a remedy is one that also_widen ends.
-CREATE TYPE snowflake_id.doubt AS (full_name text, cause text, remedy text);
-COMMENT ON TYPE snowflake_id.doubt IS 'something that stops an adoption until it is changed, or keep_narrow matches it';
-
-CREATE OR REPLACE FUNCTION snowflake_id.name_words(identifier text)
-RETURNS text[] LANGUAGE sql IMMUTABLE STRICT PARALLEL SAFE
-SET search_path = pg_catalog, pg_temp
-SET standard_conforming_strings = on
-AS $$
-    -- id_user, fk_user, user_fk and user_id_2 all say what user_id does.
-    SELECT regexp_split_to_array(regexp_replace(regexp_replace(regexp_replace(
-        lower(regexp_replace(identifier COLLATE "C", '([a-z0-9])([A-Z])', '\1_\2', 'g')),
-        '^(?:id|fk)_(.+?)(?:_id)?$', '\1_id'), '(_id)?_(fk|pk|ref|key)$', '_id'), 'id_?\d+$', 'id'), '[_ ]+')
-$$;
-COMMENT ON FUNCTION snowflake_id.name_words IS 'the words of a name such as last_user_id or lastUserId';
-
-CREATE OR REPLACE FUNCTION snowflake_id.name_endings(identifier text)
-RETURNS SETOF text LANGUAGE sql IMMUTABLE STRICT PARALLEL SAFE ROWS 3
-SET search_path = pg_catalog, pg_temp
-AS $$
-    SELECT array_to_string(words[first:], '') FROM snowflake_id.name_words(identifier) AS words, generate_subscripts(words, 1) AS first
-$$;
-COMMENT ON FUNCTION snowflake_id.name_endings IS 'a name''s last words, run together: lastUserId gives id, userid and lastuserid';
-
--- The key is null for an ending that points to a table which the adoption leaves alone.
-CREATE OR REPLACE FUNCTION snowflake_id.names_for_keys(plan snowflake_id.adoption)
-RETURNS TABLE (ending text, key text) LANGUAGE sql STABLE STRICT PARALLEL SAFE
-SET search_path = pg_catalog, pg_temp
-AS $$
-    WITH holder AS MATERIALIZED (
-        SELECT tbl, format('%s.%I', tbl, col) AS key, array_to_string(snowflake_id.name_words(col), '') AS own_name,
-               (tbl, num) IN (SELECT tbl, num FROM unnest(plan.keys) UNION ALL
-                              SELECT conrelid, conkey[1] FROM pg_constraint WHERE contype = 'p' AND cardinality(conkey) = 1) AS is_key,
-               (tbl, num) IN (SELECT conrelid, unnest(conkey) FROM pg_constraint WHERE contype = 'f') AS is_linked
-        FROM unnest(plan.holders) WHERE NOT inherited
-    ), named (ending, key, strength) AS (
-        -- The table shop_categories gives categoryid, shopcategoryid, categoryids and so on.
-        SELECT stem || suffix, key, CASE noun WHEN array_to_string(snowflake_id.name_words(table_name), '') THEN 3 ELSE 2 END
-        FROM snowflake_id.user_tables() LEFT JOIN (SELECT * FROM holder WHERE is_key) AS keyed USING (tbl),
-             snowflake_id.name_endings(table_name) AS noun,
-             unnest(ARRAY[noun, regexp_replace(noun, 's$', ''), regexp_replace(noun, 'es$', ''),
-                          regexp_replace(noun, 'ies$', 'y'), regexp_replace(noun, 'people$', 'person')]) AS stem,
-             unnest(ARRAY['id', 'ids', own_name]) AS suffix
-        WHERE stem <> '' AND suffix IS NOT NULL AND coalesce(pg_partition_root(tbl), tbl) = tbl
-        UNION ALL
-        -- It is also shortened, as in cust_id.
-        SELECT left(lower(relname::text), letters) || 'id', key, 1
-        FROM holder JOIN pg_class ON oid = tbl, generate_series(3, 5) AS letters WHERE is_key AND letters < length(relname)
-        UNION ALL
-        -- A name that holds the key in one table is likely to in another.
-        SELECT own_name, key, CASE WHEN is_key THEN 3 ELSE 1 END FROM holder
-        WHERE own_name NOT IN ('id', 'ids', 'pk', 'key', 'no', 'num', 'number') AND (is_key OR is_linked AND own_name ~ '(ids?|by)$')
-    )
-    SELECT DISTINCT ON (ending) ending, key FROM named ORDER BY ending, strength DESC, key COLLATE "C"
-$$;
-COMMENT ON FUNCTION snowflake_id.names_for_keys IS 'how the name of something that holds a table''s key would end';
-
--- Names such as editor_id or object_id point to no table. When every key moves, each of them counts.
--- Otherwise those count that can mean one of the keys.
-CREATE OR REPLACE FUNCTION snowflake_id.vague_names(plan snowflake_id.adoption, OUT anywhere text, OUT in_own_table text)
-LANGUAGE sql STABLE STRICT PARALLEL SAFE
-SET search_path = pg_catalog, pg_temp
-AS $$
-    SELECT CASE WHEN plan.whole_database THEN '_(ids?|by)$' ELSE concat(
-               '(^|_)(object|record|row|entity|target|source|subject|resource|ref|reference|related|model|[a-z]{3,}able)_ids?$',
-               '|_by(_id)?$|(^|_)(author|owner|editor|creator|updater|modifier|assignee|approver|reviewer|reporter|manager|moderator'
-               '|actor|admin|sender|recipient|receiver|buyer|seller|payer|client|follower|member|user|assigned_to)_ids?$'
-               || (SELECT min('') FROM unnest(plan.keys) JOIN pg_class ON oid = tbl
-                   WHERE relname ~* '(user|account|person|people|member|employee|staff|customer|admin|profile)s?$')) END,
-           '(^|_)(parent|root|ancestor|previous|prev|next|original|master|manager|to|of|by)_ids?$'
-$$;
-COMMENT ON FUNCTION snowflake_id.vague_names IS 'patterns for the names that may hold a key without naming its table';
-
-CREATE OR REPLACE FUNCTION snowflake_id.keys_by_name(plan snowflake_id.adoption, identifiers text[])
-RETURNS TABLE (identifier text, key text, is_guess boolean, only_in_own_table boolean, is_whole boolean)
-LANGUAGE sql STABLE STRICT PARALLEL SAFE
-SET search_path = pg_catalog, pg_temp
-AS $$
-    WITH spelled AS MATERIALIZED (
-        SELECT identifier, array_to_string(snowflake_id.name_words(identifier), '_') COLLATE "C" AS words
-        FROM (SELECT DISTINCT unnest(identifiers)) AS given (identifier)
-    ), ended AS MATERIALIZED (
-        SELECT *, snowflake_id.name_endings(identifier) COLLATE "C" AS ending FROM spelled
-    ), best AS (
-        -- The longest ending decides, so order_item_id is named after order_items and not after items.
-        SELECT DISTINCT ON (identifier) identifier, words, key, named.ending IS NULL AS is_guess,
-               ended.ending = replace(words, '_', '') AS is_whole
-        FROM ended LEFT JOIN snowflake_id.names_for_keys(plan) AS named ON named.ending COLLATE "C" = ended.ending
-        ORDER BY identifier, length(named.ending) DESC NULLS LAST
-    )
-    SELECT identifier, coalesce(key, 'a key'), is_guess, is_guess AND words !~ anywhere, is_whole AND NOT is_guess
-    FROM best, snowflake_id.vague_names(plan)
-    WHERE key IS NOT NULL OR is_guess AND (words ~ anywhere OR words ~ in_own_table)
-$$;
-COMMENT ON FUNCTION snowflake_id.keys_by_name IS 'those of some names that look as if they hold one of an adoption''s keys';
-
-CREATE OR REPLACE FUNCTION snowflake_id.short_columns(plan snowflake_id.adoption)
-RETURNS TABLE (tbl regclass, col name, num smallint, is_text boolean, is_linked boolean, is_counted boolean,
-               full_name text, description text, remedy text)
-LANGUAGE sql STABLE STRICT PARALLEL SAFE
-SET search_path = pg_catalog, pg_temp
-AS $$
-    WITH attribute AS (
-        SELECT tbl, schema_name, table_name, pg_attribute.*, atttypid IN (SELECT snowflake_id.narrow_types()) AS is_integer
-        FROM snowflake_id.user_tables() JOIN pg_attribute ON attrelid = tbl
-        WHERE attnum > 0 AND attinhcount = 0 AND NOT attisdropped
-    )
-    SELECT tbl, attname, attnum, atttypid IN ('varchar'::regtype, 'bpchar'::regtype),
-           (tbl, attnum) IN (SELECT coalesce(pg_partition_root(conrelid), conrelid), unnest(conkey) FROM pg_constraint WHERE contype = 'f'),
-           -- A copy of a table may have the default of the original, and is given its values all the same.
-           (tbl, attnum) IN (SELECT * FROM snowflake_id.counted_columns()
-                             EXCEPT SELECT drawn.tbl, num FROM snowflake_id.default_sequences() AS drawn
-                                    JOIN snowflake_id.old_sequences(plan) USING (sequence) WHERE owned),
-           concat_ws('.', schema_name, table_name, attname), format('%s.%I is %s', tbl, attname, format_type(atttypid, atttypmod)),
-           CASE WHEN NOT is_integer THEN 'Give it a type that holds the new IDs.' END
-    FROM attribute
-    WHERE (is_integer OR snowflake_id.exact_bits(atttypid, atttypmod) < snowflake_id.id_bits(plan.layout))
-      AND (tbl, attnum) NOT IN (SELECT tbl, num FROM unnest(plan.holders))
-$$;
-COMMENT ON FUNCTION snowflake_id.short_columns IS 'the columns that cannot hold the new IDs, and that the adoption does not widen';
-
--- A history or archive table has every column of the original. So have a snapshot that nothing writes to,
--- and many small tables of just an ID and a name. Therefore the shape needs a second sign.
-CREATE OR REPLACE FUNCTION snowflake_id.copied_columns(plan snowflake_id.adoption)
-RETURNS TABLE (tbl regclass, col name, original regclass) LANGUAGE sql STABLE STRICT PARALLEL SAFE
-SET search_path = pg_catalog, pg_temp
-AS $$
-    WITH shape AS MATERIALIZED (
-        SELECT tbl, lower(table_name::text) AS name, count(snowflake_id.tag_in(attname)) > 0 AS has_shadows,
-               array_agg(attname) FILTER (WHERE snowflake_id.tag_in(attname) IS NULL) AS columns,
-               array_agg(attname) FILTER (WHERE attnotnull) AS not_null
-        FROM snowflake_id.user_tables() JOIN pg_attribute ON attrelid = tbl
-        WHERE attnum > 0 AND NOT attisdropped AND coalesce(pg_partition_root(tbl), tbl) = tbl
-        GROUP BY tbl, table_name
-    ), loose AS MATERIALIZED (
-        SELECT *, (tbl, ARRAY[num]) IN (SELECT conrelid, conkey FROM pg_constraint WHERE contype = 'p') AS is_own_key,
-               name ~ 'hist|audit|archive|version|revision|journal|deleted|changes|(^|_)logs?$' AS keeps_history
-        FROM snowflake_id.short_columns(plan) JOIN shape USING (tbl) WHERE NOT (is_linked OR is_counted OR is_text OR has_shadows)
-    )
-    SELECT loose.tbl, col, holder.tbl
-    FROM unnest(plan.holders) AS holder JOIN shape AS original USING (tbl) JOIN loose USING (col)
-    WHERE original.columns <@ loose.columns AND (
-              -- LIKE copies NOT NULL, and CREATE TABLE AS does not.
-              cardinality(original.columns) > 1 AND NOT is_own_key AND (keeps_history OR col = ANY (loose.not_null))
-           OR strpos(loose.name, regexp_replace(original.name, '(?<=...)(ies|es|s)$', '')) > 0 AND keeps_history
-           OR (loose.name = original.name OR loose.name ^@ (original.name || '_'))
-              AND holder.tbl IN (SELECT tgrelid FROM pg_trigger JOIN pg_proc ON pg_proc.oid = tgfoid WHERE NOT tgisinternal AND prosrc ~* 'execute'))
-$$;
-COMMENT ON FUNCTION snowflake_id.copied_columns IS 'the narrow columns of tables that are shaped like one that holds a key';
-
-CREATE OR REPLACE FUNCTION snowflake_id.column_doubts(plan snowflake_id.adoption)
-RETURNS SETOF snowflake_id.doubt LANGUAGE sql STABLE STRICT PARALLEL SAFE
-SET search_path = pg_catalog, pg_temp
-AS $$
-    WITH loose AS MATERIALIZED (SELECT * FROM snowflake_id.short_columns(plan) WHERE NOT (is_linked OR is_counted)),
-    attribute AS MATERIALIZED (
-        SELECT attrelid, attname, atttypid FROM pg_attribute JOIN pg_class ON oid = attrelid
-        WHERE relkind IN ('c', 'f') AND attnum > 0 AND attinhcount = 0 AND atttypid IN (SELECT snowflake_id.narrow_types())
-          AND (attrelid, attnum) NOT IN (SELECT tbl, num FROM unnest(plan.holders))
-          AND reltype NOT IN (SELECT objid FROM pg_depend WHERE (classid, deptype) = ('pg_type'::regclass, 'e'))
-    )
-    SELECT snowflake_id.dotted_name(attrelid, attname),
-           format('%s is %s, but looks as if it holds %s', pg_describe_object('pg_class'::regclass, attrelid, 0) || '.' || quote_ident(attname),
-                  atttypid::regtype, key),
-           'Change it to bigint.'
-    FROM attribute JOIN snowflake_id.keys_by_name(plan, ARRAY(SELECT attname::text FROM attribute)) ON identifier = attname
-    WHERE NOT is_guess
-    UNION ALL
-    SELECT full_name, format('%s and has no foreign key, but looks as if it holds %s', description, key), remedy
-    FROM loose
-    JOIN snowflake_id.keys_by_name(plan, ARRAY(SELECT col::text FROM loose)) ON identifier = col
-    WHERE NOT (is_guess AND (remedy IS NOT NULL OR tbl IN (SELECT tbl FROM snowflake_id.framework_tables() WHERE is_built_in)))
-      -- A text such as stripe_customer_id holds someone else's key.
-      AND (is_whole OR NOT is_text)
-      AND (NOT only_in_own_table OR tbl IN (SELECT tbl FROM unnest(plan.keys)))
-    UNION ALL
-    SELECT full_name, format('%s, but its table looks like a copy of %s', description, original), remedy
-    FROM loose JOIN snowflake_id.copied_columns(plan) USING (tbl, col)
-$$;
-COMMENT ON FUNCTION snowflake_id.column_doubts IS 'the narrow columns whose name, or whose table''s shape, says that they hold a key';
-
--- From adopt/plan/uses.sql.
--- Judges what the user's code does with a key, from what flows.sql reads in it.
-
-CREATE OR REPLACE FUNCTION snowflake_id.narrow_type_words()
-RETURNS text LANGUAGE sql STABLE PARALLEL SAFE
-SET search_path = pg_catalog, pg_temp
-AS $$
-    SELECT concat('(?:[a-z0-9_]+[.])?(?:int|integer|smallint|real|float4|oid', string_agg('|' || replace(snowflake_id.as_word(typname), '$', '[$]'), ''), ')')
-    FROM pg_type WHERE oid IN (SELECT snowflake_id.narrow_types())
-$$;
-COMMENT ON FUNCTION snowflake_id.narrow_type_words IS 'a regular expression for the names of the types that are too narrow for any ID';
-
-CREATE OR REPLACE FUNCTION snowflake_id.relation_word(relation oid)
-RETURNS text LANGUAGE sql STABLE STRICT PARALLEL SAFE
-SET search_path = pg_catalog, pg_temp
-SET enable_nestloop = on
-AS $$
-    SELECT split_part(snowflake_id.as_word(relname), '.', -1) FROM pg_class WHERE oid = relation
-$$;
-COMMENT ON FUNCTION snowflake_id.relation_word IS 'a relation''s name as key_flows() reads it';
-
-CREATE OR REPLACE FUNCTION snowflake_id.key_columns(plan snowflake_id.adoption, code snowflake_id.code[])
-RETURNS TABLE (tbl oid, col name) LANGUAGE sql STABLE STRICT PARALLEL SAFE
-SET search_path = pg_catalog, pg_temp
-AS $$
-    WITH RECURSIVE reading AS MATERIALIZED (
-        SELECT ev_class AS view, body, named, refobjid AS tbl, attname AS col
-        FROM unnest(code)
-        JOIN pg_rewrite ON (classid, objid) = (pg_rewrite.tableoid, oid) AND rulename = '_RETURN'
-        JOIN pg_depend USING (classid, objid)
-        JOIN pg_attribute ON (refclassid, refobjid, refobjsubid) = ('pg_class'::regclass, attrelid, attnum)
-    ), held (tbl, col) AS (
-        SELECT tbl::oid, col FROM unnest(plan.holders)
-        UNION
-        SELECT view, (SELECT attname FROM pg_attribute WHERE (attrelid, attnum) = (view, place))
-        FROM held JOIN reading USING (tbl, col),
-             snowflake_id.key_flows(body, ARRAY(SELECT snowflake_id.relation_word(unnest(named))),
-                                    ARRAY[snowflake_id.relation_word(tbl) || '.' || snowflake_id.as_word(col)], '{}', 'int4', 0)
-        WHERE kind = 'result'
-    )
-    TABLE held
-$$;
-COMMENT ON FUNCTION snowflake_id.key_columns IS 'the columns that hold a key, and the columns of views that show one';
-
-CREATE OR REPLACE FUNCTION snowflake_id.code_flows(plan snowflake_id.adoption, code snowflake_id.code[], variables jsonb)
-RETURNS TABLE (classid oid, objid oid, object text, full_name text, named oid[], run_for oid[], columns text[], flow snowflake_id.flow)
-LANGUAGE sql STABLE STRICT PARALLEL SAFE
-SET search_path = pg_catalog, pg_temp
-AS $$
-    WITH relation AS MATERIALIZED (
-        SELECT classid, objid, tbl, snowflake_id.relation_word(tbl) AS word FROM unnest(code), unnest(named) AS tbl
-        UNION ALL
-        SELECT classid, objid, unnest(run_for), 'new' FROM unnest(code)
-        UNION ALL
-        SELECT 'pg_proc'::regclass, tgfoid, tgrelid, snowflake_id.as_word(transition)
-        FROM pg_trigger, unnest(ARRAY[tgoldtable, tgnewtable]) AS transition WHERE transition IS NOT NULL
-    ), scope AS MATERIALIZED (
-        SELECT classid, objid, array_agg(DISTINCT word) AS relations,
-               array_agg(DISTINCT word || '.' || snowflake_id.as_word(col)) FILTER (WHERE col IS NOT NULL) AS columns
-        FROM relation LEFT JOIN snowflake_id.key_columns(plan, code) USING (tbl) GROUP BY 1, 2
-    ), readable AS MATERIALIZED (
-        SELECT *, ARRAY(SELECT jsonb_array_elements_text(variables -> objid::text) WHERE classid = 'pg_proc'::regclass) AS holding
-        FROM unnest(code) LEFT JOIN scope USING (classid, objid)
-    )
-    SELECT DISTINCT classid, objid, object, full_name, named, run_for, columns, flow
-    FROM (SELECT * FROM readable WHERE columns IS NOT NULL OR holding <> '{}') AS concerned,
-         snowflake_id.key_flows(body, coalesce(relations, '{}'), coalesce(columns, '{}'), holding,
-                                (SELECT snowflake_id.narrow_type_words()), ceil(snowflake_id.id_bits(plan.layout) * log(2))::integer) AS flow
-$$;
-COMMENT ON FUNCTION snowflake_id.code_flows IS 'where each piece of code puts a key, given for each function the arguments that hold one';
-
--- A variable can't be widened from outside, so it has a remedy.
-CREATE OR REPLACE FUNCTION snowflake_id.narrow_slots(plan snowflake_id.adoption, code snowflake_id.code[])
-RETURNS TABLE (routine oid, identifier text, words text[], input_rank integer, output_rank integer, full_name text, description text, remedy text)
-LANGUAGE sql STABLE STRICT PARALLEL SAFE
-SET search_path = pg_catalog, pg_temp
-SET standard_conforming_strings = on
-AS $$
-    SELECT routine, CASE place WHEN 0 THEN proname::text ELSE name END, ARRAY[snowflake_id.as_word(name), '$' || input_rank],
-           input_rank, output_rank, full_name,
-           format('function %s %s', routine::regprocedure, CASE
-               WHEN place = 0 THEN format('returns %s', type)
-               ELSE format('has the %s %s %s', type, CASE WHEN input_rank IS NULL THEN 'result' ELSE 'argument' END,
-                           coalesce(quote_ident(name), '$' || place)) END),
-           CASE WHEN NOT can_widen THEN 'Change it to bigint.' END
-    FROM snowflake_id.narrow_parts() JOIN pg_proc ON oid = routine
-    WHERE (routine, place) NOT IN (SELECT * FROM snowflake_id.widened_parts(plan))
-    UNION ALL
-    SELECT objid, variable, ARRAY[snowflake_id.as_word(variable)], NULL, NULL, concat(full_name, '.', variable),
-           format('%s has the %s variable %s', object, lower(declared[2]), declared[1]), 'Declare it as bigint.'
-    FROM unnest(code),
-         regexp_matches(body, format('(?:^|declare|;) ("[^"]+"|\S+) (?:constant )?(%s)(?: \[ \])?(?= (?:;|:=|=|default|not) )',
-                                     (SELECT snowflake_id.narrow_type_words())), 'gi') AS declared,
-         btrim(declared[1], '"') AS variable
-    WHERE classid = 'pg_proc'::regclass AND lower(variable) <> 'return'
-$$;
-COMMENT ON FUNCTION snowflake_id.narrow_slots IS 'the arguments, results and variables of functions that stay narrow';
-
-CREATE OR REPLACE FUNCTION snowflake_id.key_arguments(plan snowflake_id.adoption)
-RETURNS jsonb LANGUAGE sql STABLE STRICT PARALLEL SAFE
-SET search_path = pg_catalog, pg_temp
-AS $$
-    WITH part AS MATERIALIZED (
-        SELECT routine, place, name, type, input_rank FROM snowflake_id.user_routines(), snowflake_id.routine_parts(routine) WHERE input_rank IS NOT NULL
-    )
-    SELECT coalesce(jsonb_object_agg(routine, words), '{}') FROM (
-        SELECT routine, jsonb_agg(word) AS words
-        FROM part, unnest(ARRAY[snowflake_id.as_word(name), '$' || input_rank]) AS word
-        WHERE word IS NOT NULL AND ((routine, place) IN (SELECT * FROM snowflake_id.widened_parts(plan))
-           OR type IN ('int8'::regtype, 'int8[]'::regtype)
-              AND name IN (SELECT identifier FROM snowflake_id.keys_by_name(plan, ARRAY(SELECT name FROM part)) WHERE NOT is_guess))
-        GROUP BY routine) AS each
-$$;
-COMMENT ON FUNCTION snowflake_id.key_arguments IS 'for each function, the arguments that will be bigint and hold a key';
-
-CREATE OR REPLACE FUNCTION snowflake_id.called_arguments(call snowflake_id.flow)
-RETURNS TABLE (routine oid, input_rank integer, name text, type oid) LANGUAGE sql STABLE STRICT PARALLEL SAFE ROWS 1
-SET search_path = pg_catalog, pg_temp
-SET enable_nestloop = on
-AS $$
-    SELECT oid, input_rank, name, type
-    FROM pg_proc, snowflake_id.routine_parts(oid) AS taken
-    WHERE proname = call.target::name AND call.places BETWEEN pronargs - pronargdefaults AND pronargs
-      AND coalesce(snowflake_id.as_word(name) = call.part, call.part IS NULL AND input_rank = call.place)
-$$;
-COMMENT ON FUNCTION snowflake_id.called_arguments IS 'the argument that takes the key, in each function that a call can mean';
-
-CREATE OR REPLACE FUNCTION snowflake_id.passed_arguments(plan snowflake_id.adoption, code snowflake_id.code[], variables jsonb)
-RETURNS TABLE (routine oid, word text) LANGUAGE sql STABLE STRICT PARALLEL SAFE ROWS 1
-SET search_path = pg_catalog, pg_temp
-AS $$
-    SELECT routine, word
-    FROM (SELECT DISTINCT flow FROM snowflake_id.code_flows(plan, code, variables) WHERE (flow).kind = 'argument') AS call,
-         snowflake_id.called_arguments(flow), unnest(ARRAY[snowflake_id.as_word(name), '$' || input_rank]) AS word
-    -- The lowest OID of an object that did not come with PostgreSQL is 16384.
-    WHERE routine >= 16384 AND word IS NOT NULL AND type NOT IN (SELECT snowflake_id.narrow_types())
-$$;
-COMMENT ON FUNCTION snowflake_id.passed_arguments IS 'the arguments that are wide enough for a key, and to which some code passes one';
-
-CREATE OR REPLACE FUNCTION snowflake_id.reached_arguments(plan snowflake_id.adoption, code snowflake_id.code[])
-RETURNS jsonb LANGUAGE sql STABLE STRICT PARALLEL SAFE
-SET search_path = pg_catalog, pg_temp
-AS $$
-    WITH RECURSIVE named (variables) AS MATERIALIZED (
-        SELECT snowflake_id.key_arguments(plan)
-    ), reached (routine, word) AS (
-        SELECT routine, word COLLATE "C" FROM named, snowflake_id.passed_arguments(plan, code, variables)
-        UNION
-        SELECT further.routine, further.word
-        FROM reached, snowflake_id.passed_arguments(
-            plan, ARRAY(SELECT piece FROM unnest(code) AS piece WHERE (classid, objid) = ('pg_proc'::regclass, reached.routine)),
-            jsonb_build_object(reached.routine, ARRAY[reached.word])) AS further
-    )
-    SELECT coalesce(jsonb_object_agg(routine, words), '{}') FROM (
-        SELECT routine, jsonb_agg(word) AS words
-        FROM (TABLE reached UNION SELECT key::oid, jsonb_array_elements_text(value) FROM named, jsonb_each(variables)) AS held
-        GROUP BY routine) AS each
-$$;
-COMMENT ON FUNCTION snowflake_id.reached_arguments IS 'key_arguments(), and those that get a key through any chain of calls';
-
-CREATE OR REPLACE FUNCTION snowflake_id.takes_only_narrow(call snowflake_id.flow)
-RETURNS TABLE (routine oid, input_rank integer) LANGUAGE sql STABLE STRICT PARALLEL SAFE ROWS 1
-SET search_path = pg_catalog, pg_temp
-AS $$
-    WITH candidate AS (SELECT * FROM snowflake_id.called_arguments(call))
-    SELECT routine, input_rank FROM candidate
-    WHERE type IN (SELECT snowflake_id.narrow_types())
-      AND NOT EXISTS (SELECT FROM candidate WHERE type = ANY ('{int8, int8[], numeric, float8, anyelement, anycompatible}'::regtype[]))
-$$;
-COMMENT ON FUNCTION snowflake_id.takes_only_narrow IS 'the functions that a call can mean, if none of them takes a bigint where it passes a key';
-
-CREATE OR REPLACE FUNCTION snowflake_id.code_doubts(plan snowflake_id.adoption, code snowflake_id.code[])
-RETURNS SETOF snowflake_id.doubt LANGUAGE sql STABLE STRICT PARALLEL SAFE
-SET search_path = pg_catalog, pg_temp
-AS $$
-    WITH found AS MATERIALIZED (
-        SELECT classid, objid, object, full_name AS code_name, named, run_for, columns, flow, (flow).*, classid = 'pg_proc'::regclass AS in_function
-        FROM snowflake_id.code_flows(plan, code, snowflake_id.reached_arguments(plan, code))
-    ), slot AS MATERIALIZED (
-        SELECT * FROM snowflake_id.narrow_slots(plan, code)
-    ), passed AS MATERIALIZED (
-        -- Anywhere else, such a call fails when its object is made again.
-        SELECT object, code_name, routine, input_rank
-        FROM (SELECT * FROM found WHERE kind = 'argument' AND in_function) AS call, snowflake_id.takes_only_narrow(flow)
-    ), written AS MATERIALIZED (
-        SELECT * FROM found, unnest(CASE target WHEN 'new' THEN run_for ELSE named END) AS tbl
-        WHERE kind IN ('column', 'row') AND target IN ('new', snowflake_id.relation_word(tbl))
-    )
-    SELECT code_name, format('%s %s', object, CASE kind WHEN 'cut' THEN format('cuts a key short with %s()', target)
-                                                        WHEN 'product' THEN 'multiplies a key beyond the range of bigint'
-                                                        WHEN 'compared with cast' THEN 'casts a value to integer where it stands for a key'
-                                                        ELSE 'casts a key to a type that is too narrow for it' END),
-           format('Change it to allow for bigint, and for %s digits.', ceil(snowflake_id.id_bits(plan.layout) * log(2)))
-    FROM found
-    WHERE CASE kind WHEN 'product' THEN target::numeric > 2 ^ (63 - snowflake_id.id_bits(plan.layout))
-                    WHEN 'float' THEN snowflake_id.id_bits(plan.layout) > 53
-                    ELSE kind IN ('cast', 'cut', 'compared with cast') END
-
-    UNION ALL
-    SELECT code_name, format('%s passes a key to %s', object, routine::regprocedure), 'Call a function that takes bigint.'
-    FROM passed WHERE routine NOT IN (SELECT routine FROM snowflake_id.user_routines())
-
-    UNION ALL
-    SELECT full_name, format('%s, to which %s passes a key', description, object), remedy FROM passed JOIN slot USING (routine, input_rank)
-
-    UNION ALL
-    SELECT full_name, format('%s, which its body uses for a key', description), remedy
-    FROM found JOIN slot ON in_function AND routine = objid
-    WHERE kind IN ('variable', 'compared') AND target = ANY (words) OR kind = 'result' AND place = output_rank
-       OR words[1] IN (SELECT split_part(unnest(columns), '.', 2))
-
-    UNION ALL
-    SELECT full_name, format('%s, which %s compares with a key', description, object), remedy
-    FROM found JOIN slot ON kind = 'compared' AND target = snowflake_id.as_word(identifier) || '()' AND words[1] IS NULL
-
-    UNION ALL
-    SELECT full_name, format('%s, but looks as if it holds %s', description, key), remedy
-    FROM slot JOIN snowflake_id.keys_by_name(plan, ARRAY(SELECT identifier FROM slot)) USING (identifier)
-    WHERE NOT is_guess OR NOT only_in_own_table AND remedy IS NULL
-
-    UNION ALL
-    SELECT full_name, format('%s, but %s stores a key in it', description, object), remedy
-    FROM written JOIN snowflake_id.short_columns(plan) AS short ON short.tbl = written.tbl
-    WHERE CASE WHEN kind = 'row' THEN snowflake_id.as_word(col) IN (SELECT split_part(unnest(columns), '.', 2))
-               WHEN part IS NOT NULL THEN snowflake_id.as_word(col) = part
-               ELSE place = (SELECT count(*) FROM pg_attribute WHERE attrelid = short.tbl AND attnum BETWEEN 1 AND num AND NOT attisdropped) END
-$$;
-COMMENT ON FUNCTION snowflake_id.code_doubts IS 'the code that narrows a key, and the narrow columns, arguments and variables that it puts one in';
-
-CREATE OR REPLACE FUNCTION snowflake_id.trigger_doubts(plan snowflake_id.adoption, code snowflake_id.code[])
-RETURNS SETOF snowflake_id.doubt LANGUAGE sql STABLE STRICT PARALLEL SAFE
-SET search_path = pg_catalog, pg_temp
-SET standard_conforming_strings = on
-AS $$
-    SELECT snowflake_id.dotted_name(tbl, tgname), format('trigger %I on %s sets %I, and so would replace the new IDs', tgname, tbl, col),
-           'Drop the trigger, or have it set the key only when that is null.'
-    FROM snowflake_id.key_members(plan.moving)
-    -- The bits of FOR EACH ROW, BEFORE and INSERT.
-    JOIN pg_trigger ON tgrelid = tbl AND tgtype & 7 = 7 AND tgparentid = 0 AND tgenabled <> 'D'
-    JOIN unnest(code) ON (classid, objid) = ('pg_proc'::regclass, tgfoid),
-    snowflake_id.code_words(concat(body, ' ; ', pg_get_triggerdef(pg_trigger.oid))) AS words,
-    snowflake_id.literal_pattern('new.' || snowflake_id.as_word(col)) AS key
-    WHERE words ~ format('(begin|;|then|else) %1$s :?= | into (strict )?%1$s ', key) AND words !~ format('%1$s is null|coalesce \( %1$s ', key)
-$$;
-COMMENT ON FUNCTION snowflake_id.trigger_doubts IS 'the triggers that give a key its value whatever its default drew';
 
 -- From adopt/plan/trials.sql.
 -- Tries the checks, domains, index expressions and generated columns of a key on an ID of today.
 
--- The other columns are null. Returns how the expression fails, or null if it does not.
+-- How a condition fails for a row that has an ID in one column and nulls in the others, or null.
 CREATE OR REPLACE FUNCTION snowflake_id.trial_failure(holder snowflake_id.table_column, query text, id bigint)
-RETURNS text LANGUAGE plpgsql VOLATILE STRICT PARALLEL UNSAFE
+RETURNS text LANGUAGE plpgsql STRICT
 SET search_path = pg_catalog, pg_temp
 SET enable_nestloop = on
 AS $$
@@ -6785,84 +6867,58 @@ EXCEPTION
         RETURN NULL;
 END
 $$;
-COMMENT ON FUNCTION snowflake_id.trial_failure IS 'evaluates a condition for a row that has an ID in one column';
 
-CREATE OR REPLACE FUNCTION snowflake_id.trials(plan snowflake_id.adoption)
-RETURNS TABLE (holder snowflake_id.table_column, name name, object text, query text, uses_one_column boolean)
-LANGUAGE sql STABLE STRICT PARALLEL SAFE
+-- The conditions on a key that small numbers meet, and the new IDs would not.
+CREATE OR REPLACE FUNCTION snowflake_id.trial_doubts(plan snowflake_id.adoption)
+RETURNS SETOF snowflake_id.doubt LANGUAGE sql STRICT
 SET search_path = pg_catalog, pg_temp
 AS $$
     WITH used AS MATERIALIZED (
-        SELECT DISTINCT holder, tbl, classid, objid, name
+        SELECT DISTINCT holder, tbl, classid, objid, name, pg_get_expr(tree, tbl) AS expression
         FROM unnest(plan.holders) AS holder
         JOIN snowflake_id.dependencies() ON (refclassid, refobjid, refobjsubid) = ('pg_class'::regclass, tbl, num)
-        JOIN snowflake_id.stored_expressions() USING (classid, objid)
-    )
-    SELECT holder, name, pg_describe_object(classid, objid, 0), pg_get_expr(conbin, tbl), cardinality(conkey) = 1
-    FROM used JOIN pg_constraint ON (classid, objid) = (pg_constraint.tableoid, oid)
-    -- From PostgreSQL 18, a check can be NOT ENFORCED.
-    WHERE to_jsonb(pg_constraint) -> 'conenforced' IS DISTINCT FROM 'false'
-    UNION ALL
-    SELECT holder, name, pg_describe_object(classid, objid, 0),
-           format('length(ROW(%s)::text) > 0', concat_ws(', ', pg_get_expr(indexprs, tbl), pg_get_expr(indpred, tbl))), false
-    FROM used JOIN pg_index ON (classid, objid) = ('pg_class'::regclass, indexrelid)
-    UNION ALL
-    SELECT holder, name, format('generated column %s.%I', tbl, name),
-           format(CASE WHEN atttypid IN ('varchar'::regtype, 'bpchar'::regtype) THEN '(%1$s)::%2$s::text = (%1$s)::text'
-                       ELSE 'length((%1$s)::%2$s::text) >= 0' END, pg_get_expr(adbin, tbl), format_type(atttypid, atttypmod)), false
-    FROM used
-    JOIN pg_attrdef ON (classid, objid) = (pg_attrdef.tableoid, oid)
-    JOIN pg_attribute ON (attrelid, attnum) = (adrelid, adnum) AND attgenerated <> ''
-    WHERE (tbl, attnum) NOT IN (SELECT tbl, num FROM unnest(plan.narrow))
-    UNION ALL
-    SELECT holder, col, format('domain %s of %s.%I', type, tbl, col), format('%I::%s IS NOT NULL', col, type), true
-    FROM unnest(plan.holders) AS holder JOIN pg_type ON oid = type
-    WHERE typtype = 'd' AND NOT inherited AND type NOT IN (SELECT snowflake_id.narrow_types())
-$$;
-COMMENT ON FUNCTION snowflake_id.trials IS 'the conditions that each new value of a column must meet';
-
-CREATE OR REPLACE FUNCTION snowflake_id.trial_doubts(plan snowflake_id.adoption)
-RETURNS SETOF snowflake_id.doubt LANGUAGE sql VOLATILE STRICT PARALLEL UNSAFE
-SET search_path = pg_catalog, pg_temp
-AS $$
-    WITH sample (id) AS MATERIALIZED (
-        SELECT @home@.snowflake_max_id(now(), plan.layout) - step FROM generate_series(0, 1) AS step
+        JOIN snowflake_id.stored_trees() AS stored USING (classid, objid)
+        WHERE classid = ANY ('{pg_constraint, pg_class, pg_attrdef}'::regclass[]) AND NOT stored.inherited
+    ), trial (holder, name, object, query, uses_one_column) AS (
+        SELECT holder, name, pg_describe_object(classid, objid, 0), expression, cardinality(conkey) = 1
+        FROM used JOIN pg_constraint ON (classid, objid) = (pg_constraint.tableoid, oid)
+        -- From PostgreSQL 18, a check can be NOT ENFORCED.
+        WHERE to_jsonb(pg_constraint) -> 'conenforced' IS DISTINCT FROM 'false'
+        UNION ALL
+        SELECT holder, name, pg_describe_object(classid, objid, 0), format('length(ROW(%s)::text) > 0', expression), false
+        FROM used WHERE classid = 'pg_class'::regclass
+        UNION ALL
+        SELECT holder, name, format('generated column %s.%I', tbl, name), format(
+                   CASE WHEN atttypid IN ('varchar'::regtype, 'bpchar'::regtype) THEN '(%1$s)::%2$s::text = (%1$s)::text'
+                        ELSE 'length((%1$s)::%2$s::text) >= 0' END, expression, format_type(atttypid, atttypmod)), false
+        FROM used JOIN pg_attribute ON (attrelid, attname) = (tbl, name) AND attgenerated <> ''
+        WHERE classid = 'pg_attrdef'::regclass AND (tbl, attnum) NOT IN (SELECT tbl, num FROM unnest(plan.narrow))
+        UNION ALL
+        SELECT holder, col, format('domain %s of %s.%I', type, tbl, col), format('%I::%s IS NOT NULL', col, type), true
+        FROM unnest(plan.holders) AS holder JOIN pg_type ON oid = type
+        WHERE typtype = 'd' AND NOT inherited AND type NOT IN (SELECT snowflake_id.narrow_types())
     ), tried AS MATERIALIZED (
-        SELECT *, snowflake_id.trial_failure(holder, query, id) AS failure FROM snowflake_id.trials(plan), sample WHERE id > 0
+        SELECT *, snowflake_id.trial_failure(holder, query, id - step) AS failure
+        FROM trial, @home@.snowflake_max_id(now(), plan.layout) AS id, generate_series(0, 1) AS step WHERE id > 1
     )
     SELECT snowflake_id.dotted_name((holder).tbl, name), format('%s would reject new IDs: %s', object, failure),
            'Drop it, or make it suit large numbers.'
     FROM tried
     -- If small numbers fail too, the nulls in the other columns are to blame.
-    WHERE CASE WHEN failure IS NULL THEN false
-               ELSE uses_one_column OR snowflake_id.trial_failure(holder, query, 1) || snowflake_id.trial_failure(holder, query, 2) IS NULL END
+    WHERE CASE WHEN failure IS NOT NULL THEN uses_one_column
+               OR snowflake_id.trial_failure(holder, query, 1) || snowflake_id.trial_failure(holder, query, 2) IS NULL END
 $$;
-COMMENT ON FUNCTION snowflake_id.trial_doubts IS 'what takes small keys and not the new IDs';
-
-CREATE OR REPLACE FUNCTION snowflake_id.remote_doubts(plan snowflake_id.adoption)
-RETURNS SETOF snowflake_id.doubt LANGUAGE sql STABLE STRICT PARALLEL SAFE
-SET search_path = pg_catalog, pg_temp
-AS $$
-    SELECT concat_ws('.', schemaname, tablename, col),
-           format('publication %I sends %s.%I, and a subscriber on which that is narrow would stop at the first new row', pubname, tbl, col),
-           'Widen the column on the subscribers first, and then pass keep_narrow.'
-    FROM pg_publication_tables
-    JOIN (unnest(plan.narrow) JOIN snowflake_id.user_tables() USING (tbl)) ON (schema_name, table_name) = (schemaname, tablename)
-    UNION ALL
-    SELECT snowflake_id.dotted_name(tbl, col), format('foreign table %s holds the key, and its remote column cannot be widened from here', tbl),
-           'Widen the remote column first, and then pass keep_narrow.'
-    FROM unnest(plan.narrow) JOIN pg_foreign_table ON ftrelid = tbl
-$$;
-COMMENT ON FUNCTION snowflake_id.remote_doubts IS 'the widened columns that have a copy on another server';
 
 -- From adopt/plan/dependents.sql.
 -- PostgreSQL won't change the type of a column that a view, rule, policy or trigger names.
 -- This file finds those objects, and all that would go with them. rebuild.sql makes them again.
 
+-- The objects that must be dropped before columns can be widened.
+--
 -- The kind is null for an object that can't be made again. The relation is the table or view that
 -- an object is, or is on.
 CREATE OR REPLACE FUNCTION snowflake_id.dependents(plan snowflake_id.adoption)
-RETURNS TABLE (classid oid, objid oid, kind text, relation regclass) LANGUAGE sql STABLE STRICT PARALLEL SAFE
+RETURNS TABLE (classid oid, objid oid, kind text, relation regclass) LANGUAGE sql STABLE STRICT
 SET search_path = pg_catalog, pg_temp
 AS $$
     WITH RECURSIVE known (classid, objid, kind, relation) AS MATERIALIZED (
@@ -6889,21 +6945,22 @@ AS $$
         SELECT classid, objid FROM (
             SELECT classid, objid FROM snowflake_id.narrow_dependencies(plan)
             UNION ALL
-            SELECT classid, objid FROM snowflake_id.widened_parts(plan) JOIN pg_depend ON (refclassid, refobjid) = ('pg_proc'::regclass, routine)
+            SELECT classid, objid FROM snowflake_id.widened_routines(plan) JOIN pg_depend ON (refclassid, refobjid) = ('pg_proc'::regclass, routine)
         ) AS direct
         WHERE classid = ANY ('{pg_rewrite,pg_trigger,pg_policy}'::regclass[])
-          AND (classid, objid) NOT IN (SELECT tableoid, oid FROM pg_trigger WHERE snowflake_id.tag_in(tgname) IS NOT NULL)
+          AND objid NOT IN (SELECT oid FROM pg_trigger WHERE snowflake_id.tag_in(tgname) IS NOT NULL)
         UNION
         SELECT link.classid, link.objid FROM reached JOIN link ON (from_class, from_id) = (reached.classid, reached.objid)
     )
-    SELECT classid, objid, kind, relation FROM reached LEFT JOIN known USING (classid, objid) WHERE plan.rebuilds
+    SELECT classid, objid, kind, relation FROM reached LEFT JOIN known USING (classid, objid) WHERE plan.form <> 'table'
 $$;
-COMMENT ON FUNCTION snowflake_id.dependents IS 'the objects that must be dropped before columns can be widened';
 
+-- The views that must be made again, and their order.
+--
 -- A view is deeper than every view that it reads. Views that read each other in a circle, which
 -- CREATE OR REPLACE VIEW allows, have no depth.
 CREATE OR REPLACE FUNCTION snowflake_id.dependent_views(plan snowflake_id.adoption)
-RETURNS TABLE (relation regclass, noun text, depth integer) LANGUAGE sql STABLE STRICT PARALLEL SAFE
+RETURNS TABLE (relation regclass, noun text, depth integer) LANGUAGE sql STABLE STRICT
 SET search_path = pg_catalog, pg_temp
 AS $$
     WITH RECURSIVE dependent AS MATERIALIZED (
@@ -6911,9 +6968,9 @@ AS $$
     ), views AS MATERIALIZED (
         SELECT relation FROM dependent WHERE kind = 'view'
     ), reading AS MATERIALIZED (
+        -- A view may also use just the row type of another.
         SELECT DISTINCT query.relation AS reader, source.relation AS source
-        FROM dependent AS query
-        JOIN pg_depend USING (classid, objid)
+        FROM dependent AS query JOIN pg_depend USING (classid, objid)
         JOIN dependent AS source ON (source.classid, source.objid) = (refclassid, refobjid)
         WHERE query.kind = 'query' AND source.relation <> query.relation
     ), level (relation, depth) AS (
@@ -6926,18 +6983,16 @@ AS $$
     FROM level JOIN pg_class ON oid = relation
     GROUP BY relation, relkind
 $$;
-COMMENT ON FUNCTION snowflake_id.dependent_views IS 'the views that must be made again, and their order';
 
+-- The dependent objects that could not be made again exactly.
 CREATE OR REPLACE FUNCTION snowflake_id.rebuilding_obstacles(plan snowflake_id.adoption)
-RETURNS TABLE (state text, cause text, hint text) LANGUAGE sql STABLE STRICT PARALLEL SAFE
+RETURNS SETOF snowflake_id.obstacle LANGUAGE sql STABLE STRICT
 SET search_path = pg_catalog, pg_temp
 AS $$
     WITH RECURSIVE dependent AS MATERIALIZED (
         SELECT *, pg_describe_object(classid, objid, 0) AS object FROM snowflake_id.dependents(plan)
     ), reading AS MATERIALIZED (
-        SELECT DISTINCT ev_class AS reader, refobjid AS source
-        FROM pg_rewrite JOIN pg_depend ON (classid, objid, refclassid) = (pg_rewrite.tableoid, oid, 'pg_class'::regclass)
-        WHERE rulename = '_RETURN' AND refobjid <> ev_class
+        SELECT * FROM snowflake_id.rule_sources() WHERE is_view
     ), needs_empty (relation, empty, readable) AS (
         SELECT oid, oid, false FROM pg_class WHERE NOT relispopulated
         UNION
@@ -6973,7 +7028,7 @@ AS $$
       AND NOT (has_schema_privilege(relnamespace, 'CREATE') AND has_schema_privilege(relowner, relnamespace, 'CREATE'))
 
     UNION ALL
-    SELECT '55006', format('%s must be made again, but belongs to another connection', object),
+    SELECT '55006', 'a temporary view must be made again, but belongs to another connection',
            'Wait until that connection has ended.'
     FROM dependent JOIN pg_class ON oid = relation
     WHERE kind = 'view' AND pg_is_other_temp_schema(relnamespace)
@@ -6990,18 +7045,20 @@ AS $$
            'Drop or mend those views, which cannot be queried.'
     FROM snowflake_id.dependent_views(plan) WHERE depth IS NULL
 $$;
-COMMENT ON FUNCTION snowflake_id.rebuilding_obstacles IS 'the dependent objects that could not be made again exactly';
 
 -- From adopt/plan/operators.sql.
 -- Keeps the meaning of a view, rule, policy or trigger that is made again from its text.
 --
 -- That text can't name the schema of the "=" behind USING, IS DISTINCT FROM, NULLIF, IN or CASE, so
 -- the search_path decides it. With citext off the path, a join silently becomes case-sensitive.
--- So the operators in the new object's tree are compared with those in the old one's.
+-- So the operators in the new object's tree are compared with those in the old one's. A check or an
+-- index is made again by PostgreSQL itself, so there the path is looked at beforehand.
 
+-- The operators that an object uses, and a search_path that has their schemas alone.
+--
 -- Widening is meant to change the operators on numbers, so those are left out.
 CREATE OR REPLACE FUNCTION snowflake_id.operators_in(kind text, relation regclass, name name, OUT operators text, OUT path text)
-LANGUAGE sql STABLE STRICT PARALLEL SAFE
+LANGUAGE sql STABLE STRICT
 SET search_path = pg_catalog, pg_temp
 SET quote_all_identifiers = off
 SET enable_nestloop = on
@@ -7017,8 +7074,9 @@ AS $$
     JOIN pg_operator ON oid = operator::oid
     WHERE NOT ARRAY[oprleft, oprright]::regtype[] && '{int2, int4, int8, numeric, float4, float8}'
 $$;
-COMMENT ON FUNCTION snowflake_id.operators_in IS 'the operators that an object uses, and a search_path that has their schemas alone';
 
+-- Runs the statement that makes an object, under a search_path that gives it some operators.
+--
 -- The user's event triggers need the caller's search_path, so that is tried first. Therefore this
 -- procedure qualifies every name, and uses no operator.
 CREATE OR REPLACE PROCEDURE snowflake_id.remake(kind text, relation text, name name, operators text, path text, statement text)
@@ -7051,10 +7109,10 @@ BEGIN
         HINT = 'Write its comparisons out, with ON and OPERATOR(schema.=).';
 END
 $$;
-COMMENT ON PROCEDURE snowflake_id.remake IS 'runs the statement that makes an object, under a search_path that gives it some operators';
 
+-- A statement that makes an object again, guarded if its operators could change.
 CREATE OR REPLACE FUNCTION snowflake_id.with_same_operators(kind text, relation regclass, name name, statement text)
-RETURNS text LANGUAGE sql STABLE STRICT PARALLEL SAFE
+RETURNS text LANGUAGE sql STABLE STRICT
 SET search_path = pg_catalog, pg_temp
 SET enable_nestloop = on
 AS $$
@@ -7064,13 +7122,34 @@ AS $$
                 ELSE format('CALL snowflake_id.remake(%L, %L, %L, %L, %L, %L)', kind, relation, name, operators, path, statement) END
     FROM snowflake_id.operators_in(kind, relation, name)
 $$;
-COMMENT ON FUNCTION snowflake_id.with_same_operators IS 'a statement that makes an object again, guarded if its operators could change';
+
+-- The checks and indexes that would get another operator from a search_path.
+CREATE OR REPLACE FUNCTION snowflake_id.operator_obstacles(plan snowflake_id.adoption, path name[])
+RETURNS SETOF snowflake_id.obstacle LANGUAGE sql STABLE STRICT
+SET search_path = pg_catalog, pg_temp
+AS $$
+    SELECT '42725', format('%s would change its meaning, because it compares with an "=" of schema %I, '
+                           'which is not on the search_path', pg_describe_object(classid, objid, 0), nspname),
+           format('Add %I to the search_path for the adoption.', nspname)
+    FROM (SELECT * FROM snowflake_id.stored_trees()
+          WHERE classid IN ('pg_constraint'::regclass, 'pg_class'::regclass)
+            AND objid IN (SELECT objid FROM snowflake_id.narrow_dependencies(plan)
+                          UNION SELECT snowflake_id.narrow_indexes(plan))) AS remade,
+         regexp_matches(tree::text, ':opno ([0-9]+)', 'g') AS found
+    JOIN pg_operator ON pg_operator.oid = found[1]::oid
+    JOIN pg_namespace ON pg_namespace.oid = oprnamespace
+    WHERE oprname = '=' AND nspname <> ALL (path)
+    GROUP BY classid, objid, pg_get_expr(tree, relation), nspname
+    -- It is used more often than it is spelled out.
+    HAVING count(*) >= cardinality(string_to_array(pg_get_expr(tree, relation), format('OPERATOR(%I.=)', nspname)))
+$$;
 
 -- From adopt/plan/rebuild.sql.
 -- The statements that drop the objects found by dependents.sql, and make them again as they were.
 
+-- Makes a view again, with its options, owner and grants.
 CREATE OR REPLACE FUNCTION snowflake_id.view_statements(relation regclass, noun text)
-RETURNS SETOF text LANGUAGE plpgsql STABLE STRICT PARALLEL SAFE
+RETURNS SETOF text LANGUAGE plpgsql STABLE STRICT
 SET search_path = pg_catalog, pg_temp
 SET enable_nestloop = on
 AS $$
@@ -7103,10 +7182,10 @@ BEGIN
     END LOOP;
 END
 $$;
-COMMENT ON FUNCTION snowflake_id.view_statements IS 'makes a view again, with its options, owner and grants';
 
+-- Makes an object again that is on a table or a view.
 CREATE OR REPLACE FUNCTION snowflake_id.attachment_statements(kind text, object_id oid)
-RETURNS SETOF text LANGUAGE plpgsql STABLE STRICT PARALLEL SAFE
+RETURNS SETOF text LANGUAGE plpgsql STABLE STRICT
 SET search_path = pg_catalog, pg_temp
 SET enable_nestloop = on
 AS $$
@@ -7149,10 +7228,10 @@ BEGIN
     END CASE;
 END
 $$;
-COMMENT ON FUNCTION snowflake_id.attachment_statements IS 'makes an object again that is on a table or a view';
 
+-- Drops what names the columns that must be widened.
 CREATE OR REPLACE FUNCTION snowflake_id.drop_statements(plan snowflake_id.adoption)
-RETURNS SETOF text LANGUAGE sql STABLE STRICT PARALLEL SAFE
+RETURNS SETOF text LANGUAGE sql STABLE STRICT
 SET search_path = pg_catalog, pg_temp
 AS $$
     -- Rules, policies and triggers go first, because they may read the views.
@@ -7164,14 +7243,14 @@ AS $$
         UNION ALL
         SELECT depth, format('DROP %s %s', noun, relation) FROM snowflake_id.dependent_views(plan)
         UNION
-        SELECT 0, format('DROP ROUTINE %s', routine::regprocedure) FROM snowflake_id.widened_parts(plan)
+        SELECT 0, format('DROP ROUTINE %s', routine::regprocedure) FROM snowflake_id.widened_routines(plan)
     ) AS drops (depth, statement)
     ORDER BY depth DESC NULLS FIRST, statement COLLATE "C"
 $$;
-COMMENT ON FUNCTION snowflake_id.drop_statements IS 'drops what names the columns that must be widened';
 
+-- Makes again what drop_statements() drops.
 CREATE OR REPLACE FUNCTION snowflake_id.rebuild_statements(plan snowflake_id.adoption)
-RETURNS SETOF text LANGUAGE sql STABLE STRICT PARALLEL SAFE
+RETURNS SETOF text LANGUAGE sql STABLE STRICT
 SET search_path = pg_catalog, pg_temp
 AS $$
     WITH dependent AS MATERIALIZED (
@@ -7180,10 +7259,18 @@ AS $$
         SELECT * FROM snowflake_id.dependent_views(plan)
     ), statements (step, depth, object, statement, line) AS (
         SELECT 0, 0, routine::regprocedure::text, made.*
-        FROM (SELECT routine, array_agg(place) AS places FROM snowflake_id.widened_parts(plan) GROUP BY routine) AS widened,
-             snowflake_id.routine_statements(routine, places) WITH ORDINALITY AS made
+        FROM snowflake_id.widened_routines(plan), snowflake_id.routine_statements(routine, places) WITH ORDINALITY AS made
         UNION ALL
-        SELECT 0, 1, statement, statement, 1 FROM snowflake_id.recompile_statements(plan) AS statement
+        -- A PL/pgSQL function keeps the types of its rows and %TYPE variables until it is changed.
+        -- Setting an option to what it is has every connection compile it again.
+        SELECT DISTINCT 0, 1, oid::regprocedure::text, format(
+            'ALTER %s %s SECURITY %s', CASE prokind WHEN 'p' THEN 'PROCEDURE' ELSE 'FUNCTION' END,
+            oid::regprocedure, CASE WHEN prosecdef THEN 'DEFINER' ELSE 'INVOKER' END), 1
+        FROM (SELECT objid, lower(body) AS body, unnest(named || run_for) AS tbl FROM snowflake_id.routine_code()) AS code
+        JOIN unnest(plan.narrow) USING (tbl)
+        JOIN pg_proc ON oid = objid AND prolang = (SELECT oid FROM pg_language WHERE lanname = 'plpgsql')
+        WHERE (strpos(body, lower(col::text)) > 0 OR body ~ '[*]|rowtype') AND pg_has_role(proowner, 'USAGE')
+          AND objid NOT IN (SELECT routine FROM snowflake_id.widened_routines(plan))
         UNION ALL
         SELECT 1, depth, relation::text, made.*
         FROM views, snowflake_id.view_statements(relation, noun) WITH ORDINALITY AS made
@@ -7211,67 +7298,40 @@ AS $$
     )
     SELECT statement FROM statements ORDER BY step, depth, object COLLATE "C", line
 $$;
-COMMENT ON FUNCTION snowflake_id.rebuild_statements IS 'makes again what drop_statements() drops';
 
 -- From adopt/plan/remade.sql.
 -- When a column changes type, PostgreSQL makes its indexes, constraints and extended statistics again.
 -- It forgets their statistics targets, and makes those of a partition from the parent's definition,
 -- under names of its own choice. These statements put back what they had.
 
-CREATE OR REPLACE FUNCTION snowflake_id.index_renaming(root_index regclass, partition regclass, wanted name)
-RETURNS SETOF text LANGUAGE sql STABLE STRICT PARALLEL SAFE
-SET search_path = pg_catalog, pg_temp
-AS $$
-    -- If another new index has taken the name, the two trade names.
-    SELECT unnest(array_remove(ARRAY[
-               'ALTER INDEX ' || taken || format(' RENAME TO %I', spare),
-               format('ALTER INDEX %s RENAME TO %I', oid::regclass, wanted),
-               CASE WHEN taken IS NOT NULL THEN format('ALTER INDEX %s.%I RENAME TO %I', relnamespace::regnamespace, spare, relname) END
-           ], NULL))
-    FROM pg_index JOIN pg_class ON oid = indexrelid,
-         to_regclass(format('%s.%I', relnamespace::regnamespace, wanted)) AS taken,
-         concat('snowflake_id_', oid) AS spare
-    WHERE indrelid = partition AND pg_partition_root(indexrelid) = root_index AND relname <> wanted
-$$;
-COMMENT ON FUNCTION snowflake_id.index_renaming IS 'what rename_partition_index() runs';
-
+-- Names a partition's part of a partitioned index. If another index has taken the name, the two trade.
+--
+-- It keeps the caller's search_path for the user's event triggers, so it qualifies every name.
 CREATE OR REPLACE FUNCTION snowflake_id.rename_partition_index(root_index regclass, partition regclass, wanted name)
-RETURNS void LANGUAGE plpgsql VOLATILE STRICT PARALLEL UNSAFE
+RETURNS void LANGUAGE plpgsql STRICT
 AS $$
-DECLARE
-    statement pg_catalog.text;
 BEGIN
-    FOR statement IN SELECT snowflake_id.index_renaming(root_index, partition, wanted) LOOP
-        EXECUTE statement;
-    END LOOP;
+    EXECUTE coalesce((
+        SELECT pg_catalog.format(CASE WHEN taken IS NULL THEN 'ALTER INDEX %1$s.%2$I RENAME TO %3$I' ELSE
+                   'ALTER INDEX %1$s.%3$I RENAME TO %4$I; ALTER INDEX %1$s.%2$I RENAME TO %3$I; '
+                   'ALTER INDEX %1$s.%4$I RENAME TO %2$I' END,
+                   schema, relname, wanted, pg_catalog.concat('snowflake_id_', oid))
+        FROM pg_catalog.pg_index JOIN pg_catalog.pg_class ON pg_catalog.oideq(oid, indexrelid),
+             CAST(relnamespace AS pg_catalog.regnamespace) AS schema,
+             pg_catalog.to_regclass(pg_catalog.format('%s.%I', schema, wanted)) AS taken
+        WHERE pg_catalog.oideq(indrelid, partition) AND pg_catalog.namene(relname, wanted)
+          AND pg_catalog.oideq(pg_catalog.pg_partition_root(indexrelid), root_index)), '');
 END
 $$;
-COMMENT ON FUNCTION snowflake_id.rename_partition_index IS 'names a partition''s part of a partitioned index';
 
-CREATE OR REPLACE FUNCTION snowflake_id.partition_index_storage(index regclass)
-RETURNS SETOF text LANGUAGE sql STABLE STRICT PARALLEL SAFE
-SET search_path = pg_catalog, pg_temp
-SET enable_nestloop = on
-AS $$
-    SELECT format('ALTER INDEX %s %s', index, action)
-    FROM pg_class AS own, pg_class AS root, pg_database, pg_tablespace,
-    unnest(ARRAY[
-        CASE WHEN own.relkind = 'i' AND own.reloptions IS DISTINCT FROM root.reloptions THEN concat_ws(', ',
-            (SELECT 'RESET (' || string_agg(quote_ident(option_name), ', ') || ')' FROM pg_options_to_table(root.reloptions)),
-            'SET (' || snowflake_id.option_list(own.reloptions) || ')') END,
-        CASE WHEN own.reltablespace <> root.reltablespace THEN format('SET TABLESPACE %I', spcname) END
-    ]) AS action
-    WHERE own.oid = index AND root.oid = pg_partition_root(index) AND datname = current_database()
-      AND pg_tablespace.oid = coalesce(nullif(own.reltablespace, 0), dattablespace) AND action IS NOT NULL
-$$;
-COMMENT ON FUNCTION snowflake_id.partition_index_storage IS
-    'gives a partition''s index the options and the tablespace in which it differs from the root''s';
-
-CREATE OR REPLACE FUNCTION snowflake_id.remade_index_statements(plan snowflake_id.adoption)
-RETURNS SETOF text LANGUAGE sql STABLE STRICT PARALLEL SAFE
+-- The statements that give indexes, statistics, constraints and columns what a widening forgets of them.
+CREATE OR REPLACE FUNCTION snowflake_id.restoring_statements(plan snowflake_id.adoption)
+RETURNS SETOF text LANGUAGE sql STABLE STRICT
 SET search_path = pg_catalog, pg_temp
 AS $$
-    WITH index AS MATERIALIZED (
+    WITH remade AS MATERIALIZED (
+        SELECT objid FROM snowflake_id.narrow_dependencies(plan)
+    ), index AS MATERIALIZED (
         SELECT indexrelid, indrelid, index.relname, index.relispartition,
                index.relname = concat_ws('_', partition.relname, CASE WHEN indisprimary THEN 'pkey' ELSE
                    (SELECT string_agg((SELECT attname FROM pg_attribute WHERE (attrelid, attnum) = (indrelid, num)), '_' ORDER BY place)
@@ -7280,7 +7340,13 @@ AS $$
                END) AND indexprs IS NULL AS usual_name,
                index.relispartition AND (indisclustered OR indisreplident)
                    OR indexprs IS NOT NULL AND indexrelid IN (SELECT attrelid FROM pg_attribute WHERE attstattarget >= 0) AS has_properties,
-               (index.reloptions, index.reltablespace) IS DISTINCT FROM (root.reloptions, root.reltablespace) AS own_storage
+               CASE WHEN index.relkind = 'i' AND index.reloptions IS DISTINCT FROM root.reloptions THEN concat_ws(', ',
+                   (SELECT 'RESET (' || string_agg(quote_ident(option_name), ', ') || ')' FROM pg_options_to_table(root.reloptions)),
+                   'SET (' || snowflake_id.option_list(index.reloptions) || ')') END AS own_options,
+               CASE WHEN index.reltablespace <> root.reltablespace THEN (
+                   SELECT format('SET TABLESPACE %I', spcname) FROM pg_database JOIN pg_tablespace
+                       ON pg_tablespace.oid = coalesce(nullif(index.reltablespace, 0), dattablespace)
+                   WHERE datname = current_database()) END AS own_tablespace
         FROM pg_index
         JOIN pg_class AS index ON index.oid = indexrelid
         JOIN pg_class AS root ON root.oid = coalesce(pg_partition_root(indexrelid), indexrelid)
@@ -7292,7 +7358,8 @@ AS $$
                          pg_partition_root(indexrelid), indrelid::regclass, relname)
         FROM index WHERE relispartition AND usual_name IS NOT TRUE
         UNION ALL
-        SELECT 2, snowflake_id.partition_index_storage(indexrelid) FROM index WHERE own_storage
+        SELECT 2, format('ALTER INDEX %s %s', indexrelid::regclass, action)
+        FROM index, unnest(ARRAY[own_options, own_tablespace]) AS action WHERE action IS NOT NULL
         UNION ALL
         SELECT 2, snowflake_id.label_statements('pg_class'::regclass, indexrelid)
         FROM index WHERE relispartition AND indexrelid IN (SELECT objoid FROM pg_description)
@@ -7300,34 +7367,30 @@ AS $$
         -- A parent's statistics target overwrites its partitions', so it goes first.
         SELECT 3 + (SELECT count(*) FROM pg_partition_ancestors(indexrelid)), snowflake_id.index_properties(indexrelid)
         FROM index WHERE has_properties
+        UNION ALL
+        SELECT 3, format('ALTER STATISTICS %s.%I SET STATISTICS %s', stxnamespace::regnamespace, stxname, stxstattarget)
+        FROM pg_statistic_ext WHERE oid IN (TABLE remade) AND stxstattarget >= 0 AND pg_has_role(stxowner, 'USAGE')
+        UNION ALL
+        SELECT 3, snowflake_id.label_statements(tableoid, oid) FROM pg_constraint
+        WHERE oid IN (TABLE remade) AND NOT conislocal AND contype IN ('c', 'p', 'u', 'x')
+          AND oid IN (SELECT objoid FROM pg_description)
+        UNION ALL
+        -- An array loses its STORAGE and COMPRESSION.
+        SELECT 3, snowflake_id.column_properties(tbl, num)
+        FROM unnest(plan.narrow) JOIN pg_attribute ON (attrelid, attnum) = (tbl, num)
+        WHERE attlen < 0 AND (attstorage <> 'x' OR attcompression <> '')
     ) AS statements (step, statement)
     ORDER BY step, statement COLLATE "C"
 $$;
-COMMENT ON FUNCTION snowflake_id.remade_index_statements IS 'gives the indexes that a widening makes again what it forgets of them';
 
-CREATE OR REPLACE FUNCTION snowflake_id.remade_object_statements(plan snowflake_id.adoption)
-RETURNS SETOF text LANGUAGE sql STABLE STRICT PARALLEL SAFE
-SET search_path = pg_catalog, pg_temp
-AS $$
-    WITH remade AS MATERIALIZED (SELECT DISTINCT classid, objid FROM snowflake_id.narrow_dependencies(plan))
-    SELECT statement FROM (
-        SELECT format('ALTER STATISTICS %s.%I SET STATISTICS %s', stxnamespace::regnamespace, stxname, stxstattarget)
-        FROM remade JOIN pg_statistic_ext ON (classid, objid) = (pg_statistic_ext.tableoid, oid)
-        WHERE stxstattarget >= 0 AND pg_has_role(stxowner, 'USAGE')
-        UNION ALL
-        SELECT snowflake_id.label_statements(classid, objid)
-        FROM remade JOIN pg_constraint ON (classid, objid) = (pg_constraint.tableoid, oid)
-        WHERE NOT conislocal AND contype IN ('c', 'p', 'u', 'x') AND oid IN (SELECT objoid FROM pg_description)
-    ) AS statements (statement)
-    ORDER BY statement COLLATE "C"
-$$;
-COMMENT ON FUNCTION snowflake_id.remade_object_statements IS
-    'gives extended statistics their targets back, and inherited constraints their comments';
-
+-- The statements that take some constraints off for the time of the widening, and put them back.
+--
 -- NOT NULL has a name from PostgreSQL 18. A partition's can't be renamed, so the root's is dropped, and
 -- all are added again from the leaves up. A column of a primary key or a replica identity can't lose it.
-CREATE OR REPLACE FUNCTION snowflake_id.partition_not_null_statements(plan snowflake_id.adoption)
-RETURNS TABLE (after_widening boolean, statement text) LANGUAGE sql STABLE STRICT PARALLEL SAFE
+-- A foreign key with a PERIOD needs a GiST index, which compares no integer with a bigint. So it
+-- cannot exist while only one of its tables is widened.
+CREATE OR REPLACE FUNCTION snowflake_id.lifted_constraint_statements(plan snowflake_id.adoption)
+RETURNS TABLE (after_widening boolean, statement text) LANGUAGE sql STABLE STRICT
 SET search_path = pg_catalog, pg_temp
 AS $$
     WITH not_null AS MATERIALIZED (
@@ -7341,78 +7404,36 @@ AS $$
         SELECT * FROM not_null
         WHERE (root, col) IN (SELECT root, col FROM not_null GROUP BY root, col
                               HAVING count(DISTINCT conname) > 1 AND bool_and(droppable) AND bool_or(tbl = root))
+    ), temporal AS MATERIALIZED (
+        SELECT oid, conrelid::regclass AS tbl, conname FROM pg_constraint
+        WHERE contype = 'f' AND conparentid = 0 AND to_jsonb(pg_constraint) -> 'conperiod' = 'true'
+          AND oid IN (SELECT objid FROM snowflake_id.narrow_dependencies(plan))
     )
     SELECT step > 1, statement FROM (
-        SELECT 1, 0, format('ALTER TABLE %s DROP CONSTRAINT %I', tbl, conname) FROM renamed WHERE tbl = root
+        SELECT 1, 0, format('ALTER TABLE %s DROP CONSTRAINT %I', tbl, conname)
+        FROM (SELECT tbl, conname FROM renamed WHERE tbl = root UNION SELECT tbl, conname FROM temporal) AS dropped
+        UNION ALL
+        SELECT 2, 0, format('ALTER TABLE %s ADD CONSTRAINT %I %s', tbl, conname, pg_get_constraintdef(oid)) FROM temporal
         UNION ALL
         SELECT 2, (SELECT count(*) FROM pg_partition_ancestors(tbl)),
                format('ALTER TABLE %s %s', tbl, string_agg(format('ADD CONSTRAINT %I NOT NULL %I', conname, col), ', ' ORDER BY col))
         FROM renamed GROUP BY tbl
         UNION ALL
-        SELECT 3, 0, snowflake_id.label_statements('pg_constraint'::regclass, oid) FROM renamed
+        SELECT 3, 0, snowflake_id.label_statements('pg_constraint'::regclass, oid)
+        FROM (SELECT oid FROM renamed UNION SELECT oid FROM temporal) AS added
     ) AS statements (step, depth, statement)
     ORDER BY step, depth DESC, statement COLLATE "C"
 $$;
-COMMENT ON FUNCTION snowflake_id.partition_not_null_statements IS 'keeps the names of the NOT NULL constraints of partitions';
-
-CREATE OR REPLACE FUNCTION snowflake_id.array_storage_statements(plan snowflake_id.adoption)
-RETURNS SETOF text LANGUAGE sql STABLE STRICT PARALLEL SAFE
-SET search_path = pg_catalog, pg_temp
-AS $$
-    SELECT snowflake_id.column_properties(tbl, num) COLLATE "C"
-    FROM unnest(plan.narrow) JOIN pg_attribute ON (attrelid, attnum) = (tbl, num)
-    WHERE attlen < 0 AND (attstorage <> 'x' OR attcompression <> '') ORDER BY 1
-$$;
-COMMENT ON FUNCTION snowflake_id.array_storage_statements IS 'gives widened arrays their STORAGE and COMPRESSION back';
-
--- From PostgreSQL 18, a foreign key can have a PERIOD. Its index is a GiST, which compares no integer with
--- a bigint, so it cannot exist while only one of its tables is widened.
-CREATE OR REPLACE FUNCTION snowflake_id.temporal_key_statements(plan snowflake_id.adoption)
-RETURNS TABLE (after_widening boolean, statement text) LANGUAGE sql STABLE STRICT PARALLEL SAFE
-SET search_path = pg_catalog, pg_temp
-AS $$
-    WITH temporal AS MATERIALIZED (
-        SELECT oid, conrelid::regclass AS tbl, conname FROM pg_constraint
-        WHERE contype = 'f' AND conparentid = 0 AND to_jsonb(pg_constraint) -> 'conperiod' = 'true'
-          AND (tableoid, oid) IN (SELECT classid, objid FROM snowflake_id.narrow_dependencies(plan))
-    )
-    SELECT step > 1, statement FROM (
-        SELECT 1, format('ALTER TABLE %s DROP CONSTRAINT %I', tbl, conname) FROM temporal
-        UNION ALL
-        SELECT 2, format('ALTER TABLE %s ADD CONSTRAINT %I %s', tbl, conname, pg_get_constraintdef(oid)) FROM temporal
-        UNION ALL
-        SELECT 3, snowflake_id.label_statements('pg_constraint'::regclass, oid) FROM temporal
-    ) AS statements (step, statement)
-    ORDER BY step, statement COLLATE "C"
-$$;
-COMMENT ON FUNCTION snowflake_id.temporal_key_statements IS 'takes temporal foreign keys off for the time of the widening';
 
 -- From adopt/plan/obstacles.sql.
 -- What stands in the way of an adoption.
 -- ALTER TABLE would refuse most of these too, but a dry run has to say so without trying.
 
-CREATE OR REPLACE FUNCTION snowflake_id.privilege_obstacles(plan snowflake_id.adoption)
-RETURNS TABLE (state text, cause text, hint text) LANGUAGE sql STABLE STRICT PARALLEL SAFE
-SET search_path = pg_catalog, pg_temp
-AS $$
-    WITH member AS (SELECT tbl FROM snowflake_id.key_members(plan.moving))
-    SELECT '42501', format('you do not own table %s', oid::regclass),
-           'Run it as a role that owns the table, and those whose columns must be widened.'
-    FROM pg_class
-    WHERE oid IN (TABLE member UNION SELECT tbl FROM unnest(plan.narrow)) AND NOT pg_has_role(relowner, 'USAGE')
-
-    UNION ALL
-    SELECT '42501', format('row-level security may hide the greatest ID of %s from you', tbl),
-           'In one transaction: set NO FORCE ROW LEVEL SECURITY, change the table, and force it again.'
-    FROM member
-    WHERE row_security_active(tbl)
-$$;
-COMMENT ON FUNCTION snowflake_id.privilege_obstacles IS
-    'what the caller lacks the rights to change or to see';
-
+-- The grants that would be lost, because their grantors cannot repeat them.
+--
 -- Views that are made again, and columns that are replaced online, get their grants from grant_statements().
-CREATE OR REPLACE FUNCTION snowflake_id.grant_obstacles(plan snowflake_id.adoption, online boolean)
-RETURNS TABLE (state text, cause text, hint text) LANGUAGE sql STABLE STRICT PARALLEL SAFE
+CREATE OR REPLACE FUNCTION snowflake_id.grant_obstacles(plan snowflake_id.adoption)
+RETURNS SETOF snowflake_id.obstacle LANGUAGE sql STABLE STRICT
 SET search_path = pg_catalog, pg_temp
 AS $$
     WITH views AS MATERIALIZED (
@@ -7422,7 +7443,7 @@ AS $$
         UNION ALL
         SELECT attrelid, attnum, attacl FROM pg_attribute
         WHERE attacl IS NOT NULL
-          AND (attrelid IN (TABLE views) OR online AND (attrelid, attnum) IN (SELECT tbl, num FROM unnest(plan.narrow)))
+          AND (attrelid IN (TABLE views) OR plan.form = 'online' AND (attrelid, attnum) IN (SELECT tbl, num FROM unnest(plan.narrow)))
     )
     SELECT '42501', format('%s has a grant from %s that could not be given again, because %s',
                            pg_describe_object('pg_class'::regclass, relation, num), grantor::regrole, reason),
@@ -7438,10 +7459,10 @@ AS $$
             THEN 'that role has lost the grant option' END) AS why (reason)
     WHERE reason IS NOT NULL
 $$;
-COMMENT ON FUNCTION snowflake_id.grant_obstacles IS 'the grants that would be lost, because their grantors cannot repeat them';
 
+-- A source of the key's values that adoption must not replace.
 CREATE OR REPLACE FUNCTION snowflake_id.key_source_obstacles(plan snowflake_id.adoption)
-RETURNS TABLE (state text, cause text, hint text) LANGUAGE sql STABLE STRICT PARALLEL SAFE
+RETURNS SETOF snowflake_id.obstacle LANGUAGE sql STABLE STRICT
 SET search_path = pg_catalog, pg_temp
 AS $$
     SELECT '55000', format('%s.%I already has the default %s', tbl, col, expression),
@@ -7460,15 +7481,16 @@ AS $$
        OR confrelid <> tbl
           AND (confrelid, confkey[array_position(conkey, num)]) IN (SELECT tbl::oid, num FROM unnest(plan.keys))
 $$;
-COMMENT ON FUNCTION snowflake_id.key_source_obstacles IS
-    'a source of the key''s values that adoption must not replace';
 
+-- The objects that depend on a column or a function that must be widened.
 CREATE OR REPLACE FUNCTION snowflake_id.dependency_obstacles(plan snowflake_id.adoption)
-RETURNS TABLE (state text, cause text, hint text) LANGUAGE sql STABLE STRICT PARALLEL SAFE
+RETURNS SETOF snowflake_id.obstacle LANGUAGE sql STABLE STRICT
 SET search_path = pg_catalog, pg_temp
 AS $$
     WITH RECURSIVE narrow AS (
         SELECT * FROM unnest(plan.narrow)
+    ), widened AS (
+        SELECT * FROM snowflake_id.widened_routines(plan)
     ), nesting (inner_type, outer_type) AS MATERIALIZED (
         SELECT unnest(ARRAY[typelem, typbasetype]), oid FROM pg_type
         UNION ALL SELECT rngsubtype, unnest(ARRAY[rngtypid, rngmultitypid]) FROM pg_range
@@ -7480,20 +7502,23 @@ AS $$
         SELECT tbl, outer_type FROM container JOIN nesting ON inner_type = type
     )
     SELECT '2BP01',
-           format('%s depends on %s.%I, which must be widened',
-                  CASE WHEN rulename = '_RETURN' THEN pg_describe_object('pg_class'::regclass, ev_class, 0)
-                       ELSE pg_describe_object(classid, objid, objsubid) END,
-                  tbl, col),
+           format('%s depends on %s', snowflake_id.described(classid, objid, objsubid), changed),
            CASE WHEN rebuildable THEN 'snowflake_adopt_all() drops it and makes it again. Or do so yourself, around this.'
                 ELSE 'In one transaction: drop it, adopt the table, and create it again.' END
-    FROM (SELECT *, classid = ANY ('{pg_rewrite,pg_trigger,pg_policy}'::regclass[]) AS rebuildable
-          FROM snowflake_id.narrow_dependencies(plan)) AS dependent
-    LEFT JOIN pg_rewrite ON (classid, objid) = ('pg_rewrite'::regclass, pg_rewrite.oid)
-    LEFT JOIN pg_attrdef ON (classid, objid) = ('pg_attrdef'::regclass, pg_attrdef.oid)
-    LEFT JOIN pg_trigger ON (classid, objid) = ('pg_trigger'::regclass, pg_trigger.oid)
-    WHERE rebuildable AND NOT plan.rebuilds AND snowflake_id.tag_in(tgname) IS NULL
-       OR classid = ANY ('{pg_proc,pg_publication_rel}'::regclass[])
-       OR adnum <> num
+    FROM (SELECT classid, objid, objsubid, num, format('%s.%I, which must be widened', tbl, col) AS changed
+          FROM snowflake_id.narrow_dependencies(plan)
+          UNION ALL
+          SELECT classid, objid, objsubid, NULL, format('the function %s, which also_widen matches', routine::regprocedure)
+          FROM widened JOIN pg_depend ON (refclassid, refobjid) = ('pg_proc'::regclass, routine)) AS dependent
+    LEFT JOIN pg_attrdef ON (classid, objid) = (pg_attrdef.tableoid, oid),
+    LATERAL (SELECT classid = ANY ('{pg_rewrite,pg_trigger,pg_policy}'::regclass[])) AS kind (rebuildable)
+    WHERE CASE WHEN rebuildable THEN plan.form = 'table'
+               ELSE num IS NULL OR adnum <> num OR classid = ANY ('{pg_proc,pg_publication_rel}'::regclass[]) END
+
+    UNION ALL
+    SELECT '42501', format('you do not own function %s, which also_widen matches', routine::regprocedure),
+           'Run it as a role that owns it too, or write a pattern that leaves it out.'
+    FROM widened JOIN pg_proc ON oid = routine WHERE NOT pg_has_role(proowner, 'USAGE')
 
     UNION ALL
     -- PostgreSQL can rebuild a foreign key to a partitioned table, but not to one partition.
@@ -7518,11 +7543,10 @@ AS $$
     JOIN pg_attribute ON atttypid = type
     JOIN pg_class ON pg_class.oid = attrelid AND relkind IN ('r', 'p', 'm', 'i', 'I')
 $$;
-COMMENT ON FUNCTION snowflake_id.dependency_obstacles IS
-    'the objects that depend on a column that must be widened';
 
+-- The columns whose type ALTER TABLE cannot change to bigint.
 CREATE OR REPLACE FUNCTION snowflake_id.widening_obstacles(plan snowflake_id.adoption)
-RETURNS TABLE (state text, cause text, hint text) LANGUAGE sql STABLE STRICT PARALLEL SAFE
+RETURNS SETOF snowflake_id.obstacle LANGUAGE sql STABLE STRICT
 SET search_path = pg_catalog, pg_temp
 AS $$
     WITH narrow AS (SELECT * FROM unnest(plan.narrow))
@@ -7573,153 +7597,129 @@ AS $$
     JOIN pg_constraint AS parent ON (parent.conrelid, parent.conkey[1], parent.contype) = (attrelid, attnum, 'n')
     WHERE own.conname <> parent.conname AND NOT parent.connoinherit
 $$;
-COMMENT ON FUNCTION snowflake_id.widening_obstacles IS
-    'the columns whose type ALTER TABLE cannot change to bigint';
 
-CREATE OR REPLACE FUNCTION snowflake_id.identity_obstacles(plan snowflake_id.adoption)
-RETURNS TABLE (state text, cause text, hint text) LANGUAGE sql STABLE STRICT PARALLEL SAFE
+-- From adopt/plan/refusals.sql.
+-- How an adoption refuses.
+
+-- Whether a message names nothing in a schema that the caller may not use.
+CREATE OR REPLACE FUNCTION snowflake_id.may_be_shown(message text)
+RETURNS boolean LANGUAGE sql STABLE STRICT
 SET search_path = pg_catalog, pg_temp
 AS $$
-    SELECT '2BP01',
-           format('%s uses identity sequence %s, which would be dropped',
-                  pg_describe_object(classid, objid, 0), sequence),
-           'Give it a sequence of its own.'
-    FROM snowflake_id.old_sequences(plan)
-    JOIN pg_depend ON (refclassid, refobjid, deptype) = ('pg_class'::regclass, sequence, 'n')
-    WHERE is_identity
+    SELECT NOT EXISTS (
+        SELECT FROM pg_namespace
+        WHERE CASE WHEN strpos(message, nspname) > 0 AND NOT has_schema_privilege(oid, 'USAGE') THEN
+            message ~ concat('(^|[ (,])"?', snowflake_id.literal_pattern(replace(nspname, '"', '""')), '"?[.]') END)
 $$;
-COMMENT ON FUNCTION snowflake_id.identity_obstacles IS
-    'what still needs the sequence of an identity that would be dropped';
 
+-- Raises the first of some obstacles and doubts, if there are any, and lists the next hundred.
+--
+-- The hint has the patterns for all the doubts, so that one more call gets past them.
+CREATE OR REPLACE FUNCTION snowflake_id.refuse_obstacles(
+    plan snowflake_id.adoption, obstacles snowflake_id.obstacle[], doubts snowflake_id.doubt[] DEFAULT '{}')
+RETURNS void LANGUAGE sql
+SET search_path = pg_catalog, pg_temp
+AS $$
+    WITH doubt AS MATERIALIZED (
+        -- Of several doubts about one thing, the first has the best evidence.
+        SELECT DISTINCT ON (full_name) * FROM unnest(doubts) WITH ORDINALITY
+        WHERE (full_name COLLATE "default" ~ plan.keep_narrow) IS NOT TRUE ORDER BY full_name, ordinality
+    ), advice AS (
+        SELECT concat_ws(' ',
+            CASE WHEN bool_or(remedy IS NULL) THEN format('To change to bigint what holds the key, pass also_widen => %L.',
+                snowflake_id.pattern_with(plan.also_widen, array_agg(full_name) FILTER (WHERE remedy IS NULL))) END,
+            string_agg(DISTINCT remedy, ' '),
+            format('To leave what is harmless as it is, pass keep_narrow => %L.',
+                   snowflake_id.pattern_with(plan.keep_narrow, array_agg(full_name))))
+        FROM doubt WHERE snowflake_id.may_be_shown(cause) HAVING count(*) > 0
+    ), reason AS MATERIALIZED (
+        SELECT *, snowflake_id.may_be_shown(cause) AS is_shown FROM (
+            SELECT state, cause, hint, min(ordinality) AS rank FROM unnest(obstacles) WITH ORDINALITY GROUP BY 1, 2, 3
+            UNION ALL
+            SELECT '55000', cause, NULL, NULL FROM doubt) AS every
+    ), shown AS (
+        SELECT state, cause, hint, rank FROM reason WHERE is_shown
+        UNION ALL
+        SELECT '42501', 'something in a schema that you may not use stands in the way',
+               'Run it as a role that may use every schema, which is told what.', NULL
+        FROM reason WHERE NOT is_shown HAVING count(*) > 0
+    )
+    SELECT snowflake_id.refuse(state, plan.attempt, cause, concat_ws(' ', hint, (TABLE advice)),
+                               string_agg('Also, ' || cause || '.', chr(10)) OVER following)
+    FROM shown
+    WINDOW following AS (ORDER BY rank, state DESC, cause COLLATE "C" ROWS BETWEEN 1 FOLLOWING AND 100 FOLLOWING)
+$$;
+
+-- Refuses a transaction that would not see what was committed while it waited for a lock.
 CREATE OR REPLACE FUNCTION snowflake_id.require_fresh_snapshots(attempt text)
-RETURNS void LANGUAGE sql VOLATILE STRICT PARALLEL UNSAFE
+RETURNS void LANGUAGE sql STRICT
 SET search_path = pg_catalog, pg_temp
 AS $$
     SELECT snowflake_id.refuse('25000', attempt, 'this transaction''s snapshot may hide its newest rows',
         'Run it after BEGIN ISOLATION LEVEL READ COMMITTED, or SET default_transaction_isolation = ''read committed''.')
     WHERE current_setting('transaction_isolation') NOT LIKE 'read %'
 $$;
-COMMENT ON FUNCTION snowflake_id.require_fresh_snapshots IS
-    'refuses a transaction that would not see what was committed while it waited for a lock';
 
-CREATE OR REPLACE FUNCTION snowflake_id.refuse_obstacles(plan snowflake_id.adoption, obstacles snowflake_id.obstacle[])
-RETURNS void LANGUAGE sql VOLATILE STRICT PARALLEL UNSAFE
+-- Refuses an adoption that changes a table which the caller does not own, or cannot read whole.
+CREATE OR REPLACE FUNCTION snowflake_id.require_ownership(plan snowflake_id.adoption)
+RETURNS void LANGUAGE sql
 SET search_path = pg_catalog, pg_temp
-AS $$
-    -- The first row raises the error, and lists the next hundred.
-    SELECT snowflake_id.refuse(state, snowflake_id.attempt_of(plan.keys), cause, hint,
-                               string_agg('Also, ' || cause || '.', chr(10)) OVER following)
-    FROM (SELECT DISTINCT * FROM unnest(obstacles)) AS once
-    WINDOW following AS (ORDER BY rank, cause COLLATE "C" ROWS BETWEEN 1 FOLLOWING AND 100 FOLLOWING)
-$$;
-COMMENT ON FUNCTION snowflake_id.refuse_obstacles IS 'raises an error that names some obstacles, if there are any';
-
--- From adopt/plan/hidden_operators.sql.
--- A check or an index on a widened column is made again from its text. That text can't name the schema
--- of the "=" behind IS DISTINCT FROM, NULLIF or CASE, so the caller's search_path decides it.
-
-CREATE OR REPLACE FUNCTION snowflake_id.require_operators_on(path name[], plan snowflake_id.adoption)
-RETURNS void LANGUAGE sql VOLATILE STRICT PARALLEL UNSAFE
-SET search_path = pg_catalog, pg_temp
-SET quote_all_identifiers = off
-SET enable_nestloop = off
 SET jit = off
 AS $$
-    WITH remade (classid, objid, tree, definition) AS MATERIALIZED (
-        SELECT tableoid, oid, conbin::text, pg_get_expr(conbin, conrelid)
-        FROM pg_constraint WHERE (tableoid, oid) IN (SELECT classid, objid FROM snowflake_id.narrow_dependencies(plan))
+    WITH member AS (SELECT tbl FROM snowflake_id.key_members(plan.moving))
+    SELECT snowflake_id.refuse_obstacles(plan, array_agg(('42501', cause, hint)::snowflake_id.obstacle ORDER BY rank, cause))
+    FROM (
+        SELECT 1, format('you do not own table %s', oid::regclass),
+               'Run it as a role that owns the table, and those whose columns must be widened.'
+        FROM pg_class WHERE oid IN (TABLE member UNION SELECT tbl FROM unnest(plan.narrow))
+                        AND NOT (pg_has_role(relowner, 'USAGE') AND has_schema_privilege(relnamespace, 'USAGE'))
         UNION ALL
-        SELECT 'pg_class'::regclass, indexrelid, concat(indexprs, indpred), concat(pg_get_expr(indexprs, indrelid), pg_get_expr(indpred, indrelid))
-        FROM pg_index WHERE indexrelid IN (SELECT snowflake_id.narrow_indexes(plan))
-    )
-    SELECT snowflake_id.refuse_obstacles(plan, ARRAY(
-        SELECT (0, '42725',
-                format('%s would change its meaning, because it compares with an "=" of schema %I, which is not on the search_path',
-                       pg_describe_object(classid, objid, 0), nspname),
-                format('Add %I to the search_path for the adoption.', nspname))::snowflake_id.obstacle
-        FROM remade, regexp_matches(tree, ':opno ([0-9]+)', 'g') AS found
-        JOIN pg_operator ON pg_operator.oid = found[1]::oid
-        JOIN pg_namespace ON pg_namespace.oid = oprnamespace
-        WHERE oprname = '=' AND nspname <> ALL (path)
-        GROUP BY classid, objid, definition, nspname
-        -- It is used more often than it is spelled out.
-        HAVING count(*) >= cardinality(string_to_array(definition, format('OPERATOR(%I.=)', nspname)))))
+        SELECT 2, format('row-level security may hide the greatest ID of %s from you', tbl),
+               'In one transaction: set NO FORCE ROW LEVEL SECURITY, change the table, and force it again.'
+        FROM member WHERE row_security_active(tbl)
+    ) AS found (rank, cause, hint) HAVING count(*) > 0
 $$;
-COMMENT ON FUNCTION snowflake_id.require_operators_on IS 'refuses if a check or an index would get another operator from a search_path';
 
 -- From adopt/plan/room.sql.
 -- Whether new IDs have room: above the IDs that a table holds, and inside its partitions.
 
-CREATE OR REPLACE FUNCTION snowflake_id.greatest_id(tables regclass[], col name)
-RETURNS bigint LANGUAGE plpgsql VOLATILE STRICT PARALLEL UNSAFE
+-- The greatest value of a column in any of some tables, and the timestamps in the row that has it.
+--
+-- A timestamp without a zone is read both as local and as UTC.
+CREATE OR REPLACE FUNCTION snowflake_id.greatest_id(tables regclass[], col name, OUT top bigint, OUT times timestamptz[])
+LANGUAGE plpgsql
 SET search_path = pg_catalog, pg_temp
 SET row_security = off
+SET enable_nestloop = on
 AS $$
 DECLARE
     tbl regclass;
-    top bigint;
+    newest record;
 BEGIN
-    FOREACH tbl IN ARRAY tables LOOP
+    FOREACH tbl IN ARRAY coalesce(tables, '{}') LOOP
         BEGIN
-            EXECUTE format('SELECT greatest(max(%I), $1) FROM ONLY %s', col, tbl) INTO top USING top;
+            EXECUTE format('SELECT %1$I::bigint AS id, ARRAY[%3$s]::timestamptz[] AS times FROM ONLY %2$s '
+                           'WHERE %1$I IS NOT NULL ORDER BY %1$I DESC LIMIT 1', col, tbl,
+                (SELECT string_agg(format('%1$I::timestamptz, (%1$I AT TIME ZONE ''UTC'')::timestamptz', attname), ', ')
+                 FROM pg_attribute WHERE attrelid = tbl AND atttypid IN ('timestamp'::regtype, 'timestamptz'::regtype)))
+            INTO newest;
+            IF newest.id = greatest(newest.id, top) THEN
+                top := newest.id;
+                times := newest.times;
+            END IF;
             -- The rollback frees the table's locks, or thousands of partitions would fill the lock table.
             RAISE no_data_found;
         EXCEPTION WHEN no_data_found THEN
         END;
     END LOOP;
-    RETURN top;
 END
 $$;
-COMMENT ON FUNCTION snowflake_id.greatest_id IS 'the greatest value of a column in any of some tables';
 
-CREATE OR REPLACE FUNCTION snowflake_id.row_times(tbl regclass, col name, id bigint)
-RETURNS timestamptz[] LANGUAGE plpgsql VOLATILE STRICT PARALLEL UNSAFE
-SET search_path = pg_catalog, pg_temp
-SET enable_nestloop = on
-AS $$
-DECLARE
-    times timestamptz[];
-BEGIN
-    EXECUTE format('SELECT ARRAY[%s]::timestamptz[] FROM %s WHERE %I = $1 LIMIT 1',
-        (SELECT string_agg(format('%1$I::timestamptz, (%1$I AT TIME ZONE ''UTC'')::timestamptz', attname), ', ') FROM pg_attribute
-         WHERE attrelid = tbl AND atttypid IN ('timestamp'::regtype, 'timestamptz'::regtype)), tbl, col)
-    INTO times USING id;
-    RETURN coalesce(times, '{}');
-END
-$$;
-COMMENT ON FUNCTION snowflake_id.row_times IS 'the timestamps in the row that has an ID; one without a zone is read both as local and as UTC';
-
-CREATE OR REPLACE FUNCTION snowflake_id.require_ids_above(tbl regclass, col name, top bigint, layout snowflake_layout)
-RETURNS void LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
-SET search_path = pg_catalog, pg_temp
-AS $$
-DECLARE
-    attempt text := concat('adopt ', tbl);
-    next_time timestamptz := snowflake_id.next_time(layout);
-    least_new bigint := @home@.snowflake_min_id(next_time, layout);
-BEGIN
-    -- snowflake_min_id() gives the greatest bigint for a time after the layout's end.
-    IF least_new = 9223372036854775807 THEN
-        PERFORM snowflake_id.refuse('2200H', attempt, format('layout "%s" has run out', layout),
-            'Choose another preset, or a spec with a later epoch.');
-    ELSIF least_new < snowflake_id.first_timed_id(layout) THEN
-        PERFORM snowflake_id.refuse('55000', attempt, format('layout "%s" has not started', layout),
-            'Check the server''s clock, or use an epoch that is at least an hour in the past.');
-    -- An ID of the next one's own tick is no obstacle: draw_above() passes it.
-    ELSIF top > @home@.snowflake_max_id(next_time, layout) THEN
-        PERFORM snowflake_id.refuse('55000', attempt,
-            format('it holds ID %s, and new IDs would start below that, at %s', top, least_new),
-            snowflake_id.advance_hint(top, layout, tbl IN (SELECT citus.tbl FROM snowflake_id.citus_tables() AS citus),
-                                      snowflake_id.row_times(tbl, col, top)));
-    END IF;
-END
-$$;
-COMMENT ON FUNCTION snowflake_id.require_ids_above IS 'refuses a layout whose next IDs would be below a table''s greatest';
-
--- Also proves that this server can generate, and moves the horizon above the table's IDs.
--- After require_ids_above(), it draws no more than the rest of one tick.
+-- Draws IDs until one is above a given ID. After require_room(), that is at most the rest of one tick.
+--
+-- It also proves that this server can generate, and moves the horizon above the table's IDs.
 CREATE OR REPLACE FUNCTION snowflake_id.draw_above(top bigint, layout snowflake_layout)
-RETURNS void LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
+RETURNS void LANGUAGE plpgsql
 SET search_path = pg_catalog, pg_temp
 AS $$
 BEGIN
@@ -7727,21 +7727,19 @@ BEGIN
     END LOOP;
 END
 $$;
-COMMENT ON FUNCTION snowflake_id.draw_above IS 'draws IDs until one is above a given ID';
 
-CREATE OR REPLACE FUNCTION snowflake_id.require_partition(attempt text, tbl regclass, col name, id bigint)
-RETURNS void LANGUAGE plpgsql VOLATILE STRICT PARALLEL UNSAFE
+-- Whether a table has a partition for an ID, or needs none for that column alone.
+CREATE OR REPLACE FUNCTION snowflake_id.has_partition_for(tbl regclass, col name, id bigint)
+RETURNS boolean LANGUAGE plpgsql STRICT
 SET search_path = pg_catalog, pg_temp
 SET enable_nestloop = on
 AS $$
 DECLARE
     partition regclass;
-    fits boolean;
+    fits boolean := true;
 BEGIN
-    -- Only where the key alone picks the partition, and no default partition takes the rest.
     FOR partition IN
-        SELECT inhrelid
-        FROM pg_partitioned_table
+        SELECT inhrelid FROM pg_partitioned_table
         JOIN pg_attribute ON (attrelid, attnum) = (partrelid, partattrs[0])
         JOIN pg_inherits ON inhparent = partrelid
         WHERE (partrelid, partnatts, attname) = (tbl, 1, col) AND partstrat <> 'h' AND partdefid = 0
@@ -7756,252 +7754,167 @@ BEGIN
         END;
         EXIT WHEN fits;
     END LOOP;
-    IF NOT fits THEN
-        PERFORM snowflake_id.refuse('23514', attempt, format('%s has no partition for new IDs, such as %s', tbl, id),
-            'Add one first. snowflake_min_id() gives the bound for a time.');
-    END IF;
+    RETURN fits;
 END
 $$;
-COMMENT ON FUNCTION snowflake_id.require_partition IS 'refuses a table in which no partition takes the new IDs';
 
--- TimescaleDB makes a chunk for each range of a hypertable's column that gets a row. Ranges that
--- suited a serial last microseconds in snowflake IDs, so every insert would make a chunk.
-CREATE OR REPLACE FUNCTION snowflake_id.require_wide_chunks(plan snowflake_id.adoption)
-RETURNS void LANGUAGE plpgsql VOLATILE STRICT PARALLEL UNSAFE
+-- The tables that have no partition for the new IDs, or would get one for almost every row.
+CREATE OR REPLACE FUNCTION snowflake_id.partition_obstacles(plan snowflake_id.adoption)
+RETURNS SETOF snowflake_id.obstacle LANGUAGE plpgsql STRICT
 SET search_path = pg_catalog, pg_temp
 AS $$
 DECLARE
-    ids_per_day bigint := @home@.snowflake_min_id(snowflake_id.layout_epoch(plan.layout) + interval '24 hours', plan.layout);
+    ids_per_day bigint := @home@.snowflake_min_id(snowflake_id.layout_epoch(plan.layout) + '24 hours', plan.layout);
 BEGIN
-    -- A view of this name that no extension made could run anyone's code.
-    IF NOT EXISTS (SELECT FROM pg_class
-                   JOIN pg_depend ON (classid, objid, deptype) = ('pg_class'::regclass, pg_class.oid, 'e')
-                   WHERE relname = 'dimensions' AND relnamespace = to_regnamespace('timescaledb_information')) THEN
-        RETURN;
-    END IF;
-    PERFORM snowflake_id.refuse('55000', snowflake_id.attempt_of(plan.keys),
-        format('hypertable %s is partitioned by ranges of %s values of %I, so new IDs would make a chunk for almost every row',
-               tbl, integer_interval, col),
-        format('First run set_chunk_time_interval(%L, %s), which gives a chunk a day.', tbl, ids_per_day))
-    FROM unnest(plan.holders)
-    JOIN pg_class ON oid = tbl
-    JOIN timescaledb_information.dimensions
-        ON (to_regnamespace(quote_ident(hypertable_schema)), hypertable_name, column_name) = (relnamespace, relname, col)
-    WHERE integer_interval < ids_per_day / (24 * 60);
-END
-$$;
-COMMENT ON FUNCTION snowflake_id.require_wide_chunks IS 'refuses a hypertable whose chunks would each last under a minute';
+    -- A range that suited a serial lasts under a millisecond, so the IDs of a minute from now must fit too.
+    RETURN QUERY
+        SELECT '23514', format('%s has no partition for new IDs, such as %s', tbl, min(id)),
+               format('Add one first. snowflake_min_id(time, %L) gives the bound for a time.', plan.layout)
+        FROM unnest(plan.holders), unnest('{0, 1 minute}'::interval[]) AS ahead,
+             @home@.snowflake_min_id(snowflake_id.next_time(plan.layout) + ahead, plan.layout) AS id
+        WHERE pg_partition_root(tbl) = tbl AND cardinality(plan.moving) > 0
+          AND NOT snowflake_id.has_partition_for(tbl, col, id)
+        GROUP BY tbl;
 
--- Recent is the last five years. A layout's first month does not count, because a large serial reaches it.
-CREATE OR REPLACE FUNCTION snowflake_id.looks_recent(id bigint, layout snowflake_layout)
-RETURNS boolean LANGUAGE sql STABLE STRICT PARALLEL SAFE
-SET search_path = pg_catalog, pg_temp
-AS $$
-    SELECT id >= @home@.snowflake_min_id(
-        greatest(now() - interval '5 years', least(snowflake_id.layout_epoch(layout) + interval '1 month', now() - interval '1 hour')), layout)
-$$;
-COMMENT ON FUNCTION snowflake_id.looks_recent IS 'whether a layout gives an ID a time at which it could well have been made';
-
--- Only the values of a layout's first hour have no time. A serial beyond that would read as years old,
--- and deleting by age would take yesterday's rows.
-CREATE OR REPLACE FUNCTION snowflake_id.require_timeless_serial(plan snowflake_id.adoption, tbl regclass, col name, top bigint)
-RETURNS void LANGUAGE sql VOLATILE STRICT PARALLEL UNSAFE
-SET search_path = pg_catalog, pg_temp
-AS $$
-    SELECT snowflake_id.refuse('55000', concat('adopt ', tbl),
-        format('its sequence has reached %s, which layout "%s" would date %s, so time conditions would take such rows for old',
-               top, plan.layout, @home@.snowflake_timestamp(top, plan.layout)),
-        format('Choose a layout in whose first hour those values lie%s. If nothing will select or delete by the time of this key, pass keep_narrow => %L.',
-               (SELECT ', such as ' || string_agg(name, ' or ') FROM unnest('{twitter,instagram}'::text[]) AS name
-                WHERE snowflake_id.first_timed_id(name::@home@.snowflake_layout) > top),
-               snowflake_id.widened_pattern(plan.keep_narrow, ARRAY[snowflake_id.dotted_name(tbl, col)])))
-    WHERE top >= snowflake_id.first_timed_id(plan.layout) AND NOT snowflake_id.looks_recent(top, plan.layout)
-      AND (snowflake_id.dotted_name(tbl, col) COLLATE "default" ~ plan.keep_narrow) IS NOT TRUE
-$$;
-COMMENT ON FUNCTION snowflake_id.require_timeless_serial IS 'refuses a serial whose values would be read as times';
-
-CREATE OR REPLACE FUNCTION snowflake_id.warn_of_old_ids(tbl regclass, col name, top bigint, layout snowflake_layout)
-RETURNS void LANGUAGE plpgsql VOLATILE STRICT PARALLEL UNSAFE
-SET search_path = pg_catalog, pg_temp
-AS $$
-DECLARE
-    preset record;
-BEGIN
-    SELECT * INTO preset FROM snowflake_id.evident_preset(top, layout, snowflake_id.row_times(tbl, col, top));
-    IF FOUND THEN
-        RAISE WARNING '% holds ID %, which may be of another layout: preset "%" dates it %, but "%" dates it %',
-            tbl, top, preset.name, preset.made, layout, @home@.snowflake_timestamp(top, layout)
-        USING HINT = format('If that preset made its IDs, pass layout => %L, so that old and new IDs decode alike.', preset.name);
-    ELSIF NOT snowflake_id.looks_recent(top, layout) THEN
-        RAISE WARNING '% holds large IDs, up to %, which layout "%" dates %, so their times may decode wrongly',
-            tbl, top, layout, @home@.snowflake_timestamp(top, layout)
-        USING HINT = 'If a generator made them from the time, pass its preset or its spec as the layout.';
+    -- TimescaleDB makes a chunk for each range of values that gets a row. A view of this name that no
+    -- extension made could run anyone's code.
+    IF EXISTS (SELECT FROM pg_class JOIN pg_depend ON (classid, objid, deptype) = (pg_class.tableoid, oid, 'e')
+               WHERE relname = 'dimensions' AND relnamespace = to_regnamespace('timescaledb_information')) THEN
+        RETURN QUERY
+            SELECT '55000', format('hypertable %s is partitioned by ranges of %s values of %I, '
+                                   'so new IDs would make a chunk for almost every row', tbl, integer_interval, col),
+                   format('First run set_chunk_time_interval(%L, %s), which gives a chunk a day.', tbl, ids_per_day)
+            FROM unnest(plan.holders) JOIN timescaledb_information.dimensions
+                ON (concat(hypertable_schema, '.', hypertable_name), column_name) = (snowflake_id.dotted_name(tbl, NULL), col)
+            WHERE integer_interval < ids_per_day / (24 * 60);
     END IF;
 END
 $$;
-COMMENT ON FUNCTION snowflake_id.warn_of_old_ids IS 'warns of a table''s IDs that another generator seems to have made';
 
--- Each node has its own clock and counter, so each does what require_room() has done on this one.
-CREATE OR REPLACE FUNCTION snowflake_id.require_room_on_workers(tbl regclass, top bigint, layout snowflake_layout, draw boolean)
-RETURNS void LANGUAGE plpgsql VOLATILE STRICT PARALLEL UNSAFE
+-- Why a layout would give a table's newest ID a wrong time, if that seems so.
+--
+-- Deleting by age would then take live rows. A layout's first month is no recent time, because a
+-- large serial reaches it.
+CREATE OR REPLACE FUNCTION snowflake_id.age_doubts(
+    key snowflake_id.table_column, is_serial boolean, top bigint, times timestamptz[], layout snowflake_layout)
+RETURNS SETOF snowflake_id.doubt LANGUAGE sql STABLE STRICT
 SET search_path = pg_catalog, pg_temp
 AS $$
-DECLARE
-    command text := format(
-        'SELECT CASE WHEN %1$L > @home@.snowflake_max_id(snowflake_id.next_time(%2$L), %2$L) THEN ''behind'' '
-        'WHEN %3$L THEN snowflake_id.draw_above(%1$L, %2$L)::text END', top, layout, draw);
-BEGIN
-    PERFORM snowflake_id.refuse('55000', concat('adopt ', tbl),
-        CASE WHEN success THEN format('it holds ID %s, and new IDs of Citus node %s:%s would start below that', top, nodename, nodeport)
-             ELSE format('Citus node %s:%s could not say where its new IDs would start', nodename, nodeport) END,
-        CASE WHEN success THEN snowflake_id.advance_hint(top, layout, every_node => true)
-             ELSE 'See that it is running, and can generate IDs.' END,
-        CASE WHEN NOT success THEN result END)
-    FROM run_command_on_workers(command) WHERE NOT success OR result = 'behind';
-END
+    SELECT snowflake_id.dotted_name(key.tbl, key.col), CASE
+        WHEN is_serial THEN format(
+            'the sequence of %s has reached %s, which layout "%s" would date %s, so time conditions would take such rows for old',
+            key.tbl, top, layout, dated)
+        WHEN name IS NOT NULL THEN format(
+            '%s holds ID %s, which may be of another layout: preset "%s" dates it %s, but "%s" dates it %s',
+            key.tbl, top, name, made, layout, dated)
+        ELSE format('%s holds large IDs, up to %s, which layout "%s" dates %s, so their times may decode wrongly',
+                    key.tbl, top, layout, dated) END, CASE
+        WHEN is_serial THEN format('Choose a layout in whose first hour those values lie%s.',
+                                   CASE WHEN snowflake_id.first_timed_id('twitter') > top THEN ', such as twitter' END)
+        WHEN name IS NOT NULL THEN format('If that preset made its IDs, pass layout => %L.', name)
+        ELSE 'If a generator made them from the time, pass its preset or its spec as the layout.' END
+        || ' Keep this layout only if it made those IDs, or nothing will select or delete by their time.'
+    FROM @home@.snowflake_timestamp(top, layout) AS dated
+    LEFT JOIN snowflake_id.evident_preset(top, layout, times) ON NOT is_serial
+    WHERE name IS NOT NULL OR dated < greatest(
+        now() - interval '5 years', least(snowflake_id.layout_epoch(layout) + '1 month', now() - interval '1 hour'))
 $$;
-COMMENT ON FUNCTION snowflake_id.require_room_on_workers IS 'refuses a table of Citus whose IDs a worker could issue again';
 
--- With draw, it also draws an ID above each table's greatest. With explain, it raises notices and
--- warnings about the IDs that the tables hold.
+-- Refuses keys in which new IDs have no place, or whose old IDs would get wrong times.
+--
+-- With draw, it also draws an ID above each table's greatest. With explain, it raises notices.
 CREATE OR REPLACE FUNCTION snowflake_id.require_room(plan snowflake_id.adoption, draw boolean, explain boolean)
-RETURNS void LANGUAGE plpgsql VOLATILE STRICT PARALLEL UNSAFE
+RETURNS void LANGUAGE plpgsql STRICT
 SET search_path = pg_catalog, pg_temp
 SET enable_nestloop = off
 SET jit = off
 AS $$
 DECLARE
+    next_time CONSTANT timestamptz := snowflake_id.next_time(plan.layout);
+    least_new CONSTANT bigint := @home@.snowflake_min_id(next_time, plan.layout);
     key record;
+    newest record;
     top bigint;
-    timeless regclass[];
-    citus_table regclass;
     citus_top bigint;
+    timeless regclass[];
+    doubts snowflake_id.doubt[] := '{}';
 BEGIN
-    PERFORM snowflake_id.require_wide_chunks(plan);
     FOR key IN
-        WITH indexed AS (
-            SELECT attrelid, attname
-            FROM pg_index JOIN pg_attribute ON (attrelid, attnum) = (indrelid, indkey[0])
-            WHERE indisvalid AND indpred IS NULL
-              AND indexrelid IN (SELECT oid FROM pg_class WHERE relam = (SELECT oid FROM pg_am WHERE amname = 'btree'))
-        )
-        SELECT root, col, array_agg(tbl) FILTER (WHERE relkind <> 'p') AS tables,
-               bool_or(relkind <> 'p' AND (tbl, col) NOT IN (TABLE indexed)) AS scans,
+        SELECT moving, root, col, array_agg(member.tbl) FILTER (WHERE relkind <> 'p') AS tables,
+               bool_or(relkind <> 'p' AND (member.tbl, member.num) NOT IN (
+                   SELECT indrelid, indkey[0] FROM pg_index JOIN pg_class ON oid = indexrelid
+                   WHERE indisvalid AND indpred IS NULL AND relam = (SELECT oid FROM pg_am WHERE amname = 'btree'))) AS scans,
                root IN (SELECT tbl FROM snowflake_id.citus_tables()) AS is_of_citus,
-               (root, col) IN (SELECT tbl, col FROM unnest(plan.moving) JOIN snowflake_id.counted_columns() USING (tbl, num)) AS is_counted
-        FROM snowflake_id.key_members(plan.moving) JOIN pg_class ON oid = tbl
-        GROUP BY root, col ORDER BY root::text COLLATE "C"
+               (root, moving.num) IN (SELECT * FROM snowflake_id.counted_columns()) AS is_serial
+        FROM unnest(plan.moving) AS moving
+        JOIN snowflake_id.key_members(plan.moving) AS member USING (col) JOIN pg_class ON oid = member.tbl
+        WHERE root = moving.tbl GROUP BY moving, root, col, moving.num ORDER BY root::text COLLATE "C"
     LOOP
-        IF explain AND key.scans THEN
+        -- snowflake_min_id() gives the greatest bigint for a time after the layout's end.
+        IF least_new = 9223372036854775807 THEN
+            PERFORM snowflake_id.refuse('2200H', plan.attempt, format('layout "%s" has run out', plan.layout),
+                'Choose another preset, or a spec with a later epoch.');
+        ELSIF least_new < snowflake_id.first_timed_id(plan.layout) THEN
+            PERFORM snowflake_id.refuse('55000', plan.attempt, format('layout "%s" has not started', plan.layout),
+                'Check the server''s clock, or use an epoch that is at least an hour in the past.');
+        ELSIF explain AND key.scans THEN
             RAISE NOTICE 'finding the greatest ID of % needs a full scan, because no index starts with %',
                 key.root, quote_ident(key.col);
         END IF;
-        top := snowflake_id.greatest_id(key.tables, key.col);
-        PERFORM snowflake_id.require_ids_above(key.root, key.col, top, plan.layout);
-        IF top < snowflake_id.first_timed_id(plan.layout) THEN
+        newest := snowflake_id.greatest_id(key.tables, key.col);
+        -- An ID of the next one's own tick is no obstacle: draw_above() passes it.
+        IF newest.top > @home@.snowflake_max_id(snowflake_id.next_time(plan.layout), plan.layout) THEN
+            PERFORM snowflake_id.refuse('55000', concat('adopt ', key.root),
+                format('it holds ID %s, and new IDs would start below that, at %s', newest.top, least_new),
+                snowflake_id.advance_hint(newest.top, plan.layout, key.is_of_citus, newest.times));
+        ELSIF newest.top < snowflake_id.first_timed_id(plan.layout) THEN
             timeless := timeless || key.root;
-        ELSIF key.is_counted THEN
-            PERFORM snowflake_id.require_timeless_serial(plan, key.root, key.col, top);
-        ELSIF explain THEN
-            PERFORM snowflake_id.warn_of_old_ids(key.root, key.col, top, plan.layout);
+        ELSE
+            doubts := doubts || ARRAY(
+                SELECT snowflake_id.age_doubts(key.moving, key.is_serial, newest.top, newest.times, plan.layout));
         END IF;
-        IF draw THEN
-            PERFORM snowflake_id.draw_above(top, plan.layout);
-        END IF;
-        IF key.is_of_citus AND top > coalesce(citus_top, 0) THEN
-            citus_table := key.root;
-            citus_top := top;
-        END IF;
+        top := greatest(top, newest.top);
+        citus_top := greatest(citus_top, CASE WHEN key.is_of_citus THEN newest.top END);
     END LOOP;
-    PERFORM snowflake_id.require_room_on_workers(citus_table, citus_top, plan.layout, draw) WHERE citus_top IS NOT NULL;
-    -- A range that suited a serial lasts under a millisecond, so the IDs of a minute from now must fit too.
-    PERFORM snowflake_id.require_partition(snowflake_id.attempt_of(plan.keys), tbl, col,
-                                           @home@.snowflake_min_id(snowflake_id.next_time(plan.layout) + ahead, plan.layout))
-    FROM unnest(plan.holders), unnest('{0, 1 minute}'::interval[]) AS ahead
-    WHERE pg_partition_root(tbl) = tbl AND cardinality(plan.moving) > 0;
+    PERFORM snowflake_id.refuse_obstacles(plan, ARRAY(SELECT snowflake_id.partition_obstacles(plan)), doubts);
+    PERFORM snowflake_id.draw_above(top, plan.layout) WHERE draw AND cardinality(plan.moving) > 0;
+
+    IF citus_top > 0 THEN
+        -- Each node has its own clock and counter, so each does what this one has done.
+        PERFORM snowflake_id.refuse('55000', plan.attempt, CASE
+            WHEN success THEN format('it holds ID %s, and new IDs of Citus node %s:%s would start below that',
+                                     citus_top, nodename, nodeport)
+            ELSE format('Citus node %s:%s could not say where its new IDs would start', nodename, nodeport) END, CASE
+            WHEN success THEN snowflake_id.advance_hint(citus_top, plan.layout, every_node => true)
+            ELSE 'See that it is running, and can generate IDs.' END, CASE WHEN NOT success THEN result END)
+        FROM run_command_on_workers(format(
+            'SELECT CASE WHEN %1$L > @home@.snowflake_max_id(snowflake_id.next_time(%2$L), %2$L) THEN ''behind'' '
+            'WHEN %3$L THEN snowflake_id.draw_above(%1$L, %2$L)::text END', citus_top, plan.layout, draw))
+        WHERE NOT success OR result = 'behind';
+    END IF;
     IF explain AND timeless IS NOT NULL THEN
         RAISE NOTICE 'rows from before adoption have no time in their IDs, so no time condition on the key matches them'
         USING DETAIL = format('There are such rows in %s.', array_to_string(timeless, ', '));
     END IF;
 END
 $$;
-COMMENT ON FUNCTION snowflake_id.require_room IS 'refuses keys in which new IDs have no place';
-
--- From adopt/plan/cautions.sql.
--- What an adoption does rightly, but the caller should know of.
-
-CREATE OR REPLACE FUNCTION snowflake_id.range_partitioned_holders(plan snowflake_id.adoption)
-RETURNS TABLE (tbl regclass, col name) LANGUAGE sql STABLE STRICT PARALLEL SAFE
-SET search_path = pg_catalog, pg_temp
-AS $$
-    -- A partition key's columns depend on their own table, also from inside an expression.
-    SELECT tbl, col
-    FROM unnest(plan.holders)
-    JOIN pg_partitioned_table ON partrelid = tbl AND partstrat = 'r'
-    JOIN pg_depend ON (classid, objid, objsubid, refobjid, refobjsubid, deptype)
-                    = ('pg_class'::regclass, tbl, num, tbl, 0, 'i')
-    ORDER BY tbl::text COLLATE "C"
-$$;
-COMMENT ON FUNCTION snowflake_id.range_partitioned_holders IS 'the tables that are partitioned by ranges of a key''s values';
-
-CREATE OR REPLACE FUNCTION snowflake_id.give_cautions(plan snowflake_id.adoption)
-RETURNS void LANGUAGE plpgsql VOLATILE STRICT PARALLEL UNSAFE
-SET search_path = pg_catalog, pg_temp
-SET enable_nestloop = off
-SET jit = off
-AS $$
-DECLARE
-    finding record;
-BEGIN
-    FOR finding IN
-        SELECT tbl, col FROM unnest(plan.moving) JOIN pg_attribute ON (attrelid, attnum) = (tbl, num)
-        WHERE attidentity = 'a'
-    LOOP
-        RAISE NOTICE '%.% will accept explicit values, which GENERATED ALWAYS refused', finding.tbl, quote_ident(finding.col);
-    END LOOP;
-    FOR finding IN SELECT * FROM snowflake_id.range_partitioned_holders(plan) LOOP
-        RAISE NOTICE '% is partitioned by ranges of %, whose values will grow with time and not with rows',
-            finding.tbl, quote_ident(finding.col)
-        USING HINT = 'Ranges that suited a serial last microseconds. Take the bounds of new partitions from snowflake_min_id().';
-    END LOOP;
-    IF cardinality(plan.narrow) > 0 THEN
-        RAISE WARNING 'prepared statements that return a widened column must be prepared again'
-        USING HINT = 'Until then they fail with "cached plan must not change result type". Have clients and pools reconnect.';
-    END IF;
-END
-$$;
-COMMENT ON FUNCTION snowflake_id.give_cautions IS 'raises the notices and warnings that every form of adoption gives';
-
-CREATE OR REPLACE FUNCTION snowflake_id.warn_of_idle_pattern(plan snowflake_id.adoption)
-RETURNS void LANGUAGE plpgsql VOLATILE STRICT PARALLEL UNSAFE
-SET search_path = pg_catalog, pg_temp
-SET enable_nestloop = off
-SET jit = off
-AS $$
-BEGIN
-    IF plan.also_widen IS NOT NULL AND NOT EXISTS (SELECT FROM snowflake_id.matching_columns(plan.also_widen))
-       AND NOT EXISTS (SELECT FROM snowflake_id.widened_parts(plan)) THEN
-        RAISE WARNING 'also_widen "%" matches no smallint or integer column', plan.also_widen
-        USING HINT = 'Write a regular expression over schema.table.column, such as ''_id$'', or leave it out.';
-    END IF;
-END
-$$;
-COMMENT ON FUNCTION snowflake_id.warn_of_idle_pattern IS 'warns of an also_widen that matches nothing, as it does in a second run';
 
 -- From adopt/citus/steps.sql.
 -- The steps that a hint gives for a change which Citus does not make by itself.
 
+-- A query that has each node run a statement for itself.
 CREATE OR REPLACE FUNCTION snowflake_id.on_every_node(statement text)
-RETURNS text LANGUAGE sql STABLE STRICT PARALLEL SAFE
+RETURNS text LANGUAGE sql STABLE STRICT
 SET search_path = pg_catalog, pg_temp
 AS $$
     SELECT format('SELECT * FROM run_command_on_all_nodes(%L);',
                   snowflake_id.do_block('SET LOCAL citus.enable_ddl_propagation = off; ' || statement))
 $$;
-COMMENT ON FUNCTION snowflake_id.on_every_node IS 'a query that has each node run a statement for itself';
 
+-- A table and all that foreign keys tie to it, each with a greater depth than the tables that it
+-- references.
 CREATE OR REPLACE FUNCTION snowflake_id.tied_tables(tbl regclass)
-RETURNS TABLE (tbl regclass, depth bigint) LANGUAGE sql STABLE STRICT PARALLEL SAFE
+RETURNS TABLE (tbl regclass, depth bigint) LANGUAGE sql STABLE STRICT
 SET search_path = pg_catalog, pg_temp
 AS $$
     WITH RECURSIVE link (child, parent) AS (
@@ -8018,13 +7931,12 @@ AS $$
     )
     SELECT tbl, count(*) FROM reached GROUP BY tbl
 $$;
-COMMENT ON FUNCTION snowflake_id.tied_tables IS
-    'a table and all that foreign keys tie to it, each with a greater depth than the tables that it references';
 
+-- How Citus has placed its tables; those that are undistributed together with one table have a depth.
 CREATE OR REPLACE FUNCTION snowflake_id.citus_placements(seed regclass, widened snowflake_id.table_column[])
 RETURNS TABLE (tbl regclass, kind text, distribution_column name, colocation integer, shards bigint,
                depth bigint, changes_type boolean)
-LANGUAGE plpgsql STABLE STRICT PARALLEL SAFE
+LANGUAGE plpgsql STABLE STRICT
 SET search_path = pg_catalog, pg_temp
 AS $$
 #variable_conflict use_column
@@ -8041,11 +7953,10 @@ BEGIN
         WHERE NOT relispartition;
 END
 $$;
-COMMENT ON FUNCTION snowflake_id.citus_placements IS
-    'how Citus has placed its tables; those that are undistributed together with one table have a depth';
 
+-- Gives a table, and those tied to it, back to Citus as they are now.
 CREATE OR REPLACE FUNCTION snowflake_id.distributing_statements(seed regclass, widened snowflake_id.table_column[])
-RETURNS text LANGUAGE sql STABLE STRICT PARALLEL SAFE
+RETURNS text LANGUAGE sql STABLE STRICT
 SET search_path = pg_catalog, pg_temp
 AS $$
     SELECT format(
@@ -8065,10 +7976,10 @@ AS $$
           FROM snowflake_id.citus_placements(seed, widened)) AS placed
     WHERE depth IS NOT NULL
 $$;
-COMMENT ON FUNCTION snowflake_id.distributing_statements IS 'gives a table, and those tied to it, back to Citus as they are now';
 
+-- Names the tables that cannot stay colocated with a widened distribution column.
 CREATE OR REPLACE FUNCTION snowflake_id.lost_colocation(seed regclass, widened snowflake_id.table_column[])
-RETURNS text LANGUAGE sql STABLE STRICT PARALLEL SAFE
+RETURNS text LANGUAGE sql STABLE STRICT
 SET search_path = pg_catalog, pg_temp
 AS $$
     WITH placed AS MATERIALIZED (SELECT * FROM snowflake_id.citus_placements(seed, widened))
@@ -8076,10 +7987,10 @@ AS $$
            || '. To join it to one of those by the distribution column, widen that column in the same way.'
     FROM placed WHERE NOT changes_type AND colocation IN (SELECT colocation FROM placed WHERE changes_type)
 $$;
-COMMENT ON FUNCTION snowflake_id.lost_colocation IS 'names the tables that cannot stay colocated with a widened distribution column';
 
+-- How to do something to a table while Citus does not manage it.
 CREATE OR REPLACE FUNCTION snowflake_id.undistributed_steps(tbl regclass, action text, widened snowflake_id.table_column[] DEFAULT '{}')
-RETURNS text LANGUAGE sql STABLE STRICT PARALLEL SAFE
+RETURNS text LANGUAGE sql STABLE STRICT
 SET search_path = pg_catalog, pg_temp
 AS $$
     SELECT CASE kind
@@ -8092,15 +8003,15 @@ AS $$
     FROM snowflake_id.citus_tables() JOIN pg_class ON oid = tbl
     WHERE tbl = $1
 $$;
-COMMENT ON FUNCTION snowflake_id.undistributed_steps IS 'how to do something to a table while Citus does not manage it';
 
 -- From adopt/citus/tables.sql.
 -- Adoption of the tables that Citus manages. Citus passes ALTER TABLE on to every node, but not for
 -- an identity, a distribution column, or the type of a column that has a sequence.
 
+-- Those of some columns that are in tables of Citus.
 CREATE OR REPLACE FUNCTION snowflake_id.citus_columns(columns snowflake_id.table_column[])
 RETURNS TABLE (tbl regclass, col name, num smallint, inherited boolean, is_distribution_column boolean, is_identity boolean)
-LANGUAGE sql STABLE STRICT PARALLEL SAFE
+LANGUAGE sql STABLE STRICT
 SET search_path = pg_catalog, pg_temp
 AS $$
     SELECT DISTINCT tbl, col, num, inherited, col IS NOT DISTINCT FROM distribution_column, attidentity <> ''
@@ -8108,45 +8019,38 @@ AS $$
     JOIN snowflake_id.citus_tables() USING (tbl)
     JOIN pg_attribute ON (attrelid, attnum) = (tbl, num)
 $$;
-COMMENT ON FUNCTION snowflake_id.citus_columns IS 'those of some columns that are in tables of Citus';
 
+-- The sequences whose columns Citus would not widen, and whether the adoption leaves them unused.
 CREATE OR REPLACE FUNCTION snowflake_id.citus_narrow_sequences(plan snowflake_id.adoption)
-RETURNS TABLE (tbl regclass, col name, sequence regclass, droppable boolean) LANGUAGE sql STABLE STRICT PARALLEL SAFE
+RETURNS TABLE (tbl regclass, col name, sequence regclass, droppable boolean) LANGUAGE sql STABLE STRICT
 SET search_path = pg_catalog, pg_temp
 AS $$
     SELECT tbl, col, sequence, sequence IN (SELECT sequence FROM snowflake_id.old_sequences(plan) WHERE NOT shared)
     FROM snowflake_id.citus_columns(plan.narrow) JOIN snowflake_id.owned_sequences() AS owned USING (tbl, num)
     WHERE NOT owned.is_identity
 $$;
-COMMENT ON FUNCTION snowflake_id.citus_narrow_sequences IS
-    'the sequences whose columns Citus would not widen, and whether the adoption leaves them unused';
 
-CREATE OR REPLACE FUNCTION snowflake_id.citus_sequence_statements(plan snowflake_id.adoption)
-RETURNS SETOF text LANGUAGE sql STABLE STRICT PARALLEL SAFE
+-- The statements that Citus needs around a widening.
+CREATE OR REPLACE FUNCTION snowflake_id.citus_statements(plan snowflake_id.adoption)
+RETURNS TABLE (after_widening boolean, statement text) LANGUAGE sql STABLE STRICT
 SET search_path = pg_catalog, pg_temp
 AS $$
-    SELECT statement FROM (
+    SELECT step = 3, statement FROM (
         SELECT 1, format('ALTER TABLE %s ALTER COLUMN %I DROP DEFAULT', tbl, col)
         FROM snowflake_id.citus_columns(plan.narrow) WHERE (tbl, col) IN (SELECT tbl, col FROM unnest(plan.moving))
-        UNION ALL
+        UNION
         SELECT 2, format('DROP SEQUENCE %s', sequence) FROM snowflake_id.citus_narrow_sequences(plan) WHERE droppable
+        UNION
+        -- Widening makes a partition's indexes again, and in its shards under names that Citus would not find.
+        SELECT 3, format('SELECT pg_catalog.fix_partition_shard_index_names(%L)', tbl)
+        FROM snowflake_id.citus_columns(plan.narrow) WHERE pg_partition_root(tbl) = tbl
     ) AS statements (step, statement)
     ORDER BY step, statement COLLATE "C"
 $$;
-COMMENT ON FUNCTION snowflake_id.citus_sequence_statements IS 'parts narrow keys from their sequences, so that Citus widens them';
 
--- Widening makes a partition's indexes again, and in its shards under names that Citus would not find.
-CREATE OR REPLACE FUNCTION snowflake_id.citus_index_statements(plan snowflake_id.adoption)
-RETURNS SETOF text LANGUAGE sql STABLE STRICT PARALLEL SAFE
-SET search_path = pg_catalog, pg_temp
-AS $$
-    SELECT DISTINCT format('SELECT pg_catalog.fix_partition_shard_index_names(%L)', tbl) COLLATE "C"
-    FROM snowflake_id.citus_columns(plan.narrow) WHERE pg_partition_root(tbl) = tbl ORDER BY 1
-$$;
-COMMENT ON FUNCTION snowflake_id.citus_index_statements IS 'names the shards'' indexes after those of their widened partitions';
-
-CREATE OR REPLACE FUNCTION snowflake_id.citus_obstacles(plan snowflake_id.adoption, online boolean)
-RETURNS TABLE (state text, cause text, hint text) LANGUAGE sql STABLE STRICT PARALLEL SAFE
+-- The tables of Citus that cannot be adopted from this connection, or in this form.
+CREATE OR REPLACE FUNCTION snowflake_id.citus_obstacles(plan snowflake_id.adoption)
+RETURNS SETOF snowflake_id.obstacle LANGUAGE sql STABLE STRICT
 SET search_path = pg_catalog, pg_temp
 AS $$
     WITH changed AS MATERIALIZED (
@@ -8159,7 +8063,7 @@ AS $$
     -- Its triggers and its backfill would not reach the shards.
     SELECT '0A000', format('%s is a table of Citus, whose shards the online form does not cover', tbl),
            'Use snowflake_adopt(). It rewrites no table whose key is bigint already.'
-    FROM changed WHERE online
+    FROM changed WHERE plan.form = 'online'
 
     UNION ALL
     SELECT '0A000', format('trigger %I on %s must be made again, which Citus does not allow by default', tgname, tbl),
@@ -8167,13 +8071,13 @@ AS $$
     FROM snowflake_id.narrow_dependencies(plan)
     JOIN snowflake_id.citus_tables() USING (tbl)
     JOIN pg_trigger ON (classid, objid) = (pg_trigger.tableoid, oid)
-    WHERE plan.rebuilds AND kind <> 'local' AND current_setting('citus.enable_unsafe_triggers', true) = 'off'
+    WHERE plan.form <> 'table' AND kind <> 'local' AND current_setting('citus.enable_unsafe_triggers', true) = 'off'
 $$;
-COMMENT ON FUNCTION snowflake_id.citus_obstacles IS 'the tables of Citus that cannot be adopted from this connection, or in this form';
 
+-- The columns that Citus does not alter, with the steps that do.
 CREATE OR REPLACE FUNCTION snowflake_id.citus_column_obstacles(plan snowflake_id.adoption)
 RETURNS TABLE (rank integer, state text, cause text, hint text, to_undistribute regclass)
-LANGUAGE sql STABLE STRICT PARALLEL SAFE
+LANGUAGE sql STABLE STRICT
 SET search_path = pg_catalog, pg_temp
 SET quote_all_identifiers = off
 AS $$
@@ -8220,28 +8124,27 @@ AS $$
                       alter_column, 'SET DEFAULT ', snowflake_id.default_call(plan.layout)))), NULL
     FROM changed WHERE NOT is_narrow AND (is_identity OR is_distribution_column)
 $$;
-COMMENT ON FUNCTION snowflake_id.citus_column_obstacles IS 'the columns that Citus does not alter, with the steps that do';
 
+-- Refuses what Citus would, and readies the transaction for the rest.
+--
 -- Returns the statements that must come before any other, and has run them.
 CREATE OR REPLACE FUNCTION snowflake_id.prepare_citus_adoption(plan snowflake_id.adoption)
-RETURNS SETOF text LANGUAGE plpgsql VOLATILE STRICT PARALLEL UNSAFE
+RETURNS SETOF text LANGUAGE plpgsql STRICT
 SET search_path = pg_catalog, pg_temp
 SET enable_nestloop = off
 SET jit = off
 AS $$
-DECLARE
-    attempt text := snowflake_id.attempt_of(plan.keys);
 BEGIN
     IF NOT EXISTS (SELECT FROM snowflake_id.citus_columns(plan.moving || plan.narrow)) THEN
         RETURN;
     END IF;
     RETURN NEXT snowflake_id.use_one_connection_per_node();
 
-    PERFORM snowflake_id.refuse(state, attempt, cause, hint) FROM snowflake_id.citus_numbering_obstacles(plan.layout) ORDER BY cause;
+    PERFORM snowflake_id.refuse(state, plan.attempt, cause, hint) FROM snowflake_id.citus_numbering_obstacles(plan.layout) ORDER BY cause;
     IF EXISTS (SELECT FROM snowflake_id.citus_column_obstacles(plan)) THEN
         -- The steps in the hint don't look at the IDs, so they are given only if new ones have room.
         PERFORM snowflake_id.require_room(plan, draw => false, explain => false);
-        PERFORM snowflake_id.refuse(state, attempt, cause,
+        PERFORM snowflake_id.refuse(state, plan.attempt, cause,
             concat_ws(' ', hint, snowflake_id.undistributed_steps(to_undistribute, 'adopt', plan.narrow)),
             string_agg('Also, ' || cause || '.', chr(10)) OVER following)
         FROM snowflake_id.citus_column_obstacles(plan)
@@ -8249,41 +8152,14 @@ BEGIN
     END IF;
 END
 $$;
-COMMENT ON FUNCTION snowflake_id.prepare_citus_adoption IS 'refuses what Citus would, and readies the transaction for the rest';
 
--- From adopt/offline/refusals.sql.
--- The refusals that every form of adoption shares. They change nothing, so a read-only transaction can run them.
+-- From adopt/offline/checks.sql.
+-- The refusals and cautions that every form of adoption shares. They change nothing, so a read-only
+-- transaction can run them.
 
--- The first one's hint has the patterns for them all, so that one more call gets through.
-CREATE OR REPLACE FUNCTION snowflake_id.doubt_obstacles(plan snowflake_id.adoption, code snowflake_id.code[], online boolean)
-RETURNS TABLE (state text, cause text, hint text) LANGUAGE sql VOLATILE STRICT PARALLEL UNSAFE
-SET search_path = pg_catalog, pg_temp
-AS $$
-    WITH doubt AS MATERIALIZED (
-        SELECT DISTINCT ON (full_name) * FROM (
-            SELECT * FROM snowflake_id.column_doubts(plan)
-            UNION ALL SELECT * FROM snowflake_id.code_doubts(plan, code)
-            UNION ALL SELECT * FROM snowflake_id.trigger_doubts(plan, code)
-            UNION ALL SELECT * FROM snowflake_id.trial_doubts(plan)
-            UNION ALL SELECT * FROM snowflake_id.remote_doubts(plan) WHERE NOT online
-        ) AS every
-        WHERE (full_name COLLATE "default" ~ plan.keep_narrow) IS NOT TRUE
-        ORDER BY full_name, cause COLLATE "C"
-    ), advice AS MATERIALIZED (
-        SELECT min(cause COLLATE "C") AS first_cause, concat_ws(' ',
-                   CASE WHEN bool_or(remedy IS NULL) THEN format('To change to bigint what holds the key, pass also_widen => %L.',
-                       snowflake_id.widened_pattern(plan.also_widen, array_agg(full_name) FILTER (WHERE remedy IS NULL))) END,
-                   string_agg(DISTINCT remedy, ' '),
-                   format('To leave what is harmless as it is, pass keep_narrow => %L.',
-                          snowflake_id.widened_pattern(plan.keep_narrow, array_agg(full_name)))) AS hint
-        FROM doubt
-    )
-    SELECT '55000', cause, hint FROM doubt LEFT JOIN advice ON cause COLLATE "C" = first_cause
-$$;
-COMMENT ON FUNCTION snowflake_id.doubt_obstacles IS 'what seems unfit for the new IDs, and that keep_narrow does not match';
-
-CREATE OR REPLACE FUNCTION snowflake_id.require_no_obstacle(plan snowflake_id.adoption, online boolean DEFAULT false)
-RETURNS void LANGUAGE plpgsql VOLATILE STRICT PARALLEL UNSAFE
+-- Refuses an adoption that cannot proceed, or that would not under a search_path, if one is given.
+CREATE OR REPLACE FUNCTION snowflake_id.require_no_obstacle(plan snowflake_id.adoption, path name[])
+RETURNS void LANGUAGE plpgsql
 SET search_path = pg_catalog, pg_temp
 SET quote_all_identifiers = off
 SET standard_conforming_strings = on
@@ -8291,78 +8167,149 @@ SET enable_nestloop = off
 SET jit = off
 AS $$
 DECLARE
-    code CONSTANT snowflake_id.code[] := snowflake_id.user_code(plan);
+    widens CONSTANT boolean := cardinality(plan.narrow) > 0 OR plan.also_widen IS NOT NULL;
+    code snowflake_id.code[];
 BEGIN
-    PERFORM snowflake_id.refuse_obstacles(plan, array_agg(obstacle::snowflake_id.obstacle)) FROM (
-        SELECT -1, * FROM snowflake_id.citus_obstacles(plan, online)
-        UNION ALL SELECT 0, * FROM snowflake_id.online_adoption_obstacles(plan) WHERE NOT online
-        UNION ALL SELECT 1, * FROM snowflake_id.privilege_obstacles(plan)
-        UNION ALL SELECT 2, * FROM snowflake_id.key_source_obstacles(plan)
-        UNION ALL SELECT 3, * FROM snowflake_id.dependency_obstacles(plan)
-        UNION ALL SELECT 4, * FROM snowflake_id.widening_obstacles(plan)
-        UNION ALL SELECT 5, * FROM snowflake_id.identity_obstacles(plan)
-        UNION ALL SELECT 6, * FROM snowflake_id.rebuilding_obstacles(plan) WHERE plan.rebuilds
-        UNION ALL SELECT 7, * FROM snowflake_id.sequence_obstacles(plan, code)
-        UNION ALL SELECT 8, * FROM snowflake_id.routine_obstacles(plan)
-        UNION ALL SELECT 9, * FROM snowflake_id.grant_obstacles(plan, online) WHERE online OR plan.rebuilds
-        UNION ALL SELECT 10, * FROM snowflake_id.doubt_obstacles(plan, code, online)
-    ) AS obstacle;
+    PERFORM snowflake_id.require_ownership(plan);
+    code := ARRAY(SELECT snowflake_id.routine_code() UNION ALL SELECT snowflake_id.expression_code(plan));
+    PERFORM snowflake_id.refuse_obstacles(plan, ARRAY(
+        SELECT (state, cause, hint)::snowflake_id.obstacle FROM (
+            SELECT 1 AS rank, * FROM snowflake_id.citus_obstacles(plan) WHERE snowflake_id.has_citus()
+            UNION ALL
+            SELECT 2, '55000', format('%s is in the middle of an online adoption', tbl),
+                   'Finish that one, or run the steps of snowflake_abandon_adoption() for its key.'
+            FROM snowflake_id.online_objects()
+            WHERE plan.form <> 'online' AND tbl IN (SELECT tbl FROM unnest(plan.moving || plan.narrow))
+            UNION ALL SELECT 3, * FROM snowflake_id.key_source_obstacles(plan)
+            UNION ALL SELECT 4, * FROM snowflake_id.dependency_obstacles(plan) WHERE widens
+            UNION ALL SELECT 5, * FROM snowflake_id.widening_obstacles(plan) WHERE widens
+            UNION ALL SELECT 6, * FROM snowflake_id.rebuilding_obstacles(plan) WHERE widens AND plan.form <> 'table'
+            UNION ALL SELECT 7, * FROM snowflake_id.sequence_obstacles(plan, code)
+            UNION ALL SELECT 8, * FROM snowflake_id.grant_obstacles(plan) WHERE widens AND plan.form <> 'table'
+            UNION ALL SELECT 9, * FROM snowflake_id.operator_obstacles(plan, path) WHERE widens
+        ) AS every ORDER BY rank, cause COLLATE "C"
+    ), ARRAY(
+        SELECT (full_name, cause, remedy)::snowflake_id.doubt FROM (
+            SELECT 1 AS rank, * FROM snowflake_id.trial_doubts(plan)
+            UNION ALL SELECT 2, * FROM snowflake_id.code_doubts(plan, code) WHERE cardinality(code) > 0
+            UNION ALL SELECT 2, * FROM snowflake_id.trigger_doubts(plan, code) WHERE cardinality(code) > 0
+            UNION ALL SELECT 3, * FROM snowflake_id.column_doubts(plan)
+            UNION ALL SELECT 4, * FROM snowflake_id.remote_doubts(plan) WHERE widens AND plan.form <> 'online'
+        ) AS every ORDER BY rank, cause LIKE '%looks as if%', cause COLLATE "C"));
 END
 $$;
-COMMENT ON FUNCTION snowflake_id.require_no_obstacle IS 'refuses an adoption that cannot proceed';
+
+-- The widened columns that have a copy on another server.
+CREATE OR REPLACE FUNCTION snowflake_id.remote_doubts(plan snowflake_id.adoption)
+RETURNS SETOF snowflake_id.doubt LANGUAGE sql STABLE STRICT
+SET search_path = pg_catalog, pg_temp
+AS $$
+    SELECT snowflake_id.dotted_name(tbl, col), format(
+               'publication %I sends %s.%I, and a subscriber on which that is narrow would stop at the first new row',
+               pubname, tbl, col), 'Widen the column on the subscribers first, and then pass keep_narrow.'
+    FROM unnest(plan.narrow) JOIN pg_publication_tables ON format('%I.%I', schemaname, tablename) COLLATE "C" = tbl::text
+    UNION ALL
+    SELECT snowflake_id.dotted_name(tbl, col),
+           format('foreign table %s holds the key, and its remote column cannot be widened from here', tbl),
+           'Widen the remote column first, and then pass keep_narrow.'
+    FROM unnest(plan.narrow) JOIN pg_foreign_table ON ftrelid = tbl
+$$;
+
+-- Tells the caller what an adoption takes time over, and what it changes besides the key.
+CREATE OR REPLACE FUNCTION snowflake_id.give_cautions(plan snowflake_id.adoption)
+RETURNS void LANGUAGE plpgsql STRICT
+SET search_path = pg_catalog, pg_temp
+SET enable_nestloop = off
+SET jit = off
+AS $$
+DECLARE
+    connections CONSTANT integer := current_setting('max_connections');
+    -- A rewrite locks what it drops and what it makes: about three locks for each object on the table.
+    locks CONSTANT bigint := (SELECT 3 * count(DISTINCT objid) FROM pg_depend
+                              WHERE plan.form <> 'online' AND refobjid IN (SELECT tbl FROM unnest(plan.narrow)));
+    message text;
+BEGIN
+    FOR message IN
+        SELECT format('%s.%I already has snowflake keys', tbl, col) FROM unnest(plan.keys)
+        WHERE tbl NOT IN (SELECT tbl FROM unnest(plan.moving))
+        UNION ALL
+        (SELECT format('table %s will be locked and rewritten%s', coalesce(pg_partition_root(tbl), tbl),
+                       CASE WHEN pg_partition_root(tbl) IS NOT NULL THEN ', with its partitions' END)
+         FROM unnest(plan.narrow) WHERE plan.form <> 'online' GROUP BY 1 ORDER BY 1)
+        UNION ALL
+        SELECT format('sequence %s will be dropped, because Citus widens no column that has one', sequence)
+        FROM snowflake_id.citus_narrow_sequences(plan) WHERE snowflake_id.has_citus()
+        UNION ALL
+        SELECT DISTINCT format('sequence %s stays, because something else draws from it', sequence)
+        FROM snowflake_id.old_sequences(plan) WHERE shared
+        UNION ALL
+        SELECT format('materialized view %s will be refreshed', relation)
+        FROM snowflake_id.dependents(plan) JOIN pg_class ON oid = relation
+        WHERE kind = 'view' AND relkind = 'm' AND relispopulated AND plan.form <> 'table'
+        UNION ALL
+        SELECT format('%s.%I will accept explicit values, which GENERATED ALWAYS refused', tbl, col)
+        FROM unnest(plan.moving) JOIN pg_attribute ON (attrelid, attnum, attidentity) = (tbl, num, 'a')
+    LOOP
+        CONTINUE WHEN NOT snowflake_id.may_be_shown(message);
+        RAISE NOTICE '%', message;
+    END LOOP;
+    FOR message IN
+        -- A partition key's columns depend on their own table, also from inside an expression.
+        SELECT format('%s is partitioned by ranges of %I', tbl, col)
+        FROM unnest(plan.holders) JOIN pg_partitioned_table ON partrelid = tbl AND partstrat = 'r'
+        JOIN pg_depend ON (objid, objsubid, refobjid, refobjsubid, deptype) = (tbl, num, tbl, 0, 'i')
+        WHERE cardinality(plan.moving) > 0 AND snowflake_id.may_be_shown(tbl::text) ORDER BY 1
+    LOOP
+        RAISE NOTICE '%, whose values will grow with time and not with rows', message USING HINT = format(
+            'Ranges that suited a serial last microseconds. Take new bounds from snowflake_min_id(time, %L).', plan.layout);
+    END LOOP;
+
+    IF locks > connections * current_setting('max_locks_per_transaction')::bigint THEN
+        RAISE WARNING 'this needs about % locks, and may fail with "out of shared memory"', locks USING HINT =
+            format('Raise max_locks_per_transaction to %s, or adopt fewer tables at a time.', 2 * locks / connections);
+    END IF;
+    IF cardinality(plan.narrow) > 0 THEN
+        RAISE WARNING 'prepared statements that return a widened column must be prepared again'
+        USING HINT = 'Until then they fail with "cached plan must not change result type". Have clients and pools reconnect.';
+    END IF;
+    IF plan.also_widen IS NOT NULL AND NOT EXISTS (
+        SELECT FROM unnest(plan.narrow) WHERE snowflake_id.dotted_name(tbl, col) COLLATE "default" ~ plan.also_widen
+        UNION ALL SELECT FROM snowflake_id.widened_routines(plan)) THEN
+        RAISE WARNING 'also_widen "%" matches no smallint or integer column', plan.also_widen
+        USING HINT = 'Write a regular expression over schema.table.column, such as ''_id$'', or leave it out.';
+    END IF;
+END
+$$;
 
 -- From adopt/offline/offline.sql.
 -- Adoption in one transaction: snowflake_adopt() and snowflake_adopt_all().
 
+-- The statements that lock all that an adoption changes: views from the outermost in, then tables.
+--
+-- A query locks a view before what the view reads, so the same order avoids deadlocks. Giving a view
+-- to its own owner locks it alone, where LOCK would take every table that it reads.
 CREATE OR REPLACE FUNCTION snowflake_id.lock_statements(plan snowflake_id.adoption)
-RETURNS SETOF text LANGUAGE sql STABLE STRICT PARALLEL SAFE
+RETURNS SETOF text LANGUAGE sql STABLE STRICT
 SET search_path = pg_catalog, pg_temp
 SET quote_all_identifiers = off
 SET enable_nestloop = off
 SET jit = off
 AS $$
-    WITH changed (tbl) AS (
-        SELECT tbl::oid FROM unnest(plan.moving || plan.narrow)
-        UNION
-        SELECT relation FROM snowflake_id.dependents(plan)
-        UNION
-        -- Widening a column makes its foreign keys again, which locks the tables at both ends.
-        SELECT unnest(ARRAY[conrelid, confrelid])
-        FROM snowflake_id.narrow_dependencies(plan)
-        JOIN pg_constraint ON (classid, objid) = (pg_constraint.tableoid, oid)
-    )
-    -- A query locks a view before what the view reads, so the same order avoids deadlocks. Giving a
-    -- view to its own owner locks it alone, where LOCK would take every table that it reads.
     SELECT statement FROM (
         SELECT depth, format('ALTER %s %s OWNER TO %s', noun, relation, relowner::regrole)
         FROM snowflake_id.dependent_views(plan) JOIN pg_class ON oid = relation
         UNION
         SELECT 0, format('LOCK TABLE %s IN ACCESS EXCLUSIVE MODE', oid::regclass)
-        FROM pg_class
-        WHERE oid IN (SELECT coalesce(pg_partition_root(tbl), tbl) FROM changed)
-          AND relkind IN ('r', 'p') AND pg_has_role(relowner, 'USAGE')
+        FROM (SELECT snowflake_id.altered_tables(plan) UNION SELECT relation FROM snowflake_id.dependents(plan)) AS changed (tbl)
+        JOIN pg_class ON oid = coalesce(pg_partition_root(tbl), tbl)
+        WHERE relkind IN ('r', 'p') AND pg_has_role(relowner, 'USAGE')
     ) AS locks (depth, statement)
     ORDER BY depth DESC, statement COLLATE "C"
 $$;
-COMMENT ON FUNCTION snowflake_id.lock_statements IS 'locks all that an adoption changes: views from the outermost in, then tables by name';
 
-CREATE OR REPLACE FUNCTION snowflake_id.widening_statements(plan snowflake_id.adoption)
-RETURNS SETOF text LANGUAGE sql STABLE STRICT PARALLEL SAFE
-SET search_path = pg_catalog, pg_temp
-AS $$
-    -- One statement for all of a table's columns rewrites it once.
-    SELECT format('ALTER TABLE %s %s', tbl, string_agg(
-               format('ALTER COLUMN %I TYPE bigint%s', col, CASE WHEN type::text LIKE '%[]' THEN '[]' END),
-               ', ' ORDER BY num))
-    FROM unnest(plan.narrow)
-    WHERE NOT inherited
-    GROUP BY tbl
-    ORDER BY tbl NOT IN (SELECT tbl FROM unnest(plan.keys)), tbl::text COLLATE "C"
-$$;
-COMMENT ON FUNCTION snowflake_id.widening_statements IS 'changes the narrow columns to bigint';
-
+-- What an adoption in one transaction runs, once it has its locks.
 CREATE OR REPLACE FUNCTION snowflake_id.offline_statements(plan snowflake_id.adoption)
-RETURNS SETOF text LANGUAGE plpgsql STABLE STRICT PARALLEL SAFE
+RETURNS SETOF text LANGUAGE plpgsql STABLE STRICT
 SET search_path = pg_catalog, pg_temp
 SET quote_all_identifiers = off
 SET enable_nestloop = off
@@ -8374,86 +8321,36 @@ SET extra_float_digits = 3
 AS $$
 BEGIN
     RETURN QUERY SELECT snowflake_id.drop_statements(plan);
-    RETURN QUERY SELECT snowflake_id.citus_sequence_statements(plan);
+    RETURN QUERY SELECT statement FROM snowflake_id.citus_statements(plan) WHERE NOT after_widening AND snowflake_id.has_citus();
     RETURN QUERY SELECT statement FROM snowflake_id.default_statements(plan) WHERE NOT after_widening;
-    RETURN QUERY SELECT statement FROM snowflake_id.partition_not_null_statements(plan) WHERE NOT after_widening;
-    RETURN QUERY SELECT statement FROM snowflake_id.temporal_key_statements(plan) WHERE NOT after_widening;
-    RETURN QUERY SELECT snowflake_id.widening_statements(plan);
-    RETURN QUERY SELECT statement FROM snowflake_id.temporal_key_statements(plan) WHERE after_widening;
-    RETURN QUERY SELECT snowflake_id.array_storage_statements(plan);
-    RETURN QUERY SELECT statement FROM snowflake_id.partition_not_null_statements(plan) WHERE after_widening;
-    RETURN QUERY SELECT snowflake_id.citus_index_statements(plan);
-    RETURN QUERY SELECT snowflake_id.remade_index_statements(plan);
-    RETURN QUERY SELECT snowflake_id.remade_object_statements(plan);
-    RETURN QUERY SELECT statement FROM snowflake_id.default_statements(plan) WHERE after_widening;
-    IF plan.rebuilds THEN
-        -- Widening discards a column's statistics, which the refresh of a materialized view needs.
-        -- Citus can't analyze shards that the same transaction has changed.
-        RETURN QUERY SELECT DISTINCT format('ANALYZE %s', coalesce(pg_partition_root(tbl), tbl)) COLLATE "C"
-                     FROM unnest(plan.narrow) WHERE tbl NOT IN (SELECT tbl FROM snowflake_id.citus_tables()) ORDER BY 1;
+    IF cardinality(plan.narrow) > 0 THEN
+        RETURN QUERY SELECT statement FROM snowflake_id.lifted_constraint_statements(plan) WHERE NOT after_widening;
+        -- One statement for all of a table's columns rewrites it once.
+        RETURN QUERY
+            SELECT format('ALTER TABLE %s %s', tbl, string_agg(format(
+                'ALTER COLUMN %I TYPE bigint%s', col, CASE WHEN type::text LIKE '%[]' THEN '[]' END), ', ' ORDER BY num))
+            FROM unnest(plan.narrow) WHERE NOT inherited GROUP BY tbl
+            ORDER BY tbl NOT IN (SELECT tbl FROM unnest(plan.keys)), tbl::text COLLATE "C";
+        RETURN QUERY SELECT statement FROM snowflake_id.lifted_constraint_statements(plan) WHERE after_widening;
+        RETURN QUERY SELECT statement FROM snowflake_id.citus_statements(plan) WHERE after_widening AND snowflake_id.has_citus();
+        RETURN QUERY SELECT snowflake_id.restoring_statements(plan);
     END IF;
+    RETURN QUERY SELECT statement FROM snowflake_id.default_statements(plan) WHERE after_widening;
+    -- Widening discards a column's statistics, which the refresh of a materialized view needs.
+    -- Citus can't analyze shards that the same transaction has changed.
+    RETURN QUERY
+        SELECT DISTINCT format('ANALYZE %s', coalesce(pg_partition_root(tbl), tbl)) COLLATE "C" FROM unnest(plan.narrow)
+        WHERE plan.form <> 'table' AND tbl NOT IN (SELECT tbl FROM snowflake_id.citus_tables()) ORDER BY 1;
     RETURN QUERY SELECT snowflake_id.rebuild_statements(plan);
 END
 $$;
-COMMENT ON FUNCTION snowflake_id.offline_statements IS 'what an adoption in one transaction runs, once it has its locks';
 
--- A rewrite locks what it drops and what it makes, which comes to about three locks for each object
--- that depends on the table. Running out would waste all the rewriting that came before.
-CREATE OR REPLACE FUNCTION snowflake_id.warn_of_many_locks(plan snowflake_id.adoption)
-RETURNS void LANGUAGE plpgsql VOLATILE STRICT PARALLEL UNSAFE
-SET search_path = pg_catalog, pg_temp
-AS $$
-DECLARE
-    connections integer := current_setting('max_connections');
-    locks bigint := (SELECT 3 * count(DISTINCT (classid, objid)) FROM pg_depend
-                     WHERE refclassid = 'pg_class'::regclass AND refobjid IN (SELECT tbl FROM unnest(plan.narrow)));
-BEGIN
-    IF locks > connections * current_setting('max_locks_per_transaction')::bigint THEN
-        RAISE WARNING 'this needs about % locks, and may fail with "out of shared memory"', locks
-        USING HINT = format('Raise max_locks_per_transaction to %s, or adopt fewer tables at a time.', 2 * locks / connections);
-    END IF;
-END
-$$;
-COMMENT ON FUNCTION snowflake_id.warn_of_many_locks IS 'warns of an adoption that may not fit in the server''s lock table';
-
-CREATE OR REPLACE FUNCTION snowflake_id.announce_offline(plan snowflake_id.adoption)
-RETURNS void LANGUAGE plpgsql VOLATILE STRICT PARALLEL UNSAFE
-SET search_path = pg_catalog, pg_temp
-SET enable_nestloop = off
-SET jit = off
-AS $$
-DECLARE
-    message text;
-BEGIN
-    FOR message IN
-        (SELECT format('%s.%I already has snowflake keys', tbl, col) FROM unnest(plan.keys)
-         WHERE tbl NOT IN (SELECT tbl FROM unnest(plan.moving)))
-        UNION ALL
-        (SELECT format('table %s will be locked and rewritten%s', coalesce(pg_partition_root(tbl), tbl),
-                       CASE WHEN pg_partition_root(tbl) IS NOT NULL THEN ', with its partitions' END)
-         FROM unnest(plan.narrow) GROUP BY 1 ORDER BY 1)
-        UNION ALL
-        (SELECT format('sequence %s will be dropped, because Citus widens no column that has one', sequence)
-         FROM snowflake_id.citus_narrow_sequences(plan) ORDER BY 1)
-        UNION ALL
-        (SELECT format('sequence %s stays, because something else draws from it', sequence)
-         FROM snowflake_id.old_sequences(plan) WHERE shared GROUP BY 1 ORDER BY 1)
-        UNION ALL
-        (SELECT format('materialized view %s will be refreshed', relation)
-         FROM snowflake_id.dependent_views(plan) JOIN pg_class ON oid = relation
-         WHERE plan.rebuilds AND relkind = 'm' AND relispopulated ORDER BY 1)
-    LOOP
-        RAISE NOTICE '%', message;
-    END LOOP;
-    PERFORM snowflake_id.warn_of_many_locks(plan);
-END
-$$;
-COMMENT ON FUNCTION snowflake_id.announce_offline IS 'says what an adoption in one transaction will take time over';
-
+-- Returns statements, and runs them unless this is a dry run.
+--
 -- The statements fire the user's event triggers and constraints, which need the caller's
 -- search_path. So this function and its callers keep it, qualify every name, and use no operator.
 CREATE OR REPLACE FUNCTION snowflake_id.run_statements(attempt text, statements text[], dry_run boolean)
-RETURNS SETOF text LANGUAGE plpgsql VOLATILE STRICT PARALLEL UNSAFE
+RETURNS SETOF text LANGUAGE plpgsql STRICT
 AS $$
 DECLARE
     statement pg_catalog.text;
@@ -8483,55 +8380,43 @@ EXCEPTION
             pg_catalog.concat('Nothing was changed. Remove what stands in the way of: ', statement), detail);
 END
 $$;
-COMMENT ON FUNCTION snowflake_id.run_statements IS 'returns statements, and runs them unless this is a dry run';
 
+-- Checks, locks and adopts some keys.
 CREATE OR REPLACE FUNCTION snowflake_id.adopt_offline(
-    keys snowflake_id.table_column[],
-    layout snowflake_layout,
-    also_widen text,
-    keep_narrow text,
-    rebuilds boolean,
-    whole_database boolean,
-    dry_run boolean
-)
-RETURNS SETOF text LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
+    form text, keys snowflake_id.table_column[], layout snowflake_layout, also_widen text, keep_narrow text, dry_run boolean)
+RETURNS SETOF text LANGUAGE plpgsql
 AS $$
 DECLARE
-    attempt pg_catalog.text := snowflake_id.attempt_of(keys);
-    plan snowflake_id.adoption := snowflake_id.plan_adoption(keys, layout, also_widen, rebuilds, keep_narrow, whole_database);
+    plan snowflake_id.adoption := snowflake_id.plan_adoption(form, keys, layout, also_widen, keep_narrow);
+    locks pg_catalog.text[];
 BEGIN
-    PERFORM snowflake_id.warn_of_idle_pattern(plan);
     IF snowflake_id.changes_nothing(plan) THEN
-        PERFORM snowflake_id.announce_offline(plan);
+        PERFORM snowflake_id.give_cautions(plan);
         RETURN;
     END IF;
     -- Before any lock, so that an adoption which is refused holds up nobody.
-    PERFORM snowflake_id.require_no_obstacle(plan);
-    PERFORM snowflake_id.require_operators_on(pg_catalog.current_schemas(true), plan);
-    PERFORM snowflake_id.require_fresh_snapshots(attempt) WHERE NOT dry_run;
+    PERFORM snowflake_id.require_no_obstacle(plan, pg_catalog.current_schemas(true));
+    PERFORM snowflake_id.require_fresh_snapshots(plan.attempt) WHERE NOT dry_run;
     RETURN QUERY SELECT snowflake_id.prepare_citus_adoption(plan);
 
     -- Both forms take the locks, but only snowflake_adopt_all() lists them among its statements.
-    IF rebuilds THEN
-        RETURN QUERY SELECT * FROM snowflake_id.run_statements(attempt, ARRAY(SELECT snowflake_id.lock_statements(plan)), dry_run);
-    ELSIF NOT dry_run THEN
-        PERFORM snowflake_id.run_statements(attempt, ARRAY(SELECT snowflake_id.lock_statements(plan)), dry_run);
-    END IF;
+    locks := ARRAY(SELECT snowflake_id.run_statements(plan.attempt, ARRAY(SELECT snowflake_id.lock_statements(plan)), dry_run));
+    RETURN QUERY SELECT pg_catalog.unnest(locks) WHERE pg_catalog.textne(form, 'table');
     IF NOT dry_run THEN
         -- From here on, no row and no new foreign key can get in before the new default does.
         -- One may have got in while this waited for the locks, so it looks again.
-        plan := snowflake_id.plan_adoption(keys, layout, also_widen, rebuilds, keep_narrow, whole_database);
-        PERFORM snowflake_id.require_no_obstacle(plan);
+        plan := snowflake_id.plan_adoption(form, keys, layout, also_widen, keep_narrow);
+        PERFORM snowflake_id.require_no_obstacle(plan, pg_catalog.current_schemas(true));
     END IF;
 
     PERFORM snowflake_id.require_room(plan, draw => NOT dry_run, explain => true);
-    PERFORM snowflake_id.announce_offline(plan);
     PERFORM snowflake_id.give_cautions(plan);
-    RETURN QUERY SELECT * FROM snowflake_id.run_statements(attempt, ARRAY(SELECT snowflake_id.offline_statements(plan)), dry_run);
+    RETURN QUERY
+        SELECT * FROM snowflake_id.run_statements(plan.attempt, ARRAY(SELECT snowflake_id.offline_statements(plan)), dry_run);
 END
 $$;
-COMMENT ON FUNCTION snowflake_id.adopt_offline IS 'checks, locks and adopts some keys';
 
+-- Moves a serial or identity key to snowflake IDs, and returns the statements that do it.
 CREATE OR REPLACE FUNCTION snowflake_adopt(
     tbl regclass,
     col name DEFAULT NULL,
@@ -8540,18 +8425,18 @@ CREATE OR REPLACE FUNCTION snowflake_adopt(
     also_widen text DEFAULT NULL,
     keep_narrow text DEFAULT NULL
 )
-RETURNS SETOF text LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
+RETURNS SETOF text LANGUAGE plpgsql
 AS $$
 BEGIN
     PERFORM snowflake_id.require_arguments('tbl, layout and dry_run', pg_catalog.num_nulls(tbl, layout, dry_run));
     RETURN QUERY SELECT * FROM snowflake_id.adopt_offline(
-        ARRAY[snowflake_id.chosen_key(tbl, col)], layout,
-        also_widen, keep_narrow, rebuilds => false, whole_database => false, dry_run => dry_run);
+        'table', ARRAY[snowflake_id.chosen_key(tbl, col)], layout, also_widen, keep_narrow, dry_run);
 END
 $$;
 COMMENT ON FUNCTION snowflake_adopt(regclass, name, snowflake_layout, boolean, text, text) IS
-    'moves a serial or identity key to snowflake IDs, and returns the statements that do it';
+    'Moves a serial or identity key to snowflake IDs, and returns the statements that do it.';
 
+-- Moves many keys to snowflake IDs, makes their views again, and returns the statements that do it.
 CREATE OR REPLACE FUNCTION snowflake_adopt_all(
     tables regclass[] DEFAULT NULL,
     layout snowflake_layout DEFAULT 'twitter',
@@ -8560,64 +8445,39 @@ CREATE OR REPLACE FUNCTION snowflake_adopt_all(
     keep_narrow text DEFAULT NULL,
     exclude regclass[] DEFAULT NULL
 )
-RETURNS SETOF text LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
+RETURNS SETOF text LANGUAGE plpgsql
 AS $$
 BEGIN
     PERFORM snowflake_id.require_arguments('layout and dry_run', pg_catalog.num_nulls(layout, dry_run));
     RETURN QUERY SELECT * FROM snowflake_id.adopt_offline(
-        snowflake_id.wanted_keys(tables, layout, exclude), layout,
-        also_widen, keep_narrow, rebuilds => true, whole_database => tables IS NULL, dry_run => dry_run);
+        CASE WHEN tables IS NULL THEN 'database' ELSE 'tables' END,
+        ARRAY(SELECT snowflake_id.wanted_keys(tables, layout, exclude)), layout, also_widen, keep_narrow, dry_run);
 END
 $$;
 COMMENT ON FUNCTION snowflake_adopt_all(regclass[], snowflake_layout, text, boolean, text, regclass[]) IS
-    'moves many keys to snowflake IDs, makes their views again, and returns the statements that do it';
+    'Moves many keys to snowflake IDs, makes their views again, and returns the statements that do it.';
 
 -- From adopt/offline/unadopt.sql.
 -- snowflake_unadopt(): from snowflake IDs back to a sequence.
 
-CREATE OR REPLACE FUNCTION snowflake_id.spare_sequence(key snowflake_id.table_column)
-RETURNS regclass LANGUAGE sql STABLE STRICT PARALLEL SAFE
-SET search_path = pg_catalog, pg_temp
-AS $$
-    SELECT min(seqrelid)
-    FROM pg_depend AS owned JOIN pg_sequence ON (classid, objid) = ('pg_class'::regclass, seqrelid)
-    WHERE (refclassid, refobjid, refobjsubid, deptype) = ('pg_class'::regclass, key.tbl, key.num, 'a')
-      AND seqincrement > 0
-      AND (seqtypid = 'int8'::regtype OR seqrelid NOT IN (SELECT snowflake_id.citus_sequences()))
-      AND NOT EXISTS (SELECT FROM pg_depend WHERE (refclassid, refobjid) = (owned.classid, owned.objid))
-$$;
-COMMENT ON FUNCTION snowflake_id.spare_sequence IS 'a sequence that a key still owns, if nothing else uses it';
-
-CREATE OR REPLACE FUNCTION snowflake_id.new_sequence_name(key snowflake_id.table_column)
-RETURNS text LANGUAGE plpgsql STABLE STRICT PARALLEL SAFE
-SET search_path = pg_catalog, pg_temp
-AS $$
-DECLARE
-    relation pg_class := (SELECT pg_class FROM pg_class WHERE oid = key.tbl);
-    candidate text;
-    tries integer := 0;
-BEGIN
-    LOOP
-        candidate := format('%s.%I', relation.relnamespace::regnamespace,
-            snowflake_id.with_suffix(concat(relation.relname, '_', key.col), concat('_seq', nullif(tries, 0))));
-        EXIT WHEN to_regclass(candidate) IS NULL AND to_regtype(candidate) IS NULL;
-        tries := tries + 1;
-    END LOOP;
-    RETURN candidate;
-END
-$$;
-COMMENT ON FUNCTION snowflake_id.new_sequence_name IS 'a free name for a key''s sequence, as serial would choose it';
-
+-- What snowflake_unadopt() runs.
+--
 -- The rows that are left say nothing of those that were deleted, so the sequence also goes on above
 -- last_issued, which is an expression.
 CREATE OR REPLACE FUNCTION snowflake_id.unadoption_statements(key snowflake_id.table_column, last_issued text)
-RETURNS SETOF text LANGUAGE plpgsql STABLE STRICT PARALLEL SAFE
+RETURNS SETOF text LANGUAGE plpgsql STABLE STRICT
 SET search_path = pg_catalog, pg_temp
 SET quote_all_identifiers = off
 AS $$
 DECLARE
-    spare regclass := snowflake_id.spare_sequence(key);
-    sequence text := coalesce(spare::text, snowflake_id.new_sequence_name(key));
+    -- A sequence that the key still owns, and that nothing else uses.
+    spare regclass := (
+        SELECT min(seqrelid) FROM snowflake_id.owned_sequences() AS owned JOIN pg_sequence ON seqrelid = owned.sequence
+        WHERE (tbl, num) = (key.tbl, key.num) AND seqincrement > 0
+          AND (seqtypid = 'int8'::regtype OR seqrelid NOT IN (SELECT snowflake_id.citus_sequences()))
+          AND seqrelid NOT IN (SELECT refobjid FROM pg_depend));
+    sequence text := spare;
+    tries integer := 0;
     alter_column text := format('ALTER TABLE %s ALTER COLUMN %I', key.tbl, key.col);
     relation pg_class := (SELECT pg_class FROM pg_class WHERE oid = key.tbl);
     -- An identity can't be null or of a domain, and doesn't reach every partition or child. Citus
@@ -8627,6 +8487,12 @@ DECLARE
         AND NOT EXISTS (SELECT FROM pg_inherits WHERE inhparent = key.tbl)
         AND (SELECT attnotnull FROM pg_attribute WHERE (attrelid, attnum) = (key.tbl, key.num));
 BEGIN
+    -- A new one is named as serial would name it.
+    WHILE spare IS NULL AND (tries = 0 OR to_regclass(sequence) IS NOT NULL OR to_regtype(sequence) IS NOT NULL) LOOP
+        sequence := format('%s.%I', relation.relnamespace::regnamespace,
+            snowflake_id.with_suffix(concat(relation.relname, '_', key.col), concat('_seq', nullif(tries, 0))));
+        tries := tries + 1;
+    END LOOP;
     IF spare IS NOT NULL THEN
         -- This also gives the sequence new storage, so that a rollback undoes the setval() below.
         RETURN QUERY SELECT format('ALTER SEQUENCE %s AS bigint NO MAXVALUE NO CYCLE', sequence)
@@ -8652,20 +8518,19 @@ BEGIN
                        sequence, key.col, key.tbl, last_issued);
 END
 $$;
-COMMENT ON FUNCTION snowflake_id.unadoption_statements IS 'what snowflake_unadopt() runs';
 
+-- Checks and locks for snowflake_unadopt(), and returns its statements.
 CREATE OR REPLACE FUNCTION snowflake_id.prepare_unadoption(tbl regclass, col name, dry_run boolean, OUT attempt text, OUT statements text[])
-RETURNS record LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
+RETURNS record LANGUAGE plpgsql
 SET search_path = pg_catalog, pg_temp
 SET jit = off
 AS $$
 DECLARE
     key snowflake_id.table_column := snowflake_id.chosen_key(tbl, col, 'unadopt');
-    plan snowflake_id.adoption := ROW(NULL, ARRAY[key], ARRAY[key], ARRAY[key], '{}', false, NULL, NULL, false);
     generated record;
 BEGIN
     attempt := concat('unadopt ', tbl);
-    PERFORM snowflake_id.refuse(state, attempt, cause, hint) FROM snowflake_id.privilege_obstacles(plan);
+    PERFORM snowflake_id.require_ownership((attempt, 'table', NULL, NULL, ARRAY[key], NULL, NULL, NULL, NULL));
     IF NOT dry_run THEN
         PERFORM snowflake_id.require_fresh_snapshots(attempt);
         -- From here on, no greater ID can get in before the sequence is set.
@@ -8697,10 +8562,11 @@ BEGIN
     END IF;
 END
 $$;
-COMMENT ON FUNCTION snowflake_id.prepare_unadoption IS 'checks and locks for snowflake_unadopt(), and returns its statements';
 
+-- Gives a key a sequence or an identity that goes on above its IDs, and returns the statements that do
+-- it.
 CREATE OR REPLACE FUNCTION snowflake_unadopt(tbl regclass, col name DEFAULT NULL, dry_run boolean DEFAULT false)
-RETURNS SETOF text LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
+RETURNS SETOF text LANGUAGE plpgsql
 AS $$
 DECLARE
     prepared record;
@@ -8711,36 +8577,7 @@ BEGIN
 END
 $$;
 COMMENT ON FUNCTION snowflake_unadopt(regclass, name, boolean) IS
-    'gives a key a sequence or an identity that goes on above its IDs, and returns the statements that do it';
-
--- From adopt/online/tokens.sql.
--- Replaces names in SQL that PostgreSQL has printed.
-
--- A name that can't be a column's stays in one token with what shows that, such as the :: before a
--- type, the parenthesis after a function, or the => after the name of an argument.
-CREATE OR REPLACE FUNCTION snowflake_id.tokens(definition text)
-RETURNS TABLE (token text, place bigint) LANGUAGE sql IMMUTABLE STRICT PARALLEL SAFE
-SET search_path = pg_catalog, pg_temp
-SET standard_conforming_strings = on
-AS $$
-    SELECT found[1], place
-    FROM regexp_matches(definition,
-             '''(?:[^'']|'''')*'''
-             '|::interval (?:year|month|day|hour|minute|second)(?: to \w+)?'
-             '|(?:::|USING |TABLESPACE |COLLATE |EXTRACT\(|AS |NAME )?(?:\.?(?:"(?:[^"]|"")*"|\w+))+'
-             '(?:\(|=| =>|(?:\(\d\))? with(?:out)? time zone| precision| varying)?'
-             '|.', 'g') WITH ORDINALITY AS tokens (found, place)
-$$;
-COMMENT ON FUNCTION snowflake_id.tokens IS 'cuts a definition, as PostgreSQL prints it, into tokens';
-
-CREATE OR REPLACE FUNCTION snowflake_id.with_names_replaced(definition text, new_names jsonb)
-RETURNS text LANGUAGE sql IMMUTABLE PARALLEL SAFE
-SET search_path = pg_catalog, pg_temp
-AS $$
-    SELECT coalesce(string_agg(coalesce(new_names ->> token, token), '' ORDER BY place), definition)
-    FROM snowflake_id.tokens(definition)
-$$;
-COMMENT ON FUNCTION snowflake_id.with_names_replaced IS 'a definition with some names replaced; old and new are quoted as in SQL';
+    'Gives a key a sequence or an identity that goes on above its IDs, and returns the statements that do it.';
 
 -- From adopt/online/shadows.sql.
 -- What an online adoption builds beside the objects that it replaces. A shadow is the bigint column
@@ -8749,18 +8586,33 @@ COMMENT ON FUNCTION snowflake_id.with_names_replaced IS 'a definition with some 
 -- A function that takes the plan is called a fixed number of times. One that is called for each table
 -- or index takes only what concerns that object, so planning takes time in step with their number.
 
+-- The name of an object that an online adoption makes.
 CREATE OR REPLACE FUNCTION snowflake_id.online_name(tag text, stem text, purpose text)
-RETURNS name LANGUAGE plpgsql STABLE STRICT PARALLEL SAFE
+RETURNS name LANGUAGE sql STABLE STRICT
 SET search_path = pg_catalog, pg_temp
-AS $$
-BEGIN
-    RETURN snowflake_id.with_suffix(stem, concat('_sf', tag, snowflake_id.digest(concat(stem, ' ', purpose), 6)));
-END
-$$;
-COMMENT ON FUNCTION snowflake_id.online_name IS 'the name of an object that an online adoption makes';
+RETURN snowflake_id.with_suffix(stem, concat('_sf', tag, snowflake_id.digest(concat(stem, ' ', purpose), 6)));
 
+-- A definition, as PostgreSQL prints it, with some names replaced. Names are quoted as in SQL.
+--
+-- PostgreSQL prints keywords in upper case, so a word that follows one in lower case is part of a
+-- type's name. A function's name is followed by a parenthesis, and an option's by an equals sign.
+CREATE OR REPLACE FUNCTION snowflake_id.with_names_replaced(definition text, new_names jsonb)
+RETURNS text LANGUAGE sql IMMUTABLE
+SET search_path = pg_catalog, pg_temp
+SET standard_conforming_strings = on
+AS $$
+    SELECT string_agg(
+        CASE WHEN before ~ '(::|\m(USING|TABLESPACE|COLLATE|AS|NAME|[a-z]+) |EXTRACT\()$'
+               OR after ~ '^([(=]| =>| time$)' THEN token
+             ELSE coalesce(new_names ->> token, token) END, '' ORDER BY place)
+    FROM (SELECT *, concat(lag(token, 2) OVER in_order, lag(token) OVER in_order) AS before,
+                 concat(lead(token) OVER in_order, lead(token, 2) OVER in_order) AS after
+          FROM snowflake_id.tokens(definition) WINDOW in_order AS (ORDER BY place)) AS placed
+$$;
+
+-- Each narrow column, and the name and type of its shadow.
 CREATE OR REPLACE FUNCTION snowflake_id.shadows(plan snowflake_id.adoption)
-RETURNS TABLE (tbl regclass, col name, num smallint, shadow name, wide_type regtype) LANGUAGE sql STABLE STRICT PARALLEL SAFE
+RETURNS TABLE (tbl regclass, col name, num smallint, shadow name, wide_type regtype) LANGUAGE sql STABLE STRICT
 SET search_path = pg_catalog, pg_temp
 SET quote_all_identifiers = off
 AS $$
@@ -8773,7 +8625,6 @@ AS $$
     FROM unnest(plan.narrow), snowflake_id.online_tag(plan.keys[1]) AS tag
     ORDER BY tbl::text COLLATE "C", num
 $$;
-COMMENT ON FUNCTION snowflake_id.shadows IS 'each narrow column, and the name and type of its shadow';
 
 DROP TYPE IF EXISTS snowflake_id.shadowed_table CASCADE;
 CREATE TYPE snowflake_id.shadowed_table AS (
@@ -8791,8 +8642,9 @@ CREATE TYPE snowflake_id.shadowed_table AS (
 );
 COMMENT ON TYPE snowflake_id.shadowed_table IS 'a table that an online adoption gives shadows';
 
+-- Each table that gets shadows.
 CREATE OR REPLACE FUNCTION snowflake_id.shadowed_tables(plan snowflake_id.adoption)
-RETURNS SETOF snowflake_id.shadowed_table LANGUAGE sql STABLE STRICT PARALLEL SAFE
+RETURNS SETOF snowflake_id.shadowed_table LANGUAGE sql STABLE STRICT
 SET search_path = pg_catalog, pg_temp
 SET quote_all_identifiers = off
 AS $$
@@ -8804,10 +8656,10 @@ AS $$
     FROM snowflake_id.shadows(plan) JOIN pg_class ON oid = tbl, snowflake_id.online_tag(plan.keys[1]) AS tag
     GROUP BY tbl, relname, relnamespace, relowner, tag
 $$;
-COMMENT ON FUNCTION snowflake_id.shadowed_tables IS 'each table that gets shadows';
 
+-- Each index on a narrow column, and the name of its copy.
 CREATE OR REPLACE FUNCTION snowflake_id.index_copies(plan snowflake_id.adoption)
-RETURNS TABLE (tbl regclass, original regclass, copy name) LANGUAGE sql STABLE STRICT PARALLEL SAFE
+RETURNS TABLE (tbl regclass, original regclass, copy name) LANGUAGE sql STABLE STRICT
 SET search_path = pg_catalog, pg_temp
 -- A copy is named after its definition, which must print alike in every session.
 SET quote_all_identifiers = off
@@ -8820,24 +8672,14 @@ AS $$
     FROM pg_index JOIN pg_class ON oid = indexrelid, snowflake_id.online_tag(plan.keys[1]) AS tag
     WHERE indexrelid IN (SELECT snowflake_id.narrow_indexes(plan))
 $$;
-COMMENT ON FUNCTION snowflake_id.index_copies IS 'each index on a narrow column, and the name of its copy';
 
-CREATE OR REPLACE FUNCTION snowflake_id.foreign_key_on_shadows(definition text, own_names jsonb, referenced_names jsonb)
-RETURNS text LANGUAGE sql IMMUTABLE PARALLEL SAFE
-SET search_path = pg_catalog, pg_temp
-AS $$
-    -- Only the second list in parentheses names columns of the referenced table.
-    SELECT string_agg(coalesce(CASE lists_before WHEN 1 THEN referenced_names ELSE own_names END ->> token, token), '' ORDER BY place)
-    FROM (SELECT *, count(*) FILTER (WHERE token = ')') OVER (ORDER BY place) AS lists_before
-          FROM snowflake_id.tokens(definition)) AS counted
-$$;
-COMMENT ON FUNCTION snowflake_id.foreign_key_on_shadows IS 'a foreign key''s definition, with the shadows of both tables';
-
+-- Each check, foreign key and NOT NULL on a narrow column, and its copy.
+--
 -- The original is null for the check that stands for NOT NULL. PostgreSQL takes that check as proof,
 -- and so sets NOT NULL without reading the table.
 CREATE OR REPLACE FUNCTION snowflake_id.constraint_copies(plan snowflake_id.adoption)
 RETURNS TABLE (tbl regclass, referenced regclass, original oid, copy name, definition text, validated boolean)
-LANGUAGE sql STABLE STRICT PARALLEL SAFE
+LANGUAGE sql STABLE STRICT
 SET search_path = pg_catalog, pg_temp
 SET quote_all_identifiers = off
 SET TimeZone = UTC
@@ -8854,10 +8696,14 @@ AS $$
         SELECT * FROM snowflake_id.shadowed_tables(plan)
     )
     SELECT conrelid, nullif(confrelid, 0), oid, snowflake_id.online_name(tag, conname, whole),
-           CASE contype WHEN 'c' THEN snowflake_id.with_names_replaced(whole, own.new_names) ELSE
-               concat(snowflake_id.foreign_key_on_shadows(whole, own.new_names, other.new_names),
-                      -- SET CONSTRAINTS names the original, so the copy must not be the stricter one.
-                      CASE WHEN condeferrable AND NOT condeferred THEN ' INITIALLY DEFERRED' END) END,
+           CASE contype WHEN 'c' THEN snowflake_id.with_names_replaced(whole, own.new_names) ELSE concat(
+               -- Only the second list in parentheses names columns of the referenced table.
+               (SELECT string_agg(coalesce(CASE lists WHEN 1 THEN other.new_names ELSE own.new_names END ->> token, token),
+                                  '' ORDER BY place)
+                FROM (SELECT *, count(*) FILTER (WHERE token = ')') OVER (ORDER BY place) AS lists
+                      FROM snowflake_id.tokens(whole)) AS counted),
+               -- SET CONSTRAINTS names the original, so the copy must not be the stricter one.
+               CASE WHEN condeferrable AND NOT condeferred THEN ' INITIALLY DEFERRED' END) END,
            convalidated
     FROM original
     LEFT JOIN shadowed AS own ON own.tbl::oid = conrelid
@@ -8868,19 +8714,6 @@ AS $$
     FROM snowflake_id.shadows(plan) JOIN pg_attribute ON (attrelid, attnum) = (tbl, num), snowflake_id.online_tag(plan.keys[1]) AS tag
     WHERE attnotnull
 $$;
-COMMENT ON FUNCTION snowflake_id.constraint_copies IS 'each check, foreign key and NOT NULL on a narrow column, and its copy';
-
-CREATE OR REPLACE FUNCTION snowflake_id.swapped_tables(plan snowflake_id.adoption)
-RETURNS SETOF regclass LANGUAGE sql STABLE STRICT PARALLEL SAFE
-SET search_path = pg_catalog, pg_temp
-AS $$
-    SELECT tbl FROM unnest(plan.keys || plan.narrow)
-    UNION
-    SELECT unnest(ARRAY[conrelid, confrelid])::regclass
-    FROM snowflake_id.narrow_dependencies(plan) JOIN pg_constraint ON (classid, objid) = (pg_constraint.tableoid, oid)
-    WHERE contype = 'f'
-$$;
-COMMENT ON FUNCTION snowflake_id.swapped_tables IS 'the tables whose columns or foreign keys the swap changes';
 
 -- From adopt/online/brief_locks.sql.
 -- Takes strong locks without making the application wait long.
@@ -8888,13 +8721,14 @@ COMMENT ON FUNCTION snowflake_id.swapped_tables IS 'the tables whose columns or 
 -- While a request for a lock waits, every later statement on that table waits behind it. So a try
 -- lasts at most 200 ms for all of its tables together. Then it lets go of them all, and rests.
 
+-- Whether a relation is a view or a materialized view.
 CREATE OR REPLACE FUNCTION snowflake_id.is_view(relation regclass)
-RETURNS boolean LANGUAGE sql STABLE STRICT PARALLEL SAFE
+RETURNS boolean LANGUAGE sql STABLE STRICT
 RETURN EXISTS (SELECT FROM pg_catalog.pg_class WHERE oid = relation AND relkind IN ('v', 'm'));
-COMMENT ON FUNCTION snowflake_id.is_view IS 'whether a relation is a view or a materialized view';
 
+-- Locks a table or a view, or raises lock_not_available at a deadline.
 CREATE OR REPLACE FUNCTION snowflake_id.lock_before(deadline timestamptz, tbl regclass, mode text)
-RETURNS void LANGUAGE plpgsql VOLATILE STRICT PARALLEL UNSAFE
+RETURNS void LANGUAGE plpgsql STRICT
 SET search_path = pg_catalog, pg_temp
 SET lock_timeout = 0
 AS $$
@@ -8906,36 +8740,16 @@ BEGIN
                  ELSE format('LOCK TABLE ONLY %s IN %s MODE', tbl, mode) END;
 END
 $$;
-COMMENT ON FUNCTION snowflake_id.lock_before IS 'locks a table or a view, or raises lock_not_available at a deadline';
 
--- Never joins the queue. If it did, a reader that then asked to write would be cancelled as a deadlock.
-CREATE OR REPLACE FUNCTION snowflake_id.lock_out_readers(deadline timestamptz, tbl regclass)
-RETURNS void LANGUAGE plpgsql VOLATILE STRICT PARALLEL UNSAFE
-SET search_path = pg_catalog, pg_temp
-AS $$
-BEGIN
-    LOOP
-        BEGIN
-            EXECUTE format('LOCK TABLE ONLY %s IN ACCESS EXCLUSIVE MODE NOWAIT', tbl);
-            RETURN;
-        EXCEPTION WHEN lock_not_available THEN
-            IF clock_timestamp() > deadline THEN
-                RAISE;
-            END IF;
-            PERFORM pg_sleep(0.001);
-        END;
-    END LOOP;
-END
-$$;
-COMMENT ON FUNCTION snowflake_id.lock_out_readers IS 'takes the exclusive lock on a table whose writers are locked out already';
-
+-- One try of lock_briefly().
+--
 -- Any one order fails for ever against a steady stream of transactions that use the tables in
 -- another, so the tries vary it. One stream needs more than an order: an insert into a referencing
 -- table holds that table and then reads the key's. So every other try keeps the first table, which
 -- is the key's, open to readers until it has the rest. A query locks a view before what the view
 -- reads, so most tries take the views first, in the order given.
 CREATE OR REPLACE FUNCTION snowflake_id.try_locks(deadline timestamptz, tables regclass[], mode text, try integer)
-RETURNS void LANGUAGE plpgsql VOLATILE STRICT PARALLEL UNSAFE
+RETURNS void LANGUAGE plpgsql STRICT
 SET search_path = pg_catalog, pg_temp
 AS $$
 DECLARE
@@ -8953,15 +8767,24 @@ BEGIN
     LOOP
         PERFORM snowflake_id.lock_before(deadline, tbl, mode);
     END LOOP;
-    IF readers_last THEN
-        PERFORM snowflake_id.lock_out_readers(deadline, tables[1]);
-    END IF;
+    -- This never joins the queue. If it did, a reader that then asked to write would be cancelled as a deadlock.
+    WHILE readers_last LOOP
+        BEGIN
+            EXECUTE format('LOCK TABLE ONLY %s IN ACCESS EXCLUSIVE MODE NOWAIT', tables[1]);
+            RETURN;
+        EXCEPTION WHEN lock_not_available THEN
+            IF clock_timestamp() > deadline THEN
+                RAISE;
+            END IF;
+            PERFORM pg_sleep(0.001);
+        END;
+    END LOOP;
 END
 $$;
-COMMENT ON FUNCTION snowflake_id.try_locks IS 'one try of lock_briefly()';
 
+-- Locks tables, and tries again rather than hold up their users.
 CREATE OR REPLACE FUNCTION snowflake_id.lock_briefly(tables regclass[], mode text)
-RETURNS void LANGUAGE plpgsql VOLATILE STRICT PARALLEL UNSAFE
+RETURNS void LANGUAGE plpgsql STRICT
 SET search_path = pg_catalog, pg_temp
 AS $$
 DECLARE
@@ -8994,23 +8817,16 @@ BEGIN
     SET LOCAL lock_timeout = '100ms';
 END
 $$;
-COMMENT ON FUNCTION snowflake_id.lock_briefly IS 'locks tables, and tries again rather than hold up their users';
 
 -- From adopt/online/backfill.sql.
 -- Fills the shadows of the rows that nobody has written since their trigger was made.
 
-CREATE OR REPLACE FUNCTION snowflake_id.is_enforced(rule pg_catalog.pg_constraint)
-RETURNS boolean LANGUAGE sql STABLE STRICT PARALLEL SAFE
-SET search_path = pg_catalog, pg_temp
-AS $$
-    SELECT coalesce((to_jsonb(rule) -> 'conenforced')::boolean, true)
-$$;
-COMMENT ON FUNCTION snowflake_id.is_enforced IS 'whether a constraint is enforced, as all are before PostgreSQL 18';
-
+-- A query for why an update would change or reject one of some rows; null if none could.
+--
 -- An update computes a row's generated columns and runs its checks again. They may come out otherwise
 -- than when the row was written, if they read the clock or call a function that has been replaced.
 CREATE OR REPLACE FUNCTION snowflake_id.stale_row_query(tbl regclass, rows text, with_checks boolean)
-RETURNS text LANGUAGE sql STABLE STRICT PARALLEL SAFE
+RETURNS text LANGUAGE sql STABLE STRICT
 SET search_path = pg_catalog, pg_temp
 SET enable_nestloop = on
 SET extra_float_digits = 3
@@ -9030,11 +8846,12 @@ AS $$
          ) AS hazard (condition, outcome)
     HAVING count(*) > 0
 $$;
-COMMENT ON FUNCTION snowflake_id.stale_row_query IS 'a query for why an update would change or reject one of some rows; null if none could';
 
+-- Refuses if the query of stale_row_query() finds a row.
+--
 -- It runs the user's functions, which need the caller's search_path.
 CREATE OR REPLACE FUNCTION snowflake_id.require_no_stale_row(attempt text, query text)
-RETURNS void LANGUAGE plpgsql VOLATILE STRICT PARALLEL UNSAFE
+RETURNS void LANGUAGE plpgsql STRICT
 AS $$
 DECLARE
     cause pg_catalog.text;
@@ -9049,26 +8866,13 @@ BEGIN
     WHERE cause IS NOT NULL;
 END
 $$;
-COMMENT ON FUNCTION snowflake_id.require_no_stale_row IS 'refuses if the query of stale_row_query() finds a row';
 
--- It tries, because a hosted server may allow this without a privilege that the catalogs show.
-CREATE OR REPLACE FUNCTION snowflake_id.may_act_as_replica()
-RETURNS boolean LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
-SET search_path = pg_catalog, pg_temp
-AS $$
-BEGIN
-    PERFORM set_config('session_replication_role', current_setting('session_replication_role'), true);
-    RETURN true;
-EXCEPTION WHEN insufficient_privilege THEN
-    RETURN false;
-END
-$$;
-COMMENT ON FUNCTION snowflake_id.may_act_as_replica IS 'whether the caller may set session_replication_role';
-
+-- The statements around an update that keep the user's triggers from firing.
+--
 -- The replica role costs no lock, but needs a privilege and doesn't stop every trigger. Otherwise
 -- the triggers are disabled and enabled again inside the batch's transaction, so no writer finds them off.
 CREATE OR REPLACE FUNCTION snowflake_id.silence_triggers(tbl regclass, OUT before text, OUT after text)
-RETURNS record LANGUAGE plpgsql VOLATILE STRICT PARALLEL UNSAFE
+RETURNS record LANGUAGE plpgsql STRICT
 SET search_path = pg_catalog, pg_temp
 AS $$
 DECLARE
@@ -9084,19 +8888,24 @@ BEGIN
     -- 16 is the bit of UPDATE.
     WHERE tgrelid = tbl AND tgtype & 16 <> 0 AND tgenabled <> 'D' AND NOT tgisinternal AND snowflake_id.tag_in(tgname) IS NULL;
 
-    IF only_ordinary AND snowflake_id.may_act_as_replica() THEN
-        before := 'SET LOCAL session_replication_role = replica';
-        after := NULL;
-    ELSIF before IS NOT NULL THEN
-        PERFORM snowflake_id.lock_briefly(ARRAY[tbl], 'SHARE ROW EXCLUSIVE');
+    IF only_ordinary THEN
+        -- It tries, because a hosted server may allow this without a privilege that the catalogs show.
+        BEGIN
+            PERFORM set_config('session_replication_role', current_setting('session_replication_role'), true);
+            before := 'SET LOCAL session_replication_role = replica';
+            after := NULL;
+            RETURN;
+        EXCEPTION WHEN insufficient_privilege THEN
+        END;
     END IF;
+    PERFORM snowflake_id.lock_briefly(ARRAY[tbl], 'SHARE ROW EXCLUSIVE') WHERE before IS NOT NULL;
 END
 $$;
-COMMENT ON FUNCTION snowflake_id.silence_triggers IS 'the statements around an update that keep the user''s triggers from firing';
 
+-- Checks and fills one batch of pages, and asks whether any of its rows were skipped.
 CREATE OR REPLACE FUNCTION snowflake_id.batch_statements(
     tbl regclass, cols name[], shadows name[], page bigint, OUT stale text, OUT fill text, OUT unfilled text, OUT next_page bigint)
-RETURNS record LANGUAGE sql STABLE STRICT PARALLEL SAFE
+RETURNS record LANGUAGE sql STABLE STRICT
 SET search_path = pg_catalog, pg_temp
 AS $$
     WITH batch AS (
@@ -9114,11 +8923,11 @@ AS $$
            format('SELECT EXISTS (SELECT FROM ONLY %s WHERE %s)', tbl, rows), next_page
     FROM batch
 $$;
-COMMENT ON FUNCTION snowflake_id.batch_statements IS 'checks and fills one batch of pages, and asks whether any of its rows were skipped';
 
+-- Reports a backfill's progress, and says where it goes on.
 CREATE OR REPLACE FUNCTION snowflake_id.after_batch(
     tbl regclass, pages bigint, next_page bigint, skipped boolean, INOUT page bigint, INOUT waits integer)
-RETURNS record LANGUAGE plpgsql VOLATILE STRICT PARALLEL UNSAFE
+RETURNS record LANGUAGE plpgsql STRICT
 SET search_path = pg_catalog, pg_temp
 AS $$
 BEGIN
@@ -9136,13 +8945,14 @@ BEGIN
     waits := 0;
 END
 $$;
-COMMENT ON FUNCTION snowflake_id.after_batch IS 'reports a backfill''s progress, and says where it goes on';
 
+-- Fills the shadows in one batch of pages; waits counts the tries that met a locked row.
+--
 -- The update runs the user's checks and index expressions, which need the caller's search_path.
 -- Each batch's commit waits for its WAL, so no backlog builds up in front of the application's commits.
 CREATE OR REPLACE FUNCTION snowflake_id.fill_batch(
     tbl regclass, cols name[], shadows name[], pages bigint, INOUT page bigint, INOUT waits integer)
-RETURNS record LANGUAGE plpgsql VOLATILE STRICT PARALLEL UNSAFE
+RETURNS record LANGUAGE plpgsql STRICT
 SET enable_seqscan = off
 SET jit = off
 AS $$
@@ -9162,14 +8972,14 @@ BEGIN
     SELECT * INTO page, waits FROM snowflake_id.after_batch(tbl, pages, batch.next_page, skipped, page, waits);
 END
 $$;
-COMMENT ON FUNCTION snowflake_id.fill_batch IS 'fills the shadows in one batch of pages; waits counts the tries that met a locked row';
 
 -- From adopt/online/positions.sql.
 -- What relies on the number or the order of a table's columns. Shadows change the number, and the swap
 -- leaves each widened column where its shadow was.
 
+-- The widened columns that the swap leaves at another place in the row.
 CREATE OR REPLACE FUNCTION snowflake_id.moving_columns(plan snowflake_id.adoption)
-RETURNS TABLE (tbl regclass, col name) LANGUAGE sql STABLE STRICT PARALLEL SAFE
+RETURNS TABLE (tbl regclass, col name) LANGUAGE sql STABLE STRICT
 SET search_path = pg_catalog, pg_temp
 AS $$
     WITH shadow AS MATERIALIZED (
@@ -9185,82 +8995,68 @@ AS $$
     )
     SELECT tbl, col FROM placed WHERE col IS NOT NULL AND old_place <> new_place ORDER BY tbl::text COLLATE "C", old_place
 $$;
-COMMENT ON FUNCTION snowflake_id.moving_columns IS 'the widened columns that the swap leaves at another place in the row';
 
--- Each pattern captures the name of a table.
-CREATE OR REPLACE FUNCTION snowflake_id.positional_patterns()
-RETURNS TABLE (verb text, pattern text) LANGUAGE sql IMMUTABLE PARALLEL SAFE
-SET search_path = pg_catalog, pg_temp
-SET standard_conforming_strings = on
-AS $$
-    SELECT verb, replace(replace(replace(pattern,
-               '<star>', 'SELECT\s+(?:[^;]*[,.]\s*)?\*\s*(?:,[^;]*)?'),
-               '<table>', '(?:ONLY\s+)?((?:(?:"[^"]+"|[[:alpha:]_]\w*)\.)?(?:"[^"]+"|[[:alpha:]_]\w*\M))'),
-               ' ', '\s+')
-    FROM (VALUES
-        ('inserts', '\mINSERT INTO <table>(?: AS \w+)?[\s(]+(?:VALUES|SELECT|TABLE|WITH|OVERRIDING)\M'),
-        ('inserts', '\mMERGE INTO <table>[^;]*\mINSERT VALUES\M'),
-        ('inserts', '\mCOPY <table> FROM\M'),
-        ('copies', '\mINSERT INTO [\w".]+\s*(?:\([^)]*\)\s*)?\(?(?:<star>FROM|TABLE) <table>'),
-        ('copies', '\m(?:DELETE FROM|UPDATE) <table>[^;]*\mRETURNING (?:\w+\.)?\*[^;]*\mINSERT INTO[^;]*[\s.]\*'),
-        ('copies', '<table>%ROWTYPE.*\mINSERT INTO[^;]*(?:VALUES\s*\(|SELECT|,)\s*\w+\.\*'),
-        ('copies', '\m<star>INTO (?:STRICT )?\w+\s*,[^;]*\mFROM <table>'),
-        ('copies', '\m<star>FROM <table>[^;]*\mINTO (?:STRICT )?\w+\s*,'),
-        ('copies', '\m<star>FROM <table>[^;()]*\m(?:UNION|EXCEPT|INTERSECT)\M'),
-        ('copies', '\m(?:UNION|EXCEPT|INTERSECT)(?: ALL)? <star>FROM <table>'),
-        ('returns', '(?:^\s*|\mRETURN QUERY )(?:<star>FROM|TABLE) <table>')) AS patterns (verb, pattern)
-$$;
-COMMENT ON FUNCTION snowflake_id.positional_patterns IS 'the ways in which a function''s body goes by the positions of columns';
-
--- PostgreSQL records nothing about a function body that is a string, so this reads its text.
+-- The functions that would fail or mix up values once a table has shadows.
+--
+-- PostgreSQL records nothing about a function body that is a string, so this reads its tokens.
 CREATE OR REPLACE FUNCTION snowflake_id.positional_functions(plan snowflake_id.adoption)
-RETURNS TABLE (routine regprocedure, tbl regclass, habit text) LANGUAGE sql STABLE STRICT PARALLEL SAFE
+RETURNS SETOF snowflake_id.obstacle LANGUAGE sql STABLE STRICT
 SET search_path = pg_catalog, pg_temp
 SET standard_conforming_strings = on
 AS $$
     WITH shadowed AS MATERIALIZED (
-        SELECT oid, relname, reltype, relnamespace FROM pg_class WHERE oid IN (SELECT tbl FROM unnest(plan.narrow))
+        SELECT oid AS tbl, relname, reltype, relnamespace FROM pg_class WHERE oid IN (SELECT tbl FROM unnest(plan.narrow))
     ), routine AS MATERIALIZED (
-        SELECT pg_proc.oid, prorettype, lanname, prosqlbody IS NOT NULL AS is_parsed,
-               coalesce(pg_get_function_sqlbody(pg_proc.oid), regexp_replace(prosrc, '--[^\n]*', ' ', 'g')) COLLATE "C" AS body
-        FROM pg_proc JOIN pg_language ON pg_language.oid = prolang
-        WHERE lanname NOT IN ('c', 'internal') AND pronamespace NOT IN ('pg_catalog'::regnamespace, 'information_schema'::regnamespace)
-          AND pg_proc.oid NOT IN (SELECT snowflake_id.packaged_routines())
+        SELECT oid, prorettype, prolang, prosqlbody IS NOT NULL AS is_parsed, body
+        FROM snowflake_id.routine_code() JOIN pg_proc ON oid = objid
+        WHERE named || run_for && ARRAY(SELECT tbl FROM shadowed) OR prorettype IN (SELECT reltype FROM shadowed)
+    ), form (verb, pattern) AS (
+        -- Each captures the name of a table.
+        SELECT verb, replace(replace(replace(pattern, '<star>', 'SELECT (?:[^;]*[,.] ?)?\* (?:,[^;]*)?'),
+            '<table>', '(?:ONLY )?((?:(?:"[^"]+"|[[:alpha:]_]\w*)\.)?(?:"[^"]+"|[[:alpha:]_]\w*\M))'), ' ', '\s*')
+        FROM (VALUES
+            ('inserts', '\mINSERT INTO <table>(?: AS \w+)?[\s(]+(?:VALUES|SELECT|TABLE|WITH|OVERRIDING)\M'),
+            ('inserts', '\mMERGE INTO <table>[^;]*\mINSERT VALUES\M'),
+            ('inserts', '\mCOPY <table> FROM\M'),
+            ('copies', '\mINSERT INTO [\w".]+ (?:\([^)]*\) )?\(? (?:<star>FROM|TABLE) <table>'),
+            ('copies', '\m(?:DELETE FROM|UPDATE) <table>[^;]*\mRETURNING (?:\w+\.)?\*[^;]*\mINSERT INTO[^;]*[\s.]\*'),
+            ('copies', '<table> % ROWTYPE.*\mINSERT INTO[^;]*(?:VALUES \(|SELECT|,) \w+\.\*'),
+            ('copies', '\m<star>INTO (?:STRICT )?\w+ ,[^;]*\mFROM <table>'),
+            ('copies', '\m<star>FROM <table>[^;]*\mINTO (?:STRICT )?\w+ ,'),
+            ('copies', '\m<star>FROM <table>[^;()]*\m(?:UNION|EXCEPT|INTERSECT)\M'),
+            ('copies', '\m(?:UNION|EXCEPT|INTERSECT)(?: ALL)? <star>FROM <table>'),
+            ('returns', '(?:^|\mRETURN QUERY )(?:<star>FROM|TABLE) <table>')) AS patterns (verb, pattern)
     ), mention AS MATERIALIZED (
-        SELECT routine.*, verb, name[cardinality(name)]::name AS table_name, quote_ident(name[cardinality(name) - 1]) AS schema_name
-        FROM routine, snowflake_id.positional_patterns(), regexp_matches(body, pattern, 'gi') AS found, parse_ident(found[1]) AS name
-        WHERE NOT is_parsed
-    ), named AS (
-        SELECT mention.oid, shadowed.oid AS tbl, verb, prorettype <> ALL (ARRAY[reltype, 'void'::regtype]) AS returns_other_type
-        FROM mention JOIN shadowed ON relname = table_name
-        WHERE schema_name IS NULL OR to_regnamespace(schema_name) = relnamespace
-    ), fired AS MATERIALIZED (
-        SELECT tgfoid AS oid, tgrelid AS tbl, tgnewtable, tgoldtable FROM pg_trigger WHERE tgrelid IN (SELECT oid FROM shadowed)
+        SELECT oid, prorettype, verb, name[cardinality(name)]::name AS relname, name[cardinality(name) - 1] AS schema_name
+        FROM routine, form, regexp_matches(body, pattern, 'gi') AS found, parse_ident(found[1]) AS name WHERE NOT is_parsed
+    ), habit (routine, tbl, habit) AS (
+        SELECT oid, tbl, CASE verb WHEN 'inserts' THEN 'inserts into %s without naming the columns' END
+        FROM mention JOIN shadowed USING (relname)
+        WHERE (schema_name IS NULL OR to_regnamespace(quote_ident(schema_name)) = relnamespace) AND CASE verb
+            WHEN 'inserts' THEN tbl IN (SELECT tbl FROM snowflake_id.moving_columns(plan))
+            WHEN 'returns' THEN prorettype <> ALL (ARRAY[reltype, 'void'::regtype]) ELSE true END
+        UNION
+        SELECT tgfoid, tbl, NULL FROM shadowed JOIN pg_trigger ON tgrelid = tbl JOIN routine ON routine.oid = tgfoid
+        WHERE body ~* '\mINSERT\M[^;]*(\mVALUES\s*\(|\mSELECT\s|,)[\s(]*(NEW|OLD|\$\d)[\s)]*\.\s*\*'
+           OR tgfoid IN (SELECT oid FROM mention WHERE verb = 'copies' AND relname IN (tgnewtable, tgoldtable))
+        UNION
+        SELECT oid, tbl, 'builds rows of %s from a list of columns' FROM routine JOIN shadowed ON reltype = prorettype
+        WHERE (prolang = (SELECT oid FROM pg_language WHERE lanname = 'sql') OR body ~* '\mRETURN (QUERY\M|(NEXT )?(ROW )?\()')
+          AND (is_parsed OR body !~* '(\mSELECT|\mRETURNING|[,.]) ?\*')
+          AND NOT EXISTS (SELECT FROM pg_attribute
+                          WHERE attrelid = tbl AND attnum > 0 AND NOT attisdropped AND snowflake_id.tag_in(attname) IS NULL
+                            AND strpos(lower(body), lower(attname)) = 0)
     )
-    SELECT oid, tbl, 'inserts into %s without naming the columns' FROM named
-    WHERE verb = 'inserts' AND tbl IN (SELECT tbl FROM snowflake_id.moving_columns(plan))
-    UNION
-    SELECT oid, tbl, 'passes on the * of %s' FROM named WHERE verb = 'copies' OR verb = 'returns' AND returns_other_type
-    UNION
-    SELECT oid, tbl, 'passes on the * of %s' FROM fired JOIN mention USING (oid)
-    WHERE verb = 'copies' AND table_name IN (tgnewtable, tgoldtable)
-    UNION
-    SELECT oid, tbl, 'passes on the * of %s' FROM fired JOIN routine USING (oid)
-    WHERE body ~* '\mINSERT\M[^;]*(\mVALUES\s*\(|\mSELECT\s|,)\s*\(?(NEW|OLD|\$\d)\)?\.\*'
-    UNION
-    SELECT routine.oid, shadowed.oid, 'builds rows of %s from a list of columns'
-    FROM routine JOIN shadowed ON reltype = prorettype
-    WHERE (lanname = 'sql' OR body ~* '\mRETURN\s+(QUERY\M|(NEXT\s+)?(ROW\s*)?\()')
-      AND (is_parsed OR body !~* '(\mSELECT|\mRETURNING|[,.])\s*\*')
-      AND NOT EXISTS (SELECT FROM pg_attribute
-                      WHERE attrelid = shadowed.oid AND attnum > 0 AND NOT attisdropped AND snowflake_id.tag_in(attname) IS NULL
-                        AND strpos(lower(body), lower(attname)) = 0)
+    SELECT '2BP01', format('function %s %s, but the columns will change in number and order',
+                           routine::regprocedure, format(coalesce(habit, 'passes on the * of %s'), tbl::regclass)),
+           'Have it name the columns that it inserts and copies, and return the table''s rows as SELECT *. '
+           'Or use snowflake_adopt_all().'
+    FROM habit
 $$;
-COMMENT ON FUNCTION snowflake_id.positional_functions IS
-    'the functions that go by the positions of a table''s columns; the habit has a %s for the table';
 
+-- The views and other stored expressions that go by the positions of columns.
 CREATE OR REPLACE FUNCTION snowflake_id.positional_definitions(plan snowflake_id.adoption)
-RETURNS TABLE (object text) LANGUAGE sql STABLE STRICT PARALLEL SAFE
+RETURNS SETOF snowflake_id.obstacle LANGUAGE sql STABLE STRICT
 SET search_path = pg_catalog, pg_temp
 SET standard_conforming_strings = on
 AS $$
@@ -9271,12 +9067,9 @@ AS $$
                CASE kind WHEN 'query' THEN pg_get_viewdef(relation)
                          ELSE (SELECT string_agg(line, ' ') FROM snowflake_id.attachment_statements(kind, objid) AS line) END AS definition
         FROM snowflake_id.dependents(plan) WHERE kind IN ('query', 'rule', 'policy')
-    ), tree (classid, objid, tree) AS NOT MATERIALIZED (
-        SELECT tableoid, oid, concat(ev_qual, ev_action) FROM pg_rewrite
-        UNION ALL SELECT tableoid, oid, concat(polqual, polwithcheck) FROM pg_policy
-        UNION ALL SELECT tableoid, oid, adbin::text FROM pg_attrdef
-        UNION ALL SELECT tableoid, oid, conbin::text FROM pg_constraint
-        UNION ALL SELECT tableoid, oid, prosqlbody::text FROM pg_proc
+    ), tree (classid, objid, tree) AS (
+        SELECT classid, objid, tree::text FROM snowflake_id.stored_trees()
+        UNION ALL SELECT tableoid, oid, prosqlbody::text FROM pg_proc WHERE oid >= 16384
     ), found (classid, objid) AS (
         -- ROW(...)::orders, or a constant of that type, would have a null for each widened column.
         SELECT classid, objid
@@ -9304,36 +9097,22 @@ AS $$
         UNION
         -- Such a list after a table.
         SELECT classid, objid
-        FROM remade, LATERAL (SELECT token, lead(token, 2) OVER (ORDER BY place) AS alias FROM snowflake_id.tokens(definition)) AS tokens
-        WHERE token COLLATE "C" IN (SELECT name FROM shadowed) AND alias LIKE '_%('
+        FROM remade, LATERAL (SELECT token, lead(token, 3) OVER (ORDER BY place) AS third FROM snowflake_id.tokens(definition)) AS tokens
+        WHERE token COLLATE "C" IN (SELECT name FROM shadowed) AND third = '('
     )
-    SELECT CASE WHEN rulename = '_RETURN' THEN pg_describe_object('pg_class'::regclass, ev_class, 0)
-                ELSE pg_describe_object(classid, objid, 0) END
-    FROM found LEFT JOIN pg_rewrite ON (classid, objid) = (pg_rewrite.tableoid, oid)
-$$;
-COMMENT ON FUNCTION snowflake_id.positional_definitions IS 'the views and other stored expressions that go by the positions of columns';
-
-CREATE OR REPLACE FUNCTION snowflake_id.position_obstacles(plan snowflake_id.adoption)
-RETURNS TABLE (state text, cause text, hint text) LANGUAGE sql STABLE STRICT PARALLEL SAFE
-SET search_path = pg_catalog, pg_temp
-AS $$
-    SELECT '2BP01', format('function %s %s, but the columns will change in number and order', routine, format(habit, tbl)),
-           'Have it name the columns that it inserts and copies, and return the table''s rows as SELECT *. Or use snowflake_adopt_all().'
-    FROM snowflake_id.positional_functions(plan)
-    UNION ALL
-    SELECT '2BP01', format('%s goes by the positions of columns that will be replaced', object),
+    SELECT '2BP01', format('%s goes by the positions of columns that will be replaced', snowflake_id.described(classid, objid)),
            'Drop it, and create it again after the swap. Or use snowflake_adopt_all().'
-    FROM snowflake_id.positional_definitions(plan)
+    FROM found
 $$;
-COMMENT ON FUNCTION snowflake_id.position_obstacles IS 'what would fail or mix up values once a table has shadows';
 
 -- From adopt/online/rehearsal.sql.
 -- Finds, before the first step, what would only fail hours later: an expression that has no meaning for
 -- bigint. It changes nothing. It has PostgreSQL parse each one over stand-ins, which are WITH queries
 -- that have the tables' names and their columns' new types.
 
+-- Why the types in a query that returns no rows do not fit, or null.
 CREATE OR REPLACE FUNCTION snowflake_id.type_error_in(query text, path text)
-RETURNS text LANGUAGE plpgsql STABLE STRICT PARALLEL UNSAFE
+RETURNS text LANGUAGE plpgsql STABLE STRICT
 SET search_path = pg_catalog, pg_temp
 AS $$
 BEGIN
@@ -9348,26 +9127,18 @@ EXCEPTION
         RETURN NULL;
 END
 $$;
-COMMENT ON FUNCTION snowflake_id.type_error_in IS 'why the types in a query that returns no rows do not fit, or null';
 
-CREATE OR REPLACE FUNCTION snowflake_id.table_stand_in(shadowed snowflake_id.shadowed_table)
-RETURNS text LANGUAGE sql STABLE PARALLEL SAFE
-SET search_path = pg_catalog, pg_temp
-AS $$
-    SELECT 'SELECT ' || string_agg(format('NULL::%s AS %I',
-               coalesce(shadowed.wide_types[array_position(shadowed.cols, attname)], atttypid::regtype), attname), ', ' ORDER BY attnum)
-    FROM pg_attribute WHERE attrelid = shadowed.tbl AND NOT attisdropped
-$$;
-COMMENT ON FUNCTION snowflake_id.table_stand_in IS 'a query with the columns that a table will have';
-
+-- Each index, check, policy, trigger and view on a narrow column, and why it would fail, or null.
 CREATE OR REPLACE FUNCTION snowflake_id.errors_on_bigint(plan snowflake_id.adoption)
-RETURNS TABLE (object text, error text) LANGUAGE sql STABLE STRICT PARALLEL UNSAFE
+RETURNS TABLE (object text, error text) LANGUAGE sql STABLE STRICT
 SET search_path = pg_catalog, pg_temp
 AS $$
     WITH RECURSIVE dependent AS MATERIALIZED (
         SELECT * FROM snowflake_id.dependents(plan)
     ), changed (relation, depth, query) AS MATERIALIZED (
-        SELECT tbl, 0, snowflake_id.table_stand_in(shadowed) FROM snowflake_id.shadowed_tables(plan) AS shadowed
+        SELECT tbl, 0, 'SELECT ' || string_agg(format(
+            'NULL::%s AS %I', coalesce(wide_types[array_position(cols, attname)], atttypid::regtype), attname), ', ' ORDER BY attnum)
+        FROM snowflake_id.shadowed_tables(plan) JOIN pg_attribute ON attrelid = tbl AND NOT attisdropped GROUP BY tbl
         UNION ALL
         SELECT relation, depth, rtrim(pg_get_viewdef(relation), ';') FROM snowflake_id.dependent_views(plan)
     ), short AS MATERIALIZED (
@@ -9377,19 +9148,15 @@ AS $$
         SELECT relation::oid, depth, format('%I AS (%s)', relname, snowflake_id.with_names_replaced(query, (TABLE short))) AS clause
         FROM changed JOIN pg_class ON oid = relation
     ), expression (classid, objid, relation, list) AS MATERIALIZED (
-        SELECT 'pg_class'::regclass::oid, indexrelid, indrelid,
-               nullif(concat_ws(', ', pg_get_expr(indexprs, indrelid), pg_get_expr(indpred, indrelid)), '')
-        FROM pg_index WHERE indexrelid IN (SELECT snowflake_id.narrow_indexes(plan))
-        UNION ALL
-        SELECT tableoid, oid, conrelid, pg_get_expr(conbin, conrelid)
-        FROM pg_constraint WHERE (tableoid, oid) IN (SELECT classid, objid FROM snowflake_id.narrow_dependencies(plan))
-        UNION ALL
-        SELECT tableoid, oid, polrelid, concat_ws(', ', pg_get_expr(polqual, polrelid), pg_get_expr(polwithcheck, polrelid))
-        FROM pg_policy WHERE (tableoid, oid) IN (SELECT classid, objid FROM dependent)
-        UNION ALL
-        SELECT tableoid, oid, tgrelid,
-               '(SELECT ' || substring(pg_get_triggerdef(oid), ' WHEN (.*) EXECUTE FUNCTION ') || format(' FROM %1$s new, %1$s old)', tgrelid::regclass)
-        FROM pg_trigger WHERE (tableoid, oid) IN (SELECT classid, objid FROM dependent)
+        SELECT classid, objid, relation, string_agg(CASE classid WHEN 'pg_trigger'::regclass
+            THEN format('(SELECT %s FROM %s new, %2$s old)',
+                        substring(pg_get_triggerdef(objid), ' WHEN (.*) EXECUTE FUNCTION '), relation::regclass)
+            ELSE pg_get_expr(tree, relation) END, ', ')
+        FROM snowflake_id.stored_trees()
+        WHERE classid NOT IN ('pg_rewrite'::regclass, 'pg_attrdef'::regclass) AND objid IN (
+            SELECT objid FROM snowflake_id.narrow_dependencies(plan) UNION SELECT snowflake_id.narrow_indexes(plan)
+            UNION SELECT objid FROM dependent WHERE kind IN ('policy', 'trigger'))
+        GROUP BY 1, 2, 3
         UNION ALL
         SELECT 'pg_class'::regclass, relation, relation, '1' FROM dependent WHERE kind = 'view'
     ), reading (reader, source) AS MATERIALIZED (
@@ -9397,7 +9164,7 @@ AS $$
         FROM dependent JOIN pg_depend USING (classid, objid)
         WHERE kind IN ('query', 'policy') AND refclassid IN ('pg_class'::regclass, 'pg_proc'::regclass)
     ), needed (objid, relation) AS (
-        SELECT objid, unnest(ARRAY[objid, relation]) FROM expression WHERE list IS NOT NULL
+        SELECT objid, unnest(ARRAY[objid, relation]) FROM expression
         UNION
         SELECT objid, source FROM needed JOIN reading ON reader = relation
     ), operator_path AS MATERIALIZED (
@@ -9417,15 +9184,15 @@ AS $$
                format('SELECT %s FROM %s WHERE false', list, relation::regclass), (TABLE short)), closing), (TABLE operator_path))
     FROM expression JOIN frame USING (objid)
     -- A function that will be widened too has no stand-in.
-    WHERE objid NOT IN (SELECT objid FROM needed WHERE relation IN (SELECT routine FROM snowflake_id.widened_parts(plan)))
+    WHERE objid NOT IN (SELECT objid FROM needed WHERE relation IN (SELECT routine FROM snowflake_id.widened_routines(plan)))
 $$;
-COMMENT ON FUNCTION snowflake_id.errors_on_bigint IS 'each index, check, policy, trigger and view on a narrow column, and why it would fail, or null';
 
 -- From adopt/online/obstacles.sql.
 -- What an online adoption refuses, beyond what every adoption does.
 
+-- What an online adoption has made that this one cannot use.
 CREATE OR REPLACE FUNCTION snowflake_id.leftover_obstacles(plan snowflake_id.adoption)
-RETURNS TABLE (state text, cause text, hint text) LANGUAGE sql STABLE STRICT PARALLEL SAFE
+RETURNS SETOF snowflake_id.obstacle LANGUAGE sql STABLE STRICT
 SET search_path = pg_catalog, pg_temp
 AS $$
     WITH object AS MATERIALIZED (
@@ -9446,7 +9213,7 @@ AS $$
         UNION ALL SELECT tbl, copy FROM snowflake_id.constraint_copies(plan)))
 
     UNION ALL
-    -- Its step ran in another session than require_operators_on() did.
+    -- Its step ran in another session than the check of its search_path did.
     SELECT '42725', format('%s lacks the operator %s of its original', pg_describe_object(classid, id, 0), refobjid::regoperator),
            'Drop it, and run the remaining steps with that operator''s schema on the search_path.'
     FROM (SELECT 'pg_class'::regclass, original::oid, tbl, copy FROM snowflake_id.index_copies(plan)
@@ -9466,14 +9233,14 @@ AS $$
     JOIN pg_depend ON (refclassid, refobjid, refobjsubid) = ('pg_class'::regclass, tbl, attnum)
     WHERE ours AND classid = ANY ('{pg_rewrite,pg_policy,pg_proc}'::regclass[])
 $$;
-COMMENT ON FUNCTION snowflake_id.leftover_obstacles IS 'what an online adoption has made that this one cannot use';
 
+-- The tables that cannot be given shadows.
 CREATE OR REPLACE FUNCTION snowflake_id.online_table_obstacles(plan snowflake_id.adoption)
-RETURNS TABLE (state text, cause text, hint text) LANGUAGE sql STABLE STRICT PARALLEL SAFE
+RETURNS SETOF snowflake_id.obstacle LANGUAGE sql STABLE STRICT
 SET search_path = pg_catalog, pg_temp
 AS $$
     WITH locked AS MATERIALIZED (
-        SELECT oid::regclass AS tbl, * FROM pg_class WHERE oid IN (SELECT snowflake_id.swapped_tables(plan))
+        SELECT oid::regclass AS tbl, * FROM pg_class WHERE oid IN (SELECT snowflake_id.altered_tables(plan))
     ), shadowed AS MATERIALIZED (
         SELECT * FROM snowflake_id.shadowed_tables(plan)
     )
@@ -9514,7 +9281,7 @@ AS $$
     SELECT '55000', format('constraint %I on %s is not validated, and may reject the backfill''s updates', conname, tbl),
            'Validate it, or drop it.'
     FROM shadowed JOIN pg_constraint ON conrelid = tbl
-    WHERE contype IN ('c', 'n') AND NOT convalidated AND snowflake_id.is_enforced(pg_constraint)
+    WHERE contype IN ('c', 'n') AND NOT convalidated AND to_jsonb(pg_constraint) -> 'conenforced' IS DISTINCT FROM 'false'
       AND snowflake_id.tag_in(conname) IS NULL
 
     UNION ALL
@@ -9524,10 +9291,10 @@ AS $$
     FROM shadowed JOIN pg_trigger ON tgrelid = tbl
     WHERE tgtype & 3 = 3 AND tgtype & 20 <> 0 AND tgname > sync_name AND snowflake_id.tag_in(tgname) IS NULL
 $$;
-COMMENT ON FUNCTION snowflake_id.online_table_obstacles IS 'the tables that cannot be given shadows';
 
+-- The columns, indexes and constraints that cannot be copied.
 CREATE OR REPLACE FUNCTION snowflake_id.online_column_obstacles(plan snowflake_id.adoption)
-RETURNS TABLE (state text, cause text, hint text) LANGUAGE sql STABLE STRICT PARALLEL UNSAFE
+RETURNS SETOF snowflake_id.obstacle LANGUAGE sql STABLE STRICT
 SET search_path = pg_catalog, pg_temp
 AS $$
     WITH copied AS MATERIALIZED (
@@ -9560,17 +9327,16 @@ AS $$
     SELECT '42883', format('%s would not work on bigint: %s', object, error), 'Drop it, or make it work on bigint.'
     FROM snowflake_id.errors_on_bigint(plan) WHERE error IS NOT NULL
 $$;
-COMMENT ON FUNCTION snowflake_id.online_column_obstacles IS 'the columns, indexes and constraints that cannot be copied';
 
+-- The materialized views that would keep the application waiting.
+--
 -- A materialized view that is made again must be refreshed before the swap lets go of its locks.
 CREATE OR REPLACE FUNCTION snowflake_id.refresh_obstacles(plan snowflake_id.adoption)
-RETURNS TABLE (state text, cause text, hint text) LANGUAGE sql STABLE STRICT PARALLEL SAFE
+RETURNS SETOF snowflake_id.obstacle LANGUAGE sql STABLE STRICT
 SET search_path = pg_catalog, pg_temp
 AS $$
     WITH RECURSIVE reading (reader, source) AS MATERIALIZED (
-        SELECT DISTINCT ev_class, refobjid
-        FROM pg_rewrite JOIN pg_depend ON (classid, objid, refclassid) = (pg_rewrite.tableoid, oid, 'pg_class'::regclass)
-        WHERE rulename = '_RETURN'
+        SELECT reader, source FROM snowflake_id.rule_sources() WHERE is_view
         UNION ALL
         SELECT inhparent, inhrelid FROM pg_inherits
     ), touched (view, relation) AS (
@@ -9587,88 +9353,56 @@ AS $$
     HAVING sum(pg_relation_size(relation)) > pg_size_bytes(CASE
         WHEN snowflake_id.online_tag(plan.keys[1]) IN (SELECT tag FROM snowflake_id.online_objects()) THEN '32 MB' ELSE '8 MB' END)
 $$;
-COMMENT ON FUNCTION snowflake_id.refresh_obstacles IS 'the materialized views that would keep the application waiting';
 
-CREATE OR REPLACE FUNCTION snowflake_id.require_no_online_obstacle(plan snowflake_id.adoption, reorder boolean)
-RETURNS void LANGUAGE sql VOLATILE STRICT PARALLEL UNSAFE
+-- Refuses an online adoption that cannot proceed.
+CREATE OR REPLACE FUNCTION snowflake_id.require_no_online_obstacle(plan snowflake_id.adoption, reorder boolean, path name[])
+RETURNS void LANGUAGE sql
 SET search_path = pg_catalog, pg_temp
 SET enable_nestloop = off
 SET jit = off
 AS $$
     SELECT snowflake_id.refuse_obstacles(plan, ARRAY(
-        SELECT (0, state, cause, hint)::snowflake_id.obstacle FROM snowflake_id.leftover_obstacles(plan)));
-
-    SELECT snowflake_id.require_no_obstacle(plan, online => true);
-
+        SELECT found FROM snowflake_id.leftover_obstacles(plan) AS found ORDER BY cause COLLATE "C"));
+    SELECT snowflake_id.require_no_obstacle(plan, path);
     SELECT snowflake_id.refuse_obstacles(plan, ARRAY(
-        SELECT obstacle::snowflake_id.obstacle FROM (
-            SELECT 1, * FROM snowflake_id.online_table_obstacles(plan)
+        SELECT (state, cause, hint)::snowflake_id.obstacle FROM (
+            SELECT 1 AS rank, * FROM snowflake_id.online_table_obstacles(plan)
             UNION ALL SELECT 2, * FROM snowflake_id.online_column_obstacles(plan)
-            UNION ALL SELECT 3, * FROM snowflake_id.position_obstacles(plan)
+            UNION ALL SELECT 3, * FROM snowflake_id.positional_functions(plan)
+            UNION ALL SELECT 3, * FROM snowflake_id.positional_definitions(plan)
             UNION ALL SELECT 4, * FROM snowflake_id.refresh_obstacles(plan)
             UNION ALL
             SELECT 5, '55000', format('%s.%I would move to the end of the row', tbl, col),
                    'INSERT and COPY without a list of columns would then put values in the wrong columns. '
                    'If your application always names them, pass reorder => true. Otherwise use snowflake_adopt_all().'
             FROM snowflake_id.moving_columns(plan) WHERE NOT reorder
-        ) AS obstacle (rank, state, cause, hint)));
+        ) AS every ORDER BY rank, cause COLLATE "C"));
 $$;
-COMMENT ON FUNCTION snowflake_id.require_no_online_obstacle IS 'refuses an online adoption that cannot proceed';
 
 -- From adopt/online/swap.sql.
 -- The last step of an online adoption, in which the shadows and copies take their originals' places.
 -- It runs under exclusive locks, so none of its statements may read a table. The one exception is the
 -- refresh of a materialized view, which refresh_obstacles() keeps small.
 
-CREATE OR REPLACE FUNCTION snowflake_id.sequence_takeover(plan snowflake_id.adoption)
-RETURNS SETOF text LANGUAGE sql STABLE STRICT PARALLEL SAFE
-SET search_path = pg_catalog, pg_temp
-AS $$
-    SELECT format('ALTER SEQUENCE %s OWNED BY %s.%I', seqrelid::regclass, tbl, shadow) COLLATE "C"
-    FROM snowflake_id.shadows(plan)
-    JOIN pg_depend ON (refclassid, refobjid, refobjsubid, deptype) = ('pg_class'::regclass, tbl, num, 'a')
-    JOIN pg_sequence ON (classid, objid) = ('pg_class'::regclass, seqrelid)
-    ORDER BY 1
-$$;
-COMMENT ON FUNCTION snowflake_id.sequence_takeover IS 'gives the shadows the sequences that would be dropped with their columns';
-
-CREATE OR REPLACE FUNCTION snowflake_id.removal_statements(plan snowflake_id.adoption)
-RETURNS SETOF text LANGUAGE sql STABLE STRICT PARALLEL SAFE
-SET search_path = pg_catalog, pg_temp
-AS $$
-    SELECT statement FROM (
-        SELECT 1, format('ALTER TABLE %s DROP CONSTRAINT %I', tbl, conname)
-        FROM snowflake_id.constraint_copies(plan) JOIN pg_constraint ON oid = original
-        UNION ALL
-        SELECT 2, format('DROP TRIGGER %I ON %s; DROP FUNCTION %s.%1$I()', sync_name, tbl, schema) FROM snowflake_id.shadowed_tables(plan)
-        UNION ALL
-        -- This drops the column's indexes too, and the check that it equals its shadow.
-        SELECT 3, format('ALTER TABLE %s DROP COLUMN %I', tbl, col) FROM unnest(plan.narrow)
-    ) AS statements (step, statement)
-    ORDER BY step, statement COLLATE "C"
-$$;
-COMMENT ON FUNCTION snowflake_id.removal_statements IS 'drops the narrow columns, and what kept their shadows in step';
-
+-- Takes back every grant on a shadow.
+--
 -- A shadow got its column's grants in the first step, and some may have been revoked from the column since.
 -- Only its grantor can revoke a grant, and only while it holds the privilege, so the owner goes last.
 CREATE OR REPLACE FUNCTION snowflake_id.revoking_statements(tbl regclass, shadow name)
-RETURNS text LANGUAGE sql STABLE STRICT PARALLEL SAFE
+RETURNS text LANGUAGE sql STABLE STRICT
 SET search_path = pg_catalog, pg_temp
 AS $$
-    SELECT coalesce(string_agg(
-               CASE grantor WHEN relowner THEN revocation ELSE
-                   format('SET LOCAL ROLE %s; %s; SET LOCAL ROLE %s', grantor::regrole, revocation,
-                          coalesce(quote_ident(nullif(current_setting('role'), 'none')), 'NONE')) END,
-               '; ' ORDER BY grantor = relowner, ordinality DESC), '')
+    SELECT coalesce(string_agg(array_to_string(snowflake_id.as_grantor(tbl, grantor, revocation), '; '),
+                               '; ' ORDER BY grantor = relowner, ordinality DESC), '')
     FROM pg_attribute JOIN pg_class ON oid = attrelid,
          aclexplode(nullif(attacl, '{}')) WITH ORDINALITY,
          format('REVOKE %s (%I) ON %s FROM %s CASCADE', privilege_type, shadow, tbl, snowflake_id.role_name(grantee)) AS revocation
     WHERE (attrelid, attname) = (tbl, shadow)
 $$;
-COMMENT ON FUNCTION snowflake_id.revoking_statements IS 'takes back every grant on a shadow';
 
+-- Gives a shadow the name and the properties of its column.
 CREATE OR REPLACE FUNCTION snowflake_id.column_takeover(tbl regclass, col name, num smallint, shadow name, keeps_default boolean)
-RETURNS SETOF text LANGUAGE plpgsql STABLE STRICT PARALLEL SAFE
+RETURNS SETOF text LANGUAGE plpgsql STABLE STRICT
 SET search_path = pg_catalog, pg_temp
 SET enable_nestloop = on
 AS $$
@@ -9697,10 +9431,10 @@ BEGIN
     RETURN QUERY SELECT snowflake_id.label_statements('pg_class'::regclass, tbl, num);
 END
 $$;
-COMMENT ON FUNCTION snowflake_id.column_takeover IS 'gives a shadow the name and the properties of its column';
 
+-- Gives the copy of an index its name, its constraint and its properties.
 CREATE OR REPLACE FUNCTION snowflake_id.index_takeover(shadowed snowflake_id.shadowed_table, original regclass, copy name)
-RETURNS SETOF text LANGUAGE plpgsql STABLE STRICT PARALLEL SAFE
+RETURNS SETOF text LANGUAGE plpgsql STABLE STRICT
 SET search_path = pg_catalog, pg_temp
 SET enable_nestloop = on
 AS $$
@@ -9728,26 +9462,10 @@ BEGIN
     RETURN QUERY SELECT snowflake_id.label_statements('pg_class'::regclass, original);
 END
 $$;
-COMMENT ON FUNCTION snowflake_id.index_takeover IS 'gives the copy of an index its name, its constraint and its properties';
 
-CREATE OR REPLACE FUNCTION snowflake_id.constraint_takeover(original oid, copy name)
-RETURNS SETOF text LANGUAGE plpgsql STABLE STRICT PARALLEL SAFE
-SET search_path = pg_catalog, pg_temp
-AS $$
-DECLARE
-    old pg_constraint := (SELECT pg_constraint FROM pg_constraint WHERE oid = original);
-BEGIN
-    RETURN NEXT format('ALTER TABLE %s RENAME CONSTRAINT %I TO %I', old.conrelid::regclass, copy, old.conname);
-    IF old.condeferrable AND NOT old.condeferred THEN
-        RETURN NEXT format('ALTER TABLE %s ALTER CONSTRAINT %I DEFERRABLE INITIALLY IMMEDIATE', old.conrelid::regclass, old.conname);
-    END IF;
-    RETURN QUERY SELECT snowflake_id.label_statements('pg_constraint'::regclass, original);
-END
-$$;
-COMMENT ON FUNCTION snowflake_id.constraint_takeover IS 'gives the copy of a constraint its name and its properties';
-
+-- The PL/pgSQL statements that the swap runs.
 CREATE OR REPLACE FUNCTION snowflake_id.swap_statements(plan snowflake_id.adoption)
-RETURNS SETOF text LANGUAGE plpgsql STABLE STRICT PARALLEL SAFE
+RETURNS SETOF text LANGUAGE plpgsql STABLE STRICT
 SET search_path = pg_catalog, pg_temp
 AS $$
 DECLARE
@@ -9757,32 +9475,33 @@ BEGIN
     -- The originals go first, which frees their names. A column gets its NOT NULL before its primary
     -- key, which would otherwise read the table to check for nulls.
     RETURN QUERY SELECT format(as_sql, snowflake_id.drop_statements(plan));
-    RETURN QUERY SELECT snowflake_id.sequence_takeover(plan);
+    -- A sequence would be dropped with the column that owns it.
+    RETURN QUERY SELECT format('ALTER SEQUENCE %s OWNED BY %s.%I', sequence, tbl, shadow) COLLATE "C"
+                 FROM snowflake_id.shadows(plan) JOIN snowflake_id.owned_sequences() USING (tbl, num)
+                 WHERE NOT is_identity ORDER BY 1;
     RETURN QUERY SELECT format(as_sql, statement) FROM snowflake_id.default_statements(plan) WHERE NOT after_widening;
-    RETURN QUERY SELECT snowflake_id.removal_statements(plan);
+    RETURN QUERY SELECT format('ALTER TABLE %s DROP CONSTRAINT %I', tbl, conname) COLLATE "C"
+                 FROM snowflake_id.constraint_copies(plan) JOIN pg_constraint ON oid = original ORDER BY 1;
+    RETURN QUERY SELECT format('DROP TRIGGER %I ON %s; DROP FUNCTION %s.%1$I()', sync_name, tbl, schema) COLLATE "C"
+                 FROM snowflake_id.shadowed_tables(plan) ORDER BY 1;
+    -- This drops the column's indexes too, and the check that it equals its shadow.
+    RETURN QUERY SELECT format('ALTER TABLE %s DROP COLUMN %I', tbl, col) FROM snowflake_id.shadows(plan);
+
     RETURN QUERY SELECT snowflake_id.column_takeover(tbl, col, num, shadow, (tbl, num) NOT IN (SELECT tbl, num FROM unnest(plan.moving)))
                  FROM snowflake_id.shadows(plan);
     RETURN QUERY SELECT snowflake_id.index_takeover(shadowed, original, copy)
                  FROM snowflake_id.index_copies(plan) JOIN snowflake_id.shadowed_tables(plan) AS shadowed USING (tbl)
                  ORDER BY original::text COLLATE "C";
-    RETURN QUERY SELECT snowflake_id.constraint_takeover(original, copy)
-                 FROM snowflake_id.constraint_copies(plan) ORDER BY tbl::text COLLATE "C", copy;
+    RETURN QUERY SELECT unnest(format('ALTER TABLE %s RENAME CONSTRAINT %I TO %I', tbl, copy, conname) || ARRAY(
+                     SELECT format('ALTER TABLE %s ALTER CONSTRAINT %I DEFERRABLE INITIALLY IMMEDIATE', tbl, conname)
+                     WHERE condeferrable AND NOT condeferred
+                     UNION ALL SELECT snowflake_id.label_statements('pg_constraint'::regclass, original)))
+                 FROM snowflake_id.constraint_copies(plan) JOIN pg_constraint ON oid = original
+                 ORDER BY tbl::text COLLATE "C", copy;
     RETURN QUERY SELECT format(as_sql, statement) FROM snowflake_id.default_statements(plan) WHERE after_widening;
     RETURN QUERY SELECT format(as_sql, snowflake_id.rebuild_statements(plan));
 END
 $$;
-COMMENT ON FUNCTION snowflake_id.swap_statements IS 'the PL/pgSQL statements that the swap runs';
-
-CREATE OR REPLACE FUNCTION snowflake_id.swap_locks(plan snowflake_id.adoption)
-RETURNS regclass[] LANGUAGE sql STABLE STRICT PARALLEL SAFE
-SET search_path = pg_catalog, pg_temp
-AS $$
-    SELECT array_agg(relation ORDER BY relation <> (plan.keys[1]).tbl, depth DESC, relation::text COLLATE "C")
-    FROM (SELECT snowflake_id.swapped_tables(plan)
-          UNION SELECT relation FROM snowflake_id.dependents(plan) WHERE kind <> 'part' AND relation IS NOT NULL) AS locked (relation)
-    LEFT JOIN snowflake_id.dependent_views(plan) USING (relation)
-$$;
-COMMENT ON FUNCTION snowflake_id.swap_locks IS 'what the swap locks: the key''s table, the other tables, and views from the outermost in';
 
 -- From adopt/online/steps.sql.
 -- The steps of an online adoption, and whether the catalogs show each as done.
@@ -9802,8 +9521,9 @@ CREATE TYPE snowflake_id.online_step AS (
 );
 COMMENT ON TYPE snowflake_id.online_step IS 'what a step of an online adoption does, and to what';
 
+-- Whether the catalogs show a step as done.
 CREATE OR REPLACE FUNCTION snowflake_id.is_done(step snowflake_id.online_step)
-RETURNS boolean LANGUAGE plpgsql STABLE STRICT PARALLEL SAFE
+RETURNS boolean LANGUAGE plpgsql STABLE STRICT
 SET search_path = pg_catalog, pg_temp
 AS $$
 DECLARE
@@ -9827,10 +9547,10 @@ BEGIN
     END CASE;
 END
 $$;
-COMMENT ON FUNCTION snowflake_id.is_done IS 'whether the catalogs show a step as done';
 
+-- Gives a table its shadows, their trigger and the placeholders of their indexes.
 CREATE OR REPLACE FUNCTION snowflake_id.shadow_statements(shadowed snowflake_id.shadowed_table, index_copies name[])
-RETURNS SETOF text LANGUAGE plpgsql STABLE PARALLEL SAFE
+RETURNS SETOF text LANGUAGE plpgsql STABLE
 SET search_path = pg_catalog, pg_temp
 SET enable_nestloop = on
 AS $$
@@ -9875,26 +9595,10 @@ BEGIN
     END LOOP;
 END
 $$;
-COMMENT ON FUNCTION snowflake_id.shadow_statements IS 'gives a table its shadows, their trigger and the placeholders of their indexes';
 
-CREATE OR REPLACE FUNCTION snowflake_id.backfill_block(tbl regclass, cols name[], shadows name[], sync_name name)
-RETURNS text LANGUAGE sql STABLE STRICT PARALLEL SAFE
-SET search_path = pg_catalog, pg_temp
-AS $$
-    -- A row beyond the table's present end will have gone through the trigger.
-    SELECT format(
-        'DECLARE page bigint := 0; waits integer := 0; pages bigint := pg_catalog.pg_relation_size(%1$L) / %6$s; '
-        'BEGIN WHILE page < pages LOOP '
-        'SELECT * INTO page, waits FROM snowflake_id.fill_batch(%1$L, %2$L, %3$L, pages, page, waits); COMMIT; '
-        'END LOOP; END; '
-        'ALTER TABLE %1$s VALIDATE CONSTRAINT %4$I; ANALYZE %1$s (%5$s)',
-        tbl, cols, shadows, sync_name, (SELECT string_agg(quote_ident(shadow), ', ') FROM unnest(shadows) AS shadow),
-        current_setting('block_size'))
-$$;
-COMMENT ON FUNCTION snowflake_id.backfill_block IS 'the PL/pgSQL that fills a table''s shadows and proves them right';
-
+-- Drops the placeholder of an index, or what an interrupted build left.
 CREATE OR REPLACE FUNCTION snowflake_id.name_freeing_statement(tbl regclass, copy regclass)
-RETURNS text LANGUAGE plpgsql VOLATILE STRICT PARALLEL UNSAFE
+RETURNS text LANGUAGE plpgsql STRICT
 SET search_path = pg_catalog, pg_temp
 AS $$
 BEGIN
@@ -9906,13 +9610,14 @@ BEGIN
     RETURN CASE WHEN (SELECT indisvalid FROM pg_index WHERE indexrelid = copy) THEN '' ELSE format('DROP INDEX %s', copy) END;
 END
 $$;
-COMMENT ON FUNCTION snowflake_id.name_freeing_statement IS 'drops the placeholder of an index, or what an interrupted build left';
 
+-- Makes the copy of a foreign key act after its original.
+--
 -- A foreign key acts through triggers, which fire in the order of their names. Those end in an OID,
 -- and 100000 sorts before 99999. If the copy acted first, the shadow's trigger would undo its update:
 -- the user's triggers would fire twice, and SET DEFAULT would fail. A letter sorts after every digit.
 CREATE OR REPLACE FUNCTION snowflake_id.late_firing_statements(tbl regclass, copy name)
-RETURNS text LANGUAGE sql VOLATILE STRICT PARALLEL UNSAFE
+RETURNS text LANGUAGE sql STRICT
 SET search_path = pg_catalog, pg_temp
 AS $$
     SELECT coalesce(string_agg(format('ALTER TRIGGER %I ON %s RENAME TO %I',
@@ -9923,13 +9628,14 @@ AS $$
                   WHERE tgrelid = own.tgrelid AND tgconstraint <> own.tgconstraint
                     AND starts_with(tgname, 'RI_ConstraintTrigger_a_') AND tgname > own.tgname)
 $$;
-COMMENT ON FUNCTION snowflake_id.late_firing_statements IS 'makes the copy of a foreign key act after its original';
 
+-- Every step of an online adoption, in order, with the locks that its guard takes.
+--
 -- Each phase needs the one before it. The trigger comes before the fill, so that no write is missed.
 -- The indexes come before the constraints, because a foreign key needs a unique index on the shadow.
 CREATE OR REPLACE FUNCTION snowflake_id.online_steps(plan snowflake_id.adoption)
 RETURNS TABLE (place bigint, step snowflake_id.online_step, title text, body text, locks regclass[])
-LANGUAGE sql STABLE STRICT PARALLEL SAFE
+LANGUAGE sql STABLE STRICT
 SET search_path = pg_catalog, pg_temp
 SET enable_nestloop = off
 SET jit = off
@@ -9953,7 +9659,14 @@ AS $$
         FROM shadowed LEFT JOIN (SELECT tbl, array_agg(copy ORDER BY copy) AS copies FROM indexes GROUP BY tbl) AS copies USING (tbl)
         UNION ALL
         SELECT 2, tbl::text, 1, 'fill', tbl, sync_name, format('fill the shadow columns of %s', tbl),
-               snowflake_id.backfill_block(tbl, cols, shadows, sync_name), NULL
+               -- A row beyond the table's present end will have gone through the trigger.
+               format('DECLARE page bigint := 0; waits integer := 0; '
+                      'pages bigint := pg_catalog.pg_relation_size(%1$L) / %6$s; BEGIN WHILE page < pages LOOP '
+                      'SELECT * INTO page, waits FROM snowflake_id.fill_batch(%1$L, %2$L, %3$L, pages, page, waits); '
+                      'COMMIT; END LOOP; END; ALTER TABLE %1$s VALIDATE CONSTRAINT %4$I; ANALYZE %1$s (%5$s)',
+                      tbl, cols, shadows, sync_name,
+                      (SELECT string_agg(quote_ident(shadow), ', ') FROM unnest(shadows) AS shadow),
+                      current_setting('block_size')), NULL
         FROM shadowed
         UNION ALL
         SELECT 3, qualified, 1, 'name', tbl, copy, format('make way for the copy of index %s', original),
@@ -9981,7 +9694,6 @@ AS $$
     SELECT row_number() OVER (ORDER BY phase, subject COLLATE "C", part), (kind, tbl, object)::snowflake_id.online_step, title, body, locks
     FROM steps
 $$;
-COMMENT ON FUNCTION snowflake_id.online_steps IS 'every step of an online adoption, in order, with the locks that its guard takes';
 
 -- From adopt/online/guards.sql.
 -- The guards with which the steps start, so that a step does nothing out of turn or on tables that have changed.
@@ -9989,8 +9701,10 @@ COMMENT ON FUNCTION snowflake_id.online_steps IS 'every step of an online adopti
 -- Only the swap can't be undone, so only its guard plans the whole adoption again. The guard of any
 -- other step looks at one table, and so takes no longer when there are many.
 
+-- Stands for a table's columns, and the names of what is on it, apart from what an online adoption
+-- makes.
 CREATE OR REPLACE FUNCTION snowflake_id.table_digest(tbl regclass)
-RETURNS text LANGUAGE sql STABLE STRICT PARALLEL SAFE
+RETURNS text LANGUAGE sql STABLE STRICT
 SET search_path = pg_catalog, pg_temp
 SET quote_all_identifiers = off
 SET enable_nestloop = on
@@ -10004,11 +9718,10 @@ AS $$
          ) AS facts (fact)
     WHERE fact !~ '_sf[0-9a-f]{12}'
 $$;
-COMMENT ON FUNCTION snowflake_id.table_digest IS
-    'stands for a table''s columns, and the names of what is on it, apart from what an online adoption makes';
 
+-- Refuses a step that is stale or out of turn.
 CREATE OR REPLACE FUNCTION snowflake_id.require_turn(title text, unchanged boolean, earlier_done boolean)
-RETURNS void LANGUAGE sql VOLATILE PARALLEL UNSAFE
+RETURNS void LANGUAGE sql
 SET search_path = pg_catalog, pg_temp
 AS $$
     SELECT snowflake_id.refuse('55000', title,
@@ -10016,44 +9729,34 @@ AS $$
         'Run snowflake_adopt_online() again, for the remaining steps.')
     WHERE (unchanged AND earlier_done) IS NOT TRUE
 $$;
-COMMENT ON FUNCTION snowflake_id.require_turn IS 'refuses a step that is stale or out of turn';
 
-CREATE OR REPLACE FUNCTION snowflake_id.is_due(title text, step snowflake_id.online_step, previous snowflake_id.online_step, digest text)
-RETURNS boolean LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
-SET search_path = pg_catalog, pg_temp
-AS $$
-BEGIN
-    IF snowflake_id.is_done(step) THEN
-        RAISE NOTICE 'done already: %', title;
-        RETURN false;
-    END IF;
-    PERFORM snowflake_id.require_turn(title, snowflake_id.table_digest(step.tbl) = digest, coalesce(snowflake_id.is_done(previous), true));
-    RETURN true;
-END
-$$;
-COMMENT ON FUNCTION snowflake_id.is_due IS 'returns false if a step is done, and refuses one that is stale or out of turn';
-
+-- Takes a step's locks. It returns false if the step is done, and refuses one that is stale or out of turn.
 CREATE OR REPLACE FUNCTION snowflake_id.begin_step(
     title text, step snowflake_id.online_step, previous snowflake_id.online_step, digest text, locks regclass[])
-RETURNS boolean LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
+RETURNS boolean LANGUAGE plpgsql
 SET search_path = pg_catalog, pg_temp
 SET jit = off
 AS $$
 BEGIN
     PERFORM snowflake_id.require_fresh_snapshots(title);
-    IF NOT snowflake_id.is_due(title, step, previous, digest) THEN
+    IF snowflake_id.is_done(step) THEN
+        RAISE NOTICE 'done already: %', title;
         RETURN false;
-    ELSIF locks IS NULL THEN
+    END IF;
+    PERFORM snowflake_id.require_turn(
+        title, snowflake_id.table_digest(step.tbl) = digest, coalesce(snowflake_id.is_done(previous), true));
+    IF locks IS NULL THEN
         RETURN true;
     END IF;
+    -- Another connection may get in first, so it looks again under the locks.
     PERFORM snowflake_id.lock_briefly(locks, 'ACCESS EXCLUSIVE');
-    RETURN snowflake_id.is_due(title, step, previous, digest);
+    RETURN snowflake_id.begin_step(title, step, previous, digest, NULL);
 END
 $$;
-COMMENT ON FUNCTION snowflake_id.begin_step IS 'takes the locks of a step that is due; returns false if it is done';
 
+-- A text that is quick to get, and changes when some tables or views do.
 CREATE OR REPLACE FUNCTION snowflake_id.catalog_state(relations regclass[])
-RETURNS text LANGUAGE sql STABLE STRICT PARALLEL SAFE
+RETURNS text LANGUAGE sql STABLE STRICT
 SET search_path = pg_catalog, pg_temp
 SET enable_nestloop = on
 AS $$
@@ -10067,7 +9770,6 @@ AS $$
         UNION ALL SELECT xmin::text FROM pg_policy WHERE polrelid = relation
         UNION ALL SELECT xmin::text FROM pg_description WHERE objoid = relation) AS facts (fact)
 $$;
-COMMENT ON FUNCTION snowflake_id.catalog_state IS 'a text that is quick to get, and changes when some tables or views do';
 
 DROP TYPE IF EXISTS snowflake_id.online_request CASCADE;
 CREATE TYPE snowflake_id.online_request AS (
@@ -10075,27 +9777,9 @@ CREATE TYPE snowflake_id.online_request AS (
 );
 COMMENT ON TYPE snowflake_id.online_request IS 'the arguments of snowflake_adopt_online()';
 
-CREATE OR REPLACE FUNCTION snowflake_id.plan_online(key snowflake_id.table_column, request snowflake_id.online_request)
-RETURNS snowflake_id.adoption LANGUAGE sql STABLE PARALLEL SAFE
-SET search_path = pg_catalog, pg_temp
-AS $$
-    SELECT snowflake_id.plan_adoption(ARRAY[key], request.layout, also_widen => request.also_widen, rebuilds => true,
-                                      keep_narrow => request.keep_narrow)
-$$;
-COMMENT ON FUNCTION snowflake_id.plan_online IS 'the plan of an online adoption';
-
-CREATE OR REPLACE FUNCTION snowflake_id.announce_adopted(key snowflake_id.table_column)
-RETURNS void LANGUAGE plpgsql VOLATILE STRICT PARALLEL UNSAFE
-SET search_path = pg_catalog, pg_temp
-AS $$
-BEGIN
-    RAISE NOTICE '%.% already has snowflake keys', key.tbl, quote_ident(key.col);
-END
-$$;
-COMMENT ON FUNCTION snowflake_id.announce_adopted IS 'says that an online adoption has nothing to do';
-
+-- Takes the locks of the swap; returns false if it is done, and refuses if it is stale or out of turn.
 CREATE OR REPLACE FUNCTION snowflake_id.begin_swap(title text, request snowflake_id.online_request, digest text)
-RETURNS boolean LANGUAGE plpgsql VOLATILE STRICT PARALLEL UNSAFE
+RETURNS boolean LANGUAGE plpgsql STRICT
 SET search_path = pg_catalog, pg_temp
 SET enable_nestloop = off
 SET jit = off
@@ -10106,14 +9790,19 @@ DECLARE
 BEGIN
     PERFORM snowflake_id.require_fresh_snapshots(title);
     SELECT plan, locks, watched, snowflake_id.catalog_state(watched) AS state INTO planned
-    FROM snowflake_id.plan_online(key, request) AS plan, snowflake_id.swap_locks(plan) AS locks,
+    FROM snowflake_id.plan_adoption('online', ARRAY[key], request.layout, request.also_widen, request.keep_narrow) AS plan,
+         -- The key's table, the other tables, and views from the outermost in.
+         LATERAL (SELECT array_agg(relation ORDER BY relation <> request.tbl, depth DESC, relation::text COLLATE "C") AS locks
+                  FROM (SELECT snowflake_id.altered_tables(plan)
+                        UNION SELECT relation FROM snowflake_id.dependents(plan) WHERE kind <> 'part') AS locked (relation)
+                  LEFT JOIN snowflake_id.dependent_views(plan) USING (relation)) AS ordered,
          array_cat(locks, ARRAY(SELECT tbl FROM unnest(plan.holders))) AS watched;
     IF snowflake_id.changes_nothing(planned.plan) THEN
-        PERFORM snowflake_id.announce_adopted(key);
+        PERFORM snowflake_id.give_cautions(planned.plan);
         RETURN false;
     END IF;
     BEGIN
-        PERFORM snowflake_id.require_no_online_obstacle(planned.plan, request.reorder);
+        PERFORM snowflake_id.require_no_online_obstacle(planned.plan, request.reorder, NULL);
         PERFORM snowflake_id.require_turn(begin_swap.title, bool_or((step).kind = 'swap' AND snowflake_id.digest(body, 12) = digest),
                                           bool_and((step).kind = 'swap' OR snowflake_id.is_done(step)))
         FROM snowflake_id.online_steps(planned.plan);
@@ -10131,11 +9820,10 @@ BEGIN
     RETURN true;
 END
 $$;
-COMMENT ON FUNCTION snowflake_id.begin_swap IS
-    'takes the locks of the swap; returns false if it is done, and refuses if it is stale or out of turn';
 
+-- The steps that are not done, each as one statement with its guard.
 CREATE OR REPLACE FUNCTION snowflake_id.remaining_steps(plan snowflake_id.adoption, request snowflake_id.online_request)
-RETURNS SETOF text LANGUAGE sql STABLE STRICT PARALLEL SAFE
+RETURNS SETOF text LANGUAGE sql STABLE STRICT
 SET search_path = pg_catalog, pg_temp
 SET quote_all_identifiers = off
 SET jit = off
@@ -10158,46 +9846,35 @@ AS $$
                                           title, step, previous, snowflake_id.table_digest((step).tbl), locks, body)) END
     FROM chained WHERE NOT done ORDER BY place
 $$;
-COMMENT ON FUNCTION snowflake_id.remaining_steps IS 'the steps that are not done, each as one statement with its guard';
 
 -- From adopt/online/online.sql.
 -- snowflake_adopt_online() and snowflake_abandon_adoption().
 
-CREATE OR REPLACE FUNCTION snowflake_id.unfilled_tables(plan snowflake_id.adoption)
-RETURNS SETOF regclass LANGUAGE sql STABLE STRICT PARALLEL SAFE
+-- Gives the cautions of an online adoption. For each table that is yet to be filled, it returns a
+-- query for the rows that the fill would change.
+CREATE OR REPLACE FUNCTION snowflake_id.prepare_online(plan snowflake_id.adoption)
+RETURNS SETOF text LANGUAGE plpgsql STRICT
 SET search_path = pg_catalog, pg_temp
 SET enable_nestloop = off
-SET jit = off
-AS $$
-    SELECT tbl FROM snowflake_id.shadowed_tables(plan) WHERE NOT snowflake_id.is_done(('fill', tbl, sync_name)) ORDER BY tbl::text COLLATE "C"
-$$;
-COMMENT ON FUNCTION snowflake_id.unfilled_tables IS 'the tables whose rows an online adoption has yet to update';
-
-CREATE OR REPLACE FUNCTION snowflake_id.announce_online(plan snowflake_id.adoption)
-RETURNS void LANGUAGE plpgsql VOLATILE STRICT PARALLEL UNSAFE
-SET search_path = pg_catalog, pg_temp
-SET enable_nestloop = off
-SET jit = off
 AS $$
 DECLARE
-    message text;
+    moved record;
 BEGIN
-    FOR message IN
-        SELECT format('%s.%I will move to the end of the row', tbl, col) FROM snowflake_id.moving_columns(plan)
-        UNION ALL
-        SELECT format('materialized view %s will be refreshed in the swap', relation)
-        FROM snowflake_id.dependent_views(plan) JOIN pg_class ON oid = relation WHERE relkind = 'm' AND relispopulated
-    LOOP
-        RAISE NOTICE '%', message;
+    PERFORM snowflake_id.give_cautions(plan);
+    FOR moved IN SELECT * FROM snowflake_id.moving_columns(plan) LOOP
+        RAISE NOTICE '%.% will move to the end of the row', moved.tbl, quote_ident(moved.col);
     END LOOP;
     IF current_setting('statement_timeout') <> '0' THEN
         RAISE WARNING 'statement_timeout is %, and would cancel a longer step', current_setting('statement_timeout')
         USING HINT = 'Set it to 0 in the session that runs the steps.';
     END IF;
+    RETURN QUERY SELECT snowflake_id.stale_row_query(tbl, 'true', with_checks => true)
+                 FROM snowflake_id.shadowed_tables(plan) WHERE NOT snowflake_id.is_done(('fill', tbl, sync_name));
 END
 $$;
-COMMENT ON FUNCTION snowflake_id.announce_online IS 'raises the notices and warnings that only an online adoption gives';
 
+-- Returns the remaining steps that move a key to snowflake IDs while its tables stay in use.
+--
 -- It runs the user's checks and generated columns, which need the caller's search_path. So it keeps
 -- that, qualifies every name, and uses no operator.
 CREATE OR REPLACE FUNCTION snowflake_adopt_online(
@@ -10208,58 +9885,32 @@ CREATE OR REPLACE FUNCTION snowflake_adopt_online(
     keep_narrow text DEFAULT NULL,
     reorder boolean DEFAULT false
 )
-RETURNS SETOF text LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
+RETURNS SETOF text LANGUAGE plpgsql
 SET jit = off
 AS $$
 DECLARE
     key snowflake_id.table_column;
-    request snowflake_id.online_request;
     plan snowflake_id.adoption;
 BEGIN
     PERFORM snowflake_id.require_arguments('tbl, layout and reorder', pg_catalog.num_nulls(tbl, layout, reorder));
     key := snowflake_id.chosen_key(tbl, col);
-    request := (tbl, key.col, layout, also_widen, keep_narrow, reorder);
-    plan := snowflake_id.plan_online(key, request);
-    PERFORM snowflake_id.warn_of_idle_pattern(plan);
+    plan := snowflake_id.plan_adoption('online', ARRAY[key], layout, also_widen, keep_narrow);
     IF snowflake_id.changes_nothing(plan) THEN
-        PERFORM snowflake_id.announce_adopted(key);
+        PERFORM snowflake_id.give_cautions(plan);
         RETURN;
     END IF;
-    PERFORM snowflake_id.require_no_online_obstacle(plan, reorder);
-    PERFORM snowflake_id.require_operators_on(pg_catalog.current_schemas(true), plan);
+    PERFORM snowflake_id.require_no_online_obstacle(plan, reorder, pg_catalog.current_schemas(true));
     PERFORM snowflake_id.require_room(plan, draw => false, explain => true);
-    PERFORM snowflake_id.require_no_stale_row(snowflake_id.attempt_of(plan.keys),
-                                              snowflake_id.stale_row_query(unfilled, 'true', with_checks => true))
-    FROM snowflake_id.unfilled_tables(plan) AS unfilled;
-    PERFORM snowflake_id.give_cautions(plan);
-    PERFORM snowflake_id.announce_online(plan);
-    RETURN QUERY SELECT snowflake_id.remaining_steps(plan, request);
+    PERFORM snowflake_id.require_no_stale_row(plan.attempt, snowflake_id.prepare_online(plan));
+    RETURN QUERY SELECT snowflake_id.remaining_steps(plan, (tbl, key.col, layout, also_widen, keep_narrow, reorder));
 END
 $$;
 COMMENT ON FUNCTION snowflake_adopt_online(regclass, name, snowflake_layout, text, text, boolean) IS
-    'returns the remaining steps that move a key to snowflake IDs while its tables stay in use';
+    'Returns the remaining steps that move a key to snowflake IDs while its tables stay in use.';
 
-CREATE OR REPLACE FUNCTION snowflake_id.abandon_statements(tags text[])
-RETURNS TABLE (locks regclass[], body text) LANGUAGE sql STABLE STRICT PARALLEL SAFE
-SET search_path = pg_catalog, pg_temp
-AS $$
-    -- Indexes and placeholders go with the shadows. Dropping a foreign key locks both of its tables.
-    SELECT ARRAY(SELECT DISTINCT locked FROM unnest(array_agg(tbl) || array_agg(nullif(confrelid, 0)::regclass)) AS locked
-                 WHERE locked IS NOT NULL),
-           string_agg(CASE kind WHEN 'trigger' THEN format('DROP TRIGGER IF EXISTS %I ON %s', name, tbl)
-                                WHEN 'function' THEN format('DROP FUNCTION IF EXISTS %s', id::regprocedure)
-                                ELSE format('ALTER TABLE %s DROP %s IF EXISTS %I', tbl, upper(kind), name) END,
-                      '; ' ORDER BY rank, tbl, name)
-    FROM snowflake_id.online_objects()
-    JOIN unnest('{trigger,function,constraint,column}'::text[]) WITH ORDINALITY AS dropped (kind, rank) USING (kind)
-    LEFT JOIN pg_constraint ON kind = 'constraint' AND oid = id
-    WHERE tag = ANY (tags)
-    HAVING count(*) > 0
-$$;
-COMMENT ON FUNCTION snowflake_id.abandon_statements IS 'drops all that some online adoptions have made';
-
+-- Returns the step that undoes an online adoption which has not reached its swap.
 CREATE OR REPLACE FUNCTION snowflake_abandon_adoption(tbl regclass, col name DEFAULT NULL)
-RETURNS SETOF text LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
+RETURNS SETOF text LANGUAGE plpgsql
 SET search_path = pg_catalog, pg_temp
 SET jit = off
 AS $$
@@ -10273,15 +9924,25 @@ BEGIN
     tags := snowflake_id.online_tag(key) || ARRAY(
         SELECT snowflake_id.tag_in(conname) FROM pg_constraint WHERE (conrelid, contype) = (tbl, 'c') AND key.num = ANY (conkey));
     RETURN QUERY
-        SELECT snowflake_id.do_block(format('PERFORM snowflake_id.lock_briefly(%L, ''ACCESS EXCLUSIVE''); %s', locks, body))
-        FROM snowflake_id.abandon_statements(tags);
+        -- Indexes and placeholders go with the shadows. Dropping a foreign key locks both of its tables.
+        SELECT snowflake_id.do_block(format('PERFORM snowflake_id.lock_briefly(%L, ''ACCESS EXCLUSIVE''); %s',
+            ARRAY(SELECT DISTINCT locked FROM unnest(array_agg(made.tbl) || array_agg(confrelid::regclass)) AS locked
+                  WHERE locked::oid <> 0),
+            string_agg(CASE kind WHEN 'trigger' THEN format('DROP TRIGGER IF EXISTS %I ON %s', name, made.tbl)
+                                 WHEN 'function' THEN format('DROP FUNCTION IF EXISTS %s', id::regprocedure)
+                                 ELSE format('ALTER TABLE %s DROP %s IF EXISTS %I', made.tbl, upper(kind), name) END,
+                       '; ' ORDER BY rank, made.tbl, name)))
+        FROM snowflake_id.online_objects() AS made
+        JOIN unnest('{trigger,function,constraint,column}'::text[]) WITH ORDINALITY AS dropped (kind, rank) USING (kind)
+        LEFT JOIN pg_constraint ON kind = 'constraint' AND oid = id
+        WHERE tag = ANY (tags) HAVING count(*) > 0;
     IF NOT FOUND THEN
         RAISE NOTICE '%.% is not in the middle of an online adoption', tbl, quote_ident(key.col);
     END IF;
 END
 $$;
 COMMENT ON FUNCTION snowflake_abandon_adoption(regclass, name) IS
-    'returns the step that undoes an online adoption which has not reached its swap';
+    'Returns the step that undoes an online adoption which has not reached its swap.';
 
 -- From portable/health.sql.
 -- The parts of snowflake_health() that differ from the extension's. It runs with the rights of the
@@ -10426,9 +10087,11 @@ COMMENT ON FUNCTION snowflake_id.width_findings IS 'the columns that are too nar
 -- Finds serial and identity columns that are running out of 32-bit or 16-bit values, and sequences
 -- that an adopted key has left behind.
 
+-- The columns whose default or identity uses a sequence, if the range that both can hold is of at most
+-- 32 bits.
 CREATE OR REPLACE FUNCTION snowflake_id.narrow_serials()
 RETURNS TABLE (tbl oid, col name, sequence oid, step numeric, low numeric, high numeric)
-LANGUAGE sql STABLE PARALLEL UNSAFE
+LANGUAGE sql STABLE
 SET search_path = pg_catalog, pg_temp
 SET enable_nestloop = off
 AS $$
@@ -10458,11 +10121,10 @@ AS $$
     )
     SELECT * FROM limited WHERE high::numeric - low BETWEEN 1 AND 2 ^ 32
 $$;
-COMMENT ON FUNCTION snowflake_id.narrow_serials IS
-    'the columns whose default or identity uses a sequence, if the range that both can hold is of at most 32 bits';
 
+-- The sequences that a snowflake key owns, or that are named after it, and from which no column draws.
 CREATE OR REPLACE FUNCTION snowflake_id.leftover_sequences()
-RETURNS TABLE (tbl regclass, col name, sequence regclass, owned boolean) LANGUAGE sql STABLE PARALLEL UNSAFE
+RETURNS TABLE (tbl regclass, col name, sequence regclass, owned boolean) LANGUAGE sql STABLE
 SET search_path = pg_catalog, pg_temp
 SET enable_nestloop = off
 AS $$
@@ -10480,12 +10142,11 @@ AS $$
     WHERE sequence NOT IN (SELECT refobjid FROM pg_depend JOIN pg_attrdef ON (classid, objid) = (pg_attrdef.tableoid, oid)
                            WHERE refclassid = 'pg_class'::regclass AND deptype = 'n' AND 'currval'::regproc <> ALL (snowflake_id.called_functions(adbin::text)))
 $$;
-COMMENT ON FUNCTION snowflake_id.leftover_sequences IS
-    'the sequences that a snowflake key owns, or that are named after it, and from which no column draws';
 
+-- The sequences left behind, and the narrow serials that have a quarter of their values left, or less.
 CREATE OR REPLACE FUNCTION snowflake_id.serial_findings()
 RETURNS TABLE (code text, severity text, object text, problem text, hint text)
-LANGUAGE plpgsql STABLE PARALLEL UNSAFE
+LANGUAGE plpgsql STABLE
 SET search_path = pg_catalog, pg_temp
 AS $$
 DECLARE
@@ -10532,7 +10193,6 @@ BEGIN
     END LOOP;
 END
 $$;
-COMMENT ON FUNCTION snowflake_id.serial_findings IS 'the sequences left behind, and the narrow serials that have a quarter of their values left, or less';
 
 -- From health/partitions.sql.
 -- Finds tables, partitioned by range on a snowflake key, that have no place for the coming IDs, whose
@@ -10893,7 +10553,7 @@ PERFORM pg_catalog.set_config('search_path', 'pg_catalog, pg_temp', true);
 -- Windows line ends are the one change that is let through.
 sources := substr(replace(sources, chr(13) || chr(10), chr(10)), 2);
 IF encode(sha256(convert_to(sources, 'UTF8')), 'hex')
-   <> 'c945d372b109eb05f9943d4fce05ff1d74a5fd5b6d99696675d6a313c8e39032' THEN
+   <> '77b6cdd4725c51b47929026d787f3ef1bbe5870b80d5e52669052e55da6f16cc' THEN
     RAISE data_corrupted USING
         MESSAGE = 'cannot install snowflake_id, because the text of its file was altered',
         HINT = 'Send the file as it is. Some tools strip comments, indent lines or fill in placeholders.';

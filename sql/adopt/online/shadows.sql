@@ -10,6 +10,24 @@ RETURNS name LANGUAGE sql STABLE STRICT
 SET search_path = pg_catalog, pg_temp
 RETURN snowflake_id.with_suffix(stem, concat('_sf', tag, snowflake_id.digest(concat(stem, ' ', purpose), 6)));
 
+-- A definition, as PostgreSQL prints it, with some names replaced. Names are quoted as in SQL.
+--
+-- PostgreSQL prints keywords in upper case, so a word that follows one in lower case is part of a
+-- type's name. A function's name is followed by a parenthesis, and an option's by an equals sign.
+CREATE FUNCTION snowflake_id.with_names_replaced(definition text, new_names jsonb)
+RETURNS text LANGUAGE sql IMMUTABLE
+SET search_path = pg_catalog, pg_temp
+SET standard_conforming_strings = on
+AS $$
+    SELECT string_agg(
+        CASE WHEN before ~ '(::|\m(USING|TABLESPACE|COLLATE|AS|NAME|[a-z]+) |EXTRACT\()$'
+               OR after ~ '^([(=]| =>| time$)' THEN token
+             ELSE coalesce(new_names ->> token, token) END, '' ORDER BY place)
+    FROM (SELECT *, concat(lag(token, 2) OVER in_order, lag(token) OVER in_order) AS before,
+                 concat(lead(token) OVER in_order, lead(token, 2) OVER in_order) AS after
+          FROM snowflake_id.tokens(definition) WINDOW in_order AS (ORDER BY place)) AS placed
+$$;
+
 -- Each narrow column, and the name and type of its shadow.
 CREATE FUNCTION snowflake_id.shadows(plan snowflake_id.adoption)
 RETURNS TABLE (tbl regclass, col name, num smallint, shadow name, wide_type regtype) LANGUAGE sql STABLE STRICT

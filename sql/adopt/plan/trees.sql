@@ -1,6 +1,5 @@
 -- Reads where values go in a view, rule, policy or other expression, from its tree in the catalogs.
--- The flows are those of flows.sql. A value goes on to the node above it, unless that is known to
--- give something small.
+-- A value goes on to the node above it, unless that is known to give something small.
 
 -- The nodes of a stored tree, each with its parent's field that it is in, and its own fields as text.
 --
@@ -37,11 +36,6 @@ BEGIN
     END LOOP;
 END
 $$;
-
--- A column as the end of a flow.
-CREATE FUNCTION snowflake_id.column_node(tbl oid, col name)
-RETURNS text LANGUAGE sql STABLE
-RETURN '@' || tbl || '.' || translate(snowflake_id.as_word(col), '.*', '__');
 
 -- The value of one of a node's fields, or null.
 CREATE FUNCTION snowflake_id.node_field(fields text, name text)
@@ -168,7 +162,7 @@ BEGIN RETURN QUERY
     WHERE node.field IN ('targetList', 'onConflictSet')
     UNION ALL SELECT below, NULL, 'casts a key to a type that is too narrow for it' FROM step WHERE narrows
     UNION ALL SELECT word, NULL, 'casts a value to integer where it stands for a key' FROM above WHERE narrows
-    UNION ALL SELECT below, NULL, harm FROM step, snowflake_id.harm_of_call(callee, constants, bits) AS harm
+    UNION ALL SELECT below, NULL, harm FROM step, snowflake_id.harm_of_call(callee, constants::text[], bits) AS harm
               WHERE harm IS NOT NULL AND type <> 'numeric'::regtype;
 END
 $$;

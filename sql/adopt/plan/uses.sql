@@ -7,6 +7,8 @@ SET search_path = pg_catalog, pg_temp
 AS $$
     SELECT concat('(?:[a-z0-9_]+[.])?(?:int|integer|smallint|real|float4|oid',
                   CASE WHEN bits > 53 THEN '|float8?' END,
+                  (SELECT '|(?:varchar|char|numeric|decimal) [(] (?:' || string_agg(digits::text, '|') || ')(?: , [0-9]+)? [)]'
+                   FROM generate_series(1, floor(bits * log(2))::integer) AS digits),
                   string_agg('|' || snowflake_id.literal_pattern(snowflake_id.as_word(typname)), ''), ')')
     FROM pg_type WHERE oid IN (SELECT snowflake_id.narrow_types())
 $$;
@@ -26,52 +28,31 @@ AS $$
         SELECT objid FROM mention WHERE id IN (SELECT snowflake_id.key_relations(plan))
         UNION SELECT unnest(keyed)
         UNION SELECT link.id FROM concerned JOIN (TABLE call UNION ALL SELECT id, objid FROM call) AS link USING (objid)
-    ), col AS MATERIALIZED (
-        SELECT attrelid AS id, attnum, attname, snowflake_id.column_node(attrelid, attname) AS node,
-               split_part(snowflake_id.as_word(relname), '.', -1) AS relation
-        FROM pg_attribute JOIN pg_class ON oid = attrelid
-        WHERE attnum > 0 AND NOT attisdropped AND oid IN (SELECT id FROM mention JOIN concerned USING (objid))
-    ), seen (objid, id, alias) AS (
-        SELECT objid, unnest(named), NULL FROM unnest(code) WHERE classid = 'pg_proc'::regclass
-        UNION
-        SELECT tgfoid, tgrelid, snowflake_id.as_word(alias)
-        FROM pg_trigger, unnest(ARRAY['new', tgoldtable, tgnewtable]) AS alias WHERE tgparentid = 0 AND alias <> ''
-    ), scope (objid, relations) AS (
-        -- Tables of one name, or with one trigger function, share a word for each column.
-        SELECT objid, jsonb_object_agg(name, columns) FROM (
-            SELECT objid, name, jsonb_agg(nodes ORDER BY attnum) AS columns FROM (
-                SELECT objid, coalesce(alias, relation) AS name, string_agg(node, '+') AS nodes, min(attnum) AS attnum
-                FROM seen JOIN concerned USING (objid) JOIN col USING (id) GROUP BY 1, 2, attname
-            ) AS cols GROUP BY 1, 2
-        ) AS relations GROUP BY 1
-    ), result (classid, objid, nodes) AS (
-        SELECT pg_rewrite.tableoid, oid, array_agg(node ORDER BY attnum)
-        FROM pg_rewrite JOIN col ON (id, rulename) = (ev_class, '_RETURN') GROUP BY 1, 2
-        UNION ALL
-        SELECT pg_attrdef.tableoid, oid, ARRAY[node] FROM pg_attrdef JOIN col ON (id, attnum) = (adrelid, adnum)
+    ), result (objid, nodes) AS MATERIALIZED (
+        -- The columns of a view, of a default, or of the row type that a function returns.
+        SELECT objid, array_agg(snowflake_id.column_node(attrelid, attname) ORDER BY attnum)
+        FROM (SELECT oid, ev_class, NULL::smallint FROM pg_rewrite WHERE rulename = '_RETURN'
+              UNION ALL SELECT oid, adrelid, adnum FROM pg_attrdef
+              UNION ALL SELECT pg_proc.oid, typrelid, NULL FROM pg_proc JOIN pg_type ON pg_type.oid = prorettype
+             ) AS filled (objid, attrelid, only_column)
+        JOIN concerned USING (objid) JOIN pg_attribute USING (attrelid)
+        WHERE attnum = coalesce(only_column, attnum) AND attnum > 0 AND NOT attisdropped GROUP BY objid
     ), found (classid, objid, prefix, flow) AS MATERIALIZED (
-        SELECT classid, objid, objid || ':', snowflake_id.body_flows(
-                   body, coalesce(relations, '{}'),
-                   ARRAY(SELECT snowflake_id.as_word(name) FROM snowflake_id.routine_parts(objid)),
-                   ARRAY(SELECT '$out' || output_rank FROM snowflake_id.routine_parts(objid) WHERE output_rank > 0),
-                   (SELECT snowflake_id.narrow_type_words(snowflake_id.id_bits(plan.layout))),
-                   snowflake_id.id_bits(plan.layout))
-        FROM unnest(code) JOIN concerned USING (objid) LEFT JOIN scope USING (objid)
+        SELECT classid, objid, objid || ':', snowflake_id.body_flows(routine, coalesce(nodes, ARRAY(
+                   SELECT '$out' || output_rank FROM snowflake_id.routine_parts(objid) WHERE output_rank > 0)),
+                   (SELECT snowflake_id.narrow_type_words(snowflake_id.id_bits(plan.layout))), snowflake_id.id_bits(plan.layout))
+        FROM (SELECT *, routine FROM unnest(code) AS routine) AS whole JOIN concerned USING (objid) LEFT JOIN result USING (objid)
         WHERE classid = 'pg_proc'::regclass
         UNION ALL
         SELECT classid, objid, concat(objid, '/', row_number() OVER (), ':'),
                snowflake_id.tree_flows(tree, relation, coalesce(nodes, '{}'), snowflake_id.id_bits(plan.layout))
-        FROM snowflake_id.stored_trees() JOIN concerned USING (objid) LEFT JOIN result USING (classid, objid)
+        FROM snowflake_id.stored_trees() JOIN concerned USING (objid) LEFT JOIN result USING (objid)
+        UNION ALL
+        SELECT NULL, objid, objid || ':', (unnest(nodes), '$out1', NULL)::snowflake_id.flow FROM result
     )
-    -- A name that can mean several columns is a source in each of them, and a target in none.
-    -- Nor does a comparison with it say anything of another column.
     SELECT DISTINCT classid, objid, CASE WHEN source ^@ '@' THEN source ELSE prefix || source END,
-           CASE WHEN target ^@ '@' THEN target ELSE prefix || target END, (flow).action
-    FROM found, regexp_split_to_table((flow).source, '[|+]') AS source
-    LEFT JOIN regexp_split_to_table(regexp_replace((flow).target, '@[^|]*([|]@[^|]*)+', ''), '[|+]') AS target ON true
-    WHERE source ~ '^[@#$a-z_]' AND NOT snowflake_id.is_keyword(source) AND source <> '#narrow'
-      AND CASE WHEN (flow).action IS NULL THEN target IS NOT NULL
-               ELSE (target ^@ '@' AND (flow).source LIKE '%|@%') IS NOT TRUE END
+           CASE WHEN target ^@ '@' THEN target ELSE prefix || target END, action
+    FROM (SELECT classid, objid, prefix, (flow).* FROM found) AS flows
 $$;
 
 -- The arguments, results and variables of the user's functions that stay narrow.
@@ -129,7 +110,8 @@ AS $$
         FROM snowflake_id.code_flows(plan, code, ARRAY(SELECT routine FROM keyed))
     ), callee AS MATERIALIZED (
         -- What a call can mean. It goes to a function that takes a bigint, if there is one.
-        SELECT call, oid AS routine, oid || coalesce(':$' || input_rank, ':$out1') AS node, parts[2] = '' AS is_result,
+        SELECT call, oid AS routine, parts[2] = '' AS is_result,
+               oid || CASE parts[2] WHEN '' THEN ':$out' || output_rank ELSE ':$' || input_rank END AS node,
                type IN (SELECT snowflake_id.narrow_types()) AS is_narrow,
                bool_or(type = ANY ('{int8, int8[], numeric, float8, anyelement, anycompatible}'::regtype[]))
                    OVER (PARTITION BY call) AS takes_bigint
@@ -137,12 +119,13 @@ AS $$
         CROSS JOIN regexp_match(call, '^(.*)[(](\w*)/?(\d*)[)]$') AS parts
         JOIN pg_proc ON CASE WHEN oid < 16384 THEN proname::text ELSE snowflake_id.as_word(proname) END = parts[1],
         snowflake_id.routine_parts(oid)
-        WHERE CASE WHEN parts[2] = '' THEN place = 0 AND oid >= 16384
+        WHERE CASE WHEN parts[2] = '' THEN output_rank > 0 AND oid >= 16384
                    WHEN parts[3] = '' THEN snowflake_id.as_word(name) = parts[2]
                    ELSE input_rank::text = parts[2] AND parts[3]::integer BETWEEN pronargs - pronargdefaults AND pronargs END
     ), step (classid, objid, source, target, action) AS MATERIALIZED (
         SELECT classid, objid, coalesce(result.node, source), target, action
         FROM flow LEFT JOIN callee AS result ON is_result AND result.call = substring(source FROM ':(.*[)])$')
+        WHERE is_result OR source NOT LIKE '%()'
         UNION ALL
         -- A stored call that takes no bigint fails when its object is made again.
         SELECT classid, objid, source, CASE WHEN routine >= 16384 THEN node END,

@@ -47,6 +47,9 @@ fn a_function_that_narrows_the_key_is_refused() {
         (void("DECLARE k int[]; BEGIN k := ARRAY(SELECT t_id FROM lines); END"), "variable k"),
         (void("DECLARE k smallint; BEGIN FOR k IN SELECT id FROM t LOOP END LOOP; END"), "variable k"),
         (void("DECLARE r record; BEGIN FOR r IN SELECT * FROM t LOOP PERFORM half(r.id); END LOOP; END"), "argument n, to which function s.f() passes"),
+        (void("BEGIN FOR i IN 1..(SELECT max(id) FROM t) LOOP END LOOP; END"), "casts a key"),
+        (void("DECLARE r other; BEGIN SELECT id, n INTO r FROM t; END"), "s.other.id is integer"),
+        (function("() RETURNS SETOF other", "BEGIN RETURN QUERY SELECT n, id FROM t; END"), "s.other.n is integer"),
         (void("DECLARE v_t_id int; BEGIN END"), "variable v_t_id, but looks as if it holds s.t.id"),
         (void("BEGIN UPDATE other SET n = t.id FROM t; END"), "s.other.n is integer"),
         (function("(t_id bigint) RETURNS void", "BEGIN PERFORM pg_advisory_lock(7, t_id::int); END"), "casts a key"),
@@ -171,6 +174,17 @@ fn a_key_that_is_stored_in_any_form_is_doubted() {
         "INSERT INTO log (n) VALUES (5) ON CONFLICT (n) DO UPDATE SET k = NEW.id",
         "EXECUTE 'INSERT INTO log (k) VALUES ($1)' USING NEW.id",
         "EXECUTE format('INSERT INTO log (k) VALUES (%s)', NEW.id)",
+        "DECLARE q text := 'INSERT INTO log (k) VALUES (' || NEW.id || ')'; BEGIN EXECUTE q; END",
+        "EXECUTE format('UPDATE log SET k = %s WHERE true', NEW.id)",
+        "INSERT INTO log (k) VALUES ((to_jsonb(NEW) ->> 'id')::bigint)",
+        "INSERT INTO log (k) SELECT coalesce(CASE WHEN NEW.id > 0 THEN NEW.id END, 0)",
+        "INSERT INTO log (k) SELECT x FROM (SELECT 0 AS x UNION SELECT NEW.id) AS u",
+        "INSERT INTO log (k) SELECT max FROM (SELECT max(NEW.id)) AS m",
+        "INSERT INTO log (k) (SELECT NEW.id)",
+        "WITH c (n) AS (SELECT NEW.id), i AS (INSERT INTO log (k) SELECT n FROM c) UPDATE log SET k = 0",
+        "DECLARE r record; BEGIN FOR r IN SELECT NEW.id AS n LOOP UPDATE log SET k = r.n; END LOOP; END",
+        "DECLARE r log%ROWTYPE; BEGIN r.k := NEW.id; INSERT INTO log VALUES (r.*); END",
+        "DECLARE a bigint[]; BEGIN a[1] := NEW.id; UPDATE log SET k = a[1]; END",
         "DECLARE c CURSOR FOR SELECT NEW.id; x log.k%TYPE; BEGIN OPEN c; FETCH c INTO x; UPDATE log SET k = x; END",
     ];
     if db.int("SHOW server_version_num") >= 150_000 {
@@ -246,9 +260,14 @@ fn the_plain_forms_beside_a_key_are_no_doubt() {
         UPDATE log SET n = n + 1, big = NEW.id WHERE big <> NEW.id;
         SELECT count(*) INTO total FROM (SELECT id FROM t UNION SELECT t_id FROM lines) AS ids;
         UPDATE other SET n = c.lines FROM (SELECT t_id, count(*) AS lines FROM lines GROUP BY t_id) AS c;
+        WITH made AS (INSERT INTO lines (t_id) VALUES (NEW.id) RETURNING t_id, id)
+            INSERT INTO log (big, n) SELECT t_id, total FROM made WHERE false;
+        INSERT INTO log SELECT NEW.* ON CONFLICT DO NOTHING;
+        IF NEW.* IS DISTINCT FROM OLD.* AND total > 0 THEN total := half(CASE WHEN NEW.id > 0 THEN 1 END); END IF;
         RAISE DEBUG '% %', NEW.id, total";
     server.connect().run(&format!(
         "{TABLES}; CREATE TABLE log (big bigint, n int); {};
+         ALTER TABLE lines ALTER CONSTRAINT lines_t_id_fkey INITIALLY DEFERRED;
          SELECT snowflake_adopt('t'); INSERT INTO t DEFAULT VALUES",
         trigger("t", body)
     ));

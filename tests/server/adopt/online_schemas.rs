@@ -72,7 +72,7 @@ fn what_goes_by_positions_is_refused() {
         (function("void", "INSERT INTO Orders VALUES (1, 2)"), "inserts into s.orders without naming"),
         (function("void", "WITH m AS (DELETE FROM orders RETURNING *) INSERT INTO log SELECT * FROM m"), star),
         (function("void", "SELECT * FROM log UNION ALL SELECT * FROM orders"), star),
-        (trigger("DECLARE a int; b int; BEGIN SELECT * INTO a, b FROM orders; END", ""), star),
+        (trigger("DECLARE a bigint; b int; BEGIN SELECT * INTO a, b FROM orders; END", ""), star),
         (trigger("DECLARE r orders%ROWTYPE; BEGIN INSERT INTO log VALUES (r.*); END", ""), star),
         (
             "CREATE FUNCTION f(orders) RETURNS text IMMUTABLE RETURN $1::text; CREATE INDEX i ON orders (f(orders))".into(),
