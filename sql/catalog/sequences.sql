@@ -24,7 +24,8 @@ AS $$
     SELECT attrelid, attnum
     FROM pg_attribute
     LEFT JOIN pg_attrdef ON (adrelid, adnum) = (attrelid, attnum)
-    WHERE CASE WHEN attinhcount > 0 THEN false
+    WHERE attrelid >= 16384
+      AND CASE WHEN attinhcount > 0 THEN false
                WHEN attidentity <> '' THEN true
                ELSE snowflake_id.only_counts(adbin) END
 $$;

@@ -18,7 +18,7 @@ CREATE FUNCTION snowflake_id.citus_narrow_sequences(plan snowflake_id.adoption)
 RETURNS TABLE (tbl regclass, col name, sequence regclass, droppable boolean) LANGUAGE sql STABLE STRICT
 SET search_path = pg_catalog, pg_temp
 AS $$
-    SELECT tbl, col, sequence, sequence IN (SELECT sequence FROM snowflake_id.old_sequences(plan) WHERE NOT shared)
+    SELECT tbl, col, sequence, sequence IN (SELECT sequence FROM unnest(plan.sequences) WHERE NOT shared)
     FROM snowflake_id.citus_columns(plan.narrow) JOIN snowflake_id.owned_sequences() AS owned USING (tbl, num)
     WHERE NOT owned.is_identity
 $$;
@@ -72,7 +72,6 @@ CREATE FUNCTION snowflake_id.citus_column_obstacles(plan snowflake_id.adoption)
 RETURNS TABLE (rank integer, state text, cause text, hint text, to_undistribute regclass)
 LANGUAGE sql STABLE STRICT
 SET search_path = pg_catalog, pg_temp
-SET quote_all_identifiers = off
 AS $$
     WITH changed AS MATERIALIZED (
         -- A worker whose metadata is not synced has only the shards.
@@ -124,14 +123,12 @@ $$;
 CREATE FUNCTION snowflake_id.prepare_citus_adoption(plan snowflake_id.adoption)
 RETURNS SETOF text LANGUAGE plpgsql STRICT
 SET search_path = pg_catalog, pg_temp
-SET enable_nestloop = off
-SET jit = off
 AS $$
 BEGIN
     IF NOT EXISTS (SELECT FROM snowflake_id.citus_columns(plan.moving || plan.narrow)) THEN
         RETURN;
     END IF;
-    RETURN NEXT snowflake_id.use_one_connection_per_node();
+    RETURN NEXT rtrim(snowflake_id.use_one_connection_per_node(), ';');
 
     PERFORM snowflake_id.refuse(state, plan.attempt, cause, hint) FROM snowflake_id.citus_numbering_obstacles(plan.layout) ORDER BY cause;
     IF EXISTS (SELECT FROM snowflake_id.citus_column_obstacles(plan)) THEN

@@ -5,10 +5,6 @@
 CREATE FUNCTION snowflake_id.require_no_obstacle(plan snowflake_id.adoption, path name[])
 RETURNS void LANGUAGE plpgsql
 SET search_path = pg_catalog, pg_temp
-SET quote_all_identifiers = off
-SET standard_conforming_strings = on
-SET enable_nestloop = off
-SET jit = off
 AS $$
 DECLARE
     widens CONSTANT boolean := cardinality(plan.narrow) > 0 OR plan.also_widen IS NOT NULL;
@@ -19,18 +15,11 @@ BEGIN
     PERFORM snowflake_id.refuse_obstacles(plan, ARRAY(
         SELECT (state, cause, hint)::snowflake_id.obstacle FROM (
             SELECT 1 AS rank, * FROM snowflake_id.citus_obstacles(plan) WHERE snowflake_id.has_citus()
-            UNION ALL
-            SELECT 2, '55000', format('%s is in the middle of an online adoption', tbl),
-                   'Finish that one, or run the steps of snowflake_abandon_adoption() for its key.'
-            FROM snowflake_id.online_objects()
-            WHERE plan.form <> 'online' AND tbl IN (SELECT tbl FROM unnest(plan.moving || plan.narrow))
-            UNION ALL SELECT 3, * FROM snowflake_id.key_source_obstacles(plan)
-            UNION ALL SELECT 4, * FROM snowflake_id.dependency_obstacles(plan) WHERE widens
-            UNION ALL SELECT 5, * FROM snowflake_id.widening_obstacles(plan) WHERE widens
-            UNION ALL SELECT 6, * FROM snowflake_id.rebuilding_obstacles(plan) WHERE widens AND plan.form <> 'table'
-            UNION ALL SELECT 7, * FROM snowflake_id.sequence_obstacles(plan, code)
-            UNION ALL SELECT 8, * FROM snowflake_id.grant_obstacles(plan) WHERE widens AND plan.form <> 'table'
-            UNION ALL SELECT 9, * FROM snowflake_id.operator_obstacles(plan, path) WHERE widens
+            UNION ALL SELECT 2, * FROM snowflake_id.key_obstacles(plan)
+            UNION ALL SELECT 3, * FROM snowflake_id.widening_obstacles(plan) WHERE widens
+            UNION ALL SELECT 4, * FROM snowflake_id.rebuilding_obstacles(plan) WHERE widens AND plan.form <> 'table'
+            UNION ALL SELECT 5, * FROM snowflake_id.sequence_obstacles(plan, code)
+            UNION ALL SELECT 6, * FROM snowflake_id.operator_obstacles(plan, path) WHERE widens
         ) AS every ORDER BY rank, cause COLLATE "C"
     ), ARRAY(
         SELECT (full_name, cause, remedy)::snowflake_id.doubt FROM (
@@ -59,12 +48,25 @@ AS $$
     FROM unnest(plan.narrow) JOIN pg_foreign_table ON ftrelid = tbl
 $$;
 
+-- Whether an adoption is complete already. If so, it tells the caller.
+CREATE FUNCTION snowflake_id.changes_nothing(plan snowflake_id.adoption)
+RETURNS boolean LANGUAGE plpgsql STRICT
+SET search_path = pg_catalog, pg_temp
+AS $$
+BEGIN
+    IF cardinality(plan.moving || plan.narrow) > 0 OR EXISTS (SELECT FROM snowflake_id.default_statements(plan))
+       OR EXISTS (SELECT FROM snowflake_id.widened_routines(plan)) THEN
+        RETURN false;
+    END IF;
+    PERFORM snowflake_id.give_cautions(plan);
+    RETURN true;
+END
+$$;
+
 -- Tells the caller what an adoption takes time over, and what it changes besides the key.
 CREATE FUNCTION snowflake_id.give_cautions(plan snowflake_id.adoption)
 RETURNS void LANGUAGE plpgsql STRICT
 SET search_path = pg_catalog, pg_temp
-SET enable_nestloop = off
-SET jit = off
 AS $$
 DECLARE
     connections CONSTANT integer := current_setting('max_connections');
@@ -85,10 +87,10 @@ BEGIN
         FROM snowflake_id.citus_narrow_sequences(plan) WHERE snowflake_id.has_citus()
         UNION ALL
         SELECT DISTINCT format('sequence %s stays, because something else draws from it', sequence)
-        FROM snowflake_id.old_sequences(plan) WHERE shared
+        FROM unnest(plan.sequences) WHERE shared
         UNION ALL
         SELECT format('materialized view %s will be refreshed', relation)
-        FROM snowflake_id.dependents(plan) JOIN pg_class ON oid = relation
+        FROM unnest(plan.dependents) JOIN pg_class ON oid = relation
         WHERE kind = 'view' AND relkind = 'm' AND relispopulated AND plan.form <> 'table'
         UNION ALL
         SELECT format('%s.%I will accept explicit values, which GENERATED ALWAYS refused', tbl, col)

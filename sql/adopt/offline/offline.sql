@@ -7,33 +7,19 @@
 CREATE FUNCTION snowflake_id.lock_statements(plan snowflake_id.adoption)
 RETURNS SETOF text LANGUAGE sql STABLE STRICT
 SET search_path = pg_catalog, pg_temp
-SET quote_all_identifiers = off
-SET enable_nestloop = off
-SET jit = off
 AS $$
-    SELECT statement FROM (
-        SELECT depth, format('ALTER %s %s OWNER TO %s', noun, relation, relowner::regrole)
-        FROM snowflake_id.dependent_views(plan) JOIN pg_class ON oid = relation
-        UNION
-        SELECT 0, format('LOCK TABLE %s IN ACCESS EXCLUSIVE MODE', oid::regclass)
-        FROM (SELECT snowflake_id.altered_tables(plan) UNION SELECT relation FROM snowflake_id.dependents(plan)) AS changed (tbl)
-        JOIN pg_class ON oid = coalesce(pg_partition_root(tbl), tbl)
-        WHERE relkind IN ('r', 'p') AND pg_has_role(relowner, 'USAGE')
-    ) AS locks (depth, statement)
-    ORDER BY depth DESC, statement COLLATE "C"
+    SELECT CASE WHEN noun IS NULL THEN format('LOCK TABLE %s IN ACCESS EXCLUSIVE MODE', oid::regclass)
+                ELSE format('ALTER %s %s OWNER TO %s', noun, oid::regclass, relowner::regrole) END
+    FROM pg_class LEFT JOIN unnest(plan.dependents) ON (relation, kind) = (oid, 'view')
+    WHERE oid IN (SELECT coalesce(pg_partition_root(tbl), tbl) FROM unnest(plan.locked) AS tbl)
+      AND (noun IS NOT NULL OR relkind IN ('r', 'p') AND pg_has_role(relowner, 'USAGE'))
+    ORDER BY depth DESC NULLS LAST, oid::regclass::text COLLATE "C"
 $$;
 
 -- What an adoption in one transaction runs, once it has its locks.
 CREATE FUNCTION snowflake_id.offline_statements(plan snowflake_id.adoption)
 RETURNS SETOF text LANGUAGE plpgsql STABLE STRICT
 SET search_path = pg_catalog, pg_temp
-SET quote_all_identifiers = off
-SET enable_nestloop = off
-SET jit = off
--- The constants in views and policies must read back as they are.
-SET DateStyle = ISO
-SET IntervalStyle = postgres
-SET extra_float_digits = 3
 AS $$
 BEGIN
     RETURN QUERY SELECT snowflake_id.drop_statements(plan);
@@ -97,38 +83,47 @@ EXCEPTION
 END
 $$;
 
--- Checks, locks and adopts some keys.
-CREATE FUNCTION snowflake_id.adopt_offline(
-    form text, keys snowflake_id.table_column[], layout snowflake_layout, also_widen text, keep_narrow text, dry_run boolean)
-RETURNS SETOF text LANGUAGE plpgsql
+-- Checks and locks for the adoption of some keys, and returns its statements.
+--
+-- Both forms take the locks, but only snowflake_adopt_all() lists them among its statements.
+CREATE FUNCTION snowflake_id.prepare_offline(
+    form text, keys snowflake_id.table_column[], layout snowflake_layout, also_widen text, keep_narrow text,
+    dry_run boolean, OUT attempt text, OUT statements text[])
+RETURNS record LANGUAGE plpgsql
+SET enable_nestloop = off
+SET jit = off
+SET plan_cache_mode = force_generic_plan
+SET quote_all_identifiers = off
+SET DateStyle = ISO
+SET IntervalStyle = postgres
+SET extra_float_digits = 3
 AS $$
 DECLARE
-    plan snowflake_id.adoption := snowflake_id.plan_adoption(form, keys, layout, also_widen, keep_narrow);
+    plan snowflake_id.adoption;
     locks pg_catalog.text[];
 BEGIN
-    IF snowflake_id.changes_nothing(plan) THEN
-        PERFORM snowflake_id.give_cautions(plan);
-        RETURN;
-    END IF;
-    -- Before any lock, so that an adoption which is refused holds up nobody.
-    PERFORM snowflake_id.require_no_obstacle(plan, pg_catalog.current_schemas(true));
-    PERFORM snowflake_id.require_fresh_snapshots(plan.attempt) WHERE NOT dry_run;
-    RETURN QUERY SELECT snowflake_id.prepare_citus_adoption(plan);
-
-    -- Both forms take the locks, but only snowflake_adopt_all() lists them among its statements.
-    locks := ARRAY(SELECT snowflake_id.run_statements(plan.attempt, ARRAY(SELECT snowflake_id.lock_statements(plan)), dry_run));
-    RETURN QUERY SELECT pg_catalog.unnest(locks) WHERE pg_catalog.textne(form, 'table');
-    IF NOT dry_run THEN
-        -- From here on, no row and no new foreign key can get in before the new default does.
-        -- One may have got in while this waited for the locks, so it looks again.
+    -- The checks come before any lock, so that an adoption which is refused holds up nobody. They are
+    -- repeated if something, such as a new foreign key, got in while this waited for the locks.
+    FOR round IN 1..2 LOOP
         plan := snowflake_id.plan_adoption(form, keys, layout, also_widen, keep_narrow);
+        IF snowflake_id.changes_nothing(plan) THEN
+            RETURN;
+        END IF;
         PERFORM snowflake_id.require_no_obstacle(plan, pg_catalog.current_schemas(true));
-    END IF;
+        PERFORM snowflake_id.require_fresh_snapshots(plan.attempt) WHERE NOT dry_run;
+        statements := ARRAY(SELECT snowflake_id.prepare_citus_adoption(plan) WHERE snowflake_id.has_citus());
+        locks := ARRAY(SELECT snowflake_id.lock_statements(plan));
+        EXIT WHEN dry_run;
+        PERFORM snowflake_id.run_statements(plan.attempt, locks, false);
+        EXIT WHEN pg_catalog.texteq(snowflake_id.catalog_state(plan), plan.state);
+    END LOOP;
 
     PERFORM snowflake_id.require_room(plan, draw => NOT dry_run, explain => true);
     PERFORM snowflake_id.give_cautions(plan);
-    RETURN QUERY
-        SELECT * FROM snowflake_id.run_statements(plan.attempt, ARRAY(SELECT snowflake_id.offline_statements(plan)), dry_run);
+    attempt := plan.attempt;
+    statements := ARRAY(SELECT pg_catalog.unnest(statements)
+                        UNION ALL SELECT pg_catalog.unnest(locks) WHERE pg_catalog.textne(form, 'table')
+                        UNION ALL SELECT snowflake_id.offline_statements(plan));
 END
 $$;
 
@@ -145,7 +140,7 @@ RETURNS SETOF text LANGUAGE plpgsql
 AS $$
 BEGIN
     PERFORM snowflake_id.require_arguments('tbl, layout and dry_run', pg_catalog.num_nulls(tbl, layout, dry_run));
-    RETURN QUERY SELECT * FROM snowflake_id.adopt_offline(
+    RETURN QUERY SELECT snowflake_id.run_statements(attempt, statements, dry_run) FROM snowflake_id.prepare_offline(
         'table', ARRAY[snowflake_id.chosen_key(tbl, col)], layout, also_widen, keep_narrow, dry_run);
 END
 $$;
@@ -163,7 +158,7 @@ RETURNS SETOF text LANGUAGE plpgsql
 AS $$
 BEGIN
     PERFORM snowflake_id.require_arguments('layout and dry_run', pg_catalog.num_nulls(layout, dry_run));
-    RETURN QUERY SELECT * FROM snowflake_id.adopt_offline(
+    RETURN QUERY SELECT snowflake_id.run_statements(attempt, statements, dry_run) FROM snowflake_id.prepare_offline(
         CASE WHEN tables IS NULL THEN 'database' ELSE 'tables' END,
         ARRAY(SELECT snowflake_id.wanted_keys(tables, layout, exclude)), layout, also_widen, keep_narrow, dry_run);
 END

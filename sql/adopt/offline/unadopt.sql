@@ -67,10 +67,13 @@ SET jit = off
 AS $$
 DECLARE
     key snowflake_id.table_column := snowflake_id.chosen_key(tbl, col, 'unadopt');
+    plan snowflake_id.adoption;
     generated record;
 BEGIN
     attempt := concat('unadopt ', tbl);
-    PERFORM snowflake_id.require_ownership((attempt, 'table', NULL, NULL, ARRAY[key], NULL, NULL, NULL, NULL));
+    plan.attempt := attempt;
+    plan.moving := ARRAY[key];
+    PERFORM snowflake_id.require_ownership(plan);
     IF NOT dry_run THEN
         PERFORM snowflake_id.require_fresh_snapshots(attempt);
         -- From here on, no greater ID can get in before the sequence is set.

@@ -31,6 +31,7 @@ $$;
 -- It runs the user's functions, which need the caller's search_path.
 CREATE FUNCTION snowflake_id.require_no_stale_row(attempt text, query text)
 RETURNS void LANGUAGE plpgsql STRICT
+SET enable_nestloop = on
 AS $$
 DECLARE
     cause pg_catalog.text;
@@ -46,108 +47,73 @@ BEGIN
 END
 $$;
 
--- The statements around an update that keep the user's triggers from firing.
---
--- The replica role costs no lock, but needs a privilege and doesn't stop every trigger. Otherwise
--- the triggers are disabled and enabled again inside the batch's transaction, so no writer finds them off.
-CREATE FUNCTION snowflake_id.silence_triggers(tbl regclass, OUT before text, OUT after text)
-RETURNS record LANGUAGE plpgsql STRICT
-SET search_path = pg_catalog, pg_temp
-AS $$
-DECLARE
-    only_ordinary boolean;
-BEGIN
-    -- From here on, no trigger can be added.
-    EXECUTE format('LOCK TABLE ONLY %s IN ROW EXCLUSIVE MODE', tbl);
-    SELECT format('ALTER TABLE %s ', tbl) || string_agg(format('DISABLE TRIGGER %I', tgname), ', '),
-           format('ALTER TABLE %s ', tbl) || string_agg(format('%s TRIGGER %I', snowflake_id.firing_clause(tgenabled), tgname), ', '),
-           bool_and(tgenabled = 'O')
-    INTO before, after, only_ordinary
-    FROM pg_trigger
-    -- 16 is the bit of UPDATE.
-    WHERE tgrelid = tbl AND tgtype & 16 <> 0 AND tgenabled <> 'D' AND NOT tgisinternal AND snowflake_id.tag_in(tgname) IS NULL;
-
-    IF only_ordinary THEN
-        -- It tries, because a hosted server may allow this without a privilege that the catalogs show.
-        BEGIN
-            PERFORM set_config('session_replication_role', current_setting('session_replication_role'), true);
-            before := 'SET LOCAL session_replication_role = replica';
-            after := NULL;
-            RETURN;
-        EXCEPTION WHEN insufficient_privilege THEN
-        END;
-    END IF;
-    PERFORM snowflake_id.lock_briefly(ARRAY[tbl], 'SHARE ROW EXCLUSIVE') WHERE before IS NOT NULL;
-END
-$$;
-
--- Checks and fills one batch of pages, and asks whether any of its rows were skipped.
-CREATE FUNCTION snowflake_id.batch_statements(
-    tbl regclass, cols name[], shadows name[], page bigint, OUT stale text, OUT fill text, OUT unfilled text, OUT next_page bigint)
-RETURNS record LANGUAGE sql STABLE STRICT
-SET search_path = pg_catalog, pg_temp
-AS $$
-    WITH batch AS (
-        -- Sixteen pages hold at most a few thousand rows.
-        SELECT page + 16 AS next_page, string_agg(format('%I = %I', shadow, col), ', ') AS assignments,
-               format('ctid >= ''(%s,0)'' AND ctid < ''(%s,0)'' AND (%s)', page, page + 16,
-                      string_agg(format('%I IS DISTINCT FROM %I::%s', shadow, col, atttypid::regtype), ' OR ')) AS rows
-        FROM unnest(cols, shadows) AS pair (col, shadow) JOIN pg_attribute ON (attrelid, attname) = (tbl, shadow)
-    )
-    -- A check that fails stops the update by itself, but a generated column would change unnoticed.
-    SELECT snowflake_id.stale_row_query(tbl, rows, with_checks => false),
-           -- To wait for one row would hold up all that the batch has locked, and could deadlock.
-           format('UPDATE ONLY %1$s SET %s WHERE ctid = ANY (ARRAY(SELECT ctid FROM ONLY %1$s WHERE %3$s FOR NO KEY UPDATE SKIP LOCKED))',
-                  tbl, assignments, rows),
-           format('SELECT EXISTS (SELECT FROM ONLY %s WHERE %s)', tbl, rows), next_page
-    FROM batch
-$$;
-
--- Reports a backfill's progress, and says where it goes on.
-CREATE FUNCTION snowflake_id.after_batch(
-    tbl regclass, pages bigint, next_page bigint, skipped boolean, INOUT page bigint, INOUT waits integer)
-RETURNS record LANGUAGE plpgsql STRICT
-SET search_path = pg_catalog, pg_temp
-AS $$
-BEGIN
-    IF skipped THEN
-        waits := waits + 1;
-        IF waits % 200 = 20 THEN
-            RAISE NOTICE 'filling %: waiting for a transaction that has locked a row', tbl;
-        END IF;
-        RETURN;
-    END IF;
-    IF 20 * least(next_page, pages) / pages > 20 * page / pages THEN
-        RAISE NOTICE 'filling %: % %% of % pages', tbl, 100 * least(next_page, pages) / pages, pages;
-    END IF;
-    page := next_page;
-    waits := 0;
-END
-$$;
-
--- Fills the shadows in one batch of pages; waits counts the tries that met a locked row.
+-- Fills the shadows in one batch of pages, and says where to go on. Waits are the tries that met a locked row.
 --
 -- The update runs the user's checks and index expressions, which need the caller's search_path.
 -- Each batch's commit waits for its WAL, so no backlog builds up in front of the application's commits.
 CREATE FUNCTION snowflake_id.fill_batch(
-    tbl regclass, cols name[], shadows name[], pages bigint, INOUT page bigint, INOUT waits integer)
+    tbl regclass, cols name[], shadows name[], pages bigint, INOUT page bigint, INOUT waits integer,
+    callers_path text DEFAULT pg_catalog.current_setting('search_path'))
 RETURNS record LANGUAGE plpgsql STRICT
+SET search_path = pg_catalog, pg_temp
 SET enable_seqscan = off
 SET jit = off
 AS $$
 DECLARE
-    batch record := snowflake_id.batch_statements(tbl, cols, shadows, page);
-    silence record;
+    -- Sixteen pages hold at most a few thousand rows.
+    next_page CONSTANT bigint := page + 16;
+    attempt CONSTANT text := concat('fill ', tbl);
+    assignments text;
+    unfilled text;
+    stale text;
+    triggers record;
+    fill text;
     skipped boolean;
 BEGIN
     -- After a batch that met a locked row, it rests here, and not at the end, where it would hold its locks.
-    PERFORM pg_catalog.pg_sleep(0.05) WHERE waits::boolean;
-    PERFORM snowflake_id.require_no_stale_row(pg_catalog.concat('fill ', tbl), batch.stale);
-    silence := snowflake_id.silence_triggers(tbl);
-    EXECUTE coalesce(silence.before, '');
-    EXECUTE batch.fill;
-    EXECUTE coalesce(silence.after, '');
-    EXECUTE batch.unfilled INTO skipped;
-    SELECT * INTO page, waits FROM snowflake_id.after_batch(tbl, pages, batch.next_page, skipped, page, waits);
+    PERFORM pg_sleep(0.05) WHERE waits > 0;
+    SELECT string_agg(format('%I = %I', shadow, col), ', '),
+           format('ctid >= ''(%s,0)'' AND ctid < ''(%s,0)'' AND (%s)', page, next_page,
+                  string_agg(format('%I IS DISTINCT FROM %I::%s', shadow, col, atttypid::regtype), ' OR '))
+    INTO assignments, unfilled
+    FROM unnest(cols, shadows) AS pair (col, shadow) JOIN pg_attribute ON (attrelid, attname) = (tbl, shadow);
+    -- A check that fails stops the update by itself, but a generated column would change unnoticed.
+    stale := snowflake_id.stale_row_query(tbl, unfilled, with_checks => false);
+    -- To wait for one row would hold up all that the batch has locked, and could deadlock.
+    fill := format('UPDATE ONLY %1$s SET %s WHERE ctid = ANY (ARRAY(SELECT ctid FROM ONLY %1$s WHERE %3$s FOR NO KEY UPDATE SKIP LOCKED))',
+                   tbl, assignments, unfilled);
+
+    -- The user's triggers must not fire. The replica role costs no lock, but needs a privilege and doesn't
+    -- stop every trigger. Otherwise they are disabled inside this transaction, so no writer finds them off.
+    EXECUTE format('LOCK TABLE ONLY %s IN ROW EXCLUSIVE MODE', tbl);
+    SELECT string_agg(format('DISABLE TRIGGER %I', tgname), ', ') AS disable, bool_and(tgenabled = 'O') AS are_ordinary,
+           string_agg(format('%s TRIGGER %I', snowflake_id.firing_clause(tgenabled), tgname), ', ') AS enable
+    INTO triggers FROM pg_trigger
+    -- 16 is the bit of UPDATE.
+    WHERE tgrelid = tbl AND tgtype & 16 <> 0 AND tgenabled <> 'D' AND NOT tgisinternal AND snowflake_id.tag_in(tgname) IS NULL;
+    BEGIN
+        -- It tries, because a hosted server may allow this without a privilege that the catalogs show.
+        PERFORM set_config('session_replication_role', 'replica', true) WHERE triggers.are_ordinary;
+    EXCEPTION WHEN insufficient_privilege THEN
+        triggers.are_ordinary := false;
+    END;
+    IF NOT triggers.are_ordinary THEN
+        PERFORM snowflake_id.lock_briefly(ARRAY[tbl], 'SHARE ROW EXCLUSIVE');
+        fill := format('ALTER TABLE %1$s %s; %s; ALTER TABLE %1$s %4$s', tbl, triggers.disable, fill, triggers.enable);
+    END IF;
+
+    PERFORM set_config('search_path', callers_path, true);
+    PERFORM snowflake_id.require_no_stale_row(attempt, stale);
+    EXECUTE fill;
+    SET LOCAL search_path = pg_catalog, pg_temp;
+
+    EXECUTE format('SELECT EXISTS (SELECT FROM ONLY %s WHERE %s)', tbl, unfilled) INTO skipped;
+    waits := CASE WHEN skipped THEN waits + 1 ELSE 0 END;
+    IF waits % 200 = 20 THEN
+        RAISE NOTICE 'filling %: waiting for a transaction that has locked a row', tbl;
+    ELSIF NOT skipped AND 20 * least(next_page, pages) / pages > 20 * page / pages THEN
+        RAISE NOTICE 'filling %: % %% of % pages', tbl, 100 * least(next_page, pages) / pages, pages;
+    END IF;
+    page := CASE WHEN skipped THEN page ELSE next_page END;
 END
 $$;

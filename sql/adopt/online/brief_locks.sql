@@ -23,48 +23,13 @@ BEGIN
 END
 $$;
 
--- One try of lock_briefly().
+-- Locks tables, and tries again rather than hold up their users.
 --
 -- Any one order fails for ever against a steady stream of transactions that use the tables in
 -- another, so the tries vary it. One stream needs more than an order: an insert into a referencing
 -- table holds that table and then reads the key's. So every other try keeps the first table, which
 -- is the key's, open to readers until it has the rest. A query locks a view before what the view
 -- reads, so most tries take the views first, in the order given.
-CREATE FUNCTION snowflake_id.try_locks(deadline timestamptz, tables regclass[], mode text, try integer)
-RETURNS void LANGUAGE plpgsql STRICT
-SET search_path = pg_catalog, pg_temp
-AS $$
-DECLARE
-    readers_last boolean := try % 2 = 0 AND mode = 'ACCESS EXCLUSIVE' AND cardinality(tables) > 1;
-    tbl regclass;
-BEGIN
-    IF readers_last THEN
-        PERFORM snowflake_id.lock_before(deadline, tables[1], 'SHARE ROW EXCLUSIVE');
-    END IF;
-    FOR tbl IN
-        SELECT listed FROM unnest(tables) WITH ORDINALITY AS listed
-        WHERE ordinality > 1 OR NOT readers_last
-        ORDER BY CASE WHEN try % 4 <> 3 AND snowflake_id.is_view(listed) THEN ordinality END NULLS LAST,
-                 CASE WHEN try <= 2 THEN ordinality ELSE hashtext(concat(try, ' ', ordinality)) END
-    LOOP
-        PERFORM snowflake_id.lock_before(deadline, tbl, mode);
-    END LOOP;
-    -- This never joins the queue. If it did, a reader that then asked to write would be cancelled as a deadlock.
-    WHILE readers_last LOOP
-        BEGIN
-            EXECUTE format('LOCK TABLE ONLY %s IN ACCESS EXCLUSIVE MODE NOWAIT', tables[1]);
-            RETURN;
-        EXCEPTION WHEN lock_not_available THEN
-            IF clock_timestamp() > deadline THEN
-                RAISE;
-            END IF;
-            PERFORM pg_sleep(0.001);
-        END;
-    END LOOP;
-END
-$$;
-
--- Locks tables, and tries again rather than hold up their users.
 CREATE FUNCTION snowflake_id.lock_briefly(tables regclass[], mode text)
 RETURNS void LANGUAGE plpgsql STRICT
 SET search_path = pg_catalog, pg_temp
@@ -72,19 +37,40 @@ AS $$
 DECLARE
     try integer := 0;
     patience interval;
+    deadline timestamptz;
+    readers_last boolean;
     next_notice timestamptz := '-infinity';
 BEGIN
     LOOP
         try := try + 1;
         -- Most tries are short, because one that meets another order of locks can only time out.
         patience := CASE WHEN try % 5 = 0 THEN '200 ms' ELSE '40 ms' END;
+        readers_last := try % 2 = 0 AND mode = 'ACCESS EXCLUSIVE' AND cardinality(tables) > 1;
         BEGIN
             -- Autovacuum gives way only to a request that has waited for deadlock_timeout. This lock
             -- can wait so long, because it conflicts with no reader or writer.
             PERFORM snowflake_id.lock_before(clock_timestamp() + 2 * current_setting('deadlock_timeout')::interval,
                                              tbl, 'SHARE UPDATE EXCLUSIVE')
             FROM unnest(tables) AS tbl WHERE NOT snowflake_id.is_view(tbl);
-            PERFORM snowflake_id.try_locks(clock_timestamp() + patience, tables, mode, try);
+
+            deadline := clock_timestamp() + patience;
+            PERFORM snowflake_id.lock_before(deadline, tables[1], 'SHARE ROW EXCLUSIVE') WHERE readers_last;
+            PERFORM snowflake_id.lock_before(deadline, tbl, mode)
+            FROM unnest(tables) WITH ORDINALITY AS listed (tbl, place) WHERE place > 1 OR NOT readers_last
+            ORDER BY CASE WHEN try % 4 <> 3 AND snowflake_id.is_view(tbl) THEN place END NULLS LAST,
+                     CASE WHEN try <= 2 THEN place ELSE hashtext(concat(try, ' ', place)) END;
+            -- This never joins the queue. If it did, a reader that then asked to write would be cancelled as a deadlock.
+            WHILE readers_last LOOP
+                BEGIN
+                    EXECUTE format('LOCK TABLE ONLY %s IN ACCESS EXCLUSIVE MODE NOWAIT', tables[1]);
+                    EXIT;
+                EXCEPTION WHEN lock_not_available THEN
+                    IF clock_timestamp() > deadline THEN
+                        RAISE;
+                    END IF;
+                    PERFORM pg_sleep(0.001);
+                END;
+            END LOOP;
             EXIT;
         EXCEPTION WHEN lock_not_available OR deadlock_detected THEN
             IF clock_timestamp() >= next_notice THEN

@@ -56,23 +56,6 @@ BEGIN
 END
 $$;
 
--- A text that is quick to get, and changes when some tables or views do.
-CREATE FUNCTION snowflake_id.catalog_state(relations regclass[])
-RETURNS text LANGUAGE sql STABLE STRICT
-SET search_path = pg_catalog, pg_temp
-SET enable_nestloop = on
-AS $$
-    SELECT string_agg(fact, ' ' ORDER BY fact COLLATE "C")
-    FROM unnest(relations) AS relation, LATERAL (
-        SELECT concat(classid, ':', objid) FROM pg_depend WHERE (refclassid, refobjid) = ('pg_class'::regclass, relation)
-        UNION ALL SELECT xmin::text FROM pg_class WHERE oid = relation
-        UNION ALL SELECT xmin::text FROM pg_attribute WHERE attrelid = relation
-        UNION ALL SELECT xmin::text FROM pg_trigger WHERE tgrelid = relation
-        UNION ALL SELECT xmin::text FROM pg_rewrite WHERE ev_class = relation
-        UNION ALL SELECT xmin::text FROM pg_policy WHERE polrelid = relation
-        UNION ALL SELECT xmin::text FROM pg_description WHERE objoid = relation) AS facts (fact)
-$$;
-
 CREATE TYPE snowflake_id.online_request AS (
     tbl regclass, col name, layout snowflake_layout, also_widen text, keep_narrow text, reorder boolean
 );
@@ -84,38 +67,34 @@ RETURNS boolean LANGUAGE plpgsql STRICT
 SET search_path = pg_catalog, pg_temp
 SET enable_nestloop = off
 SET jit = off
+SET plan_cache_mode = force_generic_plan
+SET quote_all_identifiers = off
+SET DateStyle = ISO
+SET IntervalStyle = postgres
+SET extra_float_digits = 3
 AS $$
 DECLARE
-    key snowflake_id.table_column := snowflake_id.chosen_key(request.tbl, request.col);
-    planned record;
+    plan snowflake_id.adoption := snowflake_id.plan_adoption(
+        'online', ARRAY[snowflake_id.chosen_key(request.tbl, request.col)], request.layout, request.also_widen, request.keep_narrow);
 BEGIN
     PERFORM snowflake_id.require_fresh_snapshots(title);
-    SELECT plan, locks, watched, snowflake_id.catalog_state(watched) AS state INTO planned
-    FROM snowflake_id.plan_adoption('online', ARRAY[key], request.layout, request.also_widen, request.keep_narrow) AS plan,
-         -- The key's table, the other tables, and views from the outermost in.
-         LATERAL (SELECT array_agg(relation ORDER BY relation <> request.tbl, depth DESC, relation::text COLLATE "C") AS locks
-                  FROM (SELECT snowflake_id.altered_tables(plan)
-                        UNION SELECT relation FROM snowflake_id.dependents(plan) WHERE kind <> 'part') AS locked (relation)
-                  LEFT JOIN snowflake_id.dependent_views(plan) USING (relation)) AS ordered,
-         array_cat(locks, ARRAY(SELECT tbl FROM unnest(plan.holders))) AS watched;
-    IF snowflake_id.changes_nothing(planned.plan) THEN
-        PERFORM snowflake_id.give_cautions(planned.plan);
+    IF snowflake_id.changes_nothing(plan) THEN
         RETURN false;
     END IF;
     BEGIN
-        PERFORM snowflake_id.require_no_online_obstacle(planned.plan, request.reorder, NULL);
+        PERFORM snowflake_id.require_no_online_obstacle(plan, request.reorder, NULL);
         PERFORM snowflake_id.require_turn(begin_swap.title, bool_or((step).kind = 'swap' AND snowflake_id.digest(body, 12) = digest),
                                           bool_and((step).kind = 'swap' OR snowflake_id.is_done(step)))
-        FROM snowflake_id.online_steps(planned.plan);
+        FROM snowflake_id.online_steps(plan);
         -- The rollback frees the locks that printing the views took, before what may be a long wait.
         RAISE no_data_found;
     EXCEPTION WHEN no_data_found THEN
     END;
-    PERFORM snowflake_id.require_room(planned.plan, draw => true, explain => false);
+    PERFORM snowflake_id.require_room(plan, draw => true, explain => false);
 
     -- Planning takes too long to do under the locks. It is done again only if it has gone stale.
-    PERFORM snowflake_id.lock_briefly(planned.locks, 'ACCESS EXCLUSIVE');
-    IF snowflake_id.catalog_state(planned.watched) <> planned.state THEN
+    PERFORM snowflake_id.lock_briefly(request.tbl || array_remove(plan.locked, request.tbl), 'ACCESS EXCLUSIVE');
+    IF snowflake_id.catalog_state(plan) <> plan.state THEN
         RETURN snowflake_id.begin_swap(title, request, digest);
     END IF;
     RETURN true;
@@ -126,8 +105,6 @@ $$;
 CREATE FUNCTION snowflake_id.remaining_steps(plan snowflake_id.adoption, request snowflake_id.online_request)
 RETURNS SETOF text LANGUAGE sql STABLE STRICT
 SET search_path = pg_catalog, pg_temp
-SET quote_all_identifiers = off
-SET jit = off
 AS $$
     WITH steps AS MATERIALIZED (
         SELECT *, snowflake_id.is_done(step) AS done FROM snowflake_id.online_steps(plan)

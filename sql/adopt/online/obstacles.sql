@@ -1,23 +1,17 @@
 -- What an online adoption refuses, beyond what every adoption does.
 
--- What an online adoption has made that this one cannot use.
+-- What this online adoption has made so far and cannot use.
 CREATE FUNCTION snowflake_id.leftover_obstacles(plan snowflake_id.adoption)
 RETURNS SETOF snowflake_id.obstacle LANGUAGE sql STABLE STRICT
 SET search_path = pg_catalog, pg_temp
 AS $$
     WITH object AS MATERIALIZED (
-        SELECT *, tag = own_tag AS ours FROM snowflake_id.online_objects(), snowflake_id.online_tag(plan.keys[1]) AS own_tag
+        SELECT * FROM snowflake_id.online_objects() WHERE tag = snowflake_id.online_tag(plan.keys[1])
     )
-    SELECT '55000', format('%s is in the middle of another online adoption', tbl),
-           'Finish that one, or run the steps of snowflake_abandon_adoption() for its key.'
-    FROM object
-    WHERE NOT ours AND tbl IN (SELECT tbl FROM unnest(plan.moving || plan.narrow))
-
-    UNION ALL
     SELECT '55000', format('the tables or the arguments have changed since it began, and its %s %I no longer fits them', kind, name),
            'Pass the also_widen that it began with. Or run the steps of snowflake_abandon_adoption(), and begin again.'
     FROM object
-    WHERE ours AND tbl IS NOT NULL AND (kind = 'trigger' AND NOT valid OR (tbl, name) NOT IN (
+    WHERE tbl IS NOT NULL AND (kind = 'trigger' AND NOT valid OR (tbl, name) NOT IN (
         SELECT tbl, unnest(shadows || sync_name) FROM snowflake_id.shadowed_tables(plan)
         UNION ALL SELECT tbl, copy FROM snowflake_id.index_copies(plan)
         UNION ALL SELECT tbl, copy FROM snowflake_id.constraint_copies(plan)))
@@ -41,7 +35,7 @@ AS $$
     FROM object
     JOIN pg_attribute ON (attrelid, attname) = (tbl, name)
     JOIN pg_depend ON (refclassid, refobjid, refobjsubid) = ('pg_class'::regclass, tbl, attnum)
-    WHERE ours AND classid = ANY ('{pg_rewrite,pg_policy,pg_proc}'::regclass[])
+    WHERE classid = ANY ('{pg_rewrite,pg_policy,pg_proc}'::regclass[])
 $$;
 
 -- The tables that cannot be given shadows.
@@ -50,7 +44,7 @@ RETURNS SETOF snowflake_id.obstacle LANGUAGE sql STABLE STRICT
 SET search_path = pg_catalog, pg_temp
 AS $$
     WITH locked AS MATERIALIZED (
-        SELECT oid::regclass AS tbl, * FROM pg_class WHERE oid IN (SELECT snowflake_id.altered_tables(plan))
+        SELECT oid::regclass AS tbl, * FROM pg_class WHERE oid = ANY (plan.locked) AND relkind NOT IN ('v', 'm')
     ), shadowed AS MATERIALIZED (
         SELECT * FROM snowflake_id.shadowed_tables(plan)
     )
@@ -150,7 +144,7 @@ AS $$
         UNION ALL
         SELECT inhparent, inhrelid FROM pg_inherits
     ), touched (view, relation) AS (
-        SELECT relation, oid FROM snowflake_id.dependents(plan) JOIN pg_class ON oid = relation
+        SELECT relation, oid FROM unnest(plan.dependents) JOIN pg_class ON oid = relation
         WHERE kind = 'view' AND relkind = 'm' AND relispopulated
         UNION
         SELECT view, source FROM touched JOIN reading ON reader = relation
@@ -168,8 +162,6 @@ $$;
 CREATE FUNCTION snowflake_id.require_no_online_obstacle(plan snowflake_id.adoption, reorder boolean, path name[])
 RETURNS void LANGUAGE sql
 SET search_path = pg_catalog, pg_temp
-SET enable_nestloop = off
-SET jit = off
 AS $$
     SELECT snowflake_id.refuse_obstacles(plan, ARRAY(
         SELECT found FROM snowflake_id.leftover_obstacles(plan) AS found ORDER BY cause COLLATE "C"));

@@ -5,7 +5,6 @@
 CREATE FUNCTION snowflake_id.prepare_online(plan snowflake_id.adoption)
 RETURNS SETOF text LANGUAGE plpgsql STRICT
 SET search_path = pg_catalog, pg_temp
-SET enable_nestloop = off
 AS $$
 DECLARE
     moved record;
@@ -36,7 +35,13 @@ CREATE FUNCTION snowflake_adopt_online(
     reorder boolean DEFAULT false
 )
 RETURNS SETOF text LANGUAGE plpgsql
+SET enable_nestloop = off
 SET jit = off
+SET plan_cache_mode = force_generic_plan
+SET quote_all_identifiers = off
+SET DateStyle = ISO
+SET IntervalStyle = postgres
+SET extra_float_digits = 3
 AS $$
 DECLARE
     key snowflake_id.table_column;
@@ -46,7 +51,6 @@ BEGIN
     key := snowflake_id.chosen_key(tbl, col);
     plan := snowflake_id.plan_adoption('online', ARRAY[key], layout, also_widen, keep_narrow);
     IF snowflake_id.changes_nothing(plan) THEN
-        PERFORM snowflake_id.give_cautions(plan);
         RETURN;
     END IF;
     PERFORM snowflake_id.require_no_online_obstacle(plan, reorder, pg_catalog.current_schemas(true));

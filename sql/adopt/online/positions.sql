@@ -90,7 +90,7 @@ AS $$
         SELECT classid, objid,
                CASE kind WHEN 'query' THEN pg_get_viewdef(relation)
                          ELSE (SELECT string_agg(line, ' ') FROM snowflake_id.attachment_statements(kind, objid) AS line) END AS definition
-        FROM snowflake_id.dependents(plan) WHERE kind IN ('query', 'rule', 'policy')
+        FROM unnest(plan.dependents) WHERE kind IN ('query', 'rule', 'policy')
     ), tree (classid, objid, tree) AS (
         SELECT classid, objid, tree::text FROM snowflake_id.stored_trees()
         UNION ALL SELECT tableoid, oid, prosqlbody::text FROM pg_proc WHERE oid >= 16384

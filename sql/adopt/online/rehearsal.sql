@@ -26,13 +26,13 @@ RETURNS TABLE (object text, error text) LANGUAGE sql STABLE STRICT
 SET search_path = pg_catalog, pg_temp
 AS $$
     WITH RECURSIVE dependent AS MATERIALIZED (
-        SELECT * FROM snowflake_id.dependents(plan)
+        SELECT * FROM unnest(plan.dependents)
     ), changed (relation, depth, query) AS MATERIALIZED (
         SELECT tbl, 0, 'SELECT ' || string_agg(format(
             'NULL::%s AS %I', coalesce(wide_types[array_position(cols, attname)], atttypid::regtype), attname), ', ' ORDER BY attnum)
         FROM snowflake_id.shadowed_tables(plan) JOIN pg_attribute ON attrelid = tbl AND NOT attisdropped GROUP BY tbl
         UNION ALL
-        SELECT relation, depth, rtrim(pg_get_viewdef(relation), ';') FROM snowflake_id.dependent_views(plan)
+        SELECT relation, depth, rtrim(pg_get_viewdef(relation), ';') FROM dependent WHERE kind = 'view'
     ), short AS MATERIALIZED (
         -- A WITH query takes a table's place only where the table is named without its schema.
         SELECT jsonb_object_agg(relation::text, quote_ident(relname)) AS names FROM changed JOIN pg_class ON oid = relation

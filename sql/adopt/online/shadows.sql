@@ -7,7 +7,6 @@
 -- The name of an object that an online adoption makes.
 CREATE FUNCTION snowflake_id.online_name(tag text, stem text, purpose text)
 RETURNS name LANGUAGE sql STABLE STRICT
-SET search_path = pg_catalog, pg_temp
 RETURN snowflake_id.with_suffix(stem, concat('_sf', tag, snowflake_id.digest(concat(stem, ' ', purpose), 6)));
 
 -- A definition, as PostgreSQL prints it, with some names replaced. Names are quoted as in SQL.
@@ -32,7 +31,6 @@ $$;
 CREATE FUNCTION snowflake_id.shadows(plan snowflake_id.adoption)
 RETURNS TABLE (tbl regclass, col name, num smallint, shadow name, wide_type regtype) LANGUAGE sql STABLE STRICT
 SET search_path = pg_catalog, pg_temp
-SET quote_all_identifiers = off
 AS $$
     -- Two tables' shadows differ in name, or a NATURAL JOIN would compare them before they are filled.
     -- Those of an adoption that 0.2.0 began are named after the column alone.
@@ -63,7 +61,6 @@ COMMENT ON TYPE snowflake_id.shadowed_table IS 'a table that an online adoption 
 CREATE FUNCTION snowflake_id.shadowed_tables(plan snowflake_id.adoption)
 RETURNS SETOF snowflake_id.shadowed_table LANGUAGE sql STABLE STRICT
 SET search_path = pg_catalog, pg_temp
-SET quote_all_identifiers = off
 AS $$
     -- Triggers fire in the order of their names. The one that sets the shadows must see what the
     -- others have set, and a tilde sorts after every other ASCII character.
@@ -79,11 +76,7 @@ CREATE FUNCTION snowflake_id.index_copies(plan snowflake_id.adoption)
 RETURNS TABLE (tbl regclass, original regclass, copy name) LANGUAGE sql STABLE STRICT
 SET search_path = pg_catalog, pg_temp
 -- A copy is named after its definition, which must print alike in every session.
-SET quote_all_identifiers = off
 SET TimeZone = UTC
-SET DateStyle = ISO
-SET IntervalStyle = postgres
-SET extra_float_digits = 3
 AS $$
     SELECT indrelid, indexrelid, snowflake_id.online_name(tag, relname, pg_get_indexdef(indexrelid))
     FROM pg_index JOIN pg_class ON oid = indexrelid, snowflake_id.online_tag(plan.keys[1]) AS tag
@@ -98,11 +91,7 @@ CREATE FUNCTION snowflake_id.constraint_copies(plan snowflake_id.adoption)
 RETURNS TABLE (tbl regclass, referenced regclass, original oid, copy name, definition text, validated boolean)
 LANGUAGE sql STABLE STRICT
 SET search_path = pg_catalog, pg_temp
-SET quote_all_identifiers = off
 SET TimeZone = UTC
-SET DateStyle = ISO
-SET IntervalStyle = postgres
-SET extra_float_digits = 3
 AS $$
     WITH original AS MATERIALIZED (
         SELECT *, regexp_replace(pg_get_constraintdef(oid), ' NOT VALID$', '') AS whole

@@ -130,14 +130,8 @@ CREATE FUNCTION snowflake_id.online_steps(plan snowflake_id.adoption)
 RETURNS TABLE (place bigint, step snowflake_id.online_step, title text, body text, locks regclass[])
 LANGUAGE sql STABLE STRICT
 SET search_path = pg_catalog, pg_temp
-SET enable_nestloop = off
-SET jit = off
 -- The swap is known by its text, which must print alike in every session.
-SET quote_all_identifiers = off
 SET TimeZone = UTC
-SET DateStyle = ISO
-SET IntervalStyle = postgres
-SET extra_float_digits = 3
 AS $$
     WITH shadowed AS MATERIALIZED (
         SELECT *, whole FROM snowflake_id.shadowed_tables(plan) AS whole

@@ -80,27 +80,12 @@ AS $$
         UNION ALL SELECT tableoid, oid, tgrelid, tgname, tgqual, NULL, tgparentid <> 0 FROM pg_trigger
         UNION ALL SELECT tableoid, oid, conrelid, conname, conbin, NULL, NOT conislocal FROM pg_constraint
         UNION ALL SELECT pg_attrdef.tableoid, oid, adrelid, attname, adbin, NULL, attinhcount > 0
-                  FROM pg_attrdef JOIN pg_attribute ON (attrelid, attnum) = (adrelid, adnum)
+                  FROM pg_attrdef JOIN pg_attribute ON (attrelid, attnum) = (adrelid, adnum) WHERE attrelid >= 16384
         UNION ALL SELECT pg_class.tableoid, oid, indrelid, relname, indexprs, indpred, relispartition
-                  FROM pg_index JOIN pg_class ON oid = indexrelid
+                  FROM pg_index JOIN pg_class ON oid = indexrelid WHERE oid >= 16384
     ) AS object (classid, objid, relation, name, first, second, inherited),
     LATERAL (VALUES (first), (second)) AS trees (tree)
     WHERE tree::text <> '<>' AND relation <> 0 AND snowflake_id.tag_in(name) IS NULL
-$$;
-
--- The relations that hold a key, and the views that read them.
-CREATE FUNCTION snowflake_id.key_relations(plan snowflake_id.adoption)
-RETURNS SETOF oid LANGUAGE sql STABLE STRICT
-SET search_path = pg_catalog, pg_temp
-AS $$
-    WITH RECURSIVE reading AS MATERIALIZED (
-        SELECT * FROM snowflake_id.rule_sources() WHERE is_view
-    ), reached (relation) AS (
-        SELECT tbl::oid FROM unnest(plan.holders)
-        UNION
-        SELECT reader FROM reached JOIN reading ON source = relation
-    )
-    TABLE reached
 $$;
 
 -- The stored expressions that use a key's relations or a sequence, and the triggers with arguments.
@@ -130,6 +115,6 @@ AS $$
            CASE WHEN name IS NULL THEN '{}' ELSE ARRAY[relation] END
     FROM expression JOIN used USING (classid, objid)
     GROUP BY classid, objid, relation, name
-    HAVING count(body) > 0 OR bool_or(id IN (SELECT snowflake_id.key_relations(plan)
-                                             UNION SELECT sequence FROM snowflake_id.old_sequences(plan)))
+    HAVING count(body) > 0 OR bool_or(id IN (SELECT snowflake_id.with_readers(ARRAY(SELECT tbl FROM unnest(plan.holders)), false)
+                                             UNION SELECT sequence FROM unnest(plan.sequences)))
 $$;

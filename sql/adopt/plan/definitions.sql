@@ -4,14 +4,12 @@
 -- Stored options, as WITH and SET take them.
 CREATE FUNCTION snowflake_id.option_list(options text[], prefix text DEFAULT '')
 RETURNS text LANGUAGE sql STABLE STRICT
-SET search_path = pg_catalog, pg_temp
 RETURN (SELECT string_agg(format('%s%I = %L', prefix, option_name, option_value), ', ')
         FROM pg_options_to_table(options));
 
 -- A role as GRANT takes it.
 CREATE FUNCTION snowflake_id.role_name(role_id oid)
 RETURNS text LANGUAGE sql STABLE STRICT
-SET search_path = pg_catalog, pg_temp
 RETURN CASE role_id WHEN 0 THEN 'PUBLIC' ELSE role_id::regrole::text END;
 
 -- Puts a new relation where this one is; null if it would go there anyway.
@@ -149,7 +147,6 @@ $$;
 -- When a trigger or rule fires, as ALTER TABLE says it.
 CREATE FUNCTION snowflake_id.firing_clause(enabled "char")
 RETURNS text LANGUAGE sql IMMUTABLE STRICT
-SET search_path = pg_catalog, pg_temp
 RETURN CASE enabled WHEN 'O' THEN 'ENABLE' WHEN 'D' THEN 'DISABLE'
                     WHEN 'R' THEN 'ENABLE REPLICA' ELSE 'ENABLE ALWAYS' END;
 

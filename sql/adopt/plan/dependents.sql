@@ -4,14 +4,15 @@
 -- The objects that must be dropped before columns can be widened.
 --
 -- The kind is null for an object that can't be made again. The relation is the table or view that
--- an object is, or is on.
+-- an object is, or is on. A view is deeper than every view that it reads. Views that read each
+-- other in a circle, which CREATE OR REPLACE VIEW allows, have no depth.
 CREATE FUNCTION snowflake_id.dependents(plan snowflake_id.adoption)
-RETURNS TABLE (classid oid, objid oid, kind text, relation regclass) LANGUAGE sql STABLE STRICT
+RETURNS SETOF snowflake_id.dependent LANGUAGE sql STABLE STRICT
 SET search_path = pg_catalog, pg_temp
 AS $$
     WITH RECURSIVE known (classid, objid, kind, relation) AS MATERIALIZED (
         SELECT tableoid, oid, CASE relkind WHEN 't' THEN 'part' ELSE 'view' END, oid
-        FROM pg_class WHERE relkind IN ('v', 'm', 't')
+        FROM pg_class WHERE relkind IN ('v', 'm', 't') AND oid >= 16384
         UNION ALL SELECT 'pg_class'::regclass, indexrelid, CASE relkind WHEN 't' THEN 'part' ELSE 'index' END, indrelid
                   FROM pg_index JOIN pg_class ON oid = indrelid WHERE relkind IN ('m', 't')
         UNION ALL SELECT tableoid, oid, CASE rulename WHEN '_RETURN' THEN 'query' ELSE 'rule' END, ev_class FROM pg_rewrite
@@ -39,37 +40,23 @@ AS $$
           AND objid NOT IN (SELECT oid FROM pg_trigger WHERE snowflake_id.tag_in(tgname) IS NOT NULL)
         UNION
         SELECT link.classid, link.objid FROM reached JOIN link ON (from_class, from_id) = (reached.classid, reached.objid)
-    )
-    SELECT classid, objid, kind, relation FROM reached LEFT JOIN known USING (classid, objid) WHERE plan.form <> 'table'
-$$;
-
--- The views that must be made again, and their order.
---
--- A view is deeper than every view that it reads. Views that read each other in a circle, which
--- CREATE OR REPLACE VIEW allows, have no depth.
-CREATE FUNCTION snowflake_id.dependent_views(plan snowflake_id.adoption)
-RETURNS TABLE (relation regclass, noun text, depth integer) LANGUAGE sql STABLE STRICT
-SET search_path = pg_catalog, pg_temp
-AS $$
-    WITH RECURSIVE dependent AS MATERIALIZED (
-        SELECT * FROM snowflake_id.dependents(plan)
-    ), views AS MATERIALIZED (
-        SELECT relation FROM dependent WHERE kind = 'view'
+    ), dependent AS MATERIALIZED (
+        SELECT *, count(*) FILTER (WHERE kind = 'view') OVER () AS views FROM reached LEFT JOIN known USING (classid, objid)
     ), reading AS MATERIALIZED (
         -- A view may also use just the row type of another.
         SELECT DISTINCT query.relation AS reader, source.relation AS source
-        FROM dependent AS query JOIN pg_depend USING (classid, objid)
-        JOIN dependent AS source ON (source.classid, source.objid) = (refclassid, refobjid)
+        FROM dependent AS query JOIN link USING (classid, objid)
+        JOIN dependent AS source ON (source.classid, source.objid) = (from_class, from_id)
         WHERE query.kind = 'query' AND source.relation <> query.relation
-    ), level (relation, depth) AS (
-        SELECT relation, 1 FROM views
+    ), level (relation, depth, views) AS (
+        SELECT relation, 1, views FROM dependent WHERE kind = 'view'
         UNION
-        SELECT reader, depth + 1 FROM level JOIN reading ON source = relation WHERE depth <= (SELECT count(*) FROM views)
+        SELECT reader, depth + 1, views FROM level JOIN reading ON source = relation WHERE depth <= views
     )
-    SELECT relation, CASE relkind WHEN 'm' THEN 'MATERIALIZED VIEW' ELSE 'VIEW' END,
-           CASE WHEN max(depth) <= (SELECT count(*) FROM views) THEN max(depth) END
-    FROM level JOIN pg_class ON oid = relation
-    GROUP BY relation, relkind
+    SELECT classid, objid, kind, relation, CASE relkind WHEN 'm' THEN 'MATERIALIZED VIEW' WHEN 'v' THEN 'VIEW' END,
+           CASE WHEN kind = 'view' AND depth <= views THEN depth END
+    FROM dependent LEFT JOIN pg_class ON oid = relation
+    LEFT JOIN (SELECT relation, max(depth) AS depth FROM level GROUP BY relation) AS deepest USING (relation)
 $$;
 
 -- The dependent objects that could not be made again exactly.
@@ -78,7 +65,7 @@ RETURNS SETOF snowflake_id.obstacle LANGUAGE sql STABLE STRICT
 SET search_path = pg_catalog, pg_temp
 AS $$
     WITH RECURSIVE dependent AS MATERIALIZED (
-        SELECT *, pg_describe_object(classid, objid, 0) AS object FROM snowflake_id.dependents(plan)
+        SELECT *, pg_describe_object(classid, objid, 0) AS object FROM unnest(plan.dependents)
     ), reading AS MATERIALIZED (
         SELECT * FROM snowflake_id.rule_sources() WHERE is_view
     ), needs_empty (relation, empty, readable) AS (
@@ -87,6 +74,13 @@ AS $$
         SELECT reader, empty, relkind = 'm' AND relispopulated
         FROM needs_empty JOIN reading ON source = relation JOIN pg_class ON oid = reader
         WHERE NOT readable
+    ), granted (relation, num, acl) AS (
+        -- Views that are made again, and columns that are replaced online, get their grants again.
+        SELECT relation, 0::smallint, relacl FROM dependent JOIN pg_class ON oid = relation WHERE kind = 'view'
+        UNION ALL
+        SELECT attrelid, attnum, attacl FROM pg_attribute
+        WHERE attacl IS NOT NULL AND (attrelid IN (SELECT relation FROM dependent WHERE kind = 'view')
+            OR plan.form = 'online' AND (attrelid, attnum) IN (SELECT tbl, num FROM unnest(plan.narrow)))
     )
     SELECT '2BP01', format('%s depends on a view that must be made again', object),
            'In one transaction: drop it, adopt the tables, and create it again.'
@@ -131,5 +125,19 @@ AS $$
     UNION ALL
     SELECT '42P17', format('view %s reads views that read each other in a circle', relation),
            'Drop or mend those views, which cannot be queried.'
-    FROM snowflake_id.dependent_views(plan) WHERE depth IS NULL
+    FROM dependent WHERE kind = 'view' AND depth IS NULL
+
+    UNION ALL
+    SELECT '42501', format('%s has a grant from %s that could not be given again, because %s',
+                           pg_describe_object('pg_class'::regclass, relation, num), grantor::regrole, reason),
+           'Revoke that grant as the role that gave it, and give it as the owner.'
+    FROM granted JOIN pg_class ON oid = relation,
+    aclexplode(nullif(acl, '{}')),
+    LATERAL (SELECT CASE
+        WHEN grantor = relowner THEN NULL
+        WHEN NOT pg_has_role(session_user, grantor, 'MEMBER') THEN 'you may not act as that role'
+        WHEN NOT has_schema_privilege(grantor, relnamespace, 'USAGE') THEN 'that role may no longer use the schema'
+        WHEN num <> 0 AND NOT has_column_privilege(grantor, relation, num, privilege_type || ' WITH GRANT OPTION')
+            THEN 'that role has lost the grant option' END) AS why (reason)
+    WHERE reason IS NOT NULL
 $$;

@@ -1,42 +1,18 @@
 -- What stands in the way of an adoption.
 -- ALTER TABLE would refuse most of these too, but a dry run has to say so without trying.
 
--- The grants that would be lost, because their grantors cannot repeat them.
---
--- Views that are made again, and columns that are replaced online, get their grants from grant_statements().
-CREATE FUNCTION snowflake_id.grant_obstacles(plan snowflake_id.adoption)
+-- Why a key's present source of values must not be replaced.
+CREATE FUNCTION snowflake_id.key_obstacles(plan snowflake_id.adoption)
 RETURNS SETOF snowflake_id.obstacle LANGUAGE sql STABLE STRICT
 SET search_path = pg_catalog, pg_temp
 AS $$
-    WITH views AS MATERIALIZED (
-        SELECT relation FROM snowflake_id.dependents(plan) WHERE kind = 'view'
-    ), list (relation, num, acl) AS (
-        SELECT oid, 0::smallint, relacl FROM pg_class WHERE oid IN (TABLE views)
-        UNION ALL
-        SELECT attrelid, attnum, attacl FROM pg_attribute
-        WHERE attacl IS NOT NULL
-          AND (attrelid IN (TABLE views) OR plan.form = 'online' AND (attrelid, attnum) IN (SELECT tbl, num FROM unnest(plan.narrow)))
-    )
-    SELECT '42501', format('%s has a grant from %s that could not be given again, because %s',
-                           pg_describe_object('pg_class'::regclass, relation, num), grantor::regrole, reason),
-           'Revoke that grant as the role that gave it, and give it as the owner.'
-    FROM list
-    JOIN pg_class ON oid = relation,
-    aclexplode(nullif(acl, '{}')),
-    LATERAL (SELECT CASE
-        WHEN grantor = relowner THEN NULL
-        WHEN NOT pg_has_role(session_user, grantor, 'MEMBER') THEN 'you may not act as that role'
-        WHEN NOT has_schema_privilege(grantor, relnamespace, 'USAGE') THEN 'that role may no longer use the schema'
-        WHEN num <> 0 AND NOT has_column_privilege(grantor, relation, num, privilege_type || ' WITH GRANT OPTION')
-            THEN 'that role has lost the grant option' END) AS why (reason)
-    WHERE reason IS NOT NULL
-$$;
+    SELECT '55000', format('%s is in the middle of %s online adoption', tbl, CASE plan.form WHEN 'online' THEN 'another' ELSE 'an' END),
+           'Finish that one, or run the steps of snowflake_abandon_adoption() for its key.'
+    FROM snowflake_id.online_objects()
+    WHERE tbl IN (SELECT tbl FROM unnest(plan.moving || plan.narrow))
+      AND NOT (plan.form = 'online' AND tag = snowflake_id.online_tag(plan.keys[1]))
 
--- A source of the key's values that adoption must not replace.
-CREATE FUNCTION snowflake_id.key_source_obstacles(plan snowflake_id.adoption)
-RETURNS SETOF snowflake_id.obstacle LANGUAGE sql STABLE STRICT
-SET search_path = pg_catalog, pg_temp
-AS $$
+    UNION ALL
     SELECT '55000', format('%s.%I already has the default %s', tbl, col, expression),
            'To keep its layout, name that one. To replace the default, drop it first, in the same transaction.'
     FROM snowflake_id.generated_columns() AS generated
@@ -54,8 +30,8 @@ AS $$
           AND (confrelid, confkey[array_position(conkey, num)]) IN (SELECT tbl::oid, num FROM unnest(plan.keys))
 $$;
 
--- The objects that depend on a column or a function that must be widened.
-CREATE FUNCTION snowflake_id.dependency_obstacles(plan snowflake_id.adoption)
+-- Why some columns and functions cannot be changed to bigint.
+CREATE FUNCTION snowflake_id.widening_obstacles(plan snowflake_id.adoption)
 RETURNS SETOF snowflake_id.obstacle LANGUAGE sql STABLE STRICT
 SET search_path = pg_catalog, pg_temp
 AS $$
@@ -64,9 +40,10 @@ AS $$
     ), widened AS (
         SELECT * FROM snowflake_id.widened_routines(plan)
     ), nesting (inner_type, outer_type) AS MATERIALIZED (
-        SELECT unnest(ARRAY[typelem, typbasetype]), oid FROM pg_type
+        SELECT unnest(ARRAY[typelem, typbasetype]), oid FROM pg_type WHERE oid >= 16384
         UNION ALL SELECT rngsubtype, unnest(ARRAY[rngtypid, rngmultitypid]) FROM pg_range
-        UNION ALL SELECT atttypid, reltype FROM pg_attribute JOIN pg_class ON oid = attrelid WHERE attnum > 0 AND reltype <> 0
+        UNION ALL SELECT atttypid, reltype FROM pg_attribute JOIN pg_class ON oid = attrelid
+                  WHERE attrelid >= 16384 AND attnum > 0 AND reltype <> 0
     ), container (tbl, type) AS (
         -- The types that hold a row of a table that changes, at any depth.
         SELECT tbl, reltype FROM narrow JOIN pg_class ON oid = tbl
@@ -114,14 +91,9 @@ AS $$
     FROM container
     JOIN pg_attribute ON atttypid = type
     JOIN pg_class ON pg_class.oid = attrelid AND relkind IN ('r', 'p', 'm', 'i', 'I')
-$$;
+    WHERE attrelid >= 16384
 
--- The columns whose type ALTER TABLE cannot change to bigint.
-CREATE FUNCTION snowflake_id.widening_obstacles(plan snowflake_id.adoption)
-RETURNS SETOF snowflake_id.obstacle LANGUAGE sql STABLE STRICT
-SET search_path = pg_catalog, pg_temp
-AS $$
-    WITH narrow AS (SELECT * FROM unnest(plan.narrow))
+    UNION ALL
     -- A partition key's columns depend on their own table.
     SELECT '0A000', format('%s.%I is in a partition key, and so cannot be widened', tbl, col),
            'Move the rows to a partitioned table in which that column is bigint.'
@@ -155,7 +127,7 @@ AS $$
            'Change that column to bigint in the parent, or match it with also_widen.'
     FROM narrow
     JOIN pg_inherits ON inhrelid = tbl
-    JOIN pg_attribute ON (attrelid, attname) = (inhparent, col)
+    JOIN pg_attribute ON (attrelid, attname) = (inhparent, col) AND attrelid >= 16384
     WHERE (inhparent, col) NOT IN (SELECT tbl::oid, col FROM narrow)
 
     UNION ALL
@@ -165,7 +137,7 @@ AS $$
     FROM narrow
     JOIN pg_constraint AS own ON (own.conrelid, own.conkey[1], own.contype) = (tbl, num, 'n') AND own.conislocal
     JOIN pg_inherits ON inhrelid = tbl
-    JOIN pg_attribute ON (attrelid, attname) = (inhparent, col)
+    JOIN pg_attribute ON (attrelid, attname) = (inhparent, col) AND attrelid >= 16384
     JOIN pg_constraint AS parent ON (parent.conrelid, parent.conkey[1], parent.contype) = (attrelid, attnum, 'n')
     WHERE own.conname <> parent.conname AND NOT parent.connoinherit
 $$;

@@ -26,12 +26,12 @@ AS $$
     WITH named AS MATERIALIZED (
         SELECT snowflake_id.tag_in(name) AS tag, * FROM (
             SELECT 'column', attrelid, attname, NULL::oid, true FROM pg_attribute
-            WHERE attrelid IN (SELECT oid FROM pg_class WHERE relkind = 'r')
+            WHERE attrelid IN (SELECT oid FROM pg_class WHERE relkind = 'r') AND attrelid >= 16384
             UNION ALL SELECT 'constraint', conrelid, conname, oid, convalidated FROM pg_constraint
             UNION ALL SELECT 'trigger', tgrelid, tgname, tgfoid, tgenabled = 'A' FROM pg_trigger
             UNION ALL SELECT 'index', indrelid, relname, oid, indisvalid FROM pg_index JOIN pg_class ON oid = indexrelid
             UNION ALL SELECT 'placeholder', NULL, relname, oid, false FROM pg_class WHERE relkind = 'S'
-            UNION ALL SELECT 'function', NULL, proname, oid, true FROM pg_proc
+            UNION ALL SELECT 'function', NULL, proname, oid, true FROM pg_proc WHERE oid >= 16384
         ) AS object (kind, tbl, name, id, valid)
         WHERE snowflake_id.tag_in(name) IS NOT NULL
     )

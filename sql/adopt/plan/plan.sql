@@ -1,10 +1,13 @@
 -- The plan of an adoption: which columns take snowflake IDs, and which must be widened to hold them.
 -- snowflake_adopt(), snowflake_adopt_all() and snowflake_adopt_online() all start from it.
 --
--- The functions in this folder take whole sets of columns, and join them to the catalogs. PostgreSQL
--- expects an array to hold ten rows, and would join by nested loops, whose cost is quadratic at
--- thousands of partitions. So each entry point turns off enable_nestloop, and a function that is
--- called once for each table turns it on again. They turn off jit too, which would take seconds.
+-- The functions here take whole sets of columns, and join them to the catalogs. They rely on the
+-- settings of the three that start them: prepare_offline(), snowflake_adopt_online() and begin_swap().
+--
+-- - PostgreSQL expects an array to hold ten rows, and would join by nested loops, whose cost is
+--   quadratic. So enable_nestloop is off, but for a function that is called once for each table.
+-- - Compiling, or planning for each call's arguments, would take longer than the queries do.
+-- - Names and constants must print alike in every session, and read back as they are.
 
 CREATE TYPE snowflake_id.table_column AS (
     tbl regclass, col name, num smallint, type regtype, inherited boolean,
@@ -12,6 +15,14 @@ CREATE TYPE snowflake_id.table_column AS (
     key text
 );
 COMMENT ON TYPE snowflake_id.table_column IS 'a column that an adoption concerns';
+
+CREATE TYPE snowflake_id.old_sequence AS (
+    tbl regclass, col name, sequence regclass, owned boolean, is_identity boolean, shared boolean
+);
+COMMENT ON TYPE snowflake_id.old_sequence IS 'a sequence that a key leaves; see old_sequences()';
+
+CREATE TYPE snowflake_id.dependent AS (classid oid, objid oid, kind text, relation regclass, noun text, depth integer);
+COMMENT ON TYPE snowflake_id.dependent IS 'an object that a widening makes again; see dependents()';
 
 CREATE TYPE snowflake_id.adoption AS (
     -- How an error names it, as in "adopt public.orders".
@@ -29,7 +40,13 @@ CREATE TYPE snowflake_id.adoption AS (
     narrow snowflake_id.table_column[],
     -- The caller's two patterns, as regular expressions.
     also_widen text,
-    keep_narrow text
+    keep_narrow text,
+    sequences snowflake_id.old_sequence[],
+    dependents snowflake_id.dependent[],
+    -- The tables and views that it changes: views from the outermost in, and then tables.
+    locked regclass[],
+    -- What catalog_state() said when the plan was made.
+    state text
 );
 COMMENT ON TYPE snowflake_id.adoption IS 'the plan of an adoption';
 
@@ -59,7 +76,7 @@ AS $$
     WITH RECURSIVE narrow (type) AS (
         SELECT unnest('{int2,int4,int2[],int4[]}'::regtype[])
         UNION ALL
-        SELECT oid::regtype FROM narrow JOIN pg_type ON typbasetype = type
+        SELECT oid::regtype FROM narrow JOIN pg_type ON typbasetype = type WHERE typtype = 'd'
     )
     TABLE narrow
 $$;
@@ -71,9 +88,9 @@ SET search_path = pg_catalog, pg_temp
 AS $$
     SELECT pg_class.oid, nspname, relname
     FROM pg_class JOIN pg_namespace ON pg_namespace.oid = relnamespace
-    WHERE relkind = ANY (kinds) AND nspname !~ '^(pg_|information_schema$|snowflake_id$)'
-      AND pg_class.oid NOT IN (SELECT objid FROM pg_depend WHERE deptype = 'e')
-      AND reltype NOT IN (SELECT objid FROM pg_depend WHERE deptype = 'e')
+    WHERE pg_class.oid >= 16384 AND relkind = ANY (kinds) AND nspname !~ '^(pg_|information_schema$|snowflake_id$)'
+      AND CASE relkind WHEN 'c' THEN reltype ELSE pg_class.oid END NOT IN (
+          SELECT objid FROM pg_depend WHERE classid IN ('pg_class'::regclass, 'pg_type'::regclass) AND deptype = 'e')
 $$;
 
 -- Each key in its own table, and in that table's partitions and children.
@@ -93,13 +110,6 @@ CREATE FUNCTION snowflake_id.literal_pattern(literal text)
 RETURNS text LANGUAGE sql IMMUTABLE STRICT
 RETURN regexp_replace(regexp_replace(literal, E'[\\\\^]', E'\\\\\\&', 'g'),
                       '[.$*+?(){}|"[]', E'[\\&]', 'g');
-
--- A pattern that matches some names, and all that another pattern does.
-CREATE FUNCTION snowflake_id.pattern_with(pattern text, names text[])
-RETURNS text LANGUAGE sql STABLE
-RETURN (SELECT concat(pattern || '|', '^(',
-                      string_agg(DISTINCT snowflake_id.literal_pattern(name), '|'), ')$')
-        FROM unnest(names) AS name);
 
 -- Checks also_widen or keep_narrow, and returns it as a regular expression.
 --
@@ -129,14 +139,37 @@ EXCEPTION WHEN invalid_regular_expression THEN
 END
 $$;
 
--- Finds the columns that adopting some keys would change.
+-- A text that is quick to get, and changes when a relation of a plan does, or what depends on one.
+CREATE FUNCTION snowflake_id.catalog_state(plan snowflake_id.adoption)
+RETURNS text LANGUAGE sql STABLE STRICT
+SET search_path = pg_catalog, pg_temp
+SET enable_nestloop = on
+AS $$
+    SELECT snowflake_id.digest(coalesce(string_agg(fact, ' ' ORDER BY fact COLLATE "C"), ''), 32)
+    FROM (SELECT unnest(plan.locked) UNION SELECT tbl FROM unnest(plan.holders)
+          UNION SELECT sequence FROM unnest(plan.sequences)) AS watched (relation),
+    LATERAL (
+        SELECT concat(classid, ':', objid) FROM pg_depend WHERE (refclassid, refobjid) = ('pg_class'::regclass, relation)
+        UNION ALL SELECT xmin::text FROM pg_class WHERE oid = relation
+        UNION ALL SELECT xmin::text FROM pg_attribute WHERE attrelid = relation
+        UNION ALL SELECT xmin::text FROM pg_trigger WHERE tgrelid = relation
+        UNION ALL SELECT xmin::text FROM pg_rewrite WHERE ev_class = relation
+        UNION ALL SELECT xmin::text FROM pg_policy WHERE polrelid = relation
+        UNION ALL SELECT xmin::text FROM pg_description WHERE objoid = relation) AS facts (fact)
+$$;
+
+-- Finds what adopting some keys would change.
 CREATE FUNCTION snowflake_id.plan_adoption(
     form text, keys snowflake_id.table_column[], layout snowflake_layout, also_widen text, keep_narrow text)
-RETURNS snowflake_id.adoption LANGUAGE sql STABLE
+RETURNS snowflake_id.adoption LANGUAGE plpgsql STABLE
 SET search_path = pg_catalog, pg_temp
-SET enable_nestloop = off
-SET jit = off
 AS $$
+#variable_conflict use_column
+DECLARE
+    plan snowflake_id.adoption;
+BEGIN
+    also_widen := snowflake_id.name_pattern('also_widen', also_widen);
+    keep_narrow := snowflake_id.name_pattern('keep_narrow', keep_narrow);
     WITH RECURSIVE asked AS MATERIALIZED (
         SELECT found FROM unnest(keys), snowflake_id.key_column(tbl, col) AS found
     ), moving AS (
@@ -158,23 +191,37 @@ AS $$
         UNION
         SELECT tbl, attname, NULL FROM snowflake_id.user_tables() JOIN pg_attribute ON attrelid = tbl
         WHERE also_widen IS NOT NULL AND attnum > 0 AND atttypid IN (SELECT snowflake_id.narrow_types())
-          AND concat_ws('.', schema_name, table_name, attname) COLLATE "default"
-              ~ (SELECT snowflake_id.name_pattern('also_widen', also_widen))
+          AND concat_ws('.', schema_name, table_name, attname) COLLATE "default" ~ also_widen
         UNION
         SELECT to_tbl, coalesce(to_col, col), key
         FROM reached JOIN link ON from_tbl = tbl AND (from_col IS NULL OR from_col = col)
     ), holder AS MATERIALIZED (
         SELECT (tbl, col, attnum, atttypid, attinhcount > 0, key)::snowflake_id.table_column AS found
         FROM (SELECT tbl, col, min(key) AS key FROM reached GROUP BY tbl, col) AS once
-        JOIN pg_attribute ON (attrelid, attname) = (tbl, col)
+        JOIN pg_attribute ON (attrelid, attname) = (tbl, col) AND attrelid >= 16384
     )
     SELECT 'adopt ' || CASE cardinality(keys) WHEN 1 THEN (keys[1]).tbl::text ELSE 'the tables' END,
            form, layout, ARRAY(TABLE asked),
            ARRAY(SELECT found FROM asked WHERE ((found).tbl, (found).col) IN (TABLE moving)),
            ARRAY(TABLE holder),
            ARRAY(SELECT found FROM holder WHERE (found).type IN (SELECT snowflake_id.narrow_types())),
-           snowflake_id.name_pattern('also_widen', also_widen),
-           snowflake_id.name_pattern('keep_narrow', keep_narrow)
+           also_widen, keep_narrow, NULL, '{}', NULL, NULL
+    INTO plan;
+
+    plan.sequences := ARRAY(SELECT snowflake_id.old_sequences(plan));
+    IF form <> 'table' THEN
+        plan.dependents := ARRAY(SELECT snowflake_id.dependents(plan));
+    END IF;
+    -- Widening a column makes its foreign keys again, at both ends.
+    SELECT coalesce(array_agg(tbl ORDER BY depth DESC NULLS LAST, tbl::text COLLATE "C"), '{}') INTO plan.locked
+    FROM (SELECT tbl FROM unnest(CASE form WHEN 'online' THEN keys ELSE plan.moving END || plan.narrow)
+          UNION SELECT relation FROM unnest(plan.dependents) WHERE kind <> 'part'
+          UNION SELECT unnest(ARRAY[conrelid, confrelid])::regclass FROM snowflake_id.narrow_dependencies(plan)
+                JOIN pg_constraint ON (classid, objid, contype) = (pg_constraint.tableoid, oid, 'f')) AS changed
+    LEFT JOIN unnest(plan.dependents) ON (relation, kind) = (tbl, 'view');
+    plan.state := snowflake_id.catalog_state(plan);
+    RETURN plan;
+END
 $$;
 
 -- The objects that name a column that must be widened.
@@ -200,24 +247,25 @@ AS $$
     JOIN pg_index ON indexrelid = CASE classid WHEN 'pg_class'::regclass THEN objid ELSE conindid END
 $$;
 
--- The tables that an adoption alters. Widening a column makes its foreign keys again, at both ends.
-CREATE FUNCTION snowflake_id.altered_tables(plan snowflake_id.adoption)
-RETURNS SETOF regclass LANGUAGE sql STABLE STRICT
-SET search_path = pg_catalog, pg_temp
-AS $$
-    SELECT tbl FROM unnest(CASE plan.form WHEN 'online' THEN plan.keys ELSE plan.moving END || plan.narrow)
-    UNION
-    SELECT unnest(ARRAY[conrelid, confrelid])::regclass
-    FROM snowflake_id.narrow_dependencies(plan)
-    JOIN pg_constraint ON (classid, objid, contype) = (pg_constraint.tableoid, oid, 'f')
-$$;
-
 -- Which relations each view, or each table's rules, read.
 CREATE FUNCTION snowflake_id.rule_sources()
 RETURNS TABLE (reader oid, source oid, is_view boolean) LANGUAGE sql STABLE
 SET search_path = pg_catalog, pg_temp
 AS $$
     SELECT DISTINCT ev_class, refobjid, rulename = '_RETURN'
-    FROM pg_rewrite JOIN pg_depend ON (classid, objid) = (pg_rewrite.tableoid, oid)
-    WHERE refclassid = 'pg_class'::regclass AND refobjid <> ev_class
+    FROM pg_rewrite JOIN pg_depend ON (classid, objid) = ('pg_rewrite'::regclass, oid)
+    WHERE oid >= 16384 AND refclassid = 'pg_class'::regclass AND refobjid <> ev_class
+$$;
+
+-- Some relations, and the views that read them at any depth. With rules, also the tables whose rules do.
+CREATE FUNCTION snowflake_id.with_readers(relations regclass[], with_rules boolean)
+RETURNS SETOF oid LANGUAGE sql STABLE STRICT
+SET search_path = pg_catalog, pg_temp
+AS $$
+    WITH RECURSIVE reading AS MATERIALIZED (
+        SELECT * FROM snowflake_id.rule_sources() WHERE is_view OR with_rules
+    ), reached (relation) AS (
+        SELECT unnest(relations)::oid UNION SELECT reader FROM reached JOIN reading ON source = relation
+    )
+    TABLE reached
 $$;

@@ -90,11 +90,11 @@ AS $$
     -- Rules, policies and triggers go first, because they may read the views.
     SELECT statement FROM (
         SELECT NULL::integer AS depth, format('DROP %s %s', upper(kind), (pg_identify_object(classid, objid, 0)).identity)
-        FROM snowflake_id.dependents(plan)
+        FROM unnest(plan.dependents)
         WHERE kind IN ('rule', 'policy')
            OR kind = 'trigger' AND objid IN (SELECT oid FROM pg_trigger WHERE tgparentid = 0)
         UNION ALL
-        SELECT depth, format('DROP %s %s', noun, relation) FROM snowflake_id.dependent_views(plan)
+        SELECT depth, format('DROP %s %s', noun, relation) FROM unnest(plan.dependents) WHERE kind = 'view'
         UNION
         SELECT 0, format('DROP ROUTINE %s', routine::regprocedure) FROM snowflake_id.widened_routines(plan)
     ) AS drops (depth, statement)
@@ -107,9 +107,7 @@ RETURNS SETOF text LANGUAGE sql STABLE STRICT
 SET search_path = pg_catalog, pg_temp
 AS $$
     WITH dependent AS MATERIALIZED (
-        SELECT *, pg_describe_object(classid, objid, 0) AS object FROM snowflake_id.dependents(plan)
-    ), views AS MATERIALIZED (
-        SELECT * FROM snowflake_id.dependent_views(plan)
+        SELECT *, pg_describe_object(classid, objid, 0) AS object FROM unnest(plan.dependents)
     ), statements (step, depth, object, statement, line) AS (
         SELECT 0, 0, routine::regprocedure::text, made.*
         FROM snowflake_id.widened_routines(plan), snowflake_id.routine_statements(routine, places) WITH ORDINALITY AS made
@@ -126,7 +124,7 @@ AS $$
           AND objid NOT IN (SELECT routine FROM snowflake_id.widened_routines(plan))
         UNION ALL
         SELECT 1, depth, relation::text, made.*
-        FROM views, snowflake_id.view_statements(relation, noun) WITH ORDINALITY AS made
+        FROM dependent, snowflake_id.view_statements(CASE kind WHEN 'view' THEN relation END, noun) WITH ORDINALITY AS made
         UNION ALL
         SELECT 2, 0, object, CASE WHEN kind NOT IN ('rule', 'policy', 'trigger') THEN statement ELSE snowflake_id.with_same_operators(
                    kind, relation, (pg_identify_object_as_address(classid, objid, 0)).object_names[3], statement) END, line
@@ -145,9 +143,9 @@ AS $$
         UNION ALL
         -- A refresh runs as the view's owner, so it comes after every grant and policy is back.
         SELECT 5, depth, relation::text, made.*
-        FROM views JOIN pg_class ON oid = relation,
+        FROM dependent JOIN pg_class ON oid = relation,
              unnest(ARRAY['REFRESH MATERIALIZED VIEW ' || relation, 'ANALYZE ' || relation]) WITH ORDINALITY AS made
-        WHERE relkind = 'm' AND relispopulated
+        WHERE kind = 'view' AND relkind = 'm' AND relispopulated
     )
     SELECT statement FROM statements ORDER BY step, depth, object COLLATE "C", line
 $$;

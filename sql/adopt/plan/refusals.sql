@@ -11,6 +11,13 @@ AS $$
             message ~ concat('(^|[ (,])"?', snowflake_id.literal_pattern(replace(nspname, '"', '""')), '"?[.]') END)
 $$;
 
+-- A pattern that matches some names, and all that another pattern does.
+CREATE FUNCTION snowflake_id.pattern_with(pattern text, names text[])
+RETURNS text LANGUAGE sql STABLE
+RETURN (SELECT concat(pattern || '|', '^(',
+                      string_agg(DISTINCT snowflake_id.literal_pattern(name), '|'), ')$')
+        FROM unnest(names) AS name);
+
 -- Raises the first of some obstacles and doubts, if there are any, and lists the next hundred.
 --
 -- The hint has the patterns for all the doubts, so that one more call gets past them.
@@ -63,7 +70,6 @@ $$;
 CREATE FUNCTION snowflake_id.require_ownership(plan snowflake_id.adoption)
 RETURNS void LANGUAGE sql
 SET search_path = pg_catalog, pg_temp
-SET jit = off
 AS $$
     WITH member AS (SELECT tbl FROM snowflake_id.key_members(plan.moving))
     SELECT snowflake_id.refuse_obstacles(plan, array_agg(('42501', cause, hint)::snowflake_id.obstacle ORDER BY rank, cause))

@@ -143,8 +143,6 @@ $$;
 CREATE FUNCTION snowflake_id.require_room(plan snowflake_id.adoption, draw boolean, explain boolean)
 RETURNS void LANGUAGE plpgsql STRICT
 SET search_path = pg_catalog, pg_temp
-SET enable_nestloop = off
-SET jit = off
 AS $$
 DECLARE
     next_time CONSTANT timestamptz := snowflake_id.next_time(plan.layout);

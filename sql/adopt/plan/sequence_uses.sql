@@ -9,7 +9,7 @@ AS $$
     WITH old AS MATERIALIZED (
         SELECT old.*, lower(replace(relname, '"', '')) AS table_name,
                (SELECT lower(replace(relname, '"', '')) FROM pg_class WHERE oid = sequence) AS sequence_name
-        FROM snowflake_id.old_sequences(plan) AS old JOIN pg_class ON oid = tbl
+        FROM unnest(plan.sequences) AS old JOIN pg_class ON oid = tbl
     ), caller AS MATERIALIZED (
         -- The old generator itself is left out, because the key stops calling it.
         SELECT classid, object, named, run_for, lower(replace(body, '"', '')) AS body FROM unnest(code)

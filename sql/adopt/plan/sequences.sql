@@ -15,8 +15,7 @@ $$;
 --
 -- It includes a sequence that an earlier adoption left behind. One that is shared has to stay.
 CREATE FUNCTION snowflake_id.old_sequences(plan snowflake_id.adoption)
-RETURNS TABLE (tbl regclass, col name, sequence regclass, owned boolean, is_identity boolean, shared boolean)
-LANGUAGE sql STABLE STRICT
+RETURNS SETOF snowflake_id.old_sequence LANGUAGE sql STABLE STRICT
 SET search_path = pg_catalog, pg_temp
 AS $$
     WITH member AS MATERIALIZED (
@@ -33,7 +32,7 @@ AS $$
         SELECT root, col, sequence, false, false FROM member JOIN drawn USING (tbl, num) WHERE is_replaced
     ), old_generators AS (
         SELECT string_agg(coalesce(pg_get_function_sqlbody(oid), prosrc), ' ') FROM pg_proc
-        WHERE oid IN (SELECT refobjid FROM pg_depend WHERE objid IN (TABLE replaced))
+        WHERE oid = ANY (ARRAY(SELECT refobjid FROM pg_depend WHERE classid = 'pg_attrdef'::regclass AND objid IN (TABLE replaced)))
     ), needed (sequence) AS MATERIALIZED (
         -- What a view's default draws ends up in a table, most likely in the key itself.
         SELECT sequence::oid FROM drawn
@@ -44,7 +43,7 @@ AS $$
         -- A domain's default, or that of a function's argument.
         UNION SELECT refobjid FROM pg_depend WHERE deptype = 'n' AND (classid, objid) IN (
             SELECT tableoid, oid FROM pg_type WHERE typdefaultbin IS NOT NULL
-            UNION ALL SELECT tableoid, oid FROM pg_proc WHERE pronargdefaults > 0 AND prosqlbody IS NULL)
+            UNION ALL SELECT tableoid, oid FROM pg_proc WHERE oid >= 16384 AND pronargdefaults > 0 AND prosqlbody IS NULL)
         UNION SELECT oid FROM pg_class WHERE relkind = 'S' AND strpos((TABLE old_generators), relname) > 0
     )
     SELECT root, col, sequence, bool_or(owned), bool_or(is_identity),
@@ -68,16 +67,12 @@ CREATE FUNCTION snowflake_id.inserting_roles(keys snowflake_id.table_column[])
 RETURNS SETOF oid LANGUAGE sql STABLE STRICT
 SET search_path = pg_catalog, pg_temp
 AS $$
-    WITH RECURSIVE reading AS MATERIALIZED (
-        SELECT * FROM snowflake_id.rule_sources()
-    ), entrance (relation) AS (
-        SELECT tbl::oid FROM snowflake_id.key_members(keys)
-        UNION
-        SELECT reader FROM entrance JOIN reading ON source = relation
+    WITH entrance AS MATERIALIZED (
+        SELECT snowflake_id.with_readers(ARRAY(SELECT tbl FROM snowflake_id.key_members(keys)), true)
     ), list (acl) AS (
         SELECT coalesce(relacl, acldefault('r', relowner)) FROM pg_class WHERE oid IN (TABLE entrance)
         UNION ALL
-        SELECT attacl FROM pg_attribute WHERE attrelid IN (TABLE entrance)
+        SELECT attacl FROM pg_attribute WHERE attacl IS NOT NULL AND attrelid IN (TABLE entrance)
     )
     SELECT grantee FROM list, aclexplode(nullif(acl, '{}')) WHERE privilege_type = 'INSERT'
     UNION
@@ -100,12 +95,10 @@ $$;
 CREATE FUNCTION snowflake_id.default_statements(plan snowflake_id.adoption)
 RETURNS TABLE (after_widening boolean, statement text) LANGUAGE sql STABLE STRICT
 SET search_path = pg_catalog, pg_temp
-SET enable_nestloop = off
-SET jit = off
 AS $$
     WITH old AS MATERIALIZED (
         SELECT *, tbl IN (SELECT tbl FROM snowflake_id.citus_tables()) AS is_of_citus
-        FROM snowflake_id.old_sequences(plan)
+        FROM unnest(plan.sequences)
     ), given_default (tbl, col) AS (
         SELECT tbl, col FROM unnest(plan.moving)
         UNION
@@ -116,8 +109,8 @@ AS $$
         -- From PostgreSQL 17, partitions share their root's identity and lose it with the root.
         SELECT 1, format('ALTER TABLE %s ALTER COLUMN %I DROP IDENTITY', tbl, col)
         FROM snowflake_id.key_members(plan.moving) JOIN pg_attribute ON (attrelid, attnum) = (tbl, num)
-        WHERE attidentity <> '' AND (tbl = root OR pg_partition_root(tbl) IS NULL
-                                     OR current_setting('server_version_num')::integer < 170000)
+        WHERE attrelid >= 16384 AND attidentity <> ''
+          AND (tbl = root OR pg_partition_root(tbl) IS NULL OR current_setting('server_version_num')::integer < 170000)
         UNION
         SELECT 2, format('ALTER TABLE %s ALTER COLUMN %I SET DEFAULT %s', tbl, col, snowflake_id.default_call(plan.layout))
         FROM given_default
@@ -132,15 +125,4 @@ AS $$
           AND NOT (owned AND is_of_citus AND (tbl, col) IN (SELECT tbl, col FROM unnest(plan.narrow)))
     )
     SELECT step > 1, statement FROM statements ORDER BY step, statement COLLATE "C"
-$$;
-
--- Whether an adoption is complete already.
-CREATE FUNCTION snowflake_id.changes_nothing(plan snowflake_id.adoption)
-RETURNS boolean LANGUAGE sql STABLE STRICT
-SET search_path = pg_catalog, pg_temp
-SET jit = off
-AS $$
-    SELECT CASE WHEN cardinality(plan.moving) + cardinality(plan.narrow) > 0 THEN false
-                ELSE NOT EXISTS (SELECT FROM snowflake_id.default_statements(plan))
-                     AND NOT EXISTS (SELECT FROM snowflake_id.widened_routines(plan)) END
 $$;

@@ -37,7 +37,7 @@ AS $$
             UNION
             SELECT attrelid, attnum FROM pg_index JOIN pg_attribute ON (attrelid, attnum) = (indrelid, indkey[0])
             WHERE indnkeyatts = 1 AND (indisprimary OR indisunique AND attname = 'id') AND attinhcount = 0
-              AND atttypid IN (SELECT snowflake_id.narrow_types() UNION SELECT 'int8')
+              AND attrelid >= 16384 AND atttypid IN (SELECT snowflake_id.narrow_types() UNION SELECT 'int8')
         ) AS keys (tbl, num) JOIN snowflake_id.user_tables() USING (tbl) LEFT JOIN holder USING (tbl, num)
     )
     -- The table shop_categories gives categoryid, shopcategoryid, categoryids and so on.
@@ -113,7 +113,7 @@ AS $$
         SELECT *, atttypid IN (SELECT snowflake_id.narrow_types()) AS is_integer,
                tbl IN (SELECT tbl FROM snowflake_id.user_tables()) AS in_table
         FROM snowflake_id.user_tables('{r, p, f, c}') JOIN pg_attribute ON attrelid = tbl
-        WHERE attnum > 0 AND attinhcount = 0 AND NOT attisdropped
+        WHERE attrelid >= 16384 AND attnum > 0 AND attinhcount = 0 AND NOT attisdropped
     )
     SELECT tbl, attname, attnum, schema_name, atttypid IN ('varchar'::regtype, 'bpchar'::regtype),
            (tbl, attnum) NOT IN (
@@ -122,13 +122,13 @@ AS $$
                -- A copy of a table may have the default of the original, and is given its values all the same.
                (SELECT * FROM snowflake_id.counted_columns()
                 EXCEPT SELECT drawn.tbl, num FROM snowflake_id.default_sequences() AS drawn
-                       JOIN snowflake_id.old_sequences(plan) USING (sequence) WHERE owned)),
+                       JOIN unnest(plan.sequences) USING (sequence) WHERE owned)),
            concat_ws('.', schema_name, table_name, attname),
            format('%s.%I is %s', CASE WHEN in_table THEN tbl::text ELSE snowflake_id.described('pg_class'::regclass, tbl) END,
                   attname, format_type(atttypid, atttypmod)),
            CASE WHEN NOT (is_integer AND in_table) THEN 'Give it a type that holds the new IDs.' END
     FROM attribute
-    WHERE (is_integer OR snowflake_id.exact_bits(atttypid, atttypmod) < snowflake_id.id_bits(plan.layout))
+    WHERE (is_integer OR snowflake_id.exact_bits(atttypid, atttypmod) < (SELECT snowflake_id.id_bits(plan.layout)))
       AND (tbl, attnum) NOT IN (SELECT tbl, num FROM unnest(plan.holders))
 $$;
 
@@ -151,7 +151,7 @@ AS $$
                array_agg(attname) FILTER (WHERE attnotnull) AS not_null,
                table_name ~* 'hist|audit|archive|version|revision|journal|deleted|changes|(^|_)logs?$' AS keeps_history
         FROM snowflake_id.user_tables() JOIN pg_attribute ON attrelid = tbl
-        WHERE attnum > 0 AND NOT attisdropped AND coalesce(pg_partition_root(tbl), tbl) = tbl
+        WHERE attrelid >= 16384 AND attnum > 0 AND NOT attisdropped AND coalesce(pg_partition_root(tbl), tbl) = tbl
         GROUP BY tbl, table_name
     )
     SELECT full_name, format('%s and has no foreign key, but looks as if it holds %s', description, key), remedy
@@ -164,7 +164,7 @@ AS $$
     UNION ALL
     -- A history or archive table has every column of the original. So have a snapshot that nothing writes
     -- to, and many small tables of just an ID and a name. Therefore the shape needs a second sign.
-    SELECT full_name, format('%s, but its table looks like a copy of %s', description, holder.tbl), remedy
+    SELECT full_name, concat(description, ', but its table looks like a copy of ', holder.tbl, ', where it holds ' || key), remedy
     FROM loose JOIN shape AS copy USING (tbl)
     JOIN (unnest(plan.holders) JOIN shape AS original USING (tbl)) AS holder USING (col)
     WHERE NOT (is_text OR copy.has_shadows) AND holder.columns <@ copy.columns AND (

@@ -64,8 +64,6 @@ CREATE FUNCTION snowflake_id.tree_flows(tree pg_node_tree, relation oid, results
 RETURNS SETOF snowflake_id.flow LANGUAGE plpgsql STABLE STRICT ROWS 100
 SET search_path = pg_catalog, pg_temp
 SET enable_nestloop = on
-SET plan_cache_mode = force_generic_plan
-SET jit = off
 AS $$
 BEGIN RETURN QUERY
     WITH node AS MATERIALIZED (

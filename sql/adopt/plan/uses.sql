@@ -25,7 +25,7 @@ AS $$
     ), call AS MATERIALIZED (
         SELECT objid, id FROM mention WHERE id IN (SELECT oid FROM pg_proc)
     ), concerned (objid) AS (
-        SELECT objid FROM mention WHERE id IN (SELECT snowflake_id.key_relations(plan))
+        SELECT objid FROM mention WHERE id IN (SELECT snowflake_id.with_readers(ARRAY(SELECT tbl FROM unnest(plan.holders)), false))
         UNION SELECT unnest(keyed)
         UNION SELECT link.id FROM concerned JOIN (TABLE call UNION ALL SELECT id, objid FROM call) AS link USING (objid)
     ), result (objid, nodes) AS MATERIALIZED (
@@ -147,7 +147,7 @@ AS $$
         UNION SELECT target, key FROM reached JOIN onward USING (source)
     ), taken AS MATERIALIZED (
         SELECT objid, object, full_name AS code_name, target, action,
-               CASE WHEN count(DISTINCT key) = 1 THEN ', from ' || nullif(min(key), 'a key') END AS origin
+               ', from ' || string_agg(DISTINCT nullif(key, 'a key'), ' or ') AS origin
         FROM reached JOIN step USING (source) JOIN unnest(code) USING (classid, objid) GROUP BY 1, 2, 3, 4, 5
     )
     SELECT code_name, concat(object, ' ', action), format(
