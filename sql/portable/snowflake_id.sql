@@ -2285,7 +2285,8 @@ AS $$
     SELECT attrelid, attnum
     FROM pg_attribute
     LEFT JOIN pg_attrdef ON (adrelid, adnum) = (attrelid, attnum)
-    WHERE CASE WHEN attinhcount > 0 THEN false
+    WHERE attrelid >= 16384
+      AND CASE WHEN attinhcount > 0 THEN false
                WHEN attidentity <> '' THEN true
                ELSE snowflake_id.only_counts(adbin) END
 $$;
@@ -4779,10 +4780,13 @@ COMMENT ON FUNCTION snowflake_backdate(regclass, timestamptz, name) IS
 -- The plan of an adoption: which columns take snowflake IDs, and which must be widened to hold them.
 -- snowflake_adopt(), snowflake_adopt_all() and snowflake_adopt_online() all start from it.
 --
--- The functions in this folder take whole sets of columns, and join them to the catalogs. PostgreSQL
--- expects an array to hold ten rows, and would join by nested loops, whose cost is quadratic at
--- thousands of partitions. So each entry point turns off enable_nestloop, and a function that is
--- called once for each table turns it on again. They turn off jit too, which would take seconds.
+-- The functions here take whole sets of columns, and join them to the catalogs. They rely on the
+-- settings of the three that start them: prepare_offline(), snowflake_adopt_online() and begin_swap().
+--
+-- - PostgreSQL expects an array to hold ten rows, and would join by nested loops, whose cost is
+--   quadratic. So enable_nestloop is off, but for a function that is called once for each table.
+-- - Compiling, or planning for each call's arguments, would take longer than the queries do.
+-- - Names and constants must print alike in every session, and read back as they are.
 
 DROP TYPE IF EXISTS snowflake_id.table_column CASCADE;
 CREATE TYPE snowflake_id.table_column AS (
@@ -4791,6 +4795,16 @@ CREATE TYPE snowflake_id.table_column AS (
     key text
 );
 COMMENT ON TYPE snowflake_id.table_column IS 'a column that an adoption concerns';
+
+DROP TYPE IF EXISTS snowflake_id.old_sequence CASCADE;
+CREATE TYPE snowflake_id.old_sequence AS (
+    tbl regclass, col name, sequence regclass, owned boolean, is_identity boolean, shared boolean
+);
+COMMENT ON TYPE snowflake_id.old_sequence IS 'a sequence that a key leaves; see old_sequences()';
+
+DROP TYPE IF EXISTS snowflake_id.dependent CASCADE;
+CREATE TYPE snowflake_id.dependent AS (classid oid, objid oid, kind text, relation regclass, noun text, depth integer);
+COMMENT ON TYPE snowflake_id.dependent IS 'an object that a widening makes again; see dependents()';
 
 DROP TYPE IF EXISTS snowflake_id.adoption CASCADE;
 CREATE TYPE snowflake_id.adoption AS (
@@ -4809,7 +4823,13 @@ CREATE TYPE snowflake_id.adoption AS (
     narrow snowflake_id.table_column[],
     -- The caller's two patterns, as regular expressions.
     also_widen text,
-    keep_narrow text
+    keep_narrow text,
+    sequences snowflake_id.old_sequence[],
+    dependents snowflake_id.dependent[],
+    -- The tables and views that it changes: views from the outermost in, and then tables.
+    locked regclass[],
+    -- What catalog_state() said when the plan was made.
+    state text
 );
 COMMENT ON TYPE snowflake_id.adoption IS 'the plan of an adoption';
 
@@ -4840,7 +4860,7 @@ AS $$
     WITH RECURSIVE narrow (type) AS (
         SELECT unnest('{int2,int4,int2[],int4[]}'::regtype[])
         UNION ALL
-        SELECT oid::regtype FROM narrow JOIN pg_type ON typbasetype = type
+        SELECT oid::regtype FROM narrow JOIN pg_type ON typbasetype = type WHERE typtype = 'd'
     )
     TABLE narrow
 $$;
@@ -4852,9 +4872,9 @@ SET search_path = pg_catalog, pg_temp
 AS $$
     SELECT pg_class.oid, nspname, relname
     FROM pg_class JOIN pg_namespace ON pg_namespace.oid = relnamespace
-    WHERE relkind = ANY (kinds) AND nspname !~ '^(pg_|information_schema$|snowflake_id$)'
-      AND pg_class.oid NOT IN (SELECT objid FROM pg_depend WHERE deptype = 'e')
-      AND reltype NOT IN (SELECT objid FROM pg_depend WHERE deptype = 'e')
+    WHERE pg_class.oid >= 16384 AND relkind = ANY (kinds) AND nspname !~ '^(pg_|information_schema$|snowflake_id$)'
+      AND CASE relkind WHEN 'c' THEN reltype ELSE pg_class.oid END NOT IN (
+          SELECT objid FROM pg_depend WHERE classid IN ('pg_class'::regclass, 'pg_type'::regclass) AND deptype = 'e')
 $$;
 
 -- Each key in its own table, and in that table's partitions and children.
@@ -4874,13 +4894,6 @@ CREATE OR REPLACE FUNCTION snowflake_id.literal_pattern(literal text)
 RETURNS text LANGUAGE sql IMMUTABLE STRICT
 RETURN regexp_replace(regexp_replace(literal, E'[\\\\^]', E'\\\\\\&', 'g'),
                       '[.$*+?(){}|"[]', E'[\\&]', 'g');
-
--- A pattern that matches some names, and all that another pattern does.
-CREATE OR REPLACE FUNCTION snowflake_id.pattern_with(pattern text, names text[])
-RETURNS text LANGUAGE sql STABLE
-RETURN (SELECT concat(pattern || '|', '^(',
-                      string_agg(DISTINCT snowflake_id.literal_pattern(name), '|'), ')$')
-        FROM unnest(names) AS name);
 
 -- Checks also_widen or keep_narrow, and returns it as a regular expression.
 --
@@ -4910,14 +4923,37 @@ EXCEPTION WHEN invalid_regular_expression THEN
 END
 $$;
 
--- Finds the columns that adopting some keys would change.
+-- A text that is quick to get, and changes when a relation of a plan does, or what depends on one.
+CREATE OR REPLACE FUNCTION snowflake_id.catalog_state(plan snowflake_id.adoption)
+RETURNS text LANGUAGE sql STABLE STRICT
+SET search_path = pg_catalog, pg_temp
+SET enable_nestloop = on
+AS $$
+    SELECT snowflake_id.digest(coalesce(string_agg(fact, ' ' ORDER BY fact COLLATE "C"), ''), 32)
+    FROM (SELECT unnest(plan.locked) UNION SELECT tbl FROM unnest(plan.holders)
+          UNION SELECT sequence FROM unnest(plan.sequences)) AS watched (relation),
+    LATERAL (
+        SELECT concat(classid, ':', objid) FROM pg_depend WHERE (refclassid, refobjid) = ('pg_class'::regclass, relation)
+        UNION ALL SELECT xmin::text FROM pg_class WHERE oid = relation
+        UNION ALL SELECT xmin::text FROM pg_attribute WHERE attrelid = relation
+        UNION ALL SELECT xmin::text FROM pg_trigger WHERE tgrelid = relation
+        UNION ALL SELECT xmin::text FROM pg_rewrite WHERE ev_class = relation
+        UNION ALL SELECT xmin::text FROM pg_policy WHERE polrelid = relation
+        UNION ALL SELECT xmin::text FROM pg_description WHERE objoid = relation) AS facts (fact)
+$$;
+
+-- Finds what adopting some keys would change.
 CREATE OR REPLACE FUNCTION snowflake_id.plan_adoption(
     form text, keys snowflake_id.table_column[], layout snowflake_layout, also_widen text, keep_narrow text)
-RETURNS snowflake_id.adoption LANGUAGE sql STABLE
+RETURNS snowflake_id.adoption LANGUAGE plpgsql STABLE
 SET search_path = pg_catalog, pg_temp
-SET enable_nestloop = off
-SET jit = off
 AS $$
+#variable_conflict use_column
+DECLARE
+    plan snowflake_id.adoption;
+BEGIN
+    also_widen := snowflake_id.name_pattern('also_widen', also_widen);
+    keep_narrow := snowflake_id.name_pattern('keep_narrow', keep_narrow);
     WITH RECURSIVE asked AS MATERIALIZED (
         SELECT found FROM unnest(keys), snowflake_id.key_column(tbl, col) AS found
     ), moving AS (
@@ -4939,23 +4975,37 @@ AS $$
         UNION
         SELECT tbl, attname, NULL FROM snowflake_id.user_tables() JOIN pg_attribute ON attrelid = tbl
         WHERE also_widen IS NOT NULL AND attnum > 0 AND atttypid IN (SELECT snowflake_id.narrow_types())
-          AND concat_ws('.', schema_name, table_name, attname) COLLATE "default"
-              ~ (SELECT snowflake_id.name_pattern('also_widen', also_widen))
+          AND concat_ws('.', schema_name, table_name, attname) COLLATE "default" ~ also_widen
         UNION
         SELECT to_tbl, coalesce(to_col, col), key
         FROM reached JOIN link ON from_tbl = tbl AND (from_col IS NULL OR from_col = col)
     ), holder AS MATERIALIZED (
         SELECT (tbl, col, attnum, atttypid, attinhcount > 0, key)::snowflake_id.table_column AS found
         FROM (SELECT tbl, col, min(key) AS key FROM reached GROUP BY tbl, col) AS once
-        JOIN pg_attribute ON (attrelid, attname) = (tbl, col)
+        JOIN pg_attribute ON (attrelid, attname) = (tbl, col) AND attrelid >= 16384
     )
     SELECT 'adopt ' || CASE cardinality(keys) WHEN 1 THEN (keys[1]).tbl::text ELSE 'the tables' END,
            form, layout, ARRAY(TABLE asked),
            ARRAY(SELECT found FROM asked WHERE ((found).tbl, (found).col) IN (TABLE moving)),
            ARRAY(TABLE holder),
            ARRAY(SELECT found FROM holder WHERE (found).type IN (SELECT snowflake_id.narrow_types())),
-           snowflake_id.name_pattern('also_widen', also_widen),
-           snowflake_id.name_pattern('keep_narrow', keep_narrow)
+           also_widen, keep_narrow, NULL, '{}', NULL, NULL
+    INTO plan;
+
+    plan.sequences := ARRAY(SELECT snowflake_id.old_sequences(plan));
+    IF form <> 'table' THEN
+        plan.dependents := ARRAY(SELECT snowflake_id.dependents(plan));
+    END IF;
+    -- Widening a column makes its foreign keys again, at both ends.
+    SELECT coalesce(array_agg(tbl ORDER BY depth DESC NULLS LAST, tbl::text COLLATE "C"), '{}') INTO plan.locked
+    FROM (SELECT tbl FROM unnest(CASE form WHEN 'online' THEN keys ELSE plan.moving END || plan.narrow)
+          UNION SELECT relation FROM unnest(plan.dependents) WHERE kind <> 'part'
+          UNION SELECT unnest(ARRAY[conrelid, confrelid])::regclass FROM snowflake_id.narrow_dependencies(plan)
+                JOIN pg_constraint ON (classid, objid, contype) = (pg_constraint.tableoid, oid, 'f')) AS changed
+    LEFT JOIN unnest(plan.dependents) ON (relation, kind) = (tbl, 'view');
+    plan.state := snowflake_id.catalog_state(plan);
+    RETURN plan;
+END
 $$;
 
 -- The objects that name a column that must be widened.
@@ -4981,26 +5031,27 @@ AS $$
     JOIN pg_index ON indexrelid = CASE classid WHEN 'pg_class'::regclass THEN objid ELSE conindid END
 $$;
 
--- The tables that an adoption alters. Widening a column makes its foreign keys again, at both ends.
-CREATE OR REPLACE FUNCTION snowflake_id.altered_tables(plan snowflake_id.adoption)
-RETURNS SETOF regclass LANGUAGE sql STABLE STRICT
-SET search_path = pg_catalog, pg_temp
-AS $$
-    SELECT tbl FROM unnest(CASE plan.form WHEN 'online' THEN plan.keys ELSE plan.moving END || plan.narrow)
-    UNION
-    SELECT unnest(ARRAY[conrelid, confrelid])::regclass
-    FROM snowflake_id.narrow_dependencies(plan)
-    JOIN pg_constraint ON (classid, objid, contype) = (pg_constraint.tableoid, oid, 'f')
-$$;
-
 -- Which relations each view, or each table's rules, read.
 CREATE OR REPLACE FUNCTION snowflake_id.rule_sources()
 RETURNS TABLE (reader oid, source oid, is_view boolean) LANGUAGE sql STABLE
 SET search_path = pg_catalog, pg_temp
 AS $$
     SELECT DISTINCT ev_class, refobjid, rulename = '_RETURN'
-    FROM pg_rewrite JOIN pg_depend ON (classid, objid) = (pg_rewrite.tableoid, oid)
-    WHERE refclassid = 'pg_class'::regclass AND refobjid <> ev_class
+    FROM pg_rewrite JOIN pg_depend ON (classid, objid) = ('pg_rewrite'::regclass, oid)
+    WHERE oid >= 16384 AND refclassid = 'pg_class'::regclass AND refobjid <> ev_class
+$$;
+
+-- Some relations, and the views that read them at any depth. With rules, also the tables whose rules do.
+CREATE OR REPLACE FUNCTION snowflake_id.with_readers(relations regclass[], with_rules boolean)
+RETURNS SETOF oid LANGUAGE sql STABLE STRICT
+SET search_path = pg_catalog, pg_temp
+AS $$
+    WITH RECURSIVE reading AS MATERIALIZED (
+        SELECT * FROM snowflake_id.rule_sources() WHERE is_view OR with_rules
+    ), reached (relation) AS (
+        SELECT unnest(relations)::oid UNION SELECT reader FROM reached JOIN reading ON source = relation
+    )
+    TABLE reached
 $$;
 
 -- From adopt/plan/keys.sql.
@@ -5206,12 +5257,12 @@ AS $$
     WITH named AS MATERIALIZED (
         SELECT snowflake_id.tag_in(name) AS tag, * FROM (
             SELECT 'column', attrelid, attname, NULL::oid, true FROM pg_attribute
-            WHERE attrelid IN (SELECT oid FROM pg_class WHERE relkind = 'r')
+            WHERE attrelid IN (SELECT oid FROM pg_class WHERE relkind = 'r') AND attrelid >= 16384
             UNION ALL SELECT 'constraint', conrelid, conname, oid, convalidated FROM pg_constraint
             UNION ALL SELECT 'trigger', tgrelid, tgname, tgfoid, tgenabled = 'A' FROM pg_trigger
             UNION ALL SELECT 'index', indrelid, relname, oid, indisvalid FROM pg_index JOIN pg_class ON oid = indexrelid
             UNION ALL SELECT 'placeholder', NULL, relname, oid, false FROM pg_class WHERE relkind = 'S'
-            UNION ALL SELECT 'function', NULL, proname, oid, true FROM pg_proc
+            UNION ALL SELECT 'function', NULL, proname, oid, true FROM pg_proc WHERE oid >= 16384
         ) AS object (kind, tbl, name, id, valid)
         WHERE snowflake_id.tag_in(name) IS NOT NULL
     )
@@ -5329,14 +5380,12 @@ $$;
 -- Stored options, as WITH and SET take them.
 CREATE OR REPLACE FUNCTION snowflake_id.option_list(options text[], prefix text DEFAULT '')
 RETURNS text LANGUAGE sql STABLE STRICT
-SET search_path = pg_catalog, pg_temp
 RETURN (SELECT string_agg(format('%s%I = %L', prefix, option_name, option_value), ', ')
         FROM pg_options_to_table(options));
 
 -- A role as GRANT takes it.
 CREATE OR REPLACE FUNCTION snowflake_id.role_name(role_id oid)
 RETURNS text LANGUAGE sql STABLE STRICT
-SET search_path = pg_catalog, pg_temp
 RETURN CASE role_id WHEN 0 THEN 'PUBLIC' ELSE role_id::regrole::text END;
 
 -- Puts a new relation where this one is; null if it would go there anyway.
@@ -5474,7 +5523,6 @@ $$;
 -- When a trigger or rule fires, as ALTER TABLE says it.
 CREATE OR REPLACE FUNCTION snowflake_id.firing_clause(enabled "char")
 RETURNS text LANGUAGE sql IMMUTABLE STRICT
-SET search_path = pg_catalog, pg_temp
 RETURN CASE enabled WHEN 'O' THEN 'ENABLE' WHEN 'D' THEN 'DISABLE'
                     WHEN 'R' THEN 'ENABLE REPLICA' ELSE 'ENABLE ALWAYS' END;
 
@@ -5621,8 +5669,7 @@ $$;
 --
 -- It includes a sequence that an earlier adoption left behind. One that is shared has to stay.
 CREATE OR REPLACE FUNCTION snowflake_id.old_sequences(plan snowflake_id.adoption)
-RETURNS TABLE (tbl regclass, col name, sequence regclass, owned boolean, is_identity boolean, shared boolean)
-LANGUAGE sql STABLE STRICT
+RETURNS SETOF snowflake_id.old_sequence LANGUAGE sql STABLE STRICT
 SET search_path = pg_catalog, pg_temp
 AS $$
     WITH member AS MATERIALIZED (
@@ -5639,7 +5686,7 @@ AS $$
         SELECT root, col, sequence, false, false FROM member JOIN drawn USING (tbl, num) WHERE is_replaced
     ), old_generators AS (
         SELECT string_agg(coalesce(pg_get_function_sqlbody(oid), prosrc), ' ') FROM pg_proc
-        WHERE oid IN (SELECT refobjid FROM pg_depend WHERE objid IN (TABLE replaced))
+        WHERE oid = ANY (ARRAY(SELECT refobjid FROM pg_depend WHERE classid = 'pg_attrdef'::regclass AND objid IN (TABLE replaced)))
     ), needed (sequence) AS MATERIALIZED (
         -- What a view's default draws ends up in a table, most likely in the key itself.
         SELECT sequence::oid FROM drawn
@@ -5650,7 +5697,7 @@ AS $$
         -- A domain's default, or that of a function's argument.
         UNION SELECT refobjid FROM pg_depend WHERE deptype = 'n' AND (classid, objid) IN (
             SELECT tableoid, oid FROM pg_type WHERE typdefaultbin IS NOT NULL
-            UNION ALL SELECT tableoid, oid FROM pg_proc WHERE pronargdefaults > 0 AND prosqlbody IS NULL)
+            UNION ALL SELECT tableoid, oid FROM pg_proc WHERE oid >= 16384 AND pronargdefaults > 0 AND prosqlbody IS NULL)
         UNION SELECT oid FROM pg_class WHERE relkind = 'S' AND strpos((TABLE old_generators), relname) > 0
     )
     SELECT root, col, sequence, bool_or(owned), bool_or(is_identity),
@@ -5674,16 +5721,12 @@ CREATE OR REPLACE FUNCTION snowflake_id.inserting_roles(keys snowflake_id.table_
 RETURNS SETOF oid LANGUAGE sql STABLE STRICT
 SET search_path = pg_catalog, pg_temp
 AS $$
-    WITH RECURSIVE reading AS MATERIALIZED (
-        SELECT * FROM snowflake_id.rule_sources()
-    ), entrance (relation) AS (
-        SELECT tbl::oid FROM snowflake_id.key_members(keys)
-        UNION
-        SELECT reader FROM entrance JOIN reading ON source = relation
+    WITH entrance AS MATERIALIZED (
+        SELECT snowflake_id.with_readers(ARRAY(SELECT tbl FROM snowflake_id.key_members(keys)), true)
     ), list (acl) AS (
         SELECT coalesce(relacl, acldefault('r', relowner)) FROM pg_class WHERE oid IN (TABLE entrance)
         UNION ALL
-        SELECT attacl FROM pg_attribute WHERE attrelid IN (TABLE entrance)
+        SELECT attacl FROM pg_attribute WHERE attacl IS NOT NULL AND attrelid IN (TABLE entrance)
     )
     SELECT grantee FROM list, aclexplode(nullif(acl, '{}')) WHERE privilege_type = 'INSERT'
     UNION
@@ -5706,12 +5749,10 @@ $$;
 CREATE OR REPLACE FUNCTION snowflake_id.default_statements(plan snowflake_id.adoption)
 RETURNS TABLE (after_widening boolean, statement text) LANGUAGE sql STABLE STRICT
 SET search_path = pg_catalog, pg_temp
-SET enable_nestloop = off
-SET jit = off
 AS $$
     WITH old AS MATERIALIZED (
         SELECT *, tbl IN (SELECT tbl FROM snowflake_id.citus_tables()) AS is_of_citus
-        FROM snowflake_id.old_sequences(plan)
+        FROM unnest(plan.sequences)
     ), given_default (tbl, col) AS (
         SELECT tbl, col FROM unnest(plan.moving)
         UNION
@@ -5722,8 +5763,8 @@ AS $$
         -- From PostgreSQL 17, partitions share their root's identity and lose it with the root.
         SELECT 1, format('ALTER TABLE %s ALTER COLUMN %I DROP IDENTITY', tbl, col)
         FROM snowflake_id.key_members(plan.moving) JOIN pg_attribute ON (attrelid, attnum) = (tbl, num)
-        WHERE attidentity <> '' AND (tbl = root OR pg_partition_root(tbl) IS NULL
-                                     OR current_setting('server_version_num')::integer < 170000)
+        WHERE attrelid >= 16384 AND attidentity <> ''
+          AND (tbl = root OR pg_partition_root(tbl) IS NULL OR current_setting('server_version_num')::integer < 170000)
         UNION
         SELECT 2, format('ALTER TABLE %s ALTER COLUMN %I SET DEFAULT %s', tbl, col, snowflake_id.default_call(plan.layout))
         FROM given_default
@@ -5738,17 +5779,6 @@ AS $$
           AND NOT (owned AND is_of_citus AND (tbl, col) IN (SELECT tbl, col FROM unnest(plan.narrow)))
     )
     SELECT step > 1, statement FROM statements ORDER BY step, statement COLLATE "C"
-$$;
-
--- Whether an adoption is complete already.
-CREATE OR REPLACE FUNCTION snowflake_id.changes_nothing(plan snowflake_id.adoption)
-RETURNS boolean LANGUAGE sql STABLE STRICT
-SET search_path = pg_catalog, pg_temp
-SET jit = off
-AS $$
-    SELECT CASE WHEN cardinality(plan.moving) + cardinality(plan.narrow) > 0 THEN false
-                ELSE NOT EXISTS (SELECT FROM snowflake_id.default_statements(plan))
-                     AND NOT EXISTS (SELECT FROM snowflake_id.widened_routines(plan)) END
 $$;
 
 -- From adopt/plan/code.sql.
@@ -5835,27 +5865,12 @@ AS $$
         UNION ALL SELECT tableoid, oid, tgrelid, tgname, tgqual, NULL, tgparentid <> 0 FROM pg_trigger
         UNION ALL SELECT tableoid, oid, conrelid, conname, conbin, NULL, NOT conislocal FROM pg_constraint
         UNION ALL SELECT pg_attrdef.tableoid, oid, adrelid, attname, adbin, NULL, attinhcount > 0
-                  FROM pg_attrdef JOIN pg_attribute ON (attrelid, attnum) = (adrelid, adnum)
+                  FROM pg_attrdef JOIN pg_attribute ON (attrelid, attnum) = (adrelid, adnum) WHERE attrelid >= 16384
         UNION ALL SELECT pg_class.tableoid, oid, indrelid, relname, indexprs, indpred, relispartition
-                  FROM pg_index JOIN pg_class ON oid = indexrelid
+                  FROM pg_index JOIN pg_class ON oid = indexrelid WHERE oid >= 16384
     ) AS object (classid, objid, relation, name, first, second, inherited),
     LATERAL (VALUES (first), (second)) AS trees (tree)
     WHERE tree::text <> '<>' AND relation <> 0 AND snowflake_id.tag_in(name) IS NULL
-$$;
-
--- The relations that hold a key, and the views that read them.
-CREATE OR REPLACE FUNCTION snowflake_id.key_relations(plan snowflake_id.adoption)
-RETURNS SETOF oid LANGUAGE sql STABLE STRICT
-SET search_path = pg_catalog, pg_temp
-AS $$
-    WITH RECURSIVE reading AS MATERIALIZED (
-        SELECT * FROM snowflake_id.rule_sources() WHERE is_view
-    ), reached (relation) AS (
-        SELECT tbl::oid FROM unnest(plan.holders)
-        UNION
-        SELECT reader FROM reached JOIN reading ON source = relation
-    )
-    TABLE reached
 $$;
 
 -- The stored expressions that use a key's relations or a sequence, and the triggers with arguments.
@@ -5885,8 +5900,8 @@ AS $$
            CASE WHEN name IS NULL THEN '{}' ELSE ARRAY[relation] END
     FROM expression JOIN used USING (classid, objid)
     GROUP BY classid, objid, relation, name
-    HAVING count(body) > 0 OR bool_or(id IN (SELECT snowflake_id.key_relations(plan)
-                                             UNION SELECT sequence FROM snowflake_id.old_sequences(plan)))
+    HAVING count(body) > 0 OR bool_or(id IN (SELECT snowflake_id.with_readers(ARRAY(SELECT tbl FROM unnest(plan.holders)), false)
+                                             UNION SELECT sequence FROM unnest(plan.sequences)))
 $$;
 
 -- From adopt/plan/values.sql.
@@ -6291,8 +6306,6 @@ CREATE OR REPLACE FUNCTION snowflake_id.tree_flows(tree pg_node_tree, relation o
 RETURNS SETOF snowflake_id.flow LANGUAGE plpgsql STABLE STRICT ROWS 100
 SET search_path = pg_catalog, pg_temp
 SET enable_nestloop = on
-SET plan_cache_mode = force_generic_plan
-SET jit = off
 AS $$
 BEGIN RETURN QUERY
     WITH node AS MATERIALIZED (
@@ -6435,7 +6448,7 @@ AS $$
             UNION
             SELECT attrelid, attnum FROM pg_index JOIN pg_attribute ON (attrelid, attnum) = (indrelid, indkey[0])
             WHERE indnkeyatts = 1 AND (indisprimary OR indisunique AND attname = 'id') AND attinhcount = 0
-              AND atttypid IN (SELECT snowflake_id.narrow_types() UNION SELECT 'int8')
+              AND attrelid >= 16384 AND atttypid IN (SELECT snowflake_id.narrow_types() UNION SELECT 'int8')
         ) AS keys (tbl, num) JOIN snowflake_id.user_tables() USING (tbl) LEFT JOIN holder USING (tbl, num)
     )
     -- The table shop_categories gives categoryid, shopcategoryid, categoryids and so on.
@@ -6511,7 +6524,7 @@ AS $$
         SELECT *, atttypid IN (SELECT snowflake_id.narrow_types()) AS is_integer,
                tbl IN (SELECT tbl FROM snowflake_id.user_tables()) AS in_table
         FROM snowflake_id.user_tables('{r, p, f, c}') JOIN pg_attribute ON attrelid = tbl
-        WHERE attnum > 0 AND attinhcount = 0 AND NOT attisdropped
+        WHERE attrelid >= 16384 AND attnum > 0 AND attinhcount = 0 AND NOT attisdropped
     )
     SELECT tbl, attname, attnum, schema_name, atttypid IN ('varchar'::regtype, 'bpchar'::regtype),
            (tbl, attnum) NOT IN (
@@ -6520,13 +6533,13 @@ AS $$
                -- A copy of a table may have the default of the original, and is given its values all the same.
                (SELECT * FROM snowflake_id.counted_columns()
                 EXCEPT SELECT drawn.tbl, num FROM snowflake_id.default_sequences() AS drawn
-                       JOIN snowflake_id.old_sequences(plan) USING (sequence) WHERE owned)),
+                       JOIN unnest(plan.sequences) USING (sequence) WHERE owned)),
            concat_ws('.', schema_name, table_name, attname),
            format('%s.%I is %s', CASE WHEN in_table THEN tbl::text ELSE snowflake_id.described('pg_class'::regclass, tbl) END,
                   attname, format_type(atttypid, atttypmod)),
            CASE WHEN NOT (is_integer AND in_table) THEN 'Give it a type that holds the new IDs.' END
     FROM attribute
-    WHERE (is_integer OR snowflake_id.exact_bits(atttypid, atttypmod) < snowflake_id.id_bits(plan.layout))
+    WHERE (is_integer OR snowflake_id.exact_bits(atttypid, atttypmod) < (SELECT snowflake_id.id_bits(plan.layout)))
       AND (tbl, attnum) NOT IN (SELECT tbl, num FROM unnest(plan.holders))
 $$;
 
@@ -6549,7 +6562,7 @@ AS $$
                array_agg(attname) FILTER (WHERE attnotnull) AS not_null,
                table_name ~* 'hist|audit|archive|version|revision|journal|deleted|changes|(^|_)logs?$' AS keeps_history
         FROM snowflake_id.user_tables() JOIN pg_attribute ON attrelid = tbl
-        WHERE attnum > 0 AND NOT attisdropped AND coalesce(pg_partition_root(tbl), tbl) = tbl
+        WHERE attrelid >= 16384 AND attnum > 0 AND NOT attisdropped AND coalesce(pg_partition_root(tbl), tbl) = tbl
         GROUP BY tbl, table_name
     )
     SELECT full_name, format('%s and has no foreign key, but looks as if it holds %s', description, key), remedy
@@ -6562,7 +6575,7 @@ AS $$
     UNION ALL
     -- A history or archive table has every column of the original. So have a snapshot that nothing writes
     -- to, and many small tables of just an ID and a name. Therefore the shape needs a second sign.
-    SELECT full_name, format('%s, but its table looks like a copy of %s', description, holder.tbl), remedy
+    SELECT full_name, concat(description, ', but its table looks like a copy of ', holder.tbl, ', where it holds ' || key), remedy
     FROM loose JOIN shape AS copy USING (tbl)
     JOIN (unnest(plan.holders) JOIN shape AS original USING (tbl)) AS holder USING (col)
     WHERE NOT (is_text OR copy.has_shadows) AND holder.columns <@ copy.columns AND (
@@ -6602,7 +6615,7 @@ AS $$
     ), call AS MATERIALIZED (
         SELECT objid, id FROM mention WHERE id IN (SELECT oid FROM pg_proc)
     ), concerned (objid) AS (
-        SELECT objid FROM mention WHERE id IN (SELECT snowflake_id.key_relations(plan))
+        SELECT objid FROM mention WHERE id IN (SELECT snowflake_id.with_readers(ARRAY(SELECT tbl FROM unnest(plan.holders)), false))
         UNION SELECT unnest(keyed)
         UNION SELECT link.id FROM concerned JOIN (TABLE call UNION ALL SELECT id, objid FROM call) AS link USING (objid)
     ), result (objid, nodes) AS MATERIALIZED (
@@ -6724,7 +6737,7 @@ AS $$
         UNION SELECT target, key FROM reached JOIN onward USING (source)
     ), taken AS MATERIALIZED (
         SELECT objid, object, full_name AS code_name, target, action,
-               CASE WHEN count(DISTINCT key) = 1 THEN ', from ' || nullif(min(key), 'a key') END AS origin
+               ', from ' || string_agg(DISTINCT nullif(key, 'a key'), ' or ') AS origin
         FROM reached JOIN step USING (source) JOIN unnest(code) USING (classid, objid) GROUP BY 1, 2, 3, 4, 5
     )
     SELECT code_name, concat(object, ' ', action), format(
@@ -6777,7 +6790,7 @@ AS $$
     WITH old AS MATERIALIZED (
         SELECT old.*, lower(replace(relname, '"', '')) AS table_name,
                (SELECT lower(replace(relname, '"', '')) FROM pg_class WHERE oid = sequence) AS sequence_name
-        FROM snowflake_id.old_sequences(plan) AS old JOIN pg_class ON oid = tbl
+        FROM unnest(plan.sequences) AS old JOIN pg_class ON oid = tbl
     ), caller AS MATERIALIZED (
         -- The old generator itself is left out, because the key stops calling it.
         SELECT classid, object, named, run_for, lower(replace(body, '"', '')) AS body FROM unnest(code)
@@ -6916,14 +6929,15 @@ $$;
 -- The objects that must be dropped before columns can be widened.
 --
 -- The kind is null for an object that can't be made again. The relation is the table or view that
--- an object is, or is on.
+-- an object is, or is on. A view is deeper than every view that it reads. Views that read each
+-- other in a circle, which CREATE OR REPLACE VIEW allows, have no depth.
 CREATE OR REPLACE FUNCTION snowflake_id.dependents(plan snowflake_id.adoption)
-RETURNS TABLE (classid oid, objid oid, kind text, relation regclass) LANGUAGE sql STABLE STRICT
+RETURNS SETOF snowflake_id.dependent LANGUAGE sql STABLE STRICT
 SET search_path = pg_catalog, pg_temp
 AS $$
     WITH RECURSIVE known (classid, objid, kind, relation) AS MATERIALIZED (
         SELECT tableoid, oid, CASE relkind WHEN 't' THEN 'part' ELSE 'view' END, oid
-        FROM pg_class WHERE relkind IN ('v', 'm', 't')
+        FROM pg_class WHERE relkind IN ('v', 'm', 't') AND oid >= 16384
         UNION ALL SELECT 'pg_class'::regclass, indexrelid, CASE relkind WHEN 't' THEN 'part' ELSE 'index' END, indrelid
                   FROM pg_index JOIN pg_class ON oid = indrelid WHERE relkind IN ('m', 't')
         UNION ALL SELECT tableoid, oid, CASE rulename WHEN '_RETURN' THEN 'query' ELSE 'rule' END, ev_class FROM pg_rewrite
@@ -6951,37 +6965,23 @@ AS $$
           AND objid NOT IN (SELECT oid FROM pg_trigger WHERE snowflake_id.tag_in(tgname) IS NOT NULL)
         UNION
         SELECT link.classid, link.objid FROM reached JOIN link ON (from_class, from_id) = (reached.classid, reached.objid)
-    )
-    SELECT classid, objid, kind, relation FROM reached LEFT JOIN known USING (classid, objid) WHERE plan.form <> 'table'
-$$;
-
--- The views that must be made again, and their order.
---
--- A view is deeper than every view that it reads. Views that read each other in a circle, which
--- CREATE OR REPLACE VIEW allows, have no depth.
-CREATE OR REPLACE FUNCTION snowflake_id.dependent_views(plan snowflake_id.adoption)
-RETURNS TABLE (relation regclass, noun text, depth integer) LANGUAGE sql STABLE STRICT
-SET search_path = pg_catalog, pg_temp
-AS $$
-    WITH RECURSIVE dependent AS MATERIALIZED (
-        SELECT * FROM snowflake_id.dependents(plan)
-    ), views AS MATERIALIZED (
-        SELECT relation FROM dependent WHERE kind = 'view'
+    ), dependent AS MATERIALIZED (
+        SELECT *, count(*) FILTER (WHERE kind = 'view') OVER () AS views FROM reached LEFT JOIN known USING (classid, objid)
     ), reading AS MATERIALIZED (
         -- A view may also use just the row type of another.
         SELECT DISTINCT query.relation AS reader, source.relation AS source
-        FROM dependent AS query JOIN pg_depend USING (classid, objid)
-        JOIN dependent AS source ON (source.classid, source.objid) = (refclassid, refobjid)
+        FROM dependent AS query JOIN link USING (classid, objid)
+        JOIN dependent AS source ON (source.classid, source.objid) = (from_class, from_id)
         WHERE query.kind = 'query' AND source.relation <> query.relation
-    ), level (relation, depth) AS (
-        SELECT relation, 1 FROM views
+    ), level (relation, depth, views) AS (
+        SELECT relation, 1, views FROM dependent WHERE kind = 'view'
         UNION
-        SELECT reader, depth + 1 FROM level JOIN reading ON source = relation WHERE depth <= (SELECT count(*) FROM views)
+        SELECT reader, depth + 1, views FROM level JOIN reading ON source = relation WHERE depth <= views
     )
-    SELECT relation, CASE relkind WHEN 'm' THEN 'MATERIALIZED VIEW' ELSE 'VIEW' END,
-           CASE WHEN max(depth) <= (SELECT count(*) FROM views) THEN max(depth) END
-    FROM level JOIN pg_class ON oid = relation
-    GROUP BY relation, relkind
+    SELECT classid, objid, kind, relation, CASE relkind WHEN 'm' THEN 'MATERIALIZED VIEW' WHEN 'v' THEN 'VIEW' END,
+           CASE WHEN kind = 'view' AND depth <= views THEN depth END
+    FROM dependent LEFT JOIN pg_class ON oid = relation
+    LEFT JOIN (SELECT relation, max(depth) AS depth FROM level GROUP BY relation) AS deepest USING (relation)
 $$;
 
 -- The dependent objects that could not be made again exactly.
@@ -6990,7 +6990,7 @@ RETURNS SETOF snowflake_id.obstacle LANGUAGE sql STABLE STRICT
 SET search_path = pg_catalog, pg_temp
 AS $$
     WITH RECURSIVE dependent AS MATERIALIZED (
-        SELECT *, pg_describe_object(classid, objid, 0) AS object FROM snowflake_id.dependents(plan)
+        SELECT *, pg_describe_object(classid, objid, 0) AS object FROM unnest(plan.dependents)
     ), reading AS MATERIALIZED (
         SELECT * FROM snowflake_id.rule_sources() WHERE is_view
     ), needs_empty (relation, empty, readable) AS (
@@ -6999,6 +6999,13 @@ AS $$
         SELECT reader, empty, relkind = 'm' AND relispopulated
         FROM needs_empty JOIN reading ON source = relation JOIN pg_class ON oid = reader
         WHERE NOT readable
+    ), granted (relation, num, acl) AS (
+        -- Views that are made again, and columns that are replaced online, get their grants again.
+        SELECT relation, 0::smallint, relacl FROM dependent JOIN pg_class ON oid = relation WHERE kind = 'view'
+        UNION ALL
+        SELECT attrelid, attnum, attacl FROM pg_attribute
+        WHERE attacl IS NOT NULL AND (attrelid IN (SELECT relation FROM dependent WHERE kind = 'view')
+            OR plan.form = 'online' AND (attrelid, attnum) IN (SELECT tbl, num FROM unnest(plan.narrow)))
     )
     SELECT '2BP01', format('%s depends on a view that must be made again', object),
            'In one transaction: drop it, adopt the tables, and create it again.'
@@ -7043,7 +7050,21 @@ AS $$
     UNION ALL
     SELECT '42P17', format('view %s reads views that read each other in a circle', relation),
            'Drop or mend those views, which cannot be queried.'
-    FROM snowflake_id.dependent_views(plan) WHERE depth IS NULL
+    FROM dependent WHERE kind = 'view' AND depth IS NULL
+
+    UNION ALL
+    SELECT '42501', format('%s has a grant from %s that could not be given again, because %s',
+                           pg_describe_object('pg_class'::regclass, relation, num), grantor::regrole, reason),
+           'Revoke that grant as the role that gave it, and give it as the owner.'
+    FROM granted JOIN pg_class ON oid = relation,
+    aclexplode(nullif(acl, '{}')),
+    LATERAL (SELECT CASE
+        WHEN grantor = relowner THEN NULL
+        WHEN NOT pg_has_role(session_user, grantor, 'MEMBER') THEN 'you may not act as that role'
+        WHEN NOT has_schema_privilege(grantor, relnamespace, 'USAGE') THEN 'that role may no longer use the schema'
+        WHEN num <> 0 AND NOT has_column_privilege(grantor, relation, num, privilege_type || ' WITH GRANT OPTION')
+            THEN 'that role has lost the grant option' END) AS why (reason)
+    WHERE reason IS NOT NULL
 $$;
 
 -- From adopt/plan/operators.sql.
@@ -7237,11 +7258,11 @@ AS $$
     -- Rules, policies and triggers go first, because they may read the views.
     SELECT statement FROM (
         SELECT NULL::integer AS depth, format('DROP %s %s', upper(kind), (pg_identify_object(classid, objid, 0)).identity)
-        FROM snowflake_id.dependents(plan)
+        FROM unnest(plan.dependents)
         WHERE kind IN ('rule', 'policy')
            OR kind = 'trigger' AND objid IN (SELECT oid FROM pg_trigger WHERE tgparentid = 0)
         UNION ALL
-        SELECT depth, format('DROP %s %s', noun, relation) FROM snowflake_id.dependent_views(plan)
+        SELECT depth, format('DROP %s %s', noun, relation) FROM unnest(plan.dependents) WHERE kind = 'view'
         UNION
         SELECT 0, format('DROP ROUTINE %s', routine::regprocedure) FROM snowflake_id.widened_routines(plan)
     ) AS drops (depth, statement)
@@ -7254,9 +7275,7 @@ RETURNS SETOF text LANGUAGE sql STABLE STRICT
 SET search_path = pg_catalog, pg_temp
 AS $$
     WITH dependent AS MATERIALIZED (
-        SELECT *, pg_describe_object(classid, objid, 0) AS object FROM snowflake_id.dependents(plan)
-    ), views AS MATERIALIZED (
-        SELECT * FROM snowflake_id.dependent_views(plan)
+        SELECT *, pg_describe_object(classid, objid, 0) AS object FROM unnest(plan.dependents)
     ), statements (step, depth, object, statement, line) AS (
         SELECT 0, 0, routine::regprocedure::text, made.*
         FROM snowflake_id.widened_routines(plan), snowflake_id.routine_statements(routine, places) WITH ORDINALITY AS made
@@ -7273,7 +7292,7 @@ AS $$
           AND objid NOT IN (SELECT routine FROM snowflake_id.widened_routines(plan))
         UNION ALL
         SELECT 1, depth, relation::text, made.*
-        FROM views, snowflake_id.view_statements(relation, noun) WITH ORDINALITY AS made
+        FROM dependent, snowflake_id.view_statements(CASE kind WHEN 'view' THEN relation END, noun) WITH ORDINALITY AS made
         UNION ALL
         SELECT 2, 0, object, CASE WHEN kind NOT IN ('rule', 'policy', 'trigger') THEN statement ELSE snowflake_id.with_same_operators(
                    kind, relation, (pg_identify_object_as_address(classid, objid, 0)).object_names[3], statement) END, line
@@ -7292,9 +7311,9 @@ AS $$
         UNION ALL
         -- A refresh runs as the view's owner, so it comes after every grant and policy is back.
         SELECT 5, depth, relation::text, made.*
-        FROM views JOIN pg_class ON oid = relation,
+        FROM dependent JOIN pg_class ON oid = relation,
              unnest(ARRAY['REFRESH MATERIALIZED VIEW ' || relation, 'ANALYZE ' || relation]) WITH ORDINALITY AS made
-        WHERE relkind = 'm' AND relispopulated
+        WHERE kind = 'view' AND relkind = 'm' AND relispopulated
     )
     SELECT statement FROM statements ORDER BY step, depth, object COLLATE "C", line
 $$;
@@ -7429,42 +7448,18 @@ $$;
 -- What stands in the way of an adoption.
 -- ALTER TABLE would refuse most of these too, but a dry run has to say so without trying.
 
--- The grants that would be lost, because their grantors cannot repeat them.
---
--- Views that are made again, and columns that are replaced online, get their grants from grant_statements().
-CREATE OR REPLACE FUNCTION snowflake_id.grant_obstacles(plan snowflake_id.adoption)
+-- Why a key's present source of values must not be replaced.
+CREATE OR REPLACE FUNCTION snowflake_id.key_obstacles(plan snowflake_id.adoption)
 RETURNS SETOF snowflake_id.obstacle LANGUAGE sql STABLE STRICT
 SET search_path = pg_catalog, pg_temp
 AS $$
-    WITH views AS MATERIALIZED (
-        SELECT relation FROM snowflake_id.dependents(plan) WHERE kind = 'view'
-    ), list (relation, num, acl) AS (
-        SELECT oid, 0::smallint, relacl FROM pg_class WHERE oid IN (TABLE views)
-        UNION ALL
-        SELECT attrelid, attnum, attacl FROM pg_attribute
-        WHERE attacl IS NOT NULL
-          AND (attrelid IN (TABLE views) OR plan.form = 'online' AND (attrelid, attnum) IN (SELECT tbl, num FROM unnest(plan.narrow)))
-    )
-    SELECT '42501', format('%s has a grant from %s that could not be given again, because %s',
-                           pg_describe_object('pg_class'::regclass, relation, num), grantor::regrole, reason),
-           'Revoke that grant as the role that gave it, and give it as the owner.'
-    FROM list
-    JOIN pg_class ON oid = relation,
-    aclexplode(nullif(acl, '{}')),
-    LATERAL (SELECT CASE
-        WHEN grantor = relowner THEN NULL
-        WHEN NOT pg_has_role(session_user, grantor, 'MEMBER') THEN 'you may not act as that role'
-        WHEN NOT has_schema_privilege(grantor, relnamespace, 'USAGE') THEN 'that role may no longer use the schema'
-        WHEN num <> 0 AND NOT has_column_privilege(grantor, relation, num, privilege_type || ' WITH GRANT OPTION')
-            THEN 'that role has lost the grant option' END) AS why (reason)
-    WHERE reason IS NOT NULL
-$$;
+    SELECT '55000', format('%s is in the middle of %s online adoption', tbl, CASE plan.form WHEN 'online' THEN 'another' ELSE 'an' END),
+           'Finish that one, or run the steps of snowflake_abandon_adoption() for its key.'
+    FROM snowflake_id.online_objects()
+    WHERE tbl IN (SELECT tbl FROM unnest(plan.moving || plan.narrow))
+      AND NOT (plan.form = 'online' AND tag = snowflake_id.online_tag(plan.keys[1]))
 
--- A source of the key's values that adoption must not replace.
-CREATE OR REPLACE FUNCTION snowflake_id.key_source_obstacles(plan snowflake_id.adoption)
-RETURNS SETOF snowflake_id.obstacle LANGUAGE sql STABLE STRICT
-SET search_path = pg_catalog, pg_temp
-AS $$
+    UNION ALL
     SELECT '55000', format('%s.%I already has the default %s', tbl, col, expression),
            'To keep its layout, name that one. To replace the default, drop it first, in the same transaction.'
     FROM snowflake_id.generated_columns() AS generated
@@ -7482,8 +7477,8 @@ AS $$
           AND (confrelid, confkey[array_position(conkey, num)]) IN (SELECT tbl::oid, num FROM unnest(plan.keys))
 $$;
 
--- The objects that depend on a column or a function that must be widened.
-CREATE OR REPLACE FUNCTION snowflake_id.dependency_obstacles(plan snowflake_id.adoption)
+-- Why some columns and functions cannot be changed to bigint.
+CREATE OR REPLACE FUNCTION snowflake_id.widening_obstacles(plan snowflake_id.adoption)
 RETURNS SETOF snowflake_id.obstacle LANGUAGE sql STABLE STRICT
 SET search_path = pg_catalog, pg_temp
 AS $$
@@ -7492,9 +7487,10 @@ AS $$
     ), widened AS (
         SELECT * FROM snowflake_id.widened_routines(plan)
     ), nesting (inner_type, outer_type) AS MATERIALIZED (
-        SELECT unnest(ARRAY[typelem, typbasetype]), oid FROM pg_type
+        SELECT unnest(ARRAY[typelem, typbasetype]), oid FROM pg_type WHERE oid >= 16384
         UNION ALL SELECT rngsubtype, unnest(ARRAY[rngtypid, rngmultitypid]) FROM pg_range
-        UNION ALL SELECT atttypid, reltype FROM pg_attribute JOIN pg_class ON oid = attrelid WHERE attnum > 0 AND reltype <> 0
+        UNION ALL SELECT atttypid, reltype FROM pg_attribute JOIN pg_class ON oid = attrelid
+                  WHERE attrelid >= 16384 AND attnum > 0 AND reltype <> 0
     ), container (tbl, type) AS (
         -- The types that hold a row of a table that changes, at any depth.
         SELECT tbl, reltype FROM narrow JOIN pg_class ON oid = tbl
@@ -7542,14 +7538,9 @@ AS $$
     FROM container
     JOIN pg_attribute ON atttypid = type
     JOIN pg_class ON pg_class.oid = attrelid AND relkind IN ('r', 'p', 'm', 'i', 'I')
-$$;
+    WHERE attrelid >= 16384
 
--- The columns whose type ALTER TABLE cannot change to bigint.
-CREATE OR REPLACE FUNCTION snowflake_id.widening_obstacles(plan snowflake_id.adoption)
-RETURNS SETOF snowflake_id.obstacle LANGUAGE sql STABLE STRICT
-SET search_path = pg_catalog, pg_temp
-AS $$
-    WITH narrow AS (SELECT * FROM unnest(plan.narrow))
+    UNION ALL
     -- A partition key's columns depend on their own table.
     SELECT '0A000', format('%s.%I is in a partition key, and so cannot be widened', tbl, col),
            'Move the rows to a partitioned table in which that column is bigint.'
@@ -7583,7 +7574,7 @@ AS $$
            'Change that column to bigint in the parent, or match it with also_widen.'
     FROM narrow
     JOIN pg_inherits ON inhrelid = tbl
-    JOIN pg_attribute ON (attrelid, attname) = (inhparent, col)
+    JOIN pg_attribute ON (attrelid, attname) = (inhparent, col) AND attrelid >= 16384
     WHERE (inhparent, col) NOT IN (SELECT tbl::oid, col FROM narrow)
 
     UNION ALL
@@ -7593,7 +7584,7 @@ AS $$
     FROM narrow
     JOIN pg_constraint AS own ON (own.conrelid, own.conkey[1], own.contype) = (tbl, num, 'n') AND own.conislocal
     JOIN pg_inherits ON inhrelid = tbl
-    JOIN pg_attribute ON (attrelid, attname) = (inhparent, col)
+    JOIN pg_attribute ON (attrelid, attname) = (inhparent, col) AND attrelid >= 16384
     JOIN pg_constraint AS parent ON (parent.conrelid, parent.conkey[1], parent.contype) = (attrelid, attnum, 'n')
     WHERE own.conname <> parent.conname AND NOT parent.connoinherit
 $$;
@@ -7611,6 +7602,13 @@ AS $$
         WHERE CASE WHEN strpos(message, nspname) > 0 AND NOT has_schema_privilege(oid, 'USAGE') THEN
             message ~ concat('(^|[ (,])"?', snowflake_id.literal_pattern(replace(nspname, '"', '""')), '"?[.]') END)
 $$;
+
+-- A pattern that matches some names, and all that another pattern does.
+CREATE OR REPLACE FUNCTION snowflake_id.pattern_with(pattern text, names text[])
+RETURNS text LANGUAGE sql STABLE
+RETURN (SELECT concat(pattern || '|', '^(',
+                      string_agg(DISTINCT snowflake_id.literal_pattern(name), '|'), ')$')
+        FROM unnest(names) AS name);
 
 -- Raises the first of some obstacles and doubts, if there are any, and lists the next hundred.
 --
@@ -7664,7 +7662,6 @@ $$;
 CREATE OR REPLACE FUNCTION snowflake_id.require_ownership(plan snowflake_id.adoption)
 RETURNS void LANGUAGE sql
 SET search_path = pg_catalog, pg_temp
-SET jit = off
 AS $$
     WITH member AS (SELECT tbl FROM snowflake_id.key_members(plan.moving))
     SELECT snowflake_id.refuse_obstacles(plan, array_agg(('42501', cause, hint)::snowflake_id.obstacle ORDER BY rank, cause))
@@ -7826,8 +7823,6 @@ $$;
 CREATE OR REPLACE FUNCTION snowflake_id.require_room(plan snowflake_id.adoption, draw boolean, explain boolean)
 RETURNS void LANGUAGE plpgsql STRICT
 SET search_path = pg_catalog, pg_temp
-SET enable_nestloop = off
-SET jit = off
 AS $$
 DECLARE
     next_time CONSTANT timestamptz := snowflake_id.next_time(plan.layout);
@@ -8025,7 +8020,7 @@ CREATE OR REPLACE FUNCTION snowflake_id.citus_narrow_sequences(plan snowflake_id
 RETURNS TABLE (tbl regclass, col name, sequence regclass, droppable boolean) LANGUAGE sql STABLE STRICT
 SET search_path = pg_catalog, pg_temp
 AS $$
-    SELECT tbl, col, sequence, sequence IN (SELECT sequence FROM snowflake_id.old_sequences(plan) WHERE NOT shared)
+    SELECT tbl, col, sequence, sequence IN (SELECT sequence FROM unnest(plan.sequences) WHERE NOT shared)
     FROM snowflake_id.citus_columns(plan.narrow) JOIN snowflake_id.owned_sequences() AS owned USING (tbl, num)
     WHERE NOT owned.is_identity
 $$;
@@ -8079,7 +8074,6 @@ CREATE OR REPLACE FUNCTION snowflake_id.citus_column_obstacles(plan snowflake_id
 RETURNS TABLE (rank integer, state text, cause text, hint text, to_undistribute regclass)
 LANGUAGE sql STABLE STRICT
 SET search_path = pg_catalog, pg_temp
-SET quote_all_identifiers = off
 AS $$
     WITH changed AS MATERIALIZED (
         -- A worker whose metadata is not synced has only the shards.
@@ -8131,14 +8125,12 @@ $$;
 CREATE OR REPLACE FUNCTION snowflake_id.prepare_citus_adoption(plan snowflake_id.adoption)
 RETURNS SETOF text LANGUAGE plpgsql STRICT
 SET search_path = pg_catalog, pg_temp
-SET enable_nestloop = off
-SET jit = off
 AS $$
 BEGIN
     IF NOT EXISTS (SELECT FROM snowflake_id.citus_columns(plan.moving || plan.narrow)) THEN
         RETURN;
     END IF;
-    RETURN NEXT snowflake_id.use_one_connection_per_node();
+    RETURN NEXT rtrim(snowflake_id.use_one_connection_per_node(), ';');
 
     PERFORM snowflake_id.refuse(state, plan.attempt, cause, hint) FROM snowflake_id.citus_numbering_obstacles(plan.layout) ORDER BY cause;
     IF EXISTS (SELECT FROM snowflake_id.citus_column_obstacles(plan)) THEN
@@ -8161,10 +8153,6 @@ $$;
 CREATE OR REPLACE FUNCTION snowflake_id.require_no_obstacle(plan snowflake_id.adoption, path name[])
 RETURNS void LANGUAGE plpgsql
 SET search_path = pg_catalog, pg_temp
-SET quote_all_identifiers = off
-SET standard_conforming_strings = on
-SET enable_nestloop = off
-SET jit = off
 AS $$
 DECLARE
     widens CONSTANT boolean := cardinality(plan.narrow) > 0 OR plan.also_widen IS NOT NULL;
@@ -8175,18 +8163,11 @@ BEGIN
     PERFORM snowflake_id.refuse_obstacles(plan, ARRAY(
         SELECT (state, cause, hint)::snowflake_id.obstacle FROM (
             SELECT 1 AS rank, * FROM snowflake_id.citus_obstacles(plan) WHERE snowflake_id.has_citus()
-            UNION ALL
-            SELECT 2, '55000', format('%s is in the middle of an online adoption', tbl),
-                   'Finish that one, or run the steps of snowflake_abandon_adoption() for its key.'
-            FROM snowflake_id.online_objects()
-            WHERE plan.form <> 'online' AND tbl IN (SELECT tbl FROM unnest(plan.moving || plan.narrow))
-            UNION ALL SELECT 3, * FROM snowflake_id.key_source_obstacles(plan)
-            UNION ALL SELECT 4, * FROM snowflake_id.dependency_obstacles(plan) WHERE widens
-            UNION ALL SELECT 5, * FROM snowflake_id.widening_obstacles(plan) WHERE widens
-            UNION ALL SELECT 6, * FROM snowflake_id.rebuilding_obstacles(plan) WHERE widens AND plan.form <> 'table'
-            UNION ALL SELECT 7, * FROM snowflake_id.sequence_obstacles(plan, code)
-            UNION ALL SELECT 8, * FROM snowflake_id.grant_obstacles(plan) WHERE widens AND plan.form <> 'table'
-            UNION ALL SELECT 9, * FROM snowflake_id.operator_obstacles(plan, path) WHERE widens
+            UNION ALL SELECT 2, * FROM snowflake_id.key_obstacles(plan)
+            UNION ALL SELECT 3, * FROM snowflake_id.widening_obstacles(plan) WHERE widens
+            UNION ALL SELECT 4, * FROM snowflake_id.rebuilding_obstacles(plan) WHERE widens AND plan.form <> 'table'
+            UNION ALL SELECT 5, * FROM snowflake_id.sequence_obstacles(plan, code)
+            UNION ALL SELECT 6, * FROM snowflake_id.operator_obstacles(plan, path) WHERE widens
         ) AS every ORDER BY rank, cause COLLATE "C"
     ), ARRAY(
         SELECT (full_name, cause, remedy)::snowflake_id.doubt FROM (
@@ -8215,12 +8196,25 @@ AS $$
     FROM unnest(plan.narrow) JOIN pg_foreign_table ON ftrelid = tbl
 $$;
 
+-- Whether an adoption is complete already. If so, it tells the caller.
+CREATE OR REPLACE FUNCTION snowflake_id.changes_nothing(plan snowflake_id.adoption)
+RETURNS boolean LANGUAGE plpgsql STRICT
+SET search_path = pg_catalog, pg_temp
+AS $$
+BEGIN
+    IF cardinality(plan.moving || plan.narrow) > 0 OR EXISTS (SELECT FROM snowflake_id.default_statements(plan))
+       OR EXISTS (SELECT FROM snowflake_id.widened_routines(plan)) THEN
+        RETURN false;
+    END IF;
+    PERFORM snowflake_id.give_cautions(plan);
+    RETURN true;
+END
+$$;
+
 -- Tells the caller what an adoption takes time over, and what it changes besides the key.
 CREATE OR REPLACE FUNCTION snowflake_id.give_cautions(plan snowflake_id.adoption)
 RETURNS void LANGUAGE plpgsql STRICT
 SET search_path = pg_catalog, pg_temp
-SET enable_nestloop = off
-SET jit = off
 AS $$
 DECLARE
     connections CONSTANT integer := current_setting('max_connections');
@@ -8241,10 +8235,10 @@ BEGIN
         FROM snowflake_id.citus_narrow_sequences(plan) WHERE snowflake_id.has_citus()
         UNION ALL
         SELECT DISTINCT format('sequence %s stays, because something else draws from it', sequence)
-        FROM snowflake_id.old_sequences(plan) WHERE shared
+        FROM unnest(plan.sequences) WHERE shared
         UNION ALL
         SELECT format('materialized view %s will be refreshed', relation)
-        FROM snowflake_id.dependents(plan) JOIN pg_class ON oid = relation
+        FROM unnest(plan.dependents) JOIN pg_class ON oid = relation
         WHERE kind = 'view' AND relkind = 'm' AND relispopulated AND plan.form <> 'table'
         UNION ALL
         SELECT format('%s.%I will accept explicit values, which GENERATED ALWAYS refused', tbl, col)
@@ -8291,33 +8285,19 @@ $$;
 CREATE OR REPLACE FUNCTION snowflake_id.lock_statements(plan snowflake_id.adoption)
 RETURNS SETOF text LANGUAGE sql STABLE STRICT
 SET search_path = pg_catalog, pg_temp
-SET quote_all_identifiers = off
-SET enable_nestloop = off
-SET jit = off
 AS $$
-    SELECT statement FROM (
-        SELECT depth, format('ALTER %s %s OWNER TO %s', noun, relation, relowner::regrole)
-        FROM snowflake_id.dependent_views(plan) JOIN pg_class ON oid = relation
-        UNION
-        SELECT 0, format('LOCK TABLE %s IN ACCESS EXCLUSIVE MODE', oid::regclass)
-        FROM (SELECT snowflake_id.altered_tables(plan) UNION SELECT relation FROM snowflake_id.dependents(plan)) AS changed (tbl)
-        JOIN pg_class ON oid = coalesce(pg_partition_root(tbl), tbl)
-        WHERE relkind IN ('r', 'p') AND pg_has_role(relowner, 'USAGE')
-    ) AS locks (depth, statement)
-    ORDER BY depth DESC, statement COLLATE "C"
+    SELECT CASE WHEN noun IS NULL THEN format('LOCK TABLE %s IN ACCESS EXCLUSIVE MODE', oid::regclass)
+                ELSE format('ALTER %s %s OWNER TO %s', noun, oid::regclass, relowner::regrole) END
+    FROM pg_class LEFT JOIN unnest(plan.dependents) ON (relation, kind) = (oid, 'view')
+    WHERE oid IN (SELECT coalesce(pg_partition_root(tbl), tbl) FROM unnest(plan.locked) AS tbl)
+      AND (noun IS NOT NULL OR relkind IN ('r', 'p') AND pg_has_role(relowner, 'USAGE'))
+    ORDER BY depth DESC NULLS LAST, oid::regclass::text COLLATE "C"
 $$;
 
 -- What an adoption in one transaction runs, once it has its locks.
 CREATE OR REPLACE FUNCTION snowflake_id.offline_statements(plan snowflake_id.adoption)
 RETURNS SETOF text LANGUAGE plpgsql STABLE STRICT
 SET search_path = pg_catalog, pg_temp
-SET quote_all_identifiers = off
-SET enable_nestloop = off
-SET jit = off
--- The constants in views and policies must read back as they are.
-SET DateStyle = ISO
-SET IntervalStyle = postgres
-SET extra_float_digits = 3
 AS $$
 BEGIN
     RETURN QUERY SELECT snowflake_id.drop_statements(plan);
@@ -8381,38 +8361,47 @@ EXCEPTION
 END
 $$;
 
--- Checks, locks and adopts some keys.
-CREATE OR REPLACE FUNCTION snowflake_id.adopt_offline(
-    form text, keys snowflake_id.table_column[], layout snowflake_layout, also_widen text, keep_narrow text, dry_run boolean)
-RETURNS SETOF text LANGUAGE plpgsql
+-- Checks and locks for the adoption of some keys, and returns its statements.
+--
+-- Both forms take the locks, but only snowflake_adopt_all() lists them among its statements.
+CREATE OR REPLACE FUNCTION snowflake_id.prepare_offline(
+    form text, keys snowflake_id.table_column[], layout snowflake_layout, also_widen text, keep_narrow text,
+    dry_run boolean, OUT attempt text, OUT statements text[])
+RETURNS record LANGUAGE plpgsql
+SET enable_nestloop = off
+SET jit = off
+SET plan_cache_mode = force_generic_plan
+SET quote_all_identifiers = off
+SET DateStyle = ISO
+SET IntervalStyle = postgres
+SET extra_float_digits = 3
 AS $$
 DECLARE
-    plan snowflake_id.adoption := snowflake_id.plan_adoption(form, keys, layout, also_widen, keep_narrow);
+    plan snowflake_id.adoption;
     locks pg_catalog.text[];
 BEGIN
-    IF snowflake_id.changes_nothing(plan) THEN
-        PERFORM snowflake_id.give_cautions(plan);
-        RETURN;
-    END IF;
-    -- Before any lock, so that an adoption which is refused holds up nobody.
-    PERFORM snowflake_id.require_no_obstacle(plan, pg_catalog.current_schemas(true));
-    PERFORM snowflake_id.require_fresh_snapshots(plan.attempt) WHERE NOT dry_run;
-    RETURN QUERY SELECT snowflake_id.prepare_citus_adoption(plan);
-
-    -- Both forms take the locks, but only snowflake_adopt_all() lists them among its statements.
-    locks := ARRAY(SELECT snowflake_id.run_statements(plan.attempt, ARRAY(SELECT snowflake_id.lock_statements(plan)), dry_run));
-    RETURN QUERY SELECT pg_catalog.unnest(locks) WHERE pg_catalog.textne(form, 'table');
-    IF NOT dry_run THEN
-        -- From here on, no row and no new foreign key can get in before the new default does.
-        -- One may have got in while this waited for the locks, so it looks again.
+    -- The checks come before any lock, so that an adoption which is refused holds up nobody. They are
+    -- repeated if something, such as a new foreign key, got in while this waited for the locks.
+    FOR round IN 1..2 LOOP
         plan := snowflake_id.plan_adoption(form, keys, layout, also_widen, keep_narrow);
+        IF snowflake_id.changes_nothing(plan) THEN
+            RETURN;
+        END IF;
         PERFORM snowflake_id.require_no_obstacle(plan, pg_catalog.current_schemas(true));
-    END IF;
+        PERFORM snowflake_id.require_fresh_snapshots(plan.attempt) WHERE NOT dry_run;
+        statements := ARRAY(SELECT snowflake_id.prepare_citus_adoption(plan) WHERE snowflake_id.has_citus());
+        locks := ARRAY(SELECT snowflake_id.lock_statements(plan));
+        EXIT WHEN dry_run;
+        PERFORM snowflake_id.run_statements(plan.attempt, locks, false);
+        EXIT WHEN pg_catalog.texteq(snowflake_id.catalog_state(plan), plan.state);
+    END LOOP;
 
     PERFORM snowflake_id.require_room(plan, draw => NOT dry_run, explain => true);
     PERFORM snowflake_id.give_cautions(plan);
-    RETURN QUERY
-        SELECT * FROM snowflake_id.run_statements(plan.attempt, ARRAY(SELECT snowflake_id.offline_statements(plan)), dry_run);
+    attempt := plan.attempt;
+    statements := ARRAY(SELECT pg_catalog.unnest(statements)
+                        UNION ALL SELECT pg_catalog.unnest(locks) WHERE pg_catalog.textne(form, 'table')
+                        UNION ALL SELECT snowflake_id.offline_statements(plan));
 END
 $$;
 
@@ -8429,7 +8418,7 @@ RETURNS SETOF text LANGUAGE plpgsql
 AS $$
 BEGIN
     PERFORM snowflake_id.require_arguments('tbl, layout and dry_run', pg_catalog.num_nulls(tbl, layout, dry_run));
-    RETURN QUERY SELECT * FROM snowflake_id.adopt_offline(
+    RETURN QUERY SELECT snowflake_id.run_statements(attempt, statements, dry_run) FROM snowflake_id.prepare_offline(
         'table', ARRAY[snowflake_id.chosen_key(tbl, col)], layout, also_widen, keep_narrow, dry_run);
 END
 $$;
@@ -8449,7 +8438,7 @@ RETURNS SETOF text LANGUAGE plpgsql
 AS $$
 BEGIN
     PERFORM snowflake_id.require_arguments('layout and dry_run', pg_catalog.num_nulls(layout, dry_run));
-    RETURN QUERY SELECT * FROM snowflake_id.adopt_offline(
+    RETURN QUERY SELECT snowflake_id.run_statements(attempt, statements, dry_run) FROM snowflake_id.prepare_offline(
         CASE WHEN tables IS NULL THEN 'database' ELSE 'tables' END,
         ARRAY(SELECT snowflake_id.wanted_keys(tables, layout, exclude)), layout, also_widen, keep_narrow, dry_run);
 END
@@ -8527,10 +8516,13 @@ SET jit = off
 AS $$
 DECLARE
     key snowflake_id.table_column := snowflake_id.chosen_key(tbl, col, 'unadopt');
+    plan snowflake_id.adoption;
     generated record;
 BEGIN
     attempt := concat('unadopt ', tbl);
-    PERFORM snowflake_id.require_ownership((attempt, 'table', NULL, NULL, ARRAY[key], NULL, NULL, NULL, NULL));
+    plan.attempt := attempt;
+    plan.moving := ARRAY[key];
+    PERFORM snowflake_id.require_ownership(plan);
     IF NOT dry_run THEN
         PERFORM snowflake_id.require_fresh_snapshots(attempt);
         -- From here on, no greater ID can get in before the sequence is set.
@@ -8589,7 +8581,6 @@ COMMENT ON FUNCTION snowflake_unadopt(regclass, name, boolean) IS
 -- The name of an object that an online adoption makes.
 CREATE OR REPLACE FUNCTION snowflake_id.online_name(tag text, stem text, purpose text)
 RETURNS name LANGUAGE sql STABLE STRICT
-SET search_path = pg_catalog, pg_temp
 RETURN snowflake_id.with_suffix(stem, concat('_sf', tag, snowflake_id.digest(concat(stem, ' ', purpose), 6)));
 
 -- A definition, as PostgreSQL prints it, with some names replaced. Names are quoted as in SQL.
@@ -8614,7 +8605,6 @@ $$;
 CREATE OR REPLACE FUNCTION snowflake_id.shadows(plan snowflake_id.adoption)
 RETURNS TABLE (tbl regclass, col name, num smallint, shadow name, wide_type regtype) LANGUAGE sql STABLE STRICT
 SET search_path = pg_catalog, pg_temp
-SET quote_all_identifiers = off
 AS $$
     -- Two tables' shadows differ in name, or a NATURAL JOIN would compare them before they are filled.
     -- Those of an adoption that 0.2.0 began are named after the column alone.
@@ -8646,7 +8636,6 @@ COMMENT ON TYPE snowflake_id.shadowed_table IS 'a table that an online adoption 
 CREATE OR REPLACE FUNCTION snowflake_id.shadowed_tables(plan snowflake_id.adoption)
 RETURNS SETOF snowflake_id.shadowed_table LANGUAGE sql STABLE STRICT
 SET search_path = pg_catalog, pg_temp
-SET quote_all_identifiers = off
 AS $$
     -- Triggers fire in the order of their names. The one that sets the shadows must see what the
     -- others have set, and a tilde sorts after every other ASCII character.
@@ -8662,11 +8651,7 @@ CREATE OR REPLACE FUNCTION snowflake_id.index_copies(plan snowflake_id.adoption)
 RETURNS TABLE (tbl regclass, original regclass, copy name) LANGUAGE sql STABLE STRICT
 SET search_path = pg_catalog, pg_temp
 -- A copy is named after its definition, which must print alike in every session.
-SET quote_all_identifiers = off
 SET TimeZone = UTC
-SET DateStyle = ISO
-SET IntervalStyle = postgres
-SET extra_float_digits = 3
 AS $$
     SELECT indrelid, indexrelid, snowflake_id.online_name(tag, relname, pg_get_indexdef(indexrelid))
     FROM pg_index JOIN pg_class ON oid = indexrelid, snowflake_id.online_tag(plan.keys[1]) AS tag
@@ -8681,11 +8666,7 @@ CREATE OR REPLACE FUNCTION snowflake_id.constraint_copies(plan snowflake_id.adop
 RETURNS TABLE (tbl regclass, referenced regclass, original oid, copy name, definition text, validated boolean)
 LANGUAGE sql STABLE STRICT
 SET search_path = pg_catalog, pg_temp
-SET quote_all_identifiers = off
 SET TimeZone = UTC
-SET DateStyle = ISO
-SET IntervalStyle = postgres
-SET extra_float_digits = 3
 AS $$
     WITH original AS MATERIALIZED (
         SELECT *, regexp_replace(pg_get_constraintdef(oid), ' NOT VALID$', '') AS whole
@@ -8741,48 +8722,13 @@ BEGIN
 END
 $$;
 
--- One try of lock_briefly().
+-- Locks tables, and tries again rather than hold up their users.
 --
 -- Any one order fails for ever against a steady stream of transactions that use the tables in
 -- another, so the tries vary it. One stream needs more than an order: an insert into a referencing
 -- table holds that table and then reads the key's. So every other try keeps the first table, which
 -- is the key's, open to readers until it has the rest. A query locks a view before what the view
 -- reads, so most tries take the views first, in the order given.
-CREATE OR REPLACE FUNCTION snowflake_id.try_locks(deadline timestamptz, tables regclass[], mode text, try integer)
-RETURNS void LANGUAGE plpgsql STRICT
-SET search_path = pg_catalog, pg_temp
-AS $$
-DECLARE
-    readers_last boolean := try % 2 = 0 AND mode = 'ACCESS EXCLUSIVE' AND cardinality(tables) > 1;
-    tbl regclass;
-BEGIN
-    IF readers_last THEN
-        PERFORM snowflake_id.lock_before(deadline, tables[1], 'SHARE ROW EXCLUSIVE');
-    END IF;
-    FOR tbl IN
-        SELECT listed FROM unnest(tables) WITH ORDINALITY AS listed
-        WHERE ordinality > 1 OR NOT readers_last
-        ORDER BY CASE WHEN try % 4 <> 3 AND snowflake_id.is_view(listed) THEN ordinality END NULLS LAST,
-                 CASE WHEN try <= 2 THEN ordinality ELSE hashtext(concat(try, ' ', ordinality)) END
-    LOOP
-        PERFORM snowflake_id.lock_before(deadline, tbl, mode);
-    END LOOP;
-    -- This never joins the queue. If it did, a reader that then asked to write would be cancelled as a deadlock.
-    WHILE readers_last LOOP
-        BEGIN
-            EXECUTE format('LOCK TABLE ONLY %s IN ACCESS EXCLUSIVE MODE NOWAIT', tables[1]);
-            RETURN;
-        EXCEPTION WHEN lock_not_available THEN
-            IF clock_timestamp() > deadline THEN
-                RAISE;
-            END IF;
-            PERFORM pg_sleep(0.001);
-        END;
-    END LOOP;
-END
-$$;
-
--- Locks tables, and tries again rather than hold up their users.
 CREATE OR REPLACE FUNCTION snowflake_id.lock_briefly(tables regclass[], mode text)
 RETURNS void LANGUAGE plpgsql STRICT
 SET search_path = pg_catalog, pg_temp
@@ -8790,19 +8736,40 @@ AS $$
 DECLARE
     try integer := 0;
     patience interval;
+    deadline timestamptz;
+    readers_last boolean;
     next_notice timestamptz := '-infinity';
 BEGIN
     LOOP
         try := try + 1;
         -- Most tries are short, because one that meets another order of locks can only time out.
         patience := CASE WHEN try % 5 = 0 THEN '200 ms' ELSE '40 ms' END;
+        readers_last := try % 2 = 0 AND mode = 'ACCESS EXCLUSIVE' AND cardinality(tables) > 1;
         BEGIN
             -- Autovacuum gives way only to a request that has waited for deadlock_timeout. This lock
             -- can wait so long, because it conflicts with no reader or writer.
             PERFORM snowflake_id.lock_before(clock_timestamp() + 2 * current_setting('deadlock_timeout')::interval,
                                              tbl, 'SHARE UPDATE EXCLUSIVE')
             FROM unnest(tables) AS tbl WHERE NOT snowflake_id.is_view(tbl);
-            PERFORM snowflake_id.try_locks(clock_timestamp() + patience, tables, mode, try);
+
+            deadline := clock_timestamp() + patience;
+            PERFORM snowflake_id.lock_before(deadline, tables[1], 'SHARE ROW EXCLUSIVE') WHERE readers_last;
+            PERFORM snowflake_id.lock_before(deadline, tbl, mode)
+            FROM unnest(tables) WITH ORDINALITY AS listed (tbl, place) WHERE place > 1 OR NOT readers_last
+            ORDER BY CASE WHEN try % 4 <> 3 AND snowflake_id.is_view(tbl) THEN place END NULLS LAST,
+                     CASE WHEN try <= 2 THEN place ELSE hashtext(concat(try, ' ', place)) END;
+            -- This never joins the queue. If it did, a reader that then asked to write would be cancelled as a deadlock.
+            WHILE readers_last LOOP
+                BEGIN
+                    EXECUTE format('LOCK TABLE ONLY %s IN ACCESS EXCLUSIVE MODE NOWAIT', tables[1]);
+                    EXIT;
+                EXCEPTION WHEN lock_not_available THEN
+                    IF clock_timestamp() > deadline THEN
+                        RAISE;
+                    END IF;
+                    PERFORM pg_sleep(0.001);
+                END;
+            END LOOP;
             EXIT;
         EXCEPTION WHEN lock_not_available OR deadlock_detected THEN
             IF clock_timestamp() >= next_notice THEN
@@ -8852,6 +8819,7 @@ $$;
 -- It runs the user's functions, which need the caller's search_path.
 CREATE OR REPLACE FUNCTION snowflake_id.require_no_stale_row(attempt text, query text)
 RETURNS void LANGUAGE plpgsql STRICT
+SET enable_nestloop = on
 AS $$
 DECLARE
     cause pg_catalog.text;
@@ -8867,109 +8835,74 @@ BEGIN
 END
 $$;
 
--- The statements around an update that keep the user's triggers from firing.
---
--- The replica role costs no lock, but needs a privilege and doesn't stop every trigger. Otherwise
--- the triggers are disabled and enabled again inside the batch's transaction, so no writer finds them off.
-CREATE OR REPLACE FUNCTION snowflake_id.silence_triggers(tbl regclass, OUT before text, OUT after text)
-RETURNS record LANGUAGE plpgsql STRICT
-SET search_path = pg_catalog, pg_temp
-AS $$
-DECLARE
-    only_ordinary boolean;
-BEGIN
-    -- From here on, no trigger can be added.
-    EXECUTE format('LOCK TABLE ONLY %s IN ROW EXCLUSIVE MODE', tbl);
-    SELECT format('ALTER TABLE %s ', tbl) || string_agg(format('DISABLE TRIGGER %I', tgname), ', '),
-           format('ALTER TABLE %s ', tbl) || string_agg(format('%s TRIGGER %I', snowflake_id.firing_clause(tgenabled), tgname), ', '),
-           bool_and(tgenabled = 'O')
-    INTO before, after, only_ordinary
-    FROM pg_trigger
-    -- 16 is the bit of UPDATE.
-    WHERE tgrelid = tbl AND tgtype & 16 <> 0 AND tgenabled <> 'D' AND NOT tgisinternal AND snowflake_id.tag_in(tgname) IS NULL;
-
-    IF only_ordinary THEN
-        -- It tries, because a hosted server may allow this without a privilege that the catalogs show.
-        BEGIN
-            PERFORM set_config('session_replication_role', current_setting('session_replication_role'), true);
-            before := 'SET LOCAL session_replication_role = replica';
-            after := NULL;
-            RETURN;
-        EXCEPTION WHEN insufficient_privilege THEN
-        END;
-    END IF;
-    PERFORM snowflake_id.lock_briefly(ARRAY[tbl], 'SHARE ROW EXCLUSIVE') WHERE before IS NOT NULL;
-END
-$$;
-
--- Checks and fills one batch of pages, and asks whether any of its rows were skipped.
-CREATE OR REPLACE FUNCTION snowflake_id.batch_statements(
-    tbl regclass, cols name[], shadows name[], page bigint, OUT stale text, OUT fill text, OUT unfilled text, OUT next_page bigint)
-RETURNS record LANGUAGE sql STABLE STRICT
-SET search_path = pg_catalog, pg_temp
-AS $$
-    WITH batch AS (
-        -- Sixteen pages hold at most a few thousand rows.
-        SELECT page + 16 AS next_page, string_agg(format('%I = %I', shadow, col), ', ') AS assignments,
-               format('ctid >= ''(%s,0)'' AND ctid < ''(%s,0)'' AND (%s)', page, page + 16,
-                      string_agg(format('%I IS DISTINCT FROM %I::%s', shadow, col, atttypid::regtype), ' OR ')) AS rows
-        FROM unnest(cols, shadows) AS pair (col, shadow) JOIN pg_attribute ON (attrelid, attname) = (tbl, shadow)
-    )
-    -- A check that fails stops the update by itself, but a generated column would change unnoticed.
-    SELECT snowflake_id.stale_row_query(tbl, rows, with_checks => false),
-           -- To wait for one row would hold up all that the batch has locked, and could deadlock.
-           format('UPDATE ONLY %1$s SET %s WHERE ctid = ANY (ARRAY(SELECT ctid FROM ONLY %1$s WHERE %3$s FOR NO KEY UPDATE SKIP LOCKED))',
-                  tbl, assignments, rows),
-           format('SELECT EXISTS (SELECT FROM ONLY %s WHERE %s)', tbl, rows), next_page
-    FROM batch
-$$;
-
--- Reports a backfill's progress, and says where it goes on.
-CREATE OR REPLACE FUNCTION snowflake_id.after_batch(
-    tbl regclass, pages bigint, next_page bigint, skipped boolean, INOUT page bigint, INOUT waits integer)
-RETURNS record LANGUAGE plpgsql STRICT
-SET search_path = pg_catalog, pg_temp
-AS $$
-BEGIN
-    IF skipped THEN
-        waits := waits + 1;
-        IF waits % 200 = 20 THEN
-            RAISE NOTICE 'filling %: waiting for a transaction that has locked a row', tbl;
-        END IF;
-        RETURN;
-    END IF;
-    IF 20 * least(next_page, pages) / pages > 20 * page / pages THEN
-        RAISE NOTICE 'filling %: % %% of % pages', tbl, 100 * least(next_page, pages) / pages, pages;
-    END IF;
-    page := next_page;
-    waits := 0;
-END
-$$;
-
--- Fills the shadows in one batch of pages; waits counts the tries that met a locked row.
+-- Fills the shadows in one batch of pages, and says where to go on. Waits are the tries that met a locked row.
 --
 -- The update runs the user's checks and index expressions, which need the caller's search_path.
 -- Each batch's commit waits for its WAL, so no backlog builds up in front of the application's commits.
 CREATE OR REPLACE FUNCTION snowflake_id.fill_batch(
-    tbl regclass, cols name[], shadows name[], pages bigint, INOUT page bigint, INOUT waits integer)
+    tbl regclass, cols name[], shadows name[], pages bigint, INOUT page bigint, INOUT waits integer,
+    callers_path text DEFAULT pg_catalog.current_setting('search_path'))
 RETURNS record LANGUAGE plpgsql STRICT
+SET search_path = pg_catalog, pg_temp
 SET enable_seqscan = off
 SET jit = off
 AS $$
 DECLARE
-    batch record := snowflake_id.batch_statements(tbl, cols, shadows, page);
-    silence record;
+    -- Sixteen pages hold at most a few thousand rows.
+    next_page CONSTANT bigint := page + 16;
+    attempt CONSTANT text := concat('fill ', tbl);
+    assignments text;
+    unfilled text;
+    stale text;
+    triggers record;
+    fill text;
     skipped boolean;
 BEGIN
     -- After a batch that met a locked row, it rests here, and not at the end, where it would hold its locks.
-    PERFORM pg_catalog.pg_sleep(0.05) WHERE waits::boolean;
-    PERFORM snowflake_id.require_no_stale_row(pg_catalog.concat('fill ', tbl), batch.stale);
-    silence := snowflake_id.silence_triggers(tbl);
-    EXECUTE coalesce(silence.before, '');
-    EXECUTE batch.fill;
-    EXECUTE coalesce(silence.after, '');
-    EXECUTE batch.unfilled INTO skipped;
-    SELECT * INTO page, waits FROM snowflake_id.after_batch(tbl, pages, batch.next_page, skipped, page, waits);
+    PERFORM pg_sleep(0.05) WHERE waits > 0;
+    SELECT string_agg(format('%I = %I', shadow, col), ', '),
+           format('ctid >= ''(%s,0)'' AND ctid < ''(%s,0)'' AND (%s)', page, next_page,
+                  string_agg(format('%I IS DISTINCT FROM %I::%s', shadow, col, atttypid::regtype), ' OR '))
+    INTO assignments, unfilled
+    FROM unnest(cols, shadows) AS pair (col, shadow) JOIN pg_attribute ON (attrelid, attname) = (tbl, shadow);
+    -- A check that fails stops the update by itself, but a generated column would change unnoticed.
+    stale := snowflake_id.stale_row_query(tbl, unfilled, with_checks => false);
+    -- To wait for one row would hold up all that the batch has locked, and could deadlock.
+    fill := format('UPDATE ONLY %1$s SET %s WHERE ctid = ANY (ARRAY(SELECT ctid FROM ONLY %1$s WHERE %3$s FOR NO KEY UPDATE SKIP LOCKED))',
+                   tbl, assignments, unfilled);
+
+    -- The user's triggers must not fire. The replica role costs no lock, but needs a privilege and doesn't
+    -- stop every trigger. Otherwise they are disabled inside this transaction, so no writer finds them off.
+    EXECUTE format('LOCK TABLE ONLY %s IN ROW EXCLUSIVE MODE', tbl);
+    SELECT string_agg(format('DISABLE TRIGGER %I', tgname), ', ') AS disable, bool_and(tgenabled = 'O') AS are_ordinary,
+           string_agg(format('%s TRIGGER %I', snowflake_id.firing_clause(tgenabled), tgname), ', ') AS enable
+    INTO triggers FROM pg_trigger
+    -- 16 is the bit of UPDATE.
+    WHERE tgrelid = tbl AND tgtype & 16 <> 0 AND tgenabled <> 'D' AND NOT tgisinternal AND snowflake_id.tag_in(tgname) IS NULL;
+    BEGIN
+        -- It tries, because a hosted server may allow this without a privilege that the catalogs show.
+        PERFORM set_config('session_replication_role', 'replica', true) WHERE triggers.are_ordinary;
+    EXCEPTION WHEN insufficient_privilege THEN
+        triggers.are_ordinary := false;
+    END;
+    IF NOT triggers.are_ordinary THEN
+        PERFORM snowflake_id.lock_briefly(ARRAY[tbl], 'SHARE ROW EXCLUSIVE');
+        fill := format('ALTER TABLE %1$s %s; %s; ALTER TABLE %1$s %4$s', tbl, triggers.disable, fill, triggers.enable);
+    END IF;
+
+    PERFORM set_config('search_path', callers_path, true);
+    PERFORM snowflake_id.require_no_stale_row(attempt, stale);
+    EXECUTE fill;
+    SET LOCAL search_path = pg_catalog, pg_temp;
+
+    EXECUTE format('SELECT EXISTS (SELECT FROM ONLY %s WHERE %s)', tbl, unfilled) INTO skipped;
+    waits := CASE WHEN skipped THEN waits + 1 ELSE 0 END;
+    IF waits % 200 = 20 THEN
+        RAISE NOTICE 'filling %: waiting for a transaction that has locked a row', tbl;
+    ELSIF NOT skipped AND 20 * least(next_page, pages) / pages > 20 * page / pages THEN
+        RAISE NOTICE 'filling %: % %% of % pages', tbl, 100 * least(next_page, pages) / pages, pages;
+    END IF;
+    page := CASE WHEN skipped THEN page ELSE next_page END;
 END
 $$;
 
@@ -9066,7 +8999,7 @@ AS $$
         SELECT classid, objid,
                CASE kind WHEN 'query' THEN pg_get_viewdef(relation)
                          ELSE (SELECT string_agg(line, ' ') FROM snowflake_id.attachment_statements(kind, objid) AS line) END AS definition
-        FROM snowflake_id.dependents(plan) WHERE kind IN ('query', 'rule', 'policy')
+        FROM unnest(plan.dependents) WHERE kind IN ('query', 'rule', 'policy')
     ), tree (classid, objid, tree) AS (
         SELECT classid, objid, tree::text FROM snowflake_id.stored_trees()
         UNION ALL SELECT tableoid, oid, prosqlbody::text FROM pg_proc WHERE oid >= 16384
@@ -9134,13 +9067,13 @@ RETURNS TABLE (object text, error text) LANGUAGE sql STABLE STRICT
 SET search_path = pg_catalog, pg_temp
 AS $$
     WITH RECURSIVE dependent AS MATERIALIZED (
-        SELECT * FROM snowflake_id.dependents(plan)
+        SELECT * FROM unnest(plan.dependents)
     ), changed (relation, depth, query) AS MATERIALIZED (
         SELECT tbl, 0, 'SELECT ' || string_agg(format(
             'NULL::%s AS %I', coalesce(wide_types[array_position(cols, attname)], atttypid::regtype), attname), ', ' ORDER BY attnum)
         FROM snowflake_id.shadowed_tables(plan) JOIN pg_attribute ON attrelid = tbl AND NOT attisdropped GROUP BY tbl
         UNION ALL
-        SELECT relation, depth, rtrim(pg_get_viewdef(relation), ';') FROM snowflake_id.dependent_views(plan)
+        SELECT relation, depth, rtrim(pg_get_viewdef(relation), ';') FROM dependent WHERE kind = 'view'
     ), short AS MATERIALIZED (
         -- A WITH query takes a table's place only where the table is named without its schema.
         SELECT jsonb_object_agg(relation::text, quote_ident(relname)) AS names FROM changed JOIN pg_class ON oid = relation
@@ -9190,24 +9123,18 @@ $$;
 -- From adopt/online/obstacles.sql.
 -- What an online adoption refuses, beyond what every adoption does.
 
--- What an online adoption has made that this one cannot use.
+-- What this online adoption has made so far and cannot use.
 CREATE OR REPLACE FUNCTION snowflake_id.leftover_obstacles(plan snowflake_id.adoption)
 RETURNS SETOF snowflake_id.obstacle LANGUAGE sql STABLE STRICT
 SET search_path = pg_catalog, pg_temp
 AS $$
     WITH object AS MATERIALIZED (
-        SELECT *, tag = own_tag AS ours FROM snowflake_id.online_objects(), snowflake_id.online_tag(plan.keys[1]) AS own_tag
+        SELECT * FROM snowflake_id.online_objects() WHERE tag = snowflake_id.online_tag(plan.keys[1])
     )
-    SELECT '55000', format('%s is in the middle of another online adoption', tbl),
-           'Finish that one, or run the steps of snowflake_abandon_adoption() for its key.'
-    FROM object
-    WHERE NOT ours AND tbl IN (SELECT tbl FROM unnest(plan.moving || plan.narrow))
-
-    UNION ALL
     SELECT '55000', format('the tables or the arguments have changed since it began, and its %s %I no longer fits them', kind, name),
            'Pass the also_widen that it began with. Or run the steps of snowflake_abandon_adoption(), and begin again.'
     FROM object
-    WHERE ours AND tbl IS NOT NULL AND (kind = 'trigger' AND NOT valid OR (tbl, name) NOT IN (
+    WHERE tbl IS NOT NULL AND (kind = 'trigger' AND NOT valid OR (tbl, name) NOT IN (
         SELECT tbl, unnest(shadows || sync_name) FROM snowflake_id.shadowed_tables(plan)
         UNION ALL SELECT tbl, copy FROM snowflake_id.index_copies(plan)
         UNION ALL SELECT tbl, copy FROM snowflake_id.constraint_copies(plan)))
@@ -9231,7 +9158,7 @@ AS $$
     FROM object
     JOIN pg_attribute ON (attrelid, attname) = (tbl, name)
     JOIN pg_depend ON (refclassid, refobjid, refobjsubid) = ('pg_class'::regclass, tbl, attnum)
-    WHERE ours AND classid = ANY ('{pg_rewrite,pg_policy,pg_proc}'::regclass[])
+    WHERE classid = ANY ('{pg_rewrite,pg_policy,pg_proc}'::regclass[])
 $$;
 
 -- The tables that cannot be given shadows.
@@ -9240,7 +9167,7 @@ RETURNS SETOF snowflake_id.obstacle LANGUAGE sql STABLE STRICT
 SET search_path = pg_catalog, pg_temp
 AS $$
     WITH locked AS MATERIALIZED (
-        SELECT oid::regclass AS tbl, * FROM pg_class WHERE oid IN (SELECT snowflake_id.altered_tables(plan))
+        SELECT oid::regclass AS tbl, * FROM pg_class WHERE oid = ANY (plan.locked) AND relkind NOT IN ('v', 'm')
     ), shadowed AS MATERIALIZED (
         SELECT * FROM snowflake_id.shadowed_tables(plan)
     )
@@ -9340,7 +9267,7 @@ AS $$
         UNION ALL
         SELECT inhparent, inhrelid FROM pg_inherits
     ), touched (view, relation) AS (
-        SELECT relation, oid FROM snowflake_id.dependents(plan) JOIN pg_class ON oid = relation
+        SELECT relation, oid FROM unnest(plan.dependents) JOIN pg_class ON oid = relation
         WHERE kind = 'view' AND relkind = 'm' AND relispopulated
         UNION
         SELECT view, source FROM touched JOIN reading ON reader = relation
@@ -9358,8 +9285,6 @@ $$;
 CREATE OR REPLACE FUNCTION snowflake_id.require_no_online_obstacle(plan snowflake_id.adoption, reorder boolean, path name[])
 RETURNS void LANGUAGE sql
 SET search_path = pg_catalog, pg_temp
-SET enable_nestloop = off
-SET jit = off
 AS $$
     SELECT snowflake_id.refuse_obstacles(plan, ARRAY(
         SELECT found FROM snowflake_id.leftover_obstacles(plan) AS found ORDER BY cause COLLATE "C"));
@@ -9637,14 +9562,8 @@ CREATE OR REPLACE FUNCTION snowflake_id.online_steps(plan snowflake_id.adoption)
 RETURNS TABLE (place bigint, step snowflake_id.online_step, title text, body text, locks regclass[])
 LANGUAGE sql STABLE STRICT
 SET search_path = pg_catalog, pg_temp
-SET enable_nestloop = off
-SET jit = off
 -- The swap is known by its text, which must print alike in every session.
-SET quote_all_identifiers = off
 SET TimeZone = UTC
-SET DateStyle = ISO
-SET IntervalStyle = postgres
-SET extra_float_digits = 3
 AS $$
     WITH shadowed AS MATERIALIZED (
         SELECT *, whole FROM snowflake_id.shadowed_tables(plan) AS whole
@@ -9754,23 +9673,6 @@ BEGIN
 END
 $$;
 
--- A text that is quick to get, and changes when some tables or views do.
-CREATE OR REPLACE FUNCTION snowflake_id.catalog_state(relations regclass[])
-RETURNS text LANGUAGE sql STABLE STRICT
-SET search_path = pg_catalog, pg_temp
-SET enable_nestloop = on
-AS $$
-    SELECT string_agg(fact, ' ' ORDER BY fact COLLATE "C")
-    FROM unnest(relations) AS relation, LATERAL (
-        SELECT concat(classid, ':', objid) FROM pg_depend WHERE (refclassid, refobjid) = ('pg_class'::regclass, relation)
-        UNION ALL SELECT xmin::text FROM pg_class WHERE oid = relation
-        UNION ALL SELECT xmin::text FROM pg_attribute WHERE attrelid = relation
-        UNION ALL SELECT xmin::text FROM pg_trigger WHERE tgrelid = relation
-        UNION ALL SELECT xmin::text FROM pg_rewrite WHERE ev_class = relation
-        UNION ALL SELECT xmin::text FROM pg_policy WHERE polrelid = relation
-        UNION ALL SELECT xmin::text FROM pg_description WHERE objoid = relation) AS facts (fact)
-$$;
-
 DROP TYPE IF EXISTS snowflake_id.online_request CASCADE;
 CREATE TYPE snowflake_id.online_request AS (
     tbl regclass, col name, layout snowflake_layout, also_widen text, keep_narrow text, reorder boolean
@@ -9783,38 +9685,34 @@ RETURNS boolean LANGUAGE plpgsql STRICT
 SET search_path = pg_catalog, pg_temp
 SET enable_nestloop = off
 SET jit = off
+SET plan_cache_mode = force_generic_plan
+SET quote_all_identifiers = off
+SET DateStyle = ISO
+SET IntervalStyle = postgres
+SET extra_float_digits = 3
 AS $$
 DECLARE
-    key snowflake_id.table_column := snowflake_id.chosen_key(request.tbl, request.col);
-    planned record;
+    plan snowflake_id.adoption := snowflake_id.plan_adoption(
+        'online', ARRAY[snowflake_id.chosen_key(request.tbl, request.col)], request.layout, request.also_widen, request.keep_narrow);
 BEGIN
     PERFORM snowflake_id.require_fresh_snapshots(title);
-    SELECT plan, locks, watched, snowflake_id.catalog_state(watched) AS state INTO planned
-    FROM snowflake_id.plan_adoption('online', ARRAY[key], request.layout, request.also_widen, request.keep_narrow) AS plan,
-         -- The key's table, the other tables, and views from the outermost in.
-         LATERAL (SELECT array_agg(relation ORDER BY relation <> request.tbl, depth DESC, relation::text COLLATE "C") AS locks
-                  FROM (SELECT snowflake_id.altered_tables(plan)
-                        UNION SELECT relation FROM snowflake_id.dependents(plan) WHERE kind <> 'part') AS locked (relation)
-                  LEFT JOIN snowflake_id.dependent_views(plan) USING (relation)) AS ordered,
-         array_cat(locks, ARRAY(SELECT tbl FROM unnest(plan.holders))) AS watched;
-    IF snowflake_id.changes_nothing(planned.plan) THEN
-        PERFORM snowflake_id.give_cautions(planned.plan);
+    IF snowflake_id.changes_nothing(plan) THEN
         RETURN false;
     END IF;
     BEGIN
-        PERFORM snowflake_id.require_no_online_obstacle(planned.plan, request.reorder, NULL);
+        PERFORM snowflake_id.require_no_online_obstacle(plan, request.reorder, NULL);
         PERFORM snowflake_id.require_turn(begin_swap.title, bool_or((step).kind = 'swap' AND snowflake_id.digest(body, 12) = digest),
                                           bool_and((step).kind = 'swap' OR snowflake_id.is_done(step)))
-        FROM snowflake_id.online_steps(planned.plan);
+        FROM snowflake_id.online_steps(plan);
         -- The rollback frees the locks that printing the views took, before what may be a long wait.
         RAISE no_data_found;
     EXCEPTION WHEN no_data_found THEN
     END;
-    PERFORM snowflake_id.require_room(planned.plan, draw => true, explain => false);
+    PERFORM snowflake_id.require_room(plan, draw => true, explain => false);
 
     -- Planning takes too long to do under the locks. It is done again only if it has gone stale.
-    PERFORM snowflake_id.lock_briefly(planned.locks, 'ACCESS EXCLUSIVE');
-    IF snowflake_id.catalog_state(planned.watched) <> planned.state THEN
+    PERFORM snowflake_id.lock_briefly(request.tbl || array_remove(plan.locked, request.tbl), 'ACCESS EXCLUSIVE');
+    IF snowflake_id.catalog_state(plan) <> plan.state THEN
         RETURN snowflake_id.begin_swap(title, request, digest);
     END IF;
     RETURN true;
@@ -9825,8 +9723,6 @@ $$;
 CREATE OR REPLACE FUNCTION snowflake_id.remaining_steps(plan snowflake_id.adoption, request snowflake_id.online_request)
 RETURNS SETOF text LANGUAGE sql STABLE STRICT
 SET search_path = pg_catalog, pg_temp
-SET quote_all_identifiers = off
-SET jit = off
 AS $$
     WITH steps AS MATERIALIZED (
         SELECT *, snowflake_id.is_done(step) AS done FROM snowflake_id.online_steps(plan)
@@ -9855,7 +9751,6 @@ $$;
 CREATE OR REPLACE FUNCTION snowflake_id.prepare_online(plan snowflake_id.adoption)
 RETURNS SETOF text LANGUAGE plpgsql STRICT
 SET search_path = pg_catalog, pg_temp
-SET enable_nestloop = off
 AS $$
 DECLARE
     moved record;
@@ -9886,7 +9781,13 @@ CREATE OR REPLACE FUNCTION snowflake_adopt_online(
     reorder boolean DEFAULT false
 )
 RETURNS SETOF text LANGUAGE plpgsql
+SET enable_nestloop = off
 SET jit = off
+SET plan_cache_mode = force_generic_plan
+SET quote_all_identifiers = off
+SET DateStyle = ISO
+SET IntervalStyle = postgres
+SET extra_float_digits = 3
 AS $$
 DECLARE
     key snowflake_id.table_column;
@@ -9896,7 +9797,6 @@ BEGIN
     key := snowflake_id.chosen_key(tbl, col);
     plan := snowflake_id.plan_adoption('online', ARRAY[key], layout, also_widen, keep_narrow);
     IF snowflake_id.changes_nothing(plan) THEN
-        PERFORM snowflake_id.give_cautions(plan);
         RETURN;
     END IF;
     PERFORM snowflake_id.require_no_online_obstacle(plan, reorder, pg_catalog.current_schemas(true));
@@ -10553,7 +10453,7 @@ PERFORM pg_catalog.set_config('search_path', 'pg_catalog, pg_temp', true);
 -- Windows line ends are the one change that is let through.
 sources := substr(replace(sources, chr(13) || chr(10), chr(10)), 2);
 IF encode(sha256(convert_to(sources, 'UTF8')), 'hex')
-   <> '77b6cdd4725c51b47929026d787f3ef1bbe5870b80d5e52669052e55da6f16cc' THEN
+   <> '7234a66d9bab1889147c1e2b22861525a74970ac624bfa7f6ac14d15a4924349' THEN
     RAISE data_corrupted USING
         MESSAGE = 'cannot install snowflake_id, because the text of its file was altered',
         HINT = 'Send the file as it is. Some tools strip comments, indent lines or fill in placeholders.';

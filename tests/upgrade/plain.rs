@@ -26,14 +26,14 @@ const IN_USE: &str = "
     CREATE VIEW forgetful AS SELECT snowflake_timestamp(small) FROM t;
     CREATE VIEW cutoff AS SELECT snowflake_min_id(now())";
 
-fn released_file(release: &str) -> String {
+pub fn released_file(release: &str) -> String {
     let commit = if release == "0.2.0" { "5be52a5" } else { "35bbfc9" };
     let file = format!("{commit}:sql/portable/snowflake_id.sql");
     output(Command::new("git").current_dir(manual::root()).args(["show", &file]))
 }
 
 /// A server without either edition, and with an ordinary role `owner`.
-fn stock_server() -> Server {
+pub fn stock_server() -> Server {
     let bindir = std::env::var_os("SNOWFLAKE_STOCK_BINDIR").map(Into::into);
     let mut server = Setup { bindir, ..Setup::new("") }.init();
     server.start();
@@ -41,7 +41,7 @@ fn stock_server() -> Server {
     server
 }
 
-fn new_database(server: &Server, name: &str) -> Db {
+pub fn new_database(server: &Server, name: &str) -> Db {
     server.connect().run(&format!("CREATE DATABASE {name} OWNER owner"));
     Db::open(server.config().user("owner").dbname(name)).unwrap()
 }
