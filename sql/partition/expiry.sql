@@ -113,14 +113,12 @@ END
 $$;
 
 -- Lists the partitions whose bounds are from before kept_since, in the order in which to drop them.
--- Each comes with the reason to keep it, or with null if it is known to have expired. It is overdue
--- unless a later call will drop it without anybody's help.
+-- Each comes with the reason to keep it, or with null if it is known to have expired.
 CREATE FUNCTION snowflake_id.old_partitions(
-    tbl regclass, col name, layout snowflake_layout, step interval, ahead interval,
+    tbl regclass, col name, layout snowflake_layout, step interval,
     kept_since timestamptz, present timestamptz
 )
-RETURNS TABLE (part regclass, reason text, overdue boolean)
-LANGUAGE plpgsql VOLATILE STRICT PARALLEL UNSAFE
+RETURNS TABLE (part regclass, reason text) LANGUAGE plpgsql VOLATILE STRICT PARALLEL UNSAFE
 SET search_path = pg_catalog, pg_temp
 AS $$
 DECLARE
@@ -132,11 +130,6 @@ DECLARE
     ranges CONSTANT int8range[] := ARRAY(SELECT ids FROM snowflake_id.partition_ranges(tbl));
     oldest_end CONSTANT bigint := (SELECT min(upper(ids)) FROM unnest(ranges) AS ids
                                    WHERE ids <@ old_ids AND upper(ids) > first_timed);
-    -- A clock that is further ahead than this leaves a gap, which expiry_bound() sees.
-    unseen_error CONSTANT interval := least(ahead, interval '500 years') + step;
-    keep_ids CONSTANT bigint := @extschema@.snowflake_min_id(present, layout) - upper(old_ids);
-    unproven CONSTANT text :=
-        'no row shows yet that keep has passed since its end, so the clock may be wrong';
     reference record;
     expired_below bigint;
 BEGIN
@@ -161,8 +154,7 @@ BEGIN
             SELECT FROM snowflake_id.table_tree(range.part) AS member WHERE pg_relation_size(member) > 0)
         ORDER BY 1 DESC NULLS LAST LIMIT 1
     )
-    SELECT range.part, cause, cause <> unproven
-    FROM snowflake_id.partition_ranges(tbl) AS range, LATERAL (SELECT CASE
+    SELECT range.part, CASE
         WHEN NOT ids <@ int8range(first_timed, NULL)
         THEN 'it can hold IDs that have no time'
         WHEN NOT snowflake_id.bounds_are_in_layout(range.part, ids, layout, kept_since)
@@ -175,12 +167,8 @@ BEGIN
         THEN format('time in which %s was not in use does not count toward keep', tbl)
         WHEN ids @> (TABLE newest)
         THEN 'it holds the table''s newest row, so the clock may be wrong'
-        WHEN upper(ids) > @extschema@.snowflake_min_id(kept_since - unseen_error, layout)
-         AND upper(ids) > (TABLE newest) - keep_ids
-         AND (row_security_active(tbl) AND lower(ids) < (TABLE newest)
-              OR snowflake_id.find_stored_id(tbl, col, ranges, ids, 'least') IS NOT NULL)
-        THEN unproven
-    END OFFSET 0) AS judged (cause)
+    END
+    FROM snowflake_id.partition_ranges(tbl) AS range
     -- Someone wants a partition that is being detached.
     WHERE ids <@ old_ids AND upper(ids) > first_timed AND NOT detaching
     -- A drop that failed may fail again, and must not use up the room of the others.

@@ -106,7 +106,7 @@ BEGIN
              * current_setting('max_connections')::integer
              - (SELECT count(*) FROM pg_locks WHERE NOT fastpath)) / 2 - new_locks;
     FOR old IN
-        SELECT * FROM snowflake_id.old_partitions(tbl, key.col, key.layout, step, ahead, kept_since, present)
+        SELECT * FROM snowflake_id.old_partitions(tbl, key.col, key.layout, step, kept_since, present)
     LOOP
         IF old.reason IS NULL AND (room > 0 OR expired = '{}') THEN
             room := room - snowflake_id.locks_to_drop(old.part);
@@ -115,9 +115,7 @@ BEGIN
         ELSE
             report := coalesce(old.reason, 'the server has no room for more locks, so it is left to a later call');
             kept := kept || translate(format('%s: %s', old.part, report), E'\n\r', '  ');
-            IF old.overdue IS NOT FALSE THEN
-                recorded := recorded || format('%s kept: %s', old.part::oid, report);
-            END IF;
+            recorded := recorded || format('%s kept: %s', old.part::oid, report);
         END IF;
     END LOOP;
 

@@ -272,47 +272,6 @@ fn the_partition_with_the_newest_row_is_never_dropped() {
 }
 
 #[test]
-fn a_clock_that_is_ahead_for_one_call_expires_no_row_early() {
-    let server = server_at("2040-01-07 12:00:00");
-    let (mut admin, mut db) = (server.connect(), server.connect_as("owner"));
-    admin.run("GRANT CREATE ON SCHEMA public TO owner");
-    let tables = ["hidden", "t"];
-    let call = |table: &str| format!("'{table}', '1 day', keep => '3 days'");
-    tables.iter().for_each(|table| create_table(&mut db, table));
-    db.run("ALTER TABLE hidden ENABLE ROW LEVEL SECURITY, FORCE ROW LEVEL SECURITY");
-    for day in ["07", "08", "09", "10"] {
-        server.freeze_clock(&format!("2040-01-{day} 12:00:00"));
-        for table in tables {
-            drops(&mut db, &call(table));
-            admin.run(&format!("INSERT INTO {table} DEFAULT VALUES"));
-        }
-    }
-    let rows = "SELECT (SELECT count(*) FROM hidden), (SELECT count(*) FROM t)";
-    for day in ["11", "15", "17"] {
-        server.freeze_clock(&format!("2040-01-{day} 12:00:00"));
-        for table in tables {
-            let done = db.run(&format!("BEGIN; SELECT snowflake_partition({})", call(table)));
-            assert!(
-                done.contains(&format!("kept partition public.{table}_20400107: no row shows")),
-                "{done}"
-            );
-            assert!(!done.contains("DROP TABLE public.t_2040010"), "{done}");
-            db.run("ROLLBACK");
-        }
-    }
-
-    // A table that is merely idle is not reported, and expires once no clock error could explain it.
-    for (day, left) in [("11", "4|4"), ("15", "4|4"), ("19", "3|3"), ("21", "1|1")] {
-        server.freeze_clock(&format!("2040-01-{day} 12:00:00"));
-        for table in tables {
-            drops(&mut db, &call(table));
-        }
-        admin.expect(rows, left);
-        assert!(!admin.run(OVERDUE).contains("_2040010"), "{day}");
-    }
-}
-
-#[test]
 fn an_old_partition_that_is_kept_is_reported_with_the_statement_to_run() {
     let server = server_at("2040-01-10 12:00:00");
     let mut db = server.connect();
