@@ -83,6 +83,8 @@ pub trait DatabaseHost: Host {
         time: UnixMillis,
         written: impl FnOnce(DatabaseHorizon),
     ) -> Result<bool>;
+    /// Whether a script has set all the database's sequences, so that its horizon is no real time.
+    fn was_set_by_script(&self) -> bool;
     /// Flushes this session's WAL, and returns a place that only later writes are beyond.
     fn flush_wal(&self) -> u64;
     /// Tells the operator that this database's horizon moved the whole server far ahead.

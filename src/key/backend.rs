@@ -148,6 +148,9 @@ impl Backend {
             let version = node::usable::require(segment).inspect_err(|_| self.session.forget())?;
             let issued = self.session.next_slow(&Postgres, request)?;
             if segment.node.unchanged_since(version) {
+                node::last_node::repair(|| {
+                    (!segment.node.is_unset()).then(|| segment.shared.node())
+                });
                 return Ok(issued);
             }
         }

@@ -12,6 +12,7 @@ use super::raw::shmem::LogGuard;
 use super::raw::{clock, wait};
 use super::{files, horizon, segment};
 use crate::errors::OrRaise;
+use crate::node::last_node;
 use crate::pg::{server, transaction, wal};
 use crate::{errors, settings, time};
 
@@ -103,6 +104,10 @@ impl DatabaseHost for Postgres {
         written: impl FnOnce(DatabaseHorizon),
     ) -> Result<bool> {
         horizon::replace(old, time, written)
+    }
+
+    fn was_set_by_script(&self) -> bool {
+        last_node::is_foreign()
     }
 
     fn flush_wal(&self) -> u64 {

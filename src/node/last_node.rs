@@ -10,13 +10,36 @@ use snowflake_id_core::error::{Error, Kind, Result};
 use snowflake_id_core::node::last::LastNode;
 
 use crate::own;
+use crate::pg::local::LocalCell;
 use crate::pg::sequence::{Access, Page};
 use crate::pg::{catalog, server};
 
-fn read() -> Option<LastNode> {
+/// Whether this backend has seen a script's value, which it replaces once it has drawn an ID.
+static SAW_FOREIGN: LocalCell<bool> = LocalCell::new(false);
+
+fn stored_value() -> Option<i64> {
     let is_readable = |own: &_| !(server::in_recovery() && catalog::is_unlogged(*own));
     let sequence = own::relation(c"last_node").filter(is_readable)?;
-    LastNode::from_value(Page::with(sequence, Access::Read, |page| page.content().value))
+    Some(Page::with(sequence, Access::Read, |page| page.content().value))
+}
+
+fn read() -> Option<LastNode> {
+    LastNode::from_value(stored_value()?)
+}
+
+/// Whether a script has set the sequence.
+pub fn is_foreign() -> bool {
+    SAW_FOREIGN.set(stored_value().is_some_and(|value| LastNode::from_value(value).is_none()));
+    SAW_FOREIGN.get()
+}
+
+/// To be called after a draw, which has replaced the script's horizon. Until then, the foreign value
+/// here must stay, as it is what shows that the horizon is not to be believed.
+#[inline]
+pub fn repair(node: impl FnOnce() -> Option<i64>) {
+    if SAW_FOREIGN.take() {
+        write(LastNode(node()));
+    }
 }
 
 pub fn write(last: LastNode) {
@@ -27,15 +50,14 @@ pub fn write(last: LastNode) {
 
 /// Records the server's number, which is `None` if nobody set one, unless the database must not use it.
 pub fn take_over(node: Option<i64>) -> Result<()> {
-    let last = read();
-    if last == Some(LastNode(node)) {
+    if read() == Some(LastNode(node)) {
         return Ok(());
     }
     if node.is_none() {
         require_none()?;
     }
-    if last.is_none() {
-        require_no_key_ahead()?;
+    if is_foreign() {
+        return require_no_key_ahead();
     }
     write(LastNode(node));
     Ok(())

@@ -181,7 +181,8 @@ fn require_known_names(segment: &Segment, source: &NodeSource) -> Result<()> {
     match undefined.iter().map(|name| name.to_string_lossy()).find(|name| misspelt(name, source)) {
         Some(name) => Err(Kind::Refused.error(
             format!("{} is not a setting of snowflake_id", Quoted(&name)),
-            format!("It may be a misspelt node setting, such as snowflake_id.worker_id. {FIX}"),
+            "It may be a misspelt node setting, such as snowflake_id.worker_id. Correct it in the \
+             server's configuration and reload, or remove it from the role, the database or PGOPTIONS.",
         )),
         None => {
             if is_inherited {

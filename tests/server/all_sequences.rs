@@ -67,6 +67,35 @@ fn a_promoted_standby_whose_horizon_was_lowered_refuses_until_it_is_advanced() {
     db.holds(&format!("true; {INSERT} RETURNING id > (SELECT max(id) FROM t)"));
 }
 
+const FAR_AHEAD: &str = "SELECT setval(''%1$s'', last_value + 1000000000) FROM %1$s";
+const IS_ON_TIME: &str = "snowflake_timestamp(id) < clock_timestamp() + '5 s'";
+
+#[test]
+fn a_running_server_keeps_its_position_and_records_its_number_again() {
+    let mut server = server_with_a_row("snowflake_id.node_id = 7");
+    let mut db = server.connect();
+    on_all_sequences(&server, FAR_AHEAD);
+    db.holds(&format!("true; {INSERT} RETURNING {IS_ON_TIME}"));
+
+    // The newest key is now a peer's, so only the sequence knows the number.
+    db.run("INSERT INTO t VALUES (snowflake_make(now() + '1 s', 0, 0))");
+    server.setup.conf.clear();
+    server.restart();
+    server.connect().fails(INSERT, "55000", "last generated as node 7");
+}
+
+#[test]
+fn after_a_restart_a_horizon_that_a_script_has_raised_is_refused() {
+    let mut server = server_with_a_row("snowflake_id.node_id = 7");
+    on_all_sequences(&server, FAR_AHEAD);
+    server.restart();
+    let mut db = server.connect();
+    let error = db.fails(INSERT, "55000", "the sequences of snowflake_id were set");
+    server.connect().fails(INSERT, "55000", "the sequences of snowflake_id were set");
+    db.run(error.hint().unwrap().split_once("Otherwise run ").unwrap().1.trim_end_matches('.'));
+    db.holds(&format!("true; {INSERT} RETURNING {IS_ON_TIME} AND id > (SELECT max(id) FROM t)"));
+}
+
 /// Has a server subscribe to another's tables and sequences. Before PostgreSQL 19, a tool copies those.
 fn subscribe_to_everything(subscriber: &Server, publisher: &Server) {
     let (mut to, mut from) = (subscriber.connect(), publisher.connect());
@@ -105,6 +134,11 @@ fn a_subscriber_to_all_tables_and_sequences_keeps_its_own_number() {
             server
         });
         subscribe_to_everything(&subscriber, &publisher);
+        if is_plain {
+            let mut db = subscriber.connect();
+            db.fails(INSERT, "55000", "were copied from node 7");
+            db.run("SELECT snowflake_set_node_id(9); SELECT snowflake_advance(max(id)) FROM t");
+        }
         for _ in 0..2 {
             for (server, node) in [(&mut publisher, "7"), (&mut subscriber, "9")] {
                 let above = format!("id > (SELECT max(id) FROM t WHERE id >> 12 & 1023 = {node})");

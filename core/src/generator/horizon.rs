@@ -117,15 +117,28 @@ impl<H: DatabaseHost> Horizons<'_, '_, H> {
     ) -> Result<UnixMillis> {
         let rewind = self.shared.state.file.rewind.get();
         let time = if rewind.gave_up(horizon) { rewind.to } else { horizon.time };
-        if time <= self.shared.floor() || time <= self.trusted_time().max(confirmed) + TRUST {
+        let by_script = self.host.was_set_by_script();
+        // If this run wrote the horizon that the script replaced, the counters are where they belong.
+        if by_script && self.shared.written.last(self.host.database()).is_some() {
+            return Ok(self.shared.floor());
+        }
+        let trust = if by_script { ordinary_lead(self.host) } else { TRUST };
+        if time <= self.shared.floor() || time <= self.trusted_time().max(confirmed) + trust {
             return Ok(time);
         }
         let confirm = match TWITTER.expires_at() {
             Some(end) if time >= end => String::new(),
             _ => format!(
-                "If it holds IDs of that time, confirm with snowflake_advance(snowflake_max_id('{time}')). "
+                "If it holds IDs of that time, confirm with \
+                 snowflake_advance(snowflake_max_id('{time}', 'twitter'), 'twitter'). "
             ),
         };
+        if by_script {
+            return Err(Kind::Refused.error(
+                format!("the sequences of snowflake_id were set, and this database's horizon is now {time}"),
+                confirm + "Otherwise run ALTER SEQUENCE snowflake_id.horizon RESTART.",
+            ));
+        }
         Err(Kind::Refused.error(
             format!("this database's horizon, {time}, is over 30 days ahead of the clock"),
             confirm + "If a wrong clock wrote it, discard it with snowflake_rewind().",

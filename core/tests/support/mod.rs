@@ -348,6 +348,10 @@ impl DatabaseHost for Machine<'_> {
         Ok(true)
     }
 
+    fn was_set_by_script(&self) -> bool {
+        false
+    }
+
     fn flush_wal(&self) -> u64 {
         self.world().lsn
     }
