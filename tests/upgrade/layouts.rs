@@ -66,7 +66,8 @@ fn calls_that_are_no_longer_known_to_be_right_are_named_and_restored() {
     server.restore("restored", &dump).run(&manual::example("CHANGELOG.md", "sql stored times"));
     for database in ["postgres", "restored"] {
         let mut db = server.connect_to(database);
-        let plan = db.run("EXPLAIN SELECT * FROM t WHERE at = '2030-01-01'");
+        let plan =
+            db.run("SET enable_seqscan = off; EXPLAIN SELECT * FROM t WHERE at = '2030-01-01'");
         assert!(plan.contains("t_pkey"), "{plan}");
         db.run("INSERT INTO loose SELECT id FROM t; TABLE fine");
         db.expect("SELECT count(*) FROM loose, cutoff", "2");

@@ -20,8 +20,9 @@ const STORED: &str = "
     CREATE INDEX ON t (snowflake_timestamp(id));
     INSERT INTO t SELECT FROM generate_series(1, 100);
     CREATE VIEW uses AS
-    SELECT (SELECT count(*) FROM snowflake_check()) AS findings, (SELECT node_id FROM snowflake_status),
-           (SELECT count(*) FROM snowflake_series(3)) AS series, (SELECT max(note) FROM snowflake_nodes);
+    SELECT (SELECT node_id FROM snowflake_status), (SELECT count(*) FROM snowflake_series(3)) AS series,
+           (SELECT max(note) FROM snowflake_nodes);
+    CREATE VIEW findings AS SELECT * FROM snowflake_check();
     GRANT EXECUTE ON FUNCTION snowflake_nextval_as, snowflake_check, snowflake_id.claim_node TO app;
     REVOKE EXECUTE ON FUNCTION snowflake_series FROM PUBLIC;
     SELECT snowflake_reserve_node(900, 'kept')";
@@ -69,7 +70,7 @@ fn databases_and_dumps_open_before_and_after_the_update() {
             db.holds("bool_and(snowflake_from_base62(snowflake_to_base62(id)) = id) FROM t");
             db.holds("bool_and(node_id = 3) FROM t, snowflake_decode(small, 'js53')");
         }
-        db.expect("SELECT code FROM snowflake_health()", "");
+        db.expect("TABLE findings", "");
         assert_intact(&mut server.restore("restored", &dump));
     }
 }
@@ -85,7 +86,12 @@ fn a_function_that_gains_an_argument_keeps_its_grants_and_its_views_are_named() 
              CREATE ROLE app; REVOKE ALL ON FUNCTION snowflake_partition FROM PUBLIC;
              GRANT EXECUTE ON FUNCTION snowflake_partition TO app WITH GRANT OPTION"
         ));
-        let dump = server.dump("postgres");
+        let old_dump = server.dir().join("old.sql");
+        std::fs::write(&old_dump, server.dump("postgres")).unwrap();
+        let mut step = std::process::Command::new("sh");
+        let dump = output(
+            step.arg("-c").arg(example("CHANGELOG.md", "sh old grants")).current_dir(server.dir()),
+        );
         upgrade(&mut server);
         let mut db = server.connect();
         db.fails(UPDATE, "2BP01", "is used by: rule _RETURN on view plan");
