@@ -59,6 +59,8 @@ DECLARE
     time_of_id CONSTANT oid := '@extschema@.snowflake_timestamp(bigint, @extschema@.snowflake_layout)'::regprocedure;
     purpose CONSTANT text := 'lets snowflake_id plan a condition on the generated time as a range of IDs';
     target record;
+    existing record;
+    is_needed boolean;
     name text;
 BEGIN
     FOR target IN
@@ -71,17 +73,26 @@ BEGIN
                    JOIN pg_attribute AS key ON (key.attrelid, key.attnum) = (adrelid, used.refobjsubid)
                    WHERE adrelid = t.oid AND stored.attgenerated = 's' AND stored.atttypid = 'timestamptz'::regtype
                      AND snowflake_id.base_type(key.atttypid) = 'bigint'::regtype
-               ) AS key, (
-                   SELECT min(format('%s.%I', stxnamespace::regnamespace, stxname)) FROM pg_statistic_ext
-                   WHERE stxrelid = t.oid AND obj_description(oid, 'pg_statistic_ext') = purpose
-               ) AS existing
+               ) AS key
         FROM pg_class AS t
         WHERE (among IS NULL OR t.oid = among) AND relkind IN ('r', 'p') AND NOT relispartition
           AND NOT pg_is_other_temp_schema(relnamespace) AND NOT snowflake_id.has_citus()
     LOOP
-        IF target.key IS NULL AND target.existing IS NOT NULL THEN
-            EXECUTE 'DROP STATISTICS ' || target.existing;
-        ELSIF target.key IS NOT NULL AND target.existing IS NULL THEN
+        -- PostgreSQL leaves such an object behind when its table gets another schema or owner.
+        is_needed := target.key IS NOT NULL;
+        FOR existing IN
+            SELECT stxnamespace::regnamespace AS schema, stxname AS name, stxowner AS owner FROM pg_statistic_ext
+            WHERE stxrelid = target.tbl AND stxkind = '{e}'
+              AND time_of_id = ANY (snowflake_id.called_functions(stxexprs::text))
+              AND (stxstattarget = 0 OR obj_description(oid, 'pg_statistic_ext') = purpose)
+        LOOP
+            IF is_needed AND (existing.schema, existing.owner) = (target.schema, target.owner) THEN
+                is_needed := false;
+            ELSE
+                EXECUTE format('DROP STATISTICS %s.%I', existing.schema, existing.name);
+            END IF;
+        END LOOP;
+        IF is_needed THEN
             name := snowflake_id.with_suffix(target.relname, '_snowflake_time');
             IF EXISTS (SELECT FROM pg_statistic_ext WHERE (stxnamespace, stxname) = (target.schema, name)) THEN
                 name := 'snowflake_time_' || target.tbl::oid;

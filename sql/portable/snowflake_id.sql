@@ -3156,14 +3156,12 @@ END
 $$;
 
 -- Lists the partitions whose bounds are from before kept_since, in the order in which to drop them.
--- Each comes with the reason to keep it, or with null if it is known to have expired. It is overdue
--- unless a later call will drop it without anybody's help.
+-- Each comes with the reason to keep it, or with null if it is known to have expired.
 CREATE OR REPLACE FUNCTION snowflake_id.old_partitions(
-    tbl regclass, col name, layout snowflake_layout, step interval, ahead interval,
+    tbl regclass, col name, layout snowflake_layout, step interval,
     kept_since timestamptz, present timestamptz
 )
-RETURNS TABLE (part regclass, reason text, overdue boolean)
-LANGUAGE plpgsql VOLATILE STRICT PARALLEL UNSAFE
+RETURNS TABLE (part regclass, reason text) LANGUAGE plpgsql VOLATILE STRICT PARALLEL UNSAFE
 SET search_path = pg_catalog, pg_temp
 AS $$
 DECLARE
@@ -3175,11 +3173,6 @@ DECLARE
     ranges CONSTANT int8range[] := ARRAY(SELECT ids FROM snowflake_id.partition_ranges(tbl));
     oldest_end CONSTANT bigint := (SELECT min(upper(ids)) FROM unnest(ranges) AS ids
                                    WHERE ids <@ old_ids AND upper(ids) > first_timed);
-    -- A clock that is further ahead than this leaves a gap, which expiry_bound() sees.
-    unseen_error CONSTANT interval := least(ahead, interval '500 years') + step;
-    keep_ids CONSTANT bigint := @home@.snowflake_min_id(present, layout) - upper(old_ids);
-    unproven CONSTANT text :=
-        'no row shows yet that keep has passed since its end, so the clock may be wrong';
     reference record;
     expired_below bigint;
 BEGIN
@@ -3204,8 +3197,7 @@ BEGIN
             SELECT FROM snowflake_id.table_tree(range.part) AS member WHERE pg_relation_size(member) > 0)
         ORDER BY 1 DESC NULLS LAST LIMIT 1
     )
-    SELECT range.part, cause, cause <> unproven
-    FROM snowflake_id.partition_ranges(tbl) AS range, LATERAL (SELECT CASE
+    SELECT range.part, CASE
         WHEN NOT ids <@ int8range(first_timed, NULL)
         THEN 'it can hold IDs that have no time'
         WHEN NOT snowflake_id.bounds_are_in_layout(range.part, ids, layout, kept_since)
@@ -3218,12 +3210,8 @@ BEGIN
         THEN format('time in which %s was not in use does not count toward keep', tbl)
         WHEN ids @> (TABLE newest)
         THEN 'it holds the table''s newest row, so the clock may be wrong'
-        WHEN upper(ids) > @home@.snowflake_min_id(kept_since - unseen_error, layout)
-         AND upper(ids) > (TABLE newest) - keep_ids
-         AND (row_security_active(tbl) AND lower(ids) < (TABLE newest)
-              OR snowflake_id.find_stored_id(tbl, col, ranges, ids, 'least') IS NOT NULL)
-        THEN unproven
-    END OFFSET 0) AS judged (cause)
+    END
+    FROM snowflake_id.partition_ranges(tbl) AS range
     -- Someone wants a partition that is being detached.
     WHERE ids <@ old_ids AND upper(ids) > first_timed AND NOT detaching
     -- A drop that failed may fail again, and must not use up the room of the others.
@@ -3506,7 +3494,7 @@ BEGIN
              * current_setting('max_connections')::integer
              - (SELECT count(*) FROM pg_locks WHERE NOT fastpath)) / 2 - new_locks;
     FOR old IN
-        SELECT * FROM snowflake_id.old_partitions(tbl, key.col, key.layout, step, ahead, kept_since, present)
+        SELECT * FROM snowflake_id.old_partitions(tbl, key.col, key.layout, step, kept_since, present)
     LOOP
         IF old.reason IS NULL AND (room > 0 OR expired = '{}') THEN
             room := room - snowflake_id.locks_to_drop(old.part);
@@ -3515,9 +3503,7 @@ BEGIN
         ELSE
             report := coalesce(old.reason, 'the server has no room for more locks, so it is left to a later call');
             kept := kept || translate(format('%s: %s', old.part, report), E'\n\r', '  ');
-            IF old.overdue IS NOT FALSE THEN
-                recorded := recorded || format('%s kept: %s', old.part::oid, report);
-            END IF;
+            recorded := recorded || format('%s kept: %s', old.part::oid, report);
         END IF;
     END LOOP;
 
@@ -10453,7 +10439,7 @@ PERFORM pg_catalog.set_config('search_path', 'pg_catalog, pg_temp', true);
 -- Windows line ends are the one change that is let through.
 sources := substr(replace(sources, chr(13) || chr(10), chr(10)), 2);
 IF encode(sha256(convert_to(sources, 'UTF8')), 'hex')
-   <> '7234a66d9bab1889147c1e2b22861525a74970ac624bfa7f6ac14d15a4924349' THEN
+   <> '1fedf4ddad6996d2451d881cb25fd68c4270c0515a963bc066b92b1c41511d1f' THEN
     RAISE data_corrupted USING
         MESSAGE = 'cannot install snowflake_id, because the text of its file was altered',
         HINT = 'Send the file as it is. Some tools strip comments, indent lines or fill in placeholders.';

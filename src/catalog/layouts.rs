@@ -26,9 +26,10 @@ pub fn other_layouts() -> Vec<Option<Layout>> {
         };
         let users = generators_with_layout().into_iter().flat_map(catalog::users_of);
         let layouts = users.flat_map(|(class, oid)| match class {
-            pg_sys::AttrDefaultRelationId => {
-                catalog::DEFAULT.rows(oid, |it| layouts_in(it, c"adbin"))
-            }
+            pg_sys::AttrDefaultRelationId => catalog::DEFAULT.rows(oid, |it| {
+                let is_hidden = catalog::is_temporary_of_another_session(it.oid(c"adrelid")?);
+                (!is_hidden).then(|| layouts_in(it, c"adbin"))?
+            }),
             pg_sys::TypeRelationId => {
                 catalog::TYPE.rows(oid, |it| layouts_in(it, c"typdefaultbin"))
             }

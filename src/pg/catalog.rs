@@ -96,6 +96,15 @@ impl Row<'_> {
         }
     }
 
+    /// Whether this transaction wrote it.
+    pub fn is_new(&self) -> bool {
+        // SAFETY: the scan holds the tuple.
+        unsafe {
+            let writer = pg_sys::htup::HeapTupleHeaderGetXmin((*self.tuple).t_data);
+            pg_sys::TransactionIdIsCurrentTransactionId(writer)
+        }
+    }
+
     pub fn oid(&self, name: &CStr) -> Option<Oid> {
         self.datum(name, pg_sys::OIDOID).map(|value| Oid::from(value.value() as u32))
     }
@@ -204,6 +213,11 @@ pub fn relation_kind(relation: Oid) -> u8 {
 
 pub fn is_partition(relation: Oid) -> bool {
     class_row(relation).is_some_and(|row| row.relispartition)
+}
+
+pub fn is_temporary_of_another_session(relation: Oid) -> bool {
+    // SAFETY: looks up the catalogs.
+    class_row(relation).is_some_and(|row| unsafe { pg_sys::isOtherTempNamespace(row.relnamespace) })
 }
 
 pub fn is_unlogged(relation: Oid) -> bool {

@@ -143,19 +143,50 @@ impl<'a> QueryTree<'a> {
         unsafe { Expression::list(self.result_list()) }
     }
 
-    /// The values that it stores. Those of an `INSERT` come with their columns, whose numbers the
-    /// planner leaves alone.
-    pub fn stored_values(self) -> Vec<(Expression<'a>, Option<TableColumn>)> {
-        let query = self.fields();
-        let Some(target) = self.entry(query.resultRelation as Index) else { return Vec::new() };
-        let inserts = query.commandType == CmdType::CMD_INSERT;
+    /// The values that an `INSERT` or an `UPDATE` stores.
+    pub fn stored_values(self) -> Vec<Expression<'a>> {
+        if self.fields().resultRelation == 0 {
+            return Vec::new();
+        }
         // SAFETY: the list holds target entries.
-        let read = |entry: *mut pg_sys::TargetEntry| unsafe {
-            let column = TableColumn { table: target.relid, number: (*entry).resno };
-            (Expression::new(entry.cast()), inserts.then_some(column))
+        unsafe { Expression::list(self.fields().targetList) }
+    }
+
+    /// The column that one of its values is for, also in `ON CONFLICT` or in an action of `MERGE`.
+    pub fn column_set_by(self, value: Expression<'a>) -> Option<TableColumn> {
+        let table = self.entry(self.fields().resultRelation as Index)?.relid;
+        // SAFETY: the struct has this tag, and its name is a C string or null.
+        let (number, name) = unsafe {
+            let entry: &pg_sys::TargetEntry = value.as_node(NodeTag::T_TargetEntry)?;
+            (entry.resno, CStr::from_ptr(entry.resname.as_ref()?))
         };
-        // SAFETY: as above.
-        unsafe { pointers(query.targetList) }.into_iter().map(read).collect()
+        // The planner numbers the values of an `UPDATE` anew, so there the name must agree.
+        let column = TableColumn { table, number };
+        let is_inserted = self.stored_values().iter().any(|it| it.address() == value.address())
+            && self.fields().commandType == CmdType::CMD_INSERT;
+        (is_inserted || column.name()?.as_c_str() == name).then_some(column)
+    }
+
+    /// The addresses of its own `WITH` queries that will not run. One that the planner has copied to
+    /// where it is used stays in the list.
+    pub fn unused_with_queries(self) -> Vec<usize> {
+        // SAFETY: the list holds such nodes. Each has a name and a query, as has an entry for one.
+        unsafe {
+            let mut unused = pointers::<pg_sys::CommonTableExpr>(self.fields().cteList);
+            unused.retain(|with| {
+                Self::new((**with).ctequery).is_some_and(|it| it.fields().resultRelation == 0)
+            });
+            if !unused.is_empty() {
+                let queries = self.as_expression().all_nodes().filter_map(Expression::as_query);
+                let entries =
+                    queries.flat_map(|it| pointers::<pg_sys::RangeTblEntry>(it.fields().rtable));
+                for entry in entries.filter(|entry| (**entry).rtekind == RTEKind::RTE_CTE) {
+                    let used = CStr::from_ptr((*entry).ctename);
+                    unused.retain(|with| CStr::from_ptr((**with).ctename) != used);
+                }
+            }
+            unused.into_iter().map(|with| with.addr()).collect()
+        }
     }
 
     fn result_list(self) -> *mut pg_sys::List {

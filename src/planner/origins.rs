@@ -99,11 +99,20 @@ impl<'a> Value<'a> {
             let testing = Rc::new(Scope { tested: Some(query), ..Scope::clone(scope) });
             return vec![testing.value(test), scope.subquery(query).whole()];
         }
-        let children = self.expression.children().into_iter().map(|child| match child.as_query() {
+        let unused = self.expression.as_query().map_or(Vec::new(), QueryTree::unused_with_queries);
+        let mut children = self.expression.children();
+        children.retain(|child| !unused.contains(&child.address()));
+        let children = children.into_iter().map(|child| match child.as_query() {
             Some(query) => scope.subquery(query).whole(),
             None => scope.value(child),
         });
         children.collect()
+    }
+
+    /// The column that this value is stored in.
+    pub fn destination(&self) -> Option<Origin<'a>> {
+        let column = self.scope.query.column_set_by(self.expression)?;
+        Some(Origin::Column { column, with_descendants: true })
     }
 
     /// Whether this is a column of a query outside those that the scope knows.

@@ -18,6 +18,8 @@ const SCHEMA: &str = "
     CREATE MATERIALIZED VIEW stored AS SELECT id FROM renamed;
     INSERT INTO t DEFAULT VALUES; INSERT INTO tw (id) SELECT id FROM t;
     CREATE TABLE archive AS TABLE t;
+    CREATE TABLE audit (key bigint DEFAULT snowflake_nextval(), at timestamptz,
+                        CHECK (key >= snowflake_min_id(at) AND key > snowflake_min_id('2020-01-01Z')));
     CREATE TABLE ancestor (id bigint DEFAULT snowflake_nextval());
     CREATE TABLE heir (id bigint DEFAULT snowflake_nextval('js53')) INHERITS (ancestor)";
 
@@ -144,6 +146,14 @@ fn a_statement_that_leaves_the_layout_out_is_refused() {
         "DELETE FROM archive USING tw WHERE archive.id < bound() AND key < snowflake_min_id(now())",
         "DELETE FROM archive USING tw, cutoff WHERE key < bound AND archive.id < bound",
         "DELETE FROM archive WHERE id < with_default()",
+        "DELETE FROM t USING tw WHERE t.id < bound() AND (true OR key < snowflake_min_id(now()))",
+        "WITH unused AS (SELECT FROM tw WHERE key > snowflake_min_id(now())) DELETE FROM t WHERE id < bound()",
+        "WITH b AS (SELECT snowflake_min_id(now()) AS low) DELETE FROM t USING b WHERE id < low",
+        "CALL purge_below(snowflake_min_id('2020-01-01Z'))",
+        "CALL purge_below(bound())",
+        "UPDATE tw SET id = snowflake_min_id(now())",
+        "INSERT INTO t TABLE t ON CONFLICT (id) DO UPDATE SET id = snowflake_min_id(now())",
+        "MERGE INTO t USING tw ON false WHEN NOT MATCHED THEN INSERT VALUES (snowflake_min_id(now()))",
         "INSERT INTO t VALUES (snowflake_make('2026-03-01', 3, 0))",
         "INSERT INTO archive SELECT bound FROM tw, cutoff WHERE key < bound",
         "UPDATE archive SET id = bound FROM tw, cutoff WHERE key < bound",
@@ -272,7 +282,19 @@ fn a_call_is_right_where_it_meets_only_columns_of_the_default_layout() {
             db.expect(&format!("SELECT count(*) FROM {rest}"), "1");
         }
     }
-    db.run("INSERT INTO t (id) VALUES (snowflake_make('2026-03-01', 3, 0))");
+    db.run(
+        "WITH b AS (SELECT snowflake_min_id('2020-01-01') AS low) SELECT FROM t, b WHERE id >= low;
+         WITH made AS (SELECT snowflake_make('2026-03-01', 3, 0) AS id) INSERT INTO t (id) TABLE made;
+         INSERT INTO t (id) VALUES (snowflake_make('2026-03-01', 3, 0))
+             ON CONFLICT (id) DO UPDATE SET id = snowflake_make('2026-03-01', 3, 1);
+         UPDATE t SET id = snowflake_make('2026-03-01', 3, 2) WHERE at < '2026-03-02';
+         MERGE INTO t USING (VALUES (1)) AS one ON false
+             WHEN NOT MATCHED THEN INSERT (id) VALUES (snowflake_make('2026-03-01', 3, 3));
+         CREATE VIEW renamed (key) AS SELECT id FROM t;
+         INSERT INTO renamed VALUES (snowflake_make('2026-03-01', 3, 4));
+         ALTER TABLE t ADD CHECK (id > snowflake_min_id(to_timestamp(1600000000)) AND id < snowflake_max_id('2079-01-01Z'))",
+    );
+    server.connect().run("INSERT INTO t DEFAULT VALUES");
     for refused in [
         "SELECT snowflake_timestamp(id) FROM copy",
         "SELECT snowflake_timestamp(1541815603606036480)",
@@ -282,6 +304,9 @@ fn a_call_is_right_where_it_meets_only_columns_of_the_default_layout() {
     ] {
         db.fails(refused, "22023", "Pass layout => 'discord' or layout => 'twitter'");
     }
+    // Nobody else can read a temporary table.
+    let mut other = server.connect();
+    other.run("CREATE TEMPORARY TABLE own (LIKE chat INCLUDING DEFAULTS)");
     db.run("DROP TABLE chat; EXECUTE saved; SELECT snowflake_timestamp(id) FROM copy");
 }
 

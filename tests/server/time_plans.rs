@@ -372,6 +372,30 @@ fn a_condition_on_a_generated_time_uses_the_key_in_a_connection_that_calls_nothi
     db.expect(&format!("SELECT count(*) FROM t WHERE {recent}"), "181");
     db.expect("SELECT stxrelid::regclass FROM pg_statistic_ext", "parted");
 
+    db.run(
+        "CREATE ROLE first; CREATE SCHEMA here; CREATE TABLE here.moved (LIKE parted INCLUDING ALL);
+         ALTER TABLE here.moved OWNER TO first; ALTER TABLE here.moved OWNER TO postgres;
+         ALTER TABLE here.moved SET SCHEMA public; DROP ROLE first; DROP SCHEMA here",
+    );
+    assert_plan(
+        &mut server.connect(),
+        &format!("SELECT * FROM moved WHERE {recent}"),
+        &["lowest_id"],
+        &[],
+    );
+
+    // A foreign table holds whatever its server sends.
+    db.run(&format!(
+        "CREATE EXTENSION postgres_fdw; CREATE SERVER here FOREIGN DATA WRAPPER postgres_fdw OPTIONS (host '{}');
+         CREATE USER MAPPING FOR postgres SERVER here OPTIONS (user 'postgres');
+         CREATE TABLE archive AS SELECT 42::bigint AS id, timestamptz '2015-05-05' AS created_at;
+         CREATE TABLE mixed (id bigint, created_at timestamptz {generated}) PARTITION BY RANGE (id);
+         CREATE FOREIGN TABLE archived PARTITION OF mixed FOR VALUES FROM (0) TO (1000)
+         SERVER here OPTIONS (table_name 'archive')",
+        server.dir().display()
+    ));
+    db.expect("SELECT count(*) FROM mixed WHERE created_at < '2020-01-01'", "1");
+
     // A child need not generate the column as its parent does.
     db.run(&format!(
         "CREATE TABLE parent (id bigint PRIMARY KEY, created_at timestamptz {generated});

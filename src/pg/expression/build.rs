@@ -27,6 +27,12 @@ impl<'a> Builder<'a> {
         unsafe { Expression::new(self.0.exec_in(make).cast()) }
     }
 
+    /// A copy as the planner would simplify it, with constants folded and SQL functions inlined.
+    pub fn simplified(self, expression: Expression<'a>) -> Expression<'a> {
+        // SAFETY: this leaves its argument as it is, and needs no query.
+        unsafe { self.make(|| pg_sys::eval_const_expressions(std::ptr::null_mut(), expression.0)) }
+    }
+
     pub fn bigint(self, value: i64) -> Expression<'a> {
         self.word(pg_sys::INT8OID, value.into())
     }

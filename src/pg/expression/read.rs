@@ -215,6 +215,12 @@ impl<'a> Expression<'a> {
         }
     }
 
+    /// Whether it has a place in a statement's text. What is read from the catalogs has none.
+    pub fn is_from_text(self) -> bool {
+        // SAFETY: it is a valid node.
+        unsafe { pg_sys::exprLocation(self.0) >= 0 }
+    }
+
     /// The function that its top node calls, by name or as an operator.
     pub fn function(self) -> Option<Function> {
         match self.shape() {

@@ -31,27 +31,34 @@ pub fn covers(statement: Query, call: &BareCall) -> Result<Option<bool>> {
     static SURVEYS: PerQuery<Result<Survey>> = PerQuery::new();
     SURVEYS.with(
         statement,
-        || Survey::of(statement.tree()),
+        || Survey::of(statement),
         |survey| Ok(survey.as_mut().map_err(|error| error.clone())?.covers(call)),
     )
 }
 
 impl Survey {
-    fn of(tree: QueryTree) -> Result<Self> {
-        let mut right_calls = HashMap::new();
+    fn of(statement: Query) -> Result<Self> {
+        let (tree, mut right_calls, mut has_bound) = (statement.tree(), HashMap::new(), false);
         for (call, verdict) in judge_all(tree)? {
+            has_bound |= call.id().is_none();
             let count = right_calls.entry(call.function).or_insert(Some(0));
             *count = count.filter(|_| verdict == Verdict::Right).map(|count| count + 1);
         }
         let parts = || Value::of_query(tree).all_parts();
-        let is_users = |it: &Function| !it.is_built_in() && it.support().is_none();
-        let mut users_functions =
-            parts().filter_map(|it| it.expression.function()).filter(is_users);
-        Ok(Self {
-            right_calls,
-            may_grow: users_functions.any(Function::may_expand),
-            is_piece: parts().any(|part| part.is_out_of_sight()),
-        })
+        let is_piece = parts().any(|part| part.is_out_of_sight());
+        let may_expand = |function: Function| {
+            !function.is_built_in() && function.support().is_none() && function.may_expand()
+        };
+        let expanding: Vec<_> = parts()
+            .map(|it| it.expression)
+            .filter(|it| it.function().is_some_and(may_expand))
+            .collect();
+        // A bound from a function's body could pass for one of the tree's that the planner discards.
+        // Simplified alone, such a function shows that bound outside any query, where it is refused.
+        if has_bound && !is_piece {
+            expanding.iter().for_each(|call| _ = statement.builder().simplified(*call));
+        }
+        Ok(Self { right_calls, may_grow: !expanding.is_empty(), is_piece })
     }
 
     fn covers(&mut self, call: &BareCall) -> Option<bool> {
@@ -105,14 +112,12 @@ fn uses(tree: QueryTree) -> Vec<(Vec<Origin>, Vec<Origin>)> {
     let mut uses: Vec<_> = returned.collect();
     for part in whole.clone().all_parts().filter(|part| !part.passes_on()) {
         let comparisons = part.comparisons();
-        if let Some(query) = part.expression.as_query() {
-            for (value, column) in query.stored_values() {
-                let column = column.map(|column| Origin::Column { column, with_descendants: true });
-                uses.push((part.beside(value).origins(), Vec::from_iter(column)));
-            }
-        } else if comparisons.is_empty() {
-            uses.extend(part.parts().iter().map(|operand| (operand.origins(), Vec::new())));
-        }
+        let operands = match part.expression.as_query() {
+            Some(query) => query.stored_values().into_iter().map(|it| part.beside(it)).collect(),
+            None if comparisons.is_empty() => part.parts(),
+            None => Vec::new(),
+        };
+        uses.extend(operands.iter().map(|it| (it.origins(), Vec::from_iter(it.destination()))));
         for [left, right] in comparisons {
             uses.extend([(left.clone(), right.clone()), (right, left)]);
         }

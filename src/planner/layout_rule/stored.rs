@@ -12,7 +12,7 @@ use super::call::{BareCall, Verdict};
 use super::statement::judge_all;
 use crate::catalog::memo::Memo;
 use crate::pg::catalog::{self, CatalogIndex, Row};
-use crate::pg::expression::{Expression, Shape};
+use crate::pg::expression::{Builder, Expression};
 use crate::pg::function::Function;
 use crate::pg::query_tree::QueryTree;
 use crate::pg::server;
@@ -32,6 +32,7 @@ const PLACES: [(Oid, CatalogIndex, &CStr, &CStr); 6] = [
 pub fn is_trusted(call: &BareCall, value_can_tell: bool) -> bool {
     match call.id() {
         Some(id) => id.reads_a_row() && (!value_can_tell || are_all_judged(call.function)),
+        None if call.arguments.iter().any(|argument| argument.reads_a_row()) => true,
         // An index's condition is planned before it is stored, and is judged when the command ends.
         None => server::running(CommandTag::CMDTAG_CREATE_INDEX) || is_stored(call),
     }
@@ -53,18 +54,25 @@ fn are_all_judged(function: Function) -> bool {
     MEMO.get(function, || expressions_with(function, is_judged).min() == Some(true))
 }
 
-/// Whether a table's expression has a bare call that may be this one.
+/// Whether a table's expression has a bare call with the same arguments, which read no row.
 fn is_stored(call: &BareCall) -> bool {
-    // The planner has folded this call's arguments, so only a stored constant can be compared.
-    let may_equal = |(stored, own): (&Expression, &Expression)| {
-        !matches!(stored.shape(), Shape::Constant) || stored.equals(*own)
-    };
-    let is_alike = |stored: BareCall| {
-        let mut pairs = stored.arguments.iter().zip(&call.arguments);
-        stored.function == call.function && pairs.all(may_equal)
-    };
+    // A definition is planned from its text only by the command that stores it.
+    let is_from_text = call.arguments.iter().any(|argument| argument.is_from_text());
     let has_it = |row: &Row, _, column| {
-        Some(row.expression(column)?.all_nodes().filter_map(BareCall::parse).any(is_alike))
+        // The planner has simplified this call's arguments. Simplifying a stored one would run its
+        // owner's functions with this role's rights, so one that calls any is taken to be equal.
+        let is_same = |(stored, own): (&Expression, &Expression)| {
+            let mut functions = stored.all_nodes().filter_map(Expression::function);
+            !stored.reads_a_row()
+                && (!functions.all(Function::is_built_in)
+                    || Builder(row.memory).simplified(*stored).equals(*own))
+        };
+        let is_alike = |stored: BareCall| {
+            stored.function == call.function
+                && stored.arguments.iter().zip(&call.arguments).all(is_same)
+        };
+        let expression = (!is_from_text || row.is_new()).then(|| row.expression(column))??;
+        Some(expression.all_nodes().filter_map(BareCall::parse).any(is_alike))
     };
     expressions_with(call.function, has_it).any(|found| found)
 }

@@ -1,13 +1,13 @@
 //! Recognises `snowflake_timestamp(column, constant layout)`, and a column that is generated from it.
 
-use pgrx::pg_sys::{AttrNumber, INT8OID, Oid, TIMESTAMPTZOID};
+use pgrx::pg_sys::{AttrNumber, INT8OID, Oid, RELKIND_FOREIGN_TABLE, TIMESTAMPTZOID};
 use snowflake_id_core::layout::Layout;
 use snowflake_id_core::layout::presets::TWITTER;
 
 use crate::catalog::defaults::{constant_layout, with_default};
 use crate::catalog::memo::Memo;
 use crate::own;
-use crate::pg::catalog::{TableColumn, descendants};
+use crate::pg::catalog::{TableColumn, descendants, relation_kind};
 use crate::pg::expression::{Column, Expression, Shape};
 use crate::pg::function::Function;
 use crate::pg::query::Query;
@@ -83,7 +83,9 @@ impl<'a> TimeCall<'a> {
 
 impl Source {
     fn of(column: TableColumn) -> Option<Self> {
-        let is_time = column.type_oid()? == TIMESTAMPTZOID && column.is_generated();
+        // A foreign table holds whatever its server sends.
+        let is_local = relation_kind(column.table) != RELKIND_FOREIGN_TABLE;
+        let is_time = is_local && column.type_oid()? == TIMESTAMPTZOID && column.is_generated();
         is_time.then(|| with_default(column, Self::in_expression))??
     }
 
