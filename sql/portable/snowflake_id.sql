@@ -3970,20 +3970,24 @@ $$;
 -- The lowest ID in a look's batch whose row a calling query may not see, or null.
 --
 -- All queries see a row that is older than the session's xmin, or below an earlier statement's
--- watermark. The body keeps the caller's search_path, as snowflake_id.look() does.
-CREATE OR REPLACE FUNCTION snowflake_id.first_in_doubt(tbl regclass, latest record, max_rows bigint, match jsonb, wait interval)
+-- watermark. A loop within one statement would never get a later row, so it is refused if it waits for
+-- one, the ID "awaited". The body keeps the caller's search_path, as snowflake_id.look() does.
+CREATE OR REPLACE FUNCTION snowflake_id.first_in_doubt(
+    tbl regclass, col name, query text, lowest bigint, watermark bigint, max_rows bigint, match jsonb,
+    awaited bigint
+)
 RETURNS bigint LANGUAGE plpgsql STABLE
 AS $$
 DECLARE
-    session CONSTANT pg_catalog.record := snowflake_id.note_watermark(tbl, latest.col, latest.watermark);
+    session CONSTANT pg_catalog.record := snowflake_id.note_watermark(tbl, col, watermark);
     first bigint;
 BEGIN
     EXECUTE pg_catalog.format(
         'SELECT pg_catalog.min(%1$I) FROM (SELECT xmin, %2$s) AS batch '
         'WHERE pg_catalog.age(xmin) OPERATOR(pg_catalog.<=) $5 AND (%1$I OPERATOR(pg_catalog.<=) $6) IS NOT TRUE',
-        latest.col, pg_catalog.substr(latest.query, pg_catalog.length('SELECT *')))
-    INTO first USING latest.lowest, latest.watermark, max_rows, match, session.xmin_age, session.earlier;
-    IF session.is_repeated AND wait OPERATOR(pg_catalog.>) '0' AND first OPERATOR(pg_catalog.<=) latest.ids[1] THEN
+        col, pg_catalog.substr(query, pg_catalog.length('SELECT *')))
+    INTO first USING lowest, watermark, max_rows, match, session.xmin_age, session.earlier;
+    IF session.is_repeated AND first OPERATOR(pg_catalog.<=) awaited THEN
         RAISE object_not_in_prerequisite_state USING
             MESSAGE = 'waiting again can''t help, because the query that called this VOLATILE function may not see the new rows',
             HINT = 'Return from the function between polls, or loop in a procedure or a function that returns void.';
@@ -4156,19 +4160,22 @@ DECLARE
     polled CONSTANT pg_catalog.regclass := snowflake_id.polled_table(pg_catalog.pg_typeof(tbl), max_rows, wait);
     latest CONSTANT pg_catalog.record := snowflake_id.look(polled, col, match, after, max_rows);
     stack pg_catalog.text;
-    highest bigint;
+    in_doubt bigint;
 BEGIN
     IF latest.ids IS NOT NULL THEN
         GET DIAGNOSTICS stack = PG_CONTEXT;
-        highest := least(latest.ids[pg_catalog.cardinality(latest.ids)], CASE
-            WHEN snowflake_id.names_volatile_function(stack)
-            THEN snowflake_id.first_in_doubt(polled, latest, max_rows, match, wait) OPERATOR(pg_catalog.-) 1 END);
+        IF snowflake_id.names_volatile_function(stack) THEN
+            in_doubt := snowflake_id.first_in_doubt(
+                polled, latest.col, latest.query, latest.lowest, latest.watermark, max_rows, match,
+                awaited => CASE WHEN wait OPERATOR(pg_catalog.>) '0' THEN latest.ids[1] END);
+        END IF;
         RETURN QUERY EXECUTE pg_catalog.format(
             'WITH visible AS MATERIALIZED (%s) SELECT * FROM visible WHERE (%2$I OPERATOR(pg_catalog.<) ('
             'SELECT pg_catalog.min(id) FROM (SELECT pg_catalog.unnest($5) EXCEPT ALL '
             'SELECT %2$I::bigint FROM visible) AS unseen (id))) IS NOT FALSE ORDER BY %2$I',
             latest.query, latest.col)
-        USING latest.lowest, highest, max_rows::bigint, match, latest.ids;
+        USING latest.lowest, least(latest.ids[pg_catalog.cardinality(latest.ids)], in_doubt OPERATOR(pg_catalog.-) 1),
+              max_rows::bigint, match, latest.ids;
     ELSIF wait OPERATOR(pg_catalog.>) '0' THEN
         PERFORM snowflake_id.require_waiting_helps(polled, latest.col);
         PERFORM snowflake_id.await_rows(polled, col, match, after, wait, latest.seen);
@@ -10439,7 +10446,7 @@ PERFORM pg_catalog.set_config('search_path', 'pg_catalog, pg_temp', true);
 -- Windows line ends are the one change that is let through.
 sources := substr(replace(sources, chr(13) || chr(10), chr(10)), 2);
 IF encode(sha256(convert_to(sources, 'UTF8')), 'hex')
-   <> '1fedf4ddad6996d2451d881cb25fd68c4270c0515a963bc066b92b1c41511d1f' THEN
+   <> '1c6435c3c9d531431b50ce163ec24fa316c2d536bb80e7e54f00d0f100074374' THEN
     RAISE data_corrupted USING
         MESSAGE = 'cannot install snowflake_id, because the text of its file was altered',
         HINT = 'Send the file as it is. Some tools strip comments, indent lines or fill in placeholders.';

@@ -51,20 +51,24 @@ $$;
 -- The lowest ID in a look's batch whose row a calling query may not see, or null.
 --
 -- All queries see a row that is older than the session's xmin, or below an earlier statement's
--- watermark. The body keeps the caller's search_path, as snowflake_id.look() does.
-CREATE FUNCTION snowflake_id.first_in_doubt(tbl regclass, latest record, max_rows bigint, match jsonb, wait interval)
+-- watermark. A loop within one statement would never get a later row, so it is refused if it waits for
+-- one, the ID "awaited". The body keeps the caller's search_path, as snowflake_id.look() does.
+CREATE FUNCTION snowflake_id.first_in_doubt(
+    tbl regclass, col name, query text, lowest bigint, watermark bigint, max_rows bigint, match jsonb,
+    awaited bigint
+)
 RETURNS bigint LANGUAGE plpgsql STABLE
 AS $$
 DECLARE
-    session CONSTANT pg_catalog.record := snowflake_id.note_watermark(tbl, latest.col, latest.watermark);
+    session CONSTANT pg_catalog.record := snowflake_id.note_watermark(tbl, col, watermark);
     first bigint;
 BEGIN
     EXECUTE pg_catalog.format(
         'SELECT pg_catalog.min(%1$I) FROM (SELECT xmin, %2$s) AS batch '
         'WHERE pg_catalog.age(xmin) OPERATOR(pg_catalog.<=) $5 AND (%1$I OPERATOR(pg_catalog.<=) $6) IS NOT TRUE',
-        latest.col, pg_catalog.substr(latest.query, pg_catalog.length('SELECT *')))
-    INTO first USING latest.lowest, latest.watermark, max_rows, match, session.xmin_age, session.earlier;
-    IF session.is_repeated AND wait OPERATOR(pg_catalog.>) '0' AND first OPERATOR(pg_catalog.<=) latest.ids[1] THEN
+        col, pg_catalog.substr(query, pg_catalog.length('SELECT *')))
+    INTO first USING lowest, watermark, max_rows, match, session.xmin_age, session.earlier;
+    IF session.is_repeated AND first OPERATOR(pg_catalog.<=) awaited THEN
         RAISE object_not_in_prerequisite_state USING
             MESSAGE = 'waiting again can''t help, because the query that called this VOLATILE function may not see the new rows',
             HINT = 'Return from the function between polls, or loop in a procedure or a function that returns void.';

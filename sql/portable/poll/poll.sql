@@ -161,19 +161,22 @@ DECLARE
     polled CONSTANT pg_catalog.regclass := snowflake_id.polled_table(pg_catalog.pg_typeof(tbl), max_rows, wait);
     latest CONSTANT pg_catalog.record := snowflake_id.look(polled, col, match, after, max_rows);
     stack pg_catalog.text;
-    highest bigint;
+    in_doubt bigint;
 BEGIN
     IF latest.ids IS NOT NULL THEN
         GET DIAGNOSTICS stack = PG_CONTEXT;
-        highest := least(latest.ids[pg_catalog.cardinality(latest.ids)], CASE
-            WHEN snowflake_id.names_volatile_function(stack)
-            THEN snowflake_id.first_in_doubt(polled, latest, max_rows, match, wait) OPERATOR(pg_catalog.-) 1 END);
+        IF snowflake_id.names_volatile_function(stack) THEN
+            in_doubt := snowflake_id.first_in_doubt(
+                polled, latest.col, latest.query, latest.lowest, latest.watermark, max_rows, match,
+                awaited => CASE WHEN wait OPERATOR(pg_catalog.>) '0' THEN latest.ids[1] END);
+        END IF;
         RETURN QUERY EXECUTE pg_catalog.format(
             'WITH visible AS MATERIALIZED (%s) SELECT * FROM visible WHERE (%2$I OPERATOR(pg_catalog.<) ('
             'SELECT pg_catalog.min(id) FROM (SELECT pg_catalog.unnest($5) EXCEPT ALL '
             'SELECT %2$I::bigint FROM visible) AS unseen (id))) IS NOT FALSE ORDER BY %2$I',
             latest.query, latest.col)
-        USING latest.lowest, highest, max_rows::bigint, match, latest.ids;
+        USING latest.lowest, least(latest.ids[pg_catalog.cardinality(latest.ids)], in_doubt OPERATOR(pg_catalog.-) 1),
+              max_rows::bigint, match, latest.ids;
     ELSIF wait OPERATOR(pg_catalog.>) '0' THEN
         PERFORM snowflake_id.require_waiting_helps(polled, latest.col);
         PERFORM snowflake_id.await_rows(polled, col, match, after, wait, latest.seen);

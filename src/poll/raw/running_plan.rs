@@ -18,7 +18,8 @@ pub(super) unsafe fn reads_nothing_else(
     statement: &pg_sys::PlannedStmt,
     call: Option<Expression>,
 ) -> bool {
-    let parameters = call.map(parameters_in).unwrap_or_default();
+    let has_parameters = !statement.paramExecTypes.is_null();
+    let parameters = call.filter(|_| has_parameters).map(parameters_in).unwrap_or_default();
     let mut search = Search { statement, parameters, feeding: Vec::new(), met: Vec::new() };
     // SAFETY: each is a plan of the statement. An unused subplan is null.
     unsafe {
@@ -32,9 +33,13 @@ pub(super) unsafe fn reads_nothing_else(
         }
         // The plan lists every function that is not built in, but only by a hash. So a function
         // that the search did not meet counts as one that reads.
+        let listed = pointers::<pg_sys::PlanInvalItem>(statement.invalItems);
+        let lists_only_the_call = listed.len() == usize::from(call.is_some());
+        if lists_only_the_call {
+            return true;
+        }
         let harmless: Vec<u32> =
             within(search.met).filter_map(|it| harmless_hash(it.call()?.0.oid())).collect();
-        let listed = pointers::<pg_sys::PlanInvalItem>(statement.invalItems);
         listed.into_iter().all(|item| harmless.contains(&(*item).hashValue))
     }
 }

@@ -42,6 +42,8 @@ const ALL: &str = "SELECT string_agg(n::text, ' ') FROM snowflake_poll(NULL::out
 fn stops_below_an_open_transaction(server: &Server) {
     let (mut db, mut late) = (server.connect(), server.connect());
     db.run(&insert(1));
+    // In the plain-SQL edition, an open transaction holds back its first ID's whole millisecond.
+    sleep_ms(2);
     late.run(&format!("BEGIN; {}", insert(2)));
     db.run(&insert(3));
     db.expect(ALL, "1");
