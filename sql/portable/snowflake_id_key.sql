@@ -169,7 +169,7 @@ RETURNS snowflake_id.layout LANGUAGE plpgsql IMMUTABLE STRICT PARALLEL SAFE SET 
 DECLARE
     -- The usual names are worked out only once, when this is planned.
     l snowflake_id.layout := CASE name WHEN 'twitter' THEN snowflake_id.known_layout('twitter')
-                                       WHEN 'default' THEN snowflake_id.known_layout('default') END;
+        WHEN 'default' THEN snowflake_id.known_layout('default') WHEN 'js53' THEN snowflake_id.known_layout('js53') END;
 BEGIN
     IF l.name IS NULL THEN
         l := coalesce((snowflake_id.admitted_layouts() ->> name)::snowflake_id.layout, snowflake_id.known_layout(name));
@@ -274,7 +274,7 @@ RETURN snowflake_id.coming(width, pg_sequence_last_value(snowflake_id.sequence('
 -- Stores a state, with its offset raised if need be, so that no later position is before a tick.
 CREATE OR REPLACE FUNCTION snowflake_id.store_state(width integer, states regclass, state bigint, tick bigint)
 RETURNS bigint LANGUAGE sql VOLATILE
-RETURN setval(states, state + (greatest(0, (tick << width) - snowflake_id.coming(width, state)) << 10));
+RETURN setval(states, state + (int8larger(0, (tick << width) - snowflake_id.coming(width, state)) << 10));
 
 -- The default layout's tick at a time. The fraction makes the cast round down.
 CREATE OR REPLACE FUNCTION snowflake_id.tick_at(ts timestamptz) RETURNS bigint LANGUAGE sql STABLE
@@ -415,17 +415,18 @@ END $$;
 CREATE OR REPLACE FUNCTION snowflake_id.lock_keys(width integer) RETURNS bigint LANGUAGE sql STABLE
 RETURN (1397115904 + (12 - width) * 512)::bigint << 32;
 
--- The tick to announce for IDs that this transaction drew before a rollback to a savepoint, or null. No ID
+-- The tick to announce in a transaction that may have drawn IDs before a rollback to a savepoint. No ID
 -- is older than its transaction. Where that would hold back too much, the seal's lock tells.
-CREATE OR REPLACE FUNCTION snowflake_id.earlier_tick(seal regclass, pos bigint, width integer)
+CREATE OR REPLACE FUNCTION snowflake_id.earliest_tick(seal regclass, tick bigint)
 RETURNS bigint LANGUAGE plpgsql VOLATILE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     began CONSTANT bigint := snowflake_id.tick_at(now());
 BEGIN
-    IF (pos >> width) - began > 1000 THEN
-        RETURN began FROM pg_locks WHERE (pid, relation, mode) = (pg_backend_pid(), seal, 'RowExclusiveLock');
+    IF tick - began > 1000 THEN
+        RETURN least(tick, min(began)) FROM pg_locks
+        WHERE (pid, relation, mode) = (pg_backend_pid(), seal, 'RowExclusiveLock');
     END IF;
-    RETURN began;
+    RETURN least(tick, began);
 END $$;
 
 -- Says why a layout has no ID at a tick of its own, or with a node number.
@@ -472,9 +473,9 @@ BEGIN
         IF state = pg_catalog.pg_sequence_last_value(@state@) AND state & '1023' = coalesce(checked, @node@)
            AND pos >= @first@ AND pos < @end@ AND (pos >> @width@ >= @clock@ OR caught_up) THEN
             EXIT WHEN announced;
-            announced := pg_catalog.pg_advisory_xact_lock_shared(@keys@ + least(pos >> @width@, CASE
-                    WHEN pg_catalog.pg_current_xact_id_if_assigned() IS NOT NULL
-                    THEN snowflake_id.earlier_tick(@seal@, pos, @width@) END)) IS NOT NULL
+            announced := pg_catalog.pg_advisory_xact_lock_shared(@keys@ + CASE
+                    WHEN pg_catalog.pg_current_xact_id_if_assigned() IS NULL THEN pos >> @width@
+                    ELSE snowflake_id.earliest_tick(@seal@, pos >> @width@) END) IS NOT NULL
                 AND pg_catalog.set_config(@setting@, 'on', true) IS NOT NULL
                 AND pg_catalog.pg_current_xact_id() IS NOT NULL;
             IF (pg_catalog.pg_sequence_last_value(@seal@) & '4294967295' = snowflake_id.seal_for(@node@)
@@ -504,7 +505,8 @@ BEGIN
         body := template;
         FOR name, value IN VALUES
             ('width', width::text), ('mask', quote_literal((1 << width) - 1)), ('bias', '4611686018427387904'),
-            ('keys', snowflake_id.lock_keys(width)::text), ('node', 'greatest(snowflake_id.recorded_node(), 0)'),
+            ('keys', snowflake_id.lock_keys(width)::text),
+            ('node', 'pg_catalog.int8larger(snowflake_id.recorded_node(), 0)'),
             -- The very last position is kept back, so that 2^63 - 1 is above every ID.
             ('first', (3600000::bigint << width)::text), ('end', ((1::bigint << (41 + width)) - 1)::text),
             ('clock', 'snowflake_id.tick_at(pg_catalog.clock_timestamp())'),
@@ -767,7 +769,7 @@ COMMENT ON FUNCTION snowflake_timestamp(bigint, snowflake_layout) IS 'The time o
 
 -- The fields of an ID.
 --
--- It runs once a row, so it qualifies every name, and has a branch in which the layout is a constant.
+-- It runs once a row, so it qualifies every name, and has branches in which the layout is a constant.
 CREATE OR REPLACE FUNCTION snowflake_decode(
     id bigint, layout snowflake_layout DEFAULT snowflake_id.assumed_for_ids(),
     OUT generated_at timestamptz, OUT node_id integer, OUT datacenter_id integer,
@@ -784,7 +786,8 @@ BEGIN
         worker_id := snowflake_id.bits(id, 12, 5);
         sequence := snowflake_id.bits(id, 0, 12);
     ELSE
-        l := snowflake_id.layout_named(layout);
+        l := CASE WHEN layout OPERATOR(pg_catalog.=) 'js53' THEN snowflake_id.layout_named('js53')
+                  ELSE snowflake_id.layout_named(layout) END;
         generated_at := snowflake_id.time_in(id, l);
         datacenter_id := snowflake_id.bits(id, l.datacenter_shift, l.node_bits OPERATOR(pg_catalog.-) l.worker_bits);
         worker_id := snowflake_id.bits(id, l.worker_shift, l.worker_bits);
@@ -972,7 +975,7 @@ PERFORM pg_catalog.set_config('search_path', 'pg_catalog, pg_temp', true);
 -- Windows line ends are the one change that is let through.
 sources := substr(replace(sources, chr(13) || chr(10), chr(10)), 2);
 IF encode(sha256(convert_to(sources, 'UTF8')), 'hex')
-   <> '17136b5d92888ec0120b58af63ddaf2818d35de63aee835cc23cfadc75027709' THEN
+   <> '0fcef9e06c137e9a3259a03fdb1ac0fb6a3a50890ed1fc6e7570fa106fbe3cd0' THEN
     RAISE data_corrupted USING
         MESSAGE = 'cannot install snowflake_id, because the text of its file was altered',
         HINT = 'Send the file as it is. Some tools strip comments, indent lines or fill in placeholders.';

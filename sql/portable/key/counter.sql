@@ -52,7 +52,7 @@ RETURN snowflake_id.coming(width, pg_sequence_last_value(snowflake_id.sequence('
 -- Stores a state, with its offset raised if need be, so that no later position is before a tick.
 CREATE FUNCTION snowflake_id.store_state(width integer, states regclass, state bigint, tick bigint)
 RETURNS bigint LANGUAGE sql VOLATILE
-RETURN setval(states, state + (greatest(0, (tick << width) - snowflake_id.coming(width, state)) << 10));
+RETURN setval(states, state + (int8larger(0, (tick << width) - snowflake_id.coming(width, state)) << 10));
 
 -- The default layout's tick at a time. The fraction makes the cast round down.
 CREATE FUNCTION snowflake_id.tick_at(ts timestamptz) RETURNS bigint LANGUAGE sql STABLE

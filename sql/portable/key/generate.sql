@@ -9,17 +9,18 @@
 CREATE FUNCTION snowflake_id.lock_keys(width integer) RETURNS bigint LANGUAGE sql STABLE
 RETURN (1397115904 + (12 - width) * 512)::bigint << 32;
 
--- The tick to announce for IDs that this transaction drew before a rollback to a savepoint, or null. No ID
+-- The tick to announce in a transaction that may have drawn IDs before a rollback to a savepoint. No ID
 -- is older than its transaction. Where that would hold back too much, the seal's lock tells.
-CREATE FUNCTION snowflake_id.earlier_tick(seal regclass, pos bigint, width integer)
+CREATE FUNCTION snowflake_id.earliest_tick(seal regclass, tick bigint)
 RETURNS bigint LANGUAGE plpgsql VOLATILE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     began CONSTANT bigint := snowflake_id.tick_at(now());
 BEGIN
-    IF (pos >> width) - began > 1000 THEN
-        RETURN began FROM pg_locks WHERE (pid, relation, mode) = (pg_backend_pid(), seal, 'RowExclusiveLock');
+    IF tick - began > 1000 THEN
+        RETURN least(tick, min(began)) FROM pg_locks
+        WHERE (pid, relation, mode) = (pg_backend_pid(), seal, 'RowExclusiveLock');
     END IF;
-    RETURN began;
+    RETURN least(tick, began);
 END $$;
 
 -- Says why a layout has no ID at a tick of its own, or with a node number.
@@ -66,9 +67,9 @@ BEGIN
         IF state = pg_catalog.pg_sequence_last_value(@state@) AND state & '1023' = coalesce(checked, @node@)
            AND pos >= @first@ AND pos < @end@ AND (pos >> @width@ >= @clock@ OR caught_up) THEN
             EXIT WHEN announced;
-            announced := pg_catalog.pg_advisory_xact_lock_shared(@keys@ + least(pos >> @width@, CASE
-                    WHEN pg_catalog.pg_current_xact_id_if_assigned() IS NOT NULL
-                    THEN snowflake_id.earlier_tick(@seal@, pos, @width@) END)) IS NOT NULL
+            announced := pg_catalog.pg_advisory_xact_lock_shared(@keys@ + CASE
+                    WHEN pg_catalog.pg_current_xact_id_if_assigned() IS NULL THEN pos >> @width@
+                    ELSE snowflake_id.earliest_tick(@seal@, pos >> @width@) END) IS NOT NULL
                 AND pg_catalog.set_config(@setting@, 'on', true) IS NOT NULL
                 AND pg_catalog.pg_current_xact_id() IS NOT NULL;
             IF (pg_catalog.pg_sequence_last_value(@seal@) & '4294967295' = snowflake_id.seal_for(@node@)
@@ -98,7 +99,8 @@ BEGIN
         body := template;
         FOR name, value IN VALUES
             ('width', width::text), ('mask', quote_literal((1 << width) - 1)), ('bias', '4611686018427387904'),
-            ('keys', snowflake_id.lock_keys(width)::text), ('node', 'greatest(snowflake_id.recorded_node(), 0)'),
+            ('keys', snowflake_id.lock_keys(width)::text),
+            ('node', 'pg_catalog.int8larger(snowflake_id.recorded_node(), 0)'),
             -- The very last position is kept back, so that 2^63 - 1 is above every ID.
             ('first', (3600000::bigint << width)::text), ('end', ((1::bigint << (41 + width)) - 1)::text),
             ('clock', 'snowflake_id.tick_at(pg_catalog.clock_timestamp())'),

@@ -107,7 +107,7 @@ RETURNS snowflake_id.layout LANGUAGE plpgsql IMMUTABLE STRICT PARALLEL SAFE SET 
 DECLARE
     -- The usual names are worked out only once, when this is planned.
     l snowflake_id.layout := CASE name WHEN 'twitter' THEN snowflake_id.known_layout('twitter')
-                                       WHEN 'default' THEN snowflake_id.known_layout('default') END;
+        WHEN 'default' THEN snowflake_id.known_layout('default') WHEN 'js53' THEN snowflake_id.known_layout('js53') END;
 BEGIN
     IF l.name IS NULL THEN
         l := coalesce((snowflake_id.admitted_layouts() ->> name)::snowflake_id.layout, snowflake_id.known_layout(name));

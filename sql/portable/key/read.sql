@@ -40,7 +40,7 @@ RETURN snowflake_id.time_in(id, snowflake_id.layout_named(layout));
 
 -- The fields of an ID.
 --
--- It runs once a row, so it qualifies every name, and has a branch in which the layout is a constant.
+-- It runs once a row, so it qualifies every name, and has branches in which the layout is a constant.
 CREATE FUNCTION snowflake_decode(
     id bigint, layout snowflake_layout DEFAULT snowflake_id.assumed_for_ids(),
     OUT generated_at timestamptz, OUT node_id integer, OUT datacenter_id integer,
@@ -57,7 +57,8 @@ BEGIN
         worker_id := snowflake_id.bits(id, 12, 5);
         sequence := snowflake_id.bits(id, 0, 12);
     ELSE
-        l := snowflake_id.layout_named(layout);
+        l := CASE WHEN layout OPERATOR(pg_catalog.=) 'js53' THEN snowflake_id.layout_named('js53')
+                  ELSE snowflake_id.layout_named(layout) END;
         generated_at := snowflake_id.time_in(id, l);
         datacenter_id := snowflake_id.bits(id, l.datacenter_shift, l.node_bits OPERATOR(pg_catalog.-) l.worker_bits);
         worker_id := snowflake_id.bits(id, l.worker_shift, l.worker_bits);
