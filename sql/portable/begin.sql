@@ -34,5 +34,4 @@ END $$;
 
 -- The release that is installed.
 CREATE FUNCTION snowflake_id.release() RETURNS text LANGUAGE sql STABLE PARALLEL SAFE
-SET search_path = pg_catalog, pg_temp
-RETURN '@version@';
+SET search_path = pg_catalog, pg_temp RETURN '@version@';

@@ -1,6 +1,5 @@
 -- snowflake_id @version@, the plain-SQL edition, for PostgreSQL 14 to 19. MIT licence.
 -- Features: @features@. Built by `scripts/assemble-sql plain @arguments@`, so edit the sources.
---
 -- Run it as the database's owner. The public functions go into the current schema, and the rest into
 -- the schema snowflake_id. It is one statement, so it takes effect whole or not at all.
 DO $edition$

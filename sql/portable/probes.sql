@@ -28,3 +28,17 @@ BEGIN ATOMIC
     SELECT '0A000', 'the plain-SQL edition can''t give the nodes of a Citus cluster numbers of their own',
            'Use the snowflake_id extension for tables that Citus manages.';
 END;
+
+-- Draws IDs in the layout of an adoption until they are above one. It refuses a layout that would make
+-- stored definitions fail.
+CREATE FUNCTION snowflake_id.draw_above(top bigint, layout snowflake_layout)
+RETURNS void LANGUAGE plpgsql
+SET search_path = pg_catalog, pg_temp
+AS $$
+DECLARE
+    l CONSTANT snowflake_id.layout := snowflake_id.admitted_layout(layout, gets_column => true);
+BEGIN
+    WHILE snowflake_id.draw(l) <= top LOOP
+    END LOOP;
+END
+$$;

@@ -1,6 +1,5 @@
 -- snowflake_id 0.4.0, the plain-SQL edition, for PostgreSQL 14 to 19. MIT licence.
 -- Features: all. Built by `scripts/assemble-sql plain`, so edit the sources.
---
 -- Run it as the database's owner. The public functions go into the current schema, and the rest into
 -- the schema snowflake_id. It is one statement, so it takes effect whole or not at all.
 DO $edition$
@@ -56,8 +55,7 @@ END $$;
 
 -- The release that is installed.
 CREATE OR REPLACE FUNCTION snowflake_id.release() RETURNS text LANGUAGE sql STABLE PARALLEL SAFE
-SET search_path = pg_catalog, pg_temp
-RETURN '0.4.0';
+SET search_path = pg_catalog, pg_temp RETURN '0.4.0';
 
 -- From portable/key/upgrade_before.sql.
 -- Prepares the generator of 0.2.0 or 0.3.0 to be replaced, and notes where it stands.
@@ -202,7 +200,7 @@ RETURNS snowflake_id.layout LANGUAGE plpgsql IMMUTABLE STRICT PARALLEL SAFE SET 
 DECLARE
     -- The usual names are worked out only once, when this is planned.
     l snowflake_id.layout := CASE name WHEN 'twitter' THEN snowflake_id.known_layout('twitter')
-                                       WHEN 'default' THEN snowflake_id.known_layout('default') END;
+        WHEN 'default' THEN snowflake_id.known_layout('default') WHEN 'js53' THEN snowflake_id.known_layout('js53') END;
 BEGIN
     IF l.name IS NULL THEN
         l := coalesce((snowflake_id.admitted_layouts() ->> name)::snowflake_id.layout, snowflake_id.known_layout(name));
@@ -307,7 +305,7 @@ RETURN snowflake_id.coming(width, pg_sequence_last_value(snowflake_id.sequence('
 -- Stores a state, with its offset raised if need be, so that no later position is before a tick.
 CREATE OR REPLACE FUNCTION snowflake_id.store_state(width integer, states regclass, state bigint, tick bigint)
 RETURNS bigint LANGUAGE sql VOLATILE
-RETURN setval(states, state + (greatest(0, (tick << width) - snowflake_id.coming(width, state)) << 10));
+RETURN setval(states, state + (int8larger(0, (tick << width) - snowflake_id.coming(width, state)) << 10));
 
 -- The default layout's tick at a time. The fraction makes the cast round down.
 CREATE OR REPLACE FUNCTION snowflake_id.tick_at(ts timestamptz) RETURNS bigint LANGUAGE sql STABLE
@@ -448,17 +446,18 @@ END $$;
 CREATE OR REPLACE FUNCTION snowflake_id.lock_keys(width integer) RETURNS bigint LANGUAGE sql STABLE
 RETURN (1397115904 + (12 - width) * 512)::bigint << 32;
 
--- The tick to announce for IDs that this transaction drew before a rollback to a savepoint, or null. No ID
+-- The tick to announce in a transaction that may have drawn IDs before a rollback to a savepoint. No ID
 -- is older than its transaction. Where that would hold back too much, the seal's lock tells.
-CREATE OR REPLACE FUNCTION snowflake_id.earlier_tick(seal regclass, pos bigint, width integer)
+CREATE OR REPLACE FUNCTION snowflake_id.earliest_tick(seal regclass, tick bigint)
 RETURNS bigint LANGUAGE plpgsql VOLATILE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     began CONSTANT bigint := snowflake_id.tick_at(now());
 BEGIN
-    IF (pos >> width) - began > 1000 THEN
-        RETURN began FROM pg_locks WHERE (pid, relation, mode) = (pg_backend_pid(), seal, 'RowExclusiveLock');
+    IF tick - began > 1000 THEN
+        RETURN least(tick, min(began)) FROM pg_locks
+        WHERE (pid, relation, mode) = (pg_backend_pid(), seal, 'RowExclusiveLock');
     END IF;
-    RETURN began;
+    RETURN least(tick, began);
 END $$;
 
 -- Says why a layout has no ID at a tick of its own, or with a node number.
@@ -494,6 +493,7 @@ DECLARE
     announced boolean := pg_catalog.current_setting(@setting@, true) = 'on';
     pos bigint;
     caught_up boolean;
+    had_no_xid boolean;
     checked bigint;
 BEGIN
     LOOP
@@ -505,9 +505,9 @@ BEGIN
         IF state = pg_catalog.pg_sequence_last_value(@state@) AND state & '1023' = coalesce(checked, @node@)
            AND pos >= @first@ AND pos < @end@ AND (pos >> @width@ >= @clock@ OR caught_up) THEN
             EXIT WHEN announced;
-            announced := pg_catalog.pg_advisory_xact_lock_shared(@keys@ + least(pos >> @width@, CASE
-                    WHEN pg_catalog.pg_current_xact_id_if_assigned() IS NOT NULL
-                    THEN snowflake_id.earlier_tick(@seal@, pos, @width@) END)) IS NOT NULL
+            announced := pg_catalog.pg_advisory_xact_lock_shared(@keys@ + CASE
+                    WHEN had_no_xid OR pg_catalog.pg_current_xact_id_if_assigned() IS NULL THEN pos >> @width@
+                    ELSE snowflake_id.earliest_tick(@seal@, pos >> @width@) END) IS NOT NULL
                 AND pg_catalog.set_config(@setting@, 'on', true) IS NOT NULL
                 AND pg_catalog.pg_current_xact_id() IS NOT NULL;
             IF (pg_catalog.pg_sequence_last_value(@seal@) & '4294967295' = snowflake_id.seal_for(@node@)
@@ -518,6 +518,8 @@ BEGIN
             caught_up := NULL;
             CONTINUE;
         ELSIF caught_up IS NULL AND (pos >> @width@ >= @clock@) IS NOT TRUE THEN
+            -- Catching up takes a transaction ID, which is then no sign of an earlier draw.
+            had_no_xid := pg_catalog.pg_current_xact_id_if_assigned() IS NULL OR had_no_xid;
             caught_up := snowflake_id.catch_up(@width@);
         ELSIF (state <> pg_catalog.pg_sequence_last_value(@state@)) IS NOT TRUE THEN
             checked := snowflake_id.checked_node(@width@);
@@ -580,17 +582,17 @@ END $$;
 
 -- The layout with a name, unless it is new here and would make stored definitions fail; see assumed.sql. It
 -- is IMMUTABLE so that it runs once, when its caller is planned.
-CREATE OR REPLACE FUNCTION snowflake_id.admitted_layout(name text)
+CREATE OR REPLACE FUNCTION snowflake_id.admitted_layout(name text, gets_column boolean)
 RETURNS snowflake_id.layout LANGUAGE plpgsql IMMUTABLE STRICT SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     l snowflake_id.layout := (snowflake_id.admitted_layouts() ->> name)::snowflake_id.layout;
 BEGIN
     IF l.name IS NULL THEN
         l := snowflake_id.layout_named(name);
-        IF l.name <> 'twitter' AND snowflake_id.broken_by(l) IS NOT NULL THEN
+        IF l.name <> 'twitter' AND snowflake_id.broken_by(l, gets_column) IS NOT NULL THEN
             RAISE invalid_parameter_value USING
                 MESSAGE = concat('cannot start to use layout "', l.name, '", as a layout is left out in ',
-                                 snowflake_id.broken_by(l)),
+                                 snowflake_id.broken_by(l, gets_column)),
                 HINT = 'Make those again with their layout as the last argument: ''twitter'' for the default.';
         END IF;
     END IF;
@@ -606,7 +608,7 @@ COMMENT ON FUNCTION snowflake_nextval() IS 'A new ID.';
 
 -- A new ID in a layout.
 CREATE OR REPLACE FUNCTION snowflake_nextval(layout snowflake_layout) RETURNS bigint LANGUAGE sql VOLATILE STRICT
-RETURN snowflake_id.draw(snowflake_id.admitted_layout(layout));
+RETURN snowflake_id.draw(snowflake_id.admitted_layout(layout, false));
 COMMENT ON FUNCTION snowflake_nextval(snowflake_layout) IS 'A new ID in a layout.';
 
 -- Another name for snowflake_nextval.
@@ -616,7 +618,7 @@ COMMENT ON FUNCTION snowflake_id() IS 'Another name for snowflake_nextval.';
 
 -- Another name for snowflake_nextval.
 CREATE OR REPLACE FUNCTION snowflake_id(layout snowflake_layout) RETURNS bigint LANGUAGE sql VOLATILE STRICT
-RETURN snowflake_id.draw(snowflake_id.admitted_layout(layout));
+RETURN snowflake_id.draw(snowflake_id.admitted_layout(layout, false));
 COMMENT ON FUNCTION snowflake_id(snowflake_layout) IS 'Another name for snowflake_nextval.';
 
 -- From portable/key/assumed.sql.
@@ -678,13 +680,13 @@ BEGIN ATOMIC
                        'snowflake_id(snowflake_layout)'::regprocedure);
 END;
 
--- The other layouts than the default, and their tables. A layout is null unless it is a valid constant.
+-- The other layouts than the default, their tables, and their first default. A layout is null if it is unknown.
 CREATE OR REPLACE FUNCTION snowflake_id.other_layouts()
-RETURNS TABLE (l snowflake_id.layout, tables oid[]) LANGUAGE sql STABLE PARALLEL SAFE
+RETURNS TABLE (l snowflake_id.layout, tables oid[], since oid) LANGUAGE sql STABLE PARALLEL SAFE
 BEGIN ATOMIC
-    SELECT l, tables
+    SELECT l, tables, since
     -- Thousands of partitions share one expression, which is then printed once.
-    FROM (SELECT tree, array_agg(tbl) AS tables
+    FROM (SELECT tree, array_agg(tbl) AS tables, min(d.objid) AS since
           FROM snowflake_id.layout_defaults() AS d, LATERAL (
               SELECT adbin, adrelid FROM pg_attrdef WHERE (tableoid, oid) = (d.classid, d.objid)
               UNION ALL
@@ -735,18 +737,19 @@ BEGIN ATOMIC
     WHERE snowflake_id.omits_layout(tree);
 END;
 
--- The definitions that a new layout would make fail, or null. A layout is new while its tables are empty.
-CREATE OR REPLACE FUNCTION snowflake_id.broken_by(new snowflake_id.layout)
-RETURNS text LANGUAGE plpgsql STABLE PARALLEL SAFE
-SET search_path = pg_catalog, pg_temp SET plan_cache_mode = force_generic_plan AS $$
+-- The definitions that a layout would make fail, or null. They count against one that is about to get a
+-- column, whose tables are empty, or that is younger than they are. Only js53 could be in an old release.
+CREATE OR REPLACE FUNCTION snowflake_id.broken_by(new snowflake_id.layout, gets_column boolean)
+RETURNS text LANGUAGE plpgsql STABLE PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     IF (SELECT every(classid = 'pg_proc'::regclass) FROM snowflake_id.callers(snowflake_id.is_narrow(new))) THEN
         RETURN NULL;
     END IF;
-    RETURN string_agg(DISTINCT pg_describe_object(classid, objid, objsubid), ', ')
-    FROM snowflake_id.forgetful_definitions(snowflake_id.is_narrow(new))
-    HAVING count(*) > 0 AND (SELECT bool_and(NOT EXISTS (SELECT FROM unnest(tables) AS t WHERE pg_relation_size(t) > 0))
-                             FROM snowflake_id.other_layouts() WHERE (l).name = new.name);
+    RETURN string_agg(DISTINCT pg_describe_object(classid, objid, objsubid), ', ') FILTER (WHERE objid < (
+        SELECT CASE WHEN coalesce(every(NOT EXISTS (SELECT FROM unnest(tables) AS t WHERE pg_relation_size(t) > 0)),
+                                  gets_column) THEN '4294967295' WHEN new.name <> 'js53' THEN min(since) END
+        FROM snowflake_id.other_layouts() WHERE (l).name = new.name))
+    FROM snowflake_id.forgetful_definitions(snowflake_id.is_narrow(new));
 END $$;
 
 -- The columns' other layouts that break nothing, by name. It is IMMUTABLE so that its callers' plans keep
@@ -754,7 +757,7 @@ END $$;
 CREATE OR REPLACE FUNCTION snowflake_id.admitted_layouts()
 RETURNS jsonb LANGUAGE sql IMMUTABLE PARALLEL SAFE SET search_path = pg_catalog, pg_temp
 RETURN (SELECT jsonb_object_agg((l).name, l::text) FROM snowflake_id.other_layouts()
-        WHERE (l).name IS NOT NULL AND snowflake_id.broken_by(l) IS NULL);
+        WHERE (l).name IS NOT NULL AND snowflake_id.broken_by(l, false) IS NULL);
 
 -- From portable/key/read.sql.
 -- Reading IDs, and the bounds to compare them with. assumed.sql has the defaults of their layouts.
@@ -800,13 +803,12 @@ COMMENT ON FUNCTION snowflake_timestamp(bigint, snowflake_layout) IS 'The time o
 
 -- The fields of an ID.
 --
--- It runs once a row, so it qualifies every name, and has a branch in which the layout is a constant.
+-- It runs once a row, so it qualifies every name, and has branches in which the layout is a constant.
 CREATE OR REPLACE FUNCTION snowflake_decode(
     id bigint, layout snowflake_layout DEFAULT snowflake_id.assumed_for_ids(),
     OUT generated_at timestamptz, OUT node_id integer, OUT datacenter_id integer,
     OUT worker_id integer, OUT sequence integer)
-RETURNS record LANGUAGE plpgsql IMMUTABLE STRICT PARALLEL SAFE
-AS $$
+RETURNS record LANGUAGE plpgsql IMMUTABLE STRICT PARALLEL SAFE AS $$
 DECLARE
     l snowflake_id.layout;
 BEGIN
@@ -817,7 +819,8 @@ BEGIN
         worker_id := snowflake_id.bits(id, 12, 5);
         sequence := snowflake_id.bits(id, 0, 12);
     ELSE
-        l := snowflake_id.layout_named(layout);
+        l := CASE WHEN layout OPERATOR(pg_catalog.=) 'js53' THEN snowflake_id.layout_named('js53')
+                  ELSE snowflake_id.layout_named(layout) END;
         generated_at := snowflake_id.time_in(id, l);
         datacenter_id := snowflake_id.bits(id, l.datacenter_shift, l.node_bits OPERATOR(pg_catalog.-) l.worker_bits);
         worker_id := snowflake_id.bits(id, l.worker_shift, l.worker_bits);
@@ -1359,7 +1362,7 @@ COMMENT ON FUNCTION snowflake_id.is_subscribed IS 'whether a subscription writes
 -- From portable/key/catalog/findings.sql.
 -- What snowflake_health() reports of the generator.
 
--- Findings on the generator's sequences, on the clock, and on transactions that hold the watermark back.
+-- Findings on the generator's sequences and layouts, on the clock, and on transactions that hold the watermark back.
 CREATE OR REPLACE FUNCTION snowflake_id.generator_findings()
 RETURNS TABLE (code text, severity text, object text, problem text, hint text)
 LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE ROWS 10
@@ -1373,6 +1376,15 @@ BEGIN
          (VALUES ('counter', 'USAGE'), ('counter', 'SELECT'), ('state', 'SELECT'), ('seal', 'SELECT')) AS grants (kind, needed)
     HAVING NOT bool_and(has_sequence_privilege('public', snowflake_id.sequence(kind, width), needed))
         OR NOT has_schema_privilege('public', 'snowflake_id', 'USAGE');
+
+    RETURN QUERY
+    SELECT DISTINCT 'layout_invalid', 'error', (l).name, format('layout "%s" is refused, as %s', (l).name, cause), step
+    FROM snowflake_id.other_layouts(), LATERAL (VALUES
+        (CASE WHEN (l).unit > 1 THEN 'its tick is not a millisecond' END,
+         'Use a layout with unit=1ms, or the snowflake_id extension.'),
+        ('a layout is left out in ' || snowflake_id.broken_by(l, false),
+         'Make those again with their layout as the last argument: ''twitter'' for the default.')) AS why (cause, step)
+    WHERE cause IS NOT NULL;
 
     PERFORM snowflake_id.checked_node(width) FROM generate_series(0, 12, 2) AS width;
 
@@ -1802,14 +1814,9 @@ RETURN id >= 0 AND (id >> l.low_bits) < l.ticks
    AND (id >> l.low_bits) >= (l.unit - 1 - l.epoch) / l.unit
    AND (id >> l.low_bits) <= ((1::bigint << 48) - 1 - l.epoch) / l.unit;
 
--- Whether an ID needs none of the checks below.
-CREATE OR REPLACE FUNCTION snowflake_id.is_usual_uuid(id bigint, l snowflake_id.layout)
-RETURNS boolean LANGUAGE sql IMMUTABLE PARALLEL SAFE
-RETURN id BETWEEN l.first_id AND l.last_id AND l.epoch >= 0;
-
--- Raises an error unless an ID can be written as a UUID.
-CREATE OR REPLACE FUNCTION snowflake_id.require_uuid_fit(id bigint, l snowflake_id.layout)
-RETURNS void LANGUAGE plpgsql IMMUTABLE STRICT PARALLEL SAFE
+-- The UUID for any ID. It refuses one that does not fit.
+CREATE OR REPLACE FUNCTION snowflake_id.checked_uuid(id bigint, l snowflake_id.layout)
+RETURNS uuid LANGUAGE plpgsql IMMUTABLE STRICT PARALLEL SAFE
 SET search_path = pg_catalog, pg_temp
 AS $$
 BEGIN
@@ -1824,24 +1831,21 @@ BEGIN
                              id, snowflake_id.time_of(l, id >> l.low_bits)),
             HINT = 'Name the layout that made the ID, or use base62, which holds any ID.';
     END IF;
-END
-$$;
-
--- Does the work of snowflake_to_uuid(), which reads a constant layout only once for all rows.
-CREATE OR REPLACE FUNCTION snowflake_id.to_uuid(id bigint, l snowflake_id.layout)
-RETURNS uuid LANGUAGE plpgsql IMMUTABLE STRICT PARALLEL SAFE
-AS $$
-BEGIN
-    IF NOT snowflake_id.is_usual_uuid(id, l) THEN
-        PERFORM snowflake_id.require_uuid_fit(id, l);
-    END IF;
     RETURN snowflake_id.write_uuid(id, l);
 END
 $$;
 
+-- The same, as an expression that needs no call for a usual ID.
+CREATE OR REPLACE FUNCTION snowflake_id.to_uuid(id bigint, l snowflake_id.layout)
+RETURNS uuid LANGUAGE sql IMMUTABLE PARALLEL SAFE
+RETURN CASE WHEN id >= l.first_id AND id <= l.last_id AND l.epoch >= 0
+            THEN snowflake_id.write_uuid(id, l) ELSE snowflake_id.checked_uuid(id, l) END;
+
 -- An ID as a version 7 UUID.
+--
+-- STRICT would stop it from being inlined.
 CREATE OR REPLACE FUNCTION snowflake_to_uuid(id bigint, layout snowflake_layout DEFAULT snowflake_id.assumed_for_ids())
-RETURNS uuid LANGUAGE sql IMMUTABLE STRICT PARALLEL SAFE
+RETURNS uuid LANGUAGE sql IMMUTABLE PARALLEL SAFE
 RETURN snowflake_id.to_uuid(id, snowflake_id.layout_named(layout));
 COMMENT ON FUNCTION snowflake_to_uuid(bigint, snowflake_layout) IS 'An ID as a version 7 UUID.';
 
@@ -1961,6 +1965,20 @@ BEGIN ATOMIC
     SELECT '0A000', 'the plain-SQL edition can''t give the nodes of a Citus cluster numbers of their own',
            'Use the snowflake_id extension for tables that Citus manages.';
 END;
+
+-- Draws IDs in the layout of an adoption until they are above one. It refuses a layout that would make
+-- stored definitions fail.
+CREATE OR REPLACE FUNCTION snowflake_id.draw_above(top bigint, layout snowflake_layout)
+RETURNS void LANGUAGE plpgsql
+SET search_path = pg_catalog, pg_temp
+AS $$
+DECLARE
+    l CONSTANT snowflake_id.layout := snowflake_id.admitted_layout(layout, gets_column => true);
+BEGIN
+    WHILE snowflake_id.draw(l) <= top LOOP
+    END LOOP;
+END
+$$;
 
 -- From portable/members.sql.
 -- The functions and procedures that belong to an extension, or to this edition.
@@ -7705,19 +7723,6 @@ BEGIN
 END
 $$;
 
--- Draws IDs until one is above a given ID. After require_room(), that is at most the rest of one tick.
---
--- It also proves that this server can generate, and moves the horizon above the table's IDs.
-CREATE OR REPLACE FUNCTION snowflake_id.draw_above(top bigint, layout snowflake_layout)
-RETURNS void LANGUAGE plpgsql
-SET search_path = pg_catalog, pg_temp
-AS $$
-BEGIN
-    WHILE @home@.snowflake_nextval(layout) <= top LOOP
-    END LOOP;
-END
-$$;
-
 -- Whether a table has a partition for an ID, or needs none for that column alone.
 CREATE OR REPLACE FUNCTION snowflake_id.has_partition_for(tbl regclass, col name, id bigint)
 RETURNS boolean LANGUAGE plpgsql STRICT
@@ -10446,7 +10451,7 @@ PERFORM pg_catalog.set_config('search_path', 'pg_catalog, pg_temp', true);
 -- Windows line ends are the one change that is let through.
 sources := substr(replace(sources, chr(13) || chr(10), chr(10)), 2);
 IF encode(sha256(convert_to(sources, 'UTF8')), 'hex')
-   <> '1c6435c3c9d531431b50ce163ec24fa316c2d536bb80e7e54f00d0f100074374' THEN
+   <> 'a11d3375f3892c03b1f684bb28ba9debbf0ef7bed606a9e79a3f4dafd7ffe06e' THEN
     RAISE data_corrupted USING
         MESSAGE = 'cannot install snowflake_id, because the text of its file was altered',
         HINT = 'Send the file as it is. Some tools strip comments, indent lines or fill in placeholders.';

@@ -1,6 +1,5 @@
 -- snowflake_id 0.4.0, the plain-SQL edition, for PostgreSQL 14 to 19. MIT licence.
 -- Features: key. Built by `scripts/assemble-sql plain key`, so edit the sources.
---
 -- Run it as the database's owner. The public functions go into the current schema, and the rest into
 -- the schema snowflake_id. It is one statement, so it takes effect whole or not at all.
 DO $edition$
@@ -56,8 +55,7 @@ END $$;
 
 -- The release that is installed.
 CREATE OR REPLACE FUNCTION snowflake_id.release() RETURNS text LANGUAGE sql STABLE PARALLEL SAFE
-SET search_path = pg_catalog, pg_temp
-RETURN '0.4.0';
+SET search_path = pg_catalog, pg_temp RETURN '0.4.0';
 
 -- From portable/key/layout.sql.
 -- Layouts. An ID holds a tick, a node number and a sequence number. A layout's ticks are `unit`
@@ -462,6 +460,7 @@ DECLARE
     announced boolean := pg_catalog.current_setting(@setting@, true) = 'on';
     pos bigint;
     caught_up boolean;
+    had_no_xid boolean;
     checked bigint;
 BEGIN
     LOOP
@@ -474,7 +473,7 @@ BEGIN
            AND pos >= @first@ AND pos < @end@ AND (pos >> @width@ >= @clock@ OR caught_up) THEN
             EXIT WHEN announced;
             announced := pg_catalog.pg_advisory_xact_lock_shared(@keys@ + CASE
-                    WHEN pg_catalog.pg_current_xact_id_if_assigned() IS NULL THEN pos >> @width@
+                    WHEN had_no_xid OR pg_catalog.pg_current_xact_id_if_assigned() IS NULL THEN pos >> @width@
                     ELSE snowflake_id.earliest_tick(@seal@, pos >> @width@) END) IS NOT NULL
                 AND pg_catalog.set_config(@setting@, 'on', true) IS NOT NULL
                 AND pg_catalog.pg_current_xact_id() IS NOT NULL;
@@ -486,6 +485,8 @@ BEGIN
             caught_up := NULL;
             CONTINUE;
         ELSIF caught_up IS NULL AND (pos >> @width@ >= @clock@) IS NOT TRUE THEN
+            -- Catching up takes a transaction ID, which is then no sign of an earlier draw.
+            had_no_xid := pg_catalog.pg_current_xact_id_if_assigned() IS NULL OR had_no_xid;
             caught_up := snowflake_id.catch_up(@width@);
         ELSIF (state <> pg_catalog.pg_sequence_last_value(@state@)) IS NOT TRUE THEN
             checked := snowflake_id.checked_node(@width@);
@@ -505,8 +506,7 @@ BEGIN
         body := template;
         FOR name, value IN VALUES
             ('width', width::text), ('mask', quote_literal((1 << width) - 1)), ('bias', '4611686018427387904'),
-            ('keys', snowflake_id.lock_keys(width)::text),
-            ('node', 'pg_catalog.int8larger(snowflake_id.recorded_node(), 0)'),
+            ('keys', snowflake_id.lock_keys(width)::text), ('node', 'greatest(snowflake_id.recorded_node(), 0)'),
             -- The very last position is kept back, so that 2^63 - 1 is above every ID.
             ('first', (3600000::bigint << width)::text), ('end', ((1::bigint << (41 + width)) - 1)::text),
             ('clock', 'snowflake_id.tick_at(pg_catalog.clock_timestamp())'),
@@ -549,17 +549,17 @@ END $$;
 
 -- The layout with a name, unless it is new here and would make stored definitions fail; see assumed.sql. It
 -- is IMMUTABLE so that it runs once, when its caller is planned.
-CREATE OR REPLACE FUNCTION snowflake_id.admitted_layout(name text)
+CREATE OR REPLACE FUNCTION snowflake_id.admitted_layout(name text, gets_column boolean)
 RETURNS snowflake_id.layout LANGUAGE plpgsql IMMUTABLE STRICT SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     l snowflake_id.layout := (snowflake_id.admitted_layouts() ->> name)::snowflake_id.layout;
 BEGIN
     IF l.name IS NULL THEN
         l := snowflake_id.layout_named(name);
-        IF l.name <> 'twitter' AND snowflake_id.broken_by(l) IS NOT NULL THEN
+        IF l.name <> 'twitter' AND snowflake_id.broken_by(l, gets_column) IS NOT NULL THEN
             RAISE invalid_parameter_value USING
                 MESSAGE = concat('cannot start to use layout "', l.name, '", as a layout is left out in ',
-                                 snowflake_id.broken_by(l)),
+                                 snowflake_id.broken_by(l, gets_column)),
                 HINT = 'Make those again with their layout as the last argument: ''twitter'' for the default.';
         END IF;
     END IF;
@@ -575,7 +575,7 @@ COMMENT ON FUNCTION snowflake_nextval() IS 'A new ID.';
 
 -- A new ID in a layout.
 CREATE OR REPLACE FUNCTION snowflake_nextval(layout snowflake_layout) RETURNS bigint LANGUAGE sql VOLATILE STRICT
-RETURN snowflake_id.draw(snowflake_id.admitted_layout(layout));
+RETURN snowflake_id.draw(snowflake_id.admitted_layout(layout, false));
 COMMENT ON FUNCTION snowflake_nextval(snowflake_layout) IS 'A new ID in a layout.';
 
 -- Another name for snowflake_nextval.
@@ -585,7 +585,7 @@ COMMENT ON FUNCTION snowflake_id() IS 'Another name for snowflake_nextval.';
 
 -- Another name for snowflake_nextval.
 CREATE OR REPLACE FUNCTION snowflake_id(layout snowflake_layout) RETURNS bigint LANGUAGE sql VOLATILE STRICT
-RETURN snowflake_id.draw(snowflake_id.admitted_layout(layout));
+RETURN snowflake_id.draw(snowflake_id.admitted_layout(layout, false));
 COMMENT ON FUNCTION snowflake_id(snowflake_layout) IS 'Another name for snowflake_nextval.';
 
 -- From portable/key/assumed.sql.
@@ -647,13 +647,13 @@ BEGIN ATOMIC
                        'snowflake_id(snowflake_layout)'::regprocedure);
 END;
 
--- The other layouts than the default, and their tables. A layout is null unless it is a valid constant.
+-- The other layouts than the default, their tables, and their first default. A layout is null if it is unknown.
 CREATE OR REPLACE FUNCTION snowflake_id.other_layouts()
-RETURNS TABLE (l snowflake_id.layout, tables oid[]) LANGUAGE sql STABLE PARALLEL SAFE
+RETURNS TABLE (l snowflake_id.layout, tables oid[], since oid) LANGUAGE sql STABLE PARALLEL SAFE
 BEGIN ATOMIC
-    SELECT l, tables
+    SELECT l, tables, since
     -- Thousands of partitions share one expression, which is then printed once.
-    FROM (SELECT tree, array_agg(tbl) AS tables
+    FROM (SELECT tree, array_agg(tbl) AS tables, min(d.objid) AS since
           FROM snowflake_id.layout_defaults() AS d, LATERAL (
               SELECT adbin, adrelid FROM pg_attrdef WHERE (tableoid, oid) = (d.classid, d.objid)
               UNION ALL
@@ -704,18 +704,19 @@ BEGIN ATOMIC
     WHERE snowflake_id.omits_layout(tree);
 END;
 
--- The definitions that a new layout would make fail, or null. A layout is new while its tables are empty.
-CREATE OR REPLACE FUNCTION snowflake_id.broken_by(new snowflake_id.layout)
-RETURNS text LANGUAGE plpgsql STABLE PARALLEL SAFE
-SET search_path = pg_catalog, pg_temp SET plan_cache_mode = force_generic_plan AS $$
+-- The definitions that a layout would make fail, or null. They count against one that is about to get a
+-- column, whose tables are empty, or that is younger than they are. Only js53 could be in an old release.
+CREATE OR REPLACE FUNCTION snowflake_id.broken_by(new snowflake_id.layout, gets_column boolean)
+RETURNS text LANGUAGE plpgsql STABLE PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     IF (SELECT every(classid = 'pg_proc'::regclass) FROM snowflake_id.callers(snowflake_id.is_narrow(new))) THEN
         RETURN NULL;
     END IF;
-    RETURN string_agg(DISTINCT pg_describe_object(classid, objid, objsubid), ', ')
-    FROM snowflake_id.forgetful_definitions(snowflake_id.is_narrow(new))
-    HAVING count(*) > 0 AND (SELECT bool_and(NOT EXISTS (SELECT FROM unnest(tables) AS t WHERE pg_relation_size(t) > 0))
-                             FROM snowflake_id.other_layouts() WHERE (l).name = new.name);
+    RETURN string_agg(DISTINCT pg_describe_object(classid, objid, objsubid), ', ') FILTER (WHERE objid < (
+        SELECT CASE WHEN coalesce(every(NOT EXISTS (SELECT FROM unnest(tables) AS t WHERE pg_relation_size(t) > 0)),
+                                  gets_column) THEN '4294967295' WHEN new.name <> 'js53' THEN min(since) END
+        FROM snowflake_id.other_layouts() WHERE (l).name = new.name))
+    FROM snowflake_id.forgetful_definitions(snowflake_id.is_narrow(new));
 END $$;
 
 -- The columns' other layouts that break nothing, by name. It is IMMUTABLE so that its callers' plans keep
@@ -723,7 +724,7 @@ END $$;
 CREATE OR REPLACE FUNCTION snowflake_id.admitted_layouts()
 RETURNS jsonb LANGUAGE sql IMMUTABLE PARALLEL SAFE SET search_path = pg_catalog, pg_temp
 RETURN (SELECT jsonb_object_agg((l).name, l::text) FROM snowflake_id.other_layouts()
-        WHERE (l).name IS NOT NULL AND snowflake_id.broken_by(l) IS NULL);
+        WHERE (l).name IS NOT NULL AND snowflake_id.broken_by(l, false) IS NULL);
 
 -- From portable/key/read.sql.
 -- Reading IDs, and the bounds to compare them with. assumed.sql has the defaults of their layouts.
@@ -774,8 +775,7 @@ CREATE OR REPLACE FUNCTION snowflake_decode(
     id bigint, layout snowflake_layout DEFAULT snowflake_id.assumed_for_ids(),
     OUT generated_at timestamptz, OUT node_id integer, OUT datacenter_id integer,
     OUT worker_id integer, OUT sequence integer)
-RETURNS record LANGUAGE plpgsql IMMUTABLE STRICT PARALLEL SAFE
-AS $$
+RETURNS record LANGUAGE plpgsql IMMUTABLE STRICT PARALLEL SAFE AS $$
 DECLARE
     l snowflake_id.layout;
 BEGIN
@@ -975,7 +975,7 @@ PERFORM pg_catalog.set_config('search_path', 'pg_catalog, pg_temp', true);
 -- Windows line ends are the one change that is let through.
 sources := substr(replace(sources, chr(13) || chr(10), chr(10)), 2);
 IF encode(sha256(convert_to(sources, 'UTF8')), 'hex')
-   <> '0fcef9e06c137e9a3259a03fdb1ac0fb6a3a50890ed1fc6e7570fa106fbe3cd0' THEN
+   <> '348337889409e10fabd060ba49f8104d4a1f95145cdceeb0e39b9c32d3a339c6' THEN
     RAISE data_corrupted USING
         MESSAGE = 'cannot install snowflake_id, because the text of its file was altered',
         HINT = 'Send the file as it is. Some tools strip comments, indent lines or fill in placeholders.';

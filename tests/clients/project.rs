@@ -80,8 +80,10 @@ impl Project {
     /// Asserts that a command line prints `words`, to either stream, whether or not it succeeds.
     #[track_caller]
     pub fn says(&self, line: &str, words: &str) {
-        let done = self.command(line).output().unwrap();
-        let printed = String::from_utf8_lossy(&[done.stdout, done.stderr].concat()).into_owned();
+        // Node exits before it has written a long message to a pipe.
+        let log = fs::File::create(self.path("said")).unwrap();
+        self.command(line).stdout(log.try_clone().unwrap()).stderr(log).status().unwrap();
+        let printed = self.read("said");
         assert!(printed.contains(words), "{line} did not say {words}:\n{printed}");
     }
 

@@ -18,14 +18,9 @@ RETURN id >= 0 AND (id >> l.low_bits) < l.ticks
    AND (id >> l.low_bits) >= (l.unit - 1 - l.epoch) / l.unit
    AND (id >> l.low_bits) <= ((1::bigint << 48) - 1 - l.epoch) / l.unit;
 
--- Whether an ID needs none of the checks below.
-CREATE FUNCTION snowflake_id.is_usual_uuid(id bigint, l snowflake_id.layout)
-RETURNS boolean LANGUAGE sql IMMUTABLE PARALLEL SAFE
-RETURN id BETWEEN l.first_id AND l.last_id AND l.epoch >= 0;
-
--- Raises an error unless an ID can be written as a UUID.
-CREATE FUNCTION snowflake_id.require_uuid_fit(id bigint, l snowflake_id.layout)
-RETURNS void LANGUAGE plpgsql IMMUTABLE STRICT PARALLEL SAFE
+-- The UUID for any ID. It refuses one that does not fit.
+CREATE FUNCTION snowflake_id.checked_uuid(id bigint, l snowflake_id.layout)
+RETURNS uuid LANGUAGE plpgsql IMMUTABLE STRICT PARALLEL SAFE
 SET search_path = pg_catalog, pg_temp
 AS $$
 BEGIN
@@ -40,24 +35,21 @@ BEGIN
                              id, snowflake_id.time_of(l, id >> l.low_bits)),
             HINT = 'Name the layout that made the ID, or use base62, which holds any ID.';
     END IF;
-END
-$$;
-
--- Does the work of snowflake_to_uuid(), which reads a constant layout only once for all rows.
-CREATE FUNCTION snowflake_id.to_uuid(id bigint, l snowflake_id.layout)
-RETURNS uuid LANGUAGE plpgsql IMMUTABLE STRICT PARALLEL SAFE
-AS $$
-BEGIN
-    IF NOT snowflake_id.is_usual_uuid(id, l) THEN
-        PERFORM snowflake_id.require_uuid_fit(id, l);
-    END IF;
     RETURN snowflake_id.write_uuid(id, l);
 END
 $$;
 
+-- The same, as an expression that needs no call for a usual ID.
+CREATE FUNCTION snowflake_id.to_uuid(id bigint, l snowflake_id.layout)
+RETURNS uuid LANGUAGE sql IMMUTABLE PARALLEL SAFE
+RETURN CASE WHEN id >= l.first_id AND id <= l.last_id AND l.epoch >= 0
+            THEN snowflake_id.write_uuid(id, l) ELSE snowflake_id.checked_uuid(id, l) END;
+
 -- An ID as a version 7 UUID.
+--
+-- STRICT would stop it from being inlined.
 CREATE FUNCTION snowflake_to_uuid(id bigint, layout snowflake_layout DEFAULT snowflake_id.assumed_for_ids())
-RETURNS uuid LANGUAGE sql IMMUTABLE STRICT PARALLEL SAFE
+RETURNS uuid LANGUAGE sql IMMUTABLE PARALLEL SAFE
 RETURN snowflake_id.to_uuid(id, snowflake_id.layout_named(layout));
 
 -- The bits of a UUID's bytes in which write_uuid() puts the ID.

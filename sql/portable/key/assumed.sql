@@ -56,13 +56,13 @@ BEGIN ATOMIC
                        'snowflake_id(snowflake_layout)'::regprocedure);
 END;
 
--- The other layouts than the default, and their tables. A layout is null unless it is a valid constant.
+-- The other layouts than the default, their tables, and their first default. A layout is null if it is unknown.
 CREATE FUNCTION snowflake_id.other_layouts()
-RETURNS TABLE (l snowflake_id.layout, tables oid[]) LANGUAGE sql STABLE PARALLEL SAFE
+RETURNS TABLE (l snowflake_id.layout, tables oid[], since oid) LANGUAGE sql STABLE PARALLEL SAFE
 BEGIN ATOMIC
-    SELECT l, tables
+    SELECT l, tables, since
     -- Thousands of partitions share one expression, which is then printed once.
-    FROM (SELECT tree, array_agg(tbl) AS tables
+    FROM (SELECT tree, array_agg(tbl) AS tables, min(d.objid) AS since
           FROM snowflake_id.layout_defaults() AS d, LATERAL (
               SELECT adbin, adrelid FROM pg_attrdef WHERE (tableoid, oid) = (d.classid, d.objid)
               UNION ALL
@@ -113,18 +113,19 @@ BEGIN ATOMIC
     WHERE snowflake_id.omits_layout(tree);
 END;
 
--- The definitions that a new layout would make fail, or null. A layout is new while its tables are empty.
-CREATE FUNCTION snowflake_id.broken_by(new snowflake_id.layout)
-RETURNS text LANGUAGE plpgsql STABLE PARALLEL SAFE
-SET search_path = pg_catalog, pg_temp SET plan_cache_mode = force_generic_plan AS $$
+-- The definitions that a layout would make fail, or null. They count against one that is about to get a
+-- column, whose tables are empty, or that is younger than they are. Only js53 could be in an old release.
+CREATE FUNCTION snowflake_id.broken_by(new snowflake_id.layout, gets_column boolean)
+RETURNS text LANGUAGE plpgsql STABLE PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     IF (SELECT every(classid = 'pg_proc'::regclass) FROM snowflake_id.callers(snowflake_id.is_narrow(new))) THEN
         RETURN NULL;
     END IF;
-    RETURN string_agg(DISTINCT pg_describe_object(classid, objid, objsubid), ', ')
-    FROM snowflake_id.forgetful_definitions(snowflake_id.is_narrow(new))
-    HAVING count(*) > 0 AND (SELECT bool_and(NOT EXISTS (SELECT FROM unnest(tables) AS t WHERE pg_relation_size(t) > 0))
-                             FROM snowflake_id.other_layouts() WHERE (l).name = new.name);
+    RETURN string_agg(DISTINCT pg_describe_object(classid, objid, objsubid), ', ') FILTER (WHERE objid < (
+        SELECT CASE WHEN coalesce(every(NOT EXISTS (SELECT FROM unnest(tables) AS t WHERE pg_relation_size(t) > 0)),
+                                  gets_column) THEN '4294967295' WHEN new.name <> 'js53' THEN min(since) END
+        FROM snowflake_id.other_layouts() WHERE (l).name = new.name))
+    FROM snowflake_id.forgetful_definitions(snowflake_id.is_narrow(new));
 END $$;
 
 -- The columns' other layouts that break nothing, by name. It is IMMUTABLE so that its callers' plans keep
@@ -132,4 +133,4 @@ END $$;
 CREATE FUNCTION snowflake_id.admitted_layouts()
 RETURNS jsonb LANGUAGE sql IMMUTABLE PARALLEL SAFE SET search_path = pg_catalog, pg_temp
 RETURN (SELECT jsonb_object_agg((l).name, l::text) FROM snowflake_id.other_layouts()
-        WHERE (l).name IS NOT NULL AND snowflake_id.broken_by(l) IS NULL);
+        WHERE (l).name IS NOT NULL AND snowflake_id.broken_by(l, false) IS NULL);

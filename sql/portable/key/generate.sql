@@ -56,6 +56,7 @@ DECLARE
     announced boolean := pg_catalog.current_setting(@setting@, true) = 'on';
     pos bigint;
     caught_up boolean;
+    had_no_xid boolean;
     checked bigint;
 BEGIN
     LOOP
@@ -68,7 +69,7 @@ BEGIN
            AND pos >= @first@ AND pos < @end@ AND (pos >> @width@ >= @clock@ OR caught_up) THEN
             EXIT WHEN announced;
             announced := pg_catalog.pg_advisory_xact_lock_shared(@keys@ + CASE
-                    WHEN pg_catalog.pg_current_xact_id_if_assigned() IS NULL THEN pos >> @width@
+                    WHEN had_no_xid OR pg_catalog.pg_current_xact_id_if_assigned() IS NULL THEN pos >> @width@
                     ELSE snowflake_id.earliest_tick(@seal@, pos >> @width@) END) IS NOT NULL
                 AND pg_catalog.set_config(@setting@, 'on', true) IS NOT NULL
                 AND pg_catalog.pg_current_xact_id() IS NOT NULL;
@@ -80,6 +81,8 @@ BEGIN
             caught_up := NULL;
             CONTINUE;
         ELSIF caught_up IS NULL AND (pos >> @width@ >= @clock@) IS NOT TRUE THEN
+            -- Catching up takes a transaction ID, which is then no sign of an earlier draw.
+            had_no_xid := pg_catalog.pg_current_xact_id_if_assigned() IS NULL OR had_no_xid;
             caught_up := snowflake_id.catch_up(@width@);
         ELSIF (state <> pg_catalog.pg_sequence_last_value(@state@)) IS NOT TRUE THEN
             checked := snowflake_id.checked_node(@width@);
@@ -99,8 +102,7 @@ BEGIN
         body := template;
         FOR name, value IN VALUES
             ('width', width::text), ('mask', quote_literal((1 << width) - 1)), ('bias', '4611686018427387904'),
-            ('keys', snowflake_id.lock_keys(width)::text),
-            ('node', 'pg_catalog.int8larger(snowflake_id.recorded_node(), 0)'),
+            ('keys', snowflake_id.lock_keys(width)::text), ('node', 'greatest(snowflake_id.recorded_node(), 0)'),
             -- The very last position is kept back, so that 2^63 - 1 is above every ID.
             ('first', (3600000::bigint << width)::text), ('end', ((1::bigint << (41 + width)) - 1)::text),
             ('clock', 'snowflake_id.tick_at(pg_catalog.clock_timestamp())'),
@@ -143,17 +145,17 @@ END $$;
 
 -- The layout with a name, unless it is new here and would make stored definitions fail; see assumed.sql. It
 -- is IMMUTABLE so that it runs once, when its caller is planned.
-CREATE FUNCTION snowflake_id.admitted_layout(name text)
+CREATE FUNCTION snowflake_id.admitted_layout(name text, gets_column boolean)
 RETURNS snowflake_id.layout LANGUAGE plpgsql IMMUTABLE STRICT SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     l snowflake_id.layout := (snowflake_id.admitted_layouts() ->> name)::snowflake_id.layout;
 BEGIN
     IF l.name IS NULL THEN
         l := snowflake_id.layout_named(name);
-        IF l.name <> 'twitter' AND snowflake_id.broken_by(l) IS NOT NULL THEN
+        IF l.name <> 'twitter' AND snowflake_id.broken_by(l, gets_column) IS NOT NULL THEN
             RAISE invalid_parameter_value USING
                 MESSAGE = concat('cannot start to use layout "', l.name, '", as a layout is left out in ',
-                                 snowflake_id.broken_by(l)),
+                                 snowflake_id.broken_by(l, gets_column)),
                 HINT = 'Make those again with their layout as the last argument: ''twitter'' for the default.';
         END IF;
     END IF;
@@ -168,7 +170,7 @@ AS 'SELECT snowflake_id.next_twitter_id()';
 
 -- A new ID in a layout.
 CREATE FUNCTION snowflake_nextval(layout snowflake_layout) RETURNS bigint LANGUAGE sql VOLATILE STRICT
-RETURN snowflake_id.draw(snowflake_id.admitted_layout(layout));
+RETURN snowflake_id.draw(snowflake_id.admitted_layout(layout, false));
 
 -- Another name for snowflake_nextval.
 CREATE FUNCTION snowflake_id() RETURNS bigint LANGUAGE sql VOLATILE STRICT
@@ -176,4 +178,4 @@ AS 'SELECT snowflake_id.next_twitter_id()';
 
 -- Another name for snowflake_nextval.
 CREATE FUNCTION snowflake_id(layout snowflake_layout) RETURNS bigint LANGUAGE sql VOLATILE STRICT
-RETURN snowflake_id.draw(snowflake_id.admitted_layout(layout));
+RETURN snowflake_id.draw(snowflake_id.admitted_layout(layout, false));

@@ -45,8 +45,7 @@ CREATE FUNCTION snowflake_decode(
     id bigint, layout snowflake_layout DEFAULT snowflake_id.assumed_for_ids(),
     OUT generated_at timestamptz, OUT node_id integer, OUT datacenter_id integer,
     OUT worker_id integer, OUT sequence integer)
-RETURNS record LANGUAGE plpgsql IMMUTABLE STRICT PARALLEL SAFE
-AS $$
+RETURNS record LANGUAGE plpgsql IMMUTABLE STRICT PARALLEL SAFE AS $$
 DECLARE
     l snowflake_id.layout;
 BEGIN

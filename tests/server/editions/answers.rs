@@ -130,6 +130,7 @@ fn answers(db: &mut Db, presets: &str) -> Vec<String> {
         queries.push(format!("snowflake_encrypt({id}, {key}), snowflake_decrypt({id}, {key})"));
     }
     queries.push("snowflake_encrypt(1, 'short')".into());
+    queries.push("snowflake_to_uuid(NULL), snowflake_to_uuid(1, NULL)".into());
     for name in ["Hutool", "mybatis-plus", " \"JS_53\" ", "js54"] {
         queries.push(format!("snowflake_min_id('2030-01-01', '{name}')"));
     }
@@ -151,11 +152,11 @@ fn both_have_the_same_signatures_and_answers() {
 
     // Each edition has its own way to notice that a layout was left out. The plain-SQL generator calls
     // nextval(), and so can't be parallel restricted. Its poll is STABLE, to get its caller's snapshot,
-    // and its snowflake_timestamp is not STRICT, so that it is inlined.
+    // and two of its functions are not STRICT, so that they are inlined.
     let signatures = r"
         SELECT proname || '(' || pg_get_function_identity_arguments(oid) || ')', pg_get_function_result(oid),
                regexp_replace(pg_get_function_arguments(oid), '(layout snowflake_layout DEFAULT) [^,]*', '\1'),
-               provolatile = 'i', proparallel = 's', proisstrict OR proname = 'snowflake_timestamp'
+               provolatile = 'i', proparallel = 's', proisstrict OR proname ~ '_(timestamp|to_uuid)$'
         FROM pg_proc
         WHERE proname ~ '^snowflake_' AND proname <> 'snowflake_set_node_id'";
     let (ours, theirs) = (plain.run(signatures), extension.run(signatures));

@@ -40,6 +40,8 @@ fn it_generates_in_every_layout_whose_tick_is_a_millisecond() {
         draw(layout, 21, &format!("2030-01-01 00:{minute:02}:00"));
     }
     db.fails("SELECT snowflake_nextval('mastodon')", "22003", "node number 21 does not fit");
+    db.run("CREATE TABLE slow (id bigint DEFAULT snowflake_nextval('sonyflake'))");
+    db.fails("INSERT INTO slow DEFAULT VALUES", "0A000", "unit=1ms");
     db.fails("SELECT snowflake_nextval('time=41 sequence=12')", "22023", "epoch=2025-01-01");
 }
 
@@ -89,7 +91,7 @@ fn definitions_go_on_working_when_another_table_is_created() {
 
     // No value tells this layout from the default, so it is refused instead.
     db.run(CHAT);
-    let refusal = db.fails("INSERT INTO chat VALUES (DEFAULT)", "22023", "layout \"discord\"");
+    let refusal = db.fails("INSERT INTO chat DEFAULT VALUES", "22023", "layout \"discord\"");
     for definition in ["column made of table", "constraint recent", "by_time"] {
         assert!(refusal.message().contains(definition), "{refusal}");
     }
@@ -98,6 +100,20 @@ fn definitions_go_on_working_when_another_table_is_created() {
     }
     db.holds("count(made) = 201 FROM t");
 
+    // A table that has rows can't take up a layout either.
+    db.run(
+        "DROP TABLE chat; CREATE TABLE old (id bigserial PRIMARY KEY); INSERT INTO old VALUES (1)",
+    );
+    db.run("SELECT snowflake_nextval('discord')");
+    for change in [
+        "SELECT snowflake_adopt('old', layout => 'discord')",
+        "ALTER TABLE old ADD other bigint DEFAULT snowflake_id('discord'); INSERT INTO old VALUES (2)",
+        "ALTER TABLE old ALTER id SET DEFAULT snowflake_id('discord'); INSERT INTO old VALUES (DEFAULT)",
+    ] {
+        db.fails(change, "22023", "by_time");
+    }
+
+    db.run(CHAT);
     db.run("DROP INDEX by_time; ALTER TABLE t DROP made, DROP CONSTRAINT recent");
     db.run(
         "CREATE INDEX ON t (snowflake_timestamp(id, 'twitter')); INSERT INTO chat DEFAULT VALUES",

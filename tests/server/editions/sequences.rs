@@ -119,6 +119,19 @@ fn a_rollback_keeps_a_new_number_and_lastval_is_no_key() {
 }
 
 #[test]
+fn a_transaction_holds_back_no_row_from_before_its_first_id() {
+    let server = node_seven(Setup::new("").clock(0.0));
+    let (mut db, mut late) = (server.connect(), server.connect());
+    server.freeze_clock("2030-01-01 00:00:00");
+    late.run("BEGIN");
+    let id = db.int("INSERT INTO t DEFAULT VALUES RETURNING id");
+    server.freeze_clock("2030-01-01 00:00:00.5");
+    late.run("INSERT INTO t DEFAULT VALUES");
+    let poll = format!("SELECT id FROM snowflake_poll(NULL::t, {id} - 1, col => 'id')");
+    db.expect(&poll, &id.to_string());
+}
+
+#[test]
 fn a_crowd_never_waits_for_a_lock_and_gets_the_right_times() {
     let server = Edition::PlainSql.server(Setup::new(""));
     let draw = |mut db: Db| {

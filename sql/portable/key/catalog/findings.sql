@@ -1,6 +1,6 @@
 -- What snowflake_health() reports of the generator.
 
--- Findings on the generator's sequences, on the clock, and on transactions that hold the watermark back.
+-- Findings on the generator's sequences and layouts, on the clock, and on transactions that hold the watermark back.
 CREATE FUNCTION snowflake_id.generator_findings()
 RETURNS TABLE (code text, severity text, object text, problem text, hint text)
 LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE ROWS 10
@@ -14,6 +14,15 @@ BEGIN
          (VALUES ('counter', 'USAGE'), ('counter', 'SELECT'), ('state', 'SELECT'), ('seal', 'SELECT')) AS grants (kind, needed)
     HAVING NOT bool_and(has_sequence_privilege('public', snowflake_id.sequence(kind, width), needed))
         OR NOT has_schema_privilege('public', 'snowflake_id', 'USAGE');
+
+    RETURN QUERY
+    SELECT DISTINCT 'layout_invalid', 'error', (l).name, format('layout "%s" is refused, as %s', (l).name, cause), step
+    FROM snowflake_id.other_layouts(), LATERAL (VALUES
+        (CASE WHEN (l).unit > 1 THEN 'its tick is not a millisecond' END,
+         'Use a layout with unit=1ms, or the snowflake_id extension.'),
+        ('a layout is left out in ' || snowflake_id.broken_by(l, false),
+         'Make those again with their layout as the last argument: ''twitter'' for the default.')) AS why (cause, step)
+    WHERE cause IS NOT NULL;
 
     PERFORM snowflake_id.checked_node(width) FROM generate_series(0, 12, 2) AS width;
 
