@@ -11,6 +11,8 @@ use crate::measure::{heading, interleave};
 
 const KEY_FILE: &str = include_str!("../sql/portable/snowflake_id_key.sql");
 const INSTAGRAM: Contender = key("Instagram-style", "bigint", "instagram_style()");
+const OWN_EPOCH: Contender =
+    key("With a spec", "bigint", "snowflake_id('time=41 worker=10 sequence=12 epoch=2025-01-01')");
 
 const SETUP: &str = "
     CREATE SEQUENCE plain;
@@ -28,7 +30,7 @@ pub fn inserts(conf: &str) {
     server.start();
     let mut db = server.connect();
     db.run(&format!("{KEY_FILE}; {SETUP}"));
-    let mut rivals = vec![BIGSERIAL, SNOWFLAKE, UUID_V7, INSTAGRAM];
+    let mut rivals = vec![BIGSERIAL, SNOWFLAKE, OWN_EPOCH, UUID_V7, INSTAGRAM];
     rivals.retain(|rival| rival.exists(&mut db));
     for rival in &rivals {
         rival.create(&mut db, &format!("\"{}\"", rival.name));
