@@ -62,8 +62,9 @@ AS $$
             WHEN qualifier IN ('#variable', snowflake_id.as_word(split_part(routine.full_name, '.', -1))) THEN 'variable'
             WHEN qualifier = '#as' THEN 'alias'
             WHEN qualifier = '' THEN CASE WHEN word ^@ '#' THEN 'part' ELSE 'unqualified' END
-            WHEN qualifier <> '#written' AND (number, qualifier) NOT IN (SELECT number, qualifier FROM scope WHERE qualifier <> '')
-                THEN 'field' END AS kind
+            WHEN (number, qualifier) IN (SELECT number, qualifier FROM scope) THEN NULL
+            -- The columns of a table that the body creates count as variables.
+            WHEN qualifier = '#written' THEN 'variable' ELSE 'field' END AS kind
         FROM (SELECT number, source FROM flow UNION SELECT number, target FROM flow) AS ends (number, word),
              split_part(word, '.', -1) AS name, split_part(word, '.', -2) AS qualifier
         WHERE word ~ '^([@#$.].|[a-z_])' AND word <> '#narrow' AND NOT snowflake_id.is_keyword(word)

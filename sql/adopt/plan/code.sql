@@ -88,7 +88,7 @@ AS $$
     WHERE tree::text <> '<>' AND relation <> 0 AND snowflake_id.tag_in(name) IS NULL
 $$;
 
--- The stored expressions that use a key's relations or a sequence, and the triggers with arguments.
+-- The views and rules, the triggers with arguments, and the expressions that use a key or a sequence.
 --
 -- A string can name a sequence without a dependency on it. So those that may do so have a body.
 CREATE FUNCTION snowflake_id.expression_code(plan snowflake_id.adoption)
@@ -115,6 +115,7 @@ AS $$
            CASE WHEN name IS NULL THEN '{}' ELSE ARRAY[relation] END
     FROM expression JOIN used USING (classid, objid)
     GROUP BY classid, objid, relation, name
-    HAVING count(body) > 0 OR bool_or(id IN (SELECT snowflake_id.with_readers(ARRAY(SELECT tbl FROM unnest(plan.holders)), false)
-                                             UNION SELECT sequence FROM unnest(plan.sequences)))
+    HAVING count(body) > 0 OR classid = 'pg_rewrite'::regclass OR bool_or(id IN (
+        SELECT snowflake_id.with_readers(ARRAY(SELECT tbl FROM unnest(plan.holders)), false)
+        UNION SELECT sequence FROM unnest(plan.sequences)))
 $$;

@@ -70,12 +70,12 @@ DECLARE
 BEGIN
     -- A narrow cast or a large factor spoils a key wherever it stands. A remainder is small.
     RETURN QUERY
-        SELECT cast_of[1], NULL, 'casts a key to a type that is too narrow for it'
-        FROM regexp_matches(clause, '(\S+)(?: :: \S+)* :: #narrow', 'g') AS cast_of
+        SELECT string_to_table(cast_of[1], ' '), NULL, 'casts a key to a type that is too narrow for it'
+        FROM regexp_matches(clause, '(case .* end|\S+)(?: :: \S+)* :: #narrow', 'g') AS cast_of
         UNION ALL
         SELECT unnest(product), NULL::text, snowflake_id.harm_of_call(product[2], product[1:1] || product[3], bits)
         FROM regexp_matches(clause, '(\S+)(?: :: bigint)? (\*|<<) (\S+)', 'g') AS product;
-    clause := regexp_replace(clause, format(' %s [%%&] \S+', operand), ' 0', 'g');
+    clause := regexp_replace(clause, format(' %s [%%&] (?!\d{10})\S+', operand), ' 0', 'g');
 
     -- Two things that are compared hold the same kind of value, though a column may be a mere limit.
     RETURN QUERY
@@ -88,9 +88,9 @@ BEGIN
 
     -- A condition or an order passes no value on.
     clause := regexp_replace(clause, ' (if|elsif|case|when|while)\M( (?!then )\S+)*| (distinct on|using) #\d+', '', 'g');
-    clause := regexp_replace(clause, ' (where|on|having|order by|group by|limit|for (update|share))'
-        '( (?!(join|into|do|union|intersect|except|returning)( |$))\S+)+', '', 'g');
-    clause := regexp_replace(clause, '^( (then|else|exception|<< \S+ >>)\M)+| insert into \S+( as \S+)?', '', 'g');
+    clause := regexp_replace(clause, format(' (where|on|having)( (?!, |%1$s)\S+)+| (order by|group by|limit|for update|for share)( (?!%1$s)\S+)*',
+                                            '(join|into|do|union|intersect|except|returning) '), '', 'g');
+    clause := regexp_replace(clause, '^( ((then|else|exception)\M|<< \S+ >>))+| insert into \S+( as \S+)?', '', 'g');
 
     -- Tables and plain subqueries pass their columns on by name. Other rows may go by any name.
     sources := regexp_replace(clause, ' (select|set|values|returning|:=)( (?!from )\S+)*', '', 'g');

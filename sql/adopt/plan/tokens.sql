@@ -78,6 +78,8 @@ BEGIN
         [' \( (\S+) \) \. ', ' \1.'],
         [' (\S+) % type ', ' = \1 '],
         [' alias for ', ' = '],
+        [' fetch( \w+){0,2} (from|in) ', ' fetch '],
+        [' within group \( order by ', ' + ( '],
         -- A subscript gives no value, and the bounds of a loop are cast to integer.
         [' (array|,|\[) \[', ' \1 ('], [' \[', ' subscript ('], [' \]', ' )'],
         [' in((?: (?!loop |; )\S+)+ \. \.(?: (?!loop )\S+)+) loop ', ' in (\1 ) :: int loop '],
@@ -88,6 +90,7 @@ BEGIN
          ' select \2.*\1'],
         [' (insert into|update|delete from) ([\w.]+)((?: (?!returning |; )\S+)* returning) \.\*', ' \1 \2\3 \2.*'],
         [' (\(|,|using) (new|old)(?= [,;)] )', ' \1 row ( \2.* )'],
+        [' (to_jsonb?|row_to_json) \( (\w+) \)', ' row ( \2.* )'],
         [' (insert(?: into \S+(?: as \S+)?)?)(?= (?:\( )?(?:values|select|with) )', ' \1 into #written.*']]
     LOOP
         body := regexp_replace(body, spelling[1], spelling[2], 'g');

@@ -129,6 +129,8 @@ BEGIN RETURN QUERY
         SELECT snowflake_id.column_node(tbl, attname), word
         FROM var JOIN pg_attribute ON (attrelid, attnum) = (tbl, number)
         UNION ALL
+        SELECT below, results[position] FROM step WHERE (id, kind) = (1, 'QUERY') AND position <= cardinality(results)
+        UNION ALL
         SELECT word, callee || '()' FROM node WHERE kind = 'FUNCEXPR' AND snowflake_id.node_field(fields, 'funcid')::oid >= 16384
         UNION ALL
         -- So have the two sides of a comparison, of which IN has one in its subquery.
@@ -148,7 +150,6 @@ BEGIN RETURN QUERY
               WHERE query.fields ~ ' :subLinkType 5 ' AND part.fields ~ '^PARAM :paramkind 3 '
     UNION ALL SELECT below, format('%s(%s)', callee, coalesce(snowflake_id.as_word(snowflake_id.node_field(own_fields, 'name')), position || '/' || arity)), NULL
               FROM step WHERE kind = 'FUNCEXPR' AND snowflake_id.node_field(fields, 'funcid')::oid >= 16384
-    UNION ALL SELECT below, results[position], NULL FROM step WHERE (id, kind) = (1, 'QUERY') AND position <= cardinality(results)
     UNION ALL SELECT results[1], word, NULL FROM node WHERE id = 1 AND kind <> 'QUERY' AND cardinality(results) > 0
     UNION ALL
     -- What a rule stores.

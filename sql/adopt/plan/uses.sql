@@ -13,7 +13,7 @@ AS $$
     FROM pg_type WHERE oid IN (SELECT snowflake_id.narrow_types())
 $$;
 
--- The flows in the code that can meet a key, given the functions that take or return one.
+-- The flows in the code that can meet a key, given the further functions and tables that have one.
 --
 -- Each end but a column gets the OID of its code in front, so that all of them make one graph.
 CREATE FUNCTION snowflake_id.code_flows(plan snowflake_id.adoption, code snowflake_id.code[], keyed oid[])
@@ -23,9 +23,11 @@ AS $$
     WITH RECURSIVE mention AS MATERIALIZED (
         SELECT objid, unnest(named || run_for) AS id FROM unnest(code)
     ), call AS MATERIALIZED (
-        SELECT objid, id FROM mention WHERE id IN (SELECT oid FROM pg_proc)
+        -- A key may go into a function that is called, or through a view that is written to.
+        SELECT objid, id FROM mention WHERE id IN (SELECT objid FROM unnest(code))
+        UNION SELECT objid, oid FROM mention JOIN pg_rewrite ON (ev_class, rulename) = (id, '_RETURN') WHERE oid >= 16384
     ), concerned (objid) AS (
-        SELECT objid FROM mention WHERE id IN (SELECT snowflake_id.with_readers(ARRAY(SELECT tbl FROM unnest(plan.holders)), false))
+        SELECT objid FROM mention WHERE id IN (SELECT snowflake_id.with_readers(ARRAY(SELECT tbl FROM unnest(plan.holders)) || keyed::regclass[], false))
         UNION SELECT unnest(keyed)
         UNION SELECT link.id FROM concerned JOIN (TABLE call UNION ALL SELECT id, objid FROM call) AS link USING (objid)
     ), result (objid, nodes) AS MATERIALIZED (
@@ -72,13 +74,14 @@ AS $$
            CASE WHEN type <> ALL ('{int2,int4,int2[],int4[]}'::regtype[]) THEN 'Change it to bigint.' END
     FROM snowflake_id.narrow_parts(plan) JOIN pg_proc ON oid = routine WHERE NOT is_widened
     UNION ALL
-    SELECT objid, variable, ARRAY[snowflake_id.as_word(variable)], concat(full_name, '.', variable),
-           format('%s has the %s variable %s', object, lower(declared[2]), declared[1]), 'Declare it as bigint.'
+    SELECT objid, variable, ARRAY[snowflake_id.as_word(variable), CASE WHEN declared[1] IN ('(', ',') THEN '*' END],
+           concat(full_name, '.', variable),
+           format('%s has the %s variable %s', object, lower(declared[3]), declared[2]), 'Declare it as bigint.'
     FROM unnest(code),
          regexp_matches(body, format(
-             '(?:^|declare|[;(,]) ("[^"]+"|\S+) (?:constant )?(%s)(?: \[ \])?(?= (?:[;,)]|:=|=|default|not|primary) )',
-             (SELECT snowflake_id.narrow_type_words(0))), 'gi') AS declared,
-         btrim(declared[1], '"') AS variable
+             '(^|declare|[;(,]) ("[^"]+"|\S+) (?:constant )?(%s)(?: \[ \])?(?= (?:[;,)]|:=|=|default|not|primary) )',
+             (SELECT snowflake_id.narrow_type_words(snowflake_id.id_bits(plan.layout)))), 'gi') AS declared,
+         btrim(declared[2], '"') AS variable
     WHERE classid = 'pg_proc'::regclass AND lower(variable) NOT IN ('return', '::')
 $$;
 
@@ -96,8 +99,15 @@ AS $$
     ), variable AS MATERIALIZED (
         SELECT narrow.*, schema
         FROM snowflake_id.narrow_variables(plan, code) AS narrow JOIN snowflake_id.user_routines() USING (routine)
+    ), carrier AS MATERIALIZED (
+        -- The columns that pass on a key which they are given: those of views, and wide ones.
+        SELECT tbl, attname::text AS identifier, schema_name AS schema, snowflake_id.column_node(tbl, attname) AS node,
+               atttypid = 'int8'::regtype AND (tbl, attnum) NOT IN (
+                   SELECT conrelid, unnest(conkey) FROM pg_constraint WHERE contype IN ('f', 'p')) AS is_loose
+        FROM snowflake_id.user_tables('{r, p, v, m}') JOIN pg_attribute ON attrelid = tbl
+        WHERE attnum > 0 AND attinhcount = 0 AND (atttypid IN ('int8'::regtype, 'int8[]'::regtype) OR tbl IN (SELECT ev_class FROM pg_rewrite WHERE rulename = '_RETURN'))
     ), identifier AS MATERIALIZED (
-        SELECT identifier, schema FROM variable UNION SELECT name, schema FROM part
+        SELECT identifier, schema FROM variable UNION SELECT name, schema FROM part UNION SELECT identifier, schema FROM carrier WHERE is_loose
     ), named AS MATERIALIZED (
         SELECT * FROM snowflake_id.keys_by_name(
             plan, ARRAY(SELECT identifier FROM identifier), ARRAY(SELECT schema FROM identifier))
@@ -105,6 +115,8 @@ AS $$
     ), keyed AS MATERIALIZED (
         SELECT routine, node, key FROM part LEFT JOIN named ON (identifier, named.schema, is_guess) = (name, part.schema, false)
         WHERE is_widened OR key IS NOT NULL AND type IN ('int8'::regtype, 'int8[]'::regtype)
+        UNION ALL
+        SELECT tbl::oid, node, key FROM carrier JOIN named USING (identifier, schema) WHERE is_loose AND NOT is_guess
     ), flow AS MATERIALIZED (
         SELECT *, substring(target FROM ':(.*[)])$') AS call
         FROM snowflake_id.code_flows(plan, code, ARRAY(SELECT routine FROM keyed))
@@ -138,9 +150,9 @@ AS $$
         SELECT NULL, NULL, unnest(ARRAY[node, other]), unnest(ARRAY[other, node]), NULL
         FROM part, unnest(other_nodes) AS other WHERE other <> node
     ), onward AS MATERIALIZED (
-        -- A column of a table passes a key on only if the plan says that it holds one.
-        SELECT source, target FROM step
-        WHERE NOT target ^@ '@' OR substring(target FROM '^@(\d+)')::oid IN (SELECT ev_class FROM pg_rewrite WHERE rulename = '_RETURN')
+        -- The array hides a wild estimate of the rows, for which PostgreSQL 19 would set gigabytes aside.
+        SELECT source, target FROM unnest(ARRAY(
+            SELECT (source, target, action)::snowflake_id.flow FROM step WHERE NOT target ^@ '@' OR target IN (SELECT node FROM carrier)))
     ), reached (source, key) AS (
         SELECT snowflake_id.column_node(tbl, col) COLLATE "C", key COLLATE "C" FROM unnest(plan.holders)
         UNION SELECT node, key FROM keyed

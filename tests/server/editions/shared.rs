@@ -39,6 +39,7 @@ fn adoption() {
         &[
             "adopt::code::",
             "adopt::narrow::",
+            "adopt::rights::",
             "every_kind_of_key",
             "what_goes_by_positions_is_refused",
             "references_are_widened_and_everything_is_kept",
