@@ -75,29 +75,22 @@ AS $$
     WHERE depth IS NOT NULL
 $$;
 
--- Names the tables that cannot stay colocated with a widened distribution column.
-CREATE FUNCTION snowflake_id.lost_colocation(seed regclass, widened snowflake_id.table_column[])
-RETURNS text LANGUAGE sql STABLE STRICT
-SET search_path = pg_catalog, pg_temp
-AS $$
-    WITH placed AS MATERIALIZED (SELECT * FROM snowflake_id.citus_placements(seed, widened))
-    SELECT 'That ends its colocation with ' || string_agg(tbl::text, ', ' ORDER BY tbl::text COLLATE "C")
-           || '. To join it to one of those by the distribution column, widen that column in the same way.'
-    FROM placed WHERE NOT changes_type AND colocation IN (SELECT colocation FROM placed WHERE changes_type)
-$$;
-
 -- How to do something to a table while Citus does not manage it.
 CREATE FUNCTION snowflake_id.undistributed_steps(tbl regclass, action text, widened snowflake_id.table_column[] DEFAULT '{}')
 RETURNS text LANGUAGE sql STABLE STRICT
 SET search_path = pg_catalog, pg_temp
 AS $$
+    WITH placed AS MATERIALIZED (SELECT * FROM snowflake_id.citus_placements(tbl, widened))
     SELECT CASE kind
         WHEN 'schema' THEN
             format('Run: SELECT citus_schema_undistribute(%1$L); Then %2$s the table, and run: SELECT citus_schema_distribute(%1$L);',
                    relnamespace::regnamespace, action)
         ELSE concat_ws(' ',
             format('Run: SELECT undistribute_table(%L, cascade_via_foreign_keys => true); Then %s the table, and run:', tbl, action),
-            snowflake_id.distributing_statements(tbl, widened), snowflake_id.lost_colocation(tbl, widened)) END
+            snowflake_id.distributing_statements(tbl, widened),
+            (SELECT 'That ends its colocation with ' || string_agg(tbl::text, ', ' ORDER BY tbl::text COLLATE "C")
+                    || '. To join it to one of those by the distribution column, widen that column in the same way.'
+             FROM placed WHERE NOT changes_type AND colocation IN (SELECT colocation FROM placed WHERE changes_type))) END
     FROM snowflake_id.citus_tables() JOIN pg_class ON oid = tbl
     WHERE tbl = $1
 $$;

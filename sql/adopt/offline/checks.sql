@@ -1,4 +1,4 @@
--- The refusals and cautions that every form of adoption shares. They change nothing, so a read-only
+-- The refusals and notices that every form of adoption shares. They change nothing, so a read-only
 -- transaction can run them.
 
 -- Refuses an adoption that cannot proceed, or that would not under a search_path, if one is given.
@@ -23,7 +23,7 @@ BEGIN
         ) AS every ORDER BY rank, cause COLLATE "C"
     ), ARRAY(
         SELECT (full_name, cause, remedy)::snowflake_id.doubt FROM (
-            SELECT 1 AS rank, * FROM snowflake_id.trial_doubts(plan)
+            SELECT 1 AS rank, * FROM snowflake_id.constraint_doubts(plan)
             UNION ALL SELECT 2, * FROM snowflake_id.code_doubts(plan, code) WHERE cardinality(code) > 0
             UNION ALL SELECT 2, * FROM snowflake_id.trigger_doubts(plan, code) WHERE cardinality(code) > 0
             UNION ALL SELECT 3, * FROM snowflake_id.column_doubts(plan)
@@ -58,13 +58,13 @@ BEGIN
        OR EXISTS (SELECT FROM snowflake_id.widened_routines(plan)) THEN
         RETURN false;
     END IF;
-    PERFORM snowflake_id.give_cautions(plan);
+    PERFORM snowflake_id.give_notices(plan);
     RETURN true;
 END
 $$;
 
 -- Tells the caller what an adoption takes time over, and what it changes besides the key.
-CREATE FUNCTION snowflake_id.give_cautions(plan snowflake_id.adoption)
+CREATE FUNCTION snowflake_id.give_notices(plan snowflake_id.adoption)
 RETURNS void LANGUAGE plpgsql STRICT
 SET search_path = pg_catalog, pg_temp
 AS $$
@@ -102,7 +102,7 @@ BEGIN
     FOR message IN
         -- A partition key's columns depend on their own table, also from inside an expression.
         SELECT format('%s is partitioned by ranges of %I', tbl, col)
-        FROM unnest(plan.holders) JOIN pg_partitioned_table ON partrelid = tbl AND partstrat = 'r'
+        FROM unnest(plan.columns) JOIN pg_partitioned_table ON partrelid = tbl AND partstrat = 'r'
         JOIN pg_depend ON (objid, objsubid, refobjid, refobjsubid, deptype) = (tbl, num, tbl, 0, 'i')
         WHERE cardinality(plan.moving) > 0 AND snowflake_id.may_be_shown(tbl::text) ORDER BY 1
     LOOP

@@ -26,14 +26,14 @@ BEGIN
     RETURN QUERY SELECT statement FROM snowflake_id.citus_statements(plan) WHERE NOT after_widening AND snowflake_id.has_citus();
     RETURN QUERY SELECT statement FROM snowflake_id.default_statements(plan) WHERE NOT after_widening;
     IF cardinality(plan.narrow) > 0 THEN
-        RETURN QUERY SELECT statement FROM snowflake_id.lifted_constraint_statements(plan) WHERE NOT after_widening;
+        RETURN QUERY SELECT statement FROM snowflake_id.readded_constraints(plan) WHERE NOT after_widening;
         -- One statement for all of a table's columns rewrites it once.
         RETURN QUERY
             SELECT format('ALTER TABLE %s %s', tbl, string_agg(format(
                 'ALTER COLUMN %I TYPE bigint%s', col, CASE WHEN type::text LIKE '%[]' THEN '[]' END), ', ' ORDER BY num))
             FROM unnest(plan.narrow) WHERE NOT inherited GROUP BY tbl
             ORDER BY tbl NOT IN (SELECT tbl FROM unnest(plan.keys)), tbl::text COLLATE "C";
-        RETURN QUERY SELECT statement FROM snowflake_id.lifted_constraint_statements(plan) WHERE after_widening;
+        RETURN QUERY SELECT statement FROM snowflake_id.readded_constraints(plan) WHERE after_widening;
         RETURN QUERY SELECT statement FROM snowflake_id.citus_statements(plan) WHERE after_widening AND snowflake_id.has_citus();
         RETURN QUERY SELECT snowflake_id.restoring_statements(plan);
     END IF;
@@ -119,7 +119,7 @@ BEGIN
     END LOOP;
 
     PERFORM snowflake_id.require_room(plan, draw => NOT dry_run, explain => true);
-    PERFORM snowflake_id.give_cautions(plan);
+    PERFORM snowflake_id.give_notices(plan);
     attempt := plan.attempt;
     statements := ARRAY(SELECT pg_catalog.unnest(statements)
                         UNION ALL SELECT pg_catalog.unnest(locks) WHERE pg_catalog.textne(form, 'table')

@@ -38,8 +38,8 @@ AS $$
     WHERE classid = ANY ('{pg_rewrite,pg_policy,pg_proc}'::regclass[])
 $$;
 
--- The tables that cannot be given shadows.
-CREATE FUNCTION snowflake_id.online_table_obstacles(plan snowflake_id.adoption)
+-- The tables that cannot be given shadows, and the indexes and constraints that cannot be copied.
+CREATE FUNCTION snowflake_id.shadow_obstacles(plan snowflake_id.adoption)
 RETURNS SETOF snowflake_id.obstacle LANGUAGE sql STABLE STRICT
 SET search_path = pg_catalog, pg_temp
 AS $$
@@ -47,6 +47,8 @@ AS $$
         SELECT oid::regclass AS tbl, * FROM pg_class WHERE oid = ANY (plan.locked) AND relkind NOT IN ('v', 'm')
     ), shadowed AS MATERIALIZED (
         SELECT * FROM snowflake_id.shadowed_tables(plan)
+    ), copied AS MATERIALIZED (
+        SELECT * FROM snowflake_id.index_copies(plan) JOIN pg_index ON indexrelid = original
     )
     SELECT '0A000', format('%s is not an ordinary table, but is partitioned, inherited or temporary', tbl),
            'The online form changes ordinary tables only. Use snowflake_adopt().'
@@ -94,16 +96,8 @@ AS $$
            'Give it a name that starts with an ASCII letter.'
     FROM shadowed JOIN pg_trigger ON tgrelid = tbl
     WHERE tgtype & 3 = 3 AND tgtype & 20 <> 0 AND tgname > sync_name AND snowflake_id.tag_in(tgname) IS NULL
-$$;
 
--- The columns, indexes and constraints that cannot be copied.
-CREATE FUNCTION snowflake_id.online_column_obstacles(plan snowflake_id.adoption)
-RETURNS SETOF snowflake_id.obstacle LANGUAGE sql STABLE STRICT
-SET search_path = pg_catalog, pg_temp
-AS $$
-    WITH copied AS MATERIALIZED (
-        SELECT * FROM snowflake_id.index_copies(plan) JOIN pg_index ON indexrelid = original
-    )
+    UNION ALL
     SELECT '0A000', format('%s.%I must be widened, but is generated', tbl, col), 'Use snowflake_adopt().'
     FROM unnest(plan.narrow) JOIN pg_attribute ON (attrelid, attnum) = (tbl, num)
     WHERE attgenerated <> '' OR attidentity <> '' AND (tbl, num) NOT IN (SELECT tbl, num FROM unnest(plan.keys))
@@ -168,8 +162,7 @@ AS $$
     SELECT snowflake_id.require_no_obstacle(plan, path);
     SELECT snowflake_id.refuse_obstacles(plan, ARRAY(
         SELECT (state, cause, hint)::snowflake_id.obstacle FROM (
-            SELECT 1 AS rank, * FROM snowflake_id.online_table_obstacles(plan)
-            UNION ALL SELECT 2, * FROM snowflake_id.online_column_obstacles(plan)
+            SELECT 1 AS rank, * FROM snowflake_id.shadow_obstacles(plan)
             UNION ALL SELECT 3, * FROM snowflake_id.positional_functions(plan)
             UNION ALL SELECT 3, * FROM snowflake_id.positional_definitions(plan)
             UNION ALL SELECT 4, * FROM snowflake_id.refresh_obstacles(plan)
@@ -177,6 +170,6 @@ AS $$
             SELECT 5, '55000', format('%s.%I would move to the end of the row', tbl, col),
                    'INSERT and COPY without a list of columns would then put values in the wrong columns. '
                    'If your application always names them, pass reorder => true. Otherwise use snowflake_adopt_all().'
-            FROM snowflake_id.moving_columns(plan) WHERE NOT reorder
+            FROM snowflake_id.reordered_columns(plan) WHERE NOT reorder
         ) AS every ORDER BY rank, cause COLLATE "C"));
 $$;

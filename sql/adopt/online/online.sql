@@ -1,27 +1,5 @@
 -- snowflake_adopt_online() and snowflake_abandon_adoption().
 
--- Gives the cautions of an online adoption. For each table that is yet to be filled, it returns a
--- query for the rows that the fill would change.
-CREATE FUNCTION snowflake_id.prepare_online(plan snowflake_id.adoption)
-RETURNS SETOF text LANGUAGE plpgsql STRICT
-SET search_path = pg_catalog, pg_temp
-AS $$
-DECLARE
-    moved record;
-BEGIN
-    PERFORM snowflake_id.give_cautions(plan);
-    FOR moved IN SELECT * FROM snowflake_id.moving_columns(plan) LOOP
-        RAISE NOTICE '%.% will move to the end of the row', moved.tbl, quote_ident(moved.col);
-    END LOOP;
-    IF current_setting('statement_timeout') <> '0' THEN
-        RAISE WARNING 'statement_timeout is %, and would cancel a longer step', current_setting('statement_timeout')
-        USING HINT = 'Set it to 0 in the session that runs the steps.';
-    END IF;
-    RETURN QUERY SELECT snowflake_id.stale_row_query(tbl, 'true', with_checks => true)
-                 FROM snowflake_id.shadowed_tables(plan) WHERE NOT snowflake_id.is_done(('fill', tbl, sync_name));
-END
-$$;
-
 -- Returns the remaining steps that move a key to snowflake IDs while its tables stay in use.
 --
 -- It runs the user's checks and generated columns, which need the caller's search_path. So it keeps
@@ -46,6 +24,8 @@ AS $$
 DECLARE
     key snowflake_id.table_column;
     plan snowflake_id.adoption;
+    moved record;
+    timeout CONSTANT pg_catalog.text := pg_catalog.current_setting('statement_timeout');
 BEGIN
     PERFORM snowflake_id.require_arguments('tbl, layout and reorder', pg_catalog.num_nulls(tbl, layout, reorder));
     key := snowflake_id.chosen_key(tbl, col);
@@ -55,7 +35,16 @@ BEGIN
     END IF;
     PERFORM snowflake_id.require_no_online_obstacle(plan, reorder, pg_catalog.current_schemas(true));
     PERFORM snowflake_id.require_room(plan, draw => false, explain => true);
-    PERFORM snowflake_id.require_no_stale_row(plan.attempt, snowflake_id.prepare_online(plan));
+    PERFORM snowflake_id.give_notices(plan);
+    PERFORM snowflake_id.require_no_stale_row(plan.attempt, snowflake_id.stale_row_query(shadowed.tbl, 'true', with_checks => true))
+    FROM snowflake_id.shadowed_tables(plan) AS shadowed WHERE NOT snowflake_id.is_done(('fill', shadowed.tbl, sync_name));
+    FOR moved IN SELECT * FROM snowflake_id.reordered_columns(plan) LOOP
+        RAISE NOTICE '% will move to the end of the row', snowflake_id.object_name(moved.tbl, moved.col);
+    END LOOP;
+    IF pg_catalog.textne(timeout, '0') THEN
+        RAISE WARNING 'statement_timeout is %, and would cancel a longer step', timeout
+        USING HINT = 'Set it to 0 in the session that runs the steps.';
+    END IF;
     RETURN QUERY SELECT snowflake_id.remaining_steps(plan, (tbl, key.col, layout, also_widen, keep_narrow, reorder));
 END
 $$;

@@ -2,7 +2,7 @@
 -- leaves each widened column where its shadow was.
 
 -- The widened columns that the swap leaves at another place in the row.
-CREATE FUNCTION snowflake_id.moving_columns(plan snowflake_id.adoption)
+CREATE FUNCTION snowflake_id.reordered_columns(plan snowflake_id.adoption)
 RETURNS TABLE (tbl regclass, col name) LANGUAGE sql STABLE STRICT
 SET search_path = pg_catalog, pg_temp
 AS $$
@@ -57,7 +57,7 @@ AS $$
         SELECT oid, tbl, CASE verb WHEN 'inserts' THEN 'inserts into %s without naming the columns' END
         FROM mention JOIN shadowed USING (relname)
         WHERE (schema_name IS NULL OR to_regnamespace(quote_ident(schema_name)) = relnamespace) AND CASE verb
-            WHEN 'inserts' THEN tbl IN (SELECT tbl FROM snowflake_id.moving_columns(plan))
+            WHEN 'inserts' THEN tbl IN (SELECT tbl FROM snowflake_id.reordered_columns(plan))
             WHEN 'returns' THEN prorettype <> ALL (ARRAY[reltype, 'void'::regtype]) ELSE true END
         UNION
         SELECT tgfoid, tbl, NULL FROM shadowed JOIN pg_trigger ON tgrelid = tbl JOIN routine ON routine.oid = tgfoid

@@ -14,31 +14,20 @@ CREATE TYPE snowflake_id.online_step AS (
 );
 COMMENT ON TYPE snowflake_id.online_step IS 'what a step of an online adoption does, and to what';
 
--- Whether the catalogs show a step as done.
+-- Whether the catalogs show a step as done. The swap never is, since after it there are no steps.
 CREATE FUNCTION snowflake_id.is_done(step snowflake_id.online_step)
-RETURNS boolean LANGUAGE plpgsql STABLE STRICT
+RETURNS boolean LANGUAGE sql STABLE STRICT
 SET search_path = pg_catalog, pg_temp
 AS $$
-DECLARE
-    index regclass;
-BEGIN
-    CASE step.kind
-    WHEN 'shadows' THEN
-        RETURN EXISTS (SELECT FROM pg_trigger WHERE (tgrelid, tgname) = (step.tbl, step.object));
-    WHEN 'name', 'index' THEN
-        index := (SELECT to_regclass(format('%s.%I', relnamespace::regnamespace, step.object)) FROM pg_class WHERE oid = step.tbl);
-        -- Before the table has its shadows, the name is free only because it has not been taken yet.
-        RETURN EXISTS (SELECT FROM pg_index WHERE indexrelid = index AND indisvalid)
+    SELECT CASE
+        WHEN step.kind = 'shadows' THEN EXISTS (SELECT FROM pg_trigger WHERE (tgrelid, tgname) = (step.tbl, step.object))
+        WHEN step.kind IN ('name', 'index') THEN EXISTS (SELECT FROM pg_index WHERE indexrelid = index AND indisvalid)
+            -- Before the table has its shadows, the name is free only because it has not been taken yet.
             OR step.kind = 'name' AND index IS NULL AND EXISTS (
-                   SELECT FROM pg_trigger WHERE tgrelid = step.tbl AND snowflake_id.tag_in(tgname) = snowflake_id.tag_in(step.object));
-    WHEN 'fill', 'constraint', 'validation' THEN
-        RETURN EXISTS (SELECT FROM pg_constraint
-                       WHERE (conrelid, contypid, conname) = (step.tbl, 0, step.object) AND (convalidated OR step.kind = 'constraint'));
-    ELSE
-        -- After the swap there are no steps.
-        RETURN false;
-    END CASE;
-END
+                   SELECT FROM pg_trigger WHERE tgrelid = step.tbl AND snowflake_id.tag_in(tgname) = snowflake_id.tag_in(step.object))
+        ELSE EXISTS (SELECT FROM pg_constraint WHERE (conrelid, contypid, conname) = (step.tbl, 0, step.object)
+                                                 AND (convalidated OR step.kind = 'constraint')) END
+    FROM to_regclass((SELECT relnamespace::regnamespace || '.' || quote_ident(step.object) FROM pg_class WHERE oid = step.tbl)) AS index
 $$;
 
 -- Gives a table its shadows, their trigger and the placeholders of their indexes.

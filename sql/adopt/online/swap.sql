@@ -19,7 +19,7 @@ AS $$
 $$;
 
 -- Gives a shadow the name and the properties of its column.
-CREATE FUNCTION snowflake_id.column_takeover(tbl regclass, col name, num smallint, shadow name, keeps_default boolean)
+CREATE FUNCTION snowflake_id.column_swap(tbl regclass, col name, num smallint, shadow name, keeps_default boolean)
 RETURNS SETOF text LANGUAGE plpgsql STABLE STRICT
 SET search_path = pg_catalog, pg_temp
 SET enable_nestloop = on
@@ -51,7 +51,7 @@ END
 $$;
 
 -- Gives the copy of an index its name, its constraint and its properties.
-CREATE FUNCTION snowflake_id.index_takeover(shadowed snowflake_id.shadowed_table, original regclass, copy name)
+CREATE FUNCTION snowflake_id.index_swap(shadowed snowflake_id.shadowed_table, original regclass, copy name)
 RETURNS SETOF text LANGUAGE plpgsql STABLE STRICT
 SET search_path = pg_catalog, pg_temp
 SET enable_nestloop = on
@@ -105,9 +105,9 @@ BEGIN
     -- This drops the column's indexes too, and the check that it equals its shadow.
     RETURN QUERY SELECT format('ALTER TABLE %s DROP COLUMN %I', tbl, col) FROM snowflake_id.shadows(plan);
 
-    RETURN QUERY SELECT snowflake_id.column_takeover(tbl, col, num, shadow, (tbl, num) NOT IN (SELECT tbl, num FROM unnest(plan.moving)))
+    RETURN QUERY SELECT snowflake_id.column_swap(tbl, col, num, shadow, (tbl, num) NOT IN (SELECT tbl, num FROM unnest(plan.moving)))
                  FROM snowflake_id.shadows(plan);
-    RETURN QUERY SELECT snowflake_id.index_takeover(shadowed, original, copy)
+    RETURN QUERY SELECT snowflake_id.index_swap(shadowed, original, copy)
                  FROM snowflake_id.index_copies(plan) JOIN snowflake_id.shadowed_tables(plan) AS shadowed USING (tbl)
                  ORDER BY original::text COLLATE "C";
     RETURN QUERY SELECT unnest(format('ALTER TABLE %s RENAME CONSTRAINT %I TO %I', tbl, copy, conname) || ARRAY(

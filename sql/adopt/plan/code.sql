@@ -116,6 +116,6 @@ AS $$
     FROM expression JOIN used USING (classid, objid)
     GROUP BY classid, objid, relation, name
     HAVING count(body) > 0 OR classid = 'pg_rewrite'::regclass OR bool_or(id IN (
-        SELECT snowflake_id.with_readers(ARRAY(SELECT tbl FROM unnest(plan.holders)), false)
+        SELECT snowflake_id.with_readers(ARRAY(SELECT tbl FROM unnest(plan.columns)), false)
         UNION SELECT sequence FROM unnest(plan.sequences)))
 $$;

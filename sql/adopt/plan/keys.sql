@@ -70,11 +70,11 @@ AS $$
                 '|sequelizemeta|__efmigrationshistory|doctrine_migration_versions|adonis_schema(_versions)?)$'
             -- Laravel's and TypeORM's.
             OR table_name = 'migrations'
-               AND tbl IN (SELECT attrelid FROM pg_attribute WHERE attname IN ('batch', 'timestamp')) AS keeps_books
+               AND tbl IN (SELECT attrelid FROM pg_attribute WHERE attname IN ('batch', 'timestamp')) AS records_migrations
         FROM snowflake_id.user_tables()
     )
-    SELECT tbl, keeps_books OR is_djangos AND table_name ~ '^(auth_|django_|wagtail|taggit_)', CASE
-        WHEN keeps_books THEN 'a framework keeps its own books in it'
+    SELECT tbl, records_migrations OR is_djangos AND table_name ~ '^(auth_|django_|wagtail|taggit_)', CASE
+        WHEN records_migrations THEN 'a framework keeps its own books in it'
         WHEN is_djangos AND tbl IN (
             SELECT conrelid FROM pg_constraint JOIN pg_attribute ON (attrelid, attnum) = (conrelid, conkey[1])
             WHERE contype = 'p' AND atttypid IN ('int2'::regtype, 'int4'::regtype))

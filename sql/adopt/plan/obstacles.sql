@@ -25,7 +25,7 @@ AS $$
            'Adopt that table, which widens this column too.'
     FROM unnest(plan.keys)
     JOIN pg_constraint ON conrelid = tbl AND contype = 'f' AND num = ANY (conkey) AND conparentid = 0
-    WHERE (confrelid, confkey[array_position(conkey, num)]) NOT IN (SELECT tbl::oid, num FROM unnest(plan.holders))
+    WHERE (confrelid, confkey[array_position(conkey, num)]) NOT IN (SELECT tbl::oid, num FROM unnest(plan.columns))
        OR confrelid <> tbl
           AND (confrelid, confkey[array_position(conkey, num)]) IN (SELECT tbl::oid, num FROM unnest(plan.keys))
 $$;

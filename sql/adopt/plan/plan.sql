@@ -35,8 +35,8 @@ CREATE TYPE snowflake_id.adoption AS (
     -- Those of them that don't yet have the layout's default.
     moving snowflake_id.table_column[],
     -- Every column that holds a key's values: the keys, what references them, and their partitions.
-    holders snowflake_id.table_column[],
-    -- The holders that are narrower than bigint.
+    columns snowflake_id.table_column[],
+    -- Those of them that are narrower than bigint.
     narrow snowflake_id.table_column[],
     -- The caller's two patterns, as regular expressions.
     also_widen text,
@@ -146,7 +146,7 @@ SET search_path = pg_catalog, pg_temp
 SET enable_nestloop = on
 AS $$
     SELECT snowflake_id.digest(coalesce(string_agg(fact, ' ' ORDER BY fact COLLATE "C"), ''), 32)
-    FROM (SELECT unnest(plan.locked) UNION SELECT tbl FROM unnest(plan.holders)
+    FROM (SELECT unnest(plan.locked) UNION SELECT tbl FROM unnest(plan.columns)
           UNION SELECT sequence FROM unnest(plan.sequences)) AS watched (relation),
     LATERAL (
         SELECT concat(classid, ':', objid) FROM pg_depend WHERE (refclassid, refobjid) = ('pg_class'::regclass, relation)

@@ -36,50 +36,35 @@ BEGIN
 END
 $$;
 
--- Makes an object again that is on a table or a view.
+-- Makes an object again that is on a table or a view. Those of other kinds come with their view or trigger.
 CREATE FUNCTION snowflake_id.attachment_statements(kind text, object_id oid)
-RETURNS SETOF text LANGUAGE plpgsql STABLE STRICT
+RETURNS SETOF text LANGUAGE sql STABLE STRICT
 SET search_path = pg_catalog, pg_temp
 SET enable_nestloop = on
 AS $$
-BEGIN
-    CASE kind
-    WHEN 'index' THEN
-        RETURN QUERY
-            SELECT format('CREATE %sINDEX %I ON %s %s', CASE WHEN is_unique THEN 'UNIQUE ' END, relname, indrelid::regclass, body)
-            FROM pg_index JOIN pg_class ON oid = indexrelid, snowflake_id.index_definition(indexrelid)
-            WHERE indexrelid = object_id;
-        RETURN QUERY SELECT snowflake_id.index_properties(object_id);
-    WHEN 'rule' THEN
-        RETURN NEXT rtrim(pg_get_ruledef(object_id), ';');
-    WHEN 'trigger' THEN
-        -- A partition's trigger comes with its parent's.
-        RETURN QUERY SELECT pg_get_triggerdef(oid) FROM pg_trigger WHERE oid = object_id AND tgparentid = 0;
-    WHEN 'policy' THEN
-        RETURN QUERY
-            SELECT format('CREATE POLICY %I ON %s AS %s FOR %s TO %s%s%s', polname, polrelid::regclass,
-                          CASE WHEN polpermissive THEN 'PERMISSIVE' ELSE 'RESTRICTIVE' END,
-                          CASE polcmd WHEN 'r' THEN 'SELECT' WHEN 'a' THEN 'INSERT' WHEN 'w' THEN 'UPDATE'
-                                      WHEN 'd' THEN 'DELETE' ELSE 'ALL' END,
-                          (SELECT string_agg(snowflake_id.role_name(role_id), ', ') FROM unnest(polroles) AS role_id),
-                          ' USING (' || pg_get_expr(polqual, polrelid) || ')',
-                          ' WITH CHECK (' || pg_get_expr(polwithcheck, polrelid) || ')')
-            FROM pg_policy WHERE oid = object_id;
-    WHEN 'default' THEN
-        RETURN QUERY
-            SELECT format('ALTER VIEW %s ALTER COLUMN %I SET DEFAULT %s', adrelid::regclass, attname, pg_get_expr(adbin, adrelid))
-            FROM pg_attrdef JOIN pg_attribute ON (attrelid, attnum) = (adrelid, adnum) WHERE oid = object_id;
-    WHEN 'statistics' THEN
-        RETURN NEXT pg_get_statisticsobjdef(object_id);
-        RETURN QUERY
-            SELECT format('ALTER STATISTICS %s.%I %s', stxnamespace::regnamespace, stxname, action)
-            FROM pg_statistic_ext,
-                 unnest(ARRAY['OWNER TO ' || stxowner::regrole, 'SET STATISTICS ' || nullif(stxstattarget, -1)]) AS action
-            WHERE oid = object_id AND action IS NOT NULL;
-    ELSE
-        -- The rest come with their view or trigger.
-    END CASE;
-END
+    SELECT format('CREATE %sINDEX %I ON %s %s', CASE WHEN is_unique THEN 'UNIQUE ' END, relname, indrelid::regclass, body)
+    FROM pg_index JOIN pg_class ON oid = indexrelid, snowflake_id.index_definition(indexrelid)
+    WHERE kind = 'index' AND indexrelid = object_id
+    UNION ALL SELECT snowflake_id.index_properties(object_id) WHERE kind = 'index'
+    UNION ALL SELECT rtrim(pg_get_ruledef(object_id), ';') WHERE kind = 'rule'
+    -- A partition's trigger comes with its parent's.
+    UNION ALL SELECT pg_get_triggerdef(oid) FROM pg_trigger WHERE kind = 'trigger' AND oid = object_id AND tgparentid = 0
+    UNION ALL
+    SELECT format('CREATE POLICY %I ON %s AS %s FOR %s TO %s%s%s', polname, polrelid::regclass,
+                  CASE WHEN polpermissive THEN 'PERMISSIVE' ELSE 'RESTRICTIVE' END,
+                  CASE polcmd WHEN 'r' THEN 'SELECT' WHEN 'a' THEN 'INSERT' WHEN 'w' THEN 'UPDATE'
+                              WHEN 'd' THEN 'DELETE' ELSE 'ALL' END,
+                  (SELECT string_agg(snowflake_id.role_name(role_id), ', ') FROM unnest(polroles) AS role_id),
+                  ' USING (' || pg_get_expr(polqual, polrelid) || ')', ' WITH CHECK (' || pg_get_expr(polwithcheck, polrelid) || ')')
+    FROM pg_policy WHERE kind = 'policy' AND oid = object_id
+    UNION ALL
+    SELECT format('ALTER VIEW %s ALTER COLUMN %I SET DEFAULT %s', adrelid::regclass, attname, pg_get_expr(adbin, adrelid))
+    FROM pg_attrdef JOIN pg_attribute ON (attrelid, attnum) = (adrelid, adnum) WHERE kind = 'default' AND oid = object_id
+    UNION ALL SELECT pg_get_statisticsobjdef(object_id) WHERE kind = 'statistics'
+    UNION ALL
+    SELECT format('ALTER STATISTICS %s.%I %s', stxnamespace::regnamespace, stxname, action)
+    FROM pg_statistic_ext, unnest(ARRAY['OWNER TO ' || stxowner::regrole, 'SET STATISTICS ' || nullif(stxstattarget, -1)]) AS action
+    WHERE kind = 'statistics' AND oid = object_id AND action IS NOT NULL
 $$;
 
 -- Drops what names the columns that must be widened.

@@ -24,7 +24,7 @@ $$;
 -- The arguments and results of a function, each with its rank among the inputs and the outputs.
 --
 -- A result without a name has place 0.
-CREATE FUNCTION snowflake_id.routine_parts(routine oid)
+CREATE FUNCTION snowflake_id.routine_parameters(routine oid)
 RETURNS TABLE (place integer, name text, mode "char", type regtype, input_rank bigint, output_rank bigint)
 LANGUAGE sql STABLE STRICT ROWS 3
 SET search_path = pg_catalog, pg_temp
@@ -45,7 +45,7 @@ $$;
 -- The narrow arguments and results of the user's functions, and whether also_widen widens them.
 --
 -- They are named schema.function.argument, or schema.function for a lone result.
-CREATE FUNCTION snowflake_id.narrow_parts(plan snowflake_id.adoption)
+CREATE FUNCTION snowflake_id.narrow_parameters(plan snowflake_id.adoption)
 RETURNS TABLE (routine oid, place integer, name text, type regtype, input_rank bigint, output_rank bigint,
                full_name text, is_widened boolean)
 LANGUAGE sql STABLE STRICT
@@ -53,7 +53,7 @@ SET search_path = pg_catalog, pg_temp
 AS $$
     WITH part AS MATERIALIZED (
         SELECT *, max(input_rank) OVER (PARTITION BY routine) AS inputs
-        FROM snowflake_id.user_routines(), snowflake_id.routine_parts(routine)
+        FROM snowflake_id.user_routines(), snowflake_id.routine_parameters(routine)
     )
     SELECT routine, place, name, type, input_rank, output_rank, own_name,
            type = ANY ('{int2,int4,int2[],int4[]}'::regtype[]) AND (own_name COLLATE "default" ~ plan.also_widen) IS TRUE
@@ -70,7 +70,7 @@ CREATE FUNCTION snowflake_id.widened_routines(plan snowflake_id.adoption)
 RETURNS TABLE (routine oid, places integer[]) LANGUAGE sql STABLE STRICT
 SET search_path = pg_catalog, pg_temp
 AS $$
-    SELECT routine, array_agg(place) FROM snowflake_id.narrow_parts(plan)
+    SELECT routine, array_agg(place) FROM snowflake_id.narrow_parameters(plan)
     WHERE plan.also_widen IS NOT NULL AND is_widened GROUP BY routine
 $$;
 
@@ -94,7 +94,7 @@ BEGIN
                     concat(CASE WHEN old.proretset THEN 'SETOF ' END, CASE count(output_rank)
                         WHEN 1 THEN min(new_type) FILTER (WHERE output_rank = 1) ELSE 'record' END)) AS result
     INTO head
-    FROM snowflake_id.routine_parts(routine),
+    FROM snowflake_id.routine_parameters(routine),
          concat(CASE WHEN place = ANY (places) THEN regexp_replace(type::text, '^[a-z]+', 'bigint') ELSE type::text END) AS new_type,
          concat_ws(' ', CASE mode WHEN 'o' THEN 'OUT' WHEN 'b' THEN 'INOUT' WHEN 'v' THEN 'VARIADIC' END,
                    quote_ident(name), new_type, 'DEFAULT ' || pg_get_function_arg_default(routine, place)) AS declaration;

@@ -97,14 +97,14 @@ RETURNS TABLE (after_widening boolean, statement text) LANGUAGE sql STABLE STRIC
 SET search_path = pg_catalog, pg_temp
 AS $$
     WITH old AS MATERIALIZED (
-        SELECT *, tbl IN (SELECT tbl FROM snowflake_id.citus_tables()) AS is_of_citus
+        SELECT *, tbl IN (SELECT tbl FROM snowflake_id.citus_tables()) AS is_citus_table
         FROM unnest(plan.sequences)
     ), given_default (tbl, col) AS (
         SELECT tbl, col FROM unnest(plan.moving)
         UNION
         -- Rails's fixtures fail on a default that contains "nextval", once there is no sequence.
         SELECT tbl, col FROM old JOIN snowflake_id.generated_columns() USING (tbl, col)
-        WHERE strpos(expression, 'nextval') > 0 AND NOT is_of_citus
+        WHERE strpos(expression, 'nextval') > 0 AND NOT is_citus_table
     ), statements (step, statement) AS (
         -- From PostgreSQL 17, partitions share their root's identity and lose it with the root.
         SELECT 1, format('ALTER TABLE %s ALTER COLUMN %I DROP IDENTITY', tbl, col)
@@ -122,7 +122,7 @@ AS $$
         FROM old
         WHERE NOT is_identity AND (NOT shared OR owned AND sequence NOT IN (SELECT snowflake_id.citus_sequences()))
           -- Citus needs this one gone before the widening.
-          AND NOT (owned AND is_of_citus AND (tbl, col) IN (SELECT tbl, col FROM unnest(plan.narrow)))
+          AND NOT (owned AND is_citus_table AND (tbl, col) IN (SELECT tbl, col FROM unnest(plan.narrow)))
     )
     SELECT step > 1, statement FROM statements ORDER BY step, statement COLLATE "C"
 $$;

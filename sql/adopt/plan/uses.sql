@@ -27,7 +27,7 @@ AS $$
         SELECT objid, id FROM mention WHERE id IN (SELECT objid FROM unnest(code))
         UNION SELECT objid, oid FROM mention JOIN pg_rewrite ON (ev_class, rulename) = (id, '_RETURN') WHERE oid >= 16384
     ), concerned (objid) AS (
-        SELECT objid FROM mention WHERE id IN (SELECT snowflake_id.with_readers(ARRAY(SELECT tbl FROM unnest(plan.holders)) || keyed::regclass[], false))
+        SELECT objid FROM mention WHERE id IN (SELECT snowflake_id.with_readers(ARRAY(SELECT tbl FROM unnest(plan.columns)) || keyed::regclass[], false))
         UNION SELECT unnest(keyed)
         UNION SELECT link.id FROM concerned JOIN (TABLE call UNION ALL SELECT id, objid FROM call) AS link USING (objid)
     ), result (objid, nodes) AS MATERIALIZED (
@@ -41,7 +41,7 @@ AS $$
         WHERE attnum = coalesce(only_column, attnum) AND attnum > 0 AND NOT attisdropped GROUP BY objid
     ), found (classid, objid, prefix, flow) AS MATERIALIZED (
         SELECT classid, objid, objid || ':', snowflake_id.body_flows(routine, coalesce(nodes, ARRAY(
-                   SELECT '$out' || output_rank FROM snowflake_id.routine_parts(objid) WHERE output_rank > 0)),
+                   SELECT '$out' || output_rank FROM snowflake_id.routine_parameters(objid) WHERE output_rank > 0)),
                    (SELECT snowflake_id.narrow_type_words(snowflake_id.id_bits(plan.layout))), snowflake_id.id_bits(plan.layout))
         FROM (SELECT *, routine FROM unnest(code) AS routine) AS whole JOIN concerned USING (objid) LEFT JOIN result USING (objid)
         WHERE classid = 'pg_proc'::regclass
@@ -72,7 +72,7 @@ AS $$
                ELSE format('has the %s %s %s', type, CASE WHEN input_rank IS NULL THEN 'result' ELSE 'argument' END,
                            coalesce(quote_ident(name), '$' || place)) END),
            CASE WHEN type <> ALL ('{int2,int4,int2[],int4[]}'::regtype[]) THEN 'Change it to bigint.' END
-    FROM snowflake_id.narrow_parts(plan) JOIN pg_proc ON oid = routine WHERE NOT is_widened
+    FROM snowflake_id.narrow_parameters(plan) JOIN pg_proc ON oid = routine WHERE NOT is_widened
     UNION ALL
     SELECT objid, variable, ARRAY[snowflake_id.as_word(variable), CASE WHEN declared[1] IN ('(', ',') THEN '*' END],
            concat(full_name, '.', variable),
@@ -95,7 +95,7 @@ AS $$
         SELECT routine, name, type, schema, routine || coalesce(':$' || input_rank, ':$out' || output_rank) AS node,
                ARRAY[routine || ':' || snowflake_id.as_word(name), routine || ':$out' || output_rank] AS other_nodes,
                (routine, place) IN (SELECT routine, unnest(places) FROM snowflake_id.widened_routines(plan)) AS is_widened
-        FROM snowflake_id.user_routines(), snowflake_id.routine_parts(routine)
+        FROM snowflake_id.user_routines(), snowflake_id.routine_parameters(routine)
     ), variable AS MATERIALIZED (
         SELECT narrow.*, schema
         FROM snowflake_id.narrow_variables(plan, code) AS narrow JOIN snowflake_id.user_routines() USING (routine)
@@ -130,7 +130,7 @@ AS $$
         FROM (SELECT call FROM flow UNION SELECT substring(source FROM ':(.*[)])$') FROM flow) AS calls
         CROSS JOIN regexp_match(call, '^(.*)[(](\w*)/?(\d*)[)]$') AS parts
         JOIN pg_proc ON CASE WHEN oid < 16384 THEN proname::text ELSE snowflake_id.as_word(proname) END = parts[1],
-        snowflake_id.routine_parts(oid)
+        snowflake_id.routine_parameters(oid)
         WHERE CASE WHEN parts[2] = '' THEN output_rank > 0 AND oid >= 16384
                    WHEN parts[3] = '' THEN snowflake_id.as_word(name) = parts[2]
                    ELSE input_rank::text = parts[2] AND parts[3]::integer BETWEEN pronargs - pronargdefaults AND pronargs END
@@ -154,7 +154,7 @@ AS $$
         SELECT source, target FROM unnest(ARRAY(
             SELECT (source, target, action)::snowflake_id.flow FROM step WHERE NOT target ^@ '@' OR target IN (SELECT node FROM carrier)))
     ), reached (source, key) AS (
-        SELECT snowflake_id.column_node(tbl, col) COLLATE "C", key COLLATE "C" FROM unnest(plan.holders)
+        SELECT snowflake_id.column_node(tbl, col) COLLATE "C", key COLLATE "C" FROM unnest(plan.columns)
         UNION SELECT node, key FROM keyed
         UNION SELECT target, key FROM reached JOIN onward USING (source)
     ), taken AS MATERIALIZED (
@@ -168,7 +168,7 @@ AS $$
 
     UNION ALL
     SELECT full_name, concat(description, ', but ', object, ' ', coalesce(action, 'stores a key in it'), origin), remedy
-    FROM taken JOIN snowflake_id.short_columns(plan) ON target = snowflake_id.column_node(tbl, col)
+    FROM taken JOIN snowflake_id.narrow_columns(plan) ON target = snowflake_id.column_node(tbl, col)
 
     UNION ALL
     SELECT full_name, description || CASE WHEN action ^@ 'passes' THEN format(', to which %s passes a key', object)

@@ -87,7 +87,7 @@ $$;
 -- all are added again from the leaves up. A column of a primary key or a replica identity can't lose it.
 -- A foreign key with a PERIOD needs a GiST index, which compares no integer with a bigint. So it
 -- cannot exist while only one of its tables is widened.
-CREATE FUNCTION snowflake_id.lifted_constraint_statements(plan snowflake_id.adoption)
+CREATE FUNCTION snowflake_id.readded_constraints(plan snowflake_id.adoption)
 RETURNS TABLE (after_widening boolean, statement text) LANGUAGE sql STABLE STRICT
 SET search_path = pg_catalog, pg_temp
 AS $$

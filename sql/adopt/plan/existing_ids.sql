@@ -87,7 +87,7 @@ BEGIN
     RETURN QUERY
         SELECT '23514', format('%s has no partition for new IDs, such as %s', tbl, min(id)),
                format('Add one first. snowflake_min_id(time, %L) gives the bound for a time.', plan.layout)
-        FROM unnest(plan.holders), unnest('{0, 1 minute}'::interval[]) AS ahead,
+        FROM unnest(plan.columns), unnest('{0, 1 minute}'::interval[]) AS ahead,
              @extschema@.snowflake_min_id(snowflake_id.next_time(plan.layout) + ahead, plan.layout) AS id
         WHERE pg_partition_root(tbl) = tbl AND cardinality(plan.moving) > 0
           AND NOT snowflake_id.has_partition_for(tbl, col, id)
@@ -101,7 +101,7 @@ BEGIN
             SELECT '55000', format('hypertable %s is partitioned by ranges of %s values of %I, '
                                    'so new IDs would make a chunk for almost every row', tbl, integer_interval, col),
                    format('First run set_chunk_time_interval(%L, %s), which gives a chunk a day.', tbl, ids_per_day)
-            FROM unnest(plan.holders) JOIN timescaledb_information.dimensions
+            FROM unnest(plan.columns) JOIN timescaledb_information.dimensions
                 ON (concat(hypertable_schema, '.', hypertable_name), column_name) = (snowflake_id.dotted_name(tbl, NULL), col)
             WHERE integer_interval < ids_per_day / (24 * 60);
     END IF;
@@ -159,7 +159,7 @@ BEGIN
                bool_or(relkind <> 'p' AND (member.tbl, member.num) NOT IN (
                    SELECT indrelid, indkey[0] FROM pg_index JOIN pg_class ON oid = indexrelid
                    WHERE indisvalid AND indpred IS NULL AND relam = (SELECT oid FROM pg_am WHERE amname = 'btree'))) AS scans,
-               root IN (SELECT tbl FROM snowflake_id.citus_tables()) AS is_of_citus,
+               root IN (SELECT tbl FROM snowflake_id.citus_tables()) AS is_citus_table,
                (root, moving.num) IN (SELECT * FROM snowflake_id.counted_columns()) AS is_serial
         FROM unnest(plan.moving) AS moving
         JOIN snowflake_id.key_members(plan.moving) AS member USING (col) JOIN pg_class ON oid = member.tbl
@@ -181,7 +181,7 @@ BEGIN
         IF newest.top > @extschema@.snowflake_max_id(snowflake_id.next_time(plan.layout), plan.layout) THEN
             PERFORM snowflake_id.refuse('55000', concat('adopt ', key.root),
                 format('it holds ID %s, and new IDs would start below that, at %s', newest.top, least_new),
-                snowflake_id.advance_hint(newest.top, plan.layout, key.is_of_citus, newest.times));
+                snowflake_id.advance_hint(newest.top, plan.layout, key.is_citus_table, newest.times));
         ELSIF newest.top < snowflake_id.first_timed_id(plan.layout) THEN
             timeless := timeless || key.root;
         ELSE
@@ -189,7 +189,7 @@ BEGIN
                 SELECT snowflake_id.age_doubts(key.moving, key.is_serial, newest.top, newest.times, plan.layout));
         END IF;
         top := greatest(top, newest.top);
-        citus_top := greatest(citus_top, CASE WHEN key.is_of_citus THEN newest.top END);
+        citus_top := greatest(citus_top, CASE WHEN key.is_citus_table THEN newest.top END);
     END LOOP;
     PERFORM snowflake_id.refuse_obstacles(plan, ARRAY(SELECT snowflake_id.partition_obstacles(plan)), doubts);
     PERFORM snowflake_id.draw_above(top, plan.layout) WHERE draw AND cardinality(plan.moving) > 0;

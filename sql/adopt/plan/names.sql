@@ -30,7 +30,7 @@ SET search_path = pg_catalog, pg_temp
 AS $$
     WITH holder AS MATERIALIZED (
         SELECT tbl, num, coalesce(key, 'a key') AS key, replace(snowflake_id.name_words(col), '_', '') AS own_name
-        FROM unnest(plan.holders) WHERE NOT inherited
+        FROM unnest(plan.columns) WHERE NOT inherited
     ), keyed AS MATERIALIZED (
         SELECT * FROM (
             SELECT tbl::oid, num FROM unnest(plan.keys)
@@ -103,7 +103,7 @@ $$;
 -- The columns and attributes that cannot hold the new IDs, and that the adoption does not widen.
 --
 -- One is loose if neither a foreign key nor a sequence accounts for its values.
-CREATE FUNCTION snowflake_id.short_columns(plan snowflake_id.adoption)
+CREATE FUNCTION snowflake_id.narrow_columns(plan snowflake_id.adoption)
 RETURNS TABLE (tbl regclass, col name, num smallint, schema name, is_text boolean, is_loose boolean,
                full_name text, description text, remedy text)
 LANGUAGE sql STABLE STRICT
@@ -129,7 +129,7 @@ AS $$
            CASE WHEN NOT (is_integer AND in_table) THEN 'Give it a type that holds the new IDs.' END
     FROM attribute
     WHERE (is_integer OR snowflake_id.exact_bits(atttypid, atttypmod) < (SELECT snowflake_id.id_bits(plan.layout)))
-      AND (tbl, attnum) NOT IN (SELECT tbl, num FROM unnest(plan.holders))
+      AND (tbl, attnum) NOT IN (SELECT tbl, num FROM unnest(plan.columns))
 $$;
 
 -- The narrow columns whose name, or whose table's shape, says that they hold a key.
@@ -138,7 +138,7 @@ RETURNS SETOF snowflake_id.doubt LANGUAGE sql STABLE STRICT
 SET search_path = pg_catalog, pg_temp
 AS $$
     WITH loose AS MATERIALIZED (
-        SELECT * FROM snowflake_id.short_columns(plan) WHERE is_loose
+        SELECT * FROM snowflake_id.narrow_columns(plan) WHERE is_loose
     ), named AS (
         SELECT loose.*, is_guess, is_whole, coalesce(own.key, by_name.key) AS key
         FROM loose
@@ -166,7 +166,7 @@ AS $$
     -- to, and many small tables of just an ID and a name. Therefore the shape needs a second sign.
     SELECT full_name, concat(description, ', but its table looks like a copy of ', holder.tbl, ', where it holds ' || key), remedy
     FROM loose JOIN shape AS copy USING (tbl)
-    JOIN (unnest(plan.holders) JOIN shape AS original USING (tbl)) AS holder USING (col)
+    JOIN (unnest(plan.columns) JOIN shape AS original USING (tbl)) AS holder USING (col)
     WHERE NOT (is_text OR copy.has_shadows) AND holder.columns <@ copy.columns AND (
         -- LIKE copies NOT NULL, and CREATE TABLE AS does not.
         cardinality(holder.columns) > 1 AND (copy.keeps_history OR col = ANY (copy.not_null))

@@ -1,7 +1,7 @@
 -- Tries the checks, domains, index expressions and generated columns of a key on an ID of today.
 
 -- How a condition fails for a row that has an ID in one column and nulls in the others, or null.
-CREATE FUNCTION snowflake_id.trial_failure(holder snowflake_id.table_column, query text, id bigint)
+CREATE FUNCTION snowflake_id.condition_failure(holder snowflake_id.table_column, query text, id bigint)
 RETURNS text LANGUAGE plpgsql STRICT
 SET search_path = pg_catalog, pg_temp
 SET enable_nestloop = on
@@ -26,13 +26,13 @@ END
 $$;
 
 -- The conditions on a key that small numbers meet, and the new IDs would not.
-CREATE FUNCTION snowflake_id.trial_doubts(plan snowflake_id.adoption)
+CREATE FUNCTION snowflake_id.constraint_doubts(plan snowflake_id.adoption)
 RETURNS SETOF snowflake_id.doubt LANGUAGE sql STRICT
 SET search_path = pg_catalog, pg_temp
 AS $$
     WITH used AS MATERIALIZED (
         SELECT DISTINCT holder, tbl, classid, objid, name, pg_get_expr(tree, tbl) AS expression
-        FROM unnest(plan.holders) AS holder
+        FROM unnest(plan.columns) AS holder
         JOIN snowflake_id.dependencies() ON (refclassid, refobjid, refobjsubid) = ('pg_class'::regclass, tbl, num)
         JOIN snowflake_id.stored_trees() AS stored USING (classid, objid)
         WHERE classid = ANY ('{pg_constraint, pg_class, pg_attrdef}'::regclass[]) AND NOT stored.inherited
@@ -52,10 +52,10 @@ AS $$
         WHERE classid = 'pg_attrdef'::regclass AND (tbl, attnum) NOT IN (SELECT tbl, num FROM unnest(plan.narrow))
         UNION ALL
         SELECT holder, col, format('domain %s of %s.%I', type, tbl, col), format('%I::%s IS NOT NULL', col, type), true
-        FROM unnest(plan.holders) AS holder JOIN pg_type ON oid = type
+        FROM unnest(plan.columns) AS holder JOIN pg_type ON oid = type
         WHERE typtype = 'd' AND NOT inherited AND type NOT IN (SELECT snowflake_id.narrow_types())
     ), tried AS MATERIALIZED (
-        SELECT *, snowflake_id.trial_failure(holder, query, id - step) AS failure
+        SELECT *, snowflake_id.condition_failure(holder, query, id - step) AS failure
         FROM trial, @extschema@.snowflake_max_id(now(), plan.layout) AS id, generate_series(0, 1) AS step WHERE id > 1
     )
     SELECT snowflake_id.dotted_name((holder).tbl, name), format('%s would reject new IDs: %s', object, failure),
@@ -63,5 +63,5 @@ AS $$
     FROM tried
     -- If small numbers fail too, the nulls in the other columns are to blame.
     WHERE CASE WHEN failure IS NOT NULL THEN uses_one_column
-               OR snowflake_id.trial_failure(holder, query, 1) || snowflake_id.trial_failure(holder, query, 2) IS NULL END
+               OR snowflake_id.condition_failure(holder, query, 1) || snowflake_id.condition_failure(holder, query, 2) IS NULL END
 $$;
