@@ -4829,8 +4829,8 @@ CREATE TYPE snowflake_id.adoption AS (
     -- Those of them that don't yet have the layout's default.
     moving snowflake_id.table_column[],
     -- Every column that holds a key's values: the keys, what references them, and their partitions.
-    holders snowflake_id.table_column[],
-    -- The holders that are narrower than bigint.
+    columns snowflake_id.table_column[],
+    -- Those of them that are narrower than bigint.
     narrow snowflake_id.table_column[],
     -- The caller's two patterns, as regular expressions.
     also_widen text,
@@ -4941,7 +4941,7 @@ SET search_path = pg_catalog, pg_temp
 SET enable_nestloop = on
 AS $$
     SELECT snowflake_id.digest(coalesce(string_agg(fact, ' ' ORDER BY fact COLLATE "C"), ''), 32)
-    FROM (SELECT unnest(plan.locked) UNION SELECT tbl FROM unnest(plan.holders)
+    FROM (SELECT unnest(plan.locked) UNION SELECT tbl FROM unnest(plan.columns)
           UNION SELECT sequence FROM unnest(plan.sequences)) AS watched (relation),
     LATERAL (
         SELECT concat(classid, ':', objid) FROM pg_depend WHERE (refclassid, refobjid) = ('pg_class'::regclass, relation)
@@ -5138,11 +5138,11 @@ AS $$
                 '|sequelizemeta|__efmigrationshistory|doctrine_migration_versions|adonis_schema(_versions)?)$'
             -- Laravel's and TypeORM's.
             OR table_name = 'migrations'
-               AND tbl IN (SELECT attrelid FROM pg_attribute WHERE attname IN ('batch', 'timestamp')) AS keeps_books
+               AND tbl IN (SELECT attrelid FROM pg_attribute WHERE attname IN ('batch', 'timestamp')) AS records_migrations
         FROM snowflake_id.user_tables()
     )
-    SELECT tbl, keeps_books OR is_djangos AND table_name ~ '^(auth_|django_|wagtail|taggit_)', CASE
-        WHEN keeps_books THEN 'a framework keeps its own books in it'
+    SELECT tbl, records_migrations OR is_djangos AND table_name ~ '^(auth_|django_|wagtail|taggit_)', CASE
+        WHEN records_migrations THEN 'a framework keeps its own books in it'
         WHEN is_djangos AND tbl IN (
             SELECT conrelid FROM pg_constraint JOIN pg_attribute ON (attrelid, attnum) = (conrelid, conkey[1])
             WHERE contype = 'p' AND atttypid IN ('int2'::regtype, 'int4'::regtype))
@@ -5160,10 +5160,6 @@ AS $$
 DECLARE
     candidate record;
 BEGIN
-    PERFORM snowflake_id.refuse('42501', 'adopt the tables', 'you own none of them', 'Run it as their owner.')
-    FROM snowflake_id.user_tables() JOIN pg_class ON oid = tbl
-    HAVING NOT bool_or(pg_has_role(relowner, 'USAGE'));
-
     FOR candidate IN
         WITH counted AS MATERIALIZED (SELECT * FROM snowflake_id.counted_columns())
         SELECT framework.tbl, attname, framework.tbl IN (SELECT tbl FROM counted) AS has_serial, CASE
@@ -5216,6 +5212,10 @@ SET jit = off
 AS $$
     SELECT snowflake_id.require_arguments('the elements of tables', num_nulls(VARIADIC tables));
     SELECT snowflake_id.require_arguments('the elements of exclude', num_nulls(VARIADIC excluded));
+    SELECT snowflake_id.refuse('42501', 'adopt the tables', 'you own none of them', 'Run it as their owner.')
+    FROM snowflake_id.user_tables() JOIN pg_class ON oid = tbl
+    -- For a table that is named, chosen_key() gives the reason.
+    WHERE tables IS NULL OR tables <@ coalesce(excluded, '{}') HAVING NOT bool_or(pg_has_role(relowner, 'USAGE'));
     SELECT snowflake_id.refuse('42809', 'adopt the tables',
         format('exclude names %s, which is not a topmost table', oid::regclass),
         'Name the table whose key is to stay as it is. Its partitions stay with it.')
@@ -5366,6 +5366,8 @@ BEGIN
         [' \( (\S+) \) \. ', ' \1.'],
         [' (\S+) % type ', ' = \1 '],
         [' alias for ', ' = '],
+        [' fetch( \w+){0,2} (from|in) ', ' fetch '],
+        [' within group \( order by ', ' + ( '],
         -- A subscript gives no value, and the bounds of a loop are cast to integer.
         [' (array|,|\[) \[', ' \1 ('], [' \[', ' subscript ('], [' \]', ' )'],
         [' in((?: (?!loop |; )\S+)+ \. \.(?: (?!loop )\S+)+) loop ', ' in (\1 ) :: int loop '],
@@ -5376,6 +5378,7 @@ BEGIN
          ' select \2.*\1'],
         [' (insert into|update|delete from) ([\w.]+)((?: (?!returning |; )\S+)* returning) \.\*', ' \1 \2\3 \2.*'],
         [' (\(|,|using) (new|old)(?= [,;)] )', ' \1 row ( \2.* )'],
+        [' (to_jsonb?|row_to_json) \( (\w+) \)', ' row ( \2.* )'],
         [' (insert(?: into \S+(?: as \S+)?)?)(?= (?:\( )?(?:values|select|with) )', ' \1 into #written.*']]
     LOOP
         body := regexp_replace(body, spelling[1], spelling[2], 'g');
@@ -5567,7 +5570,7 @@ $$;
 -- The arguments and results of a function, each with its rank among the inputs and the outputs.
 --
 -- A result without a name has place 0.
-CREATE OR REPLACE FUNCTION snowflake_id.routine_parts(routine oid)
+CREATE OR REPLACE FUNCTION snowflake_id.routine_parameters(routine oid)
 RETURNS TABLE (place integer, name text, mode "char", type regtype, input_rank bigint, output_rank bigint)
 LANGUAGE sql STABLE STRICT ROWS 3
 SET search_path = pg_catalog, pg_temp
@@ -5588,7 +5591,7 @@ $$;
 -- The narrow arguments and results of the user's functions, and whether also_widen widens them.
 --
 -- They are named schema.function.argument, or schema.function for a lone result.
-CREATE OR REPLACE FUNCTION snowflake_id.narrow_parts(plan snowflake_id.adoption)
+CREATE OR REPLACE FUNCTION snowflake_id.narrow_parameters(plan snowflake_id.adoption)
 RETURNS TABLE (routine oid, place integer, name text, type regtype, input_rank bigint, output_rank bigint,
                full_name text, is_widened boolean)
 LANGUAGE sql STABLE STRICT
@@ -5596,7 +5599,7 @@ SET search_path = pg_catalog, pg_temp
 AS $$
     WITH part AS MATERIALIZED (
         SELECT *, max(input_rank) OVER (PARTITION BY routine) AS inputs
-        FROM snowflake_id.user_routines(), snowflake_id.routine_parts(routine)
+        FROM snowflake_id.user_routines(), snowflake_id.routine_parameters(routine)
     )
     SELECT routine, place, name, type, input_rank, output_rank, own_name,
            type = ANY ('{int2,int4,int2[],int4[]}'::regtype[]) AND (own_name COLLATE "default" ~ plan.also_widen) IS TRUE
@@ -5613,7 +5616,7 @@ CREATE OR REPLACE FUNCTION snowflake_id.widened_routines(plan snowflake_id.adopt
 RETURNS TABLE (routine oid, places integer[]) LANGUAGE sql STABLE STRICT
 SET search_path = pg_catalog, pg_temp
 AS $$
-    SELECT routine, array_agg(place) FROM snowflake_id.narrow_parts(plan)
+    SELECT routine, array_agg(place) FROM snowflake_id.narrow_parameters(plan)
     WHERE plan.also_widen IS NOT NULL AND is_widened GROUP BY routine
 $$;
 
@@ -5637,7 +5640,7 @@ BEGIN
                     concat(CASE WHEN old.proretset THEN 'SETOF ' END, CASE count(output_rank)
                         WHEN 1 THEN min(new_type) FILTER (WHERE output_rank = 1) ELSE 'record' END)) AS result
     INTO head
-    FROM snowflake_id.routine_parts(routine),
+    FROM snowflake_id.routine_parameters(routine),
          concat(CASE WHEN place = ANY (places) THEN regexp_replace(type::text, '^[a-z]+', 'bigint') ELSE type::text END) AS new_type,
          concat_ws(' ', CASE mode WHEN 'o' THEN 'OUT' WHEN 'b' THEN 'INOUT' WHEN 'v' THEN 'VARIADIC' END,
                    quote_ident(name), new_type, 'DEFAULT ' || pg_get_function_arg_default(routine, place)) AS declaration;
@@ -5762,14 +5765,14 @@ RETURNS TABLE (after_widening boolean, statement text) LANGUAGE sql STABLE STRIC
 SET search_path = pg_catalog, pg_temp
 AS $$
     WITH old AS MATERIALIZED (
-        SELECT *, tbl IN (SELECT tbl FROM snowflake_id.citus_tables()) AS is_of_citus
+        SELECT *, tbl IN (SELECT tbl FROM snowflake_id.citus_tables()) AS is_citus_table
         FROM unnest(plan.sequences)
     ), given_default (tbl, col) AS (
         SELECT tbl, col FROM unnest(plan.moving)
         UNION
         -- Rails's fixtures fail on a default that contains "nextval", once there is no sequence.
         SELECT tbl, col FROM old JOIN snowflake_id.generated_columns() USING (tbl, col)
-        WHERE strpos(expression, 'nextval') > 0 AND NOT is_of_citus
+        WHERE strpos(expression, 'nextval') > 0 AND NOT is_citus_table
     ), statements (step, statement) AS (
         -- From PostgreSQL 17, partitions share their root's identity and lose it with the root.
         SELECT 1, format('ALTER TABLE %s ALTER COLUMN %I DROP IDENTITY', tbl, col)
@@ -5787,7 +5790,7 @@ AS $$
         FROM old
         WHERE NOT is_identity AND (NOT shared OR owned AND sequence NOT IN (SELECT snowflake_id.citus_sequences()))
           -- Citus needs this one gone before the widening.
-          AND NOT (owned AND is_of_citus AND (tbl, col) IN (SELECT tbl, col FROM unnest(plan.narrow)))
+          AND NOT (owned AND is_citus_table AND (tbl, col) IN (SELECT tbl, col FROM unnest(plan.narrow)))
     )
     SELECT step > 1, statement FROM statements ORDER BY step, statement COLLATE "C"
 $$;
@@ -5884,7 +5887,7 @@ AS $$
     WHERE tree::text <> '<>' AND relation <> 0 AND snowflake_id.tag_in(name) IS NULL
 $$;
 
--- The stored expressions that use a key's relations or a sequence, and the triggers with arguments.
+-- The views and rules, the triggers with arguments, and the expressions that use a key or a sequence.
 --
 -- A string can name a sequence without a dependency on it. So those that may do so have a body.
 CREATE OR REPLACE FUNCTION snowflake_id.expression_code(plan snowflake_id.adoption)
@@ -5911,8 +5914,9 @@ AS $$
            CASE WHEN name IS NULL THEN '{}' ELSE ARRAY[relation] END
     FROM expression JOIN used USING (classid, objid)
     GROUP BY classid, objid, relation, name
-    HAVING count(body) > 0 OR bool_or(id IN (SELECT snowflake_id.with_readers(ARRAY(SELECT tbl FROM unnest(plan.holders)), false)
-                                             UNION SELECT sequence FROM unnest(plan.sequences)))
+    HAVING count(body) > 0 OR classid = 'pg_rewrite'::regclass OR bool_or(id IN (
+        SELECT snowflake_id.with_readers(ARRAY(SELECT tbl FROM unnest(plan.columns)), false)
+        UNION SELECT sequence FROM unnest(plan.sequences)))
 $$;
 
 -- From adopt/plan/values.sql.
@@ -6026,12 +6030,12 @@ DECLARE
 BEGIN
     -- A narrow cast or a large factor spoils a key wherever it stands. A remainder is small.
     RETURN QUERY
-        SELECT cast_of[1], NULL, 'casts a key to a type that is too narrow for it'
-        FROM regexp_matches(clause, '(\S+)(?: :: \S+)* :: #narrow', 'g') AS cast_of
+        SELECT string_to_table(cast_of[1], ' '), NULL, 'casts a key to a type that is too narrow for it'
+        FROM regexp_matches(clause, '(case .* end|\S+)(?: :: \S+)* :: #narrow', 'g') AS cast_of
         UNION ALL
         SELECT unnest(product), NULL::text, snowflake_id.harm_of_call(product[2], product[1:1] || product[3], bits)
         FROM regexp_matches(clause, '(\S+)(?: :: bigint)? (\*|<<) (\S+)', 'g') AS product;
-    clause := regexp_replace(clause, format(' %s [%%&] \S+', operand), ' 0', 'g');
+    clause := regexp_replace(clause, format(' %s [%%&] (?!\d{10})\S+', operand), ' 0', 'g');
 
     -- Two things that are compared hold the same kind of value, though a column may be a mere limit.
     RETURN QUERY
@@ -6044,9 +6048,9 @@ BEGIN
 
     -- A condition or an order passes no value on.
     clause := regexp_replace(clause, ' (if|elsif|case|when|while)\M( (?!then )\S+)*| (distinct on|using) #\d+', '', 'g');
-    clause := regexp_replace(clause, ' (where|on|having|order by|group by|limit|for (update|share))'
-        '( (?!(join|into|do|union|intersect|except|returning)( |$))\S+)+', '', 'g');
-    clause := regexp_replace(clause, '^( (then|else|exception|<< \S+ >>)\M)+| insert into \S+( as \S+)?', '', 'g');
+    clause := regexp_replace(clause, format(' (where|on|having)( (?!, |%1$s)\S+)+| (order by|group by|limit|for update|for share)( (?!%1$s)\S+)*',
+                                            '(join|into|do|union|intersect|except|returning) '), '', 'g');
+    clause := regexp_replace(clause, '^( ((then|else|exception)\M|<< \S+ >>))+| insert into \S+( as \S+)?', '', 'g');
 
     -- Tables and plain subqueries pass their columns on by name. Other rows may go by any name.
     sources := regexp_replace(clause, ' (select|set|values|returning|:=)( (?!from )\S+)*', '', 'g');
@@ -6220,8 +6224,9 @@ AS $$
             WHEN qualifier IN ('#variable', snowflake_id.as_word(split_part(routine.full_name, '.', -1))) THEN 'variable'
             WHEN qualifier = '#as' THEN 'alias'
             WHEN qualifier = '' THEN CASE WHEN word ^@ '#' THEN 'part' ELSE 'unqualified' END
-            WHEN qualifier <> '#written' AND (number, qualifier) NOT IN (SELECT number, qualifier FROM scope WHERE qualifier <> '')
-                THEN 'field' END AS kind
+            WHEN (number, qualifier) IN (SELECT number, qualifier FROM scope) THEN NULL
+            -- The columns of a table that the body creates count as variables.
+            WHEN qualifier = '#written' THEN 'variable' ELSE 'field' END AS kind
         FROM (SELECT number, source FROM flow UNION SELECT number, target FROM flow) AS ends (number, word),
              split_part(word, '.', -1) AS name, split_part(word, '.', -2) AS qualifier
         WHERE word ~ '^([@#$.].|[a-z_])' AND word <> '#narrow' AND NOT snowflake_id.is_keyword(word)
@@ -6382,6 +6387,8 @@ BEGIN RETURN QUERY
         SELECT snowflake_id.column_node(tbl, attname), word
         FROM var JOIN pg_attribute ON (attrelid, attnum) = (tbl, number)
         UNION ALL
+        SELECT below, results[position] FROM step WHERE (id, kind) = (1, 'QUERY') AND position <= cardinality(results)
+        UNION ALL
         SELECT word, callee || '()' FROM node WHERE kind = 'FUNCEXPR' AND snowflake_id.node_field(fields, 'funcid')::oid >= 16384
         UNION ALL
         -- So have the two sides of a comparison, of which IN has one in its subquery.
@@ -6401,7 +6408,6 @@ BEGIN RETURN QUERY
               WHERE query.fields ~ ' :subLinkType 5 ' AND part.fields ~ '^PARAM :paramkind 3 '
     UNION ALL SELECT below, format('%s(%s)', callee, coalesce(snowflake_id.as_word(snowflake_id.node_field(own_fields, 'name')), position || '/' || arity)), NULL
               FROM step WHERE kind = 'FUNCEXPR' AND snowflake_id.node_field(fields, 'funcid')::oid >= 16384
-    UNION ALL SELECT below, results[position], NULL FROM step WHERE (id, kind) = (1, 'QUERY') AND position <= cardinality(results)
     UNION ALL SELECT results[1], word, NULL FROM node WHERE id = 1 AND kind <> 'QUERY' AND cardinality(results) > 0
     UNION ALL
     -- What a rule stores.
@@ -6418,7 +6424,7 @@ BEGIN RETURN QUERY
 END
 $$;
 
--- From adopt/plan/suspects.sql.
+-- From adopt/plan/names.sql.
 -- What seems to hold a key although no foreign key says so, and is too narrow for the new IDs.
 
 DROP TYPE IF EXISTS snowflake_id.doubt CASCADE;
@@ -6452,7 +6458,7 @@ SET search_path = pg_catalog, pg_temp
 AS $$
     WITH holder AS MATERIALIZED (
         SELECT tbl, num, coalesce(key, 'a key') AS key, replace(snowflake_id.name_words(col), '_', '') AS own_name
-        FROM unnest(plan.holders) WHERE NOT inherited
+        FROM unnest(plan.columns) WHERE NOT inherited
     ), keyed AS MATERIALIZED (
         SELECT * FROM (
             SELECT tbl::oid, num FROM unnest(plan.keys)
@@ -6525,7 +6531,7 @@ $$;
 -- The columns and attributes that cannot hold the new IDs, and that the adoption does not widen.
 --
 -- One is loose if neither a foreign key nor a sequence accounts for its values.
-CREATE OR REPLACE FUNCTION snowflake_id.short_columns(plan snowflake_id.adoption)
+CREATE OR REPLACE FUNCTION snowflake_id.narrow_columns(plan snowflake_id.adoption)
 RETURNS TABLE (tbl regclass, col name, num smallint, schema name, is_text boolean, is_loose boolean,
                full_name text, description text, remedy text)
 LANGUAGE sql STABLE STRICT
@@ -6551,7 +6557,7 @@ AS $$
            CASE WHEN NOT (is_integer AND in_table) THEN 'Give it a type that holds the new IDs.' END
     FROM attribute
     WHERE (is_integer OR snowflake_id.exact_bits(atttypid, atttypmod) < (SELECT snowflake_id.id_bits(plan.layout)))
-      AND (tbl, attnum) NOT IN (SELECT tbl, num FROM unnest(plan.holders))
+      AND (tbl, attnum) NOT IN (SELECT tbl, num FROM unnest(plan.columns))
 $$;
 
 -- The narrow columns whose name, or whose table's shape, says that they hold a key.
@@ -6560,7 +6566,7 @@ RETURNS SETOF snowflake_id.doubt LANGUAGE sql STABLE STRICT
 SET search_path = pg_catalog, pg_temp
 AS $$
     WITH loose AS MATERIALIZED (
-        SELECT * FROM snowflake_id.short_columns(plan) WHERE is_loose
+        SELECT * FROM snowflake_id.narrow_columns(plan) WHERE is_loose
     ), named AS (
         SELECT loose.*, is_guess, is_whole, coalesce(own.key, by_name.key) AS key
         FROM loose
@@ -6588,7 +6594,7 @@ AS $$
     -- to, and many small tables of just an ID and a name. Therefore the shape needs a second sign.
     SELECT full_name, concat(description, ', but its table looks like a copy of ', holder.tbl, ', where it holds ' || key), remedy
     FROM loose JOIN shape AS copy USING (tbl)
-    JOIN (unnest(plan.holders) JOIN shape AS original USING (tbl)) AS holder USING (col)
+    JOIN (unnest(plan.columns) JOIN shape AS original USING (tbl)) AS holder USING (col)
     WHERE NOT (is_text OR copy.has_shadows) AND holder.columns <@ copy.columns AND (
         -- LIKE copies NOT NULL, and CREATE TABLE AS does not.
         cardinality(holder.columns) > 1 AND (copy.keeps_history OR col = ANY (copy.not_null))
@@ -6614,7 +6620,7 @@ AS $$
     FROM pg_type WHERE oid IN (SELECT snowflake_id.narrow_types())
 $$;
 
--- The flows in the code that can meet a key, given the functions that take or return one.
+-- The flows in the code that can meet a key, given the further functions and tables that have one.
 --
 -- Each end but a column gets the OID of its code in front, so that all of them make one graph.
 CREATE OR REPLACE FUNCTION snowflake_id.code_flows(plan snowflake_id.adoption, code snowflake_id.code[], keyed oid[])
@@ -6624,9 +6630,11 @@ AS $$
     WITH RECURSIVE mention AS MATERIALIZED (
         SELECT objid, unnest(named || run_for) AS id FROM unnest(code)
     ), call AS MATERIALIZED (
-        SELECT objid, id FROM mention WHERE id IN (SELECT oid FROM pg_proc)
+        -- A key may go into a function that is called, or through a view that is written to.
+        SELECT objid, id FROM mention WHERE id IN (SELECT objid FROM unnest(code))
+        UNION SELECT objid, oid FROM mention JOIN pg_rewrite ON (ev_class, rulename) = (id, '_RETURN') WHERE oid >= 16384
     ), concerned (objid) AS (
-        SELECT objid FROM mention WHERE id IN (SELECT snowflake_id.with_readers(ARRAY(SELECT tbl FROM unnest(plan.holders)), false))
+        SELECT objid FROM mention WHERE id IN (SELECT snowflake_id.with_readers(ARRAY(SELECT tbl FROM unnest(plan.columns)) || keyed::regclass[], false))
         UNION SELECT unnest(keyed)
         UNION SELECT link.id FROM concerned JOIN (TABLE call UNION ALL SELECT id, objid FROM call) AS link USING (objid)
     ), result (objid, nodes) AS MATERIALIZED (
@@ -6640,7 +6648,7 @@ AS $$
         WHERE attnum = coalesce(only_column, attnum) AND attnum > 0 AND NOT attisdropped GROUP BY objid
     ), found (classid, objid, prefix, flow) AS MATERIALIZED (
         SELECT classid, objid, objid || ':', snowflake_id.body_flows(routine, coalesce(nodes, ARRAY(
-                   SELECT '$out' || output_rank FROM snowflake_id.routine_parts(objid) WHERE output_rank > 0)),
+                   SELECT '$out' || output_rank FROM snowflake_id.routine_parameters(objid) WHERE output_rank > 0)),
                    (SELECT snowflake_id.narrow_type_words(snowflake_id.id_bits(plan.layout))), snowflake_id.id_bits(plan.layout))
         FROM (SELECT *, routine FROM unnest(code) AS routine) AS whole JOIN concerned USING (objid) LEFT JOIN result USING (objid)
         WHERE classid = 'pg_proc'::regclass
@@ -6671,15 +6679,16 @@ AS $$
                ELSE format('has the %s %s %s', type, CASE WHEN input_rank IS NULL THEN 'result' ELSE 'argument' END,
                            coalesce(quote_ident(name), '$' || place)) END),
            CASE WHEN type <> ALL ('{int2,int4,int2[],int4[]}'::regtype[]) THEN 'Change it to bigint.' END
-    FROM snowflake_id.narrow_parts(plan) JOIN pg_proc ON oid = routine WHERE NOT is_widened
+    FROM snowflake_id.narrow_parameters(plan) JOIN pg_proc ON oid = routine WHERE NOT is_widened
     UNION ALL
-    SELECT objid, variable, ARRAY[snowflake_id.as_word(variable)], concat(full_name, '.', variable),
-           format('%s has the %s variable %s', object, lower(declared[2]), declared[1]), 'Declare it as bigint.'
+    SELECT objid, variable, ARRAY[snowflake_id.as_word(variable), CASE WHEN declared[1] IN ('(', ',') THEN '*' END],
+           concat(full_name, '.', variable),
+           format('%s has the %s variable %s', object, lower(declared[3]), declared[2]), 'Declare it as bigint.'
     FROM unnest(code),
          regexp_matches(body, format(
-             '(?:^|declare|[;(,]) ("[^"]+"|\S+) (?:constant )?(%s)(?: \[ \])?(?= (?:[;,)]|:=|=|default|not|primary) )',
-             (SELECT snowflake_id.narrow_type_words(0))), 'gi') AS declared,
-         btrim(declared[1], '"') AS variable
+             '(^|declare|[;(,]) ("[^"]+"|\S+) (?:constant )?(%s)(?: \[ \])?(?= (?:[;,)]|:=|=|default|not|primary) )',
+             (SELECT snowflake_id.narrow_type_words(snowflake_id.id_bits(plan.layout)))), 'gi') AS declared,
+         btrim(declared[2], '"') AS variable
     WHERE classid = 'pg_proc'::regclass AND lower(variable) NOT IN ('return', '::')
 $$;
 
@@ -6693,12 +6702,19 @@ AS $$
         SELECT routine, name, type, schema, routine || coalesce(':$' || input_rank, ':$out' || output_rank) AS node,
                ARRAY[routine || ':' || snowflake_id.as_word(name), routine || ':$out' || output_rank] AS other_nodes,
                (routine, place) IN (SELECT routine, unnest(places) FROM snowflake_id.widened_routines(plan)) AS is_widened
-        FROM snowflake_id.user_routines(), snowflake_id.routine_parts(routine)
+        FROM snowflake_id.user_routines(), snowflake_id.routine_parameters(routine)
     ), variable AS MATERIALIZED (
         SELECT narrow.*, schema
         FROM snowflake_id.narrow_variables(plan, code) AS narrow JOIN snowflake_id.user_routines() USING (routine)
+    ), carrier AS MATERIALIZED (
+        -- The columns that pass on a key which they are given: those of views, and wide ones.
+        SELECT tbl, attname::text AS identifier, schema_name AS schema, snowflake_id.column_node(tbl, attname) AS node,
+               atttypid = 'int8'::regtype AND (tbl, attnum) NOT IN (
+                   SELECT conrelid, unnest(conkey) FROM pg_constraint WHERE contype IN ('f', 'p')) AS is_loose
+        FROM snowflake_id.user_tables('{r, p, v, m}') JOIN pg_attribute ON attrelid = tbl
+        WHERE attnum > 0 AND attinhcount = 0 AND (atttypid IN ('int8'::regtype, 'int8[]'::regtype) OR tbl IN (SELECT ev_class FROM pg_rewrite WHERE rulename = '_RETURN'))
     ), identifier AS MATERIALIZED (
-        SELECT identifier, schema FROM variable UNION SELECT name, schema FROM part
+        SELECT identifier, schema FROM variable UNION SELECT name, schema FROM part UNION SELECT identifier, schema FROM carrier WHERE is_loose
     ), named AS MATERIALIZED (
         SELECT * FROM snowflake_id.keys_by_name(
             plan, ARRAY(SELECT identifier FROM identifier), ARRAY(SELECT schema FROM identifier))
@@ -6706,6 +6722,8 @@ AS $$
     ), keyed AS MATERIALIZED (
         SELECT routine, node, key FROM part LEFT JOIN named ON (identifier, named.schema, is_guess) = (name, part.schema, false)
         WHERE is_widened OR key IS NOT NULL AND type IN ('int8'::regtype, 'int8[]'::regtype)
+        UNION ALL
+        SELECT tbl::oid, node, key FROM carrier JOIN named USING (identifier, schema) WHERE is_loose AND NOT is_guess
     ), flow AS MATERIALIZED (
         SELECT *, substring(target FROM ':(.*[)])$') AS call
         FROM snowflake_id.code_flows(plan, code, ARRAY(SELECT routine FROM keyed))
@@ -6719,7 +6737,7 @@ AS $$
         FROM (SELECT call FROM flow UNION SELECT substring(source FROM ':(.*[)])$') FROM flow) AS calls
         CROSS JOIN regexp_match(call, '^(.*)[(](\w*)/?(\d*)[)]$') AS parts
         JOIN pg_proc ON CASE WHEN oid < 16384 THEN proname::text ELSE snowflake_id.as_word(proname) END = parts[1],
-        snowflake_id.routine_parts(oid)
+        snowflake_id.routine_parameters(oid)
         WHERE CASE WHEN parts[2] = '' THEN output_rank > 0 AND oid >= 16384
                    WHEN parts[3] = '' THEN snowflake_id.as_word(name) = parts[2]
                    ELSE input_rank::text = parts[2] AND parts[3]::integer BETWEEN pronargs - pronargdefaults AND pronargs END
@@ -6739,11 +6757,11 @@ AS $$
         SELECT NULL, NULL, unnest(ARRAY[node, other]), unnest(ARRAY[other, node]), NULL
         FROM part, unnest(other_nodes) AS other WHERE other <> node
     ), onward AS MATERIALIZED (
-        -- A column of a table passes a key on only if the plan says that it holds one.
-        SELECT source, target FROM step
-        WHERE NOT target ^@ '@' OR substring(target FROM '^@(\d+)')::oid IN (SELECT ev_class FROM pg_rewrite WHERE rulename = '_RETURN')
+        -- The array hides a wild estimate of the rows, for which PostgreSQL 19 would set gigabytes aside.
+        SELECT source, target FROM unnest(ARRAY(
+            SELECT (source, target, action)::snowflake_id.flow FROM step WHERE NOT target ^@ '@' OR target IN (SELECT node FROM carrier)))
     ), reached (source, key) AS (
-        SELECT snowflake_id.column_node(tbl, col) COLLATE "C", key COLLATE "C" FROM unnest(plan.holders)
+        SELECT snowflake_id.column_node(tbl, col) COLLATE "C", key COLLATE "C" FROM unnest(plan.columns)
         UNION SELECT node, key FROM keyed
         UNION SELECT target, key FROM reached JOIN onward USING (source)
     ), taken AS MATERIALIZED (
@@ -6757,7 +6775,7 @@ AS $$
 
     UNION ALL
     SELECT full_name, concat(description, ', but ', object, ' ', coalesce(action, 'stores a key in it'), origin), remedy
-    FROM taken JOIN snowflake_id.short_columns(plan) ON target = snowflake_id.column_node(tbl, col)
+    FROM taken JOIN snowflake_id.narrow_columns(plan) ON target = snowflake_id.column_node(tbl, col)
 
     UNION ALL
     SELECT full_name, description || CASE WHEN action ^@ 'passes' THEN format(', to which %s passes a key', object)
@@ -6864,11 +6882,11 @@ AS $$
     FROM snowflake_id.generator_grants(plan) WHERE NOT allowed
 $$;
 
--- From adopt/plan/trials.sql.
+-- From adopt/plan/constraints.sql.
 -- Tries the checks, domains, index expressions and generated columns of a key on an ID of today.
 
 -- How a condition fails for a row that has an ID in one column and nulls in the others, or null.
-CREATE OR REPLACE FUNCTION snowflake_id.trial_failure(holder snowflake_id.table_column, query text, id bigint)
+CREATE OR REPLACE FUNCTION snowflake_id.condition_failure(holder snowflake_id.table_column, query text, id bigint)
 RETURNS text LANGUAGE plpgsql STRICT
 SET search_path = pg_catalog, pg_temp
 SET enable_nestloop = on
@@ -6893,13 +6911,13 @@ END
 $$;
 
 -- The conditions on a key that small numbers meet, and the new IDs would not.
-CREATE OR REPLACE FUNCTION snowflake_id.trial_doubts(plan snowflake_id.adoption)
+CREATE OR REPLACE FUNCTION snowflake_id.constraint_doubts(plan snowflake_id.adoption)
 RETURNS SETOF snowflake_id.doubt LANGUAGE sql STRICT
 SET search_path = pg_catalog, pg_temp
 AS $$
     WITH used AS MATERIALIZED (
         SELECT DISTINCT holder, tbl, classid, objid, name, pg_get_expr(tree, tbl) AS expression
-        FROM unnest(plan.holders) AS holder
+        FROM unnest(plan.columns) AS holder
         JOIN snowflake_id.dependencies() ON (refclassid, refobjid, refobjsubid) = ('pg_class'::regclass, tbl, num)
         JOIN snowflake_id.stored_trees() AS stored USING (classid, objid)
         WHERE classid = ANY ('{pg_constraint, pg_class, pg_attrdef}'::regclass[]) AND NOT stored.inherited
@@ -6919,10 +6937,10 @@ AS $$
         WHERE classid = 'pg_attrdef'::regclass AND (tbl, attnum) NOT IN (SELECT tbl, num FROM unnest(plan.narrow))
         UNION ALL
         SELECT holder, col, format('domain %s of %s.%I', type, tbl, col), format('%I::%s IS NOT NULL', col, type), true
-        FROM unnest(plan.holders) AS holder JOIN pg_type ON oid = type
+        FROM unnest(plan.columns) AS holder JOIN pg_type ON oid = type
         WHERE typtype = 'd' AND NOT inherited AND type NOT IN (SELECT snowflake_id.narrow_types())
     ), tried AS MATERIALIZED (
-        SELECT *, snowflake_id.trial_failure(holder, query, id - step) AS failure
+        SELECT *, snowflake_id.condition_failure(holder, query, id - step) AS failure
         FROM trial, @home@.snowflake_max_id(now(), plan.layout) AS id, generate_series(0, 1) AS step WHERE id > 1
     )
     SELECT snowflake_id.dotted_name((holder).tbl, name), format('%s would reject new IDs: %s', object, failure),
@@ -6930,7 +6948,7 @@ AS $$
     FROM tried
     -- If small numbers fail too, the nulls in the other columns are to blame.
     WHERE CASE WHEN failure IS NOT NULL THEN uses_one_column
-               OR snowflake_id.trial_failure(holder, query, 1) || snowflake_id.trial_failure(holder, query, 2) IS NULL END
+               OR snowflake_id.condition_failure(holder, query, 1) || snowflake_id.condition_failure(holder, query, 2) IS NULL END
 $$;
 
 -- From adopt/plan/dependents.sql.
@@ -7215,50 +7233,35 @@ BEGIN
 END
 $$;
 
--- Makes an object again that is on a table or a view.
+-- Makes an object again that is on a table or a view. Those of other kinds come with their view or trigger.
 CREATE OR REPLACE FUNCTION snowflake_id.attachment_statements(kind text, object_id oid)
-RETURNS SETOF text LANGUAGE plpgsql STABLE STRICT
+RETURNS SETOF text LANGUAGE sql STABLE STRICT
 SET search_path = pg_catalog, pg_temp
 SET enable_nestloop = on
 AS $$
-BEGIN
-    CASE kind
-    WHEN 'index' THEN
-        RETURN QUERY
-            SELECT format('CREATE %sINDEX %I ON %s %s', CASE WHEN is_unique THEN 'UNIQUE ' END, relname, indrelid::regclass, body)
-            FROM pg_index JOIN pg_class ON oid = indexrelid, snowflake_id.index_definition(indexrelid)
-            WHERE indexrelid = object_id;
-        RETURN QUERY SELECT snowflake_id.index_properties(object_id);
-    WHEN 'rule' THEN
-        RETURN NEXT rtrim(pg_get_ruledef(object_id), ';');
-    WHEN 'trigger' THEN
-        -- A partition's trigger comes with its parent's.
-        RETURN QUERY SELECT pg_get_triggerdef(oid) FROM pg_trigger WHERE oid = object_id AND tgparentid = 0;
-    WHEN 'policy' THEN
-        RETURN QUERY
-            SELECT format('CREATE POLICY %I ON %s AS %s FOR %s TO %s%s%s', polname, polrelid::regclass,
-                          CASE WHEN polpermissive THEN 'PERMISSIVE' ELSE 'RESTRICTIVE' END,
-                          CASE polcmd WHEN 'r' THEN 'SELECT' WHEN 'a' THEN 'INSERT' WHEN 'w' THEN 'UPDATE'
-                                      WHEN 'd' THEN 'DELETE' ELSE 'ALL' END,
-                          (SELECT string_agg(snowflake_id.role_name(role_id), ', ') FROM unnest(polroles) AS role_id),
-                          ' USING (' || pg_get_expr(polqual, polrelid) || ')',
-                          ' WITH CHECK (' || pg_get_expr(polwithcheck, polrelid) || ')')
-            FROM pg_policy WHERE oid = object_id;
-    WHEN 'default' THEN
-        RETURN QUERY
-            SELECT format('ALTER VIEW %s ALTER COLUMN %I SET DEFAULT %s', adrelid::regclass, attname, pg_get_expr(adbin, adrelid))
-            FROM pg_attrdef JOIN pg_attribute ON (attrelid, attnum) = (adrelid, adnum) WHERE oid = object_id;
-    WHEN 'statistics' THEN
-        RETURN NEXT pg_get_statisticsobjdef(object_id);
-        RETURN QUERY
-            SELECT format('ALTER STATISTICS %s.%I %s', stxnamespace::regnamespace, stxname, action)
-            FROM pg_statistic_ext,
-                 unnest(ARRAY['OWNER TO ' || stxowner::regrole, 'SET STATISTICS ' || nullif(stxstattarget, -1)]) AS action
-            WHERE oid = object_id AND action IS NOT NULL;
-    ELSE
-        -- The rest come with their view or trigger.
-    END CASE;
-END
+    SELECT format('CREATE %sINDEX %I ON %s %s', CASE WHEN is_unique THEN 'UNIQUE ' END, relname, indrelid::regclass, body)
+    FROM pg_index JOIN pg_class ON oid = indexrelid, snowflake_id.index_definition(indexrelid)
+    WHERE kind = 'index' AND indexrelid = object_id
+    UNION ALL SELECT snowflake_id.index_properties(object_id) WHERE kind = 'index'
+    UNION ALL SELECT rtrim(pg_get_ruledef(object_id), ';') WHERE kind = 'rule'
+    -- A partition's trigger comes with its parent's.
+    UNION ALL SELECT pg_get_triggerdef(oid) FROM pg_trigger WHERE kind = 'trigger' AND oid = object_id AND tgparentid = 0
+    UNION ALL
+    SELECT format('CREATE POLICY %I ON %s AS %s FOR %s TO %s%s%s', polname, polrelid::regclass,
+                  CASE WHEN polpermissive THEN 'PERMISSIVE' ELSE 'RESTRICTIVE' END,
+                  CASE polcmd WHEN 'r' THEN 'SELECT' WHEN 'a' THEN 'INSERT' WHEN 'w' THEN 'UPDATE'
+                              WHEN 'd' THEN 'DELETE' ELSE 'ALL' END,
+                  (SELECT string_agg(snowflake_id.role_name(role_id), ', ') FROM unnest(polroles) AS role_id),
+                  ' USING (' || pg_get_expr(polqual, polrelid) || ')', ' WITH CHECK (' || pg_get_expr(polwithcheck, polrelid) || ')')
+    FROM pg_policy WHERE kind = 'policy' AND oid = object_id
+    UNION ALL
+    SELECT format('ALTER VIEW %s ALTER COLUMN %I SET DEFAULT %s', adrelid::regclass, attname, pg_get_expr(adbin, adrelid))
+    FROM pg_attrdef JOIN pg_attribute ON (attrelid, attnum) = (adrelid, adnum) WHERE kind = 'default' AND oid = object_id
+    UNION ALL SELECT pg_get_statisticsobjdef(object_id) WHERE kind = 'statistics'
+    UNION ALL
+    SELECT format('ALTER STATISTICS %s.%I %s', stxnamespace::regnamespace, stxname, action)
+    FROM pg_statistic_ext, unnest(ARRAY['OWNER TO ' || stxowner::regrole, 'SET STATISTICS ' || nullif(stxstattarget, -1)]) AS action
+    WHERE kind = 'statistics' AND oid = object_id AND action IS NOT NULL
 $$;
 
 -- Drops what names the columns that must be widened.
@@ -7329,7 +7332,7 @@ AS $$
     SELECT statement FROM statements ORDER BY step, depth, object COLLATE "C", line
 $$;
 
--- From adopt/plan/remade.sql.
+-- From adopt/plan/restore.sql.
 -- When a column changes type, PostgreSQL makes its indexes, constraints and extended statistics again.
 -- It forgets their statistics targets, and makes those of a partition from the parent's definition,
 -- under names of its own choice. These statements put back what they had.
@@ -7419,7 +7422,7 @@ $$;
 -- all are added again from the leaves up. A column of a primary key or a replica identity can't lose it.
 -- A foreign key with a PERIOD needs a GiST index, which compares no integer with a bigint. So it
 -- cannot exist while only one of its tables is widened.
-CREATE OR REPLACE FUNCTION snowflake_id.lifted_constraint_statements(plan snowflake_id.adoption)
+CREATE OR REPLACE FUNCTION snowflake_id.readded_constraints(plan snowflake_id.adoption)
 RETURNS TABLE (after_widening boolean, statement text) LANGUAGE sql STABLE STRICT
 SET search_path = pg_catalog, pg_temp
 AS $$
@@ -7483,7 +7486,7 @@ AS $$
            'Adopt that table, which widens this column too.'
     FROM unnest(plan.keys)
     JOIN pg_constraint ON conrelid = tbl AND contype = 'f' AND num = ANY (conkey) AND conparentid = 0
-    WHERE (confrelid, confkey[array_position(conkey, num)]) NOT IN (SELECT tbl::oid, num FROM unnest(plan.holders))
+    WHERE (confrelid, confkey[array_position(conkey, num)]) NOT IN (SELECT tbl::oid, num FROM unnest(plan.columns))
        OR confrelid <> tbl
           AND (confrelid, confkey[array_position(conkey, num)]) IN (SELECT tbl::oid, num FROM unnest(plan.keys))
 $$;
@@ -7688,7 +7691,7 @@ AS $$
     ) AS found (rank, cause, hint) HAVING count(*) > 0
 $$;
 
--- From adopt/plan/room.sql.
+-- From adopt/plan/existing_ids.sql.
 -- Whether new IDs have room: above the IDs that a table holds, and inside its partitions.
 
 -- The greatest value of a column in any of some tables, and the timestamps in the row that has it.
@@ -7765,7 +7768,7 @@ BEGIN
     RETURN QUERY
         SELECT '23514', format('%s has no partition for new IDs, such as %s', tbl, min(id)),
                format('Add one first. snowflake_min_id(time, %L) gives the bound for a time.', plan.layout)
-        FROM unnest(plan.holders), unnest('{0, 1 minute}'::interval[]) AS ahead,
+        FROM unnest(plan.columns), unnest('{0, 1 minute}'::interval[]) AS ahead,
              @home@.snowflake_min_id(snowflake_id.next_time(plan.layout) + ahead, plan.layout) AS id
         WHERE pg_partition_root(tbl) = tbl AND cardinality(plan.moving) > 0
           AND NOT snowflake_id.has_partition_for(tbl, col, id)
@@ -7779,7 +7782,7 @@ BEGIN
             SELECT '55000', format('hypertable %s is partitioned by ranges of %s values of %I, '
                                    'so new IDs would make a chunk for almost every row', tbl, integer_interval, col),
                    format('First run set_chunk_time_interval(%L, %s), which gives a chunk a day.', tbl, ids_per_day)
-            FROM unnest(plan.holders) JOIN timescaledb_information.dimensions
+            FROM unnest(plan.columns) JOIN timescaledb_information.dimensions
                 ON (concat(hypertable_schema, '.', hypertable_name), column_name) = (snowflake_id.dotted_name(tbl, NULL), col)
             WHERE integer_interval < ids_per_day / (24 * 60);
     END IF;
@@ -7837,7 +7840,7 @@ BEGIN
                bool_or(relkind <> 'p' AND (member.tbl, member.num) NOT IN (
                    SELECT indrelid, indkey[0] FROM pg_index JOIN pg_class ON oid = indexrelid
                    WHERE indisvalid AND indpred IS NULL AND relam = (SELECT oid FROM pg_am WHERE amname = 'btree'))) AS scans,
-               root IN (SELECT tbl FROM snowflake_id.citus_tables()) AS is_of_citus,
+               root IN (SELECT tbl FROM snowflake_id.citus_tables()) AS is_citus_table,
                (root, moving.num) IN (SELECT * FROM snowflake_id.counted_columns()) AS is_serial
         FROM unnest(plan.moving) AS moving
         JOIN snowflake_id.key_members(plan.moving) AS member USING (col) JOIN pg_class ON oid = member.tbl
@@ -7859,7 +7862,7 @@ BEGIN
         IF newest.top > @home@.snowflake_max_id(snowflake_id.next_time(plan.layout), plan.layout) THEN
             PERFORM snowflake_id.refuse('55000', concat('adopt ', key.root),
                 format('it holds ID %s, and new IDs would start below that, at %s', newest.top, least_new),
-                snowflake_id.advance_hint(newest.top, plan.layout, key.is_of_citus, newest.times));
+                snowflake_id.advance_hint(newest.top, plan.layout, key.is_citus_table, newest.times));
         ELSIF newest.top < snowflake_id.first_timed_id(plan.layout) THEN
             timeless := timeless || key.root;
         ELSE
@@ -7867,7 +7870,7 @@ BEGIN
                 SELECT snowflake_id.age_doubts(key.moving, key.is_serial, newest.top, newest.times, plan.layout));
         END IF;
         top := greatest(top, newest.top);
-        citus_top := greatest(citus_top, CASE WHEN key.is_of_citus THEN newest.top END);
+        citus_top := greatest(citus_top, CASE WHEN key.is_citus_table THEN newest.top END);
     END LOOP;
     PERFORM snowflake_id.refuse_obstacles(plan, ARRAY(SELECT snowflake_id.partition_obstacles(plan)), doubts);
     PERFORM snowflake_id.draw_above(top, plan.layout) WHERE draw AND cardinality(plan.moving) > 0;
@@ -7970,29 +7973,22 @@ AS $$
     WHERE depth IS NOT NULL
 $$;
 
--- Names the tables that cannot stay colocated with a widened distribution column.
-CREATE OR REPLACE FUNCTION snowflake_id.lost_colocation(seed regclass, widened snowflake_id.table_column[])
-RETURNS text LANGUAGE sql STABLE STRICT
-SET search_path = pg_catalog, pg_temp
-AS $$
-    WITH placed AS MATERIALIZED (SELECT * FROM snowflake_id.citus_placements(seed, widened))
-    SELECT 'That ends its colocation with ' || string_agg(tbl::text, ', ' ORDER BY tbl::text COLLATE "C")
-           || '. To join it to one of those by the distribution column, widen that column in the same way.'
-    FROM placed WHERE NOT changes_type AND colocation IN (SELECT colocation FROM placed WHERE changes_type)
-$$;
-
 -- How to do something to a table while Citus does not manage it.
 CREATE OR REPLACE FUNCTION snowflake_id.undistributed_steps(tbl regclass, action text, widened snowflake_id.table_column[] DEFAULT '{}')
 RETURNS text LANGUAGE sql STABLE STRICT
 SET search_path = pg_catalog, pg_temp
 AS $$
+    WITH placed AS MATERIALIZED (SELECT * FROM snowflake_id.citus_placements(tbl, widened))
     SELECT CASE kind
         WHEN 'schema' THEN
             format('Run: SELECT citus_schema_undistribute(%1$L); Then %2$s the table, and run: SELECT citus_schema_distribute(%1$L);',
                    relnamespace::regnamespace, action)
         ELSE concat_ws(' ',
             format('Run: SELECT undistribute_table(%L, cascade_via_foreign_keys => true); Then %s the table, and run:', tbl, action),
-            snowflake_id.distributing_statements(tbl, widened), snowflake_id.lost_colocation(tbl, widened)) END
+            snowflake_id.distributing_statements(tbl, widened),
+            (SELECT 'That ends its colocation with ' || string_agg(tbl::text, ', ' ORDER BY tbl::text COLLATE "C")
+                    || '. To join it to one of those by the distribution column, widen that column in the same way.'
+             FROM placed WHERE NOT changes_type AND colocation IN (SELECT colocation FROM placed WHERE changes_type))) END
     FROM snowflake_id.citus_tables() JOIN pg_class ON oid = tbl
     WHERE tbl = $1
 $$;
@@ -8144,7 +8140,7 @@ END
 $$;
 
 -- From adopt/offline/checks.sql.
--- The refusals and cautions that every form of adoption shares. They change nothing, so a read-only
+-- The refusals and notices that every form of adoption shares. They change nothing, so a read-only
 -- transaction can run them.
 
 -- Refuses an adoption that cannot proceed, or that would not under a search_path, if one is given.
@@ -8169,7 +8165,7 @@ BEGIN
         ) AS every ORDER BY rank, cause COLLATE "C"
     ), ARRAY(
         SELECT (full_name, cause, remedy)::snowflake_id.doubt FROM (
-            SELECT 1 AS rank, * FROM snowflake_id.trial_doubts(plan)
+            SELECT 1 AS rank, * FROM snowflake_id.constraint_doubts(plan)
             UNION ALL SELECT 2, * FROM snowflake_id.code_doubts(plan, code) WHERE cardinality(code) > 0
             UNION ALL SELECT 2, * FROM snowflake_id.trigger_doubts(plan, code) WHERE cardinality(code) > 0
             UNION ALL SELECT 3, * FROM snowflake_id.column_doubts(plan)
@@ -8204,13 +8200,13 @@ BEGIN
        OR EXISTS (SELECT FROM snowflake_id.widened_routines(plan)) THEN
         RETURN false;
     END IF;
-    PERFORM snowflake_id.give_cautions(plan);
+    PERFORM snowflake_id.give_notices(plan);
     RETURN true;
 END
 $$;
 
 -- Tells the caller what an adoption takes time over, and what it changes besides the key.
-CREATE OR REPLACE FUNCTION snowflake_id.give_cautions(plan snowflake_id.adoption)
+CREATE OR REPLACE FUNCTION snowflake_id.give_notices(plan snowflake_id.adoption)
 RETURNS void LANGUAGE plpgsql STRICT
 SET search_path = pg_catalog, pg_temp
 AS $$
@@ -8248,7 +8244,7 @@ BEGIN
     FOR message IN
         -- A partition key's columns depend on their own table, also from inside an expression.
         SELECT format('%s is partitioned by ranges of %I', tbl, col)
-        FROM unnest(plan.holders) JOIN pg_partitioned_table ON partrelid = tbl AND partstrat = 'r'
+        FROM unnest(plan.columns) JOIN pg_partitioned_table ON partrelid = tbl AND partstrat = 'r'
         JOIN pg_depend ON (objid, objsubid, refobjid, refobjsubid, deptype) = (tbl, num, tbl, 0, 'i')
         WHERE cardinality(plan.moving) > 0 AND snowflake_id.may_be_shown(tbl::text) ORDER BY 1
     LOOP
@@ -8302,14 +8298,14 @@ BEGIN
     RETURN QUERY SELECT statement FROM snowflake_id.citus_statements(plan) WHERE NOT after_widening AND snowflake_id.has_citus();
     RETURN QUERY SELECT statement FROM snowflake_id.default_statements(plan) WHERE NOT after_widening;
     IF cardinality(plan.narrow) > 0 THEN
-        RETURN QUERY SELECT statement FROM snowflake_id.lifted_constraint_statements(plan) WHERE NOT after_widening;
+        RETURN QUERY SELECT statement FROM snowflake_id.readded_constraints(plan) WHERE NOT after_widening;
         -- One statement for all of a table's columns rewrites it once.
         RETURN QUERY
             SELECT format('ALTER TABLE %s %s', tbl, string_agg(format(
                 'ALTER COLUMN %I TYPE bigint%s', col, CASE WHEN type::text LIKE '%[]' THEN '[]' END), ', ' ORDER BY num))
             FROM unnest(plan.narrow) WHERE NOT inherited GROUP BY tbl
             ORDER BY tbl NOT IN (SELECT tbl FROM unnest(plan.keys)), tbl::text COLLATE "C";
-        RETURN QUERY SELECT statement FROM snowflake_id.lifted_constraint_statements(plan) WHERE after_widening;
+        RETURN QUERY SELECT statement FROM snowflake_id.readded_constraints(plan) WHERE after_widening;
         RETURN QUERY SELECT statement FROM snowflake_id.citus_statements(plan) WHERE after_widening AND snowflake_id.has_citus();
         RETURN QUERY SELECT snowflake_id.restoring_statements(plan);
     END IF;
@@ -8395,7 +8391,7 @@ BEGIN
     END LOOP;
 
     PERFORM snowflake_id.require_room(plan, draw => NOT dry_run, explain => true);
-    PERFORM snowflake_id.give_cautions(plan);
+    PERFORM snowflake_id.give_notices(plan);
     attempt := plan.attempt;
     statements := ARRAY(SELECT pg_catalog.unnest(statements)
                         UNION ALL SELECT pg_catalog.unnest(locks) WHERE pg_catalog.textne(form, 'table')
@@ -8909,7 +8905,7 @@ $$;
 -- leaves each widened column where its shadow was.
 
 -- The widened columns that the swap leaves at another place in the row.
-CREATE OR REPLACE FUNCTION snowflake_id.moving_columns(plan snowflake_id.adoption)
+CREATE OR REPLACE FUNCTION snowflake_id.reordered_columns(plan snowflake_id.adoption)
 RETURNS TABLE (tbl regclass, col name) LANGUAGE sql STABLE STRICT
 SET search_path = pg_catalog, pg_temp
 AS $$
@@ -8964,7 +8960,7 @@ AS $$
         SELECT oid, tbl, CASE verb WHEN 'inserts' THEN 'inserts into %s without naming the columns' END
         FROM mention JOIN shadowed USING (relname)
         WHERE (schema_name IS NULL OR to_regnamespace(quote_ident(schema_name)) = relnamespace) AND CASE verb
-            WHEN 'inserts' THEN tbl IN (SELECT tbl FROM snowflake_id.moving_columns(plan))
+            WHEN 'inserts' THEN tbl IN (SELECT tbl FROM snowflake_id.reordered_columns(plan))
             WHEN 'returns' THEN prorettype <> ALL (ARRAY[reltype, 'void'::regtype]) ELSE true END
         UNION
         SELECT tgfoid, tbl, NULL FROM shadowed JOIN pg_trigger ON tgrelid = tbl JOIN routine ON routine.oid = tgfoid
@@ -9036,7 +9032,7 @@ AS $$
     FROM found
 $$;
 
--- From adopt/online/rehearsal.sql.
+-- From adopt/online/expressions.sql.
 -- Finds, before the first step, what would only fail hours later: an expression that has no meaning for
 -- bigint. It changes nothing. It has PostgreSQL parse each one over stand-ins, which are WITH queries
 -- that have the tables' names and their columns' new types.
@@ -9159,8 +9155,8 @@ AS $$
     WHERE classid = ANY ('{pg_rewrite,pg_policy,pg_proc}'::regclass[])
 $$;
 
--- The tables that cannot be given shadows.
-CREATE OR REPLACE FUNCTION snowflake_id.online_table_obstacles(plan snowflake_id.adoption)
+-- The tables that cannot be given shadows, and the indexes and constraints that cannot be copied.
+CREATE OR REPLACE FUNCTION snowflake_id.shadow_obstacles(plan snowflake_id.adoption)
 RETURNS SETOF snowflake_id.obstacle LANGUAGE sql STABLE STRICT
 SET search_path = pg_catalog, pg_temp
 AS $$
@@ -9168,6 +9164,8 @@ AS $$
         SELECT oid::regclass AS tbl, * FROM pg_class WHERE oid = ANY (plan.locked) AND relkind NOT IN ('v', 'm')
     ), shadowed AS MATERIALIZED (
         SELECT * FROM snowflake_id.shadowed_tables(plan)
+    ), copied AS MATERIALIZED (
+        SELECT * FROM snowflake_id.index_copies(plan) JOIN pg_index ON indexrelid = original
     )
     SELECT '0A000', format('%s is not an ordinary table, but is partitioned, inherited or temporary', tbl),
            'The online form changes ordinary tables only. Use snowflake_adopt().'
@@ -9215,16 +9213,8 @@ AS $$
            'Give it a name that starts with an ASCII letter.'
     FROM shadowed JOIN pg_trigger ON tgrelid = tbl
     WHERE tgtype & 3 = 3 AND tgtype & 20 <> 0 AND tgname > sync_name AND snowflake_id.tag_in(tgname) IS NULL
-$$;
 
--- The columns, indexes and constraints that cannot be copied.
-CREATE OR REPLACE FUNCTION snowflake_id.online_column_obstacles(plan snowflake_id.adoption)
-RETURNS SETOF snowflake_id.obstacle LANGUAGE sql STABLE STRICT
-SET search_path = pg_catalog, pg_temp
-AS $$
-    WITH copied AS MATERIALIZED (
-        SELECT * FROM snowflake_id.index_copies(plan) JOIN pg_index ON indexrelid = original
-    )
+    UNION ALL
     SELECT '0A000', format('%s.%I must be widened, but is generated', tbl, col), 'Use snowflake_adopt().'
     FROM unnest(plan.narrow) JOIN pg_attribute ON (attrelid, attnum) = (tbl, num)
     WHERE attgenerated <> '' OR attidentity <> '' AND (tbl, num) NOT IN (SELECT tbl, num FROM unnest(plan.keys))
@@ -9289,8 +9279,7 @@ AS $$
     SELECT snowflake_id.require_no_obstacle(plan, path);
     SELECT snowflake_id.refuse_obstacles(plan, ARRAY(
         SELECT (state, cause, hint)::snowflake_id.obstacle FROM (
-            SELECT 1 AS rank, * FROM snowflake_id.online_table_obstacles(plan)
-            UNION ALL SELECT 2, * FROM snowflake_id.online_column_obstacles(plan)
+            SELECT 1 AS rank, * FROM snowflake_id.shadow_obstacles(plan)
             UNION ALL SELECT 3, * FROM snowflake_id.positional_functions(plan)
             UNION ALL SELECT 3, * FROM snowflake_id.positional_definitions(plan)
             UNION ALL SELECT 4, * FROM snowflake_id.refresh_obstacles(plan)
@@ -9298,7 +9287,7 @@ AS $$
             SELECT 5, '55000', format('%s.%I would move to the end of the row', tbl, col),
                    'INSERT and COPY without a list of columns would then put values in the wrong columns. '
                    'If your application always names them, pass reorder => true. Otherwise use snowflake_adopt_all().'
-            FROM snowflake_id.moving_columns(plan) WHERE NOT reorder
+            FROM snowflake_id.reordered_columns(plan) WHERE NOT reorder
         ) AS every ORDER BY rank, cause COLLATE "C"));
 $$;
 
@@ -9324,7 +9313,7 @@ AS $$
 $$;
 
 -- Gives a shadow the name and the properties of its column.
-CREATE OR REPLACE FUNCTION snowflake_id.column_takeover(tbl regclass, col name, num smallint, shadow name, keeps_default boolean)
+CREATE OR REPLACE FUNCTION snowflake_id.column_swap(tbl regclass, col name, num smallint, shadow name, keeps_default boolean)
 RETURNS SETOF text LANGUAGE plpgsql STABLE STRICT
 SET search_path = pg_catalog, pg_temp
 SET enable_nestloop = on
@@ -9356,7 +9345,7 @@ END
 $$;
 
 -- Gives the copy of an index its name, its constraint and its properties.
-CREATE OR REPLACE FUNCTION snowflake_id.index_takeover(shadowed snowflake_id.shadowed_table, original regclass, copy name)
+CREATE OR REPLACE FUNCTION snowflake_id.index_swap(shadowed snowflake_id.shadowed_table, original regclass, copy name)
 RETURNS SETOF text LANGUAGE plpgsql STABLE STRICT
 SET search_path = pg_catalog, pg_temp
 SET enable_nestloop = on
@@ -9410,9 +9399,9 @@ BEGIN
     -- This drops the column's indexes too, and the check that it equals its shadow.
     RETURN QUERY SELECT format('ALTER TABLE %s DROP COLUMN %I', tbl, col) FROM snowflake_id.shadows(plan);
 
-    RETURN QUERY SELECT snowflake_id.column_takeover(tbl, col, num, shadow, (tbl, num) NOT IN (SELECT tbl, num FROM unnest(plan.moving)))
+    RETURN QUERY SELECT snowflake_id.column_swap(tbl, col, num, shadow, (tbl, num) NOT IN (SELECT tbl, num FROM unnest(plan.moving)))
                  FROM snowflake_id.shadows(plan);
-    RETURN QUERY SELECT snowflake_id.index_takeover(shadowed, original, copy)
+    RETURN QUERY SELECT snowflake_id.index_swap(shadowed, original, copy)
                  FROM snowflake_id.index_copies(plan) JOIN snowflake_id.shadowed_tables(plan) AS shadowed USING (tbl)
                  ORDER BY original::text COLLATE "C";
     RETURN QUERY SELECT unnest(format('ALTER TABLE %s RENAME CONSTRAINT %I TO %I', tbl, copy, conname) || ARRAY(
@@ -9444,31 +9433,20 @@ CREATE TYPE snowflake_id.online_step AS (
 );
 COMMENT ON TYPE snowflake_id.online_step IS 'what a step of an online adoption does, and to what';
 
--- Whether the catalogs show a step as done.
+-- Whether the catalogs show a step as done. The swap never is, since after it there are no steps.
 CREATE OR REPLACE FUNCTION snowflake_id.is_done(step snowflake_id.online_step)
-RETURNS boolean LANGUAGE plpgsql STABLE STRICT
+RETURNS boolean LANGUAGE sql STABLE STRICT
 SET search_path = pg_catalog, pg_temp
 AS $$
-DECLARE
-    index regclass;
-BEGIN
-    CASE step.kind
-    WHEN 'shadows' THEN
-        RETURN EXISTS (SELECT FROM pg_trigger WHERE (tgrelid, tgname) = (step.tbl, step.object));
-    WHEN 'name', 'index' THEN
-        index := (SELECT to_regclass(format('%s.%I', relnamespace::regnamespace, step.object)) FROM pg_class WHERE oid = step.tbl);
-        -- Before the table has its shadows, the name is free only because it has not been taken yet.
-        RETURN EXISTS (SELECT FROM pg_index WHERE indexrelid = index AND indisvalid)
+    SELECT CASE
+        WHEN step.kind = 'shadows' THEN EXISTS (SELECT FROM pg_trigger WHERE (tgrelid, tgname) = (step.tbl, step.object))
+        WHEN step.kind IN ('name', 'index') THEN EXISTS (SELECT FROM pg_index WHERE indexrelid = index AND indisvalid)
+            -- Before the table has its shadows, the name is free only because it has not been taken yet.
             OR step.kind = 'name' AND index IS NULL AND EXISTS (
-                   SELECT FROM pg_trigger WHERE tgrelid = step.tbl AND snowflake_id.tag_in(tgname) = snowflake_id.tag_in(step.object));
-    WHEN 'fill', 'constraint', 'validation' THEN
-        RETURN EXISTS (SELECT FROM pg_constraint
-                       WHERE (conrelid, contypid, conname) = (step.tbl, 0, step.object) AND (convalidated OR step.kind = 'constraint'));
-    ELSE
-        -- After the swap there are no steps.
-        RETURN false;
-    END CASE;
-END
+                   SELECT FROM pg_trigger WHERE tgrelid = step.tbl AND snowflake_id.tag_in(tgname) = snowflake_id.tag_in(step.object))
+        ELSE EXISTS (SELECT FROM pg_constraint WHERE (conrelid, contypid, conname) = (step.tbl, 0, step.object)
+                                                 AND (convalidated OR step.kind = 'constraint')) END
+    FROM to_regclass((SELECT relnamespace::regnamespace || '.' || quote_ident(step.object) FROM pg_class WHERE oid = step.tbl)) AS index
 $$;
 
 -- Gives a table its shadows, their trigger and the placeholders of their indexes.
@@ -9744,28 +9722,6 @@ $$;
 -- From adopt/online/online.sql.
 -- snowflake_adopt_online() and snowflake_abandon_adoption().
 
--- Gives the cautions of an online adoption. For each table that is yet to be filled, it returns a
--- query for the rows that the fill would change.
-CREATE OR REPLACE FUNCTION snowflake_id.prepare_online(plan snowflake_id.adoption)
-RETURNS SETOF text LANGUAGE plpgsql STRICT
-SET search_path = pg_catalog, pg_temp
-AS $$
-DECLARE
-    moved record;
-BEGIN
-    PERFORM snowflake_id.give_cautions(plan);
-    FOR moved IN SELECT * FROM snowflake_id.moving_columns(plan) LOOP
-        RAISE NOTICE '%.% will move to the end of the row', moved.tbl, quote_ident(moved.col);
-    END LOOP;
-    IF current_setting('statement_timeout') <> '0' THEN
-        RAISE WARNING 'statement_timeout is %, and would cancel a longer step', current_setting('statement_timeout')
-        USING HINT = 'Set it to 0 in the session that runs the steps.';
-    END IF;
-    RETURN QUERY SELECT snowflake_id.stale_row_query(tbl, 'true', with_checks => true)
-                 FROM snowflake_id.shadowed_tables(plan) WHERE NOT snowflake_id.is_done(('fill', tbl, sync_name));
-END
-$$;
-
 -- Returns the remaining steps that move a key to snowflake IDs while its tables stay in use.
 --
 -- It runs the user's checks and generated columns, which need the caller's search_path. So it keeps
@@ -9790,6 +9746,8 @@ AS $$
 DECLARE
     key snowflake_id.table_column;
     plan snowflake_id.adoption;
+    moved record;
+    timeout CONSTANT pg_catalog.text := pg_catalog.current_setting('statement_timeout');
 BEGIN
     PERFORM snowflake_id.require_arguments('tbl, layout and reorder', pg_catalog.num_nulls(tbl, layout, reorder));
     key := snowflake_id.chosen_key(tbl, col);
@@ -9799,7 +9757,16 @@ BEGIN
     END IF;
     PERFORM snowflake_id.require_no_online_obstacle(plan, reorder, pg_catalog.current_schemas(true));
     PERFORM snowflake_id.require_room(plan, draw => false, explain => true);
-    PERFORM snowflake_id.require_no_stale_row(plan.attempt, snowflake_id.prepare_online(plan));
+    PERFORM snowflake_id.give_notices(plan);
+    PERFORM snowflake_id.require_no_stale_row(plan.attempt, snowflake_id.stale_row_query(shadowed.tbl, 'true', with_checks => true))
+    FROM snowflake_id.shadowed_tables(plan) AS shadowed WHERE NOT snowflake_id.is_done(('fill', shadowed.tbl, sync_name));
+    FOR moved IN SELECT * FROM snowflake_id.reordered_columns(plan) LOOP
+        RAISE NOTICE '% will move to the end of the row', snowflake_id.object_name(moved.tbl, moved.col);
+    END LOOP;
+    IF pg_catalog.textne(timeout, '0') THEN
+        RAISE WARNING 'statement_timeout is %, and would cancel a longer step', timeout
+        USING HINT = 'Set it to 0 in the session that runs the steps.';
+    END IF;
     RETURN QUERY SELECT snowflake_id.remaining_steps(plan, (tbl, key.col, layout, also_widen, keep_narrow, reorder));
 END
 $$;
@@ -10451,7 +10418,7 @@ PERFORM pg_catalog.set_config('search_path', 'pg_catalog, pg_temp', true);
 -- Windows line ends are the one change that is let through.
 sources := substr(replace(sources, chr(13) || chr(10), chr(10)), 2);
 IF encode(sha256(convert_to(sources, 'UTF8')), 'hex')
-   <> 'a11d3375f3892c03b1f684bb28ba9debbf0ef7bed606a9e79a3f4dafd7ffe06e' THEN
+   <> '1b6d54963c91b6e7e7ada7a74d6dea789d6be66aad7a1a707c93a60f2bb38641' THEN
     RAISE data_corrupted USING
         MESSAGE = 'cannot install snowflake_id, because the text of its file was altered',
         HINT = 'Send the file as it is. Some tools strip comments, indent lines or fill in placeholders.';

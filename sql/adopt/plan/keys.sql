@@ -92,10 +92,6 @@ AS $$
 DECLARE
     candidate record;
 BEGIN
-    PERFORM snowflake_id.refuse('42501', 'adopt the tables', 'you own none of them', 'Run it as their owner.')
-    FROM snowflake_id.user_tables() JOIN pg_class ON oid = tbl
-    HAVING NOT bool_or(pg_has_role(relowner, 'USAGE'));
-
     FOR candidate IN
         WITH counted AS MATERIALIZED (SELECT * FROM snowflake_id.counted_columns())
         SELECT framework.tbl, attname, framework.tbl IN (SELECT tbl FROM counted) AS has_serial, CASE
@@ -148,6 +144,10 @@ SET jit = off
 AS $$
     SELECT snowflake_id.require_arguments('the elements of tables', num_nulls(VARIADIC tables));
     SELECT snowflake_id.require_arguments('the elements of exclude', num_nulls(VARIADIC excluded));
+    SELECT snowflake_id.refuse('42501', 'adopt the tables', 'you own none of them', 'Run it as their owner.')
+    FROM snowflake_id.user_tables() JOIN pg_class ON oid = tbl
+    -- For a table that is named, chosen_key() gives the reason.
+    WHERE tables IS NULL OR tables <@ coalesce(excluded, '{}') HAVING NOT bool_or(pg_has_role(relowner, 'USAGE'));
     SELECT snowflake_id.refuse('42809', 'adopt the tables',
         format('exclude names %s, which is not a topmost table', oid::regclass),
         'Name the table whose key is to stay as it is. Its partitions stay with it.')

@@ -27,6 +27,7 @@ fn a_role_that_owns_nothing_is_refused_before_any_work() {
     anon.run("BEGIN; SAVEPOINT start");
     for (call, words) in [
         ("adopt_all(dry_run => true)".to_string(), "you own none of them"),
+        ("adopt_all('{}', also_widen => 'note')".into(), "you own none of them"),
         (format!("adopt_all('{{{hidden}}}', dry_run => true)"), "may not use its schema"),
         (format!("adopt({hidden}, 'nope', dry_run => true)"), "may not use its schema"),
         (format!("adopt_online({hidden})"), "may not use its schema"),
