@@ -35,6 +35,8 @@ pub fn inserts(conf: &str) {
     for rival in &rivals {
         rival.create(&mut db, &format!("\"{}\"", rival.name));
     }
+    // A connection notes its columns' layouts at its first call.
+    let mut db = server.connect();
     let insert = |rival: &Contender, rows| format!("INSERT INTO \"{}\" (n) {rows}", rival.name);
     let one_row = |rival: &Contender| insert(rival, "VALUES (1)");
 
