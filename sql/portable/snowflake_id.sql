@@ -549,9 +549,10 @@ BEGIN
         LOOP
             body := replace(body, concat('@', name, '@'), value);
         END LOOP;
-        EXECUTE concat('CREATE OR REPLACE FUNCTION snowflake_id.',
-                       CASE width WHEN 12 THEN 'next_twitter_id' ELSE 'draw_' || width END,
-                       '() RETURNS bigint LANGUAGE plpgsql VOLATILE STRICT AS ', quote_literal(body));
+        -- draw() gets copies of its own, as a function is planned again whenever search_path differs.
+        EXECUTE string_agg(concat('CREATE OR REPLACE FUNCTION snowflake_id.', copy, '() RETURNS bigint ',
+                                  'LANGUAGE plpgsql VOLATILE STRICT AS ', quote_literal(body)), ';')
+        FROM unnest(ARRAY['draw_' || width, 'next_twitter_id']) AS copy WHERE width = 12 OR copy ~ 'draw';
     END LOOP;
 END $copies$;
 
@@ -568,7 +569,7 @@ DECLARE
 BEGIN
     -- A clock that is past the layout's end must not move the position there.
     IF tick < l.ticks AND l.unit = 1 THEN
-        id := CASE snowflake_id.width(l) WHEN 12 THEN snowflake_id.next_twitter_id()
+        id := CASE snowflake_id.width(l) WHEN 12 THEN snowflake_id.draw_12()
             WHEN 10 THEN snowflake_id.draw_10() WHEN 8 THEN snowflake_id.draw_8() WHEN 6 THEN snowflake_id.draw_6()
             WHEN 4 THEN snowflake_id.draw_4() WHEN 2 THEN snowflake_id.draw_2() ELSE snowflake_id.draw_0() END;
         tick := (id >> 22) + (1288834974657 - l.epoch);
@@ -988,8 +989,7 @@ COMMENT ON FUNCTION snowflake_advance(bigint, snowflake_layout) IS
     'From now on, issues only above this ID. A rollback does not undo that.';
 
 -- A new installation's sequences get new files, so that is_blank() knows them from a dump's.
-SELECT snowflake_id.restart(width, 0, 0) FROM generate_series(0, 12, 2) AS width
-WHERE snowflake_id.is_blank(width);
+SELECT snowflake_id.restart(width, 0, 0) FROM generate_series(0, 12, 2) AS width WHERE snowflake_id.is_blank(width);
 
 -- From portable/key/upgrade_after.sql.
 -- Starts today's generator where upgrade_before.sql found the old one.
@@ -10418,7 +10418,7 @@ PERFORM pg_catalog.set_config('search_path', 'pg_catalog, pg_temp', true);
 -- Windows line ends are the one change that is let through.
 sources := substr(replace(sources, chr(13) || chr(10), chr(10)), 2);
 IF encode(sha256(convert_to(sources, 'UTF8')), 'hex')
-   <> '1b6d54963c91b6e7e7ada7a74d6dea789d6be66aad7a1a707c93a60f2bb38641' THEN
+   <> 'd3c7d158f60326767ddc0ee3102f603246dad1b27580e2094c46d58bb7e544a8' THEN
     RAISE data_corrupted USING
         MESSAGE = 'cannot install snowflake_id, because the text of its file was altered',
         HINT = 'Send the file as it is. Some tools strip comments, indent lines or fill in placeholders.';

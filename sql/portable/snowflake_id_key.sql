@@ -516,9 +516,10 @@ BEGIN
         LOOP
             body := replace(body, concat('@', name, '@'), value);
         END LOOP;
-        EXECUTE concat('CREATE OR REPLACE FUNCTION snowflake_id.',
-                       CASE width WHEN 12 THEN 'next_twitter_id' ELSE 'draw_' || width END,
-                       '() RETURNS bigint LANGUAGE plpgsql VOLATILE STRICT AS ', quote_literal(body));
+        -- draw() gets copies of its own, as a function is planned again whenever search_path differs.
+        EXECUTE string_agg(concat('CREATE OR REPLACE FUNCTION snowflake_id.', copy, '() RETURNS bigint ',
+                                  'LANGUAGE plpgsql VOLATILE STRICT AS ', quote_literal(body)), ';')
+        FROM unnest(ARRAY['draw_' || width, 'next_twitter_id']) AS copy WHERE width = 12 OR copy ~ 'draw';
     END LOOP;
 END $copies$;
 
@@ -535,7 +536,7 @@ DECLARE
 BEGIN
     -- A clock that is past the layout's end must not move the position there.
     IF tick < l.ticks AND l.unit = 1 THEN
-        id := CASE snowflake_id.width(l) WHEN 12 THEN snowflake_id.next_twitter_id()
+        id := CASE snowflake_id.width(l) WHEN 12 THEN snowflake_id.draw_12()
             WHEN 10 THEN snowflake_id.draw_10() WHEN 8 THEN snowflake_id.draw_8() WHEN 6 THEN snowflake_id.draw_6()
             WHEN 4 THEN snowflake_id.draw_4() WHEN 2 THEN snowflake_id.draw_2() ELSE snowflake_id.draw_0() END;
         tick := (id >> 22) + (1288834974657 - l.epoch);
@@ -955,8 +956,7 @@ COMMENT ON FUNCTION snowflake_advance(bigint, snowflake_layout) IS
     'From now on, issues only above this ID. A rollback does not undo that.';
 
 -- A new installation's sequences get new files, so that is_blank() knows them from a dump's.
-SELECT snowflake_id.restart(width, 0, 0) FROM generate_series(0, 12, 2) AS width
-WHERE snowflake_id.is_blank(width);
+SELECT snowflake_id.restart(width, 0, 0) FROM generate_series(0, 12, 2) AS width WHERE snowflake_id.is_blank(width);
 
 -- From portable/privileges.sql.
 -- Any role may generate and read, whatever ALTER DEFAULT PRIVILEGES has withheld. The grant is on the
@@ -975,7 +975,7 @@ PERFORM pg_catalog.set_config('search_path', 'pg_catalog, pg_temp', true);
 -- Windows line ends are the one change that is let through.
 sources := substr(replace(sources, chr(13) || chr(10), chr(10)), 2);
 IF encode(sha256(convert_to(sources, 'UTF8')), 'hex')
-   <> '348337889409e10fabd060ba49f8104d4a1f95145cdceeb0e39b9c32d3a339c6' THEN
+   <> 'acba55b4bbd74913cc55811bf800421e017d367c22fb387cb9a1f8483bfee97c' THEN
     RAISE data_corrupted USING
         MESSAGE = 'cannot install snowflake_id, because the text of its file was altered',
         HINT = 'Send the file as it is. Some tools strip comments, indent lines or fill in placeholders.';

@@ -112,9 +112,10 @@ BEGIN
         LOOP
             body := replace(body, concat('@', name, '@'), value);
         END LOOP;
-        EXECUTE concat('CREATE OR REPLACE FUNCTION snowflake_id.',
-                       CASE width WHEN 12 THEN 'next_twitter_id' ELSE 'draw_' || width END,
-                       '() RETURNS bigint LANGUAGE plpgsql VOLATILE STRICT AS ', quote_literal(body));
+        -- draw() gets copies of its own, as a function is planned again whenever search_path differs.
+        EXECUTE string_agg(concat('CREATE OR REPLACE FUNCTION snowflake_id.', copy, '() RETURNS bigint ',
+                                  'LANGUAGE plpgsql VOLATILE STRICT AS ', quote_literal(body)), ';')
+        FROM unnest(ARRAY['draw_' || width, 'next_twitter_id']) AS copy WHERE width = 12 OR copy ~ 'draw';
     END LOOP;
 END $copies$;
 
@@ -131,7 +132,7 @@ DECLARE
 BEGIN
     -- A clock that is past the layout's end must not move the position there.
     IF tick < l.ticks AND l.unit = 1 THEN
-        id := CASE snowflake_id.width(l) WHEN 12 THEN snowflake_id.next_twitter_id()
+        id := CASE snowflake_id.width(l) WHEN 12 THEN snowflake_id.draw_12()
             WHEN 10 THEN snowflake_id.draw_10() WHEN 8 THEN snowflake_id.draw_8() WHEN 6 THEN snowflake_id.draw_6()
             WHEN 4 THEN snowflake_id.draw_4() WHEN 2 THEN snowflake_id.draw_2() ELSE snowflake_id.draw_0() END;
         tick := (id >> 22) + (1288834974657 - l.epoch);

@@ -80,5 +80,4 @@ BEGIN
 END $$;
 
 -- A new installation's sequences get new files, so that is_blank() knows them from a dump's.
-SELECT snowflake_id.restart(width, 0, 0) FROM generate_series(0, 12, 2) AS width
-WHERE snowflake_id.is_blank(width);
+SELECT snowflake_id.restart(width, 0, 0) FROM generate_series(0, 12, 2) AS width WHERE snowflake_id.is_blank(width);
