@@ -44,7 +44,9 @@ RETURNS SETOF snowflake_id.obstacle LANGUAGE sql STABLE STRICT
 SET search_path = pg_catalog, pg_temp
 AS $$
     WITH locked AS MATERIALIZED (
-        SELECT oid::regclass AS tbl, * FROM pg_class WHERE oid = ANY (plan.locked) AND relkind NOT IN ('v', 'm')
+        SELECT oid::regclass AS tbl, * FROM pg_class
+        -- A table that only has a policy or the like made again may be of any kind.
+        WHERE oid IN (SELECT unnest(plan.locked) EXCEPT (SELECT relation FROM unnest(plan.dependents) EXCEPT SELECT tbl FROM unnest(plan.columns)))
     ), shadowed AS MATERIALIZED (
         SELECT * FROM snowflake_id.shadowed_tables(plan)
     ), copied AS MATERIALIZED (

@@ -147,6 +147,10 @@ AS $$
                    WHEN is_narrow THEN NOT takes_bigint AND classid = 'pg_proc'::regclass
                    ELSE routine >= 16384 END
         UNION ALL
+        -- What is passed for a key stands for one.
+        SELECT classid, objid, node, source, 'uses it for a key'
+        FROM flow JOIN callee USING (call) WHERE NOT is_result AND node IN (SELECT node FROM keyed)
+        UNION ALL
         SELECT NULL, NULL, unnest(ARRAY[node, other]), unnest(ARRAY[other, node]), NULL
         FROM part, unnest(other_nodes) AS other WHERE other <> node
     ), onward AS MATERIALIZED (

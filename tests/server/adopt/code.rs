@@ -61,6 +61,7 @@ fn a_function_that_narrows_the_key_is_refused() {
         (void("BEGIN UPDATE other SET n = t.id FROM t; END"), "s.other.n is integer"),
         (function("(t_id bigint) RETURNS void", "BEGIN PERFORM pg_advisory_lock(7, t_id::int); END"), "casts a key"),
         (function("(wanted int) RETURNS void", "BEGIN DELETE FROM t WHERE id = wanted; END"), "argument wanted"),
+        (function("(wanted int) RETURNS void", "BEGIN PERFORM g(wanted, 1); END") + "; CREATE FUNCTION g(t_id bigint, n int) RETURNS int RETURN n", "argument wanted"),
         (function("(int[]) RETURNS void", "BEGIN DELETE FROM t WHERE id = ANY ($1); END"), "argument $1"),
         (function("() RETURNS TABLE (k int)", "BEGIN RETURN QUERY SELECT id FROM t; END"), "result k"),
         (function("() RETURNS TABLE (id int, n int)", "BEGIN RETURN QUERY SELECT * FROM t; END"), "result id"),

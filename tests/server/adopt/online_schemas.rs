@@ -244,6 +244,19 @@ fn column_grants_hold_throughout() {
 }
 
 #[test]
+fn a_partitioned_table_may_have_a_policy_that_reads_the_key() {
+    let server = Server::new("");
+    let mut db = server.connect();
+    start(
+        &mut db,
+        "CREATE TABLE parted (k bigint) PARTITION BY LIST (k);
+         CREATE POLICY p ON parted USING (k IN (SELECT id FROM orders))",
+    );
+    adopt(&mut db);
+    db.expect("SELECT polname, pg_typeof(id) FROM pg_policy, orders LIMIT 1", "p|bigint");
+}
+
+#[test]
 fn a_natural_join_does_not_compare_shadows() {
     let server = Server::new("");
     let mut db = server.connect();
