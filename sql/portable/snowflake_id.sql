@@ -5964,7 +5964,8 @@ RETURN (SELECT CASE
 -- it names. Only a few plain forms, which clause_flows() lists, are known to do less. So code in any
 -- other form causes a doubt too many, rather than one too few.
 --
--- A flow's ends are words. bodies.sql looks them up, and uses.sql follows the keys along them.
+-- A statement comes from body_words(), with a space before each word. A flow's ends are words too.
+-- bodies.sql looks them up, and uses.sql follows the keys along them.
 --
 --     id, o.id, o.*             a name as the statement has it
 --     #variable.a, #written.a   a variable, or a column of the table that is written
@@ -6023,7 +6024,7 @@ AS $$
 DECLARE
     operand CONSTANT text := '[^ *]+(?: :: \S+)*';
     names CONSTANT text := '\S+(?: , \S+)*';
-    variable CONSTANT text := '(?<![^ ])(?=\w+( |$))';
+    before_bare_name CONSTANT text := '(?<![^ ])(?=\w+( |$))';
     is_value boolean := results[1] ^@ '#';
     sources text;
     found text[];
@@ -6037,7 +6038,8 @@ BEGIN
         FROM regexp_matches(clause, '(\S+)(?: :: bigint)? (\*|<<) (\S+)', 'g') AS product;
     clause := regexp_replace(clause, format(' %s [%%&] (?!\d{10})\S+', operand), ' 0', 'g');
 
-    -- Two things that are compared hold the same kind of value, though a column may be a mere limit.
+    -- Two things that are compared hold the same kind of value, though a column after < or > may be
+    -- a mere limit.
     RETURN QUERY
         SELECT flow.*
         FROM regexp_matches(clause, format('( %s) ([<>=]|[<>!]=|<>|in)( %1$s)', operand), 'g') AS sides,
@@ -6063,11 +6065,13 @@ BEGIN
     found := regexp_match(clause, format('^(?: for| foreach| open)? (%s)(?: (?!%2$s )\S+){0,4} %2$s( .*)',
                                          names, '(?::=|=|default|in|for)'));
     IF NOT is_value AND clause !~ '^ (select|with|into|update|return|perform|raise) ' AND found IS NOT NULL THEN
-        results := string_to_array(regexp_replace(found[1], variable, '#variable.', 'g'), ' , ');
+        results := string_to_array(regexp_replace(found[1], before_bare_name, '#variable.', 'g'), ' , ');
         clause := found[2];
         is_value := true;
     END IF;
 
+    -- The forms that store: SET a = x, b = y; INTO a, b, which an INSERT has become; and a bare value.
+    -- ON CONFLICT DO UPDATE and RETURNING each start a clause of their own.
     FOREACH clause IN ARRAY regexp_split_to_array(clause, ' do(?= )|(?= returning )') LOOP
         found := regexp_match(clause, format('^(.*) into (%s)(.*)', names));
         IF clause ~ ' update (.* )?set ' THEN
@@ -6077,7 +6081,7 @@ BEGIN
                      snowflake_id.list_flows(assigned[2], ARRAY['#written.' || split_part(assigned[1], '.', -1)]) AS flow;
         ELSIF found IS NOT NULL THEN
             RETURN QUERY SELECT * FROM snowflake_id.list_flows(
-                found[1] || found[3], string_to_array(regexp_replace(found[2], variable, '#variable.', 'g'), ' , '));
+                found[1] || found[3], string_to_array(regexp_replace(found[2], before_bare_name, '#variable.', 'g'), ' , '));
         ELSIF is_value OR clause ~ '^ (return|returning|select|with|values) ' THEN
             RETURN QUERY SELECT * FROM snowflake_id.list_flows(
                 regexp_replace(clause, '^ return ', ' '),
@@ -6753,6 +6757,10 @@ AS $$
         WHERE CASE WHEN is_result OR node IN (SELECT node FROM keyed) THEN true
                    WHEN is_narrow THEN NOT takes_bigint AND classid = 'pg_proc'::regclass
                    ELSE routine >= 16384 END
+        UNION ALL
+        -- What is passed for a key stands for one.
+        SELECT classid, objid, node, source, 'uses it for a key'
+        FROM flow JOIN callee USING (call) WHERE NOT is_result AND node IN (SELECT node FROM keyed)
         UNION ALL
         SELECT NULL, NULL, unnest(ARRAY[node, other]), unnest(ARRAY[other, node]), NULL
         FROM part, unnest(other_nodes) AS other WHERE other <> node
@@ -7705,18 +7713,19 @@ SET enable_nestloop = on
 AS $$
 DECLARE
     tbl regclass;
-    newest record;
+    newest bigint;
+    its_times timestamptz[];
 BEGIN
     FOREACH tbl IN ARRAY coalesce(tables, '{}') LOOP
         BEGIN
-            EXECUTE format('SELECT %1$I::bigint AS id, ARRAY[%3$s]::timestamptz[] AS times FROM ONLY %2$s '
-                           'WHERE %1$I IS NOT NULL ORDER BY %1$I DESC LIMIT 1', col, tbl,
+            EXECUTE format('SELECT %1$I::bigint, ARRAY[%3$s]::timestamptz[] FROM ONLY %2$s AS t '
+                           'WHERE %1$I IS NOT NULL ORDER BY t.%1$I DESC LIMIT 1', col, tbl,
                 (SELECT string_agg(format('%1$I::timestamptz, (%1$I AT TIME ZONE ''UTC'')::timestamptz', attname), ', ')
                  FROM pg_attribute WHERE attrelid = tbl AND atttypid IN ('timestamp'::regtype, 'timestamptz'::regtype)))
-            INTO newest;
-            IF newest.id = greatest(newest.id, top) THEN
-                top := newest.id;
-                times := newest.times;
+            INTO newest, its_times;
+            IF newest = greatest(newest, top) THEN
+                top := newest;
+                times := its_times;
             END IF;
             -- The rollback frees the table's locks, or thousands of partitions would fill the lock table.
             RAISE no_data_found;
@@ -9161,7 +9170,9 @@ RETURNS SETOF snowflake_id.obstacle LANGUAGE sql STABLE STRICT
 SET search_path = pg_catalog, pg_temp
 AS $$
     WITH locked AS MATERIALIZED (
-        SELECT oid::regclass AS tbl, * FROM pg_class WHERE oid = ANY (plan.locked) AND relkind NOT IN ('v', 'm')
+        SELECT oid::regclass AS tbl, * FROM pg_class
+        -- A table that only has a policy or the like made again may be of any kind.
+        WHERE oid IN (SELECT unnest(plan.locked) EXCEPT (SELECT relation FROM unnest(plan.dependents) EXCEPT SELECT tbl FROM unnest(plan.columns)))
     ), shadowed AS MATERIALIZED (
         SELECT * FROM snowflake_id.shadowed_tables(plan)
     ), copied AS MATERIALIZED (
@@ -10418,7 +10429,7 @@ PERFORM pg_catalog.set_config('search_path', 'pg_catalog, pg_temp', true);
 -- Windows line ends are the one change that is let through.
 sources := substr(replace(sources, chr(13) || chr(10), chr(10)), 2);
 IF encode(sha256(convert_to(sources, 'UTF8')), 'hex')
-   <> 'd3c7d158f60326767ddc0ee3102f603246dad1b27580e2094c46d58bb7e544a8' THEN
+   <> '20f794a28e38cac402a47d7d2cef75eb4c21460159fe1361dfb9fc1c4203f5eb' THEN
     RAISE data_corrupted USING
         MESSAGE = 'cannot install snowflake_id, because the text of its file was altered',
         HINT = 'Send the file as it is. Some tools strip comments, indent lines or fill in placeholders.';

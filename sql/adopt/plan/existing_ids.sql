@@ -11,18 +11,19 @@ SET enable_nestloop = on
 AS $$
 DECLARE
     tbl regclass;
-    newest record;
+    newest bigint;
+    its_times timestamptz[];
 BEGIN
     FOREACH tbl IN ARRAY coalesce(tables, '{}') LOOP
         BEGIN
-            EXECUTE format('SELECT %1$I::bigint AS id, ARRAY[%3$s]::timestamptz[] AS times FROM ONLY %2$s '
-                           'WHERE %1$I IS NOT NULL ORDER BY %1$I DESC LIMIT 1', col, tbl,
+            EXECUTE format('SELECT %1$I::bigint, ARRAY[%3$s]::timestamptz[] FROM ONLY %2$s AS t '
+                           'WHERE %1$I IS NOT NULL ORDER BY t.%1$I DESC LIMIT 1', col, tbl,
                 (SELECT string_agg(format('%1$I::timestamptz, (%1$I AT TIME ZONE ''UTC'')::timestamptz', attname), ', ')
                  FROM pg_attribute WHERE attrelid = tbl AND atttypid IN ('timestamp'::regtype, 'timestamptz'::regtype)))
-            INTO newest;
-            IF newest.id = greatest(newest.id, top) THEN
-                top := newest.id;
-                times := newest.times;
+            INTO newest, its_times;
+            IF newest = greatest(newest, top) THEN
+                top := newest;
+                times := its_times;
             END IF;
             -- The rollback frees the table's locks, or thousands of partitions would fill the lock table.
             RAISE no_data_found;

@@ -4,7 +4,8 @@
 -- it names. Only a few plain forms, which clause_flows() lists, are known to do less. So code in any
 -- other form causes a doubt too many, rather than one too few.
 --
--- A flow's ends are words. bodies.sql looks them up, and uses.sql follows the keys along them.
+-- A statement comes from body_words(), with a space before each word. A flow's ends are words too.
+-- bodies.sql looks them up, and uses.sql follows the keys along them.
 --
 --     id, o.id, o.*             a name as the statement has it
 --     #variable.a, #written.a   a variable, or a column of the table that is written
@@ -63,7 +64,7 @@ AS $$
 DECLARE
     operand CONSTANT text := '[^ *]+(?: :: \S+)*';
     names CONSTANT text := '\S+(?: , \S+)*';
-    variable CONSTANT text := '(?<![^ ])(?=\w+( |$))';
+    before_bare_name CONSTANT text := '(?<![^ ])(?=\w+( |$))';
     is_value boolean := results[1] ^@ '#';
     sources text;
     found text[];
@@ -77,7 +78,8 @@ BEGIN
         FROM regexp_matches(clause, '(\S+)(?: :: bigint)? (\*|<<) (\S+)', 'g') AS product;
     clause := regexp_replace(clause, format(' %s [%%&] (?!\d{10})\S+', operand), ' 0', 'g');
 
-    -- Two things that are compared hold the same kind of value, though a column may be a mere limit.
+    -- Two things that are compared hold the same kind of value, though a column after < or > may be
+    -- a mere limit.
     RETURN QUERY
         SELECT flow.*
         FROM regexp_matches(clause, format('( %s) ([<>=]|[<>!]=|<>|in)( %1$s)', operand), 'g') AS sides,
@@ -103,11 +105,13 @@ BEGIN
     found := regexp_match(clause, format('^(?: for| foreach| open)? (%s)(?: (?!%2$s )\S+){0,4} %2$s( .*)',
                                          names, '(?::=|=|default|in|for)'));
     IF NOT is_value AND clause !~ '^ (select|with|into|update|return|perform|raise) ' AND found IS NOT NULL THEN
-        results := string_to_array(regexp_replace(found[1], variable, '#variable.', 'g'), ' , ');
+        results := string_to_array(regexp_replace(found[1], before_bare_name, '#variable.', 'g'), ' , ');
         clause := found[2];
         is_value := true;
     END IF;
 
+    -- The forms that store: SET a = x, b = y; INTO a, b, which an INSERT has become; and a bare value.
+    -- ON CONFLICT DO UPDATE and RETURNING each start a clause of their own.
     FOREACH clause IN ARRAY regexp_split_to_array(clause, ' do(?= )|(?= returning )') LOOP
         found := regexp_match(clause, format('^(.*) into (%s)(.*)', names));
         IF clause ~ ' update (.* )?set ' THEN
@@ -117,7 +121,7 @@ BEGIN
                      snowflake_id.list_flows(assigned[2], ARRAY['#written.' || split_part(assigned[1], '.', -1)]) AS flow;
         ELSIF found IS NOT NULL THEN
             RETURN QUERY SELECT * FROM snowflake_id.list_flows(
-                found[1] || found[3], string_to_array(regexp_replace(found[2], variable, '#variable.', 'g'), ' , '));
+                found[1] || found[3], string_to_array(regexp_replace(found[2], before_bare_name, '#variable.', 'g'), ' , '));
         ELSIF is_value OR clause ~ '^ (return|returning|select|with|values) ' THEN
             RETURN QUERY SELECT * FROM snowflake_id.list_flows(
                 regexp_replace(clause, '^ return ', ' '),
