@@ -131,7 +131,7 @@ fn lock_timeout_does_not_end_a_wait_for_another_databases_fsync() {
     let waiter = thread::spawn(move || other.run(&sql));
     wait_until("it waits", || {
         assert!(!waiter.is_finished(), "it gave up");
-        watcher.int("SELECT count(*) FROM pg_locks WHERE NOT granted") == 1
+        watcher.int("SELECT count(*) FROM pg_stat_activity WHERE datname = 'other' AND wait_event_type = 'Extension'") == 1
     });
     sleep_ms(200);
     server.disk().hold(false);

@@ -209,7 +209,12 @@ fn whatever_is_built_on_the_time_stays_in_use() {
     {
         check(early_table, &format!("({union}) AS u"), &[], &["early"]);
     }
-    check(&format!("{early_table}; SET LOCAL constraint_exclusion = on"), "early", &[], &["early"]);
+    check(
+        &format!("{early_table}; SET LOCAL constraint_exclusion = on"),
+        "early",
+        &["One-Time Filter: false"],
+        &["Filter: ("],
+    );
     check(
         "CREATE TABLE p (id bigint, n int) PARTITION BY LIST (n); CREATE INDEX ON p (id);
          CREATE TABLE early PARTITION OF p (CHECK (snowflake_timestamp(id) < '2040-01-01')) FOR VALUES IN (1);

@@ -127,8 +127,12 @@ fn partitions_by_a_reference_to_the_key_or_by_further_columns() {
 
 #[test]
 fn bounds_and_defaults_are_read_where_a_backslash_escapes() {
-    let server = Server::new(&format!("{NUMBERED}\nstandard_conforming_strings = off"));
+    let server = Server::new(NUMBERED);
     let mut db = server.connect();
+    // From PostgreSQL 19 on, no backslash does.
+    if db.int("SHOW server_version_num") < 190_000 {
+        db.run("SET standard_conforming_strings = off");
+    }
     db.run(
         "CREATE TABLE t (id bigint DEFAULT snowflake_nextval(), n serial) PARTITION BY RANGE (id);
          SELECT snowflake_partition('t', '1 day'), setval('t_n_seq', 2000000000)",

@@ -143,7 +143,7 @@ fn it_finds_a_default_that_fails_by_its_node_or_by_a_lead() {
     db.fails("INSERT INTO t DEFAULT VALUES", "22003", "does not fit");
     db.expect(HEALTH, "error|node_does_not_fit|js53");
     db.run("ALTER TABLE t ALTER id SET DEFAULT snowflake_nextval('js53')");
-    db.run("SELECT snowflake_advance(snowflake_min_id('2061-01-01'))");
+    db.run("SELECT snowflake_advance(snowflake_min_id('2061-01-01', 'twitter'), 'twitter')");
     db.fails("INSERT INTO t DEFAULT VALUES", "2200H", "ran out");
     db.expect(HEALTH, "error|layout_ended|js53\nwarning|ids_lead_clock|");
 }
