@@ -17,7 +17,7 @@ BEGIN
         ), function (caller, names) AS (VALUES
             -- Other functions call these as whoever runs them.
             ('PUBLIC', '{column_layout, is_subscribed, first_timed_id, unless_in_other_layout,
-                         create_import_relations}'::name[]),
+                         create_import_view}'::name[]),
             (NULL, '{snowflake_nextval_as, snowflake_advance, snowflake_rewind, snowflake_reserve_node,
                      snowflake_release_node, snowflake_set_node_limit, snowflake_confirm_registry, claim_node}'),
             -- Only the library or an event trigger calls these, which needs no grant.

@@ -28,6 +28,9 @@ snowflake_confirm_registry||t
 claim_node||t
 after_ddl||t
 first_subscribed_table||t
+create_import_view|-|t
+node_of_newest_key||t
+first_key_above_counter||t
 citus_nodes_with_own_number||t",
     );
     db.fails("SET ROLE app; SELECT snowflake_id.ask_server('')", "42501", "must be superuser");
