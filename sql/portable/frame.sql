@@ -5,15 +5,14 @@
 DO $edition$
 DECLARE
     settings CONSTANT text[] := '{search_path, standard_conforming_strings, client_min_messages}';
-    callers_values CONSTANT text[] :=
-        ARRAY(SELECT pg_catalog.current_setting(pg_catalog.unnest(settings)));
+    callers_values CONSTANT text[] := ARRAY(SELECT pg_catalog.current_setting(pg_catalog.unnest(settings)));
     home CONSTANT name := coalesce(
-        (SELECT nspname
-         FROM pg_catalog.pg_proc JOIN pg_catalog.pg_namespace ON pg_namespace.oid = pronamespace
+        (SELECT nspname FROM pg_catalog.pg_proc JOIN pg_catalog.pg_namespace ON pg_namespace.oid = pronamespace
          WHERE proname = 'snowflake_set_node_id' AND pg_catalog.to_regnamespace('snowflake_id') <> 0
          ORDER BY pg_proc.oid LIMIT 1),
         pg_catalog.current_schema());
     sources text;
+    clash text;
     detail text;
     hint text;
 BEGIN
@@ -35,6 +34,14 @@ IF home IS NULL OR translate(home, '"$''' || chr(92), '') <> home THEN
     RAISE invalid_schema_name USING
         MESSAGE = 'cannot install snowflake_id in ' || coalesce('schema ' || quote_ident(home), 'no schema'),
         HINT = 'Start search_path with a schema whose name has no quote, dollar sign or backslash.';
+END IF;
+-- Each public function of this edition calls another, so one that does not is the user's own.
+SELECT min(oid::regprocedure::text) INTO clash FROM pg_proc
+WHERE pronamespace = quote_ident(home)::regnamespace AND strpos(sources, 'REPLACE FUNCTION ' || proname || '(') > 0
+GROUP BY proname HAVING NOT bool_or(concat(prosrc, pg_get_function_sqlbody(oid)) ~ 'snowflake_(id[.]|health)');
+IF FOUND AND NOT EXISTS (SELECT FROM pg_extension WHERE extname = 'snowflake_id') THEN
+    RAISE duplicate_function USING MESSAGE = 'cannot install snowflake_id, as this database has its own ' || clash,
+        HINT = 'Rename that function with ALTER FUNCTION, or start search_path with another schema.';
 END IF;
 PERFORM set_config(name, value, true)
 FROM unnest(settings, ARRAY[quote_ident(home) || ', pg_temp', 'on', 'warning']) AS each (name, value);

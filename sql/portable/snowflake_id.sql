@@ -5,15 +5,14 @@
 DO $edition$
 DECLARE
     settings CONSTANT text[] := '{search_path, standard_conforming_strings, client_min_messages}';
-    callers_values CONSTANT text[] :=
-        ARRAY(SELECT pg_catalog.current_setting(pg_catalog.unnest(settings)));
+    callers_values CONSTANT text[] := ARRAY(SELECT pg_catalog.current_setting(pg_catalog.unnest(settings)));
     home CONSTANT name := coalesce(
-        (SELECT nspname
-         FROM pg_catalog.pg_proc JOIN pg_catalog.pg_namespace ON pg_namespace.oid = pronamespace
+        (SELECT nspname FROM pg_catalog.pg_proc JOIN pg_catalog.pg_namespace ON pg_namespace.oid = pronamespace
          WHERE proname = 'snowflake_set_node_id' AND pg_catalog.to_regnamespace('snowflake_id') <> 0
          ORDER BY pg_proc.oid LIMIT 1),
         pg_catalog.current_schema());
     sources text;
+    clash text;
     detail text;
     hint text;
 BEGIN
@@ -217,8 +216,7 @@ END $$;
 
 -- The ticks from the epoch to a time, with their fraction. They may be infinite.
 CREATE OR REPLACE FUNCTION snowflake_id.ticks_at(l snowflake_id.layout, ts timestamptz)
-RETURNS numeric LANGUAGE sql STABLE PARALLEL SAFE
-RETURN (extract(epoch FROM ts) * 1000 - l.epoch) / l.unit;
+RETURNS numeric LANGUAGE sql STABLE PARALLEL SAFE RETURN (extract(epoch FROM ts) * 1000 - l.epoch) / l.unit;
 
 -- When a tick starts, or null if that is past the end of timestamptz.
 CREATE OR REPLACE FUNCTION snowflake_id.time_of(l snowflake_id.layout, tick bigint)
@@ -294,9 +292,10 @@ CREATE OR REPLACE FUNCTION snowflake_id.sequence(kind text, width integer) RETUR
 RETURN concat('snowflake_id.', ('[0:12]={bits0,-,bits2,-,bits4,-,bits6,-,js53,-,bits10,-,twitter}'::text[])[width],
               '_', kind)::regclass;
 
--- The least position that can still be taken.
+-- The least position that can still be taken. Only a script makes a counter positive, which could overflow.
 CREATE OR REPLACE FUNCTION snowflake_id.coming(width integer, state bigint) RETURNS bigint LANGUAGE sql VOLATILE
-RETURN pg_sequence_last_value(snowflake_id.sequence('counter', width)) + 4611686018427387905 + (state >> 10);
+RETURN int8smaller(pg_sequence_last_value(snowflake_id.sequence('counter', width)), 0)
+       + 4611686018427387905 + (state >> 10);
 
 -- The tick of that position.
 CREATE OR REPLACE FUNCTION snowflake_id.coming_tick(width integer) RETURNS bigint LANGUAGE sql VOLATILE
@@ -411,8 +410,7 @@ EXCEPTION WHEN SQLSTATE 'SF000' THEN
     RETURN coalesce(node, 0);
 END $$;
 
--- Moves a position up to the clock, and returns true. Any role may call this,
--- so it takes nothing from its caller but a width.
+-- Moves a position up to the clock, and returns true. Any role may call this, so it takes only a width.
 CREATE OR REPLACE FUNCTION snowflake_id.catch_up(width integer)
 RETURNS boolean LANGUAGE plpgsql VOLATILE STRICT SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
@@ -796,8 +794,7 @@ RETURN CASE WHEN id >= l.first_id AND id <= l.last_id
     ELSE snowflake_id.checked_time(id, l) END;
 
 -- The time of an ID, or null if it has none.
-CREATE OR REPLACE FUNCTION snowflake_timestamp(
-    id bigint, layout snowflake_layout DEFAULT snowflake_id.assumed_for_ids())
+CREATE OR REPLACE FUNCTION snowflake_timestamp(id bigint, layout snowflake_layout DEFAULT snowflake_id.assumed_for_ids())
 RETURNS timestamptz LANGUAGE sql IMMUTABLE PARALLEL SAFE
 RETURN snowflake_id.time_in(id, snowflake_id.layout_named(layout));
 COMMENT ON FUNCTION snowflake_timestamp(bigint, snowflake_layout) IS 'The time of an ID, or null if it has none.';
@@ -863,15 +860,13 @@ BEGIN
 END $$;
 
 -- The least ID whose time is at or after ts.
-CREATE OR REPLACE FUNCTION snowflake_min_id(
-    ts timestamptz, layout snowflake_layout DEFAULT snowflake_id.assumed_for_bounds())
+CREATE OR REPLACE FUNCTION snowflake_min_id(ts timestamptz, layout snowflake_layout DEFAULT snowflake_id.assumed_for_bounds())
 RETURNS bigint LANGUAGE sql IMMUTABLE STRICT PARALLEL SAFE
 RETURN snowflake_id.least_id(snowflake_id.layout_named(layout), ts, 0);
 COMMENT ON FUNCTION snowflake_min_id(timestamptz, snowflake_layout) IS 'The least ID whose time is at or after ts.';
 
 -- The greatest ID whose time is at or before ts.
-CREATE OR REPLACE FUNCTION snowflake_max_id(
-    ts timestamptz, layout snowflake_layout DEFAULT snowflake_id.assumed_for_bounds())
+CREATE OR REPLACE FUNCTION snowflake_max_id(ts timestamptz, layout snowflake_layout DEFAULT snowflake_id.assumed_for_bounds())
 RETURNS bigint LANGUAGE plpgsql IMMUTABLE STRICT PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     l CONSTANT snowflake_id.layout := snowflake_id.layout_named(layout);
@@ -894,8 +889,7 @@ RETURN l.name = 'twitter' AND l.first_id > 15099494400000 AND id >= 150994944000
 
 -- Whether from_ts <= the time of an ID < to_ts.
 CREATE OR REPLACE FUNCTION snowflake_during(
-    id bigint, from_ts timestamptz, to_ts timestamptz,
-    layout snowflake_layout DEFAULT snowflake_id.assumed_for_ids())
+    id bigint, from_ts timestamptz, to_ts timestamptz, layout snowflake_layout DEFAULT snowflake_id.assumed_for_ids())
 RETURNS boolean LANGUAGE sql IMMUTABLE PARALLEL SAFE
 RETURN snowflake_id.is_during(id, from_ts, to_ts, snowflake_id.layout_named(layout));
 COMMENT ON FUNCTION snowflake_during(bigint, timestamptz, timestamptz, snowflake_layout) IS
@@ -944,9 +938,7 @@ BEGIN
     PERFORM snowflake_id.initialize(width, tick, node);
 END $$;
 
--- Sets this database's node number. A rollback does not undo that.
---
--- It also repairs sequences that somebody has changed, and keeps their position if they still show one.
+-- Sets this database's node number, and repairs sequences that somebody has changed.
 CREATE OR REPLACE FUNCTION snowflake_set_node_id(node_id integer) RETURNS void LANGUAGE plpgsql VOLATILE
 SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
@@ -964,7 +956,7 @@ BEGIN
     END IF;
 END $$;
 COMMENT ON FUNCTION snowflake_set_node_id(integer) IS
-    'Sets this database''s node number. A rollback does not undo that.';
+    'Sets this database''s node number, and repairs sequences that somebody has changed.';
 
 -- From now on, issues only above this ID. A rollback does not undo that.
 CREATE OR REPLACE FUNCTION snowflake_advance(id bigint, layout snowflake_layout DEFAULT snowflake_id.assumed_for_ids())
@@ -2108,8 +2100,9 @@ BEGIN
         RAISE undefined_column USING
             MESSAGE = format('%s has no column %L', tbl, spelling),
             HINT = coalesce('Perhaps you meant ' || likely || '.',
-                            'Write the name as a query would, or as it is stored. '
-                            'A layout is passed by name: layout => ''js53''.');
+                            (SELECT format('A layout is passed by name: layout => %L.', preset)
+                             FROM snowflake_id.layout_presets() AS preset WHERE preset::text = spelling),
+                            'Write the name as a query would, or as it is stored.');
     END IF;
     RETURN matches[1];
 END
@@ -2385,15 +2378,16 @@ $$;
 -- The preset that evidently made an ID, if the given layout evidently did not.
 --
 -- Nearly any ID has a plausible time in some preset, so that alone proves nothing. It takes a time that
--- agrees with one in the ID's own row, or else with the clock, as that of a busy table's newest ID does.
-CREATE OR REPLACE FUNCTION snowflake_id.evident_preset(id bigint, layout snowflake_layout, row_times timestamptz[])
+-- agrees with one in the ID's own row, or else is recent, as that of a busy table's newest ID is.
+CREATE OR REPLACE FUNCTION snowflake_id.evident_preset(
+    id bigint, layout snowflake_layout, row_times timestamptz[], recent interval DEFAULT '2 hours')
 RETURNS TABLE (name text, made timestamptz) LANGUAGE sql STABLE PARALLEL SAFE
 SET search_path = pg_catalog, pg_temp
 AS $$
     WITH span (rank, earliest, latest) AS (
         SELECT 1, seen - interval '1 minute', seen + interval '1 minute' FROM unnest(row_times) AS seen WHERE isfinite(seen)
         UNION ALL
-        SELECT 2, now() - interval '2 hours', now() + interval '1 minute'
+        SELECT 2, now() - recent, now() + interval '1 minute'
     )
     SELECT name, made
     FROM snowflake_id.layout_presets() AS preset, CAST(preset AS text) AS name, snowflake_id.layout_facts(preset),
@@ -3704,6 +3698,8 @@ SET search_path = pg_catalog, pg_temp
 SET plan_cache_mode = force_generic_plan
 AS $$
 DECLARE
+    reading CONSTANT text := '(SELECT v FROM pg_catalog.jsonb_to_record(pg_catalog.jsonb_build_object('
+                             '''v'', $4 OPERATOR(pg_catalog.->) %L)) AS matched (v %s))';
     matched name[] := '{}';
     indexed name[] := '{}';
     conditions text := '';
@@ -3722,9 +3718,9 @@ BEGIN
             SELECT attname, value = 'null' AS is_null,
                    -- A domain over an enum has no operators.
                    format('%I::%s', attname, format_type(base, -1)) AS stored,
-                   format('(SELECT v::%s FROM pg_catalog.jsonb_to_record(pg_catalog.jsonb_build_object('
-                          '''v'', $4 OPERATOR(pg_catalog.->) %L)) AS matched (v %s))',
-                          format_type(base, -1), key, format_type(atttypid, atttypmod)) AS value,
+                   -- The declared type refuses a value that does not fit, but would round a number or a time.
+                   format(reading, key, format_type(atttypid, atttypmod)) AS declared,
+                   format(reading, key, format_type(base, -1)) AS value,
                    -- The caller's search_path may lack the operators of a type such as citext.
                    coalesce((SELECT min(oprnamespace) FROM pg_operator
                              WHERE (oprname, oprleft, oprright) = ('=', base, base)
@@ -3741,8 +3737,8 @@ BEGIN
                      WHEN wanted.attname = ANY (indexed)
                          THEN ' AND %1$s OPERATOR(%2$s.>=) %3$s AND %1$s OPERATOR(%2$s.<=) %3$s'
                      ELSE ' AND %1$s OPERATOR(%2$s.=) %3$s' END ||
-                CASE WHEN wanted.is_null THEN '' ELSE ' AND NOT %3$s IS NULL' END,
-                wanted.stored, wanted.schema, wanted.value);
+                CASE WHEN wanted.is_null THEN '' ELSE ' AND NOT %4$s IS NULL' END,
+                wanted.stored, wanted.schema, wanted.value, wanted.declared);
         END LOOP;
     END IF;
     RETURN format(
@@ -3940,7 +3936,7 @@ $$;
 -- Such a function takes a newer snapshot than the query that called it, which may join to its result.
 -- SQL can't reach the older snapshot, so the poll keeps to rows that every snapshot of the session sees.
 
--- Whether a call stack names a VOLATILE function whose result could hold an ID.
+-- Whether a call stack names a VOLATILE function whose result could refer to a row.
 --
 -- The stack's wording depends on lc_messages, so any word of it may be a function's name.
 CREATE OR REPLACE FUNCTION snowflake_id.names_volatile_function(stack text)
@@ -3956,7 +3952,7 @@ BEGIN
     RETURN callers IS NOT NULL AND EXISTS (
         SELECT FROM pg_proc
         WHERE oid >= first_user_oid AND provolatile = 'v' AND prokind = 'f'
-          AND (proretset OR prorettype <> ALL ('{void, trigger, boolean, integer}'::regtype[]))
+          AND (proretset OR prorettype <> ALL ('{void, trigger, boolean}'::regtype[]))
           AND strpos(callers, proname) > 0 AND (proname = ANY (words) OR proname ~ '[^[:alnum:]_]')
           AND pronamespace <> 'snowflake_id'::regnamespace);
 END
@@ -4547,7 +4543,7 @@ CREATE TYPE snowflake_id.import AS (
     stored text
 );
 
--- Finds the column that an import fills, with its table or that table's root, its default, and the
+-- Finds the column that an import fills, the topmost table that shows its rows, its default, and the
 -- number of values in a tick.
 CREATE OR REPLACE FUNCTION snowflake_id.import_key(
     tbl regclass, named name,
@@ -4559,6 +4555,7 @@ SET search_path = pg_catalog, pg_temp
 AS $$
 DECLARE
     candidates bigint;
+    parents regclass[];
 BEGIN
     root := coalesce(pg_partition_root(tbl), tbl);
     -- If no column is named, those of the primary key come before the others.
@@ -4577,12 +4574,23 @@ BEGIN
         PERFORM snowflake_id.refuse('55000', 'backdate an ID for ' || tbl,
             format('%s columns of its key have a snowflake default', candidates),
             'Name a column that has such a default: col => ''id''. '
-            'For a serial key, run snowflake_adopt() first.');
+            'For a serial key, run snowflake_adopt() first. For a view, name its table.');
     ELSIF layout IS NULL THEN
         PERFORM snowflake_id.refuse('55000', 'backdate an ID for ' || tbl,
             format('the default of column %I does not tell its layout', coalesce(named, col)),
             'Make the default a plain call such as snowflake_nextval(''js53'').');
     END IF;
+    -- An inheritance parent shows the rows of all its children, which must not share an ID.
+    LOOP
+        parents := ARRAY(SELECT inhparent FROM pg_inherits
+                         JOIN pg_attribute ON (attrelid, attname) = (inhparent, col) WHERE inhrelid = root);
+        EXIT WHEN parents = '{}';
+        PERFORM snowflake_id.refuse('55000', 'backdate an ID for ' || tbl,
+            format('%s inherits column %I from several tables', root, col),
+            'Name the parent table within which the ID must be unique.')
+        WHERE cardinality(parents) > 1;
+        root := parents[1];
+    END LOOP;
     tick_size := @home@.snowflake_max_id(snowflake_id.layout_epoch(layout), layout) + 1;
 END
 $$;
@@ -4748,7 +4756,7 @@ BEGIN
     IF ts > clock_timestamp() THEN
         PERFORM snowflake_id.refuse('22023', 'backdate an ID for ' || tbl,
             format('the time %s is in the future', ts),
-            'Check its time zone. To give such a row the present time, pass least(ts, now()).');
+            'Check its time zone. To give such a row the present time, pass now() instead.');
     ELSIF ts < import.starts THEN
         PERFORM snowflake_id.refuse('22003', 'backdate an ID for ' || tbl,
             format('the time %s is outside layout "%s", whose times start at %s',
@@ -5358,6 +5366,7 @@ BEGIN
 
     FOREACH spelling SLICE 1 IN ARRAY ARRAY[
         [' (strict|only|overriding \S+ value|\[ \])(?= )', ''],
+        [' begin atomic ', ' begin '],
         [' return (query|next) ', ' return '],
         [' character( varying)? ', ' varchar '],
         [' double precision ', ' float8 '],
@@ -5370,6 +5379,7 @@ BEGIN
         [' within group \( order by ', ' + ( '],
         -- A subscript gives no value, and the bounds of a loop are cast to integer.
         [' (array|,|\[) \[', ' \1 ('], [' \[', ' subscript ('], [' \]', ' )'],
+        [' subscript \( [^()]* \) = ', ' = '],
         [' in((?: (?!loop |; )\S+)+ \. \.(?: (?!loop )\S+)+) loop ', ' in (\1 ) :: int loop '],
         -- A whole row is written as a star, with its table where that is plain.
         [' (;|\(|\)|return|in|union|all|into \S+) table ', ' \1 select * from '],
@@ -6208,6 +6218,9 @@ AS $$
         SELECT number, qualifier, relation FROM statement, (
             SELECT relation, relation FROM col UNION SELECT previous, relation FROM mention WHERE is_row_type
         ) AS everywhere (qualifier, relation)
+    ), dynamic AS MATERIALIZED (
+        SELECT *, number IN (SELECT number FROM scope WHERE qualifier = '#written') AS is_known
+        FROM statement WHERE statement ~ ' execute '
     ), spelled_out AS (
         -- A star, or a row variable that is filled, becomes its columns if their order is certain.
         SELECT number, place, string_agg(qualifier || '.' || name, ' , ' ORDER BY position) AS columns
@@ -6257,6 +6270,12 @@ AS $$
     FROM flow JOIN meaning AS origin ON (origin.number, origin.word) = (flow.number, source)
     LEFT JOIN meaning AS goal ON (goal.number, goal.word, goal.may_be_target) = (flow.number, target, true)
     WHERE goal.node IS NOT NULL OR target IS NULL AND action IS NOT NULL
+    UNION ALL
+    -- A statement that only runs a variable is covered by the one that has put a known table's name there.
+    SELECT number || '#any', NULL, 'may store a key in a table whose name it computes'
+    FROM dynamic
+    WHERE NOT is_known AND (statement ~ ' (insert|update|merge) '
+                            OR statement !~ ' (select|delete|notify) ' AND NOT EXISTS (SELECT FROM dynamic WHERE is_known))
 $$;
 
 -- From adopt/plan/trees.sql.
@@ -6626,16 +6645,17 @@ $$;
 
 -- The flows in the code that can meet a key, given the further functions and tables that have one.
 --
--- Each end but a column gets the OID of its code in front, so that all of them make one graph.
-CREATE OR REPLACE FUNCTION snowflake_id.code_flows(plan snowflake_id.adoption, code snowflake_id.code[], keyed oid[])
+-- The wide tables have a column that may be given a key, and pass it on. Each end but a column gets
+-- the OID of its code in front, so that all of them make one graph.
+CREATE OR REPLACE FUNCTION snowflake_id.code_flows(plan snowflake_id.adoption, code snowflake_id.code[], keyed oid[], wide oid[])
 RETURNS TABLE (classid oid, objid oid, source text, target text, action text) LANGUAGE sql STABLE STRICT
 SET search_path = pg_catalog, pg_temp
 AS $$
     WITH RECURSIVE mention AS MATERIALIZED (
         SELECT objid, unnest(named || run_for) AS id FROM unnest(code)
     ), call AS MATERIALIZED (
-        -- A key may go into a function that is called, or through a view that is written to.
-        SELECT objid, id FROM mention WHERE id IN (SELECT objid FROM unnest(code))
+        -- A key may go into a function that is called, or through a wide table or a view that is written to.
+        SELECT objid, id FROM mention WHERE id IN (SELECT objid FROM unnest(code) UNION ALL SELECT unnest(wide))
         UNION SELECT objid, oid FROM mention JOIN pg_rewrite ON (ev_class, rulename) = (id, '_RETURN') WHERE oid >= 16384
     ), concerned (objid) AS (
         SELECT objid FROM mention WHERE id IN (SELECT snowflake_id.with_readers(ARRAY(SELECT tbl FROM unnest(plan.columns)) || keyed::regclass[], false))
@@ -6730,7 +6750,7 @@ AS $$
         SELECT tbl::oid, node, key FROM carrier JOIN named USING (identifier, schema) WHERE is_loose AND NOT is_guess
     ), flow AS MATERIALIZED (
         SELECT *, substring(target FROM ':(.*[)])$') AS call
-        FROM snowflake_id.code_flows(plan, code, ARRAY(SELECT routine FROM keyed))
+        FROM snowflake_id.code_flows(plan, code, ARRAY(SELECT routine FROM keyed), ARRAY(SELECT tbl::oid FROM carrier WHERE is_loose))
     ), callee AS MATERIALIZED (
         -- What a call can mean. It goes to a function that takes a bigint, if there is one.
         SELECT call, oid AS routine, parts[2] = '' AS is_result,
@@ -6774,12 +6794,23 @@ AS $$
         UNION SELECT target, key FROM reached JOIN onward USING (source)
     ), taken AS MATERIALIZED (
         SELECT objid, object, full_name AS code_name, target, action,
-               ', from ' || string_agg(DISTINCT nullif(key, 'a key'), ' or ') AS origin
+               ', from ' || string_agg(DISTINCT nullif(key, 'a key'), ' or ') AS origin,
+               bool_or(body ~* '[|][|]|concat|format') AS joins_texts
         FROM reached JOIN step USING (source) JOIN unnest(code) USING (classid, objid) GROUP BY 1, 2, 3, 4, 5
+    ), length (digits) AS (
+        SELECT ceil(snowflake_id.id_bits(plan.layout) * log(2))
     )
-    SELECT code_name, concat(object, ' ', action), format(
-        'Change it to allow for bigint, and for %s digits.', ceil(snowflake_id.id_bits(plan.layout) * log(2)))
-    FROM taken WHERE target IS NULL
+    SELECT code_name, concat(object, ' ', action), format('Change the code to allow for bigint, and for %s digits.', digits)
+    FROM taken, length WHERE target IS NULL
+
+    UNION ALL
+    -- A text that a key just fits has no room for a prefix, or for a second key.
+    SELECT snowflake_id.dotted_name(attrelid, attname),
+           format('%s.%I is %s, but %s may store a key and more text in it%s',
+                  attrelid::regclass, attname, format_type(atttypid, atttypmod), object, origin),
+           'Give it a type that holds the new IDs.'
+    FROM length, taken JOIN pg_attribute ON target = snowflake_id.column_node(attrelid, attname)
+    WHERE joins_texts AND atttypid IN ('varchar'::regtype, 'bpchar'::regtype) AND atttypmod - 4 BETWEEN digits AND 2 * digits
 
     UNION ALL
     SELECT full_name, concat(description, ', but ', object, ' ', coalesce(action, 'stores a key in it'), origin), remedy
@@ -7641,9 +7672,12 @@ RETURNS void LANGUAGE sql
 SET search_path = pg_catalog, pg_temp
 AS $$
     WITH doubt AS MATERIALIZED (
-        -- Of several doubts about one thing, the first has the best evidence.
-        SELECT DISTINCT ON (full_name) * FROM unnest(doubts) WITH ORDINALITY
-        WHERE (full_name COLLATE "default" ~ plan.keep_narrow) IS NOT TRUE ORDER BY full_name, ordinality
+        -- Of several doubts about one thing, the first has the best evidence. But keep_narrow ends all of
+        -- a function's doubts at once, so each of those is shown.
+        SELECT DISTINCT ON (full_name, in_function) *
+        FROM unnest(doubts) WITH ORDINALITY,
+             LATERAL (SELECT CASE WHEN cause ^@ 'function ' AND remedy IS NOT NULL THEN cause END) AS own (in_function)
+        WHERE (full_name COLLATE "default" ~ plan.keep_narrow) IS NOT TRUE ORDER BY full_name, in_function, ordinality
     ), advice AS (
         SELECT concat_ws(' ',
             CASE WHEN bool_or(remedy IS NULL) THEN format('To change to bigint what holds the key, pass also_widen => %L.',
@@ -7822,7 +7856,7 @@ AS $$
         ELSE 'If a generator made them from the time, pass its preset or its spec as the layout.' END
         || ' Keep this layout only if it made those IDs, or nothing will select or delete by their time.'
     FROM @home@.snowflake_timestamp(top, layout) AS dated
-    LEFT JOIN snowflake_id.evident_preset(top, layout, times) ON NOT is_serial
+    LEFT JOIN snowflake_id.evident_preset(top, layout, times, recent => '3 months') ON NOT is_serial
     WHERE name IS NOT NULL OR dated < greatest(
         now() - interval '5 years', least(snowflake_id.layout_epoch(layout) + '1 month', now() - interval '1 hour'))
 $$;
@@ -8537,6 +8571,12 @@ BEGIN
         PERFORM snowflake_id.refuse('0A000', attempt, 'Citus does not alter the sequence or the identity of its tables',
             snowflake_id.undistributed_steps(tbl, 'unadopt'));
     ELSIF FOUND AND generated.bare IS NOT FALSE THEN
+        -- Values from a sequence would all have the time of this call, and a delete by age would take them.
+        PERFORM snowflake_id.refuse('55000', attempt, format('column %I is generated from the time in its key', attname),
+            format('First run: ALTER TABLE %1$s ALTER %2$I DROP EXPRESSION; ALTER TABLE %1$s ALTER %2$I SET DEFAULT now();', tbl, attname))
+        FROM pg_attrdef JOIN pg_attribute ON (attrelid, attnum) = (adrelid, adnum)
+        WHERE adrelid = key.tbl AND attgenerated <> '' AND adbin::text ~ format(':varattno %s ', key.num)
+          AND '@home@.snowflake_timestamp'::regproc = ANY (snowflake_id.called_functions(adbin::text));
         statements := ARRAY(SELECT snowflake_id.unadoption_statements(key, CASE
             WHEN generated.layout IS NULL THEN format('(%s)::bigint', generated.expression)
             -- This is above the IDs of every node number, up to the tick that the server has reached.
@@ -10429,7 +10469,7 @@ PERFORM pg_catalog.set_config('search_path', 'pg_catalog, pg_temp', true);
 -- Windows line ends are the one change that is let through.
 sources := substr(replace(sources, chr(13) || chr(10), chr(10)), 2);
 IF encode(sha256(convert_to(sources, 'UTF8')), 'hex')
-   <> '20f794a28e38cac402a47d7d2cef75eb4c21460159fe1361dfb9fc1c4203f5eb' THEN
+   <> '16324f49d7015608c3f3c9465291844ab508a677f78c0a9bce6e43b9e24debdb' THEN
     RAISE data_corrupted USING
         MESSAGE = 'cannot install snowflake_id, because the text of its file was altered',
         HINT = 'Send the file as it is. Some tools strip comments, indent lines or fill in placeholders.';
@@ -10439,6 +10479,14 @@ IF home IS NULL OR translate(home, '"$''' || chr(92), '') <> home THEN
     RAISE invalid_schema_name USING
         MESSAGE = 'cannot install snowflake_id in ' || coalesce('schema ' || quote_ident(home), 'no schema'),
         HINT = 'Start search_path with a schema whose name has no quote, dollar sign or backslash.';
+END IF;
+-- Each public function of this edition calls another, so one that does not is the user's own.
+SELECT min(oid::regprocedure::text) INTO clash FROM pg_proc
+WHERE pronamespace = quote_ident(home)::regnamespace AND strpos(sources, 'REPLACE FUNCTION ' || proname || '(') > 0
+GROUP BY proname HAVING NOT bool_or(concat(prosrc, pg_get_function_sqlbody(oid)) ~ 'snowflake_(id[.]|health)');
+IF FOUND AND NOT EXISTS (SELECT FROM pg_extension WHERE extname = 'snowflake_id') THEN
+    RAISE duplicate_function USING MESSAGE = 'cannot install snowflake_id, as this database has its own ' || clash,
+        HINT = 'Rename that function with ALTER FUNCTION, or start search_path with another schema.';
 END IF;
 PERFORM set_config(name, value, true)
 FROM unnest(settings, ARRAY[quote_ident(home) || ', pg_temp', 'on', 'warning']) AS each (name, value);

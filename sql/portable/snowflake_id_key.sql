@@ -5,15 +5,14 @@
 DO $edition$
 DECLARE
     settings CONSTANT text[] := '{search_path, standard_conforming_strings, client_min_messages}';
-    callers_values CONSTANT text[] :=
-        ARRAY(SELECT pg_catalog.current_setting(pg_catalog.unnest(settings)));
+    callers_values CONSTANT text[] := ARRAY(SELECT pg_catalog.current_setting(pg_catalog.unnest(settings)));
     home CONSTANT name := coalesce(
-        (SELECT nspname
-         FROM pg_catalog.pg_proc JOIN pg_catalog.pg_namespace ON pg_namespace.oid = pronamespace
+        (SELECT nspname FROM pg_catalog.pg_proc JOIN pg_catalog.pg_namespace ON pg_namespace.oid = pronamespace
          WHERE proname = 'snowflake_set_node_id' AND pg_catalog.to_regnamespace('snowflake_id') <> 0
          ORDER BY pg_proc.oid LIMIT 1),
         pg_catalog.current_schema());
     sources text;
+    clash text;
     detail text;
     hint text;
 BEGIN
@@ -184,8 +183,7 @@ END $$;
 
 -- The ticks from the epoch to a time, with their fraction. They may be infinite.
 CREATE OR REPLACE FUNCTION snowflake_id.ticks_at(l snowflake_id.layout, ts timestamptz)
-RETURNS numeric LANGUAGE sql STABLE PARALLEL SAFE
-RETURN (extract(epoch FROM ts) * 1000 - l.epoch) / l.unit;
+RETURNS numeric LANGUAGE sql STABLE PARALLEL SAFE RETURN (extract(epoch FROM ts) * 1000 - l.epoch) / l.unit;
 
 -- When a tick starts, or null if that is past the end of timestamptz.
 CREATE OR REPLACE FUNCTION snowflake_id.time_of(l snowflake_id.layout, tick bigint)
@@ -261,9 +259,10 @@ CREATE OR REPLACE FUNCTION snowflake_id.sequence(kind text, width integer) RETUR
 RETURN concat('snowflake_id.', ('[0:12]={bits0,-,bits2,-,bits4,-,bits6,-,js53,-,bits10,-,twitter}'::text[])[width],
               '_', kind)::regclass;
 
--- The least position that can still be taken.
+-- The least position that can still be taken. Only a script makes a counter positive, which could overflow.
 CREATE OR REPLACE FUNCTION snowflake_id.coming(width integer, state bigint) RETURNS bigint LANGUAGE sql VOLATILE
-RETURN pg_sequence_last_value(snowflake_id.sequence('counter', width)) + 4611686018427387905 + (state >> 10);
+RETURN int8smaller(pg_sequence_last_value(snowflake_id.sequence('counter', width)), 0)
+       + 4611686018427387905 + (state >> 10);
 
 -- The tick of that position.
 CREATE OR REPLACE FUNCTION snowflake_id.coming_tick(width integer) RETURNS bigint LANGUAGE sql VOLATILE
@@ -378,8 +377,7 @@ EXCEPTION WHEN SQLSTATE 'SF000' THEN
     RETURN coalesce(node, 0);
 END $$;
 
--- Moves a position up to the clock, and returns true. Any role may call this,
--- so it takes nothing from its caller but a width.
+-- Moves a position up to the clock, and returns true. Any role may call this, so it takes only a width.
 CREATE OR REPLACE FUNCTION snowflake_id.catch_up(width integer)
 RETURNS boolean LANGUAGE plpgsql VOLATILE STRICT SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
@@ -763,8 +761,7 @@ RETURN CASE WHEN id >= l.first_id AND id <= l.last_id
     ELSE snowflake_id.checked_time(id, l) END;
 
 -- The time of an ID, or null if it has none.
-CREATE OR REPLACE FUNCTION snowflake_timestamp(
-    id bigint, layout snowflake_layout DEFAULT snowflake_id.assumed_for_ids())
+CREATE OR REPLACE FUNCTION snowflake_timestamp(id bigint, layout snowflake_layout DEFAULT snowflake_id.assumed_for_ids())
 RETURNS timestamptz LANGUAGE sql IMMUTABLE PARALLEL SAFE
 RETURN snowflake_id.time_in(id, snowflake_id.layout_named(layout));
 COMMENT ON FUNCTION snowflake_timestamp(bigint, snowflake_layout) IS 'The time of an ID, or null if it has none.';
@@ -830,15 +827,13 @@ BEGIN
 END $$;
 
 -- The least ID whose time is at or after ts.
-CREATE OR REPLACE FUNCTION snowflake_min_id(
-    ts timestamptz, layout snowflake_layout DEFAULT snowflake_id.assumed_for_bounds())
+CREATE OR REPLACE FUNCTION snowflake_min_id(ts timestamptz, layout snowflake_layout DEFAULT snowflake_id.assumed_for_bounds())
 RETURNS bigint LANGUAGE sql IMMUTABLE STRICT PARALLEL SAFE
 RETURN snowflake_id.least_id(snowflake_id.layout_named(layout), ts, 0);
 COMMENT ON FUNCTION snowflake_min_id(timestamptz, snowflake_layout) IS 'The least ID whose time is at or after ts.';
 
 -- The greatest ID whose time is at or before ts.
-CREATE OR REPLACE FUNCTION snowflake_max_id(
-    ts timestamptz, layout snowflake_layout DEFAULT snowflake_id.assumed_for_bounds())
+CREATE OR REPLACE FUNCTION snowflake_max_id(ts timestamptz, layout snowflake_layout DEFAULT snowflake_id.assumed_for_bounds())
 RETURNS bigint LANGUAGE plpgsql IMMUTABLE STRICT PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     l CONSTANT snowflake_id.layout := snowflake_id.layout_named(layout);
@@ -861,8 +856,7 @@ RETURN l.name = 'twitter' AND l.first_id > 15099494400000 AND id >= 150994944000
 
 -- Whether from_ts <= the time of an ID < to_ts.
 CREATE OR REPLACE FUNCTION snowflake_during(
-    id bigint, from_ts timestamptz, to_ts timestamptz,
-    layout snowflake_layout DEFAULT snowflake_id.assumed_for_ids())
+    id bigint, from_ts timestamptz, to_ts timestamptz, layout snowflake_layout DEFAULT snowflake_id.assumed_for_ids())
 RETURNS boolean LANGUAGE sql IMMUTABLE PARALLEL SAFE
 RETURN snowflake_id.is_during(id, from_ts, to_ts, snowflake_id.layout_named(layout));
 COMMENT ON FUNCTION snowflake_during(bigint, timestamptz, timestamptz, snowflake_layout) IS
@@ -911,9 +905,7 @@ BEGIN
     PERFORM snowflake_id.initialize(width, tick, node);
 END $$;
 
--- Sets this database's node number. A rollback does not undo that.
---
--- It also repairs sequences that somebody has changed, and keeps their position if they still show one.
+-- Sets this database's node number, and repairs sequences that somebody has changed.
 CREATE OR REPLACE FUNCTION snowflake_set_node_id(node_id integer) RETURNS void LANGUAGE plpgsql VOLATILE
 SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
@@ -931,7 +923,7 @@ BEGIN
     END IF;
 END $$;
 COMMENT ON FUNCTION snowflake_set_node_id(integer) IS
-    'Sets this database''s node number. A rollback does not undo that.';
+    'Sets this database''s node number, and repairs sequences that somebody has changed.';
 
 -- From now on, issues only above this ID. A rollback does not undo that.
 CREATE OR REPLACE FUNCTION snowflake_advance(id bigint, layout snowflake_layout DEFAULT snowflake_id.assumed_for_ids())
@@ -975,7 +967,7 @@ PERFORM pg_catalog.set_config('search_path', 'pg_catalog, pg_temp', true);
 -- Windows line ends are the one change that is let through.
 sources := substr(replace(sources, chr(13) || chr(10), chr(10)), 2);
 IF encode(sha256(convert_to(sources, 'UTF8')), 'hex')
-   <> 'acba55b4bbd74913cc55811bf800421e017d367c22fb387cb9a1f8483bfee97c' THEN
+   <> '89922c3ddb1dc5816347c4fada7668515423f149310218a4a864db12c5e6aee3' THEN
     RAISE data_corrupted USING
         MESSAGE = 'cannot install snowflake_id, because the text of its file was altered',
         HINT = 'Send the file as it is. Some tools strip comments, indent lines or fill in placeholders.';
@@ -985,6 +977,14 @@ IF home IS NULL OR translate(home, '"$''' || chr(92), '') <> home THEN
     RAISE invalid_schema_name USING
         MESSAGE = 'cannot install snowflake_id in ' || coalesce('schema ' || quote_ident(home), 'no schema'),
         HINT = 'Start search_path with a schema whose name has no quote, dollar sign or backslash.';
+END IF;
+-- Each public function of this edition calls another, so one that does not is the user's own.
+SELECT min(oid::regprocedure::text) INTO clash FROM pg_proc
+WHERE pronamespace = quote_ident(home)::regnamespace AND strpos(sources, 'REPLACE FUNCTION ' || proname || '(') > 0
+GROUP BY proname HAVING NOT bool_or(concat(prosrc, pg_get_function_sqlbody(oid)) ~ 'snowflake_(id[.]|health)');
+IF FOUND AND NOT EXISTS (SELECT FROM pg_extension WHERE extname = 'snowflake_id') THEN
+    RAISE duplicate_function USING MESSAGE = 'cannot install snowflake_id, as this database has its own ' || clash,
+        HINT = 'Rename that function with ALTER FUNCTION, or start search_path with another schema.';
 END IF;
 PERFORM set_config(name, value, true)
 FROM unnest(settings, ARRAY[quote_ident(home) || ', pg_temp', 'on', 'warning']) AS each (name, value);

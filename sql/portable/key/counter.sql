@@ -41,9 +41,10 @@ CREATE FUNCTION snowflake_id.sequence(kind text, width integer) RETURNS regclass
 RETURN concat('snowflake_id.', ('[0:12]={bits0,-,bits2,-,bits4,-,bits6,-,js53,-,bits10,-,twitter}'::text[])[width],
               '_', kind)::regclass;
 
--- The least position that can still be taken.
+-- The least position that can still be taken. Only a script makes a counter positive, which could overflow.
 CREATE FUNCTION snowflake_id.coming(width integer, state bigint) RETURNS bigint LANGUAGE sql VOLATILE
-RETURN pg_sequence_last_value(snowflake_id.sequence('counter', width)) + 4611686018427387905 + (state >> 10);
+RETURN int8smaller(pg_sequence_last_value(snowflake_id.sequence('counter', width)), 0)
+       + 4611686018427387905 + (state >> 10);
 
 -- The tick of that position.
 CREATE FUNCTION snowflake_id.coming_tick(width integer) RETURNS bigint LANGUAGE sql VOLATILE
@@ -158,8 +159,7 @@ EXCEPTION WHEN SQLSTATE 'SF000' THEN
     RETURN coalesce(node, 0);
 END $$;
 
--- Moves a position up to the clock, and returns true. Any role may call this,
--- so it takes nothing from its caller but a width.
+-- Moves a position up to the clock, and returns true. Any role may call this, so it takes only a width.
 CREATE FUNCTION snowflake_id.catch_up(width integer)
 RETURNS boolean LANGUAGE plpgsql VOLATILE STRICT SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 DECLARE

@@ -124,8 +124,7 @@ END $$;
 
 -- The ticks from the epoch to a time, with their fraction. They may be infinite.
 CREATE FUNCTION snowflake_id.ticks_at(l snowflake_id.layout, ts timestamptz)
-RETURNS numeric LANGUAGE sql STABLE PARALLEL SAFE
-RETURN (extract(epoch FROM ts) * 1000 - l.epoch) / l.unit;
+RETURNS numeric LANGUAGE sql STABLE PARALLEL SAFE RETURN (extract(epoch FROM ts) * 1000 - l.epoch) / l.unit;
 
 -- When a tick starts, or null if that is past the end of timestamptz.
 CREATE FUNCTION snowflake_id.time_of(l snowflake_id.layout, tick bigint)

@@ -39,9 +39,7 @@ BEGIN
     PERFORM snowflake_id.initialize(width, tick, node);
 END $$;
 
--- Sets this database's node number. A rollback does not undo that.
---
--- It also repairs sequences that somebody has changed, and keeps their position if they still show one.
+-- Sets this database's node number, and repairs sequences that somebody has changed.
 CREATE FUNCTION snowflake_set_node_id(node_id integer) RETURNS void LANGUAGE plpgsql VOLATILE
 SET search_path = pg_catalog, pg_temp AS $$
 BEGIN

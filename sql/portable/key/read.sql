@@ -33,8 +33,7 @@ RETURN CASE WHEN id >= l.first_id AND id <= l.last_id
     ELSE snowflake_id.checked_time(id, l) END;
 
 -- The time of an ID, or null if it has none.
-CREATE FUNCTION snowflake_timestamp(
-    id bigint, layout snowflake_layout DEFAULT snowflake_id.assumed_for_ids())
+CREATE FUNCTION snowflake_timestamp(id bigint, layout snowflake_layout DEFAULT snowflake_id.assumed_for_ids())
 RETURNS timestamptz LANGUAGE sql IMMUTABLE PARALLEL SAFE
 RETURN snowflake_id.time_in(id, snowflake_id.layout_named(layout));
 
@@ -97,14 +96,12 @@ BEGIN
 END $$;
 
 -- The least ID whose time is at or after ts.
-CREATE FUNCTION snowflake_min_id(
-    ts timestamptz, layout snowflake_layout DEFAULT snowflake_id.assumed_for_bounds())
+CREATE FUNCTION snowflake_min_id(ts timestamptz, layout snowflake_layout DEFAULT snowflake_id.assumed_for_bounds())
 RETURNS bigint LANGUAGE sql IMMUTABLE STRICT PARALLEL SAFE
 RETURN snowflake_id.least_id(snowflake_id.layout_named(layout), ts, 0);
 
 -- The greatest ID whose time is at or before ts.
-CREATE FUNCTION snowflake_max_id(
-    ts timestamptz, layout snowflake_layout DEFAULT snowflake_id.assumed_for_bounds())
+CREATE FUNCTION snowflake_max_id(ts timestamptz, layout snowflake_layout DEFAULT snowflake_id.assumed_for_bounds())
 RETURNS bigint LANGUAGE plpgsql IMMUTABLE STRICT PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     l CONSTANT snowflake_id.layout := snowflake_id.layout_named(layout);
@@ -126,7 +123,6 @@ RETURN l.name = 'twitter' AND l.first_id > 15099494400000 AND id >= 150994944000
 
 -- Whether from_ts <= the time of an ID < to_ts.
 CREATE FUNCTION snowflake_during(
-    id bigint, from_ts timestamptz, to_ts timestamptz,
-    layout snowflake_layout DEFAULT snowflake_id.assumed_for_ids())
+    id bigint, from_ts timestamptz, to_ts timestamptz, layout snowflake_layout DEFAULT snowflake_id.assumed_for_ids())
 RETURNS boolean LANGUAGE sql IMMUTABLE PARALLEL SAFE
 RETURN snowflake_id.is_during(id, from_ts, to_ts, snowflake_id.layout_named(layout));

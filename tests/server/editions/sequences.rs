@@ -57,6 +57,17 @@ fn after_a_script_on_all_sequences_it_refuses_until_the_hint_is_followed() {
     }
 }
 
+#[test]
+fn the_repair_works_after_a_script_has_set_the_greatest_value() {
+    let server = node_seven(Setup::new(""));
+    let mut owner = server.connect_as("owner");
+    owner.run(
+        "SELECT setval(oid, 9223372036854775807) FROM pg_class WHERE relkind = 'S' AND relname <> 't_n_seq';
+         SELECT snowflake_set_node_id(7); SELECT snowflake_advance(max(id)) FROM t",
+    );
+    insert_stays_in_order(&mut owner);
+}
+
 /// Before PostgreSQL 19, this does by hand what a subscription to `ALL SEQUENCES` does.
 #[test]
 fn another_databases_sequences_do_not_bring_their_number() {

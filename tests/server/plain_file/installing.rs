@@ -110,6 +110,21 @@ fn the_whole_file_adds_the_rest() {
 }
 
 #[test]
+fn no_file_replaces_a_function_of_the_users() {
+    let server = stock_server();
+    let mut db = server.connect_as("owner");
+    for (file, name, arguments) in
+        [(SMALL, "snowflake_id", ""), (WHOLE, "snowflake_to_base62", "bigint")]
+    {
+        db.run(&format!("CREATE FUNCTION {name}({arguments}) RETURNS bigint RETURN 1"));
+        db.fails(file, "42723", &format!("has its own public.{name}({arguments})"));
+        db.run(&format!("ALTER FUNCTION {name} RENAME TO own_{name}; {file}"));
+    }
+    // A form that the user has added since is in nobody's way.
+    db.run(&format!("CREATE FUNCTION snowflake_timestamp(text) RETURNS int RETURN 1; {WHOLE}"));
+}
+
+#[test]
 fn no_file_replaces_a_later_release() {
     let server = stock_server();
     let mut db = server.connect_as("owner");
