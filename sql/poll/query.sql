@@ -9,6 +9,8 @@ SET search_path = pg_catalog, pg_temp
 SET plan_cache_mode = force_generic_plan
 AS $$
 DECLARE
+    reading CONSTANT text := '(SELECT v FROM pg_catalog.jsonb_to_record(pg_catalog.jsonb_build_object('
+                             '''v'', $4 OPERATOR(pg_catalog.->) %L)) AS matched (v %s))';
     matched name[] := '{}';
     indexed name[] := '{}';
     conditions text := '';
@@ -27,9 +29,9 @@ BEGIN
             SELECT attname, value = 'null' AS is_null,
                    -- A domain over an enum has no operators.
                    format('%I::%s', attname, format_type(base, -1)) AS stored,
-                   format('(SELECT v::%s FROM pg_catalog.jsonb_to_record(pg_catalog.jsonb_build_object('
-                          '''v'', $4 OPERATOR(pg_catalog.->) %L)) AS matched (v %s))',
-                          format_type(base, -1), key, format_type(atttypid, atttypmod)) AS value,
+                   -- The declared type refuses a value that does not fit, but would round a number or a time.
+                   format(reading, key, format_type(atttypid, atttypmod)) AS declared,
+                   format(reading, key, format_type(base, -1)) AS value,
                    -- The caller's search_path may lack the operators of a type such as citext.
                    coalesce((SELECT min(oprnamespace) FROM pg_operator
                              WHERE (oprname, oprleft, oprright) = ('=', base, base)
@@ -46,8 +48,8 @@ BEGIN
                      WHEN wanted.attname = ANY (indexed)
                          THEN ' AND %1$s OPERATOR(%2$s.>=) %3$s AND %1$s OPERATOR(%2$s.<=) %3$s'
                      ELSE ' AND %1$s OPERATOR(%2$s.=) %3$s' END ||
-                CASE WHEN wanted.is_null THEN '' ELSE ' AND NOT %3$s IS NULL' END,
-                wanted.stored, wanted.schema, wanted.value);
+                CASE WHEN wanted.is_null THEN '' ELSE ' AND NOT %4$s IS NULL' END,
+                wanted.stored, wanted.schema, wanted.value, wanted.declared);
         END LOOP;
     END IF;
     RETURN format(

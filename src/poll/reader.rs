@@ -103,6 +103,8 @@ struct Poll<'a> {
 struct Look {
     /// Whether there is a row, even one that only the next statement may get.
     found: bool,
+    /// Whether there are only such rows.
+    withheld: bool,
     watermark: Watermark,
     source: Rc<Answer<Source>>,
 }
@@ -128,9 +130,16 @@ impl Poll<'_> {
                     return Ok(None);
                 }
                 self.require_same_files(&source.value)?;
-                let found = self.read(&source.value, highest, self.max_rows, Some(&self.rows))
-                    || highest < watermark.id && self.read(&source.value, watermark.id, 1, None);
-                Ok(Some(Look { found, watermark, source: Rc::clone(&source) }))
+                let returned = self.read(&source.value, highest, self.max_rows, Some(&self.rows));
+                let withheld = !returned
+                    && highest < watermark.id
+                    && self.read(&source.value, watermark.id, 1, None);
+                Ok(Some(Look {
+                    found: returned || withheld,
+                    withheld,
+                    watermark,
+                    source: Rc::clone(&source),
+                }))
             });
             if let Some(look) = look.unwrap_or_else(|| Err(watermark::no_snapshot()))? {
                 return Ok(look);
@@ -175,6 +184,9 @@ impl Poll<'_> {
                 look = self.rows.has_current_columns().then(|| self.look()).transpose()?;
                 Ok(look.as_ref().is_some_and(|look| look.found))
             })?;
+            if look.as_ref().is_some_and(|look| look.withheld) {
+                return self.require_no_endless_loop();
+            }
             let Some(look) = look.filter(|look| !look.found && clock::steady() < deadline) else {
                 return Ok(());
             };
@@ -193,6 +205,23 @@ impl Poll<'_> {
             alarm.sleep(&look.watermark, stamped.is_some());
             was_woken = true;
         }
+    }
+
+    /// A function that waits again and again under one calling query would never get the rows that
+    /// are withheld from that query. A few such calls may just be for different tenants.
+    fn require_no_endless_loop(&self) -> Result<()> {
+        const MOST_WAITS: u32 = 1000;
+        static WAITS_IN_VAIN: Local<(Option<Snapshot>, u32)> = Local::new((None, 0));
+        let (under, count) = &mut *WAITS_IN_VAIN.borrow_mut();
+        *count = if *under == self.joined_under { *count + 1 } else { 1 };
+        under.clone_from(&self.joined_under);
+        if *count <= MOST_WAITS {
+            return Ok(());
+        }
+        Err(Kind::Refused.error(
+            "waiting again can't help, because the query that called this function does not see the new rows",
+            "Return from the function between polls, or loop in a procedure.",
+        ))
     }
 
     fn source(&self) -> Result<Rc<Answer<Source>>> {

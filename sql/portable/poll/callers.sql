@@ -3,7 +3,7 @@
 -- Such a function takes a newer snapshot than the query that called it, which may join to its result.
 -- SQL can't reach the older snapshot, so the poll keeps to rows that every snapshot of the session sees.
 
--- Whether a call stack names a VOLATILE function whose result could hold an ID.
+-- Whether a call stack names a VOLATILE function whose result could refer to a row.
 --
 -- The stack's wording depends on lc_messages, so any word of it may be a function's name.
 CREATE FUNCTION snowflake_id.names_volatile_function(stack text)
@@ -19,7 +19,7 @@ BEGIN
     RETURN callers IS NOT NULL AND EXISTS (
         SELECT FROM pg_proc
         WHERE oid >= first_user_oid AND provolatile = 'v' AND prokind = 'f'
-          AND (proretset OR prorettype <> ALL ('{void, trigger, boolean, integer}'::regtype[]))
+          AND (proretset OR prorettype <> ALL ('{void, trigger, boolean}'::regtype[]))
           AND strpos(callers, proname) > 0 AND (proname = ANY (words) OR proname ~ '[^[:alnum:]_]')
           AND pronamespace <> 'snowflake_id'::regnamespace);
 END

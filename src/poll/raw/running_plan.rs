@@ -5,6 +5,7 @@ use std::ptr::NonNull;
 use pgrx::pg_sys::{self, Datum, NodeTag, Oid, ParamKind, Plan, SubPlan};
 
 use crate::pg::expression::Expression;
+use crate::pg::function::Function;
 use crate::pg::list::{items, nth, pointers};
 
 /// `ClanguageId`.
@@ -18,6 +19,10 @@ pub(super) unsafe fn reads_nothing_else(
     statement: &pg_sys::PlannedStmt,
     call: Option<Expression>,
 ) -> bool {
+    // A table that is written runs constraints and triggers, which the plan does not show.
+    if !statement.resultRelations.is_null() {
+        return false;
+    }
     let has_parameters = !statement.paramExecTypes.is_null();
     let parameters = call.filter(|_| has_parameters).map(parameters_in).unwrap_or_default();
     let mut search = Search { statement, parameters, feeding: Vec::new(), met: Vec::new() };
@@ -31,6 +36,15 @@ pub(super) unsafe fn reads_nothing_else(
         {
             return false;
         }
+        let met: Vec<_> = search.met.iter().flat_map(|it| it.all_nodes()).collect();
+        let (built_in, others): (Vec<_>, Vec<_>) =
+            met.iter().filter_map(|it| Some(it.call()?.0)).partition(|it| it.is_built_in());
+        // Those of PostgreSQL's own functions that run a query are not parallel safe.
+        let runs_no_query =
+            |it: &Function| pg_sys::func_parallel(it.oid()) as u8 == pg_sys::PROPARALLEL_SAFE;
+        if met.iter().any(|it| it.checks_a_domain()) || !built_in.iter().all(runs_no_query) {
+            return false;
+        }
         // The plan lists every function that is not built in, but only by a hash. So a function
         // that the search did not meet counts as one that reads.
         let listed = pointers::<pg_sys::PlanInvalItem>(statement.invalItems);
@@ -38,8 +52,7 @@ pub(super) unsafe fn reads_nothing_else(
         if lists_only_the_call {
             return true;
         }
-        let harmless: Vec<u32> =
-            within(search.met).filter_map(|it| harmless_hash(it.call()?.0.oid())).collect();
+        let harmless: Vec<u32> = others.iter().filter_map(|it| harmless_hash(it.oid())).collect();
         listed.into_iter().all(|item| harmless.contains(&(*item).hashValue))
     }
 }
@@ -64,15 +77,11 @@ fn harmless_hash(function: Oid) -> Option<u32> {
     }
 }
 
-/// Some expressions, and all their parts.
-fn within(mut pending: Vec<Expression>) -> impl Iterator<Item = Expression> {
-    std::iter::from_fn(move || pending.pop().inspect(|next| pending.extend(next.children())))
-}
-
 /// The numbers of the values that an expression gets from other parts of its plan.
 fn parameters_in(expression: Expression) -> Vec<i32> {
     // SAFETY: the tag is that type's.
-    let parameters = within(vec![expression])
+    let parameters = expression
+        .all_nodes()
         .filter_map(|it| unsafe { it.as_node::<pg_sys::Param>(NodeTag::T_Param) });
     parameters.filter(|it| it.paramkind == ParamKind::PARAM_EXEC).map(|it| it.paramid).collect()
 }

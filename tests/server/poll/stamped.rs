@@ -268,6 +268,8 @@ fn match_compares_as_the_columns_type_does(server: &Server) {
         assert_eq!(db.run(&poll), "2", "{column_type} with an index");
         db.run("ALTER TABLE outbox DROP v");
     }
+    db.run("ALTER TABLE outbox ADD price numeric(5, 2) DEFAULT 1.5");
+    db.expect(r#"SELECT n FROM snowflake_poll(NULL::outbox, match => '{"price": 1.504}')"#, "");
 }
 
 fn match_refuses_what_cannot_match(server: &Server) {

@@ -7,7 +7,9 @@ use harness::*;
 
 use super::{delivered, has_extension, insert, start_reading};
 
-pub const CASES: [fn(&Server); 8] = [
+pub const CASES: [fn(&Server); 10] = [
+    a_written_tables_checks_see_what_came_with_a_row,
+    a_loop_that_can_get_no_row_is_refused,
     a_calling_query_sees_what_came_with_a_row,
     a_wrappers_newer_snapshot_adds_no_row,
     a_wrapper_is_not_stalled_by_an_unrelated_transaction,
@@ -54,6 +56,7 @@ fn a_calling_query_sees_what_came_with_a_row(server: &Server) {
              AS 'BEGIN RETURN QUERY SELECT n FROM nested() {kept}; END';
          CREATE FUNCTION item(int) RETURNS int LANGUAGE sql STABLE AS 'SELECT n FROM items WHERE n = $1';
          CREATE FUNCTION mislabelled(int) RETURNS int LANGUAGE plpgsql IMMUTABLE AS 'BEGIN RETURN item($1); END';
+         CREATE DOMAIN known AS int CHECK (item(VALUE) IS NOT NULL);
          CREATE FUNCTION in_a_loop() RETURNS SETOF int LANGUAGE plpgsql STABLE AS $$ DECLARE got outbox; BEGIN
              FOR got IN SELECT * FROM {poll} LOOP RETURN NEXT item(got.n); END LOOP; END $$"
     ));
@@ -69,6 +72,10 @@ fn a_calling_query_sees_what_came_with_a_row(server: &Server) {
         format!("{poll} WHERE coalesce(item(n), 1) > 0"),
         format!("{poll} WHERE coalesce(mislabelled(n), 1) > 0"),
         "nested() WHERE coalesce(item(n), 1) > 0".into(),
+        format!("{poll} WHERE n::known > 0"),
+        format!(
+            "{poll} WHERE query_to_xml('TABLE items OFFSET 0 * ' || n, true, true, '') IS NOT NULL"
+        ),
         "in_a_loop()".into(),
         "joining()".into(),
     ];
@@ -102,6 +109,39 @@ fn a_calling_query_sees_what_came_with_a_row(server: &Server) {
         start_reading(server, format!("SELECT min(n) FROM {late} JOIN items USING (n)"));
     slow.run("COMMIT");
     assert_eq!(reading.join().unwrap().unwrap(), "");
+}
+
+fn a_written_tables_checks_see_what_came_with_a_row(server: &Server) {
+    let mut db = server.connect();
+    db.run(
+        "CREATE TABLE items (n int);
+         CREATE FUNCTION item(int) RETURNS int LANGUAGE sql STABLE AS 'SELECT n FROM items WHERE n = $1';
+         CREATE TABLE log (n int CHECK (item(n) IS NOT NULL))",
+    );
+    let sql =
+        "INSERT INTO log SELECT n FROM snowflake_poll(NULL::outbox, wait => '1 day') RETURNING n";
+    let (_, reading) = start_reading(server, sql.into());
+    db.run(&format!("INSERT INTO items VALUES (1); {}", insert(1)));
+    assert_eq!(reading.join().unwrap().unwrap(), "");
+    db.expect(sql, "1");
+}
+
+fn a_loop_that_can_get_no_row_is_refused(server: &Server) {
+    let mut db = server.connect();
+    db.run(
+        "CREATE TABLE items AS SELECT 1 AS n;
+         CREATE FUNCTION next_n() RETURNS int LANGUAGE plpgsql AS $$ DECLARE got int; BEGIN
+             WHILE got IS NULL LOOP got := (SELECT n FROM snowflake_poll(NULL::outbox, wait => '1 day')); END LOOP;
+             RETURN got;
+         END $$",
+    );
+    let (_, reading) = start_reading(server, "SELECT * FROM items WHERE n = next_n()".into());
+    db.run(&insert(1));
+    let error = reading.join().unwrap().unwrap_err();
+    assert!(
+        error.as_db_error().unwrap().message().starts_with("waiting again can't help"),
+        "{error:?}"
+    );
 }
 
 /// The commit comes after the calling query's snapshot, and before that of the wrapper's poll.
@@ -146,12 +186,12 @@ fn a_wrapper_is_not_stalled_by_an_unrelated_transaction(server: &Server) {
         "CREATE FUNCTION fixed() RETURNS SETOF int STABLE LANGUAGE plpgsql AS $$ BEGIN RETURN QUERY {poll}; END $$;
          CREATE FUNCTION moving() RETURNS SETOF int LANGUAGE plpgsql AS $$ BEGIN RETURN QUERY {poll}; END $$;
          CREATE PROCEDURE consume() {looping} END $$;
-         CREATE FUNCTION counting() RETURNS int {looping} RETURN 1; END $$;
-         CREATE FUNCTION handing_on() RETURNS bigint {looping} RETURN 1; END $$"
+         CREATE FUNCTION succeeds() RETURNS boolean {looping} RETURN true; END $$;
+         CREATE FUNCTION handing_on() RETURNS int {looping} RETURN 1; END $$"
     ));
     old.run("BEGIN; SELECT pg_current_xact_id()");
     db.run(&insert(1));
-    db.expect("CALL consume(); SELECT counting(), fixed()", "1|1");
+    db.expect("CALL consume(); SELECT succeeds(), fixed()", "t|1");
     if !has_extension(&mut db) {
         // Only a later statement is known to see the row.
         db.fails("SELECT handing_on()", "55000", "waiting again can't help");
