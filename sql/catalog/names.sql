@@ -52,8 +52,9 @@ BEGIN
         RAISE undefined_column USING
             MESSAGE = format('%s has no column %L', tbl, spelling),
             HINT = coalesce('Perhaps you meant ' || likely || '.',
-                            'Write the name as a query would, or as it is stored. '
-                            'A layout is passed by name: layout => ''js53''.');
+                            (SELECT format('A layout is passed by name: layout => %L.', preset)
+                             FROM snowflake_id.layout_presets() AS preset WHERE preset::text = spelling),
+                            'Write the name as a query would, or as it is stored.');
     END IF;
     RETURN matches[1];
 END

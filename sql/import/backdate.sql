@@ -25,7 +25,7 @@ CREATE TYPE snowflake_id.import AS (
     stored text
 );
 
--- Finds the column that an import fills, with its table or that table's root, its default, and the
+-- Finds the column that an import fills, the topmost table that shows its rows, its default, and the
 -- number of values in a tick.
 CREATE FUNCTION snowflake_id.import_key(
     tbl regclass, named name,
@@ -37,6 +37,7 @@ SET search_path = pg_catalog, pg_temp
 AS $$
 DECLARE
     candidates bigint;
+    parents regclass[];
 BEGIN
     root := coalesce(pg_partition_root(tbl), tbl);
     -- If no column is named, those of the primary key come before the others.
@@ -55,12 +56,23 @@ BEGIN
         PERFORM snowflake_id.refuse('55000', 'backdate an ID for ' || tbl,
             format('%s columns of its key have a snowflake default', candidates),
             'Name a column that has such a default: col => ''id''. '
-            'For a serial key, run snowflake_adopt() first.');
+            'For a serial key, run snowflake_adopt() first. For a view, name its table.');
     ELSIF layout IS NULL THEN
         PERFORM snowflake_id.refuse('55000', 'backdate an ID for ' || tbl,
             format('the default of column %I does not tell its layout', coalesce(named, col)),
             'Make the default a plain call such as snowflake_nextval(''js53'').');
     END IF;
+    -- An inheritance parent shows the rows of all its children, which must not share an ID.
+    LOOP
+        parents := ARRAY(SELECT inhparent FROM pg_inherits
+                         JOIN pg_attribute ON (attrelid, attname) = (inhparent, col) WHERE inhrelid = root);
+        EXIT WHEN parents = '{}';
+        PERFORM snowflake_id.refuse('55000', 'backdate an ID for ' || tbl,
+            format('%s inherits column %I from several tables', root, col),
+            'Name the parent table within which the ID must be unique.')
+        WHERE cardinality(parents) > 1;
+        root := parents[1];
+    END LOOP;
     tick_size := @extschema@.snowflake_max_id(snowflake_id.layout_epoch(layout), layout) + 1;
 END
 $$;
@@ -226,7 +238,7 @@ BEGIN
     IF ts > clock_timestamp() THEN
         PERFORM snowflake_id.refuse('22023', 'backdate an ID for ' || tbl,
             format('the time %s is in the future', ts),
-            'Check its time zone. To give such a row the present time, pass least(ts, now()).');
+            'Check its time zone. To give such a row the present time, pass now() instead.');
     ELSIF ts < import.starts THEN
         PERFORM snowflake_id.refuse('22003', 'backdate an ID for ' || tbl,
             format('the time %s is outside layout "%s", whose times start at %s',

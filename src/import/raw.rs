@@ -112,14 +112,16 @@ unsafe fn quote_row(row: pg_sys::HeapTupleHeader) -> Datum {
             nulls.as_mut_ptr(),
         );
 
-        let copy = pg_sys::CreateTupleDescCopy(columns.as_ptr());
-        ((*copy).tdtypeid, (*copy).tdtypmod) = (RECORDOID, -1);
+        let copy = pg_sys::CreateTemplateTupleDesc(columns.len() as i32);
         for (index, column) in columns.iter().enumerate() {
+            // A copy of the whole descriptor would keep the columns' offsets, which text changes.
+            let number = index as i16 + 1;
+            pg_sys::TupleDescCopyEntry(copy, number, columns.as_ptr(), number);
             // The server takes two descriptors for the same even if a dropped column's width differs.
             nulls[index] |= column.attisdropped;
             if let Some(quoted) = quoted_type(column.atttypid).filter(|_| !column.attisdropped) {
                 let name = column.attname.data.as_ptr();
-                pg_sys::TupleDescInitEntry(copy, index as i16 + 1, name, quoted, -1, 0);
+                pg_sys::TupleDescInitEntry(copy, number, name, quoted, -1, 0);
                 if !nulls[index] {
                     values[index] = quote(values[index], quoted);
                 }

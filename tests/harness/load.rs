@@ -20,7 +20,7 @@ impl Load {
             let (mut db, call) = (server.connect(), call.to_owned());
             let (stop, statements) = (Arc::clone(&stop), Arc::clone(&statements));
             thread::spawn(move || {
-                let mut ids = Vec::new();
+                let mut ids = db.draw(&call, 200);
                 while !stop.load(SeqCst) {
                     ids.extend(db.draw(&call, 200));
                     statements.fetch_add(1, SeqCst);

@@ -127,6 +127,19 @@ fn it_fills_partitions_that_were_just_created() {
 }
 
 #[test]
+fn the_children_of_one_parent_share_no_id() {
+    let server = Server::new("");
+    let mut db = server.connect();
+    db.run(&format!("{TABLE}; CREATE TABLE a () INHERITS (t); CREATE TABLE b () INHERITS (a)"));
+    for table in ["t", "b", "a"] {
+        db.run(&format!("INSERT INTO {table} VALUES (snowflake_backdate('{table}', {DATE}))"));
+    }
+    assert_eq!(per_tick(&mut db, "t"), "0:3");
+    db.run("CREATE TABLE other (LIKE t); ALTER TABLE b INHERIT other");
+    db.fails(&format!("SELECT snowflake_backdate('b', {DATE})"), "55000", "from several tables");
+}
+
+#[test]
 fn the_work_grows_linearly() {
     let server = Server::new("track_functions = all");
     let mut db = server.connect();
