@@ -18,15 +18,16 @@ $$;
 -- The preset that evidently made an ID, if the given layout evidently did not.
 --
 -- Nearly any ID has a plausible time in some preset, so that alone proves nothing. It takes a time that
--- agrees with one in the ID's own row, or else with the clock, as that of a busy table's newest ID does.
-CREATE FUNCTION snowflake_id.evident_preset(id bigint, layout snowflake_layout, row_times timestamptz[])
+-- agrees with one in the ID's own row, or else is recent, as that of a busy table's newest ID is.
+CREATE FUNCTION snowflake_id.evident_preset(
+    id bigint, layout snowflake_layout, row_times timestamptz[], recent interval DEFAULT '2 hours')
 RETURNS TABLE (name text, made timestamptz) LANGUAGE sql STABLE PARALLEL SAFE
 SET search_path = pg_catalog, pg_temp
 AS $$
     WITH span (rank, earliest, latest) AS (
         SELECT 1, seen - interval '1 minute', seen + interval '1 minute' FROM unnest(row_times) AS seen WHERE isfinite(seen)
         UNION ALL
-        SELECT 2, now() - interval '2 hours', now() + interval '1 minute'
+        SELECT 2, now() - recent, now() + interval '1 minute'
     )
     SELECT name, made
     FROM snowflake_id.layout_presets() AS preset, CAST(preset AS text) AS name, snowflake_id.layout_facts(preset),

@@ -85,6 +85,12 @@ BEGIN
         PERFORM snowflake_id.refuse('0A000', attempt, 'Citus does not alter the sequence or the identity of its tables',
             snowflake_id.undistributed_steps(tbl, 'unadopt'));
     ELSIF FOUND AND generated.bare IS NOT FALSE THEN
+        -- Values from a sequence would all have the time of this call, and a delete by age would take them.
+        PERFORM snowflake_id.refuse('55000', attempt, format('column %I is generated from the time in its key', attname),
+            format('First run: ALTER TABLE %1$s ALTER %2$I DROP EXPRESSION; ALTER TABLE %1$s ALTER %2$I SET DEFAULT now();', tbl, attname))
+        FROM pg_attrdef JOIN pg_attribute ON (attrelid, attnum) = (adrelid, adnum)
+        WHERE adrelid = key.tbl AND attgenerated <> '' AND adbin::text ~ format(':varattno %s ', key.num)
+          AND '@extschema@.snowflake_timestamp'::regproc = ANY (snowflake_id.called_functions(adbin::text));
         statements := ARRAY(SELECT snowflake_id.unadoption_statements(key, CASE
             WHEN generated.layout IS NULL THEN format('(%s)::bigint', generated.expression)
             -- This is above the IDs of every node number, up to the tick that the server has reached.

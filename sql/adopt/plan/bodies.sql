@@ -42,6 +42,9 @@ AS $$
         SELECT number, qualifier, relation FROM statement, (
             SELECT relation, relation FROM col UNION SELECT previous, relation FROM mention WHERE is_row_type
         ) AS everywhere (qualifier, relation)
+    ), dynamic AS MATERIALIZED (
+        SELECT *, number IN (SELECT number FROM scope WHERE qualifier = '#written') AS is_known
+        FROM statement WHERE statement ~ ' execute '
     ), spelled_out AS (
         -- A star, or a row variable that is filled, becomes its columns if their order is certain.
         SELECT number, place, string_agg(qualifier || '.' || name, ' , ' ORDER BY position) AS columns
@@ -91,4 +94,10 @@ AS $$
     FROM flow JOIN meaning AS origin ON (origin.number, origin.word) = (flow.number, source)
     LEFT JOIN meaning AS goal ON (goal.number, goal.word, goal.may_be_target) = (flow.number, target, true)
     WHERE goal.node IS NOT NULL OR target IS NULL AND action IS NOT NULL
+    UNION ALL
+    -- A statement that only runs a variable is covered by the one that has put a known table's name there.
+    SELECT number || '#any', NULL, 'may store a key in a table whose name it computes'
+    FROM dynamic
+    WHERE NOT is_known AND (statement ~ ' (insert|update|merge) '
+                            OR statement !~ ' (select|delete|notify) ' AND NOT EXISTS (SELECT FROM dynamic WHERE is_known))
 $$;

@@ -133,7 +133,7 @@ AS $$
         ELSE 'If a generator made them from the time, pass its preset or its spec as the layout.' END
         || ' Keep this layout only if it made those IDs, or nothing will select or delete by their time.'
     FROM @extschema@.snowflake_timestamp(top, layout) AS dated
-    LEFT JOIN snowflake_id.evident_preset(top, layout, times) ON NOT is_serial
+    LEFT JOIN snowflake_id.evident_preset(top, layout, times, recent => '3 months') ON NOT is_serial
     WHERE name IS NOT NULL OR dated < greatest(
         now() - interval '5 years', least(snowflake_id.layout_epoch(layout) + '1 month', now() - interval '1 hour'))
 $$;

@@ -27,9 +27,12 @@ RETURNS void LANGUAGE sql
 SET search_path = pg_catalog, pg_temp
 AS $$
     WITH doubt AS MATERIALIZED (
-        -- Of several doubts about one thing, the first has the best evidence.
-        SELECT DISTINCT ON (full_name) * FROM unnest(doubts) WITH ORDINALITY
-        WHERE (full_name COLLATE "default" ~ plan.keep_narrow) IS NOT TRUE ORDER BY full_name, ordinality
+        -- Of several doubts about one thing, the first has the best evidence. But keep_narrow ends all of
+        -- a function's doubts at once, so each of those is shown.
+        SELECT DISTINCT ON (full_name, in_function) *
+        FROM unnest(doubts) WITH ORDINALITY,
+             LATERAL (SELECT CASE WHEN cause ^@ 'function ' AND remedy IS NOT NULL THEN cause END) AS own (in_function)
+        WHERE (full_name COLLATE "default" ~ plan.keep_narrow) IS NOT TRUE ORDER BY full_name, in_function, ordinality
     ), advice AS (
         SELECT concat_ws(' ',
             CASE WHEN bool_or(remedy IS NULL) THEN format('To change to bigint what holds the key, pass also_widen => %L.',

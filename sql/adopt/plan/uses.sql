@@ -15,16 +15,17 @@ $$;
 
 -- The flows in the code that can meet a key, given the further functions and tables that have one.
 --
--- Each end but a column gets the OID of its code in front, so that all of them make one graph.
-CREATE FUNCTION snowflake_id.code_flows(plan snowflake_id.adoption, code snowflake_id.code[], keyed oid[])
+-- The wide tables have a column that may be given a key, and pass it on. Each end but a column gets
+-- the OID of its code in front, so that all of them make one graph.
+CREATE FUNCTION snowflake_id.code_flows(plan snowflake_id.adoption, code snowflake_id.code[], keyed oid[], wide oid[])
 RETURNS TABLE (classid oid, objid oid, source text, target text, action text) LANGUAGE sql STABLE STRICT
 SET search_path = pg_catalog, pg_temp
 AS $$
     WITH RECURSIVE mention AS MATERIALIZED (
         SELECT objid, unnest(named || run_for) AS id FROM unnest(code)
     ), call AS MATERIALIZED (
-        -- A key may go into a function that is called, or through a view that is written to.
-        SELECT objid, id FROM mention WHERE id IN (SELECT objid FROM unnest(code))
+        -- A key may go into a function that is called, or through a wide table or a view that is written to.
+        SELECT objid, id FROM mention WHERE id IN (SELECT objid FROM unnest(code) UNION ALL SELECT unnest(wide))
         UNION SELECT objid, oid FROM mention JOIN pg_rewrite ON (ev_class, rulename) = (id, '_RETURN') WHERE oid >= 16384
     ), concerned (objid) AS (
         SELECT objid FROM mention WHERE id IN (SELECT snowflake_id.with_readers(ARRAY(SELECT tbl FROM unnest(plan.columns)) || keyed::regclass[], false))
@@ -119,7 +120,7 @@ AS $$
         SELECT tbl::oid, node, key FROM carrier JOIN named USING (identifier, schema) WHERE is_loose AND NOT is_guess
     ), flow AS MATERIALIZED (
         SELECT *, substring(target FROM ':(.*[)])$') AS call
-        FROM snowflake_id.code_flows(plan, code, ARRAY(SELECT routine FROM keyed))
+        FROM snowflake_id.code_flows(plan, code, ARRAY(SELECT routine FROM keyed), ARRAY(SELECT tbl::oid FROM carrier WHERE is_loose))
     ), callee AS MATERIALIZED (
         -- What a call can mean. It goes to a function that takes a bigint, if there is one.
         SELECT call, oid AS routine, parts[2] = '' AS is_result,
@@ -163,12 +164,23 @@ AS $$
         UNION SELECT target, key FROM reached JOIN onward USING (source)
     ), taken AS MATERIALIZED (
         SELECT objid, object, full_name AS code_name, target, action,
-               ', from ' || string_agg(DISTINCT nullif(key, 'a key'), ' or ') AS origin
+               ', from ' || string_agg(DISTINCT nullif(key, 'a key'), ' or ') AS origin,
+               bool_or(body ~* '[|][|]|concat|format') AS joins_texts
         FROM reached JOIN step USING (source) JOIN unnest(code) USING (classid, objid) GROUP BY 1, 2, 3, 4, 5
+    ), length (digits) AS (
+        SELECT ceil(snowflake_id.id_bits(plan.layout) * log(2))
     )
-    SELECT code_name, concat(object, ' ', action), format(
-        'Change it to allow for bigint, and for %s digits.', ceil(snowflake_id.id_bits(plan.layout) * log(2)))
-    FROM taken WHERE target IS NULL
+    SELECT code_name, concat(object, ' ', action), format('Change the code to allow for bigint, and for %s digits.', digits)
+    FROM taken, length WHERE target IS NULL
+
+    UNION ALL
+    -- A text that a key just fits has no room for a prefix, or for a second key.
+    SELECT snowflake_id.dotted_name(attrelid, attname),
+           format('%s.%I is %s, but %s may store a key and more text in it%s',
+                  attrelid::regclass, attname, format_type(atttypid, atttypmod), object, origin),
+           'Give it a type that holds the new IDs.'
+    FROM length, taken JOIN pg_attribute ON target = snowflake_id.column_node(attrelid, attname)
+    WHERE joins_texts AND atttypid IN ('varchar'::regtype, 'bpchar'::regtype) AND atttypmod - 4 BETWEEN digits AND 2 * digits
 
     UNION ALL
     SELECT full_name, concat(description, ', but ', object, ' ', coalesce(action, 'stores a key in it'), origin), remedy

@@ -35,6 +35,14 @@ fn a_function_that_narrows_the_key_is_refused() {
     ) + "; CREATE TRIGGER g AFTER INSERT ON t REFERENCING NEW TABLE AS fresh EXECUTE FUNCTION f()";
     each_is_refused(&[
         (for_statement, "s.other.id is integer"),
+        (trigger("t", "BEGIN INSERT INTO w (big) VALUES (NEW.id)") + "; CREATE TABLE w (big bigint); CREATE VIEW v AS SELECT big::int FROM w", "view s.v casts a key"),
+        (trigger("t", "BEGIN INSERT INTO w (big) VALUES (NEW.id)") + "; CREATE TABLE w (big bigint); CREATE RULE r AS ON INSERT TO w DO UPDATE other SET n = NEW.big", "s.other.n is integer"),
+        (trigger("t", "BEGIN EXECUTE format('INSERT INTO %I (n) VALUES ($1)', TG_TABLE_NAME || '_log') USING NEW.id"), "whose name it computes"),
+        (trigger("t", "BEGIN EXECUTE TG_ARGV[0] USING NEW.id"), "whose name it computes"),
+        (trigger("t", "BEGIN NEW.code := 'ORD-' || NEW.id") + "; ALTER TABLE t ADD code varchar(20)", "may store a key and more text"),
+        (trigger("t", "BEGIN UPDATE other SET picks[1] = NEW.id") + "; ALTER TABLE other ADD picks int[]", "s.other.picks is integer[]"),
+        (trigger("t", "BEGIN PERFORM NEW.id::int; PERFORM pg_advisory_xact_lock(1, NEW.id)"), "passes a key to pg_advisory_xact_lock"),
+        ("CREATE FUNCTION f() RETURNS int BEGIN ATOMIC SELECT max(id) FROM t; END".into(), "s.f() returns integer"),
         (trigger("t", "BEGIN PERFORM pg_advisory_xact_lock(1, NEW.id)"), "passes a key to pg_advisory_xact_lock(integer,integer)"),
         (trigger("lines", "BEGIN PERFORM pg_catalog.pg_try_advisory_lock(CAST(new.t_id AS int4), 2)"), "casts a key"),
         (trigger("t", "DECLARE k INTEGER := NEW.id; BEGIN NULL"), "integer variable k"),

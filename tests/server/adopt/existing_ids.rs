@@ -44,6 +44,10 @@ fn the_preset_that_made_the_ids_is_named() {
         assert_mentions(&all_refuse(&mut db, "55000", &words), &[&format!("layout => '{preset}'")]);
     }
 
+    // The default layout dates this one only four years ago.
+    table_with(&mut db, "snowflake_min_id(now() - interval '3 weeks', 'discord')");
+    all_refuse(&mut db, "55000", "preset \"discord\" dates it");
+
     // A time that is merely plausible is no evidence, and one that the row agrees with is.
     let own = "time=41 node=10 sequence=12 epoch=1764184395000";
     for (made, layout, named) in [("now()", own, false), ("'2026-03-01'", "snowid", true)] {

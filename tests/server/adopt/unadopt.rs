@@ -62,3 +62,16 @@ fn a_key_goes_back_to_a_sequence_above_its_ids() {
     db.run("DROP EXTENSION IF EXISTS snowflake_id");
     assert!(db.int("INSERT INTO t DEFAULT VALUES RETURNING id") > issued);
 }
+
+#[test]
+fn a_generated_time_must_become_an_ordinary_column_first() {
+    let server = new_server("");
+    let mut db = server.connect();
+    db.run(
+        "CREATE TABLE t (id bigint PRIMARY KEY DEFAULT snowflake_id(),
+                         at timestamptz GENERATED ALWAYS AS (snowflake_timestamp(id)) STORED)",
+    );
+    let error = db.fails("SELECT snowflake_unadopt('t')", "55000", "generated from the time");
+    db.run(error.hint().unwrap().trim_start_matches("First run: "));
+    db.holds("snowflake_unadopt('t'); INSERT INTO t DEFAULT VALUES RETURNING at = now()");
+}
