@@ -599,9 +599,8 @@ BEGIN
 END $$;
 
 -- A new ID.
---
--- Every insert inlines this, and a short text is quicker to read than a stored tree.
 CREATE OR REPLACE FUNCTION snowflake_nextval() RETURNS bigint LANGUAGE sql VOLATILE STRICT
+-- Every insert inlines this, and a short text is quicker to read than a stored tree.
 AS 'SELECT snowflake_id.next_twitter_id()';
 COMMENT ON FUNCTION snowflake_nextval() IS 'A new ID.';
 
@@ -794,14 +793,13 @@ RETURN CASE WHEN id >= l.first_id AND id <= l.last_id
     ELSE snowflake_id.checked_time(id, l) END;
 
 -- The time of an ID, or null if it has none.
-CREATE OR REPLACE FUNCTION snowflake_timestamp(id bigint, layout snowflake_layout DEFAULT snowflake_id.assumed_for_ids())
+CREATE OR REPLACE FUNCTION snowflake_timestamp(
+    id bigint, layout snowflake_layout DEFAULT snowflake_id.assumed_for_ids())
 RETURNS timestamptz LANGUAGE sql IMMUTABLE PARALLEL SAFE
 RETURN snowflake_id.time_in(id, snowflake_id.layout_named(layout));
 COMMENT ON FUNCTION snowflake_timestamp(bigint, snowflake_layout) IS 'The time of an ID, or null if it has none.';
 
 -- The fields of an ID.
---
--- It runs once a row, so it qualifies every name, and has branches in which the layout is a constant.
 CREATE OR REPLACE FUNCTION snowflake_decode(
     id bigint, layout snowflake_layout DEFAULT snowflake_id.assumed_for_ids(),
     OUT generated_at timestamptz, OUT node_id integer, OUT datacenter_id integer,
@@ -810,6 +808,7 @@ RETURNS record LANGUAGE plpgsql IMMUTABLE STRICT PARALLEL SAFE AS $$
 DECLARE
     l snowflake_id.layout;
 BEGIN
+    -- This runs once a row, so it qualifies every name, and has branches in which the layout is a constant.
     IF layout OPERATOR(pg_catalog.=) ANY ('{twitter,default}') AND id OPERATOR(pg_catalog.>) 9007199254740992 THEN
         generated_at := snowflake_id.time_in(id, snowflake_id.layout_named('twitter'));
         node_id := snowflake_id.bits(id, 12, 10);
@@ -860,13 +859,15 @@ BEGIN
 END $$;
 
 -- The least ID whose time is at or after ts.
-CREATE OR REPLACE FUNCTION snowflake_min_id(ts timestamptz, layout snowflake_layout DEFAULT snowflake_id.assumed_for_bounds())
+CREATE OR REPLACE FUNCTION snowflake_min_id(
+    ts timestamptz, layout snowflake_layout DEFAULT snowflake_id.assumed_for_bounds())
 RETURNS bigint LANGUAGE sql IMMUTABLE STRICT PARALLEL SAFE
 RETURN snowflake_id.least_id(snowflake_id.layout_named(layout), ts, 0);
 COMMENT ON FUNCTION snowflake_min_id(timestamptz, snowflake_layout) IS 'The least ID whose time is at or after ts.';
 
 -- The greatest ID whose time is at or before ts.
-CREATE OR REPLACE FUNCTION snowflake_max_id(ts timestamptz, layout snowflake_layout DEFAULT snowflake_id.assumed_for_bounds())
+CREATE OR REPLACE FUNCTION snowflake_max_id(
+    ts timestamptz, layout snowflake_layout DEFAULT snowflake_id.assumed_for_bounds())
 RETURNS bigint LANGUAGE plpgsql IMMUTABLE STRICT PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     l CONSTANT snowflake_id.layout := snowflake_id.layout_named(layout);
@@ -877,9 +878,8 @@ BEGIN
 END $$;
 COMMENT ON FUNCTION snowflake_max_id(timestamptz, snowflake_layout) IS 'The greatest ID whose time is at or before ts.';
 
--- snowflake_during(), with its layout worked out. It is null for a value without a time, so that NOT does
--- not match that either. The IDs between those and first_id exist only where the layout was left out, and
--- checked_time() refuses them.
+-- snowflake_during(), with its layout worked out. It is null for a value without a time, so that NOT does not match
+-- that either. Other IDs lie below first_id only where the layout was left out, and checked_time() refuses them.
 CREATE OR REPLACE FUNCTION snowflake_id.is_during(id bigint, since timestamptz, till timestamptz, l snowflake_id.layout)
 RETURNS boolean LANGUAGE sql IMMUTABLE PARALLEL SAFE
 RETURN l.name = 'twitter' AND l.first_id > 15099494400000 AND id >= 15099494400000 AND id < l.first_id
@@ -10469,7 +10469,7 @@ PERFORM pg_catalog.set_config('search_path', 'pg_catalog, pg_temp', true);
 -- Windows line ends are the one change that is let through.
 sources := substr(replace(sources, chr(13) || chr(10), chr(10)), 2);
 IF encode(sha256(convert_to(sources, 'UTF8')), 'hex')
-   <> '16324f49d7015608c3f3c9465291844ab508a677f78c0a9bce6e43b9e24debdb' THEN
+   <> '00d2ee8e7eb390ea1c811134a7125a4863f00c094922aabe5212776eb8d26bc9' THEN
     RAISE data_corrupted USING
         MESSAGE = 'cannot install snowflake_id, because the text of its file was altered',
         HINT = 'Send the file as it is. Some tools strip comments, indent lines or fill in placeholders.';

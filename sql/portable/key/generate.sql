@@ -164,9 +164,8 @@ BEGIN
 END $$;
 
 -- A new ID.
---
--- Every insert inlines this, and a short text is quicker to read than a stored tree.
 CREATE FUNCTION snowflake_nextval() RETURNS bigint LANGUAGE sql VOLATILE STRICT
+-- Every insert inlines this, and a short text is quicker to read than a stored tree.
 AS 'SELECT snowflake_id.next_twitter_id()';
 
 -- A new ID in a layout.

@@ -33,13 +33,12 @@ RETURN CASE WHEN id >= l.first_id AND id <= l.last_id
     ELSE snowflake_id.checked_time(id, l) END;
 
 -- The time of an ID, or null if it has none.
-CREATE FUNCTION snowflake_timestamp(id bigint, layout snowflake_layout DEFAULT snowflake_id.assumed_for_ids())
+CREATE FUNCTION snowflake_timestamp(
+    id bigint, layout snowflake_layout DEFAULT snowflake_id.assumed_for_ids())
 RETURNS timestamptz LANGUAGE sql IMMUTABLE PARALLEL SAFE
 RETURN snowflake_id.time_in(id, snowflake_id.layout_named(layout));
 
 -- The fields of an ID.
---
--- It runs once a row, so it qualifies every name, and has branches in which the layout is a constant.
 CREATE FUNCTION snowflake_decode(
     id bigint, layout snowflake_layout DEFAULT snowflake_id.assumed_for_ids(),
     OUT generated_at timestamptz, OUT node_id integer, OUT datacenter_id integer,
@@ -48,6 +47,7 @@ RETURNS record LANGUAGE plpgsql IMMUTABLE STRICT PARALLEL SAFE AS $$
 DECLARE
     l snowflake_id.layout;
 BEGIN
+    -- This runs once a row, so it qualifies every name, and has branches in which the layout is a constant.
     IF layout OPERATOR(pg_catalog.=) ANY ('{twitter,default}') AND id OPERATOR(pg_catalog.>) 9007199254740992 THEN
         generated_at := snowflake_id.time_in(id, snowflake_id.layout_named('twitter'));
         node_id := snowflake_id.bits(id, 12, 10);
@@ -96,12 +96,14 @@ BEGIN
 END $$;
 
 -- The least ID whose time is at or after ts.
-CREATE FUNCTION snowflake_min_id(ts timestamptz, layout snowflake_layout DEFAULT snowflake_id.assumed_for_bounds())
+CREATE FUNCTION snowflake_min_id(
+    ts timestamptz, layout snowflake_layout DEFAULT snowflake_id.assumed_for_bounds())
 RETURNS bigint LANGUAGE sql IMMUTABLE STRICT PARALLEL SAFE
 RETURN snowflake_id.least_id(snowflake_id.layout_named(layout), ts, 0);
 
 -- The greatest ID whose time is at or before ts.
-CREATE FUNCTION snowflake_max_id(ts timestamptz, layout snowflake_layout DEFAULT snowflake_id.assumed_for_bounds())
+CREATE FUNCTION snowflake_max_id(
+    ts timestamptz, layout snowflake_layout DEFAULT snowflake_id.assumed_for_bounds())
 RETURNS bigint LANGUAGE plpgsql IMMUTABLE STRICT PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     l CONSTANT snowflake_id.layout := snowflake_id.layout_named(layout);
@@ -111,9 +113,8 @@ BEGIN
                 ELSE 9223372036854775807 >> greatest(63 - l.time_bits - l.low_bits, 0) END;
 END $$;
 
--- snowflake_during(), with its layout worked out. It is null for a value without a time, so that NOT does
--- not match that either. The IDs between those and first_id exist only where the layout was left out, and
--- checked_time() refuses them.
+-- snowflake_during(), with its layout worked out. It is null for a value without a time, so that NOT does not match
+-- that either. Other IDs lie below first_id only where the layout was left out, and checked_time() refuses them.
 CREATE FUNCTION snowflake_id.is_during(id bigint, since timestamptz, till timestamptz, l snowflake_id.layout)
 RETURNS boolean LANGUAGE sql IMMUTABLE PARALLEL SAFE
 RETURN l.name = 'twitter' AND l.first_id > 15099494400000 AND id >= 15099494400000 AND id < l.first_id
