@@ -978,10 +978,10 @@ IF home IS NULL OR translate(home, '"$''' || chr(92), '') <> home THEN
         MESSAGE = 'cannot install snowflake_id in ' || coalesce('schema ' || quote_ident(home), 'no schema'),
         HINT = 'Start search_path with a schema whose name has no quote, dollar sign or backslash.';
 END IF;
--- Each public function of this edition calls another, so one that does not is the user's own.
-SELECT min(oid::regprocedure::text) INTO clash FROM pg_proc
+-- Each public function of this edition uses another of its objects, so one that does not is the user's own.
+SELECT min(call) INTO clash FROM pg_proc, concat(oid::regprocedure) AS call, pg_get_function_sqlbody(oid) AS body
 WHERE pronamespace = quote_ident(home)::regnamespace AND strpos(sources, 'REPLACE FUNCTION ' || proname || '(') > 0
-GROUP BY proname HAVING NOT bool_or(concat(prosrc, pg_get_function_sqlbody(oid)) ~ 'snowflake_(id[.]|health)');
+GROUP BY proname HAVING NOT bool_or(concat(prosrc, body, call) ~ 'snowflake_(id[.]|health|layout)');
 IF FOUND AND NOT EXISTS (SELECT FROM pg_extension WHERE extname = 'snowflake_id') THEN
     RAISE duplicate_function USING MESSAGE = 'cannot install snowflake_id, as this database has its own ' || clash,
         HINT = 'Rename that function with ALTER FUNCTION, or start search_path with another schema.';

@@ -48,9 +48,9 @@ fn each_node_keeps_its_own_horizon() {
 fn an_update_reaches_every_node() {
     let mut cluster = Citus::bare("");
     let mut db = cluster.connect();
-    db.run("CREATE EXTENSION snowflake_id VERSION '0.1.0'");
+    db.run("CREATE EXTENSION snowflake_id VERSION '0.3.0'");
     run_each(&mut db, TABLES);
-    expect_everywhere(&cluster, VERSION, "0.1.0");
+    expect_everywhere(&cluster, VERSION, "0.3.0");
     db.fails(FILL, "55000", crate::NO_NUMBER);
     for (server, number) in cluster.nodes.iter_mut().zip(1..) {
         set_number(server, Some(number));

@@ -56,8 +56,14 @@ fn a_release_refuses_after_this_version() {
         install_current();
         let mut new = server.connect();
         seen.draw(&mut new);
+        // From PostgreSQL 17 on, the server refuses first, and only 0.3.0 rewords that.
+        let (state, words) = if release != "0.3.0" && new.int("SHOW server_version_num") >= 170000 {
+            ("XX000", "segment size does not match")
+        } else {
+            ("55000", "Restart the server")
+        };
+        old.fails("SELECT snowflake_series(1)", state, words);
         // On PostgreSQL 15 and 16 a release can't repeat its refusal, but fails in another way.
-        old.fails("SELECT snowflake_series(1)", "55000", "Restart the server");
         assert!(old.try_text(NEXT).is_err());
         seen.draw(&mut new);
     }
