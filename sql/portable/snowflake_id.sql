@@ -5571,7 +5571,8 @@ SET search_path = pg_catalog, pg_temp
 AS $$
     SELECT pg_proc.oid, nspname, concat(nspname, '.', proname)
     FROM pg_proc JOIN pg_namespace ON pg_namespace.oid = pronamespace
-    WHERE pg_proc.oid >= 16384 AND nspname !~ '^(pg_|information_schema$|snowflake_id$)'
+    -- pg_tle keeps each extension's script as the body of a function in its own schema.
+    WHERE pg_proc.oid >= 16384 AND nspname !~ '^(pg_|information_schema$|snowflake_id$|pgtle$)'
       AND prolang NOT IN (SELECT oid FROM pg_language WHERE lanname IN ('c', 'internal'))
       AND snowflake_id.tag_in(proname) IS NULL
       AND pg_proc.oid NOT IN (SELECT snowflake_id.packaged_routines())
@@ -10469,7 +10470,7 @@ PERFORM pg_catalog.set_config('search_path', 'pg_catalog, pg_temp', true);
 -- Windows line ends are the one change that is let through.
 sources := substr(replace(sources, chr(13) || chr(10), chr(10)), 2);
 IF encode(sha256(convert_to(sources, 'UTF8')), 'hex')
-   <> '00d2ee8e7eb390ea1c811134a7125a4863f00c094922aabe5212776eb8d26bc9' THEN
+   <> '0af031a270f3000eb369567961b63eba316f12ead874d7caf067e24f88b147ef' THEN
     RAISE data_corrupted USING
         MESSAGE = 'cannot install snowflake_id, because the text of its file was altered',
         HINT = 'Send the file as it is. Some tools strip comments, indent lines or fill in placeholders.';

@@ -36,8 +36,8 @@ pub extern "C-unwind" fn snowflake_id_report_settings(question: Datum) {
 
 #[pgrx::pg_guard]
 #[unsafe(no_mangle)]
-pub extern "C-unwind" fn snowflake_id_keeper(_argument: Datum) {
-    keeper::run().or_raise();
+pub extern "C-unwind" fn snowflake_id_keeper(version: Datum) {
+    keeper::run(version.value() as u64).or_raise();
 }
 
 /// Exports a function in the version 1 calling convention, as `PG_FUNCTION_INFO_V1` does.

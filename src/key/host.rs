@@ -8,7 +8,7 @@ use snowflake_id_core::time::{Millis, Steady, UnixMillis};
 use snowflake_id_core::watermark::transactions::{Transactions, Xid};
 
 use super::raw::lock::{Lock, Name};
-use super::raw::shmem::LogGuard;
+use super::raw::shmem::{self, LogGuard};
 use super::raw::{clock, wait};
 use super::{files, horizon, segment};
 use crate::errors::OrRaise;
@@ -81,6 +81,7 @@ impl Host for Postgres {
             let _ = BackgroundWorkerBuilder::new("snowflake_id keeper")
                 .set_library(&server::own_library())
                 .set_function("snowflake_id_keeper")
+                .set_argument(Some(shmem::VERSION.into()))
                 .enable_spi_access()
                 .load_dynamic();
         }

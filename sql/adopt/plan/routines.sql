@@ -15,7 +15,8 @@ SET search_path = pg_catalog, pg_temp
 AS $$
     SELECT pg_proc.oid, nspname, concat(nspname, '.', proname)
     FROM pg_proc JOIN pg_namespace ON pg_namespace.oid = pronamespace
-    WHERE pg_proc.oid >= 16384 AND nspname !~ '^(pg_|information_schema$|snowflake_id$)'
+    -- pg_tle keeps each extension's script as the body of a function in its own schema.
+    WHERE pg_proc.oid >= 16384 AND nspname !~ '^(pg_|information_schema$|snowflake_id$|pgtle$)'
       AND prolang NOT IN (SELECT oid FROM pg_language WHERE lanname IN ('c', 'internal'))
       AND snowflake_id.tag_in(proname) IS NULL
       AND pg_proc.oid NOT IN (SELECT snowflake_id.packaged_routines())

@@ -23,7 +23,7 @@ use crate::poll::raw::signal::Signals;
 
 const NAME: &CStr = c"snowflake_id";
 /// Raise this in each release that changes what the segment holds, or what that means.
-const VERSION: u64 = 3;
+pub const VERSION: u64 = 3;
 
 /// All zeroes is the initial value of all but the version, the lock and the signals.
 #[repr(C, align(64))]

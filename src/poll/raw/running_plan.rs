@@ -20,7 +20,7 @@ pub(super) unsafe fn reads_nothing_else(
     call: Option<Expression>,
 ) -> bool {
     // A table that is written runs constraints and triggers, which the plan does not show.
-    if !statement.resultRelations.is_null() {
+    if statement.commandType != pg_sys::CmdType::CMD_SELECT || statement.hasModifyingCTE {
         return false;
     }
     let has_parameters = !statement.paramExecTypes.is_null();
