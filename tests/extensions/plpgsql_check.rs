@@ -24,34 +24,39 @@ const OTHER_CATALOGS: &str = r#"
     CREATE TABLE timescaledb_information.dimensions (hypertable_schema name, hypertable_name name,
         column_name name, dimension_type text, integer_interval bigint)"#;
 
+const OURS: &str = "
+    SELECT pg_proc.oid FROM pg_proc JOIN pg_language ON pg_language.oid = prolang
+    WHERE lanname = 'plpgsql' AND (pronamespace = 'snowflake_id'::regnamespace OR proname LIKE 'snowflake%')";
+
 /// A trigger function is checked as if it were on the table `sample`. The one warning that is left
 /// out is for implicit casts, such as that of `'{}'` to an array.
 const PROBLEMS: &str = "
-    CREATE EXTENSION plpgsql_check;
-    CREATE TABLE sample (id bigint);
-    CREATE TEMP TABLE IF NOT EXISTS snowflake_backdated (tick bigint, id bigint);
-    CREATE TEMP VIEW ours AS
-    SELECT pg_proc.* FROM pg_proc JOIN pg_language ON pg_language.oid = prolang
-    WHERE lanname = 'plpgsql' AND (pronamespace = 'snowflake_id'::regnamespace OR proname LIKE 'snowflake%');
+    CREATE TEMP TABLE snowflake_backdated (tick bigint, id bigint);
     SELECT format('%s, line %s: %s: %s', functionid, lineno, level, message)
-    FROM ours, plpgsql_check_function_tb(oid, CASE prorettype WHEN 'trigger'::regtype THEN 'sample'::regclass ELSE 0 END,
-                                         fatal_errors => false, extra_warnings => false, anyelememttype => 'sample')
+    FROM pg_proc, plpgsql_check_function_tb(oid, CASE prorettype WHEN 'trigger'::regtype THEN 'sample'::regclass ELSE 0 END,
+                                            fatal_errors => false, extra_warnings => false, anyelememttype => 'sample')
     WHERE message <> 'target type is different type than source type'";
 
+/// Each function gets a new connection. plpgsql_check 2.3 frees the plans of a function that it has
+/// checked, and the server may crash if the check of another function then runs it to fold a constant.
+fn problems(server: &Server, function: &str) -> String {
+    server.connect().run(&format!("{PROBLEMS} AND oid = {function}"))
+}
+
 /// Checks every PL/pgSQL function that a script creates, and sees that a fault would be found.
-fn assert_all_pass(mut db: Db, script: &str) {
+fn assert_all_pass(server: &Server, script: &str) {
+    let mut db = server.connect();
     db.run(OTHER_CATALOGS);
-    assert_same_lines(&db.run(PROBLEMS), "");
+    db.run("CREATE EXTENSION plpgsql_check; CREATE TABLE sample (id bigint)");
+    let found: Vec<String> = db.run(OURS).lines().map(|oid| problems(server, oid)).collect();
+    let checked = found.len();
+    assert_eq!(found.into_iter().filter(|lines| !lines.is_empty()).collect::<Vec<_>>(), [""; 0]);
     let declarations = script.lines().filter(|line| !line.trim_start().starts_with("--"));
     let declared = declarations.filter(|line| line.contains("LANGUAGE plpgsql")).count();
-    let checked = db.int("SELECT count(*) FROM ours") as usize;
     // A few declarations are of functions that the script drops again, or that others create later.
     assert!(checked + 10 >= declared && declared > 50, "checked {checked} of {declared}");
-    db.run(
-        "DROP EXTENSION plpgsql_check CASCADE; DROP TABLE sample; DROP VIEW ours;
-         CREATE FUNCTION snowflake_id.faulty() RETURNS int LANGUAGE plpgsql AS 'BEGIN RETURN missing; END'",
-    );
-    assert!(db.run(PROBLEMS).contains("column \"missing\" does not exist"));
+    db.run("CREATE FUNCTION faulty() RETURNS int LANGUAGE plpgsql AS 'BEGIN RETURN missing; END'");
+    assert!(problems(server, "'faulty'::regproc").contains("column \"missing\" does not exist"));
 }
 
 #[test]
@@ -59,7 +64,7 @@ fn the_extension() {
     let assemble = manual::root().join("scripts/assemble-sql");
     let script = output(std::process::Command::new(assemble).arg("install"));
     let server = Server::new("");
-    assert_all_pass(server.connect(), &script);
+    assert_all_pass(&server, &script);
 }
 
 #[test]
@@ -68,5 +73,5 @@ fn the_plain_sql_edition() {
     server.start();
     let script = include_str!("../../sql/portable/snowflake_id.sql");
     server.psql("postgres", script);
-    assert_all_pass(server.connect(), script);
+    assert_all_pass(&server, script);
 }
