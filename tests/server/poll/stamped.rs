@@ -178,7 +178,8 @@ fn a_reader_outlives_the_trigger(server: &Server) {
 
     let sql = waiting_after(place, "");
     let (_, reading) = start_reading(server, sql.clone());
-    admin.run("DROP TRIGGER touch ON changes");
+    // DROP TRIGGER alone locks the partitions before their table, so it can deadlock with any query.
+    admin.run("BEGIN; LOCK TABLE changes; DROP TRIGGER touch ON changes; COMMIT");
     admin.run(&change(1, 2));
     assert_eq!(delivered(&mut admin, &sql, reading), "2");
     sleep_ms(2);
