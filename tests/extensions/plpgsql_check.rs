@@ -39,8 +39,10 @@ const PROBLEMS: &str = "
 
 /// Each function gets a new connection. plpgsql_check 2.3 frees the plans of a function that it has
 /// checked, and the server may crash if the check of another function then runs it to fold a constant.
-fn problems(server: &Server, function: &str) -> String {
-    server.connect().run(&format!("{PROBLEMS} AND oid = {function}"))
+fn problems(server: &Server) -> String {
+    let check = |oid| server.connect().run(&format!("{PROBLEMS} AND oid = {oid}"));
+    let functions = server.connect().run(OURS);
+    functions.lines().map(check).filter(|found| !found.is_empty()).collect::<Vec<_>>().join("\n")
 }
 
 /// Checks every PL/pgSQL function that a script creates, and sees that a fault would be found.
@@ -48,15 +50,14 @@ fn assert_all_pass(server: &Server, script: &str) {
     let mut db = server.connect();
     db.run(OTHER_CATALOGS);
     db.run("CREATE EXTENSION plpgsql_check; CREATE TABLE sample (id bigint)");
-    let found: Vec<String> = db.run(OURS).lines().map(|oid| problems(server, oid)).collect();
-    let checked = found.len();
-    assert_eq!(found.into_iter().filter(|lines| !lines.is_empty()).collect::<Vec<_>>(), [""; 0]);
+    assert_same_lines(&problems(server), "");
     let declarations = script.lines().filter(|line| !line.trim_start().starts_with("--"));
     let declared = declarations.filter(|line| line.contains("LANGUAGE plpgsql")).count();
+    let checked = db.run(OURS).lines().count();
     // A few declarations are of functions that the script drops again, or that others create later.
     assert!(checked + 10 >= declared && declared > 50, "checked {checked} of {declared}");
-    db.run("CREATE FUNCTION faulty() RETURNS int LANGUAGE plpgsql AS 'BEGIN RETURN missing; END'");
-    assert!(problems(server, "'faulty'::regproc").contains("column \"missing\" does not exist"));
+    db.run("CREATE FUNCTION snowflake_id.faulty() RETURNS int LANGUAGE plpgsql AS 'BEGIN RETURN missing; END'");
+    assert!(problems(server).contains("column \"missing\" does not exist"));
 }
 
 #[test]
