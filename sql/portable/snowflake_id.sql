@@ -4288,6 +4288,22 @@ COMMENT ON FUNCTION snowflake_touch() IS
 -- may still hold the ID. Prepared statements are the only store that SQL has which no rollback undoes.
 -- So an ID that is given in a savepoint also goes into one of 1,024 such statements, which returns
 -- the transaction's ID and a list of " tick=id". The next transaction to use a statement replaces it.
+--
+-- DISCARD TEMP and DEALLOCATE ALL erase these records. The transaction is then refused further IDs.
+
+-- Marks this transaction with a lock on a type's OID, which no rollback to a savepoint frees.
+--
+-- currval() takes such a lock before it finds that the OID is no sequence's.
+CREATE OR REPLACE FUNCTION snowflake_id.mark_transaction(type oid)
+RETURNS void LANGUAGE plpgsql VOLATILE STRICT PARALLEL UNSAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+BEGIN
+    PERFORM currval(type);
+EXCEPTION WHEN OTHERS THEN
+    NULL;
+END
+$$;
 
 -- Returns the watermark, at or below which the generator has no more to do with any ID.
 --
@@ -4330,9 +4346,8 @@ $$;
 -- Waits for other imports into the table with a row type, keeps out later ones, and creates the
 -- temporary table, which the caller may have no right to do.
 --
--- A rollback to a savepoint frees the advisory lock, while the caller may still hold IDs. But the lock
--- that currval() takes lasts until the transaction ends, and is taken before it finds that the OID is
--- no sequence's. So that lock marks the import. SQL can't queue for it, so others look for a second.
+-- A rollback to a savepoint frees the advisory lock, while the caller may still hold IDs. So the
+-- transaction is also marked with the row type. SQL can't queue for a mark, so others look for a second.
 CREATE OR REPLACE FUNCTION snowflake_id.take_import_turn(row_type oid)
 RETURNS void LANGUAGE plpgsql VOLATILE STRICT PARALLEL UNSAFE SECURITY DEFINER
 SET search_path = pg_catalog, pg_temp
@@ -4354,16 +4369,38 @@ BEGIN
             PERFORM pg_sleep(0.01);
         END;
     END LOOP;
-    BEGIN
-        PERFORM currval(row_type);
-    EXCEPTION WHEN OTHERS THEN
-        NULL;
-    END;
+    PERFORM snowflake_id.mark_transaction(row_type);
     IF to_regclass('pg_temp.snowflake_backdated') IS NULL THEN
+        -- A rollback undoes this setting together with the table, but DISCARD TEMP leaves it.
+        PERFORM snowflake_id.refuse('55000', 'backdate an ID',
+            'DISCARD TEMP has erased the record of the IDs that this transaction got',
+            'Commit before you discard the temporary tables.')
+        WHERE current_setting('snowflake_import.has_table', true) = 'on';
+        PERFORM set_config('snowflake_import.has_table', 'on', true);
         CREATE TEMPORARY TABLE snowflake_backdated (tick bigint, id bigint, PRIMARY KEY (tick, id))
         ON COMMIT DROP;
         GRANT SELECT, INSERT ON pg_temp.snowflake_backdated TO PUBLIC;
     END IF;
+END
+$$;
+
+-- Refuses if this transaction has written to the prepared statements, and they are gone.
+--
+-- An empty statement is prepared before any other, so its absence shows a DEALLOCATE ALL. A transaction
+-- that has written to the others is marked with the type snowflake_id.import.
+CREATE OR REPLACE FUNCTION snowflake_id.require_savepoint_records()
+RETURNS void LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+BEGIN
+    EXECUTE 'EXECUTE snowflake_backdated';
+EXCEPTION WHEN invalid_sql_statement_name THEN
+    PERFORM snowflake_id.refuse('55000', 'backdate an ID',
+        'DEALLOCATE ALL has erased the record of the IDs that this transaction got in savepoints',
+        'psycopg sends that command after a rollback; connect with prepare_threshold=None. '
+        'Or commit, and go on in a new transaction.')
+    FROM pg_locks WHERE relation = 'snowflake_id.import'::regtype::oid AND pid = pg_backend_pid();
+    EXECUTE 'PREPARE snowflake_backdated AS SELECT';
 END
 $$;
 
@@ -4378,6 +4415,7 @@ AS $$
 DECLARE
     written_by text;
 BEGIN
+    PERFORM snowflake_id.require_savepoint_records();
     statement := 'snowflake_backdated_' || (hashint8(tick) & 1023);
     BEGIN
         EXECUTE 'EXECUTE ' || statement INTO written_by, list;
@@ -4421,6 +4459,7 @@ BEGIN
     END IF;
     PERFORM set_config('snowflake_import.in_savepoint', 'on', true);
     old := snowflake_id.backdated_in_savepoints(tick);
+    PERFORM snowflake_id.mark_transaction('snowflake_id.import'::regtype);
     IF old.list IS NOT NULL THEN
         EXECUTE 'DEALLOCATE ' || old.statement;
     END IF;
@@ -10470,7 +10509,7 @@ PERFORM pg_catalog.set_config('search_path', 'pg_catalog, pg_temp', true);
 -- Windows line ends are the one change that is let through.
 sources := substr(replace(sources, chr(13) || chr(10), chr(10)), 2);
 IF encode(sha256(convert_to(sources, 'UTF8')), 'hex')
-   <> '0af031a270f3000eb369567961b63eba316f12ead874d7caf067e24f88b147ef' THEN
+   <> '0181ecfc83663929869be4db2e9ef5ef944c647b110b5edb7ec7d8e9a2a1079e' THEN
     RAISE data_corrupted USING
         MESSAGE = 'cannot install snowflake_id, because the text of its file was altered',
         HINT = 'Send the file as it is. Some tools strip comments, indent lines or fill in placeholders.';

@@ -96,6 +96,36 @@ fn a_rollback_to_a_savepoint_frees_no_id() {
 }
 
 #[test]
+fn clearing_the_session_frees_no_id() {
+    let server = Server::new("");
+    let mut db = server.connect();
+    db.run(TABLE);
+    let draw = format!("SELECT snowflake_backdate('t', {DATE})");
+    for (begin, clear) in [
+        ("BEGIN; SAVEPOINT s", "ROLLBACK TO s; DEALLOCATE ALL".to_string()),
+        (
+            "BEGIN ISOLATION LEVEL REPEATABLE READ; SAVEPOINT s",
+            "ROLLBACK TO s; DEALLOCATE ALL".into(),
+        ),
+        ("BEGIN; SAVEPOINT s", format!("{draw}; ROLLBACK TO s; RESET ALL; DEALLOCATE ALL")),
+        ("BEGIN", "DISCARD TEMP".into()),
+    ] {
+        let held = db.int(&format!("{begin}; {draw}"));
+        db.run(&clear);
+        if is_plain_edition() {
+            db.fails(&draw, "55000", "has erased the record");
+        } else {
+            assert!(db.int(&draw) > held, "{clear}");
+        }
+        db.run("ROLLBACK");
+    }
+    // Nothing is lost between transactions, nor by DEALLOCATE without a savepoint.
+    db.run("DISCARD ALL");
+    let held = db.int(&format!("BEGIN; {draw}"));
+    assert!(db.int(&format!("DEALLOCATE ALL; {draw}")) > held);
+}
+
+#[test]
 fn a_rollback_to_a_savepoint_lets_no_other_import_in() {
     let server = Server::new("");
     let (mut first, mut second) = (server.connect(), server.connect());
