@@ -4,7 +4,7 @@
 //! have read the files late, or not yet. So it starts a short worker, which leaves a summary of the
 //! settings that it inherited in shared memory.
 
-use pgrx::bgworkers::BackgroundWorkerBuilder;
+use pgrx::bgworkers::{BackgroundWorkerBuilder, BackgroundWorkerStatus};
 use pgrx::pg_sys::TimestampTz;
 use snowflake_id_core::error::{Kind, Result};
 use snowflake_id_core::node::NodeSource;
@@ -12,6 +12,7 @@ use snowflake_id_core::node::summary::Summary;
 use snowflake_id_core::time::{Micros, Millis};
 
 use super::{reload, settings};
+use crate::key::raw::lock::{Lock, Name};
 use crate::key::raw::{clock, wait};
 use crate::key::segment::{self, Segment};
 use crate::pg::server;
@@ -63,21 +64,34 @@ pub fn settings(segment: &Segment) -> Result<Option<Confirmed>> {
 }
 
 /// `None` if no worker slot is free, or the worker does not answer in time.
+///
+/// After a reload all connections ask at once, and a worker for each would use up the slots. So one
+/// connection at a time runs a worker, whose answer also serves those that were waiting.
 #[cold]
 fn ask(segment: &Segment) -> Option<Summary> {
-    let (question, asked_at) = (segment.node.postmaster.ask(), clock::steady());
-    BackgroundWorkerBuilder::new("snowflake_id settings")
+    let questions = &segment.node.postmaster;
+    let (question, asked_at) = (questions.ask(), clock::steady());
+    let is_late = || clock::steady() - asked_at > PATIENCE;
+    while questions.answer_to(question).is_none() && !is_late() {
+        if let Some(_turn) = Lock::try_acquire(Name::SettingsWorker) {
+            run_worker(questions.ask(), is_late);
+            break;
+        }
+        wait::for_lock(PAUSE);
+    }
+    questions.answer_to(question)
+}
+
+/// Starts a worker if a slot is free, and waits for its end, which frees the slot for the next one.
+fn run_worker(question: u32, is_late: impl Fn() -> bool) {
+    let started = BackgroundWorkerBuilder::new("snowflake_id settings")
         .set_library(&server::own_library())
         .set_function("snowflake_id_report_settings")
         .set_argument(Some(question.into()))
         .enable_shmem_access(None)
-        .load_dynamic()
-        .ok()?;
-    loop {
-        let answer = segment.node.postmaster.answer_to(question);
-        if answer.is_some() || clock::steady() - asked_at > PATIENCE {
-            return answer;
-        }
+        .load_dynamic();
+    let Ok(worker) = started else { return };
+    while !matches!(worker.pid(), Err(BackgroundWorkerStatus::Stopped)) && !is_late() {
         wait::for_lock(PAUSE);
     }
 }

@@ -153,6 +153,24 @@ fn ids_ascend_while_the_number_falls() {
 }
 
 #[test]
+fn more_connections_than_worker_slots_all_follow_a_reload() {
+    let mut server = Server::new("snowflake_id.node_id = 0");
+    let mut crowd: Vec<Db> = (0..40).map(|_| server.connect()).collect();
+    for node in 0..10 {
+        server.configure(&format!("snowflake_id.node_id = {node}"));
+        let together = std::sync::Barrier::new(crowd.len());
+        std::thread::scope(|scope| {
+            for db in &mut crowd {
+                scope.spawn(|| {
+                    together.wait();
+                    assert_eq!(db.nextval() >> 12 & 1023, node);
+                });
+            }
+        });
+    }
+}
+
+#[test]
 fn a_setting_that_was_never_reloaded_never_takes_effect() {
     // In the first round the idle connection is also the first to generate.
     for generated_before in [false, true] {

@@ -23,6 +23,8 @@ pub enum Name {
     Generator = 2,
     /// The keeper holds this for as long as it runs. Nobody waits for it.
     Keeper = 3,
+    /// A connection holds this while its short worker runs. Nobody queues for it.
+    SettingsWorker = 4,
 }
 
 pub struct Lock(Name);
