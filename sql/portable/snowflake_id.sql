@@ -5418,7 +5418,6 @@ BEGIN
         [' within group \( order by ', ' + ( '],
         -- A subscript gives no value, and the bounds of a loop are cast to integer.
         [' (array|,|\[) \[', ' \1 ('], [' \[', ' subscript ('], [' \]', ' )'],
-        [' subscript \( [^()]* \) = ', ' = '],
         [' in((?: (?!loop |; )\S+)+ \. \.(?: (?!loop )\S+)+) loop ', ' in (\1 ) :: int loop '],
         -- A whole row is written as a star, with its table where that is plain.
         [' (;|\(|\)|return|in|union|all|into \S+) table ', ' \1 select * from '],
@@ -5846,7 +5845,7 @@ AS $$
 $$;
 
 -- From adopt/plan/code.sql.
--- The user's code that has to do with an adoption's keys: functions, views, rules, policies, triggers,
+-- The user's code, which may have to do with an adoption's keys: functions, views, rules, policies, triggers,
 -- defaults, checks and index expressions. It is gathered once, for the checks that follow.
 
 DROP TYPE IF EXISTS snowflake_id.code CASCADE;
@@ -5858,7 +5857,7 @@ CREATE TYPE snowflake_id.code AS (
     full_name text,
     -- In this collation, lower() changes only ASCII letters, as PostgreSQL does when it reads a name.
     body text COLLATE "C",
-    -- The relations that it names, sequences included, and the functions that it calls.
+    -- The relations that it names, sequences and composite types included, and the functions that it calls.
     named oid[],
     -- The tables whose rows it is run for, as a trigger or a default is.
     run_for oid[]
@@ -5887,7 +5886,7 @@ AS $$
         SELECT object.*, lower(nspname::text) COLLATE "C" AS schema,
                substring(name FROM '(?:[\w$]|[^[:ascii:]])+') AS word
         FROM (SELECT oid, relkind, relnamespace, reltype, lower(relname::text) FROM pg_class
-              WHERE relkind IN ('r', 'p', 'v', 'm', 'f', 'S')
+              WHERE relkind IN ('r', 'p', 'v', 'm', 'f', 'S', 'c')
               UNION ALL SELECT routine, 'x', pronamespace, 0, lower(proname::text) FROM routine
              ) AS object (id, kind, namespace, row_type, name)
         JOIN pg_namespace ON oid = namespace AND nspname !~ '^(pg_|information_schema$)'
@@ -5928,6 +5927,7 @@ AS $$
         UNION ALL SELECT tableoid, oid, polrelid, polname, polqual, polwithcheck, false FROM pg_policy
         UNION ALL SELECT tableoid, oid, tgrelid, tgname, tgqual, NULL, tgparentid <> 0 FROM pg_trigger
         UNION ALL SELECT tableoid, oid, conrelid, conname, conbin, NULL, NOT conislocal FROM pg_constraint
+        UNION ALL SELECT tableoid, oid, stxrelid, stxname, stxexprs, NULL, false FROM pg_statistic_ext
         UNION ALL SELECT pg_attrdef.tableoid, oid, adrelid, attname, adbin, NULL, attinhcount > 0
                   FROM pg_attrdef JOIN pg_attribute ON (attrelid, attnum) = (adrelid, adnum) WHERE attrelid >= 16384
         UNION ALL SELECT pg_class.tableoid, oid, indrelid, relname, indexprs, indpred, relispartition
@@ -5937,7 +5937,7 @@ AS $$
     WHERE tree::text <> '<>' AND relation <> 0 AND snowflake_id.tag_in(name) IS NULL
 $$;
 
--- The views and rules, the triggers with arguments, and the expressions that use a key or a sequence.
+-- The stored trees, and the triggers with arguments, each with what it uses.
 --
 -- A string can name a sequence without a dependency on it. So those that may do so have a body.
 CREATE OR REPLACE FUNCTION snowflake_id.expression_code(plan snowflake_id.adoption)
@@ -5964,9 +5964,6 @@ AS $$
            CASE WHEN name IS NULL THEN '{}' ELSE ARRAY[relation] END
     FROM expression JOIN used USING (classid, objid)
     GROUP BY classid, objid, relation, name
-    HAVING count(body) > 0 OR classid = 'pg_rewrite'::regclass OR bool_or(id IN (
-        SELECT snowflake_id.with_readers(ARRAY(SELECT tbl FROM unnest(plan.columns)), false)
-        UNION SELECT sequence FROM unnest(plan.sequences)))
 $$;
 
 -- From adopt/plan/values.sql.
@@ -5989,7 +5986,7 @@ CREATE OR REPLACE FUNCTION snowflake_id.passes_value_on(callee text)
 RETURNS boolean LANGUAGE sql STABLE STRICT
 SET search_path = pg_catalog, pg_temp
 AS $$
-    SELECT callee <> ALL ('{%, &, mod, count, exists, length, md5, filter, over, subscript}') AND bool_or(
+    SELECT callee <> ALL ('{%, &, mod, count, exists, length, md5, filter, over}') AND bool_or(
         prorettype <> ALL ('{int2, int4, bool, void, timestamptz}'::regtype[]) AND (oid < 16384 OR probin IS NOT NULL)) IS NOT FALSE
     FROM pg_proc WHERE proname = callee::name
 $$;
@@ -6023,6 +6020,7 @@ RETURN (SELECT CASE
 --     #any                      every value of a statement that is in no plain form
 --     #3, #query3               what a pair of parentheses holds
 --     f(2/3), f()               the second of three arguments in a call of f, and the call's result
+--     #row.t(2)                 the second value of a row that is cast to the type t
 
 -- The flows from a query, or from a bare list of values, to some targets and to its columns' names.
 --
@@ -6128,7 +6126,7 @@ BEGIN
             RETURN QUERY
                 SELECT flow.*
                 FROM regexp_matches(split_part(substring(clause FROM ' set( .*)'), ' from ', 1), ' (\S+) =([^,]*[^, ])', 'g') AS assigned,
-                     snowflake_id.list_flows(assigned[2], ARRAY['#written.' || split_part(assigned[1], '.', -1)]) AS flow;
+                     snowflake_id.list_flows(assigned[2], ARRAY['#written.' || split_part(ltrim(assigned[1], '.'), '.', 1)]) AS flow;
         ELSIF found IS NOT NULL THEN
             RETURN QUERY SELECT * FROM snowflake_id.list_flows(
                 found[1] || found[3], string_to_array(regexp_replace(found[2], before_bare_name, '#variable.', 'g'), ' , '));
@@ -6158,6 +6156,7 @@ DECLARE
     before text := '';
     inside text;
     callee text;
+    row_type text;
     word text;
     items text[];
     parts text[];
@@ -6171,7 +6170,7 @@ BEGIN
 
         -- A list of columns becomes INTO, rows of VALUES become a UNION, and a whole query needs no parentheses.
         IF before ~ ' insert into \S+( as \S+)?$' THEN
-            word := 'into' || regexp_replace(inside, ' (?!, )', ' #written.', 'g');
+            word := 'into' || regexp_replace(inside, ' (?!, )(\.?[^ .]+)\S*', ' #written.\1', 'g');
         ELSIF before LIKE '% values' OR word ^@ '#query' AND after = '' AND before ~ ' (return|for \S+ in|#written\S+)$' THEN
             word := btrim(inside);
             after := regexp_replace(after, '^ , \(', ' union values (');
@@ -6179,6 +6178,8 @@ BEGIN
             callee := substring(before FROM ' (?:[\w.]*\.)?(\w+)$');
             callee := CASE WHEN NOT snowflake_id.is_keyword(callee) THEN callee END;
             items := CASE WHEN word ^@ '#query' THEN ARRAY[inside] ELSE regexp_split_to_array(inside, ' (,|from|for)(?= )') END;
+            row_type := CASE WHEN callee = 'row' OR callee IS NULL AND cardinality(items) > 1
+                             THEN substring(after FROM '^ (?:::|as) (?:\S*\.)?(\w+)') END;
             parts := ARRAY(SELECT concat(word, '/' || place) FROM generate_subscripts(items, 1) AS place);
             IF cardinality(items) = 1 OR before ~ ' (in|coalesce|nullif|array)$' THEN
                 parts := array_fill(word, ARRAY[cardinality(items)]);
@@ -6189,8 +6190,11 @@ BEGIN
                 SELECT part, target, CASE WHEN target IS NULL THEN snowflake_id.harm_of_call(callee, items, bits) END
                 FROM unnest(parts, items) WITH ORDINALITY AS argument (part, item, place),
                      coalesce(substring(item FROM '^ (\w+) (?:=>|:=) '), place || '/' || cardinality(items)) AS name,
-                     unnest(ARRAY[word, NULL, '#as.' || callee, callee || '(' || name || ')']) AS target;
+                     unnest(ARRAY[word, NULL, '#as.' || callee, callee || '(' || name || ')',
+                                  '#row.' || row_type || '(' || place || ')']) AS target;
             before := CASE WHEN callee IS NULL THEN before ELSE regexp_replace(before, ' \S+$', '') END;
+            -- An element stands for its array.
+            CONTINUE WHEN callee = 'subscript';
             word := CASE WHEN callee = 'cast' AND inside LIKE '% #narrow' OR callee IN ('int2', 'int4') THEN word || ' :: #narrow'
                          WHEN NOT snowflake_id.passes_value_on(callee) THEN callee || '()'
                          ELSE word END;
@@ -6247,7 +6251,7 @@ AS $$
         split_part(snowflake_id.as_word(relname), '.', -1) AS relation, snowflake_id.column_node(attrelid, attname) AS node
         WHERE attrelid = ANY (routine.named || routine.run_for) AND attnum > 0 AND NOT attisdropped
     ), mention AS MATERIALIZED (
-        SELECT *, place = 2 AND following IN ('', '%') AS is_row_type
+        SELECT *, place = 2 AND following IN ('', '%', ':=', '=', 'default') AS is_row_type
         FROM word JOIN statement USING (number), split_part(word, '.', -1) AS relation WHERE relation IN (SELECT relation FROM col)
     ), scope (number, qualifier, relation) AS MATERIALIZED (
         -- The table of an INSERT is not among those that its values come from.
@@ -6266,9 +6270,10 @@ AS $$
         SELECT number, place, string_agg(qualifier || '.' || name, ' , ' ORDER BY position) AS columns
         FROM (SELECT DISTINCT number, place, qualifier, name, position
               FROM (SELECT *, coalesce(substring(word FROM '([^.]+)\.\*$'), word) AS qualifier FROM word) AS whole_row
-              JOIN scope USING (number, qualifier) JOIN col USING (relation)
+              JOIN statement USING (number) JOIN scope USING (number, qualifier) JOIN col USING (relation)
               WHERE CASE WHEN word LIKE '%.*' THEN previous IN ('select', 'distinct', 'returning', 'into', ',', '(') AND following !~ '^[<>=!]'
-                         ELSE previous IN ('into', 'for') AND word IN (SELECT previous FROM mention WHERE is_row_type) END) AS listed
+                         WHEN word IN (SELECT previous FROM mention WHERE is_row_type) THEN previous IN ('into', 'for')
+                             OR statement ~ (' ' || word || '( \S+){0,3} (:?=|default) (row )?\( (?!select )') END) AS listed
         GROUP BY number, place HAVING count(*) = max(position)
     ), flow AS MATERIALIZED (
         SELECT DISTINCT number, flow.*
@@ -6294,6 +6299,8 @@ AS $$
         TABLE in_scope
         UNION
         SELECT number, word, node, false FROM used, col WHERE kind = 'field' AND used.name IN (col.name, '*')
+        UNION
+        SELECT number, word, node, true FROM used JOIN col ON word = format('#row.%s(%s)', relation, position)
         UNION
         SELECT number, word, unnest(CASE kind
             WHEN 'itself' THEN ARRAY[word] WHEN 'part' THEN ARRAY[number || word] WHEN 'field' THEN ARRAY['.' || name]
@@ -6471,7 +6478,8 @@ BEGIN RETURN QUERY
               WHERE query.fields ~ ' :subLinkType 5 ' AND part.fields ~ '^PARAM :paramkind 3 '
     UNION ALL SELECT below, format('%s(%s)', callee, coalesce(snowflake_id.as_word(snowflake_id.node_field(own_fields, 'name')), position || '/' || arity)), NULL
               FROM step WHERE kind = 'FUNCEXPR' AND snowflake_id.node_field(fields, 'funcid')::oid >= 16384
-    UNION ALL SELECT results[1], word, NULL FROM node WHERE id = 1 AND kind <> 'QUERY' AND cardinality(results) > 0
+    UNION ALL SELECT unnest(ARRAY[word, results[1]]), unnest(ARRAY[results[1], word]), NULL
+              FROM node WHERE id = 1 AND kind <> 'QUERY' AND cardinality(results) > 0
     UNION ALL
     -- What a rule stores.
     SELECT node.word, snowflake_id.column_node(tbl, attname), NULL
@@ -6480,6 +6488,9 @@ BEGIN RETURN QUERY
     JOIN entry ON (entry.parent, entry.place) = (query.id, snowflake_id.node_field(query.fields, 'resultRelation')::integer)
     JOIN pg_attribute ON (attrelid, attnum) = (tbl, snowflake_id.node_field(node.fields, 'resno')::smallint)
     WHERE node.field IN ('targetList', 'onConflictSet')
+    UNION ALL SELECT below, snowflake_id.column_node(attrelid, attname), NULL
+              FROM step JOIN pg_type ON oid = snowflake_id.node_field(fields, 'row_typeid')::oid
+              JOIN pg_attribute ON (attrelid, attnum) = (typrelid, position)
     UNION ALL SELECT below, NULL, 'casts a key to a type that is too narrow for it' FROM step WHERE narrows
     UNION ALL SELECT word, NULL, 'casts a value to integer where it stands for a key' FROM above WHERE narrows
     UNION ALL SELECT below, NULL, harm FROM step, snowflake_id.harm_of_call(callee, constants::text[], bits) AS harm
@@ -6763,20 +6774,39 @@ SET search_path = pg_catalog, pg_temp
 SET standard_conforming_strings = on
 AS $$
     WITH RECURSIVE part AS MATERIALIZED (
-        SELECT routine, name, type, schema, routine || coalesce(':$' || input_rank, ':$out' || output_rank) AS node,
+        SELECT routine, name, type, schema, input_rank,
+               routine || coalesce(':$' || input_rank, ':$out' || output_rank) AS node,
                ARRAY[routine || ':' || snowflake_id.as_word(name), routine || ':$out' || output_rank] AS other_nodes,
                (routine, place) IN (SELECT routine, unnest(places) FROM snowflake_id.widened_routines(plan)) AS is_widened
         FROM snowflake_id.user_routines(), snowflake_id.routine_parameters(routine)
     ), variable AS MATERIALIZED (
-        SELECT narrow.*, schema
-        FROM snowflake_id.narrow_variables(plan, code) AS narrow JOIN snowflake_id.user_routines() USING (routine)
+        SELECT declared.*, schema
+        FROM snowflake_id.narrow_variables(plan, code) AS declared JOIN snowflake_id.user_routines() USING (routine)
+    ), narrow AS MATERIALIZED (
+        SELECT * FROM snowflake_id.narrow_columns(plan)
     ), carrier AS MATERIALIZED (
-        -- The columns that pass on a key which they are given: those of views, and wide ones.
-        SELECT tbl, attname::text AS identifier, schema_name AS schema, snowflake_id.column_node(tbl, attname) AS node,
+        -- The columns that pass on a key which they are given: those of views, and any number, string,
+        -- array, composite or JSON that has room for it.
+        SELECT tbl, attnum, attname::text AS identifier, schema_name AS schema, atttypid AS type,
+               snowflake_id.column_node(tbl, attname) AS node,
                atttypid = 'int8'::regtype AND (tbl, attnum) NOT IN (
                    SELECT conrelid, unnest(conkey) FROM pg_constraint WHERE contype IN ('f', 'p')) AS is_loose
-        FROM snowflake_id.user_tables('{r, p, v, m}') JOIN pg_attribute ON attrelid = tbl
-        WHERE attnum > 0 AND attinhcount = 0 AND (atttypid IN ('int8'::regtype, 'int8[]'::regtype) OR tbl IN (SELECT ev_class FROM pg_rewrite WHERE rulename = '_RETURN'))
+        FROM snowflake_id.user_tables('{r, p, v, m, c}') JOIN pg_attribute ON attrelid = tbl JOIN pg_type ON oid = atttypid
+        WHERE attnum > 0 AND attinhcount = 0 AND (
+            typcategory IN ('N', 'S', 'A', 'C', 'U') AND atttypid NOT IN (SELECT snowflake_id.narrow_types())
+                AND (tbl, attnum) NOT IN (SELECT tbl, num FROM narrow)
+            OR tbl IN (SELECT ev_class FROM pg_rewrite WHERE rulename = '_RETURN'))
+    ), follower (leader, node, action) AS MATERIALIZED (
+        -- What is given to a composite may go into any of its attributes, and a foreign key repeats a value.
+        SELECT node, snowflake_id.column_node(attrelid, attname), 'may store a key in it'
+        FROM (SELECT node, type FROM carrier UNION ALL SELECT node, type FROM part WHERE input_rank > 0) AS holder
+        JOIN pg_type ON type IN (oid, typarray) JOIN pg_attribute ON attrelid = typrelid
+        WHERE attrelid IN (SELECT tbl FROM snowflake_id.user_tables('{c}'))
+        UNION ALL
+        SELECT node, snowflake_id.column_node(narrow.tbl, col), 'stores a key in the column that it references'
+        FROM pg_constraint CROSS JOIN unnest(conkey, confkey) AS pair (num, referenced)
+        JOIN narrow ON (narrow.tbl, narrow.num) = (conrelid, pair.num)
+        JOIN carrier ON (carrier.tbl, attnum) = (confrelid, referenced)
     ), identifier AS MATERIALIZED (
         SELECT identifier, schema FROM variable UNION SELECT name, schema FROM part UNION SELECT identifier, schema FROM carrier WHERE is_loose
     ), named AS MATERIALIZED (
@@ -6790,7 +6820,7 @@ AS $$
         SELECT tbl::oid, node, key FROM carrier JOIN named USING (identifier, schema) WHERE is_loose AND NOT is_guess
     ), flow AS MATERIALIZED (
         SELECT *, substring(target FROM ':(.*[)])$') AS call
-        FROM snowflake_id.code_flows(plan, code, ARRAY(SELECT routine FROM keyed), ARRAY(SELECT tbl::oid FROM carrier WHERE is_loose))
+        FROM snowflake_id.code_flows(plan, code, ARRAY(SELECT routine FROM keyed), ARRAY(SELECT DISTINCT tbl::oid FROM carrier))
     ), callee AS MATERIALIZED (
         -- What a call can mean. It goes to a function that takes a bigint, if there is one.
         SELECT call, oid AS routine, parts[2] = '' AS is_result,
@@ -6804,8 +6834,10 @@ AS $$
         snowflake_id.routine_parameters(oid)
         WHERE CASE WHEN parts[2] = '' THEN output_rank > 0 AND oid >= 16384
                    WHEN parts[3] = '' THEN snowflake_id.as_word(name) = parts[2]
-                   ELSE input_rank::text = parts[2] AND parts[3]::integer BETWEEN pronargs - pronargdefaults AND pronargs END
-    ), step (classid, objid, source, target, action) AS MATERIALIZED (
+                   WHEN mode = 'v' THEN input_rank <= parts[2]::integer
+                   ELSE input_rank::text = parts[2] AND parts[3]::integer >= pronargs - pronargdefaults
+                        AND (parts[3]::integer <= pronargs OR provariadic <> 0) END
+    ), direct (classid, objid, source, target, action) AS MATERIALIZED (
         SELECT classid, objid, coalesce(result.node, source), target, action
         FROM flow LEFT JOIN callee AS result ON is_result AND result.call = substring(source FROM ':(.*[)])$')
         WHERE is_result OR source NOT LIKE '%()'
@@ -6824,6 +6856,10 @@ AS $$
         UNION ALL
         SELECT NULL, NULL, unnest(ARRAY[node, other]), unnest(ARRAY[other, node]), NULL
         FROM part, unnest(other_nodes) AS other WHERE other <> node
+    ), step AS MATERIALIZED (
+        TABLE direct
+        UNION ALL
+        SELECT classid, objid, source, node, follower.action FROM direct JOIN follower ON leader = target
     ), onward AS MATERIALIZED (
         -- The array hides a wild estimate of the rows, for which PostgreSQL 19 would set gigabytes aside.
         SELECT source, target FROM unnest(ARRAY(
@@ -6854,7 +6890,7 @@ AS $$
 
     UNION ALL
     SELECT full_name, concat(description, ', but ', object, ' ', coalesce(action, 'stores a key in it'), origin), remedy
-    FROM taken JOIN snowflake_id.narrow_columns(plan) ON target = snowflake_id.column_node(tbl, col)
+    FROM taken JOIN narrow ON target = snowflake_id.column_node(tbl, col)
 
     UNION ALL
     SELECT full_name, description || CASE WHEN action ^@ 'passes' THEN format(', to which %s passes a key', object)
@@ -10509,7 +10545,7 @@ PERFORM pg_catalog.set_config('search_path', 'pg_catalog, pg_temp', true);
 -- Windows line ends are the one change that is let through.
 sources := substr(replace(sources, chr(13) || chr(10), chr(10)), 2);
 IF encode(sha256(convert_to(sources, 'UTF8')), 'hex')
-   <> '0181ecfc83663929869be4db2e9ef5ef944c647b110b5edb7ec7d8e9a2a1079e' THEN
+   <> 'ba2cf7c1476190ffb0adfcfeb52df57a11068ca0e3459d7d1ce63a36064adc79' THEN
     RAISE data_corrupted USING
         MESSAGE = 'cannot install snowflake_id, because the text of its file was altered',
         HINT = 'Send the file as it is. Some tools strip comments, indent lines or fill in placeholders.';

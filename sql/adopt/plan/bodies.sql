@@ -31,7 +31,7 @@ AS $$
         split_part(snowflake_id.as_word(relname), '.', -1) AS relation, snowflake_id.column_node(attrelid, attname) AS node
         WHERE attrelid = ANY (routine.named || routine.run_for) AND attnum > 0 AND NOT attisdropped
     ), mention AS MATERIALIZED (
-        SELECT *, place = 2 AND following IN ('', '%') AS is_row_type
+        SELECT *, place = 2 AND following IN ('', '%', ':=', '=', 'default') AS is_row_type
         FROM word JOIN statement USING (number), split_part(word, '.', -1) AS relation WHERE relation IN (SELECT relation FROM col)
     ), scope (number, qualifier, relation) AS MATERIALIZED (
         -- The table of an INSERT is not among those that its values come from.
@@ -50,9 +50,10 @@ AS $$
         SELECT number, place, string_agg(qualifier || '.' || name, ' , ' ORDER BY position) AS columns
         FROM (SELECT DISTINCT number, place, qualifier, name, position
               FROM (SELECT *, coalesce(substring(word FROM '([^.]+)\.\*$'), word) AS qualifier FROM word) AS whole_row
-              JOIN scope USING (number, qualifier) JOIN col USING (relation)
+              JOIN statement USING (number) JOIN scope USING (number, qualifier) JOIN col USING (relation)
               WHERE CASE WHEN word LIKE '%.*' THEN previous IN ('select', 'distinct', 'returning', 'into', ',', '(') AND following !~ '^[<>=!]'
-                         ELSE previous IN ('into', 'for') AND word IN (SELECT previous FROM mention WHERE is_row_type) END) AS listed
+                         WHEN word IN (SELECT previous FROM mention WHERE is_row_type) THEN previous IN ('into', 'for')
+                             OR statement ~ (' ' || word || '( \S+){0,3} (:?=|default) (row )?\( (?!select )') END) AS listed
         GROUP BY number, place HAVING count(*) = max(position)
     ), flow AS MATERIALIZED (
         SELECT DISTINCT number, flow.*
@@ -78,6 +79,8 @@ AS $$
         TABLE in_scope
         UNION
         SELECT number, word, node, false FROM used, col WHERE kind = 'field' AND used.name IN (col.name, '*')
+        UNION
+        SELECT number, word, node, true FROM used JOIN col ON word = format('#row.%s(%s)', relation, position)
         UNION
         SELECT number, word, unnest(CASE kind
             WHEN 'itself' THEN ARRAY[word] WHEN 'part' THEN ARRAY[number || word] WHEN 'field' THEN ARRAY['.' || name]

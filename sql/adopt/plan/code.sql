@@ -1,4 +1,4 @@
--- The user's code that has to do with an adoption's keys: functions, views, rules, policies, triggers,
+-- The user's code, which may have to do with an adoption's keys: functions, views, rules, policies, triggers,
 -- defaults, checks and index expressions. It is gathered once, for the checks that follow.
 
 CREATE TYPE snowflake_id.code AS (
@@ -9,7 +9,7 @@ CREATE TYPE snowflake_id.code AS (
     full_name text,
     -- In this collation, lower() changes only ASCII letters, as PostgreSQL does when it reads a name.
     body text COLLATE "C",
-    -- The relations that it names, sequences included, and the functions that it calls.
+    -- The relations that it names, sequences and composite types included, and the functions that it calls.
     named oid[],
     -- The tables whose rows it is run for, as a trigger or a default is.
     run_for oid[]
@@ -38,7 +38,7 @@ AS $$
         SELECT object.*, lower(nspname::text) COLLATE "C" AS schema,
                substring(name FROM '(?:[\w$]|[^[:ascii:]])+') AS word
         FROM (SELECT oid, relkind, relnamespace, reltype, lower(relname::text) FROM pg_class
-              WHERE relkind IN ('r', 'p', 'v', 'm', 'f', 'S')
+              WHERE relkind IN ('r', 'p', 'v', 'm', 'f', 'S', 'c')
               UNION ALL SELECT routine, 'x', pronamespace, 0, lower(proname::text) FROM routine
              ) AS object (id, kind, namespace, row_type, name)
         JOIN pg_namespace ON oid = namespace AND nspname !~ '^(pg_|information_schema$)'
@@ -79,6 +79,7 @@ AS $$
         UNION ALL SELECT tableoid, oid, polrelid, polname, polqual, polwithcheck, false FROM pg_policy
         UNION ALL SELECT tableoid, oid, tgrelid, tgname, tgqual, NULL, tgparentid <> 0 FROM pg_trigger
         UNION ALL SELECT tableoid, oid, conrelid, conname, conbin, NULL, NOT conislocal FROM pg_constraint
+        UNION ALL SELECT tableoid, oid, stxrelid, stxname, stxexprs, NULL, false FROM pg_statistic_ext
         UNION ALL SELECT pg_attrdef.tableoid, oid, adrelid, attname, adbin, NULL, attinhcount > 0
                   FROM pg_attrdef JOIN pg_attribute ON (attrelid, attnum) = (adrelid, adnum) WHERE attrelid >= 16384
         UNION ALL SELECT pg_class.tableoid, oid, indrelid, relname, indexprs, indpred, relispartition
@@ -88,7 +89,7 @@ AS $$
     WHERE tree::text <> '<>' AND relation <> 0 AND snowflake_id.tag_in(name) IS NULL
 $$;
 
--- The views and rules, the triggers with arguments, and the expressions that use a key or a sequence.
+-- The stored trees, and the triggers with arguments, each with what it uses.
 --
 -- A string can name a sequence without a dependency on it. So those that may do so have a body.
 CREATE FUNCTION snowflake_id.expression_code(plan snowflake_id.adoption)
@@ -115,7 +116,4 @@ AS $$
            CASE WHEN name IS NULL THEN '{}' ELSE ARRAY[relation] END
     FROM expression JOIN used USING (classid, objid)
     GROUP BY classid, objid, relation, name
-    HAVING count(body) > 0 OR classid = 'pg_rewrite'::regclass OR bool_or(id IN (
-        SELECT snowflake_id.with_readers(ARRAY(SELECT tbl FROM unnest(plan.columns)), false)
-        UNION SELECT sequence FROM unnest(plan.sequences)))
 $$;

@@ -13,6 +13,7 @@
 --     #any                      every value of a statement that is in no plain form
 --     #3, #query3               what a pair of parentheses holds
 --     f(2/3), f()               the second of three arguments in a call of f, and the call's result
+--     #row.t(2)                 the second value of a row that is cast to the type t
 
 -- The flows from a query, or from a bare list of values, to some targets and to its columns' names.
 --
@@ -118,7 +119,7 @@ BEGIN
             RETURN QUERY
                 SELECT flow.*
                 FROM regexp_matches(split_part(substring(clause FROM ' set( .*)'), ' from ', 1), ' (\S+) =([^,]*[^, ])', 'g') AS assigned,
-                     snowflake_id.list_flows(assigned[2], ARRAY['#written.' || split_part(assigned[1], '.', -1)]) AS flow;
+                     snowflake_id.list_flows(assigned[2], ARRAY['#written.' || split_part(ltrim(assigned[1], '.'), '.', 1)]) AS flow;
         ELSIF found IS NOT NULL THEN
             RETURN QUERY SELECT * FROM snowflake_id.list_flows(
                 found[1] || found[3], string_to_array(regexp_replace(found[2], before_bare_name, '#variable.', 'g'), ' , '));
@@ -148,6 +149,7 @@ DECLARE
     before text := '';
     inside text;
     callee text;
+    row_type text;
     word text;
     items text[];
     parts text[];
@@ -161,7 +163,7 @@ BEGIN
 
         -- A list of columns becomes INTO, rows of VALUES become a UNION, and a whole query needs no parentheses.
         IF before ~ ' insert into \S+( as \S+)?$' THEN
-            word := 'into' || regexp_replace(inside, ' (?!, )', ' #written.', 'g');
+            word := 'into' || regexp_replace(inside, ' (?!, )(\.?[^ .]+)\S*', ' #written.\1', 'g');
         ELSIF before LIKE '% values' OR word ^@ '#query' AND after = '' AND before ~ ' (return|for \S+ in|#written\S+)$' THEN
             word := btrim(inside);
             after := regexp_replace(after, '^ , \(', ' union values (');
@@ -169,6 +171,8 @@ BEGIN
             callee := substring(before FROM ' (?:[\w.]*\.)?(\w+)$');
             callee := CASE WHEN NOT snowflake_id.is_keyword(callee) THEN callee END;
             items := CASE WHEN word ^@ '#query' THEN ARRAY[inside] ELSE regexp_split_to_array(inside, ' (,|from|for)(?= )') END;
+            row_type := CASE WHEN callee = 'row' OR callee IS NULL AND cardinality(items) > 1
+                             THEN substring(after FROM '^ (?:::|as) (?:\S*\.)?(\w+)') END;
             parts := ARRAY(SELECT concat(word, '/' || place) FROM generate_subscripts(items, 1) AS place);
             IF cardinality(items) = 1 OR before ~ ' (in|coalesce|nullif|array)$' THEN
                 parts := array_fill(word, ARRAY[cardinality(items)]);
@@ -179,8 +183,11 @@ BEGIN
                 SELECT part, target, CASE WHEN target IS NULL THEN snowflake_id.harm_of_call(callee, items, bits) END
                 FROM unnest(parts, items) WITH ORDINALITY AS argument (part, item, place),
                      coalesce(substring(item FROM '^ (\w+) (?:=>|:=) '), place || '/' || cardinality(items)) AS name,
-                     unnest(ARRAY[word, NULL, '#as.' || callee, callee || '(' || name || ')']) AS target;
+                     unnest(ARRAY[word, NULL, '#as.' || callee, callee || '(' || name || ')',
+                                  '#row.' || row_type || '(' || place || ')']) AS target;
             before := CASE WHEN callee IS NULL THEN before ELSE regexp_replace(before, ' \S+$', '') END;
+            -- An element stands for its array.
+            CONTINUE WHEN callee = 'subscript';
             word := CASE WHEN callee = 'cast' AND inside LIKE '% #narrow' OR callee IN ('int2', 'int4') THEN word || ' :: #narrow'
                          WHEN NOT snowflake_id.passes_value_on(callee) THEN callee || '()'
                          ELSE word END;

@@ -83,7 +83,6 @@ BEGIN
         [' within group \( order by ', ' + ( '],
         -- A subscript gives no value, and the bounds of a loop are cast to integer.
         [' (array|,|\[) \[', ' \1 ('], [' \[', ' subscript ('], [' \]', ' )'],
-        [' subscript \( [^()]* \) = ', ' = '],
         [' in((?: (?!loop |; )\S+)+ \. \.(?: (?!loop )\S+)+) loop ', ' in (\1 ) :: int loop '],
         -- A whole row is written as a star, with its table where that is plain.
         [' (;|\(|\)|return|in|union|all|into \S+) table ', ' \1 select * from '],

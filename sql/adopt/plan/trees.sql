@@ -150,7 +150,8 @@ BEGIN RETURN QUERY
               WHERE query.fields ~ ' :subLinkType 5 ' AND part.fields ~ '^PARAM :paramkind 3 '
     UNION ALL SELECT below, format('%s(%s)', callee, coalesce(snowflake_id.as_word(snowflake_id.node_field(own_fields, 'name')), position || '/' || arity)), NULL
               FROM step WHERE kind = 'FUNCEXPR' AND snowflake_id.node_field(fields, 'funcid')::oid >= 16384
-    UNION ALL SELECT results[1], word, NULL FROM node WHERE id = 1 AND kind <> 'QUERY' AND cardinality(results) > 0
+    UNION ALL SELECT unnest(ARRAY[word, results[1]]), unnest(ARRAY[results[1], word]), NULL
+              FROM node WHERE id = 1 AND kind <> 'QUERY' AND cardinality(results) > 0
     UNION ALL
     -- What a rule stores.
     SELECT node.word, snowflake_id.column_node(tbl, attname), NULL
@@ -159,6 +160,9 @@ BEGIN RETURN QUERY
     JOIN entry ON (entry.parent, entry.place) = (query.id, snowflake_id.node_field(query.fields, 'resultRelation')::integer)
     JOIN pg_attribute ON (attrelid, attnum) = (tbl, snowflake_id.node_field(node.fields, 'resno')::smallint)
     WHERE node.field IN ('targetList', 'onConflictSet')
+    UNION ALL SELECT below, snowflake_id.column_node(attrelid, attname), NULL
+              FROM step JOIN pg_type ON oid = snowflake_id.node_field(fields, 'row_typeid')::oid
+              JOIN pg_attribute ON (attrelid, attnum) = (typrelid, position)
     UNION ALL SELECT below, NULL, 'casts a key to a type that is too narrow for it' FROM step WHERE narrows
     UNION ALL SELECT word, NULL, 'casts a value to integer where it stands for a key' FROM above WHERE narrows
     UNION ALL SELECT below, NULL, harm FROM step, snowflake_id.harm_of_call(callee, constants::text[], bits) AS harm

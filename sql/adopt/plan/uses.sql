@@ -93,20 +93,39 @@ SET search_path = pg_catalog, pg_temp
 SET standard_conforming_strings = on
 AS $$
     WITH RECURSIVE part AS MATERIALIZED (
-        SELECT routine, name, type, schema, routine || coalesce(':$' || input_rank, ':$out' || output_rank) AS node,
+        SELECT routine, name, type, schema, input_rank,
+               routine || coalesce(':$' || input_rank, ':$out' || output_rank) AS node,
                ARRAY[routine || ':' || snowflake_id.as_word(name), routine || ':$out' || output_rank] AS other_nodes,
                (routine, place) IN (SELECT routine, unnest(places) FROM snowflake_id.widened_routines(plan)) AS is_widened
         FROM snowflake_id.user_routines(), snowflake_id.routine_parameters(routine)
     ), variable AS MATERIALIZED (
-        SELECT narrow.*, schema
-        FROM snowflake_id.narrow_variables(plan, code) AS narrow JOIN snowflake_id.user_routines() USING (routine)
+        SELECT declared.*, schema
+        FROM snowflake_id.narrow_variables(plan, code) AS declared JOIN snowflake_id.user_routines() USING (routine)
+    ), narrow AS MATERIALIZED (
+        SELECT * FROM snowflake_id.narrow_columns(plan)
     ), carrier AS MATERIALIZED (
-        -- The columns that pass on a key which they are given: those of views, and wide ones.
-        SELECT tbl, attname::text AS identifier, schema_name AS schema, snowflake_id.column_node(tbl, attname) AS node,
+        -- The columns that pass on a key which they are given: those of views, and any number, string,
+        -- array, composite or JSON that has room for it.
+        SELECT tbl, attnum, attname::text AS identifier, schema_name AS schema, atttypid AS type,
+               snowflake_id.column_node(tbl, attname) AS node,
                atttypid = 'int8'::regtype AND (tbl, attnum) NOT IN (
                    SELECT conrelid, unnest(conkey) FROM pg_constraint WHERE contype IN ('f', 'p')) AS is_loose
-        FROM snowflake_id.user_tables('{r, p, v, m}') JOIN pg_attribute ON attrelid = tbl
-        WHERE attnum > 0 AND attinhcount = 0 AND (atttypid IN ('int8'::regtype, 'int8[]'::regtype) OR tbl IN (SELECT ev_class FROM pg_rewrite WHERE rulename = '_RETURN'))
+        FROM snowflake_id.user_tables('{r, p, v, m, c}') JOIN pg_attribute ON attrelid = tbl JOIN pg_type ON oid = atttypid
+        WHERE attnum > 0 AND attinhcount = 0 AND (
+            typcategory IN ('N', 'S', 'A', 'C', 'U') AND atttypid NOT IN (SELECT snowflake_id.narrow_types())
+                AND (tbl, attnum) NOT IN (SELECT tbl, num FROM narrow)
+            OR tbl IN (SELECT ev_class FROM pg_rewrite WHERE rulename = '_RETURN'))
+    ), follower (leader, node, action) AS MATERIALIZED (
+        -- What is given to a composite may go into any of its attributes, and a foreign key repeats a value.
+        SELECT node, snowflake_id.column_node(attrelid, attname), 'may store a key in it'
+        FROM (SELECT node, type FROM carrier UNION ALL SELECT node, type FROM part WHERE input_rank > 0) AS holder
+        JOIN pg_type ON type IN (oid, typarray) JOIN pg_attribute ON attrelid = typrelid
+        WHERE attrelid IN (SELECT tbl FROM snowflake_id.user_tables('{c}'))
+        UNION ALL
+        SELECT node, snowflake_id.column_node(narrow.tbl, col), 'stores a key in the column that it references'
+        FROM pg_constraint CROSS JOIN unnest(conkey, confkey) AS pair (num, referenced)
+        JOIN narrow ON (narrow.tbl, narrow.num) = (conrelid, pair.num)
+        JOIN carrier ON (carrier.tbl, attnum) = (confrelid, referenced)
     ), identifier AS MATERIALIZED (
         SELECT identifier, schema FROM variable UNION SELECT name, schema FROM part UNION SELECT identifier, schema FROM carrier WHERE is_loose
     ), named AS MATERIALIZED (
@@ -120,7 +139,7 @@ AS $$
         SELECT tbl::oid, node, key FROM carrier JOIN named USING (identifier, schema) WHERE is_loose AND NOT is_guess
     ), flow AS MATERIALIZED (
         SELECT *, substring(target FROM ':(.*[)])$') AS call
-        FROM snowflake_id.code_flows(plan, code, ARRAY(SELECT routine FROM keyed), ARRAY(SELECT tbl::oid FROM carrier WHERE is_loose))
+        FROM snowflake_id.code_flows(plan, code, ARRAY(SELECT routine FROM keyed), ARRAY(SELECT DISTINCT tbl::oid FROM carrier))
     ), callee AS MATERIALIZED (
         -- What a call can mean. It goes to a function that takes a bigint, if there is one.
         SELECT call, oid AS routine, parts[2] = '' AS is_result,
@@ -134,8 +153,10 @@ AS $$
         snowflake_id.routine_parameters(oid)
         WHERE CASE WHEN parts[2] = '' THEN output_rank > 0 AND oid >= 16384
                    WHEN parts[3] = '' THEN snowflake_id.as_word(name) = parts[2]
-                   ELSE input_rank::text = parts[2] AND parts[3]::integer BETWEEN pronargs - pronargdefaults AND pronargs END
-    ), step (classid, objid, source, target, action) AS MATERIALIZED (
+                   WHEN mode = 'v' THEN input_rank <= parts[2]::integer
+                   ELSE input_rank::text = parts[2] AND parts[3]::integer >= pronargs - pronargdefaults
+                        AND (parts[3]::integer <= pronargs OR provariadic <> 0) END
+    ), direct (classid, objid, source, target, action) AS MATERIALIZED (
         SELECT classid, objid, coalesce(result.node, source), target, action
         FROM flow LEFT JOIN callee AS result ON is_result AND result.call = substring(source FROM ':(.*[)])$')
         WHERE is_result OR source NOT LIKE '%()'
@@ -154,6 +175,10 @@ AS $$
         UNION ALL
         SELECT NULL, NULL, unnest(ARRAY[node, other]), unnest(ARRAY[other, node]), NULL
         FROM part, unnest(other_nodes) AS other WHERE other <> node
+    ), step AS MATERIALIZED (
+        TABLE direct
+        UNION ALL
+        SELECT classid, objid, source, node, follower.action FROM direct JOIN follower ON leader = target
     ), onward AS MATERIALIZED (
         -- The array hides a wild estimate of the rows, for which PostgreSQL 19 would set gigabytes aside.
         SELECT source, target FROM unnest(ARRAY(
@@ -184,7 +209,7 @@ AS $$
 
     UNION ALL
     SELECT full_name, concat(description, ', but ', object, ' ', coalesce(action, 'stores a key in it'), origin), remedy
-    FROM taken JOIN snowflake_id.narrow_columns(plan) ON target = snowflake_id.column_node(tbl, col)
+    FROM taken JOIN narrow ON target = snowflake_id.column_node(tbl, col)
 
     UNION ALL
     SELECT full_name, description || CASE WHEN action ^@ 'passes' THEN format(', to which %s passes a key', object)

@@ -16,7 +16,7 @@ CREATE FUNCTION snowflake_id.passes_value_on(callee text)
 RETURNS boolean LANGUAGE sql STABLE STRICT
 SET search_path = pg_catalog, pg_temp
 AS $$
-    SELECT callee <> ALL ('{%, &, mod, count, exists, length, md5, filter, over, subscript}') AND bool_or(
+    SELECT callee <> ALL ('{%, &, mod, count, exists, length, md5, filter, over}') AND bool_or(
         prorettype <> ALL ('{int2, int4, bool, void, timestamptz}'::regtype[]) AND (oid < 16384 OR probin IS NOT NULL)) IS NOT FALSE
     FROM pg_proc WHERE proname = callee::name
 $$;
