@@ -18,24 +18,21 @@ DECLARE
 BEGIN
 sources := $sources$
 -- From portable/begin.sql.
--- With pg_tle, this file is itself the script of an extension named snowflake_id. The call below
--- always fails, and its error tells whether such a script is running.
-DO $$
-BEGIN
-    PERFORM pg_extension_config_dump(0::regclass, '') FROM pg_extension WHERE extname = 'snowflake_id';
-EXCEPTION
-    WHEN undefined_table THEN
-    WHEN feature_not_supported THEN
-        RAISE duplicate_object USING
-            MESSAGE = 'this database has the snowflake_id extension',
-            HINT = 'A database has one edition. To change it, restore a dump into a new database.';
-END $$;
-
--- The features of two releases don't work together, so only the whole file replaces another release.
 DO $$
 DECLARE
     installed text := '0.4.0';
 BEGIN
+    -- With pg_tle, this file is itself the script of an extension named snowflake_id. The call below
+    -- always fails, and its error tells whether such a script is running.
+    BEGIN
+        PERFORM pg_extension_config_dump(0::regclass, '') FROM pg_extension WHERE extname = 'snowflake_id';
+    EXCEPTION
+        WHEN undefined_table THEN
+        WHEN feature_not_supported THEN
+            RAISE duplicate_object USING
+                MESSAGE = 'this database has the snowflake_id extension',
+                HINT = 'A database has one edition. To change it, restore a dump into a new database.';
+    END;
     IF to_regnamespace('snowflake_id') IS NULL THEN
         CREATE SCHEMA snowflake_id;
     ELSIF to_regprocedure('snowflake_id.release()') IS NOT NULL THEN
@@ -43,6 +40,7 @@ BEGIN
     ELSIF to_regprocedure('snowflake_set_node_id(integer)') IS NOT NULL THEN
         installed := CASE WHEN to_regproc('snowflake_id.known_layout') IS NULL THEN '0.2.0' ELSE '0.3.0' END;
     END IF;
+    -- The features of two releases don't work together, so only the whole file replaces another release.
     IF installed <> '0.4.0' AND 'all' <> 'all'
        OR string_to_array(installed, '.')::integer[] > string_to_array('0.4.0', '.')::integer[] THEN
         RAISE object_not_in_prerequisite_state USING
@@ -50,6 +48,8 @@ BEGIN
             HINT = 'Run the whole file, snowflake_id.sql, of the newer of the two releases.';
     END IF;
     PERFORM set_config('snowflake_update.old_release', coalesce(nullif(installed, '0.4.0'), ''), true);
+    PERFORM set_config('snowflake_update.revoked', coalesce(array_agg(proname), '{}')::text, true) FROM pg_proc
+    WHERE proname ^@ 'snowflake_' AND NOT has_function_privilege('public', oid, 'EXECUTE');
 END $$;
 
 -- The release that is installed.
@@ -10529,15 +10529,15 @@ $$;
 DROP FUNCTION snowflake_id.drop_old_helpers;
 
 -- From portable/privileges.sql.
--- Any role may generate and read, whatever ALTER DEFAULT PRIVILEGES has withheld. The grant is on the
--- functions that this run has written, and so on none of the user's own.
+-- Any role may use what this run has written, despite default privileges, unless the owner had revoked it.
 DO $$
 BEGIN
     GRANT USAGE ON SCHEMA snowflake_id TO PUBLIC;
     EXECUTE (
         SELECT 'GRANT EXECUTE ON ROUTINE ' || string_agg(oid::regprocedure::text, ', ') || ' TO PUBLIC' FROM pg_proc
         WHERE xmin = (SELECT xmin FROM pg_proc WHERE oid = 'snowflake_id.release'::regproc)
-          AND proname NOT IN ('snowflake_set_node_id', 'snowflake_advance', 'snowflake_health', 'snowflake_check'));
+          AND proname <> ALL (current_setting('snowflake_update.revoked')::name[]
+                              || '{snowflake_set_node_id, snowflake_advance, snowflake_health, snowflake_check}'));
 END $$;
 $sources$;
 
@@ -10545,7 +10545,7 @@ PERFORM pg_catalog.set_config('search_path', 'pg_catalog, pg_temp', true);
 -- Windows line ends are the one change that is let through.
 sources := substr(replace(sources, chr(13) || chr(10), chr(10)), 2);
 IF encode(sha256(convert_to(sources, 'UTF8')), 'hex')
-   <> 'ba2cf7c1476190ffb0adfcfeb52df57a11068ca0e3459d7d1ce63a36064adc79' THEN
+   <> '994652176f05a5888c0e2a308c21b6956fcbca1f1e00e523a96d6ca12cc7022a' THEN
     RAISE data_corrupted USING
         MESSAGE = 'cannot install snowflake_id, because the text of its file was altered',
         HINT = 'Send the file as it is. Some tools strip comments, indent lines or fill in placeholders.';

@@ -98,6 +98,26 @@ fn in_place_it_keeps_the_number_and_the_position_while_inserts_go_on() {
 }
 
 #[test]
+fn what_the_owner_has_revoked_stays_revoked() {
+    let open_to_all =
+        "SELECT DISTINCT proname FROM pg_proc WHERE pronamespace = 'public'::regnamespace
+                       AND has_function_privilege('public', oid, 'EXECUTE')";
+    for release in RELEASES {
+        let server = stock_server();
+        let mut db = server.connect_as("owner");
+        db.run(&released_file(release));
+        let revoked = db.run(open_to_all);
+        db.run("REVOKE ALL ON ALL FUNCTIONS IN SCHEMA public FROM PUBLIC");
+        db.run(WHOLE);
+        let open = db.run(open_to_all);
+        assert!(open.contains("snowflake_backdate") && revoked.contains("snowflake_nextval"));
+        for name in open.lines() {
+            assert!(!revoked.lines().any(|old| old == name), "{release}: {name}");
+        }
+    }
+}
+
+#[test]
 fn an_old_dump_restores_and_is_then_upgraded() {
     for release in RELEASES {
         let server = stock_server();

@@ -110,6 +110,22 @@ fn the_whole_file_adds_the_rest() {
 }
 
 #[test]
+fn no_file_grants_again_what_the_owner_has_revoked() {
+    let server = stock_server();
+    let (mut owner, mut app) = (server.connect_as("owner"), server.connect_as("app"));
+    owner.run(SMALL);
+    owner.run("REVOKE ALL ON FUNCTION snowflake_decode FROM PUBLIC");
+    owner.run(WHOLE);
+    owner.run("REVOKE ALL ON FUNCTION snowflake_to_base62 FROM PUBLIC");
+    owner.run(SMALL);
+    owner.run(WHOLE);
+    for name in ["snowflake_decode", "snowflake_to_base62"] {
+        app.fails(&format!("SELECT {name}(1)"), "42501", name);
+    }
+    app.holds("snowflake_from_base32(snowflake_to_base32(snowflake_id())) > 0");
+}
+
+#[test]
 fn no_file_replaces_a_function_of_the_users() {
     let server = stock_server();
     let mut db = server.connect_as("owner");
