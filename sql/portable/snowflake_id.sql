@@ -5379,8 +5379,9 @@ RETURN word = ANY (string_to_array(
 
 -- A function's body as words, with one spelling for what can be written in several ways.
 --
--- A string becomes a quote and its number of digit places. One that may be executed is read as code,
--- after the word "execute". A quoted name that is spelled like a keyword gets a dot in front.
+-- A string becomes a quote and its number of digit places, unless it names a JSON field. One that may
+-- be executed is read as code, after the word "execute". A quoted name that is spelled like a keyword
+-- gets a dot in front.
 CREATE OR REPLACE FUNCTION snowflake_id.body_words(body text)
 RETURNS text LANGUAGE plpgsql STABLE STRICT
 SET search_path = pg_catalog, pg_temp
@@ -5397,11 +5398,13 @@ BEGIN
                 FROM snowflake_id.tokens(body)) AS numbered) AS marked;
 
     SELECT ' ; ' || string_agg(CASE
+               WHEN token ~ '^''\w+''$' AND previous IN ('->', '->>') THEN '@field.' || btrim(token, '''')
                WHEN token ~ '^[eE]?''' THEN '''' || length(regexp_replace(token, '[^09]', '', 'g'))
                WHEN token ~ '^"' AND snowflake_id.is_keyword(word) THEN '.' || word
                WHEN token ~ '^(["\w$]|[^[:ascii:]])' THEN word
                ELSE translate(token, '@#|', '~~~') END, ' ' ORDER BY place) || ' ; ' INTO body
-    FROM snowflake_id.tokens(body), snowflake_id.as_word(token) AS word WHERE token !~ '^\s';
+    FROM (SELECT *, lag(token) OVER (ORDER BY place) AS previous FROM snowflake_id.tokens(body) WHERE token !~ '^\s') AS kept,
+         snowflake_id.as_word(token) AS word;
 
     FOREACH spelling SLICE 1 IN ARRAY ARRAY[
         [' (strict|only|overriding \S+ value|\[ \])(?= )', ''],
@@ -6168,9 +6171,13 @@ BEGIN
         before := left(before, -length(inside) - 2);
         word := CASE WHEN inside ~ ' (select|insert|update|delete) ' THEN '#query' ELSE '#' END || pair;
 
-        -- A list of columns becomes INTO, rows of VALUES become a UNION, and a whole query needs no parentheses.
+        -- A list of columns becomes INTO, a row that is returned a SELECT, and rows of VALUES a UNION.
+        -- A whole query needs no parentheses.
         IF before ~ ' insert into \S+( as \S+)?$' THEN
             word := 'into' || regexp_replace(inside, ' (?!, )(\.?[^ .]+)\S*', ' #written.\1', 'g');
+        ELSIF after = '' AND (before LIKE '% return row' OR before LIKE '% return' AND word !~ 'query' AND inside LIKE '% , %') THEN
+            before := regexp_replace(before, ' row$', '');
+            word := 'select' || inside;
         ELSIF before LIKE '% values' OR word ^@ '#query' AND after = '' AND before ~ ' (return|for \S+ in|#written\S+)$' THEN
             word := btrim(inside);
             after := regexp_replace(after, '^ , \(', ' union values (');
@@ -6221,6 +6228,7 @@ $$;
 -- Looks up the words that are the ends of the flows in flows.sql. They become:
 --
 --     @16384.id          a column of the relation with that OID
+--     @field.user_id     that field of any JSON value
 --     total, $1          a variable or an argument; $out1 is the function's first result
 --     .total             a field of any record or subquery
 --     4#3, 4#as.total    an end that belongs to the fourth statement
@@ -6370,9 +6378,17 @@ CREATE OR REPLACE FUNCTION snowflake_id.node_field(fields text, name text)
 RETURNS text LANGUAGE sql IMMUTABLE
 RETURN nullif(split_part(split_part(fields, ' :' || name || ' ', 2), ' ', 1), '');
 
+-- The bytes in which a constant is stored. Those of a string start with four for its length.
+CREATE OR REPLACE FUNCTION snowflake_id.constant_bytes(fields text)
+RETURNS TABLE (hex text, place bigint) LANGUAGE sql IMMUTABLE
+BEGIN ATOMIC
+    SELECT lpad(to_hex(byte::integer & 255), 2, '0'), place
+    FROM string_to_table(substring(fields FROM '[[] (.*) []]'), ' ') WITH ORDINALITY AS bytes (byte, place);
+END;
+
 -- The size of an integer constant, or a string's number of places for digits.
 --
--- A constant is stored as bytes. Of the two orders that they may be in, the right one gives less.
+-- Of the two orders that an integer's bytes may be in, the right one gives less.
 CREATE OR REPLACE FUNCTION snowflake_id.constant_size(fields text)
 RETURNS numeric LANGUAGE sql IMMUTABLE STRICT
 SET search_path = pg_catalog, pg_temp
@@ -6383,8 +6399,7 @@ AS $$
         WHEN snowflake_id.node_field(fields, 'consttype')::oid = ANY ('{int2, int4, int8}'::regtype[])
             THEN least(abs(('x' || string_agg(hex, '' ORDER BY place DESC))::bit(64)::bigint::numeric),
                        abs(('x' || string_agg(hex, '' ORDER BY place))::bit(64)::bigint::numeric)) END
-    FROM string_to_table(substring(fields FROM '[[] (.*) []]'), ' ') WITH ORDINALITY AS bytes (byte, place),
-         lpad(to_hex(byte::integer & 255), 2, '0') AS hex
+    FROM snowflake_id.constant_bytes(fields)
 $$;
 
 -- The flows in a stored tree on some relation. A view's query or a column's default gives the results.
@@ -6491,6 +6506,9 @@ BEGIN RETURN QUERY
     UNION ALL SELECT below, snowflake_id.column_node(attrelid, attname), NULL
               FROM step JOIN pg_type ON oid = snowflake_id.node_field(fields, 'row_typeid')::oid
               JOIN pg_attribute ON (attrelid, attnum) = (typrelid, position)
+    UNION ALL SELECT '@field.' || encode(decode(string_agg(hex, '' ORDER BY byte.place), 'hex'), 'escape'), word, NULL
+              FROM step, snowflake_id.constant_bytes(own_fields) AS byte
+              WHERE callee IN ('->', '->>') AND own_fields ~ '^CONST :consttype 25 ' AND byte.place > 4 GROUP BY word
     UNION ALL SELECT below, NULL, 'casts a key to a type that is too narrow for it' FROM step WHERE narrows
     UNION ALL SELECT word, NULL, 'casts a value to integer where it stands for a key' FROM above WHERE narrows
     UNION ALL SELECT below, NULL, harm FROM step, snowflake_id.harm_of_call(callee, constants::text[], bits) AS harm
@@ -6786,16 +6804,20 @@ AS $$
         SELECT * FROM snowflake_id.narrow_columns(plan)
     ), carrier AS MATERIALIZED (
         -- The columns that pass on a key which they are given: those of views, and any number, string,
-        -- array, composite or JSON that has room for it.
+        -- array or composite that has room for it. JSON holds many things, so it is followed by field.
         SELECT tbl, attnum, attname::text AS identifier, schema_name AS schema, atttypid AS type,
                snowflake_id.column_node(tbl, attname) AS node,
                atttypid = 'int8'::regtype AND (tbl, attnum) NOT IN (
                    SELECT conrelid, unnest(conkey) FROM pg_constraint WHERE contype IN ('f', 'p')) AS is_loose
         FROM snowflake_id.user_tables('{r, p, v, m, c}') JOIN pg_attribute ON attrelid = tbl JOIN pg_type ON oid = atttypid
         WHERE attnum > 0 AND attinhcount = 0 AND (
-            typcategory IN ('N', 'S', 'A', 'C', 'U') AND atttypid NOT IN (SELECT snowflake_id.narrow_types())
+            typcategory IN ('N', 'S', 'A', 'C') AND atttypid NOT IN (SELECT snowflake_id.narrow_types())
                 AND (tbl, attnum) NOT IN (SELECT tbl, num FROM narrow)
             OR tbl IN (SELECT ev_class FROM pg_rewrite WHERE rulename = '_RETURN'))
+    ), document AS MATERIALIZED (
+        SELECT tbl, snowflake_id.column_node(tbl, attname) AS node
+        FROM snowflake_id.user_tables() JOIN pg_attribute ON attrelid = tbl
+        WHERE atttypid IN ('json'::regtype, 'jsonb'::regtype) AND attinhcount = 0
     ), follower (leader, node, action) AS MATERIALIZED (
         -- What is given to a composite may go into any of its attributes, and a foreign key repeats a value.
         SELECT node, snowflake_id.column_node(attrelid, attname), 'may store a key in it'
@@ -6807,6 +6829,9 @@ AS $$
         FROM pg_constraint CROSS JOIN unnest(conkey, confkey) AS pair (num, referenced)
         JOIN narrow ON (narrow.tbl, narrow.num) = (conrelid, pair.num)
         JOIN carrier ON (carrier.tbl, attnum) = (confrelid, referenced)
+        UNION ALL
+        -- A row that is stored as JSON has a field with the name of its key.
+        SELECT node, '@field.' || col, NULL FROM document, (SELECT DISTINCT col FROM unnest(plan.keys)) AS keys
     ), identifier AS MATERIALIZED (
         SELECT identifier, schema FROM variable UNION SELECT name, schema FROM part UNION SELECT identifier, schema FROM carrier WHERE is_loose
     ), named AS MATERIALIZED (
@@ -6820,7 +6845,10 @@ AS $$
         SELECT tbl::oid, node, key FROM carrier JOIN named USING (identifier, schema) WHERE is_loose AND NOT is_guess
     ), flow AS MATERIALIZED (
         SELECT *, substring(target FROM ':(.*[)])$') AS call
-        FROM snowflake_id.code_flows(plan, code, ARRAY(SELECT routine FROM keyed), ARRAY(SELECT DISTINCT tbl::oid FROM carrier))
+        FROM snowflake_id.code_flows(plan, code, ARRAY(SELECT routine FROM keyed),
+                                     ARRAY(SELECT tbl::oid FROM carrier UNION SELECT tbl FROM document))
+    ), field AS MATERIALIZED (
+        SELECT DISTINCT split_part(source, '.', 2) AS name, name '' AS schema FROM flow WHERE source ^@ '@field.'
     ), callee AS MATERIALIZED (
         -- What a call can mean. It goes to a function that takes a bigint, if there is one.
         SELECT call, oid AS routine, parts[2] = '' AS is_result,
@@ -6863,10 +6891,14 @@ AS $$
     ), onward AS MATERIALIZED (
         -- The array hides a wild estimate of the rows, for which PostgreSQL 19 would set gigabytes aside.
         SELECT source, target FROM unnest(ARRAY(
-            SELECT (source, target, action)::snowflake_id.flow FROM step WHERE NOT target ^@ '@' OR target IN (SELECT node FROM carrier)))
+            SELECT (source, target, action)::snowflake_id.flow FROM step
+            WHERE NOT target ^@ '@' OR target ^@ '@field.' OR target IN (SELECT node FROM carrier)))
     ), reached (source, key) AS (
         SELECT snowflake_id.column_node(tbl, col) COLLATE "C", key COLLATE "C" FROM unnest(plan.columns)
         UNION SELECT node, key FROM keyed
+        UNION SELECT '@field.' || identifier, key
+              FROM snowflake_id.keys_by_name(plan, ARRAY(SELECT name FROM field), ARRAY(SELECT schema FROM field))
+              WHERE key IS NOT NULL AND NOT is_guess
         UNION SELECT target, key FROM reached JOIN onward USING (source)
     ), taken AS MATERIALIZED (
         SELECT objid, object, full_name AS code_name, target, action,
@@ -10545,7 +10577,7 @@ PERFORM pg_catalog.set_config('search_path', 'pg_catalog, pg_temp', true);
 -- Windows line ends are the one change that is let through.
 sources := substr(replace(sources, chr(13) || chr(10), chr(10)), 2);
 IF encode(sha256(convert_to(sources, 'UTF8')), 'hex')
-   <> '994652176f05a5888c0e2a308c21b6956fcbca1f1e00e523a96d6ca12cc7022a' THEN
+   <> '9f0d308d9ac4dbb9ec908d407c6842b08a72e388bb11fb034107371abb6f69c0' THEN
     RAISE data_corrupted USING
         MESSAGE = 'cannot install snowflake_id, because the text of its file was altered',
         HINT = 'Send the file as it is. Some tools strip comments, indent lines or fill in placeholders.';

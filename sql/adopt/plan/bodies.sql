@@ -1,6 +1,7 @@
 -- Looks up the words that are the ends of the flows in flows.sql. They become:
 --
 --     @16384.id          a column of the relation with that OID
+--     @field.user_id     that field of any JSON value
 --     total, $1          a variable or an argument; $out1 is the function's first result
 --     .total             a field of any record or subquery
 --     4#3, 4#as.total    an end that belongs to the fourth statement

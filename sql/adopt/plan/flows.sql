@@ -161,9 +161,13 @@ BEGIN
         before := left(before, -length(inside) - 2);
         word := CASE WHEN inside ~ ' (select|insert|update|delete) ' THEN '#query' ELSE '#' END || pair;
 
-        -- A list of columns becomes INTO, rows of VALUES become a UNION, and a whole query needs no parentheses.
+        -- A list of columns becomes INTO, a row that is returned a SELECT, and rows of VALUES a UNION.
+        -- A whole query needs no parentheses.
         IF before ~ ' insert into \S+( as \S+)?$' THEN
             word := 'into' || regexp_replace(inside, ' (?!, )(\.?[^ .]+)\S*', ' #written.\1', 'g');
+        ELSIF after = '' AND (before LIKE '% return row' OR before LIKE '% return' AND word !~ 'query' AND inside LIKE '% , %') THEN
+            before := regexp_replace(before, ' row$', '');
+            word := 'select' || inside;
         ELSIF before LIKE '% values' OR word ^@ '#query' AND after = '' AND before ~ ' (return|for \S+ in|#written\S+)$' THEN
             word := btrim(inside);
             after := regexp_replace(after, '^ , \(', ' union values (');

@@ -44,8 +44,9 @@ RETURN word = ANY (string_to_array(
 
 -- A function's body as words, with one spelling for what can be written in several ways.
 --
--- A string becomes a quote and its number of digit places. One that may be executed is read as code,
--- after the word "execute". A quoted name that is spelled like a keyword gets a dot in front.
+-- A string becomes a quote and its number of digit places, unless it names a JSON field. One that may
+-- be executed is read as code, after the word "execute". A quoted name that is spelled like a keyword
+-- gets a dot in front.
 CREATE FUNCTION snowflake_id.body_words(body text)
 RETURNS text LANGUAGE plpgsql STABLE STRICT
 SET search_path = pg_catalog, pg_temp
@@ -62,11 +63,13 @@ BEGIN
                 FROM snowflake_id.tokens(body)) AS numbered) AS marked;
 
     SELECT ' ; ' || string_agg(CASE
+               WHEN token ~ '^''\w+''$' AND previous IN ('->', '->>') THEN '@field.' || btrim(token, '''')
                WHEN token ~ '^[eE]?''' THEN '''' || length(regexp_replace(token, '[^09]', '', 'g'))
                WHEN token ~ '^"' AND snowflake_id.is_keyword(word) THEN '.' || word
                WHEN token ~ '^(["\w$]|[^[:ascii:]])' THEN word
                ELSE translate(token, '@#|', '~~~') END, ' ' ORDER BY place) || ' ; ' INTO body
-    FROM snowflake_id.tokens(body), snowflake_id.as_word(token) AS word WHERE token !~ '^\s';
+    FROM (SELECT *, lag(token) OVER (ORDER BY place) AS previous FROM snowflake_id.tokens(body) WHERE token !~ '^\s') AS kept,
+         snowflake_id.as_word(token) AS word;
 
     FOREACH spelling SLICE 1 IN ARRAY ARRAY[
         [' (strict|only|overriding \S+ value|\[ \])(?= )', ''],

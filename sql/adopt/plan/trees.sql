@@ -42,9 +42,17 @@ CREATE FUNCTION snowflake_id.node_field(fields text, name text)
 RETURNS text LANGUAGE sql IMMUTABLE
 RETURN nullif(split_part(split_part(fields, ' :' || name || ' ', 2), ' ', 1), '');
 
+-- The bytes in which a constant is stored. Those of a string start with four for its length.
+CREATE FUNCTION snowflake_id.constant_bytes(fields text)
+RETURNS TABLE (hex text, place bigint) LANGUAGE sql IMMUTABLE
+BEGIN ATOMIC
+    SELECT lpad(to_hex(byte::integer & 255), 2, '0'), place
+    FROM string_to_table(substring(fields FROM '[[] (.*) []]'), ' ') WITH ORDINALITY AS bytes (byte, place);
+END;
+
 -- The size of an integer constant, or a string's number of places for digits.
 --
--- A constant is stored as bytes. Of the two orders that they may be in, the right one gives less.
+-- Of the two orders that an integer's bytes may be in, the right one gives less.
 CREATE FUNCTION snowflake_id.constant_size(fields text)
 RETURNS numeric LANGUAGE sql IMMUTABLE STRICT
 SET search_path = pg_catalog, pg_temp
@@ -55,8 +63,7 @@ AS $$
         WHEN snowflake_id.node_field(fields, 'consttype')::oid = ANY ('{int2, int4, int8}'::regtype[])
             THEN least(abs(('x' || string_agg(hex, '' ORDER BY place DESC))::bit(64)::bigint::numeric),
                        abs(('x' || string_agg(hex, '' ORDER BY place))::bit(64)::bigint::numeric)) END
-    FROM string_to_table(substring(fields FROM '[[] (.*) []]'), ' ') WITH ORDINALITY AS bytes (byte, place),
-         lpad(to_hex(byte::integer & 255), 2, '0') AS hex
+    FROM snowflake_id.constant_bytes(fields)
 $$;
 
 -- The flows in a stored tree on some relation. A view's query or a column's default gives the results.
@@ -163,6 +170,9 @@ BEGIN RETURN QUERY
     UNION ALL SELECT below, snowflake_id.column_node(attrelid, attname), NULL
               FROM step JOIN pg_type ON oid = snowflake_id.node_field(fields, 'row_typeid')::oid
               JOIN pg_attribute ON (attrelid, attnum) = (typrelid, position)
+    UNION ALL SELECT '@field.' || encode(decode(string_agg(hex, '' ORDER BY byte.place), 'hex'), 'escape'), word, NULL
+              FROM step, snowflake_id.constant_bytes(own_fields) AS byte
+              WHERE callee IN ('->', '->>') AND own_fields ~ '^CONST :consttype 25 ' AND byte.place > 4 GROUP BY word
     UNION ALL SELECT below, NULL, 'casts a key to a type that is too narrow for it' FROM step WHERE narrows
     UNION ALL SELECT word, NULL, 'casts a value to integer where it stands for a key' FROM above WHERE narrows
     UNION ALL SELECT below, NULL, harm FROM step, snowflake_id.harm_of_call(callee, constants::text[], bits) AS harm

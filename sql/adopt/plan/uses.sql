@@ -105,16 +105,20 @@ AS $$
         SELECT * FROM snowflake_id.narrow_columns(plan)
     ), carrier AS MATERIALIZED (
         -- The columns that pass on a key which they are given: those of views, and any number, string,
-        -- array, composite or JSON that has room for it.
+        -- array or composite that has room for it. JSON holds many things, so it is followed by field.
         SELECT tbl, attnum, attname::text AS identifier, schema_name AS schema, atttypid AS type,
                snowflake_id.column_node(tbl, attname) AS node,
                atttypid = 'int8'::regtype AND (tbl, attnum) NOT IN (
                    SELECT conrelid, unnest(conkey) FROM pg_constraint WHERE contype IN ('f', 'p')) AS is_loose
         FROM snowflake_id.user_tables('{r, p, v, m, c}') JOIN pg_attribute ON attrelid = tbl JOIN pg_type ON oid = atttypid
         WHERE attnum > 0 AND attinhcount = 0 AND (
-            typcategory IN ('N', 'S', 'A', 'C', 'U') AND atttypid NOT IN (SELECT snowflake_id.narrow_types())
+            typcategory IN ('N', 'S', 'A', 'C') AND atttypid NOT IN (SELECT snowflake_id.narrow_types())
                 AND (tbl, attnum) NOT IN (SELECT tbl, num FROM narrow)
             OR tbl IN (SELECT ev_class FROM pg_rewrite WHERE rulename = '_RETURN'))
+    ), document AS MATERIALIZED (
+        SELECT tbl, snowflake_id.column_node(tbl, attname) AS node
+        FROM snowflake_id.user_tables() JOIN pg_attribute ON attrelid = tbl
+        WHERE atttypid IN ('json'::regtype, 'jsonb'::regtype) AND attinhcount = 0
     ), follower (leader, node, action) AS MATERIALIZED (
         -- What is given to a composite may go into any of its attributes, and a foreign key repeats a value.
         SELECT node, snowflake_id.column_node(attrelid, attname), 'may store a key in it'
@@ -126,6 +130,9 @@ AS $$
         FROM pg_constraint CROSS JOIN unnest(conkey, confkey) AS pair (num, referenced)
         JOIN narrow ON (narrow.tbl, narrow.num) = (conrelid, pair.num)
         JOIN carrier ON (carrier.tbl, attnum) = (confrelid, referenced)
+        UNION ALL
+        -- A row that is stored as JSON has a field with the name of its key.
+        SELECT node, '@field.' || col, NULL FROM document, (SELECT DISTINCT col FROM unnest(plan.keys)) AS keys
     ), identifier AS MATERIALIZED (
         SELECT identifier, schema FROM variable UNION SELECT name, schema FROM part UNION SELECT identifier, schema FROM carrier WHERE is_loose
     ), named AS MATERIALIZED (
@@ -139,7 +146,10 @@ AS $$
         SELECT tbl::oid, node, key FROM carrier JOIN named USING (identifier, schema) WHERE is_loose AND NOT is_guess
     ), flow AS MATERIALIZED (
         SELECT *, substring(target FROM ':(.*[)])$') AS call
-        FROM snowflake_id.code_flows(plan, code, ARRAY(SELECT routine FROM keyed), ARRAY(SELECT DISTINCT tbl::oid FROM carrier))
+        FROM snowflake_id.code_flows(plan, code, ARRAY(SELECT routine FROM keyed),
+                                     ARRAY(SELECT tbl::oid FROM carrier UNION SELECT tbl FROM document))
+    ), field AS MATERIALIZED (
+        SELECT DISTINCT split_part(source, '.', 2) AS name, name '' AS schema FROM flow WHERE source ^@ '@field.'
     ), callee AS MATERIALIZED (
         -- What a call can mean. It goes to a function that takes a bigint, if there is one.
         SELECT call, oid AS routine, parts[2] = '' AS is_result,
@@ -182,10 +192,14 @@ AS $$
     ), onward AS MATERIALIZED (
         -- The array hides a wild estimate of the rows, for which PostgreSQL 19 would set gigabytes aside.
         SELECT source, target FROM unnest(ARRAY(
-            SELECT (source, target, action)::snowflake_id.flow FROM step WHERE NOT target ^@ '@' OR target IN (SELECT node FROM carrier)))
+            SELECT (source, target, action)::snowflake_id.flow FROM step
+            WHERE NOT target ^@ '@' OR target ^@ '@field.' OR target IN (SELECT node FROM carrier)))
     ), reached (source, key) AS (
         SELECT snowflake_id.column_node(tbl, col) COLLATE "C", key COLLATE "C" FROM unnest(plan.columns)
         UNION SELECT node, key FROM keyed
+        UNION SELECT '@field.' || identifier, key
+              FROM snowflake_id.keys_by_name(plan, ARRAY(SELECT name FROM field), ARRAY(SELECT schema FROM field))
+              WHERE key IS NOT NULL AND NOT is_guess
         UNION SELECT target, key FROM reached JOIN onward USING (source)
     ), taken AS MATERIALIZED (
         SELECT objid, object, full_name AS code_name, target, action,

@@ -306,6 +306,11 @@ fn a_key_is_followed_into_a_composite() {
     let stored = &format!("{pair}; CREATE TABLE c (p pair, list pair[])");
     let taken = &format!("{pair}; CREATE FUNCTION h(p pair) RETURNS bool RETURN true");
     let shown = &format!("{pair}; CREATE VIEW v AS SELECT ROW(id, 1)::pair FROM t");
+    let returned = |row: &str| {
+        format!(
+            "{pair}; CREATE FUNCTION h(k bigint) RETURNS pair LANGUAGE plpgsql AS 'BEGIN RETURN {row}; END'"
+        )
+    };
     let words = "s.pair.a is integer";
     each_statement_is_refused(&[
         (pair, "DECLARE p pair; BEGIN p.a := NEW.id; END", words),
@@ -320,6 +325,8 @@ fn a_key_is_followed_into_a_composite() {
         (stored, "UPDATE c SET list[1] = ROW(NEW.id, 1)", words),
         (taken, "PERFORM h(ROW(NEW.id, 1))", words),
         (shown, "NULL", words),
+        (&returned("ROW(k, 1)"), "PERFORM h(NEW.id)", words),
+        (&returned("(k, 1)"), "PERFORM h(NEW.id)", words),
         ("", "DECLARE r other; BEGIN r := ROW(NEW.id, 1); END", "s.other.id is integer"),
     ]);
 
@@ -342,11 +349,6 @@ fn a_key_is_followed_through_any_column_that_has_room_for_it() {
         (
             "CREATE DOMAIN big AS bigint; CREATE TABLE w (x big); CREATE VIEW v AS SELECT x::int FROM w",
             copy,
-            cast,
-        ),
-        (
-            "CREATE TABLE w (x jsonb); CREATE VIEW v AS SELECT (x ->> 'id')::int FROM w",
-            "INSERT INTO w VALUES (to_jsonb(NEW))",
             cast,
         ),
         (
@@ -387,4 +389,30 @@ fn a_key_is_followed_into_a_variadic_argument() {
             "casts a key",
         ),
     ]);
+}
+
+#[test]
+fn json_is_followed_by_the_names_of_its_fields() {
+    let audit = "CREATE TABLE w (x jsonb)";
+    let row = "INSERT INTO w VALUES (to_jsonb(NEW))";
+    let event =
+        "INSERT INTO w VALUES (jsonb_build_object('last_t_id', NEW.id, 't_id', NEW.id, 'n', 1))";
+    let view = |field: &str| format!("CREATE VIEW v AS SELECT (x ->> '{field}')::int FROM w");
+    let index = |field: &str| format!("CREATE INDEX i ON w (((x -> '{field}')::int))");
+    let rollup = |field: &str| {
+        format!(
+            "CREATE FUNCTION h() RETURNS void LANGUAGE sql AS $$ UPDATE other SET n = (x->>'{field}')::bigint FROM w $$"
+        )
+    };
+    each_statement_is_refused(&[
+        (&format!("{audit}; {}", view("id")), row, "view s.v casts a key"),
+        (&format!("{audit}; {}", rollup("id")), row, "s.other.n is integer"),
+        (&format!("{audit}; {}", index("t_id")), event, "index s.i casts a key"),
+        (&format!("{audit}; {}", rollup("last_t_id")), event, "s.other.n is integer"),
+    ]);
+
+    new_server("").connect().run(&format!(
+        "{TABLES}; {audit}; {}; {}; {}; {}; SELECT snowflake_adopt('t'); INSERT INTO t (n) VALUES (1); TABLE v",
+        view("n"), index("n"), rollup("n"), trigger("t", &format!("BEGIN {row}; {event}"))
+    ));
 }
