@@ -28,8 +28,10 @@ BEGIN
             HINT = 'Run the whole file, snowflake_id.sql, of the newer of the two releases.';
     END IF;
     PERFORM set_config('snowflake_update.old_release', coalesce(nullif(installed, '@version@'), ''), true);
+    -- Notes what the owner has revoked. A schema without any grant is new, or has lost them all in a restore.
     PERFORM set_config('snowflake_update.revoked', coalesce(array_agg(proname), '{}')::text, true) FROM pg_proc
-    WHERE proname ^@ 'snowflake_' AND NOT has_function_privilege('public', oid, 'EXECUTE');
+    WHERE proname ^@ 'snowflake_' AND NOT has_function_privilege('public', oid, 'EXECUTE')
+      AND pg_function_is_visible(oid) AND (SELECT nspacl IS NOT NULL FROM pg_namespace WHERE nspname = 'snowflake_id');
 END $$;
 
 -- The release that is installed.

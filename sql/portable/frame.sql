@@ -9,8 +9,7 @@ DECLARE
     home CONSTANT name := coalesce(
         (SELECT nspname FROM pg_catalog.pg_proc JOIN pg_catalog.pg_namespace ON pg_namespace.oid = pronamespace
          WHERE proname = 'snowflake_set_node_id' AND pg_catalog.to_regnamespace('snowflake_id') <> 0
-         ORDER BY pg_proc.oid LIMIT 1),
-        pg_catalog.current_schema());
+         ORDER BY pg_proc.oid LIMIT 1), pg_catalog.current_schema());
     sources text;
     clash text;
     detail text;

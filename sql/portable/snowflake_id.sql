@@ -9,8 +9,7 @@ DECLARE
     home CONSTANT name := coalesce(
         (SELECT nspname FROM pg_catalog.pg_proc JOIN pg_catalog.pg_namespace ON pg_namespace.oid = pronamespace
          WHERE proname = 'snowflake_set_node_id' AND pg_catalog.to_regnamespace('snowflake_id') <> 0
-         ORDER BY pg_proc.oid LIMIT 1),
-        pg_catalog.current_schema());
+         ORDER BY pg_proc.oid LIMIT 1), pg_catalog.current_schema());
     sources text;
     clash text;
     detail text;
@@ -48,8 +47,10 @@ BEGIN
             HINT = 'Run the whole file, snowflake_id.sql, of the newer of the two releases.';
     END IF;
     PERFORM set_config('snowflake_update.old_release', coalesce(nullif(installed, '0.4.0'), ''), true);
+    -- Notes what the owner has revoked. A schema without any grant is new, or has lost them all in a restore.
     PERFORM set_config('snowflake_update.revoked', coalesce(array_agg(proname), '{}')::text, true) FROM pg_proc
-    WHERE proname ^@ 'snowflake_' AND NOT has_function_privilege('public', oid, 'EXECUTE');
+    WHERE proname ^@ 'snowflake_' AND NOT has_function_privilege('public', oid, 'EXECUTE')
+      AND pg_function_is_visible(oid) AND (SELECT nspacl IS NOT NULL FROM pg_namespace WHERE nspname = 'snowflake_id');
 END $$;
 
 -- The release that is installed.
@@ -228,8 +229,7 @@ RETURN CASE WHEN l.epoch + tick::numeric * l.unit < 9224318016000000 THEN
 
 -- Some bits of a number.
 CREATE OR REPLACE FUNCTION snowflake_id.bits(number bigint, shift integer, width integer)
-RETURNS bigint LANGUAGE sql STABLE PARALLEL SAFE
-RETURN (number >> shift) & ((1::bigint << width) - 1);
+RETURNS bigint LANGUAGE sql STABLE PARALLEL SAFE RETURN (number >> shift) & ((1::bigint << width) - 1);
 
 -- The ID with a tick, a node number and a sequence number.
 CREATE OR REPLACE FUNCTION snowflake_id.pack(l snowflake_id.layout, tick bigint, node bigint, sequence bigint)
@@ -10577,7 +10577,7 @@ PERFORM pg_catalog.set_config('search_path', 'pg_catalog, pg_temp', true);
 -- Windows line ends are the one change that is let through.
 sources := substr(replace(sources, chr(13) || chr(10), chr(10)), 2);
 IF encode(sha256(convert_to(sources, 'UTF8')), 'hex')
-   <> '9f0d308d9ac4dbb9ec908d407c6842b08a72e388bb11fb034107371abb6f69c0' THEN
+   <> '0f50e9a413aa324e2b11c8cca47be7d312d9c8a70becfc62c4ca32f953f2ae66' THEN
     RAISE data_corrupted USING
         MESSAGE = 'cannot install snowflake_id, because the text of its file was altered',
         HINT = 'Send the file as it is. Some tools strip comments, indent lines or fill in placeholders.';

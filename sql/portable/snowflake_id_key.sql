@@ -9,8 +9,7 @@ DECLARE
     home CONSTANT name := coalesce(
         (SELECT nspname FROM pg_catalog.pg_proc JOIN pg_catalog.pg_namespace ON pg_namespace.oid = pronamespace
          WHERE proname = 'snowflake_set_node_id' AND pg_catalog.to_regnamespace('snowflake_id') <> 0
-         ORDER BY pg_proc.oid LIMIT 1),
-        pg_catalog.current_schema());
+         ORDER BY pg_proc.oid LIMIT 1), pg_catalog.current_schema());
     sources text;
     clash text;
     detail text;
@@ -48,8 +47,10 @@ BEGIN
             HINT = 'Run the whole file, snowflake_id.sql, of the newer of the two releases.';
     END IF;
     PERFORM set_config('snowflake_update.old_release', coalesce(nullif(installed, '0.4.0'), ''), true);
+    -- Notes what the owner has revoked. A schema without any grant is new, or has lost them all in a restore.
     PERFORM set_config('snowflake_update.revoked', coalesce(array_agg(proname), '{}')::text, true) FROM pg_proc
-    WHERE proname ^@ 'snowflake_' AND NOT has_function_privilege('public', oid, 'EXECUTE');
+    WHERE proname ^@ 'snowflake_' AND NOT has_function_privilege('public', oid, 'EXECUTE')
+      AND pg_function_is_visible(oid) AND (SELECT nspacl IS NOT NULL FROM pg_namespace WHERE nspname = 'snowflake_id');
 END $$;
 
 -- The release that is installed.
@@ -195,8 +196,7 @@ RETURN CASE WHEN l.epoch + tick::numeric * l.unit < 9224318016000000 THEN
 
 -- Some bits of a number.
 CREATE OR REPLACE FUNCTION snowflake_id.bits(number bigint, shift integer, width integer)
-RETURNS bigint LANGUAGE sql STABLE PARALLEL SAFE
-RETURN (number >> shift) & ((1::bigint << width) - 1);
+RETURNS bigint LANGUAGE sql STABLE PARALLEL SAFE RETURN (number >> shift) & ((1::bigint << width) - 1);
 
 -- The ID with a tick, a node number and a sequence number.
 CREATE OR REPLACE FUNCTION snowflake_id.pack(l snowflake_id.layout, tick bigint, node bigint, sequence bigint)
@@ -967,7 +967,7 @@ PERFORM pg_catalog.set_config('search_path', 'pg_catalog, pg_temp', true);
 -- Windows line ends are the one change that is let through.
 sources := substr(replace(sources, chr(13) || chr(10), chr(10)), 2);
 IF encode(sha256(convert_to(sources, 'UTF8')), 'hex')
-   <> 'd790fb02158d087d4b25ec37218613927e1d60abb0f5e8f7e2f262144e5ed218' THEN
+   <> 'cb7a6e3d12209ea9d1a97f94fb18aa3d9abc541daa26c04e3e8218ba6415c2d8' THEN
     RAISE data_corrupted USING
         MESSAGE = 'cannot install snowflake_id, because the text of its file was altered',
         HINT = 'Send the file as it is. Some tools strip comments, indent lines or fill in placeholders.';

@@ -136,8 +136,7 @@ RETURN CASE WHEN l.epoch + tick::numeric * l.unit < 9224318016000000 THEN
 
 -- Some bits of a number.
 CREATE FUNCTION snowflake_id.bits(number bigint, shift integer, width integer)
-RETURNS bigint LANGUAGE sql STABLE PARALLEL SAFE
-RETURN (number >> shift) & ((1::bigint << width) - 1);
+RETURNS bigint LANGUAGE sql STABLE PARALLEL SAFE RETURN (number >> shift) & ((1::bigint << width) - 1);
 
 -- The ID with a tick, a node number and a sequence number.
 CREATE FUNCTION snowflake_id.pack(l snowflake_id.layout, tick bigint, node bigint, sequence bigint)

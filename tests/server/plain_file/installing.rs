@@ -126,6 +126,36 @@ fn no_file_grants_again_what_the_owner_has_revoked() {
 }
 
 #[test]
+fn default_privileges_are_not_taken_for_a_revoke() {
+    let server = stock_server();
+    server.connect_as("app");
+    let [mut first, mut restored] = ["first", "restored"].map(|name| {
+        let mut db = new_database(&server, name);
+        db.run("ALTER DEFAULT PRIVILEGES REVOKE EXECUTE ON FUNCTIONS FROM PUBLIC");
+        db
+    });
+    first.run(
+        "CREATE SCHEMA own; CREATE FUNCTION own.snowflake_to_base62(bigint) RETURNS int RETURN 1",
+    );
+    first.run(SMALL);
+    output(server.tool("pg_dump").args(["--format=custom", "--file=first.dump", "first"]));
+    output(server.tool("pg_restore").args([
+        "--no-acl",
+        "--no-owner",
+        "--role=owner",
+        "--dbname=restored",
+        "first.dump",
+    ]));
+    for db in [&mut first, &mut restored] {
+        db.run(WHOLE);
+        db.holds(
+            "has_function_privilege('app', 'snowflake_id()', 'EXECUTE')
+                  AND has_function_privilege('app', 'snowflake_to_base62(bigint)', 'EXECUTE')",
+        );
+    }
+}
+
+#[test]
 fn no_file_replaces_a_function_of_the_users() {
     let server = stock_server();
     let mut db = server.connect_as("owner");
