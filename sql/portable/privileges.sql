@@ -1,4 +1,4 @@
--- Any role may use what this run has written, despite default privileges, unless the owner had revoked it.
+-- Default privileges may withhold EXECUTE. So this grants what the run has written and the owner has not revoked.
 DO $$
 BEGIN
     GRANT USAGE ON SCHEMA snowflake_id TO PUBLIC;

@@ -5419,7 +5419,7 @@ BEGIN
         [' alias for ', ' = '],
         [' fetch( \w+){0,2} (from|in) ', ' fetch '],
         [' within group \( order by ', ' + ( '],
-        -- A subscript gives no value, and the bounds of a loop are cast to integer.
+        -- Brackets become parentheses, and the bounds of a loop are cast to integer.
         [' (array|,|\[) \[', ' \1 ('], [' \[', ' subscript ('], [' \]', ' )'],
         [' in((?: (?!loop |; )\S+)+ \. \.(?: (?!loop )\S+)+) loop ', ' in (\1 ) :: int loop '],
         -- A whole row is written as a star, with its table where that is plain.
@@ -6194,11 +6194,15 @@ BEGIN
             RETURN QUERY
                 SELECT * FROM snowflake_id.clause_flows(array_to_string(items, ' ,'), parts, bits)
                 UNION ALL
-                SELECT part, target, CASE WHEN target IS NULL THEN snowflake_id.harm_of_call(callee, items, bits) END
+                SELECT part, target, NULL
                 FROM unnest(parts, items) WITH ORDINALITY AS argument (part, item, place),
                      coalesce(substring(item FROM '^ (\w+) (?:=>|:=) '), place || '/' || cardinality(items)) AS name,
-                     unnest(ARRAY[word, NULL, '#as.' || callee, callee || '(' || name || ')',
-                                  '#row.' || row_type || '(' || place || ')']) AS target;
+                     unnest(ARRAY[word, '#as.' || callee, callee || '(' || name || ')',
+                                  '#row.' || row_type || '(' || place || ')']) AS target
+                WHERE target IS NOT NULL
+                UNION ALL
+                SELECT unnest(parts), NULL, harm FROM snowflake_id.harm_of_call(callee, items, bits) AS harm
+                WHERE harm IS NOT NULL;
             before := CASE WHEN callee IS NULL THEN before ELSE regexp_replace(before, ' \S+$', '') END;
             -- An element stands for its array.
             CONTINUE WHEN callee = 'subscript';
@@ -6503,6 +6507,7 @@ BEGIN RETURN QUERY
     JOIN entry ON (entry.parent, entry.place) = (query.id, snowflake_id.node_field(query.fields, 'resultRelation')::integer)
     JOIN pg_attribute ON (attrelid, attnum) = (tbl, snowflake_id.node_field(node.fields, 'resno')::smallint)
     WHERE node.field IN ('targetList', 'onConflictSet')
+    -- A row's values go to the attributes of its type, and a JSON field's value to the operator that reads it.
     UNION ALL SELECT below, snowflake_id.column_node(attrelid, attname), NULL
               FROM step JOIN pg_type ON oid = snowflake_id.node_field(fields, 'row_typeid')::oid
               JOIN pg_attribute ON (attrelid, attnum) = (typrelid, position)
@@ -6818,13 +6823,14 @@ AS $$
         SELECT tbl, snowflake_id.column_node(tbl, attname) AS node
         FROM snowflake_id.user_tables() JOIN pg_attribute ON attrelid = tbl
         WHERE atttypid IN ('json'::regtype, 'jsonb'::regtype) AND attinhcount = 0
-    ), follower (leader, node, action) AS MATERIALIZED (
-        -- What is given to a composite may go into any of its attributes, and a foreign key repeats a value.
+    ), implied (given, node, action) AS MATERIALIZED (
+        -- Where else a value goes, with no code that says so. A composite may put it into any attribute.
         SELECT node, snowflake_id.column_node(attrelid, attname), 'may store a key in it'
         FROM (SELECT node, type FROM carrier UNION ALL SELECT node, type FROM part WHERE input_rank > 0) AS holder
         JOIN pg_type ON type IN (oid, typarray) JOIN pg_attribute ON attrelid = typrelid
         WHERE attrelid IN (SELECT tbl FROM snowflake_id.user_tables('{c}'))
         UNION ALL
+        -- A foreign key repeats it.
         SELECT node, snowflake_id.column_node(narrow.tbl, col), 'stores a key in the column that it references'
         FROM pg_constraint CROSS JOIN unnest(conkey, confkey) AS pair (num, referenced)
         JOIN narrow ON (narrow.tbl, narrow.num) = (conrelid, pair.num)
@@ -6887,7 +6893,7 @@ AS $$
     ), step AS MATERIALIZED (
         TABLE direct
         UNION ALL
-        SELECT classid, objid, source, node, follower.action FROM direct JOIN follower ON leader = target
+        SELECT classid, objid, source, node, implied.action FROM direct JOIN implied ON given = target
     ), onward AS MATERIALIZED (
         -- The array hides a wild estimate of the rows, for which PostgreSQL 19 would set gigabytes aside.
         SELECT source, target FROM unnest(ARRAY(
@@ -10561,7 +10567,7 @@ $$;
 DROP FUNCTION snowflake_id.drop_old_helpers;
 
 -- From portable/privileges.sql.
--- Any role may use what this run has written, despite default privileges, unless the owner had revoked it.
+-- Default privileges may withhold EXECUTE. So this grants what the run has written and the owner has not revoked.
 DO $$
 BEGIN
     GRANT USAGE ON SCHEMA snowflake_id TO PUBLIC;
@@ -10577,7 +10583,7 @@ PERFORM pg_catalog.set_config('search_path', 'pg_catalog, pg_temp', true);
 -- Windows line ends are the one change that is let through.
 sources := substr(replace(sources, chr(13) || chr(10), chr(10)), 2);
 IF encode(sha256(convert_to(sources, 'UTF8')), 'hex')
-   <> '0f50e9a413aa324e2b11c8cca47be7d312d9c8a70becfc62c4ca32f953f2ae66' THEN
+   <> '659a2243397b46192e3c4ad97692552052f0e8bebf3ac2f2de1287a6c9612ddb' THEN
     RAISE data_corrupted USING
         MESSAGE = 'cannot install snowflake_id, because the text of its file was altered',
         HINT = 'Send the file as it is. Some tools strip comments, indent lines or fill in placeholders.';

@@ -951,7 +951,7 @@ COMMENT ON FUNCTION snowflake_advance(bigint, snowflake_layout) IS
 SELECT snowflake_id.restart(width, 0, 0) FROM generate_series(0, 12, 2) AS width WHERE snowflake_id.is_blank(width);
 
 -- From portable/privileges.sql.
--- Any role may use what this run has written, despite default privileges, unless the owner had revoked it.
+-- Default privileges may withhold EXECUTE. So this grants what the run has written and the owner has not revoked.
 DO $$
 BEGIN
     GRANT USAGE ON SCHEMA snowflake_id TO PUBLIC;
@@ -967,7 +967,7 @@ PERFORM pg_catalog.set_config('search_path', 'pg_catalog, pg_temp', true);
 -- Windows line ends are the one change that is let through.
 sources := substr(replace(sources, chr(13) || chr(10), chr(10)), 2);
 IF encode(sha256(convert_to(sources, 'UTF8')), 'hex')
-   <> 'cb7a6e3d12209ea9d1a97f94fb18aa3d9abc541daa26c04e3e8218ba6415c2d8' THEN
+   <> '08f9980f0a4c45ed43dbddb0e86b1fddc28d5c2cdac347cb557feb393f8b25a3' THEN
     RAISE data_corrupted USING
         MESSAGE = 'cannot install snowflake_id, because the text of its file was altered',
         HINT = 'Send the file as it is. Some tools strip comments, indent lines or fill in placeholders.';

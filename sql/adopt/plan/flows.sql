@@ -184,11 +184,15 @@ BEGIN
             RETURN QUERY
                 SELECT * FROM snowflake_id.clause_flows(array_to_string(items, ' ,'), parts, bits)
                 UNION ALL
-                SELECT part, target, CASE WHEN target IS NULL THEN snowflake_id.harm_of_call(callee, items, bits) END
+                SELECT part, target, NULL
                 FROM unnest(parts, items) WITH ORDINALITY AS argument (part, item, place),
                      coalesce(substring(item FROM '^ (\w+) (?:=>|:=) '), place || '/' || cardinality(items)) AS name,
-                     unnest(ARRAY[word, NULL, '#as.' || callee, callee || '(' || name || ')',
-                                  '#row.' || row_type || '(' || place || ')']) AS target;
+                     unnest(ARRAY[word, '#as.' || callee, callee || '(' || name || ')',
+                                  '#row.' || row_type || '(' || place || ')']) AS target
+                WHERE target IS NOT NULL
+                UNION ALL
+                SELECT unnest(parts), NULL, harm FROM snowflake_id.harm_of_call(callee, items, bits) AS harm
+                WHERE harm IS NOT NULL;
             before := CASE WHEN callee IS NULL THEN before ELSE regexp_replace(before, ' \S+$', '') END;
             -- An element stands for its array.
             CONTINUE WHEN callee = 'subscript';

@@ -84,7 +84,7 @@ BEGIN
         [' alias for ', ' = '],
         [' fetch( \w+){0,2} (from|in) ', ' fetch '],
         [' within group \( order by ', ' + ( '],
-        -- A subscript gives no value, and the bounds of a loop are cast to integer.
+        -- Brackets become parentheses, and the bounds of a loop are cast to integer.
         [' (array|,|\[) \[', ' \1 ('], [' \[', ' subscript ('], [' \]', ' )'],
         [' in((?: (?!loop |; )\S+)+ \. \.(?: (?!loop )\S+)+) loop ', ' in (\1 ) :: int loop '],
         -- A whole row is written as a star, with its table where that is plain.

@@ -167,6 +167,7 @@ BEGIN RETURN QUERY
     JOIN entry ON (entry.parent, entry.place) = (query.id, snowflake_id.node_field(query.fields, 'resultRelation')::integer)
     JOIN pg_attribute ON (attrelid, attnum) = (tbl, snowflake_id.node_field(node.fields, 'resno')::smallint)
     WHERE node.field IN ('targetList', 'onConflictSet')
+    -- A row's values go to the attributes of its type, and a JSON field's value to the operator that reads it.
     UNION ALL SELECT below, snowflake_id.column_node(attrelid, attname), NULL
               FROM step JOIN pg_type ON oid = snowflake_id.node_field(fields, 'row_typeid')::oid
               JOIN pg_attribute ON (attrelid, attnum) = (typrelid, position)

@@ -119,13 +119,14 @@ AS $$
         SELECT tbl, snowflake_id.column_node(tbl, attname) AS node
         FROM snowflake_id.user_tables() JOIN pg_attribute ON attrelid = tbl
         WHERE atttypid IN ('json'::regtype, 'jsonb'::regtype) AND attinhcount = 0
-    ), follower (leader, node, action) AS MATERIALIZED (
-        -- What is given to a composite may go into any of its attributes, and a foreign key repeats a value.
+    ), implied (given, node, action) AS MATERIALIZED (
+        -- Where else a value goes, with no code that says so. A composite may put it into any attribute.
         SELECT node, snowflake_id.column_node(attrelid, attname), 'may store a key in it'
         FROM (SELECT node, type FROM carrier UNION ALL SELECT node, type FROM part WHERE input_rank > 0) AS holder
         JOIN pg_type ON type IN (oid, typarray) JOIN pg_attribute ON attrelid = typrelid
         WHERE attrelid IN (SELECT tbl FROM snowflake_id.user_tables('{c}'))
         UNION ALL
+        -- A foreign key repeats it.
         SELECT node, snowflake_id.column_node(narrow.tbl, col), 'stores a key in the column that it references'
         FROM pg_constraint CROSS JOIN unnest(conkey, confkey) AS pair (num, referenced)
         JOIN narrow ON (narrow.tbl, narrow.num) = (conrelid, pair.num)
@@ -188,7 +189,7 @@ AS $$
     ), step AS MATERIALIZED (
         TABLE direct
         UNION ALL
-        SELECT classid, objid, source, node, follower.action FROM direct JOIN follower ON leader = target
+        SELECT classid, objid, source, node, implied.action FROM direct JOIN implied ON given = target
     ), onward AS MATERIALIZED (
         -- The array hides a wild estimate of the rows, for which PostgreSQL 19 would set gigabytes aside.
         SELECT source, target FROM unnest(ARRAY(
