@@ -2,6 +2,7 @@
 
 mod all_tables;
 mod code;
+mod copies;
 mod existing_ids;
 mod kept;
 mod narrow;

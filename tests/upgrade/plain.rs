@@ -101,7 +101,7 @@ fn in_place_it_keeps_the_number_and_the_position_while_inserts_go_on() {
 fn what_the_owner_has_revoked_stays_revoked() {
     let open_to_all =
         "SELECT DISTINCT proname FROM pg_proc WHERE pronamespace = 'public'::regnamespace
-                       AND has_function_privilege('public', oid, 'EXECUTE')";
+         AND has_function_privilege('public', oid, 'EXECUTE')";
     for release in RELEASES {
         let server = stock_server();
         let mut db = server.connect_as("owner");

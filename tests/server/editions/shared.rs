@@ -38,6 +38,7 @@ fn adoption() {
     run_again(
         &[
             "adopt::code::",
+            "adopt::copies::",
             "adopt::narrow::",
             "adopt::rights::",
             "every_kind_of_key",

@@ -3,3 +3,5 @@
 mod backdate;
 mod first_partition;
 mod json;
+mod rights;
+mod transactions;

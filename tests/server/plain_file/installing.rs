@@ -150,7 +150,7 @@ fn default_privileges_are_not_taken_for_a_revoke() {
         db.run(WHOLE);
         db.holds(
             "has_function_privilege('app', 'snowflake_id()', 'EXECUTE')
-                  AND has_function_privilege('app', 'snowflake_to_base62(bigint)', 'EXECUTE')",
+             AND has_function_privilege('app', 'snowflake_to_base62(bigint)', 'EXECUTE')",
         );
     }
 }
